@@ -1,0 +1,1 @@
+"""Ranks Nova's hosts and devices on everything Placement knows."""

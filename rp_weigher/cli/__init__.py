@@ -1,0 +1,1 @@
+"""The ``rp-weigher`` command: one module a subcommand."""

@@ -1,0 +1,32 @@
+"""The entry point. cliff prints a command's error as one line."""
+
+from collections.abc import Sequence
+from importlib import metadata
+import logging
+import sys
+
+from cliff import app
+from cliff import commandmanager
+
+
+class App(app.App):
+    def __init__(self) -> None:
+        super().__init__(
+            description='Explain, check and simulate Nova scheduling.',
+            version=metadata.version('rp-weigher'),
+            command_manager=commandmanager.CommandManager(
+                'rp_weigher.cli', convert_underscores=False
+            ),
+            deferred_help=True,
+        )
+
+    def configure_logging(self) -> None:
+        super().configure_logging()
+        # Nova and Placement narrate every request; -v shows that.
+        if self.options.verbose_level <= 1:
+            logging.getLogger().setLevel(logging.WARNING)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    return App().run(arguments or ['--help'])

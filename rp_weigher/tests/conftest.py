@@ -1,0 +1,18 @@
+import os
+
+import hypothesis
+
+from rp_weigher import offline
+
+offline.skip_route_lookup()
+# The scheduler's default mode, on the releases that have a choice.
+os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'true')
+
+hypothesis.settings.register_profile(
+    'seeded',
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile('seeded')

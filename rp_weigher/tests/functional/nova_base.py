@@ -1,0 +1,52 @@
+"""Makes Nova's own functional test cases run under pytest."""
+
+import nova.tests.unit  # noqa: F401 (picks the concurrency mode; comes first)
+
+# isort: split
+import os
+import sys
+import warnings
+
+import fixtures
+from nova.tests import fixtures as nova_fixtures
+
+STOCK = ['nova.scheduler.weights.all_weighers']
+WITH_PLUGIN = [*STOCK, 'rp_weigher.all_weighers']
+
+
+class NovaTestMixin:
+    """List this before the base class that comes from Nova."""
+
+    WEIGHT_CLASSES = WITH_PLUGIN
+
+    def setUp(self):
+        set_up_warnings = nova_fixtures.WarningsFixture.setUp
+
+        def allow_noload(fixture):
+            set_up_warnings(fixture)
+            warnings.filterwarnings('ignore', message='.*noload.*')
+
+        self.useFixture(
+            fixtures.MockPatchObject(
+                nova_fixtures.WarningsFixture, 'setUp', allow_noload
+            )
+        )
+        super().setUp()
+
+    def _setup_scheduler_service(self):
+        self.flags(
+            weight_classes=self.WEIGHT_CLASSES, group='filter_scheduler'
+        )
+        self.flags(
+            api_paste_config=os.path.join(
+                sys.prefix, 'etc', 'nova', 'api-paste.ini'
+            ),
+            group='wsgi',
+        )
+        return super()._setup_scheduler_service()
+
+    def _clear_attrs(self):
+        # pytest deletes this attribute itself, and fails if it is gone.
+        method = getattr(self, self._testMethodName)
+        super()._clear_attrs()
+        setattr(self, self._testMethodName, method)
