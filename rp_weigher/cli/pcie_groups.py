@@ -1,0 +1,154 @@
+"""``rp-weigher pcie-groups``: what the Cyborg driver would report."""
+
+import argparse
+from collections.abc import Sequence
+import json
+import logging
+import shlex
+from typing import Any
+
+from cliff import lister
+
+from rp_weigher import exceptions
+from rp_weigher.pcie import address
+from rp_weigher.pcie import claims
+from rp_weigher.pcie import conf
+from rp_weigher.pcie import files
+from rp_weigher.pcie import grouping
+from rp_weigher.pcie import kinds
+from rp_weigher.pcie import overlap
+from rp_weigher.pcie import sysfs
+from rp_weigher.pcie import topology
+from rp_weigher.pcie import tree
+
+LOG = logging.getLogger(__name__)
+
+_Table = tuple[Sequence[str], list[tuple[Any, ...]]]
+
+
+class PcieGroups(lister.Lister):
+    """List the groups of PCIe devices that Cyborg would offer on a host."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--config-file',
+            action='append',
+            required=True,
+            metavar='FILE',
+            help='cyborg.conf, or any file with [pcie_groups]; repeatable',
+        )
+        parser.add_argument(
+            '--nova-config-file',
+            action='append',
+            metavar='FILE',
+            help="nova-compute's configuration, whose devices are refused; "
+            'repeatable (default: [pcie_groups] nova_config_files)',
+        )
+        parser.add_argument(
+            '--sysfs',
+            metavar='DIR',
+            help='the top of a sysfs tree (default: [pcie_groups] sysfs_root, '
+            'which is /sys)',
+        )
+        view = parser.add_mutually_exclusive_group()
+        view.add_argument(
+            '--tree',
+            action='store_true',
+            help='draw the switches and devices, marking each group',
+        )
+        view.add_argument(
+            '--why',
+            nargs='?',
+            const='',
+            metavar='ADDRESS',
+            help='say why a device was left out (default: every device that '
+            'a kind lists as a member)',
+        )
+        view.add_argument(
+            '--device-profile',
+            action='store_true',
+            help='print the device profile to create for each kind',
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        """Print what is not a table; leave the rest to cliff."""
+        as_text = parsed_args.formatter in ('table', 'value')
+        if parsed_args.tree:
+            if not as_text:
+                raise exceptions.Error('--tree draws text only: leave out -f')
+            lines = list(tree.draw(*_discover(parsed_args)))
+        elif parsed_args.device_profile and as_text:
+            lines = [
+                f'openstack accelerator device profile create {name} '
+                f'{shlex.quote(json.dumps(groups))}'
+                for name, groups in self.take_action(parsed_args)[1]
+            ]
+        else:
+            return super().run(parsed_args)
+        self.app.stdout.writelines(f'{line}\n' for line in lines)
+        return 0
+
+    def take_action(self, parsed_args: argparse.Namespace) -> _Table:
+        if parsed_args.device_profile:
+            enabled = conf.require_kinds(files.load(parsed_args.config_file))
+            return ('name', 'groups'), [_profile(kind) for kind in enabled]
+        host, result = _discover(parsed_args)
+        if parsed_args.why is not None:
+            return _reasons(host, result, parsed_args.why)
+        if not result.groups:
+            LOG.warning('found no groups: --why and --tree show the cause')
+        join = list if parsed_args.formatter in ('json', 'yaml') else ' '.join
+        return ('name', 'kind', 'numa_node', 'switch', 'devices'), [
+            (g.name, g.kind.name, g.numa_node, g.switch, join(g.addresses))
+            for g in result.groups
+        ]
+
+
+def _discover(
+    args: argparse.Namespace,
+) -> tuple[topology.Topology, grouping.Grouping]:
+    cyborg = files.load(args.config_file)
+    enabled = conf.require_kinds(cyborg)
+    others = claims.of_nova(args.nova_config_file or conf.nova_files(cyborg))
+    host = sysfs.read(
+        args.sysfs or files.value(cyborg, conf.SECTION, conf.SYSFS_ROOT)
+    )
+    owners = claims.owners(others + claims.of_cyborg(cyborg), host)
+    for problem in (*host.unreadable, *overlap.on_host(host, enabled, owners)):
+        LOG.warning('%s', problem)
+    return host, grouping.form(host, enabled, owners)
+
+
+def _profile(kind: kinds.Kind) -> tuple[str, list[dict[str, str]]]:
+    return kind.name, [{f'resources:{kind.resource_class}': str(kind.size)}]
+
+
+def _reasons(
+    host: topology.Topology, result: grouping.Grouping, wanted: str
+) -> _Table:
+    skipped = {entry.address: entry.cause for entry in host.unreadable}
+    reasons = {**result.left_out, **skipped}
+    if wanted:
+        try:
+            pattern = conf.parse_pattern(wanted)
+        except ValueError as error:
+            raise exceptions.Error(f'--why: {error}') from None
+        known = dict.fromkeys(host.functions, 'no kind lists it in members')
+        for group in result.groups:
+            known |= dict.fromkeys(group.addresses, f'it is in {group.name}')
+        reasons = {
+            name: reason
+            for name, reason in (known | reasons).items()
+            if address.ADDRESS.fullmatch(name) and pattern.matches(name)
+        }
+        if not reasons:
+            raise exceptions.Error(
+                f'--why: this host has no device {wanted}; --tree lists them'
+            )
+    models = {name: f.model for name, f in host.functions.items()}
+    return ('address', 'model', 'reason'), [
+        (name, models.get(name), reasons[name])
+        for name in sorted(reasons, key=address.sort_key)
+    ]

@@ -1,0 +1,1 @@
+"""Finds groups of PCIe devices in sysfs. Imports neither Nova nor Cyborg."""

@@ -1,0 +1,225 @@
+"""The options in cyborg.conf, and their conversion to kinds."""
+
+import collections
+from collections.abc import Sequence
+import os
+import re
+
+from oslo_config import cfg
+
+from rp_weigher import exceptions
+from rp_weigher.pcie import address
+from rp_weigher.pcie import files
+from rp_weigher.pcie import kinds
+
+SECTION = 'pcie_groups'
+# Four times the GPUs and NICs of the largest servers.
+MAX_MEMBERS = 128
+
+_USUAL_NOVA_FILES = (
+    '/etc/nova/nova.conf',
+    '/etc/nova/nova-compute.conf',
+    '/etc/nova/nova.conf.d',
+)
+_KIND_NAME = re.compile(r'[a-z0-9][a-z0-9_-]{0,39}')
+_MEMBER = re.compile(
+    r'(?:0x)?([0-9a-f]{4}):(?:0x)?([0-9a-f]{4})(?:\*([1-9][0-9]{0,8}))?'
+)
+
+ENABLED = cfg.ListOpt(
+    'enabled',
+    default=[],
+    help='The kinds of group to form. Each has a section named '
+    '``[pcie_group_<kind>]``. Earlier kinds choose their devices first.',
+)
+NOVA_CONFIG_FILES = cfg.ListOpt(
+    'nova_config_files',
+    help='The configuration files and directories of nova-compute on this '
+    'host. Devices that they claim join no group. If unset, those that exist '
+    f'of {", ".join(_USUAL_NOVA_FILES)} are read. If empty, none is.',
+)
+SYSFS_ROOT = cfg.StrOpt(
+    'sysfs_root', default='/sys', help='Where sysfs is mounted.'
+)
+_OPTS = (ENABLED, NOVA_CONFIG_FILES, SYSFS_ROOT)
+
+_MEMBERS = cfg.ListOpt(
+    'members',
+    default=[],
+    help='The PCI functions in one group, as ``vendor:product`` from '
+    '``lspci -nn``, with ``*N`` for several: ``10de:2330*2, 15b3:1021``.',
+)
+_SCOPE = cfg.StrOpt(
+    'scope',
+    default='switch',
+    help='What the members share. ``switch``: a PCIe switch, the lowest that '
+    'holds them all. ``numa``: a NUMA node, nearest devices first.',
+)
+_ALLOW = cfg.ListOpt(
+    'allow_addresses',
+    default=[],
+    help='If set, only these PCI addresses may be members. Any part of an '
+    'address may be ``*``. The address of a PF also stands for its VFs.',
+)
+_DENY = cfg.ListOpt(
+    'deny_addresses',
+    default=[],
+    help='PCI addresses that are never members, even if allowed.',
+)
+_SPLIT_CARDS = cfg.BoolOpt(
+    'split_cards',
+    default=False,
+    help='Let the functions of one card, such as the ports of a NIC, go to '
+    'different groups if they are in different IOMMU groups. Their guests '
+    "then share the card's link and firmware.",
+)
+_KIND_OPTS = (_MEMBERS, _SCOPE, _ALLOW, _DENY, _SPLIT_CARDS)
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [
+        (SECTION, list(_OPTS)),
+        (f'{kinds.SECTION_PREFIX}KIND', list(_KIND_OPTS)),
+    ]
+
+
+def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
+    """Return the enabled kinds, in order."""
+    names = _words(files.value(conf, SECTION, ENABLED))
+    known = {SECTION: _OPTS} | {
+        kinds.SECTION_PREFIX + name: _KIND_OPTS for name in names
+    }
+    for path in getattr(conf, 'config_file', ()):
+        for section, options in files.sections(path).items():
+            if section.lower() in known:
+                _check_names(path, section, options, known[section.lower()])
+
+    found: dict[str, kinds.Kind] = {}
+    for name in dict.fromkeys(names):
+        kind = _read_kind(conf, name)
+        if found.setdefault(kind.resource_class, kind) is not kind:
+            raise exceptions.ConfigError(
+                f'[{SECTION}] enabled: {found[kind.resource_class].name} and '
+                f'{name} would both be {kind.resource_class}; rename one'
+            )
+    return list(found.values())
+
+
+def require_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
+    if found := read_kinds(conf):
+        return found
+    raise exceptions.ConfigError(
+        f'[{SECTION}] enabled names no kind of group: set it, as in '
+        f'"enabled = pair", and add a [pcie_group_pair] section with members'
+    )
+
+
+def nova_files(conf: cfg.ConfigOpts) -> list[str]:
+    paths = files.value(conf, SECTION, NOVA_CONFIG_FILES)
+    if paths is None:
+        return [path for path in _USUAL_NOVA_FILES if _may_exist(path)]
+    return [path for path in paths if path]
+
+
+def _may_exist(path: str) -> bool:
+    try:
+        os.stat(path)
+    except OSError as error:
+        # A file in a closed directory must fail loudly, when it is read.
+        return isinstance(error, PermissionError)
+    return True
+
+
+def _check_names(
+    path: str,
+    section: str,
+    options: dict[str, list[str]],
+    known: Sequence[cfg.Opt],
+) -> None:
+    """A misspelt deny-list would otherwise give away the host's own NIC."""
+    names = [option.dest for option in known]
+    for name in options:
+        if name not in names:
+            raise exceptions.ConfigError(
+                f'{path}: [{section}] has no option {name!r}; use '
+                f'{", ".join(names)}'
+            )
+
+
+def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:
+    if not _KIND_NAME.fullmatch(name):
+        raise exceptions.ConfigError(
+            f'[{SECTION}] enabled: {name!r} cannot name a kind; use up to 40 '
+            f'letters, digits, "_" and "-"'
+        )
+    section = kinds.SECTION_PREFIX + name
+    scope = files.value(conf, section, _SCOPE).lower()
+    if scope not in ('switch', 'numa'):
+        raise exceptions.ConfigError(
+            f'[{section}] scope: {scope!r} is not a scope; use switch or numa'
+        )
+    return kinds.Kind(
+        name=name,
+        members=_read_members(conf, section),
+        scope=scope,
+        allow=_read_patterns(conf, section, _ALLOW),
+        deny=_read_patterns(conf, section, _DENY),
+        split_cards=files.value(conf, section, _SPLIT_CARDS),
+    )
+
+
+def _read_members(conf: cfg.ConfigOpts, section: str) -> dict[str, int]:
+    text = ','.join(files.value(conf, section, _MEMBERS))
+    members: collections.Counter[str] = collections.Counter()
+    for word in _words(['*'.join(map(str.strip, text.split('*')))]):
+        # lspci prints the IDs in square brackets.
+        match = _MEMBER.fullmatch(word.replace('[', '').replace(']', ''))
+        if not match:
+            raise exceptions.ConfigError(
+                f'[{section}] members: {word!r} is not a member; write '
+                f'vendor:product as lspci -nn shows it, with *N for a count '
+                f'of 1 or more, as in 10de:2330*2'
+            )
+        members[f'{match[1]}:{match[2]}'] += int(match[3] or 1)
+    if not members:
+        raise exceptions.ConfigError(
+            f'[{section}] members is not set: add it, as in "members = '
+            f'10de:2330, 15b3:1021", or take the kind out of [{SECTION}] '
+            f'enabled'
+        )
+    if members.total() > MAX_MEMBERS:
+        raise exceptions.ConfigError(
+            f'[{section}] members: {members.total()} functions are too many '
+            f'for one group; ask for {MAX_MEMBERS} at most'
+        )
+    return dict(members)
+
+
+def _read_patterns(
+    conf: cfg.ConfigOpts, section: str, option: cfg.Opt
+) -> list[address.Pattern]:
+    try:
+        words = _words(files.value(conf, section, option))
+        return [parse_pattern(word) for word in words]
+    except ValueError as error:
+        raise exceptions.ConfigError(
+            f'[{section}] {option.dest}: {error}'
+        ) from None
+
+
+def parse_pattern(text: str) -> address.Pattern:
+    # Nova reads "3b" as a slot and "0000:3b" as a bus and slot: never meant.
+    if text.count(':') == 2 or re.fullmatch(r'[^:]{1,2}:[^:]+', text):
+        try:
+            return address.Pattern.from_glob(text)
+        except ValueError:
+            pass
+    raise ValueError(
+        f'{text!r} is not a PCI address; write it as 0000:3b:00.0, with * '
+        f'for any part'
+    )
+
+
+def _words(items: Sequence[str]) -> list[str]:
+    """Split on spaces, line ends and semicolons as well as commas."""
+    return re.findall(r'[^\s,;]+', ','.join(items).lower())

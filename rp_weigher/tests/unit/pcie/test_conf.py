@@ -1,0 +1,96 @@
+import pytest
+
+from rp_weigher import exceptions
+from rp_weigher.pcie import conf
+from rp_weigher.pcie import files
+
+HEAD = '[pcie_groups]\nenabled = pair\n[pcie_group_pair]\n'
+PAIR = HEAD + 'members = 10de:2330, 15b3:1021\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding='utf-8'):
+        path = tmp_path / 'cyborg.conf'
+        path.write_bytes(text.encode(encoding))
+        return conf.read_kinds(files.load([str(path)]))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    'members',
+    [
+        '10de:2330*2, 15b3:1021',
+        '10DE:2330 * 2,15B3:1021,',
+        '[10de:2330]*2; 0x15b3:0x1021',
+        '10de:2330 15b3:1021 10de:2330',
+        '"10de:2330*2, 15b3:1021"',
+        '10de:2330*2\n  15b3:1021*1',
+    ],
+)
+def test_spellings_of_members(read, members):
+    [kind] = read(f'{HEAD}members = {members}\n'.replace('\n', '\r\n'))
+
+    assert kind.members == {'10de:2330': 2, '15b3:1021': 1}
+    assert (kind.scope, kind.size) == ('switch', 3)
+
+
+def test_names_and_scopes_in_any_case(read):
+    [kind] = read(PAIR.replace('pair', 'Gpu-Nic') + 'scope = NUMA\n')
+
+    assert kind.resource_class == 'CUSTOM_PCIE_GROUP_GPU_NIC'
+    assert kind.scope == 'numa'
+
+
+@pytest.mark.parametrize(
+    ('text', 'message'),
+    [
+        (HEAD, r'\[pcie_group_pair\] members is not set'),
+        (HEAD + 'members = 10de', "'10de' is not a member"),
+        (HEAD + 'members = 10de:2330*0', 'count of 1 or more'),
+        (HEAD + 'members = 10de:2330*129', '128 at most'),
+        (PAIR + 'scope = socket', 'use switch or numa'),
+        (PAIR + 'split_cards = maybe', r'\[pcie_group_pair\] split_cards'),
+        (PAIR + 'deny_addresses = 3b', "deny_addresses: '3b' is not a PCI"),
+        (PAIR + 'deny_addresses = 0000:3b', 'write it as 0000:3b:00.0'),
+        (PAIR + 'allow_addresses = 0000:3b:00.8', 'is not a PCI address'),
+        (PAIR + 'deny = 3b:00.0', "no option 'deny'.*deny_addresses"),
+        (PAIR.replace('pair', 'a.b'), 'cannot name a kind'),
+        ('\ufeff' + PAIR, 'line 1: .*byte order mark'),
+        (
+            PAIR.replace('= pair', '= a-b, a_b').replace('pair', 'a-b')
+            + '[pcie_group_a_b]\nmembers = 10de:2330',
+            'both be CUSTOM_PCIE_GROUP_A_B',
+        ),
+    ],
+)
+def test_mistakes_are_named(read, text, message):
+    with pytest.raises(exceptions.ConfigError, match=message):
+        read(text)
+
+
+def test_utf16_is_named(read):
+    with pytest.raises(exceptions.ConfigError, match='save it as UTF-8'):
+        read(PAIR, 'utf-16')
+
+
+def test_a_broken_line_is_not_quoted(read):
+    with pytest.raises(exceptions.ConfigError, match='line 5') as caught:
+        read(PAIR + 'password hunter2\n')
+
+    assert 'hunter2' not in str(caught.value)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(exceptions.ConfigError, match=r'absent\.conf: No such'):
+        files.load([str(tmp_path / 'absent.conf')])
+
+
+def test_later_files_in_a_directory_win(tmp_path):
+    (tmp_path / '10.conf').write_text(PAIR + 'scope = switch')
+    (tmp_path / '20.conf').write_text('[pcie_group_pair]\nscope = numa')
+
+    [kind] = conf.read_kinds(files.load([str(tmp_path)]))
+
+    assert kind.scope == 'numa'
