@@ -35,6 +35,10 @@ class Unavailable(RequestError):
     """The service or Keystone is down or failing; later it may work."""
 
 
+class TimedOut(Unavailable):
+    """The service took the request, and gave no answer in time."""
+
+
 class Refused(RequestError):
     """The credentials or the endpoint are wrong; waiting will not help."""
 
@@ -50,8 +54,9 @@ class Conflict(RequestError):
 @dataclasses.dataclass(frozen=True)
 class Provider:
     uuid: str
-    name: str
-    is_root: bool
+    # A provider that is renamed or moved is still the same one.
+    name: str = dataclasses.field(compare=False)
+    is_root: bool = dataclasses.field(compare=False)
 
 
 class Service:
@@ -77,7 +82,9 @@ class Service:
 
     def _retry(self, call: Callable[[], _T]) -> _T:
         return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Unavailable),
+            # Asking a slow service again would only add to its load.
+            retry=tenacity.retry_if_exception_type(Unavailable)
+            & tenacity.retry_if_not_exception_type(TimedOut),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=tenacity.wait_exponential(self._backoff)
             + tenacity.wait_random(0, self._backoff),
@@ -127,7 +134,8 @@ class Service:
                 f'that it is running, and auth_url'
             )
         if isinstance(error, ks_exceptions.ConnectionError):
-            return Unavailable(
+            is_slow = isinstance(error.__context__, requests.ReadTimeout)
+            return (TimedOut if is_slow else Unavailable)(
                 f'cannot reach {self._name}: {_describe_connection(error)}'
             )
         if isinstance(error, ks_exceptions.CatalogException):

@@ -157,6 +157,30 @@ class PlacementServer:
             },
         )
 
+    def reset(self) -> None:
+        """Delete all allocations, providers and custom traits."""
+        body = self.call('GET', '/resource_providers')
+        # A parent cannot go before its children.
+        providers = sorted(
+            body['resource_providers'],
+            key=lambda p: -self._count_ancestors(p),
+        )
+        for provider in providers:
+            path = f'/resource_providers/{provider["uuid"]}'
+            body = self.call('GET', f'{path}/allocations')
+            for consumer in body['allocations']:
+                self.call('DELETE', f'/allocations/{consumer}')
+            self.call('DELETE', path)
+        body = self.call('GET', '/traits?name=startswith:CUSTOM_')
+        for trait in body['traits']:
+            self.call('DELETE', f'/traits/{trait}')
+
+    def _count_ancestors(self, provider: Mapping[str, str]) -> int:
+        if parent := provider['parent_provider_uuid']:
+            path = f'/resource_providers/{parent}'
+            return 1 + self._count_ancestors(self.call('GET', path))
+        return 0
+
     def _create_custom(self, kind: str, names: Iterable[str]) -> None:
         for name in names:
             if name.startswith('CUSTOM_'):

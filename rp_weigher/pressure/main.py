@@ -1,0 +1,103 @@
+"""The entry point of ``rp-weigher-pressure-agent``."""
+
+from collections.abc import Sequence
+import logging as std_logging
+import sys
+
+from oslo_config import cfg
+from oslo_log import log as logging
+from stevedore import extension
+
+from rp_weigher import exceptions
+from rp_weigher import placement
+from rp_weigher.pressure import agent
+from rp_weigher.pressure import conf as pressure_conf
+from rp_weigher.pressure import config_file
+from rp_weigher.pressure import connect
+from rp_weigher.pressure import daemon
+from rp_weigher.pressure import scopes
+from rp_weigher.pressure import source
+from rp_weigher.pressure import writer
+
+LOG = logging.getLogger(__name__)
+
+_NAMESPACE = 'rp_weigher.pressure_sources'
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        conf = config_file.load(sys.argv[1:] if argv is None else argv)
+        _set_up_logging(conf)
+        errors = _run(conf)
+    except exceptions.Error as error:
+        errors = [str(error)]
+    except KeyboardInterrupt:
+        errors = ['interrupted']
+    for message in errors:
+        print(f'{config_file.PROGRAM}: {message}', file=sys.stderr)
+    return 1 if errors else 0
+
+
+def build_agent(conf: cfg.ConfigOpts) -> agent.Agent:
+    policy = pressure_conf.load_policy(conf)
+    meter = _load_source(conf)
+    client = placement.Client(connect.to_placement(conf))
+    scope: scopes.Scope = (
+        scopes.Fleet(client)
+        if meter.covers_fleet
+        else scopes.OwnHost(client, conf.host)
+    )
+    return agent.Agent(
+        meter, scope, writer.Writer(client, conf.dry_run), policy
+    )
+
+
+def _run(conf: cfg.ConfigOpts) -> list[str]:
+    if conf['clear']:
+        return _clear_all(conf)
+    for message in config_file.find_unknown_options(conf):
+        LOG.warning('%s', message)
+    worker = build_agent(conf)
+    if not conf.once:
+        return daemon.run(worker, conf.pressure.interval)
+    report = worker.run_cycle()
+    daemon.ProblemLog().update(report.warnings, [])
+    if report.waiting:
+        LOG.warning(
+            '%d trait(s) did not change, as one cycle cannot show that a '
+            'state lasts; for --once, set [pressure] raise_after and '
+            'clear_after to 0',
+            report.waiting,
+        )
+    return report.errors
+
+
+def _clear_all(conf: cfg.ConfigOpts) -> list[str]:
+    client = placement.Client(connect.to_placement(conf))
+    holders = scopes.find_all_holders(client)
+    LOG.info('%d provider(s) have pressure traits', len(holders))
+    return writer.Writer(client, conf.dry_run).clear(holders, '--clear').errors
+
+
+def _load_source(conf: cfg.ConfigOpts) -> source.Source:
+    name = conf.pressure.source
+    installed: extension.ExtensionManager[source.Source]
+    installed = extension.ExtensionManager(_NAMESPACE)
+    if name not in installed:
+        raise exceptions.ConfigError(
+            f'[pressure] source is {name!r}, which is not installed: use '
+            f'{" or ".join(sorted(installed.names()))}'
+        )
+    return installed[name].plugin(conf)
+
+
+def _set_up_logging(conf: cfg.ConfigOpts) -> None:
+    try:
+        logging.setup(conf, 'rp-weigher', fix_eventlet=False)
+    except (OSError, ValueError, logging.LogConfigError) as error:
+        raise exceptions.ConfigError(
+            f'cannot start the log: {error}; check the [DEFAULT] log options'
+        ) from None
+    if not conf.debug:
+        # It warns on every attempt during an outage that we report once.
+        std_logging.getLogger('keystoneauth').setLevel(std_logging.ERROR)

@@ -1,0 +1,97 @@
+"""Measures every host, by asking Prometheus or Aetos."""
+
+from collections.abc import Mapping
+import re
+
+from oslo_config import cfg
+
+from rp_weigher import exceptions
+from rp_weigher import placement
+from rp_weigher.pressure import connect
+from rp_weigher.pressure import source
+
+_WITH_PORT = re.compile(r'\[(.+)\](?::\d+)?|([^:]+):\d+')
+
+
+class PrometheusSource(source.Source):
+    covers_fleet = True
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        super().__init__(conf)
+        options = conf.prometheus
+        self._labels: list[str] = options.host_label
+        if not self._labels:
+            raise exceptions.ConfigError(
+                '[prometheus] host_label is empty: name the label that holds '
+                'the host name, such as fqdn'
+            )
+        self._queries = {
+            measure: query
+            for measure in source.MEASURES
+            if (query := options[f'{measure}_query'].strip())
+        }
+        self._name = 'Prometheus' if options.url else 'Aetos'
+        self._service = placement.Service(
+            connect.to_prometheus(conf), self._name
+        )
+
+    def read(self) -> source.Readings:
+        readings = source.Readings()
+        failed: dict[str, list[str]] = {}
+        for measure in self._queries:
+            try:
+                self._read_measure(measure, readings)
+            except placement.RequestError as error:
+                if not _concerns_one_query(error):
+                    readings.errors.append(str(error))
+                    break
+                failed.setdefault(str(error), []).append(f'{measure}_query')
+        readings.errors += [
+            f'[prometheus] {", ".join(options)}: {message}'
+            for message, options in failed.items()
+        ]
+        return readings
+
+    def _read_measure(self, measure: str, readings: source.Readings) -> None:
+        results = self._ask(self._queries[measure])
+        if not results:
+            readings.warnings.append(
+                f'no {measure} pressure: [prometheus] {measure}_query matches '
+                f'no series; check the query and the exporters'
+            )
+        for labels, value in results:
+            host = next(filter(None, map(labels.get, self._labels)), None)
+            if host is None:
+                readings.warnings.append(
+                    f'[prometheus] {measure}_query has series with no '
+                    f'{" or ".join(self._labels)} label; check host_label'
+                )
+            else:
+                readings.add(strip_port(host), measure, value)
+
+    def _ask(self, query: str) -> list[tuple[Mapping[str, str], float]]:
+        # One series a host keeps the answer small however many links there
+        # are. The line break ends any comment in the query.
+        grouped = f'max by ({", ".join(self._labels)}) ({query}\n)'
+        body = self._service.get('/api/v1/query', {'query': grouped})
+        try:
+            return [
+                (dict(series['metric']), float(series['value'][1]))
+                for series in body['data']['result']
+            ]
+        except (LookupError, TypeError, ValueError):
+            raise placement.RequestError(
+                f'the answer is not a query result: check that [prometheus] '
+                f'has the address of {self._name}'
+            ) from None
+
+
+def strip_port(address: str) -> str:
+    found = _WITH_PORT.fullmatch(address)
+    return (found[1] or found[2]) if found else address
+
+
+def _concerns_one_query(error: placement.RequestError) -> bool:
+    """Whether it was wrong, too big or too slow, so others may yet work."""
+    is_slow = isinstance(error, placement.TimedOut)
+    return is_slow or error.status in (400, 422, 500, 503)

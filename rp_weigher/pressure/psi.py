@@ -1,0 +1,64 @@
+"""Measures the host that the agent runs on."""
+
+import pathlib
+import re
+
+from oslo_config import cfg
+
+from rp_weigher.pressure import network
+from rp_weigher.pressure import source
+
+_FILES = {'cpu': 'cpu', 'memory': 'memory', 'disk': 'io'}
+# The kernel writes about 120.
+_MAX_CHARACTERS = 4096
+
+
+class PsiSource(source.Source):
+    """Reads the kernel's pressure stall information, and link counters."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        super().__init__(conf)
+        self._options = conf.pressure
+        self._links = network.LinkMonitor(
+            pathlib.Path(self._options.network_path),
+            self._options.network_interfaces,
+        )
+
+    def read(self) -> source.Readings:
+        readings = source.Readings()
+        links = self._links.measure()
+        for measure, value in links:
+            readings.add(self.conf.host, measure, value)
+        if not links:
+            readings.warnings.append(
+                f'no network pressure: no interface to watch in '
+                f'{self._options.network_path}; check [pressure] '
+                f'network_interfaces'
+            )
+        for measure, name in _FILES.items():
+            path = pathlib.Path(self._options.psi_path, name)
+            try:
+                readings.add(self.conf.host, measure, self._read_file(path))
+            except OSError as error:
+                readings.warnings.append(
+                    f'no {measure} pressure: cannot read {path} '
+                    f'({error.strerror}); check [pressure] psi_path, and that '
+                    f'the kernel was booted with psi=1'
+                )
+            except ValueError as error:
+                readings.warnings.append(
+                    f'no {measure} pressure: {path}: {error}'
+                )
+        return readings
+
+    def _read_file(self, path: pathlib.Path) -> float:
+        with path.open(encoding='utf-8-sig') as file:
+            text = file.read(_MAX_CHARACTERS)
+        # "full" needs every task to stall, which a busy hypervisor never does.
+        field = f'avg{self._options.psi_window}'
+        found = re.search(
+            rf'^\s*some\b.*\b{field}=(\d+(?:\.\d+)?)(?!\S)', text, re.MULTILINE
+        )
+        if not found:
+            raise ValueError(f'it has no line like "some {field}=1.25"')
+        return float(found[1])

@@ -1,0 +1,53 @@
+"""What a plugin in ``rp_weigher.pressure_sources`` provides."""
+
+import abc
+import dataclasses
+import math
+
+from oslo_config import cfg
+
+# Each measure, and the trait that it sets. All are percentages.
+MEASURES = {
+    'cpu': 'CUSTOM_PRESSURE_CPU',
+    'memory': 'CUSTOM_PRESSURE_MEMORY',
+    'disk': 'CUSTOM_PRESSURE_DISK',
+    'network': 'CUSTOM_PRESSURE_NETWORK',
+    'network_drops': 'CUSTOM_PRESSURE_NETWORK',
+}
+TRAITS = frozenset(MEASURES.values())
+
+# Drops are a share of at least this many packets a second. An idle link
+# drops stray LLDP and STP frames, which may be most of what it receives.
+PACKET_RATE_FLOOR = 1000
+
+
+@dataclasses.dataclass
+class Readings:
+    """One look at the hosts. What could not be measured is left out."""
+
+    # Host name, then measure.
+    values: dict[str, dict[str, float]] = dataclasses.field(
+        default_factory=dict
+    )
+    # Each is logged once while it lasts. An error makes --once fail.
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    errors: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, host: str, measure: str, value: float) -> None:
+        """Record a value. The highest wins; NaN and infinity are no value."""
+        if math.isfinite(value):
+            known = self.values.setdefault(host, {})
+            known[measure] = max(value, known.get(measure, value))
+
+
+class Source(abc.ABC):
+    # Whether it speaks for every host, or for ``[DEFAULT] host`` alone.
+    covers_fleet = False
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        """Raise ``exceptions.ConfigError`` if an option cannot be used."""
+        self.conf = conf
+
+    @abc.abstractmethod
+    def read(self) -> Readings:
+        """Measure now."""

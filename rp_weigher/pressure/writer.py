@@ -1,0 +1,116 @@
+"""Writes pressure traits to Placement."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import dataclasses
+import signal
+
+from oslo_log import log as logging
+
+from rp_weigher import placement
+from rp_weigher.pressure import scopes
+from rp_weigher.pressure import source
+
+LOG = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# After this many failures in a row it is Placement, not the providers.
+_MAX_FAILURES = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    provider: placement.Provider
+    add: frozenset[str]
+    remove: frozenset[str]
+    reason: str = dataclasses.field(compare=False)
+
+    def __str__(self) -> str:
+        actions = ' and '.join(
+            f'{verb} {", ".join(sorted(traits))}'
+            for verb, traits in (('set', self.add), ('clear', self.remove))
+            if traits
+        )
+        return f'{actions} on {self.provider.name!r} ({self.reason})'
+
+
+@dataclasses.dataclass
+class Outcome:
+    done: set[placement.Provider] = dataclasses.field(default_factory=set)
+    errors: list[str] = dataclasses.field(default_factory=list)
+    provider_vanished: bool = False
+
+
+class Writer:
+    def __init__(self, client: placement.Client, dry_run: bool) -> None:
+        self._client = client
+        self._dry_run = dry_run
+        self._traits_created = False
+        self._announced: set[Change] = set()
+
+    def create_traits(self) -> None:
+        """Let flavors forbid the traits before any host has one."""
+        if not self._dry_run and not self._traits_created:
+            self._client.ensure_traits(source.TRAITS)
+            self._traits_created = True
+
+    def clear(self, holders: scopes.Holders, reason: str) -> Outcome:
+        return self.apply(
+            [
+                Change(provider, frozenset(), traits, reason)
+                for provider, traits in holders.items()
+                if traits
+            ]
+        )
+
+    def apply(self, changes: Sequence[Change]) -> Outcome:
+        """One provider that cannot be written does not hold up the rest."""
+        outcome = Outcome()
+        if self._dry_run:
+            for change in changes:
+                if change not in self._announced:
+                    LOG.info('Dry run: would %s', change)
+            self._announced = set(changes)
+            return outcome
+
+        if any(change.add for change in changes):
+            # A trait that no provider has can be deleted at any time.
+            self._client.ensure_traits(source.TRAITS)
+        failures = 0
+        for change in changes:
+            try:
+                self._write(change)
+            except placement.NotFound:
+                outcome.provider_vanished = True
+            except placement.RequestError as error:
+                failures += 1
+                if error.status is None or isinstance(
+                    error, placement.Refused
+                ):
+                    raise
+                outcome.errors.append(
+                    f'cannot update {change.provider.name!r}: {error}'
+                )
+                if failures == _MAX_FAILURES:
+                    break
+            else:
+                failures = 0
+                outcome.done.add(change.provider)
+        return outcome
+
+    def _write(self, change: Change) -> None:
+        with _stop_deferred():
+            self._client.change_traits(
+                change.provider.uuid, change.add, change.remove
+            )
+            LOG.info('Done: %s', change)
+
+
+@contextlib.contextmanager
+def _stop_deferred() -> Iterator[None]:
+    """Keep an abandoned write from landing after the clearing at shutdown."""
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)

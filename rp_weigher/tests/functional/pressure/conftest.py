@@ -1,0 +1,60 @@
+import contextlib
+
+import pytest
+
+from rp_weigher.tests import placement_server
+from rp_weigher.tests.functional.pressure import rig as rig_module
+from rp_weigher.tests.functional.pressure import servers
+
+
+@pytest.fixture(scope='package')
+def shared_placement():
+    with placement_server.PlacementServer() as server:
+        yield server
+
+
+@pytest.fixture
+def cloud(shared_placement):
+    yield shared_placement
+    shared_placement.reset()
+
+
+@pytest.fixture
+def host(cloud):
+    return cloud.add_provider(
+        'host1.example.test', {'VCPU': 1000}, rig_module.OTHERS
+    )
+
+
+@pytest.fixture
+def proxy(cloud):
+    with servers.Proxy(cloud.url) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def rig(tmp_path, proxy):
+    with contextlib.closing(rig_module.Rig(tmp_path, proxy.url)) as rig:
+        yield rig
+
+
+@pytest.fixture(scope='package')
+def shared_monitoring(tmp_path_factory):
+    directory = tmp_path_factory.mktemp('prometheus')
+    with (
+        servers.Exporter() as exporter,
+        servers.run_prometheus(directory, exporter) as url,
+    ):
+        yield exporter, url
+
+
+@pytest.fixture
+def exporter(shared_monitoring):
+    exporter, _ = shared_monitoring
+    yield exporter
+    exporter.remove()
+
+
+@pytest.fixture
+def prometheus_url(shared_monitoring):
+    return shared_monitoring[1]

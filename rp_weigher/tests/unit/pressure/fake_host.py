@@ -1,0 +1,34 @@
+"""Writes the kernel's files, for a host with a chosen load."""
+
+COUNTERS = [
+    f'{direction}_{name}'
+    for direction in ('rx', 'tx')
+    for name in ('bytes', 'packets', 'dropped')
+]
+
+
+def write_psi(directory, cpu=0, memory=0, io=0):
+    """A value of None leaves that file out."""
+    directory.mkdir(exist_ok=True)
+    for name, value in (('cpu', cpu), ('memory', memory), ('io', io)):
+        if value is None:
+            (directory / name).unlink(missing_ok=True)
+            continue
+        # A running agent must never see half a file.
+        draft = directory / 'draft'
+        draft.write_text(
+            f'some avg10={value:.2f} avg60={value:.2f} avg300={value:.2f} '
+            f'total=1234\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=0\n'
+        )
+        draft.replace(directory / name)
+
+
+def write_link(directory, name, speed=1000, physical=True, **counters):
+    link = directory / name
+    (link / 'statistics').mkdir(parents=True, exist_ok=True)
+    if physical:
+        (link / 'device').mkdir(exist_ok=True)
+    if speed is not None:
+        (link / 'speed').write_text(f'{speed}\n')
+    for counter, value in (dict.fromkeys(COUNTERS, 0) | counters).items():
+        (link / 'statistics' / counter).write_text(f'{value}\n')
