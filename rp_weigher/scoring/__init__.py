@@ -1,0 +1,1 @@
+"""The scoring core: plain data in, scores out. No Nova, no I/O."""

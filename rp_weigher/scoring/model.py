@@ -1,0 +1,136 @@
+"""What a rule sees: a request, and the ways to fit it on a host."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+import dataclasses
+from typing import Any, NamedTuple
+
+from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring import topology
+
+CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
+HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
+
+# What affinity rules call the request groups of Neutron's ports.
+PORTS = 'ports'
+
+
+class Inventory(NamedTuple):
+    capacity: int  # with the allocation ratio applied
+    used: int
+
+    @property
+    def free(self) -> int:
+        return max(self.capacity - self.used, 0)
+
+
+class Provider(NamedTuple):
+    uuid: str
+    parent: str | None
+    inventories: Mapping[str, Inventory]
+    traits: frozenset[str]
+
+
+class Host(NamedTuple):
+    """A compute node at one moment. A claim makes a new one."""
+
+    name: str
+    uuid: str
+    tree: Mapping[str, Provider]
+    # The tree, and the sharing providers that its candidates use.
+    providers: Mapping[str, Provider]
+    traits: frozenset[str]  # of the whole tree
+    # For facts derived from this host, so that rules can share them.
+    memo: dict[Hashable, Any]
+    pci_pools: Sequence[topology.PciPool] = ()
+    # Filled in only for a guest that has a NUMA topology.
+    numa_nodes: Sequence[topology.NumaNode] = ()
+    cpu_ratio: float = 1.0
+    ram_ratio: float = 1.0
+
+    def lineage(self, uuid: str) -> list[str]:
+        """A provider, then its ancestors up to the root."""
+        lineage = [uuid]
+        parent = self.providers[uuid].parent
+        while parent is not None and parent in self.providers:
+            lineage.append(parent)
+            parent = self.providers[parent].parent
+        return lineage
+
+    def totals(self) -> Mapping[str, Inventory]:
+        """The tree's inventories, added up by class."""
+        if len(self.tree) == 1:
+            return self.tree[self.uuid].inventories
+        totals: dict[str, Inventory] | None = self.memo.get('totals')
+        if totals is None:
+            totals = self.memo['totals'] = {}
+            for provider in self.tree.values():
+                for name, (capacity, used) in provider.inventories.items():
+                    had, had_used = totals.get(name, (0, 0))
+                    totals[name] = Inventory(
+                        had + capacity, had_used + min(used, capacity)
+                    )
+        return totals
+
+
+def traits_of(providers: Mapping[str, Provider]) -> frozenset[str]:
+    first, *others = [provider.traits for provider in providers.values()]
+    return first.union(*others) if others else first
+
+
+class Candidate(NamedTuple):
+    """One way to fit the server on one host."""
+
+    host: Host
+    # provider -> resource class -> amount
+    allocations: Mapping[str, Mapping[str, int]]
+    # request group -> providers
+    mappings: Mapping[str, Sequence[str]]
+
+    def traits(self) -> frozenset[str]:
+        """Of the host's tree, and of the sharing providers used."""
+        host = self.host
+        traits = host.traits
+        if len(host.providers) > len(host.tree):
+            for uuid in self.allocations:
+                if uuid not in host.tree:
+                    traits |= host.providers[uuid].traits
+        return traits
+
+    def providers_of(self, groups: Sequence[str]) -> list[str]:
+        return [uuid for group in groups for uuid in self.mappings[group]]
+
+
+class Group(NamedTuple):
+    """A request group of the Placement query."""
+
+    # As affinity rules name it: a suffix, pci.<alias>, accel.<n> or ports.
+    name: str
+    resources: Mapping[str, int]
+    required: frozenset[str] = frozenset()
+    forbidden: frozenset[str] = frozenset()
+    # Only groups of one origin can stand in for each other.
+    origin: str = 'flavor'
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Request:
+    """One server to place."""
+
+    # By their keys in a candidate's mappings; '' is the unsuffixed group.
+    groups: Mapping[str, Group]
+    specs: extra_specs.Specs
+    required_traits: frozenset[str] = frozenset()
+    guest: topology.Guest | None = None
+    pci_requests: Sequence[topology.PciRequest] = ()
+
+    def groups_named(self, name: str) -> tuple[str, ...]:
+        own = self.groups.get(name)
+        if own is not None and own.name == name:
+            return (name,)
+        return tuple(
+            suffix
+            for suffix, group in self.groups.items()
+            if group.name == name
+        )

@@ -1,0 +1,149 @@
+"""Prefers hosts and NUMA nodes whose scarce devices would not be wasted."""
+
+from collections.abc import Iterator
+import math
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import names
+from rp_weigher.scoring import numa_fit
+from rp_weigher.scoring import places
+from rp_weigher.scoring import policy as policy_module
+from rp_weigher.scoring import rule
+
+# Nova's RAM, CPU and disk weighers can open a gap of 3 points, and its PCI
+# weigher 1 more. A step, at 5 points, outweighs them.
+STEP = 0.5
+# On top of the steps, by degree: how idle, or how full.
+SLOPE = 0.2
+# Keeps the rule below locality on a host with many kinds of device.
+MAX_IDLE_CLASSES = 4
+
+_Finding = tuple[float, str, str]
+
+
+class DevicesRule(rule.Rule):
+    """Spares the classes that are not requested; packs those that are."""
+
+    worth = 10.0
+    symmetric = True
+
+    def __init__(
+        self, request: model.Request, policy: policy_module.Policy
+    ) -> None:
+        super().__init__(request, policy)
+        self._is_device = names.Globs(policy.device_classes)
+        self._packs: dict[str, bool] = {}
+        self._host: model.Host | None = None
+        self._stock: dict[str, tuple[int | None, int]] = {}
+
+    def applies(self) -> bool:
+        # Whoever picks the reference formula wants exactly that.
+        return self.policy.strategy != policy_module.REFERENCE
+
+    def score(self, candidate: model.Candidate) -> float:
+        self._take_stock(candidate.host)
+        if not self._stock and not candidate.host.pci_pools:
+            return 0.0
+        return math.fsum([found[0] for found in self._findings(candidate)])
+
+    def reason(self, candidate: model.Candidate) -> str:
+        self._take_stock(candidate.host)
+        return (
+            ', '.join(
+                text.format(subject)
+                for _, text, subject in self._findings(candidate)
+            )
+            or 'no idle devices'
+        )
+
+    def _take_stock(self, host: model.Host) -> None:
+        """Capacity and free units by device class.
+
+        Outside Placement, Nova knows only how many devices are free.
+        """
+        if host is self._host:
+            return
+        is_device = self._is_device
+        self._host = host
+        self._stock = {
+            name: (inventory.capacity, inventory.free)
+            for name, inventory in host.totals().items()
+            if is_device[name]
+        }
+        stock = self._stock
+        for pool in host.pci_pools:
+            name = pool.resource_class
+            if pool.provider is None and is_device[name]:
+                stock[name] = None, stock.get(name, (0, 0))[1] + pool.free
+
+    def _findings(self, candidate: model.Candidate) -> Iterator[_Finding]:
+        taken = self._taken(candidate)
+        idle = sorted(
+            (-STEP - SLOPE * free / (capacity or free + 1), name)
+            for name, (capacity, free) in self._stock.items()
+            if free and name not in taken
+        )
+        for score, name in idle[:MAX_IDLE_CLASSES]:
+            yield score, 'idle {}', name
+        for name, devices in taken.items():
+            if self._is_packed(name):
+                score, text = self._packing(name, devices)
+                yield score / len(taken), text, name
+        if self.request.guest and not (taken or self.request.pci_requests):
+            yield from self._blocked_nodes(candidate)
+
+    def _taken(
+        self, candidate: model.Candidate
+    ) -> dict[str, list[tuple[int, model.Inventory | None]]]:
+        """By device class: each amount, and the inventory it comes from."""
+        taken: dict[str, list[tuple[int, model.Inventory | None]]] = {}
+        tree = candidate.host.tree
+        for uuid, resources in candidate.allocations.items():
+            for name, amount in resources.items():
+                if name in self._stock and uuid in tree:
+                    inventory = tree[uuid].inventories[name]
+                    taken.setdefault(name, []).append((amount, inventory))
+        if not all(pci.groups for pci in self.request.pci_requests):
+            landing = numa_fit.landing(self.request, candidate)
+            for pool, amount in landing.devices:
+                name = pool.resource_class
+                if pool.provider is None and name in self._stock:
+                    taken.setdefault(name, []).append((amount, None))
+        return taken
+
+    def _is_packed(self, name: str) -> bool:
+        if name not in self._packs:
+            strategy = self.policy.setting_for(name).strategy
+            self._packs[name] = strategy in (None, policy_module.PACK)
+        return self._packs[name]
+
+    def _packing(
+        self, name: str, devices: list[tuple[int, model.Inventory | None]]
+    ) -> tuple[float, str]:
+        """A step for a part-used host, and one for part-used devices."""
+        capacity, free = self._stock[name]
+        left = max(free - sum(amount for amount, _ in devices), 0)
+        if capacity is None:
+            return 2 * STEP / (1 + left / 2), 'free {} left: ' + str(left)
+        score = SLOPE * (1 - left / capacity)
+        if free == capacity:
+            return score, 'the first {} of this host'
+        part_used = sum(
+            1 for _, inventory in devices if inventory and inventory.used
+        )
+        score += STEP + STEP * part_used / len(devices)
+        return score, 'a part-used {} ' + ('device' if part_used else 'host')
+
+    def _blocked_nodes(self, candidate: model.Candidate) -> Iterator[_Finding]:
+        """A guest with no device uses up the CPUs that sit next to some."""
+        host = candidate.host
+        nodes = numa_fit.landing(self.request, candidate).nodes
+        with_devices = {pool.node for pool in host.pci_pools if pool.free} | {
+            places.place_of(host, provider.uuid).node
+            for provider in host.tree.values()
+            for name, inventory in provider.inventories.items()
+            if inventory.free and name in self._stock
+        }
+        for node in nodes:
+            if node in with_devices:
+                yield -STEP / len(nodes), 'free devices on node {}', str(node)
