@@ -1,0 +1,1 @@
+"""The scheduler's and the API's side of the plugin."""

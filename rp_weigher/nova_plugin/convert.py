@@ -1,0 +1,222 @@
+"""Copies Nova's objects into the scoring model. It changes none of them."""
+
+from collections.abc import Mapping, Sequence
+import functools
+import re
+from typing import Any
+import uuid as uuid_module
+
+import nova.conf
+
+from rp_weigher.nova_plugin import internals
+from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring import model
+from rp_weigher.scoring import topology
+
+Json = Mapping[str, Any]
+
+_ACCEL_GROUP = re.compile(r'device_profile_([0-9]+)')
+# Neutron's SR-IOV driver names a PF's provider uuid5(this, "host:device").
+_SRIOV_NAMESPACE = uuid_module.UUID('87f1895c-73bb-11e8-9008-c4d987b2a692')
+
+
+def flavor_specs(spec: Any) -> Mapping[str, str]:
+    return _field(spec.flavor, 'extra_specs') or {}
+
+
+def request(spec: Any, query: Any) -> model.Request:
+    """From a RequestSpec, and the ResourceRequest that Nova made of it."""
+    nova_groups = internals.request_groups(query)
+    pci = _field(spec, 'pci_requests')
+    nova_pci_requests = pci.requests if pci else []
+    pci_requests = [_pci_request(r, nova_groups) for r in nova_pci_requests]
+
+    # suffix -> (name, origin), for the groups that are not the flavor's own
+    labels = {}
+    for group in _field(spec, 'requested_resources') or ():
+        suffix = group.requester_id
+        if match := _ACCEL_GROUP.fullmatch(suffix):
+            labels[suffix] = f'accel.{match[1]}', 'accel'
+        else:
+            labels[suffix] = model.PORTS, suffix
+    for theirs, ours in zip(nova_pci_requests, pci_requests, strict=True):
+        for suffix in ours.groups:
+            labels[suffix] = f'pci.{theirs.alias_name}', theirs.request_id
+
+    groups = {}
+    required = set(spec.root_required)
+    for suffix, group in nova_groups.items():
+        required |= group.required_traits
+        name, origin = labels.get(suffix, (suffix, 'flavor'))
+        if group.resources:
+            groups[suffix] = model.Group(
+                name,
+                dict(group.resources),
+                frozenset(group.required_traits),
+                frozenset(group.forbidden_traits),
+                origin,
+            )
+    return model.Request(
+        groups,
+        extra_specs.parse(flavor_specs(spec)),
+        frozenset(required),
+        _guest(spec),
+        pci_requests,
+    )
+
+
+def host(
+    state: Any, summaries: Mapping[str, Json], with_numa: bool
+) -> model.Host:
+    """From a HostState, and the summaries of its providers."""
+    root = state.uuid
+    providers, tree = {}, {}
+    inventory = model.Inventory
+    for uuid, summary in summaries.items():
+        providers[uuid] = provider = model.Provider(
+            uuid,
+            summary['parent_provider_uuid'],
+            {
+                name: inventory(amounts['capacity'], amounts['used'])
+                for name, amounts in summary['resources'].items()
+            },
+            frozenset(summary['traits']),
+        )
+        if summary['root_provider_uuid'] == root:
+            tree[uuid] = provider
+    pools = state.pci_stats.pools if state.pci_stats else ()
+    numa = state.numa_topology if with_numa else None
+    return model.Host(
+        host_name(state),
+        root,
+        tree,
+        providers,
+        model.traits_of(tree),
+        {},
+        [_pool(pool, state, tree) for pool in pools] if pools else (),
+        [_numa_node(cell) for cell in numa.cells] if numa else (),
+        state.cpu_allocation_ratio or 1.0,
+        state.ram_allocation_ratio or 1.0,
+    )
+
+
+def host_name(state: Any) -> str:
+    """With the node's name too where one service has many, as Ironic's."""
+    name: str = state.host
+    node = state.nodename
+    if node == name or node.startswith(f'{name}.'):
+        return name
+    return f'{name}/{node}'
+
+
+def candidate(on: model.Host, allocation_request: Json) -> model.Candidate:
+    return model.Candidate(
+        on,
+        {
+            uuid: allocation['resources']
+            for uuid, allocation in allocation_request['allocations'].items()
+        },
+        allocation_request['mappings'],
+    )
+
+
+def _field(nova_object: Any, name: str) -> Any:
+    """None if it is not set: reading it would ask the database."""
+    return getattr(nova_object, name) if name in nova_object else None
+
+
+def _guest(spec: Any) -> topology.Guest | None:
+    numa = _field(spec, 'numa_topology')
+    if not numa:
+        return None
+    return topology.Guest(
+        tuple(
+            topology.GuestCell(
+                len(cell.cpuset),
+                len(_field(cell, 'pcpuset') or ()),
+                cell.memory,
+                _field(cell, 'cpu_policy') or 'shared',
+                _field(cell, 'cpu_thread_policy'),
+                _field(cell, 'pagesize'),
+            )
+            for cell in numa.cells
+        ),
+        numa.emulator_threads_isolated,
+        _networks(spec),
+        nova.conf.CONF.compute.packing_host_numa_cells_allocation_strategy,
+    )
+
+
+def _networks(owner: Any) -> frozenset[str]:
+    metadata = _field(owner, 'network_metadata')
+    if not metadata:
+        return frozenset()
+    tunnel = [topology.TUNNEL] if _field(metadata, 'tunneled') else []
+    return frozenset([*(_field(metadata, 'physnets') or ()), *tunnel])
+
+
+def _numa_node(cell: Any) -> topology.NumaNode:
+    shared, dedicated, cores = cell.cpuset, cell.pcpuset, cell.siblings
+    free = set(dedicated).difference(cell.pinned_cpus)
+    return topology.NumaNode(
+        cell.id,
+        _field(cell, 'socket'),
+        len(shared),
+        cell.cpu_usage,
+        len(dedicated),
+        len(free),
+        cell.memory,
+        cell.memory_usage,
+        tuple(sorted(map(_pages, cell.mempages))),
+        max(map(len, cores), default=1) or 1,
+        tuple([len(free.intersection(core)) for core in cores]),
+        shared == dedicated,
+        _networks(cell),
+    )
+
+
+def _pages(pages: Any) -> topology.Pages:
+    free = pages.total - pages.used - (_field(pages, 'reserved') or 0)
+    return topology.Pages(pages.size_kb, pages.total, free)
+
+
+def _pool(
+    pool: Json, state: Any, tree: Mapping[str, model.Provider]
+) -> topology.PciPool:
+    port_provider = None
+    if len(tree) > 1 and (device := pool.get('parent_ifname')):
+        for name in (state.nodename, state.host):
+            if (uuid := _pf_provider(name, device)) in tree:
+                port_provider = uuid
+    resource_class = (
+        'SRIOV_NET_VF'
+        if pool.get('physical_network')
+        else f'CUSTOM_PCI_{pool.get("vendor_id")}_{pool.get("product_id")}'
+    )
+    return topology.PciPool(
+        pool['count'],
+        pool.get('numa_node'),
+        pool.get('rp_uuid'),
+        resource_class.upper(),
+        port_provider,
+        dict(pool),
+    )
+
+
+@functools.lru_cache(maxsize=65536)
+def _pf_provider(hypervisor: str, device: str) -> str:
+    return str(uuid_module.uuid5(_SRIOV_NAMESPACE, f'{hypervisor}:{device}'))
+
+
+def _pci_request(
+    pci_request: Any, suffixes: Sequence[str] | Json
+) -> topology.PciRequest:
+    is_port = not _field(pci_request, 'alias_name')
+    prefix = f'{_field(pci_request, "request_id")}-'
+    return topology.PciRequest(
+        pci_request.count,
+        tuple(map(dict, pci_request.spec)),
+        _field(pci_request, 'numa_policy') or 'legacy',
+        tuple(s for s in suffixes if not is_port and s.startswith(prefix)),
+        (_field(pci_request, 'requester_id') or '') if is_port else None,
+    )

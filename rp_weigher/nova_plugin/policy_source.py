@@ -1,0 +1,49 @@
+"""Keeps the last good policy across SIGHUP."""
+
+from collections.abc import Iterable
+from typing import Any
+import weakref
+
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from rp_weigher import conf as conf_module
+from rp_weigher import exceptions
+from rp_weigher.scoring import policy as policy_module
+
+LOG = logging.getLogger(__name__)
+
+
+class PolicySource:
+    def __init__(
+        self, conf: cfg.ConfigOpts, rule_names: Iterable[str]
+    ) -> None:
+        """Raises ConfigError, so that a bad option stops the service."""
+        self._conf = conf
+        self._rule_names = list(rule_names)
+        conf_module.register_opts(conf, self._rule_names)
+        self._seen: object = conf_module.read(conf, self._rule_names)
+        self._policy = conf_module.to_policy(self._seen)
+        _SOURCES.add(self)
+        conf.register_mutate_hook(_on_sighup)
+
+    def current(self) -> policy_module.Policy:
+        seen: object = None
+        try:
+            seen = values = conf_module.read(self._conf, self._rule_names)
+            if seen != self._seen:
+                self._policy = conf_module.to_policy(values)
+        except exceptions.ConfigError as error:
+            if seen != self._seen:
+                LOG.error('Keeping the last good policy. %s', error)
+        self._seen = seen
+        return self._policy
+
+
+_SOURCES: weakref.WeakSet[PolicySource] = weakref.WeakSet()
+
+
+def _on_sighup(*_: Any) -> None:
+    """The parent process serves no request, but new workers fork from it."""
+    for source in list(_SOURCES):
+        source.current()

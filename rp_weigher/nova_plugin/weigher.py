@@ -1,0 +1,51 @@
+"""The weigher that Nova loads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import nova.conf
+from nova.scheduler import weights
+
+from rp_weigher import plugins
+from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import policy_source
+from rp_weigher.nova_plugin import session as session_module
+
+
+class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
+    """A host weighs what its best allocation candidate scores."""
+
+    # With these, Nova's normalisation is the identity, so the scale is fixed.
+    minval = 0.0
+    maxval = 1.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rules = plugins.rules()
+        self.policies = policy_source.PolicySource(nova.conf.CONF, self.rules)
+        # Each is called with every Decision, and then sees every host.
+        self.observers: list[session_module.Observer] = []
+        internals.install()
+
+    def start_session(self, context: Any) -> session_module.Session:
+        return session_module.Session(
+            self,
+            getattr(context, 'request_id', None),
+            self.policies.current(),
+            self.rules,
+            self.observers,
+        )
+
+    def weigh_objects(
+        self, weighed_obj_list: Sequence[Any], weight_properties: Any
+    ) -> list[float]:
+        """Unlike the base class's, this does not clamp to ``maxval``."""
+        session = internals.SESSION.get()
+        # If weight_classes lists us twice, only the first one counts.
+        if session and session.is_active and session.weigher is self:
+            return session.weigh(weighed_obj_list)
+        return [0.0] * len(weighed_obj_list)
+
+    def _weigh_object(self, host_state: Any, weight_properties: Any) -> float:
+        weighed = weights.WeighedHost(host_state, 0.0)
+        return self.weigh_objects([weighed], weight_properties)[0]

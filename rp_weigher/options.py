@@ -1,0 +1,122 @@
+"""The definitions of our options in ``[filter_scheduler]``."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from oslo_config import cfg
+from oslo_config import types
+
+from rp_weigher.scoring import policy
+
+GROUP = 'filter_scheduler'
+PREFIX = 'resource_provider_'
+
+
+# oslo.service reads every option after SIGHUP, and a type that raised there
+# would stop the scheduler. These pass a bad value on, for us to refuse.
+class _Number(types.Float):
+    def __call__(self, value: Any) -> Any:
+        try:
+            return super().__call__(value)
+        except ValueError:
+            return value
+
+
+class _Switch(types.Boolean):
+    def __call__(self, value: Any) -> Any:
+        try:
+            return super().__call__(value)
+        except ValueError:
+            return value
+
+
+def _option(name: str, kind: Any, default: Any, text: str) -> cfg.Opt:
+    return cfg.Opt(
+        PREFIX + name, type=kind, default=default, mutable=True, help=text
+    )
+
+
+def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
+    per_aggregate = 'Host-aggregate metadata of this name overrides it.'
+    return [
+        _option(
+            'weight_multiplier',
+            _Number(),
+            1.0,
+            'Scales every rule; 0 turns scoring off. A negative value '
+            'reverses capacity only: spread and balance become pack, and '
+            f'pack becomes balance. {per_aggregate}',
+        ),
+        _option(
+            'strategy',
+            types.String(),
+            policy.SPREAD,
+            'How capacity is scored. "spread": 1 - requested/free. '
+            '"balance": the lowest share in use, for hosts of mixed sizes. '
+            '"pack": the fullest host that fits. "reference": the formula '
+            f'proposed for Nova itself. {per_aggregate}',
+        ),
+        _option(
+            'resources',
+            types.List(),
+            ['*'],
+            'The resource classes to score, as CLASS[:weight[:strategy]], '
+            'with globs. For example: VCPU:2,MEMORY_MB,CUSTOM_PCI_*:1:spread. '
+            'The weight is 0 to 100; the strategy is spread, balance or pack.',
+        ),
+        _option(
+            'device_classes',
+            types.List(),
+            list(policy.DEVICE_CLASSES),
+            'Scarce resource classes, with globs: packed when requested, '
+            'spared when not.',
+        ),
+        _option(
+            'traits',
+            types.List(),
+            ['*'],
+            'The traits that count when equal hosts are ranked by the fewest '
+            'unrequested traits, with globs.',
+        ),
+        _option(
+            'preferred_traits',
+            types.List(),
+            [],
+            'Traits that every server prefers, as TRAIT[:weight]. The weight '
+            'is 0 to 100.',
+        ),
+        _option(
+            'avoided_traits',
+            types.List(),
+            list(policy.PRESSURE_TRAITS),
+            'Traits that every server avoids, as TRAIT[:weight]. PRESSURE_X '
+            'and CUSTOM_PRESSURE_X are one trait. Setting this replaces the '
+            'default, so list the pressure traits again to keep them.',
+        ),
+        *(
+            _option(
+                f'{kind}_trait_multiplier',
+                _Number(),
+                policy.TRAIT_POINTS,
+                f'The worth of one {kind} trait of weight 1. {per_aggregate}',
+            )
+            for kind in ('preferred', 'avoided')
+        ),
+        _option(
+            'collapse_candidates',
+            _Switch(),
+            True,
+            'Keep only one of the allocation candidates that differ by '
+            'swapping identical request groups. Turn it off for a filter of '
+            'your own that tells such groups apart.',
+        ),
+        *(
+            _option(
+                f'{name}_multiplier',
+                _Number(),
+                1.0,
+                f'Scales the {name} rule; 0 turns it off. {per_aggregate}',
+            )
+            for name in rule_names
+        ),
+    ]
