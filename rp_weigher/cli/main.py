@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib import metadata
 import logging
 import sys
+import warnings
 
 from cliff import app
 from cliff import commandmanager
@@ -25,6 +26,7 @@ class App(app.App):
         # Nova and Placement narrate every request; -v shows that.
         if self.options.verbose_level <= 1:
             logging.getLogger().setLevel(logging.WARNING)
+            warnings.simplefilter('ignore')
 
 
 def main(argv: Sequence[str] | None = None) -> int:
