@@ -100,7 +100,7 @@ class Service:
                 raise_exc=False,
                 **kwargs,
             )
-        except ks_exceptions.ClientException as error:
+        except (ks_exceptions.ClientException, ValueError) as error:
             raise self._explain_failure(error) from None
         if not response.ok:
             raise self._explain_status(response, f'{method} {path}')
@@ -115,10 +115,16 @@ class Service:
                 response.status_code,
             ) from None
 
-    def _explain_failure(
-        self, error: ks_exceptions.ClientException
-    ) -> RequestError:
+    def _explain_failure(self, error: Exception) -> RequestError:
         """Describe a request that never got the service's own answer."""
+        # The libraries' own messages for these would quote the token.
+        if isinstance(error, ValueError) or isinstance(
+            error.__context__, requests.exceptions.InvalidHeader
+        ):
+            return Refused(
+                f'cannot form a request to {self._name}: check the token and '
+                f'the addresses for stray characters and line breaks'
+            )
         if isinstance(error, ks_exceptions.HttpError):
             status = error.http_status
             if _is_transient(status):
@@ -128,22 +134,29 @@ class Service:
                 f'{status}): check auth_url, the user, password and project',
                 status,
             )
-        if isinstance(error, ks_exceptions.DiscoveryFailure):
+        if isinstance(
+            error,
+            ks_exceptions.DiscoveryFailure | ks_exceptions.InvalidResponse,
+        ):
             return Unavailable(
                 f'cannot reach Keystone to sign in to {self._name}: check '
                 f'that it is running, and auth_url'
             )
         if isinstance(error, ks_exceptions.ConnectionError):
+            peer = 'Keystone' if '/auth/tokens' in str(error) else self._name
             is_slow = isinstance(error.__context__, requests.ReadTimeout)
             return (TimedOut if is_slow else Unavailable)(
-                f'cannot reach {self._name}: {_describe_connection(error)}'
+                f'cannot reach {peer}: {_describe_connection(error)}'
             )
         if isinstance(error, ks_exceptions.CatalogException):
             return Refused(
                 f'no endpoint for {self._name} in the service catalog: check '
                 f'the project, region and interface, or set endpoint_override'
             )
-        return Refused(f'cannot sign in to {self._name}: {_one_line(error)}')
+        return Refused(
+            f'cannot sign in to {self._name}: {_one_line(error)}; check the '
+            f'options that auth_type needs'
+        )
 
     def _explain_status(
         self, response: requests.Response, request: str
@@ -273,9 +286,13 @@ def _describe_connection(error: BaseException) -> str:
 
 
 def _read_detail(response: requests.Response) -> str:
-    """Find the message in an OpenStack or a Prometheus error body."""
+    """Find the message in the error of Prometheus, Aetos or Placement."""
     try:
         body = response.json()
-        return _one_line(body.get('error') or body['errors'][0]['detail'])
+        return _one_line(
+            body.get('error')
+            or body.get('error_message', {}).get('faultstring')
+            or body['errors'][0]['detail']
+        )
     except (ValueError, LookupError, TypeError, AttributeError):
         return _one_line(response.reason)

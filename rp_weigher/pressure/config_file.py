@@ -52,9 +52,12 @@ def load(argv: Sequence[str]) -> cfg.ConfigOpts:
         raise exceptions.ConfigError(_describe_syntax(error)) from None
     except UnicodeError:
         raise exceptions.ConfigError(
-            'a file given with --config-file or --config-dir is not UTF-8 '
-            'text: save it as UTF-8'
+            'a file given with --config-file or --config-dir cannot be read '
+            'as text: save it as UTF-8, and run in a UTF-8 locale'
         ) from None
+    except SystemExit as error:
+        # Older oslo.config prints a bad value's error, then exits with 0.
+        raise SystemExit(1 if error.code is None else error.code) from None
     except (cfg.Error, OSError) as error:
         raise exceptions.ConfigError(
             f'cannot read the configuration: {error}'

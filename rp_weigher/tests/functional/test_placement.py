@@ -96,6 +96,13 @@ def test_errors_hold_no_credentials(proxy):
         assert '\n' not in str(caught.value)
 
 
+@pytest.mark.parametrize('token', ['hunter2\nx = y', 'hunter2\u2019'])
+def test_malformed_token_is_not_quoted(proxy, token):
+    with pytest.raises(placement.Refused, match='stray characters') as caught:
+        connect(proxy.url, token).list_providers()
+    assert 'hunter2' not in str(caught.value)
+
+
 @pytest.mark.parametrize('answer', [None, 500], ids=['409', '500'])
 def test_write_that_loses_a_race_reads_again(cloud, proxy, host, answer):
     def write_first(request):

@@ -86,6 +86,16 @@ def test_daemon_stops_on_a_mistake(
     assert 'horse' not in result.stdout + result.stderr
 
 
+@pytest.mark.parametrize('path', ['', '/v3'])
+def test_once_fails_without_keystone(rig, keystone, path):
+    rig.options['placement']['auth_url'] += path
+    keystone.stop()
+    result = rig.run('--once')
+    assert (result.returncode, result.stdout) == (1, '')
+    (line,) = result.stderr.splitlines()
+    assert 'cannot reach Keystone' in line
+
+
 @pytest.mark.parametrize('number', [signal.SIGTERM, signal.SIGINT])
 def test_clean_shutdown_clears(cloud, host, rig, wait_for_traits, number):
     neighbour = cloud.add_provider('host2', traits=[CPU])
