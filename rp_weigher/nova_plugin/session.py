@@ -16,6 +16,7 @@ from rp_weigher.nova_plugin import query
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring import model
 from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import symmetry
@@ -36,6 +37,7 @@ class Session:
         request_id: str | None,
         policy: policy_module.Policy,
         rules: ranking.RuleClasses,
+        on_request: Callable[[model.Request, int], model.Request],
         observers: Sequence[Observer] = (),
     ) -> None:
         self.weigher = weigher
@@ -48,6 +50,7 @@ class Session:
         self._request_id = request_id
         self._policy = policy
         self._rules = rules
+        self._on_request = on_request
         self._observers = observers
         self._warn = decision_log.Warnings(request_id)
         self._hard_specs: Mapping[str, str] | None = None
@@ -137,7 +140,9 @@ class Session:
 
     def _start(self, spec: Any, built: Any) -> None:
         self._hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
-        self._request = request = convert.request(spec, built)
+        self._request = request = self._on_request(
+            convert.request(spec, built), spec.num_instances
+        )
         self._hard = constraints.hard(request)
         preferred, problems = constraints.soft(request)
         for problem in problems:

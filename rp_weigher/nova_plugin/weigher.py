@@ -10,6 +10,7 @@ from rp_weigher import plugins
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import session as session_module
+from rp_weigher.scoring import model
 
 
 class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
@@ -33,8 +34,13 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             getattr(context, 'request_id', None),
             self.policies.current(),
             self.rules,
+            self.prepare,
             self.observers,
         )
+
+    def prepare(self, request: model.Request, servers: int) -> model.Request:
+        """Called once for each request that is scored."""
+        return request
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any
