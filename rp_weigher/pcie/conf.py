@@ -79,7 +79,7 @@ _KIND_OPTS = (_MEMBERS, _SCOPE, _ALLOW, _DENY, _SPLIT_CARDS)
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [
         (SECTION, list(_OPTS)),
-        (f'{kinds.SECTION_PREFIX}KIND', list(_KIND_OPTS)),
+        (f'{kinds.SECTION_PREFIX}<kind>', list(_KIND_OPTS)),
     ]
 
 
@@ -89,7 +89,7 @@ def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
     known = {SECTION: _OPTS} | {
         kinds.SECTION_PREFIX + name: _KIND_OPTS for name in names
     }
-    for path in getattr(conf, 'config_file', ()):
+    for path in files.expand([*conf.config_file, *conf.config_dirs]):
         for section, options in files.sections(path).items():
             if section.lower() in known:
                 _check_names(path, section, options, known[section.lower()])

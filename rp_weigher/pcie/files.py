@@ -18,7 +18,7 @@ Sections = dict[str, dict[str, list[str]]]
 
 def load(paths: Sequence[str]) -> cfg.ConfigOpts:
     """Load files, and the ``*.conf`` files of directories, in order."""
-    found = list(_expand(paths))
+    found = list(expand(paths))
     for path in found:
         sections(path)
     conf = cfg.ConfigOpts()
@@ -56,7 +56,7 @@ def sections(path: str) -> Sections:
     except iniparser.ParseError as error:
         # The line is not quoted, because it may hold a password.
         cause = error.msg
-        if error.line.startswith('\ufeff'):
+        if (error.line or '').startswith('\ufeff'):
             cause = 'OpenStack services refuse a byte order mark (BOM)'
         raise exceptions.ConfigError(
             f'{path}, line {error.lineno}: {cause}; correct that line'
@@ -76,7 +76,8 @@ def value(conf: cfg.ConfigOpts, section: str, option: cfg.Opt) -> Any:
         ) from None
 
 
-def _expand(paths: Sequence[str]) -> Iterable[str]:
+def expand(paths: Sequence[str]) -> Iterable[str]:
+    """Replace each directory with its ``*.conf`` files."""
     for path in map(os.path.expanduser, paths):
         if not os.path.isdir(path):
             yield path

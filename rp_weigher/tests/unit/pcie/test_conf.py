@@ -58,6 +58,7 @@ def test_names_and_scopes_in_any_case(read):
         (PAIR + 'deny = 3b:00.0', "no option 'deny'.*deny_addresses"),
         (PAIR.replace('pair', 'a.b'), 'cannot name a kind'),
         ('\ufeff' + PAIR, 'line 1: .*byte order mark'),
+        ('enabled = pair', 'line 1: Section must be started'),
         (
             PAIR.replace('= pair', '= a-b, a_b').replace('pair', 'a-b')
             + '[pcie_group_a_b]\nmembers = 10de:2330',

@@ -1,0 +1,1 @@
+"""The Cyborg driver that offers groups of PCIe devices."""
