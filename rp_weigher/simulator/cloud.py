@@ -76,6 +76,11 @@ class Host:
     instances: list[str] = dataclasses.field(default_factory=list)
     hypervisor_type: str = 'QEMU'
     hypervisor_version: int = 0
+    is_enabled: bool = True
+    is_up: bool = True
+    # ComputeNode fields, such as free_ram_mb, as a live Nova gave them. The
+    # others are worked out from Placement's inventories.
+    reported: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass

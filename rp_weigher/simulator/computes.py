@@ -42,12 +42,14 @@ class Compute:
         self.service = objects.Service(
             host=host.name,
             binary='nova-compute',
-            disabled=False,
+            disabled=not host.is_enabled,
             disabled_reason=None,
-            forced_down=False,
+            forced_down=not host.is_up,
             last_seen_up=timeutils.utcnow(),
         )
         self.node = _compute_node(host, tree)
+        for name, value in host.reported.items():
+            setattr(self.node, name, value)
 
     def start(self, spec: Any, uuid: str) -> Server | None:
         """Claims NUMA cells and PCI devices as Nova does; None if it cannot.

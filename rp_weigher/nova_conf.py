@@ -1,0 +1,142 @@
+"""Reads the scheduling part of an operator's nova.conf, without Nova.
+
+Only that part is ever handed to oslo.config, so no credential is loaded and
+no ``config_source`` is fetched.
+"""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import pathlib
+import re
+import tempfile
+from typing import Any, NamedTuple
+
+from oslo_config import cfg
+
+from rp_weigher import conf as conf_module
+from rp_weigher import exceptions
+from rp_weigher import options
+from rp_weigher import plugins
+from rp_weigher.pcie import files
+from rp_weigher.scoring import policy as policy_module
+
+NOVA_WEIGHERS = 'nova.scheduler.weights.all_weighers'
+OUR_WEIGHERS = (
+    'rp_weigher.all_weighers',
+    'rp_weigher.ResourceProviderWeigher',
+    'rp_weigher.nova_plugin.weigher.ResourceProviderWeigher',
+)
+
+# section -> the keys that bear on scheduling; Nova still reads the old names
+# in [DEFAULT].
+_SCHEDULING = {
+    'DEFAULT': r'scheduler_\w+|\w+_weight_multiplier|pci_alias|\w*isolated_\w+'
+    r'|max_\w+_per_host|aggregate_image_properties_\w+',
+    options.GROUP: '.*',
+    'scheduler': '.*',
+    'metrics': '.*',
+    'pci': 'alias',
+    'compute': 'packing_host_numa_cells_allocation_strategy',
+    'workarounds': 'disable_fallback_pcpu_query',
+}
+
+
+class Key(NamedTuple):
+    """Where something is set. Its value may be a secret, so is not here."""
+
+    path: str
+    section: str
+    name: str
+
+
+class NovaConf:
+    """Files, and directories of ``*.conf``; the last one wins, as in Nova.
+
+    Everything here raises ConfigError, naming the file or the option.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = list(paths)
+        self.keys: list[Key] = []
+        self._lines: list[str] = []
+        for path in files.expand(paths):
+            for section, values in files.sections(path).items():
+                section = section if section == 'DEFAULT' else section.lower()
+                for name, texts in values.items():
+                    self._add(Key(path, section, name), texts)
+        self._conf = cfg.ConfigOpts()
+        with self.scheduling_file() as path:
+            self._conf(
+                [],
+                default_config_files=[path],
+                default_config_dirs=[],
+                use_env=False,
+            )
+
+    @contextlib.contextmanager
+    def scheduling_file(self) -> Iterator[str]:
+        """A temporary nova.conf that is safe to give to a LocalScheduler."""
+        with tempfile.TemporaryDirectory(prefix='rp-weigher-') as directory:
+            path = pathlib.Path(directory, 'nova.conf')
+            path.write_text(''.join(self._lines))
+            yield str(path)
+
+    def get(self, section: str, option: cfg.Opt) -> Any:
+        with option_errors(section, option.dest):
+            if section not in self._conf or (
+                option.dest not in self._conf[section]
+            ):
+                self._conf.register_opt(option, group=section)
+            return self._conf[section][option.dest]
+
+    def weight_classes(self) -> list[str]:
+        option = cfg.ListOpt(
+            'weight_classes',
+            default=[NOVA_WEIGHERS],
+            deprecated_name='scheduler_weight_classes',
+            deprecated_group='DEFAULT',
+        )
+        return list(self.get(options.GROUP, option))
+
+    def has_plugin(self) -> bool:
+        return not set(OUR_WEIGHERS).isdisjoint(self.weight_classes())
+
+    def policy(self) -> policy_module.Policy:
+        return conf_module.to_policy(
+            {
+                option.dest.removeprefix(options.PREFIX): self.get(
+                    options.GROUP, option
+                )
+                for option in options.build(plugins.rules())
+            }
+        )
+
+    def _add(self, key: Key, texts: Sequence[str]) -> None:
+        self.keys.append(key)
+        wanted = _SCHEDULING.get(key.section)
+        if wanted and re.fullmatch(wanted, key.name):
+            for text in texts:
+                # The parser takes one pair of quotes off the first line.
+                first, *rest = text.split('\n')
+                value = '\n  '.join([f'"{first}"', *rest])
+                self._lines.append(f'[{key.section}]\n{key.name} = {value}\n')
+
+
+@contextlib.contextmanager
+def option_errors(section: str, name: str) -> Iterator[None]:
+    """Turns oslo.config's complaint about one option into a ConfigError."""
+    try:
+        yield
+    except cfg.NoSuchOptError:
+        raise exceptions.ConfigError(
+            f'[{section}] {name} has a $ that names no scheduling option: '
+            f'write the value out, or $$ for a dollar sign'
+        ) from None
+    except (cfg.Error, ValueError) as error:
+        cause = str(error).rpartition(' is not valid: ')[2]
+        # The next line may be anything, a password included.
+        if re.search(r'\\n|\n', cause):
+            cause = 'the line after it is indented, which continues it'
+        raise exceptions.ConfigError(
+            f'[{section}] {name} is not valid: {cause}'
+        ) from None

@@ -1,0 +1,1 @@
+"""Saves a live cloud in one file, and reads it back."""
