@@ -207,4 +207,5 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'preferred_trait_multiplier': _trait_multiplier,
     'avoided_trait_multiplier': _trait_multiplier,
     'collapse_candidates': _switch,
+    'decision_records': _switch,
 }

@@ -27,11 +27,9 @@ OUR_WEIGHERS = (
     'rp_weigher.nova_plugin.weigher.ResourceProviderWeigher',
 )
 
-# section -> the keys that bear on scheduling; Nova still reads the old names
-# in [DEFAULT].
+# section -> the keys that bear on scheduling
 _SCHEDULING = {
-    'DEFAULT': r'scheduler_\w+|\w+_weight_multiplier|pci_alias|\w*isolated_\w+'
-    r'|max_\w+_per_host|aggregate_image_properties_\w+',
+    'DEFAULT': 'pci_alias',
     options.GROUP: '.*',
     'scheduler': '.*',
     'metrics': '.*',
@@ -90,12 +88,7 @@ class NovaConf:
             return self._conf[section][option.dest]
 
     def weight_classes(self) -> list[str]:
-        option = cfg.ListOpt(
-            'weight_classes',
-            default=[NOVA_WEIGHERS],
-            deprecated_name='scheduler_weight_classes',
-            deprecated_group='DEFAULT',
-        )
+        option = cfg.ListOpt('weight_classes', default=[NOVA_WEIGHERS])
         return list(self.get(options.GROUP, option))
 
     def has_plugin(self) -> bool:
@@ -109,6 +102,11 @@ class NovaConf:
                 )
                 for option in options.build(plugins.rules())
             }
+        )
+
+    def has_remote_source(self) -> bool:
+        return any(
+            key[1:] == ('DEFAULT', 'config_source') for key in self.keys
         )
 
     def _add(self, key: Key, texts: Sequence[str]) -> None:

@@ -110,6 +110,13 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             'swapping identical request groups. Turn it off for a filter of '
             'your own that tells such groups apart.',
         ),
+        _option(
+            'decision_records',
+            _Switch(),
+            False,
+            'Log each decision as one line of JSON, at INFO, for '
+            '"rp-weigher explain --request-id".',
+        ),
         *(
             _option(
                 f'{name}_multiplier',

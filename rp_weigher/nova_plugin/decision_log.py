@@ -5,9 +5,12 @@ from collections.abc import Mapping
 
 from oslo_log import log as logging
 
+from rp_weigher.nova_plugin import records
 from rp_weigher.scoring import decision
 
 LOG = logging.getLogger(__name__)
+# Its own name lets an operator send the records to a file of their own.
+RECORDS = logging.getLogger('rp_weigher.decisions')
 
 
 class Warnings:
@@ -47,6 +50,10 @@ def decided(made: decision.Decision) -> None:
         ]
         rows += [f'{h}: removed: {why}' for h, why in made.removed.items()]
         LOG.debug('%s: all hosts:\n%s', made.request_id, '\n'.join(rows))
+
+
+def record(made: records.Record) -> None:
+    RECORDS.info('%s', records.to_line(made))
 
 
 def no_valid_host(

@@ -13,6 +13,7 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import decision_log
 from rp_weigher.nova_plugin import host_ranking
 from rp_weigher.nova_plugin import query
+from rp_weigher.nova_plugin import records
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import extra_specs
@@ -137,6 +138,10 @@ class Session:
         decision_log.no_valid_host(
             self._request_id, self._hard_specs or {}, self.removed
         )
+        if self._policy.decision_records:
+            decision_log.record(
+                records.of_refusal(self._request_id, self.removed)
+            )
 
     def _start(self, spec: Any, built: Any) -> None:
         self._hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
@@ -225,9 +230,10 @@ class Session:
     def _report(self, winner: Any, instance: str | None) -> None:
         scores = self._ranking.scores
         everyone = bool(self._observers) or decision_log.wants_every_host()
+        best = records.MAX_HOSTS if self._policy.decision_records else 2
         others = [
             state
-            for state in (self._order if everyone else self._order[:2])
+            for state in (self._order if everyone else self._order[:best])
             if state is not winner and state.uuid in scores
         ]
         listed = dict.fromkeys([winner, *others])
@@ -244,6 +250,8 @@ class Session:
             dict(self.removed),
         )
         decision_log.decided(made)
+        if self._policy.decision_records:
+            decision_log.record(records.of_decision(made, len(self._order)))
         for observer in self._observers:
             observer(made)
 

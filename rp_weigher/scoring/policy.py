@@ -67,6 +67,7 @@ class Policy:
     preferred_trait_multiplier: float = TRAIT_POINTS
     avoided_trait_multiplier: float = TRAIT_POINTS
     collapse_candidates: bool = True
+    decision_records: bool = False
     # By rule name; a rule that is not here has 1.
     rule_multipliers: Mapping[str, float] = dataclasses.field(
         default_factory=dict
