@@ -5,9 +5,12 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import rule
 
+# More rules than this share the points, to stay below one trait.
+MAX_SCORE = 5
+
 
 class AffinityRule(rule.Rule):
-    """The share of the rules that hold."""
+    """One for each rule that holds."""
 
     # A little over locality: what a flavor asks for beats what we assume.
     worth = 120.0
@@ -23,7 +26,9 @@ class AffinityRule(rule.Rule):
         return bool(self._constraints)
 
     def score(self, candidate: model.Candidate) -> float:
-        return 1 - len(self._broken(candidate)) / len(self._constraints)
+        rules = len(self._constraints)
+        met = rules - len(self._broken(candidate))
+        return met * min(1.0, MAX_SCORE / rules)
 
     def reason(self, candidate: model.Candidate) -> str:
         broken = self._broken(candidate)
