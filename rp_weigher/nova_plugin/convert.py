@@ -19,6 +19,9 @@ _ACCEL_GROUP = re.compile(r'device_profile_([0-9]+)')
 # Neutron's SR-IOV driver names a PF's provider uuid5(this, "host:device").
 _SRIOV_NAMESPACE = uuid_module.UUID('87f1895c-73bb-11e8-9008-c4d987b2a692')
 
+# A cloud's devices are in few states, and sharing them spares the collector.
+_inventory = functools.lru_cache(maxsize=1024)(model.Inventory)
+
 
 def flavor_specs(spec: Any) -> Mapping[str, str]:
     return _field(spec.flavor, 'extra_specs') or {}
@@ -70,27 +73,28 @@ def host(
 ) -> model.Host:
     """From a HostState, and the summaries of its providers."""
     root = state.uuid
-    providers, tree = {}, {}
-    inventory = model.Inventory
+    tree: dict[str, model.Provider] = {}
+    shared: dict[str, model.Provider] = {}
     for uuid, summary in summaries.items():
-        providers[uuid] = provider = model.Provider(
+        inventories = {}
+        for name, amounts in summary['resources'].items():
+            inventories[name] = _inventory(
+                amounts['capacity'], amounts['used']
+            )
+        owner = tree if summary['root_provider_uuid'] == root else shared
+        owner[uuid] = model.Provider(
             uuid,
             summary['parent_provider_uuid'],
-            {
-                name: inventory(amounts['capacity'], amounts['used'])
-                for name, amounts in summary['resources'].items()
-            },
-            frozenset(summary['traits']),
+            inventories,
+            tuple(summary['traits']),
         )
-        if summary['root_provider_uuid'] == root:
-            tree[uuid] = provider
     pools = state.pci_stats.pools if state.pci_stats else ()
     numa = state.numa_topology if with_numa else None
     return model.Host(
         host_name(state),
         root,
         tree,
-        providers,
+        tree | shared if shared else tree,
         model.traits_of(tree),
         {},
         [_pool(pool, state, tree) for pool in pools] if pools else (),
@@ -110,14 +114,10 @@ def host_name(state: Any) -> str:
 
 
 def candidate(on: model.Host, allocation_request: Json) -> model.Candidate:
-    return model.Candidate(
-        on,
-        {
-            uuid: allocation['resources']
-            for uuid, allocation in allocation_request['allocations'].items()
-        },
-        allocation_request['mappings'],
-    )
+    allocations = {}
+    for uuid, allocation in allocation_request['allocations'].items():
+        allocations[uuid] = allocation['resources']
+    return model.Candidate(on, allocations, allocation_request['mappings'])
 
 
 def _field(nova_object: Any, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -29,7 +29,8 @@ class Provider(NamedTuple):
     uuid: str
     parent: str | None
     inventories: Mapping[str, Inventory]
-    traits: frozenset[str]
+    # Not a set: building one of 80 traits costs more than scoring the host.
+    traits: Collection[str]
 
 
 class Host(NamedTuple):
@@ -40,7 +41,7 @@ class Host(NamedTuple):
     tree: Mapping[str, Provider]
     # The tree, and the sharing providers that its candidates use.
     providers: Mapping[str, Provider]
-    traits: frozenset[str]  # of the whole tree
+    traits: Collection[str]  # of the whole tree
     # For facts derived from this host, so that rules can share them.
     memo: dict[Hashable, Any]
     pci_pools: Sequence[topology.PciPool] = ()
@@ -74,9 +75,15 @@ class Host(NamedTuple):
         return totals
 
 
-def traits_of(providers: Mapping[str, Provider]) -> frozenset[str]:
-    first, *others = [provider.traits for provider in providers.values()]
-    return first.union(*others) if others else first
+def traits_of(providers: Mapping[str, Provider]) -> Collection[str]:
+    return _merged([p.traits for p in providers.values() if p.traits])
+
+
+def _merged(lists: Sequence[Collection[str]]) -> Collection[str]:
+    if len(lists) == 1:
+        return lists[0]
+    *others, longest = sorted(lists, key=len) or [()]
+    return (*longest, *set[str]().union(*others).difference(longest))
 
 
 class Candidate(NamedTuple):
@@ -88,15 +95,15 @@ class Candidate(NamedTuple):
     # request group -> providers
     mappings: Mapping[str, Sequence[str]]
 
-    def traits(self) -> frozenset[str]:
+    def traits(self) -> Collection[str]:
         """Of the host's tree, and of the sharing providers used."""
         host = self.host
-        traits = host.traits
-        if len(host.providers) > len(host.tree):
-            for uuid in self.allocations:
-                if uuid not in host.tree:
-                    traits |= host.providers[uuid].traits
-        return traits
+        if len(host.providers) == len(host.tree):
+            return host.traits
+        shared = self.allocations.keys() - host.tree.keys()
+        return _merged(
+            [host.traits, *(host.providers[uuid].traits for uuid in shared)]
+        )
 
     def providers_of(self, groups: Sequence[str]) -> list[str]:
         return [uuid for group in groups for uuid in self.mappings[group]]

@@ -43,7 +43,7 @@ def _find(host: model.Host, uuid: str) -> Place:
     if os_traits.HW_NUMA_ROOT in provider.traits:
         numa_root = uuid
     # Traits on the compute node describe all of it, not one device.
-    traits = provider.traits if provider.parent else frozenset()
+    traits = provider.traits if provider.parent else ()
     nodes = {
         pool.node
         for pool in host.pci_pools

@@ -1,6 +1,6 @@
 """Prefers the host that suits the strategy, then the plainest host."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 import math
 
 from rp_weigher.scoring import model
@@ -50,6 +50,8 @@ class CapacityRule(rule.Rule):
         self._is_device = names.Globs(policy.device_classes)
         self._counts = names.Globs(policy.traits)
         self._scoring: dict[str, tuple[float, Formula]] = {}
+        self._counted: Collection[str] | None = None
+        self._trait_counts = (0, 0)
         wished = [w.trait for w in request.specs.wishes if w.preferred]
         self._requested_traits = frozenset().union(
             *map(
@@ -59,12 +61,9 @@ class CapacityRule(rule.Rule):
         )
 
     def score(self, candidate: model.Candidate) -> float:
-        traits = candidate.traits()
-        if '*' not in self.policy.traits:
-            traits = frozenset(filter(self._counts.__getitem__, traits))
-        requested = len(self._requested_traits & traits)
+        requested, present = self._count_traits(candidate.traits())
         if self.policy.strategy == policy_module.REFERENCE:
-            return self._reference(candidate, requested, len(traits))
+            return self._reference(candidate, requested, present)
 
         scores, weights = [], []
         for name, (amount, capacity, used) in _amounts(candidate).items():
@@ -73,7 +72,7 @@ class CapacityRule(rule.Rule):
             weights.append(weight)
         # fsum is exact, so the order of the classes cannot break a tie.
         mean = math.fsum(scores) / (math.fsum(weights) or 1.0)
-        return mean - TRAIT_COST * (len(traits) - requested)
+        return mean - TRAIT_COST * (present - requested)
 
     def reason(self, candidate: model.Candidate) -> str:
         return ', '.join(
@@ -83,6 +82,16 @@ class CapacityRule(rule.Rule):
             )
             if self.policy.setting_for(name).weight
         )
+
+    def _count_traits(self, traits: Collection[str]) -> tuple[int, int]:
+        """Requested and all. A host's candidates come in a row."""
+        if traits is not self._counted:
+            self._counted = traits
+            if '*' not in self.policy.traits:
+                traits = list(filter(self._counts.__getitem__, traits))
+            requested = self._requested_traits.intersection(traits)
+            self._trait_counts = len(requested), len(traits)
+        return self._trait_counts
 
     def _learn(self, name: str) -> tuple[float, Formula]:
         policy = self.policy

@@ -32,14 +32,29 @@ class TraitsRule(rule.Rule):
         self._any_trait = frozenset().union(
             *(wish.spellings for wish in self._wishes)
         )
+        self._is_host_wide = not any(wish.group for wish in self._wishes)
+        # The candidates of one host come in a row, with the same traits.
+        self._traits: object = None
+        self._relevant = frozenset[str]()
+        self._scores: dict[frozenset[str], float] = {}
 
     def applies(self) -> bool:
         return bool(self._wishes)
 
     def score(self, candidate: model.Candidate) -> float:
-        if self._any_trait.isdisjoint(candidate.traits()):
-            return 0.0
-        return sum(wish.points for wish in self._present(candidate))
+        traits = candidate.traits()
+        if traits is not self._traits:
+            self._traits = traits
+            self._relevant = self._any_trait.intersection(traits)
+        relevant = self._relevant
+        score = self._scores.get(relevant)
+        if score is None:
+            score = sum(
+                [wish.points for wish in self._present(candidate)], 0.0
+            )
+            if self._is_host_wide:
+                self._scores[relevant] = score
+        return score
 
     def reason(self, candidate: model.Candidate) -> str:
         return (

@@ -76,9 +76,9 @@ def soft_specs():
 
 
 @st.composite
-def flavors(draw, groups=st.integers(1, 2)):
+def flavors(draw, fewest_groups=1):
     specs = {'group_policy': 'none', **draw(soft_specs())}
-    for number in range(draw(groups)):
+    for number in range(fewest_groups + draw(st.booleans())):
         specs[f'resources{number + 1}:VGPU'] = draw(st.sampled_from('1112'))
     return lab.flavor(specs)
 
@@ -216,7 +216,7 @@ def test_no_soft_input_fails_a_boot(local, cloud, flavor, count, noise):
 @FEW
 @hypothesis.given(
     cloud=clouds(),
-    flavor=flavors(st.integers(2, 3)),
+    flavor=flavors(fewest_groups=2),
     rules=st.dictionaries(
         st.sampled_from(['rp_weigher:require', 'rp_weigher:prefer']),
         st.sampled_from(RULES),
