@@ -1,0 +1,116 @@
+"""CPU time and memory of ``select_destinations``, against stock Nova."""
+
+import argparse
+import dataclasses
+import gc
+import logging
+import os
+import statistics
+import sys
+import warnings
+
+from benchmarks import replay
+from benchmarks import scheduling_cases
+from rp_weigher.simulator import cloud as cloud_module
+
+CASES = scheduling_cases.CASES
+
+
+def median_times(runner: replay.Replay, rounds: int) -> tuple[float, ...]:
+    """Stock's seconds, ours, and the ratio within a round."""
+    pairs = []
+    for number in range(rounds):
+        order = (False, True) if number % 2 else (True, False)
+        seconds = {plugin: runner.cpu_seconds(plugin) for plugin in order}
+        stock, ours = seconds[False], seconds[True]
+        pairs.append((stock, ours, ours / stock))
+    return tuple(map(statistics.median, zip(*pairs, strict=True)))
+
+
+def compare(case: scheduling_cases.Case, rounds: int) -> str:
+    with replay.replaying(case) as runner:
+        if 'resource_provider_strategy' in case.options:
+            _teach_a_mix(runner)
+        slow = case.filters and rounds > 3
+        stock, ours, ratio = median_times(runner, 3 if slow else rounds)
+    return (
+        f'{case.title}: stock {stock * 1000:.0f} ms, ours {ours * 1000:.0f} '
+        f'ms, {ratio:.2f}x (at most {case.target}x)'
+        + (' MISSED' if ratio > case.target else '')
+    )
+
+
+def _teach_a_mix(runner: replay.Replay) -> None:
+    """A mix of one shape would flatter a strategy that learns."""
+    host = runner.scheduler.cloud.hosts[0].name
+    for number in range(128):
+        specs = {'resources:VGPU': str(1 + number % 8)}
+        vcpus = 2 * (1 + number // 8 % 4)
+        flavor = cloud_module.Flavor('mix', vcpus, vcpus * 2048, 20, specs)
+        runner.select(True, runner.scheduler.spec(flavor, force_hosts=[host]))
+
+
+def scaling(rounds: int) -> str:
+    lines, results = [], []
+    for hosts in (1000, 10_000):
+        case = dataclasses.replace(CASES['added'], hosts=hosts)
+        with replay.replaying(case) as runner:
+            stock, ours, _ = median_times(runner, min(rounds, 5))
+            peaks = runner.peak_bytes(False), runner.peak_bytes(True)
+        results.append((stock, ours, *peaks))
+        lines.append(
+            f'{hosts} hosts: stock {stock * 1000:.0f} ms and '
+            f'{peaks[0] / 1e6:.1f} MB, ours {ours * 1000:.0f} ms and '
+            f'{peaks[1] / 1e6:.1f} MB'
+        )
+    growth = [large / small for small, large in zip(*results, strict=True)]
+    lines.append(
+        f'Growth (at most 12x): time {growth[1]:.1f}x (stock '
+        f'{growth[0]:.1f}x), memory {growth[3]:.1f}x (stock {growth[2]:.1f}x)'
+    )
+    return '\n'.join(lines)
+
+
+def leak(requests: int = 10_000) -> str:
+    """Every request has a flavor of its own, to fill any unbounded cache."""
+    case = dataclasses.replace(CASES['defragment'], hosts=3)
+    blocks = []
+    with replay.replaying(case) as runner:
+        extra_specs = runner.spec.flavor.extra_specs
+        for first, count in ((0, 2000), (2000, requests)):
+            for number in range(first, first + count):
+                trait = f'trait:CUSTOM_{number}'
+                extra_specs[trait] = 'preferred'
+                runner.select(True)
+                del extra_specs[trait]
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+    return (
+        f'{requests} requests after a warm-up: {blocks[1] - blocks[0]:+} '
+        f'allocated blocks, on {blocks[0]}'
+    )
+
+
+def main() -> None:
+    names = [*CASES, 'scaling', 'leak']
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
+    parser.add_argument('--rounds', type=int, default=15)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(names):
+        parser.error(f'no such case: {", ".join(sorted(unknown))}')
+
+    warnings.simplefilter('ignore')
+    # As in production: our INFO line is formatted and written.
+    logging.basicConfig(level=logging.INFO, filename=os.devnull)
+    for name in arguments.cases or names:
+        if name == 'scaling':
+            print(scaling(arguments.rounds), flush=True)
+        elif name == 'leak':
+            print(leak(), flush=True)
+        else:
+            print(compare(CASES[name], arguments.rounds), flush=True)
+
+
+if __name__ == '__main__':
+    main()

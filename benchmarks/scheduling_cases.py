@@ -1,0 +1,167 @@
+"""The clouds and requests that the scheduling benchmark times."""
+
+from collections.abc import Callable
+import dataclasses
+import random
+from typing import Any
+
+import os_traits
+
+from rp_weigher.simulator import cloud as cloud_module
+
+GPU = {'vendor_id': '10de', 'product_id': '2330'}
+
+_GIB = 1024
+_TRAITS = sorted(os_traits.get_traits('HW_CPU_X86_'))
+_TRAITS += sorted(os_traits.get_traits('COMPUTE_IMAGE_'))
+_TRAITS += sorted(os_traits.get_traits('COMPUTE_NET_'))
+
+Builder = Callable[[int], cloud_module.Cloud]
+
+
+def plain_hosts(count: int) -> cloud_module.Cloud:
+    """Each has 80 traits and its own usage; one in 20 is under pressure."""
+    draw = random.Random(1)
+    cloud = cloud_module.Cloud()
+    for number in range(count):
+        traits = draw.sample(_TRAITS, 80)
+        if number % 20 == 0:
+            traits[0] = 'CUSTOM_PRESSURE_CPU'
+        inventories = {
+            name: (total, draw.randrange(total // 2))
+            for name, total in (
+                ('VCPU', 128),
+                ('MEMORY_MB', 512 * _GIB),
+                ('DISK_GB', 4000),
+            )
+        }
+        cloud.add_host(f'host{number}', inventories, traits)
+    return cloud
+
+
+def shared_gpu_hosts(count: int) -> cloud_module.Cloud:
+    """Each has 8 GPUs of 8 vGPUs: some idle, some part-used, some full."""
+    draw = random.Random(2)
+    cloud = plain_hosts(count)
+    for host in cloud.hosts:
+        for slot in range(8):
+            used = draw.choice([0, 0, 8, 8, draw.randrange(8)]) if slot else 0
+            gpu = {'VGPU': (8, used)}
+            cloud.add_provider(f'{host.name}-{slot}', gpu, parent=host.name)
+    return cloud
+
+
+def pci_hosts(count: int) -> cloud_module.Cloud:
+    """Each has two NUMA nodes with 4 free GPUs each, tracked in Placement."""
+    draw = random.Random(3)
+    cloud = plain_hosts(count)
+    for host in cloud.hosts:
+        pinned = [draw.randrange(24), draw.randrange(24)]
+        host.numa_nodes = [
+            cloud_module.NumaNode(
+                256 * _GIB, 32, 16, pcpus_used=used, threads_per_core=2
+            )
+            for used in pinned
+        ]
+        root = cloud.providers[host.uuid]
+        root.inventories['PCPU'] = cloud_module.Inventory(64, sum(pinned))
+        for slot in range(8):
+            gpu = cloud.add_provider(
+                f'{host.name}-{slot}',
+                {'CUSTOM_PCI_10DE_2330': 1},
+                parent=host.name,
+            )
+            host.pci_pools.append(
+                cloud_module.PciPool(
+                    GPU['vendor_id'],
+                    GPU['product_id'],
+                    numa_node=slot // 4,
+                    tags={'rp_uuid': gpu.uuid},
+                )
+            )
+    return cloud
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    title: str
+    target: float
+    cloud: Builder
+    hosts: int
+    specs: dict[str, str]
+    servers: int = 1
+    # Whether Nova's NUMA and PCI filters are on.
+    filters: bool = False
+    # Nova's weighers that are left out when ours is on.
+    replaces: tuple[str, ...] = ()
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+_PREFER = {'trait:HW_CPU_X86_AVX2': 'preferred'}
+_PINNED = {'hw:cpu_policy': 'dedicated'}
+_FOUR_GPUS = {'pci_passthrough:alias': 'gpu:4', 'group_policy': 'none'}
+_RESOURCE_WEIGHERS = ('RAMWeigher', 'CPUWeigher', 'DiskWeigher', 'PCIWeigher')
+
+CASES = {
+    'added': Case(
+        "1,000 hosts of 80 traits, added to Nova's weighers",
+        1.15,
+        plain_hosts,
+        1000,
+        _PREFER,
+    ),
+    'replacing': Case(
+        'The same, in place of the RAM, CPU, disk and PCI weighers',
+        1.0,
+        plain_hosts,
+        1000,
+        _PREFER,
+        replaces=_RESOURCE_WEIGHERS,
+    ),
+    'multi-create': Case(
+        '500 hosts, 10 servers in one request',
+        1.15,
+        plain_hosts,
+        500,
+        _PREFER,
+        servers=10,
+    ),
+    'numa': Case(
+        '200 two-node hosts of 8 GPUs, NUMA and PCI filters on',
+        1.15,
+        pci_hosts,
+        200,
+        {**_PINNED, 'pci_passthrough:alias': 'gpu:1'},
+        filters=True,
+    ),
+    'wide': Case(
+        '4 GPUs of 8: 1,680 candidates on each of 4 hosts',
+        0.5,
+        pci_hosts,
+        4,
+        _FOUR_GPUS,
+    ),
+    'wide-filtered': Case(
+        'The same, pinned, with the NUMA and PCI filters on',
+        0.2,
+        pci_hosts,
+        4,
+        {**_PINNED, **_FOUR_GPUS},
+        filters=True,
+    ),
+    'gpus': Case(
+        '1,000 hosts of 8 shared GPUs',
+        1.3,
+        shared_gpu_hosts,
+        1000,
+        {'resources:VGPU': '2'},
+    ),
+    'defragment': Case(
+        'The same, with defragment',
+        1.3,
+        shared_gpu_hosts,
+        1000,
+        {'resources:VGPU': '2'},
+        options={'resource_provider_strategy': 'defragment'},
+    ),
+}
