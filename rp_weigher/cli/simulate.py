@@ -1,0 +1,153 @@
+"""``rp-weigher simulate``"""
+
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+import contextlib
+import logging
+import os
+import pathlib
+from typing import Any
+
+from cliff import lister
+
+from rp_weigher import exceptions
+from rp_weigher import offline
+from rp_weigher.scoring import policy
+from rp_weigher.simulator import inputs
+from rp_weigher.snapshot import atomic
+
+MAX_SEEDS = 1000
+
+
+def _whole(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(
+                f'use a whole number from {low} to {high}'
+            )
+        return int(text)
+
+    return parse
+
+
+class Simulate(lister.Lister):
+    """Replay a workload on a cloud, and compare scheduler settings.
+
+    Stock Nova is always the first column. It contacts no cloud.
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        source = parser.add_mutually_exclusive_group(required=True)
+        source.add_argument(
+            '--example',
+            choices=sorted(p.stem for p in inputs.EXAMPLES.glob('*.yaml')),
+            help='a built-in cloud and workload',
+        )
+        source.add_argument(
+            '--cloud',
+            metavar='FILE',
+            help='a snapshot, or a description in a .yaml file',
+        )
+        parser.add_argument(
+            '--workload',
+            metavar='FILE',
+            help='a flavor mix in a .yaml file, or a CSV trace (default: the '
+            "workload in the cloud's YAML)",
+        )
+        parser.add_argument(
+            '--config-file',
+            metavar='FILE',
+            action='append',
+            default=[],
+            help='the nova.conf that every column starts from (repeatable)',
+        )
+        parser.add_argument(
+            '--strategy',
+            choices=policy.STRATEGIES,
+            action='append',
+            default=[],
+            help='add a column for the plugin with this strategy (repeatable)',
+        )
+        parser.add_argument(
+            '--compare',
+            metavar='FILE',
+            action='append',
+            default=[],
+            help='add a column for this nova.conf, or part of one, read after '
+            '--config-file (repeatable)',
+        )
+        parser.add_argument(
+            '--seeds',
+            metavar='N',
+            type=_whole(1, MAX_SEEDS),
+            default=3,
+            help='how many runs to average (default: %(default)s)',
+        )
+        parser.add_argument(
+            '--first-seed',
+            metavar='N',
+            type=_whole(0, 2**31),
+            default=1,
+            help='default: %(default)s',
+        )
+        parser.add_argument(
+            '--jobs',
+            metavar='N',
+            type=_whole(1, 256),
+            default=min(os.cpu_count() or 1, 4),
+            help='how many processes to use (default: one a CPU, up to 4)',
+        )
+        parser.add_argument(
+            '--placement',
+            choices=('memory', 'real'),
+            default='memory',
+            help='"real" sends each request through Nova\'s scheduler and '
+            'Placement on SQLite, which is far slower (default: %(default)s)',
+        )
+        parser.add_argument(
+            '--report', metavar='FILE.html', help='write a page with plots'
+        )
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
+        args = parsed_args
+        cloud_path, base = args.cloud, args.config_file
+        if args.example:
+            cloud_path = str(inputs.EXAMPLES / f'{args.example}.yaml')
+            base = [str(inputs.EXAMPLES / f'{args.example}.conf'), *base]
+        cloud = inputs.load_cloud(cloud_path)
+        if not args.workload and not inputs.is_yaml(cloud_path):
+            raise exceptions.Error(
+                'a snapshot holds no workload: name one with --workload'
+            )
+        load = inputs.load_workload(args.workload or cloud_path, cloud)
+        offline.require_sim_extra('nova', 'placement', 'numpy', 'matplotlib')
+        from rp_weigher.simulator import comparison
+        from rp_weigher.simulator import configurations
+        from rp_weigher.simulator import outcome
+
+        verbosity = self.app_args.verbose_level if self.app_args else 1
+        if verbosity <= 1:
+            # Stock Nova's complaints are part of the result, not a fault.
+            logging.getLogger().setLevel(logging.ERROR)
+        plan = comparison.Plan(
+            cloud,
+            load,
+            configurations.choose(base, args.strategy, args.compare),
+            range(args.first_seed, args.first_seed + args.seeds),
+            args.placement == 'real',
+        )
+        with contextlib.ExitStack() as stack:
+            page = args.report and stack.enter_context(
+                atomic.writing(args.report)
+            )
+            results = comparison.run(plan, args.jobs, progress=verbosity > 0)
+            if page:
+                from rp_weigher.simulator import report
+
+                title = pathlib.Path(cloud_path).stem
+                page.write(report.render(title, plan, results))
+        return ('Measure', *results), outcome.table(results)

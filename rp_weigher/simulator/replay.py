@@ -1,0 +1,172 @@
+"""One run: a workload on a cloud, under one configuration and one seed."""
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+import copy
+import functools
+import heapq
+import itertools
+import statistics
+import uuid as uuid_module
+
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.simulator import configurations
+from rp_weigher.simulator import demand as demand_module
+from rp_weigher.simulator import fast_engine
+from rp_weigher.simulator import fleet as fleet_module
+from rp_weigher.simulator import judge
+from rp_weigher.simulator import local_scheduler
+from rp_weigher.simulator import measures
+from rp_weigher.simulator import outcome as outcome_module
+from rp_weigher.simulator import real_engine
+from rp_weigher.simulator import workload
+
+TIMELINE_POINTS = 100
+TIMED_REQUESTS = 3
+# With more, Placement can take minutes to list the permutations.
+MAX_TIMED_GROUPS = 3
+
+Engine = fast_engine.FastEngine | real_engine.RealEngine
+
+
+class Replay:
+    """Changes the scheduler's Cloud, so give that a copy."""
+
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        seed: int,
+        real_placement: bool = False,
+    ) -> None:
+        self.scheduler = scheduler
+        self.fleet = fleet_module.Fleet(scheduler)
+        kind = (
+            real_engine.RealEngine
+            if real_placement
+            else fast_engine.FastEngine
+        )
+        self.engine: Engine = kind(scheduler, self.fleet, seed)
+        self.totals = measures.Totals.of(scheduler.cloud)
+        self.outcome = outcome_module.Outcome()
+        self.demands: dict[str, demand_module.Demand] = {}
+        self._nodes = {node.root.name: node for node in self.fleet.nodes}
+        self._nodes |= {n.compute.host.name: n for n in self.fleet.nodes}
+        self._numbers = itertools.count(1)
+        self._endings: list[tuple[float, int, Callable[[], None]]] = []
+        # How many reasons each host has for each pressure trait.
+        self._pressure = collections.Counter(
+            (node.index, trait)
+            for node in self.fleet.nodes
+            for trait in node.root.traits
+        )
+
+    def demand(self, flavor: str) -> demand_module.Demand:
+        if flavor not in self.demands:
+            self.demands[flavor] = demand_module.Demand(
+                self.scheduler, self.scheduler.cloud.flavors[flavor]
+            )
+        return self.demands[flavor]
+
+    def play(
+        self, events: Sequence[workload.Event]
+    ) -> Iterator[tuple[workload.Boot, bool]]:
+        """Yields each request, and whether it was placed."""
+        for event in events:
+            while self._endings and self._endings[0][0] <= event.time:
+                heapq.heappop(self._endings)[2]()
+            if isinstance(event, workload.Boot):
+                yield event, self._boot(event)
+            else:
+                self._press(event, 1)
+                self._at_end(event, functools.partial(self._press, event, -1))
+
+    def sample(self) -> None:
+        outcome = self.outcome
+        refused = outcome.refused.total()
+        outcome.timeline.append(
+            outcome_module.Sample(
+                outcome.placed.total() + refused,
+                refused,
+                self.totals.shares(self.totals.used),
+            )
+        )
+
+    def time_real_scheduler(self) -> list[float]:
+        """Times a few requests on the cloud as it is now, and keeps none."""
+        asked = (self.outcome.placed + self.outcome.refused).most_common()
+        demands = [self.demand(flavor) for flavor, _ in asked]
+        narrow = [
+            d for d in demands if len(d.request.groups) <= MAX_TIMED_GROUPS
+        ]
+        if not narrow:
+            return []
+        self.scheduler.placement.load(self.scheduler.cloud)
+        engine = real_engine.RealEngine(self.scheduler, self.fleet, 0)
+        for _ in range(TIMED_REQUESTS):
+            engine.select(narrow[0], [str(uuid_module.uuid4())])
+        return engine.seconds
+
+    def _boot(self, event: workload.Boot) -> bool:
+        outcome = self.outcome
+        uuids = [
+            str(uuid_module.UUID(int=next(self._numbers)))
+            for _ in range(event.servers)
+        ]
+        servers = self.engine.boot(self.demand(event.flavor), uuids)
+        for placed in servers:
+            self.totals.add(placed, 1)
+            measures.count_server(outcome, placed)
+            self._at_end(event, functools.partial(self._delete, placed))
+        if not servers and not outcome.refused:
+            outcome.before_first_refusal = outcome.placed.total()
+            outcome.first_refused = event.flavor
+        (outcome.placed if servers else outcome.refused)[event.flavor] += 1
+        return bool(servers)
+
+    def _delete(self, placed: fleet_module.Placed) -> None:
+        self.engine.delete(placed)
+        self.totals.add(placed, -1)
+
+    def _press(self, event: workload.Pressure, change: int) -> None:
+        node = self._nodes[event.host]
+        self._pressure[node.index, event.trait] += change
+        is_on = self._pressure[node.index, event.trait] > 0
+        self.engine.set_trait(node, event.trait, is_on)
+
+    def _at_end(self, event: workload.Event, end: Callable[[], None]) -> None:
+        if event.lifetime is not None:
+            when = event.time + event.lifetime
+            heapq.heappush(self._endings, (when, next(self._numbers), end))
+
+
+def run(
+    cloud: cloud_module.Cloud,
+    load: workload.Workload,
+    configuration: configurations.Configuration,
+    seed: int,
+    real_placement: bool = False,
+    on_request: Callable[[], object] = lambda: None,
+) -> outcome_module.Outcome:
+    events = load.events(seed, [host.name for host in cloud.hosts])
+    step = max(load.requests // TIMELINE_POINTS, 1)
+    with configuration.open(copy.deepcopy(cloud)) as scheduler:
+        replay = Replay(scheduler, seed, real_placement)
+        engine, outcome = replay.engine, replay.outcome
+        judges = [
+            judge.Judge(scheduler, replay.fleet, replay.demand(flavor))
+            for flavor in load.flavors
+        ]
+        is_real = isinstance(engine, real_engine.RealEngine)
+        seconds = getattr(engine, 'seconds', [])
+        replay.sample()
+        for number, _ in enumerate(replay.play(events), 1):
+            if number % step == 0 or number == load.requests:
+                replay.sample()
+            if number == (load.requests + 1) // 2 and not is_real:
+                seconds = replay.time_real_scheduler()
+            on_request()
+        if seconds:
+            outcome.scheduling_ms = 1000 * statistics.median(seconds)
+        stranded = measures.stranded(replay.fleet, judges)
+        outcome.stranded = replay.totals.shares(stranded)
+    return outcome

@@ -1,0 +1,169 @@
+"""One self-contained HTML page about a comparison."""
+
+import base64
+from collections.abc import Callable, Sequence
+import html
+import io
+import math
+import pathlib
+import statistics
+import string
+import warnings
+
+import matplotlib
+from matplotlib import axes as axes_module
+from matplotlib import figure as figure_module
+from matplotlib import rcsetup
+import numpy as np
+
+from rp_weigher.simulator import comparison
+from rp_weigher.simulator import outcome
+
+MAX_PLOTTED_FLAVORS = 12
+MAX_PLOTTED_CLASSES = 12
+# Stock Nova is grey; the others are safe for colour-blind readers.
+COLOURS = ('#7f7f7f', '#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00')
+
+_STYLE = {
+    'text.parse_math': False,
+    'svg.hashsalt': 'rp-weigher',
+    'axes.spines.top': False,
+    'axes.spines.right': False,
+    'axes.prop_cycle': rcsetup.cycler(color=COLOURS),
+}
+
+
+def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
+    rows = outcome.table(results)
+    first = len(rows) - 2 * len(outcome.flavors(results))
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings('ignore', 'Glyph')
+        refusals, usage = _refusals(results), _usage(results)
+    page = pathlib.Path(__file__).with_name('report.html').read_text('utf-8')
+    return string.Template(page).substitute(
+        title=html.escape(title),
+        summary=(
+            f'{len(plan.cloud.hosts):,} hosts, {plan.load.requests:,} '
+            f'requests. Figures are means over the seeds '
+            f'({", ".join(map(str, plan.seeds))}); shaded bands show their '
+            f'range. Candidates came from '
+            + ('the real Placement.' if plan.real_placement else 'memory.')
+        ),
+        measures=_table(['Measure', *results], rows[:first]),
+        flavors=_table(['Requests', *results], rows[first:]),
+        refusals=refusals,
+        usage=usage,
+        configurations='\n'.join(
+            f'<h3>{html.escape(one.name)}</h3><pre>'
+            + html.escape(
+                '\n'.join(
+                    [f'# {pathlib.Path(path).name}' for path in one.files]
+                    + ['[filter_scheduler]'] * bool(one.settings)
+                    + one.lines()
+                )
+            )
+            + '</pre>'
+            for one in plan.configurations
+        ),
+    )
+
+
+def _table(
+    header: Sequence[str], rows: Sequence[Sequence[outcome.Cell]]
+) -> str:
+    def cells(tag: str, values: Sequence[outcome.Cell]) -> str:
+        texts = ('' if v is None else html.escape(str(v)) for v in values)
+        return ''.join(f'<{tag}>{text}</{tag}>' for text in texts)
+
+    body = '\n'.join(
+        f'<tr>{cells("th", row[:1])}{cells("td", row[1:])}</tr>'
+        for row in rows
+    )
+    return (
+        f'<table><thead><tr>{cells("th", header)}</tr></thead>\n'
+        f'<tbody>{body}</tbody></table>'
+    )
+
+
+def _refusals(results: outcome.Results) -> str:
+    means = {
+        flavor: [
+            statistics.fmean(run.refused[flavor] for run in runs)
+            for runs in results.values()
+        ]
+        for flavor in outcome.flavors(results)
+    }
+    refused = sorted(
+        (flavor for flavor in means if any(means[flavor])),
+        key=lambda flavor: -max(means[flavor]),
+    )[:MAX_PLOTTED_FLAVORS]
+    if not refused:
+        return '<p>No request was refused.</p>'
+    figure = figure_module.Figure((10, 3.6), layout='constrained')
+    over_time, by_flavor = figure.subplots(1, 2)
+    _lines(over_time, results, lambda sample: sample.refused)
+    over_time.set(ylabel='Refused so far')
+    _legend(figure, over_time, results)
+    height = 0.8 / len(results)
+    for number in range(len(results)):
+        by_flavor.barh(
+            np.arange(len(refused)) - 0.4 + height * (number + 0.5),
+            [means[flavor][number] for flavor in refused],
+            height,
+        )
+    by_flavor.set_yticks(range(len(refused)), [name[:30] for name in refused])
+    by_flavor.invert_yaxis()
+    by_flavor.set(xlabel='Requests refused')
+    return _image(figure, 'Refusals over time and by flavor')
+
+
+def _usage(results: outcome.Results) -> str:
+    classes = outcome.classes(results)[:MAX_PLOTTED_CLASSES]
+    if not classes:
+        return '<p>Nothing was placed.</p>'
+    rows = math.ceil(len(classes) / 2)
+    figure = figure_module.Figure((10, 2.6 * rows + 0.4), layout='constrained')
+    for number, name in enumerate(classes, 1):
+        axes = figure.add_subplot(rows, 2, number)
+        _lines(axes, results, lambda s, name=name: 100 * s.used[name])  # type: ignore[misc]
+        axes.set(title=name[:45], ylabel='% used', ylim=(0, 102))
+    _legend(figure, axes, results)
+    return _image(figure, 'Capacity in use over time, by class')
+
+
+def _lines(
+    axes: axes_module.Axes,
+    results: outcome.Results,
+    read: Callable[[outcome.Sample], float],
+) -> None:
+    for runs in results.values():
+        requests = [sample.requests for sample in runs[0].timeline]
+        values = np.array([list(map(read, run.timeline)) for run in runs])
+        (line,) = axes.plot(requests, values.mean(axis=0))
+        low, high = values.min(axis=0), values.max(axis=0)
+        axes.fill_between(
+            requests, low, high, color=line.get_color(), alpha=0.15, lw=0
+        )
+    axes.set(xlabel='Requests')
+
+
+def _legend(
+    figure: figure_module.Figure,
+    axes: axes_module.Axes,
+    results: outcome.Results,
+) -> None:
+    figure.legend(
+        axes.lines,
+        [f' {name[:30]}' for name in results],  # it hides names like _this
+        loc='outside upper center',
+        ncols=min(len(results), 5),
+        frameon=False,
+    )
+
+
+def _image(figure: figure_module.Figure, description: str) -> str:
+    """In an img, nothing inside the picture can act on the page."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format='svg', metadata={'Date': None})
+    data = base64.b64encode(picture.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/svg+xml;base64,{data}">'

@@ -1,0 +1,135 @@
+"""Reads a workload from CSV."""
+
+from collections.abc import Collection, Iterator, Mapping
+import csv
+import datetime
+import io
+import re
+
+from rp_weigher import exceptions
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.simulator import input_text
+from rp_weigher.simulator import workload
+
+MAX_BYTES = 128 * input_text.MIB
+COLUMNS = ('time', 'flavor', 'servers', 'lifetime', 'host', 'pressure')
+
+_SEPARATORS = ',;\t|'
+_NUMBER = re.compile(r'\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?')
+
+
+def load(path: str, cloud: cloud_module.Cloud) -> workload.Trace:
+    text = input_text.read(path, MAX_BYTES)
+    hosts = {host.name for host in cloud.hosts}
+    hosts |= {cloud.providers[host.uuid].name for host in cloud.hosts}
+    events: list[workload.Event] = []
+    dated = set()
+    for line, row in _rows(path, text):
+        try:
+            if len(events) == workload.MAX_REQUESTS:
+                raise ValueError(f'use at most {workload.MAX_REQUESTS} rows')
+            time = float(len(events))
+            if 'time' in row:
+                time = _time(row['time'])
+                dated.add(not _NUMBER.fullmatch(row['time']))
+            if len(dated) > 1:
+                raise ValueError('time mixes numbers and dates: use one kind')
+            events.append(_event(row, time, cloud.flavors, hosts))
+        except ValueError as error:
+            raise exceptions.Error(f'{path}, line {line}: {error}') from None
+    trace = workload.Trace(events)
+    if not trace.requests:
+        raise exceptions.Error(f'{path} has no row with a flavor')
+    return trace
+
+
+def _rows(path: str, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """What comes before the header, such as a title, is passed over."""
+    lines = io.StringIO(text, newline='')
+    for above, line in enumerate(lines, 1):  # noqa: B007
+        separator = max(_SEPARATORS, key=line.count)
+        header = [
+            cell.strip(' "\t\r\n\xa0').lower()
+            for cell in line.split(separator)
+        ]
+        if 'flavor' in header:
+            break
+    else:
+        raise exceptions.Error(
+            f'{path} has no header with a "flavor" column; the columns are '
+            f'{", ".join(COLUMNS)}'
+        )
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=True, strict=True
+    )
+    try:
+        for name in filter(None, header):
+            if name not in COLUMNS:
+                raise csv.Error(input_text.unknown('column', name, COLUMNS))
+            if header.count(name) > 1:
+                raise csv.Error(f'the column {name!r} is there twice')
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells[len(header) :]):
+                raise csv.Error('it has more cells than the header')
+            if any(cells):
+                cells += [''] * (len(header) - len(cells))
+                row = dict(zip(header, cells, strict=False))
+                yield above + reader.line_num, row
+    except csv.Error as error:
+        raise exceptions.Error(
+            f'{path}, line {above + reader.line_num}: {error}'
+        ) from None
+
+
+def _event(
+    row: Mapping[str, str],
+    time: float,
+    flavors: Collection[str],
+    hosts: Collection[str],
+) -> workload.Event:
+    lifetime = _number(row, 'lifetime') if row.get('lifetime') else None
+    flavor, host = row['flavor'], row.get('host', '')
+    if flavor and not host and not row.get('pressure'):
+        servers = _number(row, 'servers') if row.get('servers') else 1
+        if servers % 1 or not 1 <= servers <= workload.MAX_SERVERS:
+            raise ValueError(
+                f'servers is {row["servers"]!r}: use a whole number from 1 '
+                f'to {workload.MAX_SERVERS}'
+            )
+        flavor = _known('flavor', flavor, flavors)
+        return workload.Boot(time, flavor, int(servers), lifetime)
+    if flavor or not host or not row.get('pressure'):
+        raise ValueError('give either a flavor, or a host and its pressure')
+    trait = workload.pressure_trait(row['pressure'])
+    return workload.Pressure(
+        time, _known('host', host, hosts), trait, lifetime
+    )
+
+
+def _known(what: str, name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise ValueError(input_text.unknown(what, name, known))
+    return name
+
+
+def _number(row: Mapping[str, str], column: str) -> float:
+    if not _NUMBER.fullmatch(row[column]):
+        raise ValueError(
+            f'{column} is {row[column][:40]!r}: write a number of 0 or more, '
+            f'such as 1500 or 2.5'
+        )
+    return float(row[column])
+
+
+def _time(text: str) -> float:
+    if _NUMBER.fullmatch(text):
+        return float(text)
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(
+            f'time is {text[:40]!r}: write a number, such as 1500 or 2.5, or '
+            f'a date, such as 2025-01-31T14:00:00'
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()

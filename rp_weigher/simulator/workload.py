@@ -1,0 +1,114 @@
+"""What happens to a simulated cloud, in order of time."""
+
+from collections.abc import Sequence
+import dataclasses
+import random
+from typing import NamedTuple
+
+from rp_weigher.scoring import names
+
+MAX_REQUESTS = 1_000_000
+MAX_SERVERS = 1000  # in one request
+
+PRESSURE_PREFIX = 'CUSTOM_PRESSURE_'
+PRESSURE_KINDS = ('cpu', 'memory', 'disk', 'network')
+
+
+class Boot(NamedTuple):
+    time: float
+    flavor: str
+    servers: int = 1
+    lifetime: float | None = None
+
+
+class Pressure(NamedTuple):
+    time: float
+    host: str
+    trait: str
+    lifetime: float | None = None
+
+
+Event = Boot | Pressure
+
+
+def pressure_trait(kind: str) -> str:
+    """From ``cpu``, ``PRESSURE_CPU`` or ``CUSTOM_PRESSURE_CPU``."""
+    trait = names.canonical(kind.strip().upper())
+    trait = PRESSURE_PREFIX + trait.removeprefix(PRESSURE_PREFIX)
+    if trait.removeprefix(PRESSURE_PREFIX).lower() not in PRESSURE_KINDS:
+        raise ValueError(
+            f'{kind!r} is not a kind of pressure: use one of '
+            f'{", ".join(PRESSURE_KINDS)}'
+        )
+    return trait
+
+
+@dataclasses.dataclass(frozen=True)
+class Trace:
+    """The same for every seed."""
+
+    listed: Sequence[Event]
+
+    @property
+    def flavors(self) -> list[str]:
+        return sorted({e.flavor for e in self.listed if isinstance(e, Boot)})
+
+    @property
+    def requests(self) -> int:
+        return sum(isinstance(event, Boot) for event in self.listed)
+
+    def events(self, seed: int, hosts: Sequence[str]) -> list[Event]:
+        return sorted(self.listed, key=lambda event: event.time)
+
+
+class Share(NamedTuple):
+    flavor: str
+    weight: float
+    servers: int = 1
+    lifetime: float | None = None  # the mean
+
+
+class Episodes(NamedTuple):
+    """Every ``duration``, pressure moves to another share of the hosts."""
+
+    trait: str
+    share: float
+    duration: int
+
+
+@dataclasses.dataclass(frozen=True)
+class FlavorMix:
+    """One request arrives in each unit of time."""
+
+    requests: int
+    shares: Sequence[Share]
+    pressure: Sequence[Episodes] = ()
+
+    @property
+    def flavors(self) -> list[str]:
+        return sorted({share.flavor for share in self.shares})
+
+    def events(self, seed: int, hosts: Sequence[str]) -> list[Event]:
+        generator = random.Random(seed)
+        weights = [share.weight for share in self.shares]
+        drawn = generator.choices(self.shares, weights, k=self.requests)
+        boots = [
+            Boot(
+                time,
+                share.flavor,
+                share.servers,
+                share.lifetime and generator.expovariate(1 / share.lifetime),
+            )
+            for time, share in enumerate(drawn)
+        ]
+        pressure = [
+            Pressure(time, host, trait, duration)
+            for trait, share, duration in self.pressure
+            for time in range(0, self.requests, duration)
+            for host in generator.sample(hosts, round(share * len(hosts)))
+        ]
+        events: list[Event] = [*pressure, *boots]
+        return sorted(events, key=lambda event: event.time)
+
+
+Workload = Trace | FlavorMix

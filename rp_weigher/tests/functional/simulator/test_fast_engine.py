@@ -1,0 +1,206 @@
+"""The fast engine weighs and chooses as the real scheduler does."""
+
+import collections
+import json
+import random
+
+import pytest
+
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.simulator import demand as demand_module
+from rp_weigher.simulator import fast_engine
+from rp_weigher.simulator import fleet as fleet_module
+from rp_weigher.simulator import local_scheduler
+from rp_weigher.simulator import real_engine
+from rp_weigher.simulator import scenario
+
+FILTERS = [
+    'ComputeFilter',
+    'ComputeCapabilitiesFilter',
+    'NUMATopologyFilter',
+    'PciPassthroughFilter',
+]
+ALIASES = [
+    {'name': 'vf', 'vendor_id': '8086', 'product_id': '154c'},
+    {'name': 'gpu', 'resource_class': 'PGPU', 'vendor_id': '10de'}
+    | {'product_id': '2330', 'numa_policy': 'preferred'},
+]
+PINNED = {'hw:cpu_policy': 'dedicated'}
+TWO = {'resources1:VGPU': 2, 'resources2:VGPU': 2, 'group_policy': 'none'}
+SPECS = {
+    'plain': {},
+    'roomy': {'capabilities:free_ram_mb': '>= 30000'},
+    'likes-ssd': {'trait:STORAGE_DISK_SSD': 'preferred'},
+    'needs-ssd': {'trait:STORAGE_DISK_SSD': 'required', 'resources:VGPU': 1},
+    'slice': {'resources:VGPU': 1},
+    'whole': {'resources:VGPU': 4},
+    'two': TWO,
+    'apart': TWO | {'rp_weigher:require': '!same_numa(1:2)'},
+    'pinned': PINNED,
+    'wide': PINNED | {'hw:numa_nodes': 2},
+    'gpus': PINNED | {'pci_passthrough:alias': 'gpu:2'},
+}
+CONFIGURATIONS = {
+    'stock': {'weight_classes': local_scheduler.STOCK},
+    'stock packing': {
+        'weight_classes': local_scheduler.STOCK,
+        'ram_weight_multiplier': -2.0,
+        'num_instances_weight_multiplier': 0.5,
+        'enabled_filters': [*FILTERS, 'NumInstancesFilter'],
+        'max_instances_per_host': 4,
+    },
+    'default': {},
+    'pack': {'resource_provider_strategy': 'pack'},
+}
+
+
+def random_cloud(rng, pci_in_placement):
+    gpu = {'resources': {'PGPU': 1}} if pci_in_placement else {}
+    devices = [
+        {'count': 4, 'resources': {'VGPU': 4}},
+        {'count': 4, 'pci': '10de:2330', **gpu},
+        {'count': 3, 'pci': '8086:154c', 'numa_node': 0},
+    ]
+    hosts = [
+        {
+            'name': f'kind{number}',
+            'count': rng.randint(1, 2),
+            'resources': {
+                'VCPU': rng.choice([8, 16]),
+                'PCPU': rng.choice([8, 16]),
+                'MEMORY_MB': rng.choice([32768, 65536]),
+                **({'DISK_GB': rng.choice([100, 400])} if number else {}),
+            },
+            'allocation_ratios': {'VCPU': rng.choice([1, 2])},
+            'numa_nodes': 2,
+            'traits': ['STORAGE_DISK_SSD'] * (number % 2),
+            'aggregates': [f'zone{number}'],
+            'devices': rng.sample(devices, 2),
+        }
+        for number in range(3)
+    ]
+    specs = SPECS
+    if not pci_in_placement:
+        specs = SPECS | {'vf': PINNED | {'pci_passthrough:alias': 'vf:1'}}
+    cloud = scenario.build_cloud(
+        {
+            'hosts': hosts,
+            'aggregates': {
+                'zone1': {
+                    'ram_weight_multiplier': 3,
+                    'resource_provider_strategy': 'balance',
+                }
+            },
+            'flavors': {
+                name: {
+                    'vcpus': rng.choice([2, 4]),
+                    'ram_mb': rng.choice([4096, 8192]),
+                    'disk_gb': 10,
+                    'extra_specs': extra,
+                }
+                for name, extra in specs.items()
+            },
+        }
+    )
+    pool = cloud.add_provider(
+        'pool', {'DISK_GB': 150}, ['MISC_SHARES_VIA_AGGREGATE']
+    )
+    pool.aggregates.add(cloud.aggregates[0].uuid)
+    return cloud
+
+
+class Follower(fast_engine.FastEngine):
+    """Takes the real scheduler's side wherever the choice is arbitrary."""
+
+    def weigh(self, table, earlier):
+        indexes, weights = super().weigh(table, earlier)
+        names = [self._fleet.nodes[index].root.name for index in indexes]
+        real = self.weighed[len(earlier) :][:1] or [{}]
+        assert dict(zip(names, weights, strict=True)) == pytest.approx(
+            real[0], abs=1e-12
+        )
+        for node, _ in self.claims[len(earlier) :][:1]:
+            weights[names.index(node.root.name)] += 1e-11
+        return indexes, weights
+
+    def _claim(self, table, node, earlier):
+        claim = super()._claim(table, node, earlier)
+        if claim and not self._weigher and len(earlier) < len(self.claims):
+            assert node is self.claims[len(earlier)][0]
+            claim = self.claims[len(earlier)][1]
+            offered = table.judge.demand.candidates(node.root, node.providers)
+            passing = table.judge.passing(node, offered, len(earlier))
+            assert claim['allocations'] in [c['allocations'] for c in passing]
+        return claim
+
+
+def spy_on(scheduler, real, follower, monkeypatch):
+    """Records the weights and the claims, those of a failed request too."""
+    hosts = scheduler.manager.host_manager
+    weigh = hosts.get_weighed_hosts
+    consume = scheduler.manager._consume_selected_host
+
+    def weighing(*args):
+        weighed = weigh(*args)
+        follower.weighed.append({w.obj.host: w.weight for w in weighed})
+        return weighed
+
+    def consuming(state, spec, instance_uuid=None):
+        claim = real.renamed(state.allocation_candidates[0], spec, real.demand)
+        follower.claims.append((real._nodes[state.uuid], claim))
+        consume(state, spec, instance_uuid=instance_uuid)
+
+    monkeypatch.setattr(hosts, 'get_weighed_hosts', weighing)
+    monkeypatch.setattr(scheduler.manager, '_consume_selected_host', consuming)
+
+
+@pytest.mark.parametrize('seed', range(2))
+@pytest.mark.parametrize('name', CONFIGURATIONS)
+def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
+    rng = random.Random(f'{name} {seed}')
+    cloud = random_cloud(rng, pci_in_placement=seed % 2)
+    overrides = {
+        'filter_scheduler': {
+            'weight_classes': local_scheduler.WITH_PLUGIN,
+            'enabled_filters': FILTERS,
+            'pci_in_placement': bool(seed % 2),
+            **CONFIGURATIONS[name],
+        },
+        'scheduler': {'max_attempts': 1},
+        'pci': {'alias': list(map(json.dumps, ALIASES))},
+    }
+    if not seed % 2:
+        plain = {k: v for k, v in ALIASES[1].items() if k != 'resource_class'}
+        overrides['pci']['alias'][1] = json.dumps(plain)
+    seen = collections.Counter()
+    with local_scheduler.LocalScheduler(cloud, overrides) as scheduler:
+        fleet = fleet_module.Fleet(scheduler)
+        real = real_engine.RealEngine(scheduler, fleet, seed)
+        fast = Follower(scheduler, fleet, seed)
+        spy_on(scheduler, real, fast, monkeypatch)
+        demands = [
+            demand_module.Demand(scheduler, flavor)
+            for flavor in cloud.flavors.values()
+        ]
+        running = []
+        for step in range(24):
+            if running and rng.random() < 0.3:
+                real.delete(running.pop(rng.randrange(len(running))))
+            if rng.random() < 0.2:
+                node, is_on = rng.choice(fleet.nodes), rng.random() < 0.7
+                real.set_trait(node, 'CUSTOM_PRESSURE_CPU', is_on)
+            real.demand = demand = rng.choice(demands)
+            uuids = [
+                cloud_module.uuid_for(f'{step} {number}')
+                for number in range(rng.choice([1, 1, 3]))
+            ]
+            fast.weighed, fast.claims = [], []
+            selected = real.select(demand, uuids)
+            placed = fast.boot(demand, uuids)
+            assert [(p.node, p.claim['allocations']) for p in placed] == [
+                (node, claim['allocations']) for node, claim in selected
+            ]
+            running += placed
+            seen[bool(placed)] += 1
+    assert seen[True] >= 8
+    assert seen[False] >= 1

@@ -1,0 +1,143 @@
+"""The command, from files to figures."""
+
+import io
+import json
+import logging
+
+import pytest
+
+from rp_weigher.cli import main
+from rp_weigher.simulator import inputs
+from rp_weigher.snapshot import format as snapshot_format
+
+CLOUD = """\
+hosts:
+  - name: gpu
+    resources: {VCPU: 8, MEMORY_MB: 65536}
+    devices: [{count: 2, resources: {VGPU: 2}}]
+  - name: plain
+    resources: {VCPU: 8, MEMORY_MB: 16384}
+flavors:
+  cpu: {vcpus: 8, ram_mb: 1024}
+  vgpu: {vcpus: 1, ram_mb: 1024, extra_specs: {"resources:VGPU": 1}}
+  "<b>$x^$": {vcpus: 99, ram_mb: 1024}
+  nic: {vcpus: 1, ram_mb: 1, extra_specs: {"pci_passthrough:alias": "a:1"}}
+"""
+
+
+@pytest.fixture
+def simulate(tmp_path, monkeypatch):
+    root = logging.getLogger()
+    monkeypatch.setattr(root, 'handlers', [])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / 'cloud.yaml').write_text(CLOUD)
+    level = root.level
+
+    def simulate(arguments, trace='flavor\ncpu\nvgpu\n'):
+        """The table by measure, or else the error."""
+        (tmp_path / 'trace.csv').write_text(trace)
+        if '--example' not in arguments:
+            arguments = f'--cloud cloud.yaml --workload trace.csv {arguments}'
+        root.handlers.clear()
+        app = main.App()
+        app.stdout, app.stderr = io.StringIO(), io.StringIO()
+        if app.run(f'simulate -f json --seeds 1 --jobs 1 {arguments}'.split()):
+            return app.stderr.getvalue()
+        rows = json.loads(app.stdout.getvalue())
+        return {row.pop('Measure'): row for row in rows}
+
+    yield simulate
+    root.setLevel(level)
+
+
+def pair(row):
+    return row['stock'], row['spread']
+
+
+@pytest.mark.parametrize('placement', ['memory', 'real'])
+def test_stock_strands_the_gpus(simulate, placement):
+    table = simulate(f'--strategy spread --placement {placement}')
+    assert pair(table['Requests placed']) == (1, 2)
+    assert pair(table['Refused: vgpu']) == (1, 0)
+    assert pair(table['First flavor refused']) == ('vgpu', None)
+    assert pair(table['VGPU used (%)']) == (0, 25)
+    assert pair(table['VGPU stranded (%)']) == (100, 0)
+    assert min(pair(table['Scheduling time (ms)'])) > 0
+
+
+def test_departures_multi_create_and_pressure(simulate):
+    table = simulate(
+        '--strategy spread',
+        'time,flavor,servers,lifetime,host,pressure\n'
+        '0,vgpu,5,,,\n'  # one too many, so it keeps none
+        '1,vgpu,2,1,,\n'
+        '2,,,2,gpu,cpu\n'
+        '3,cpu,1,1,,\n'  # stock takes the pressured host
+        '4,cpu,2,,,\n',  # needs every earlier server gone, and no pressure
+    )
+    assert pair(table['Refused: vgpu']) == (1, 1)
+    assert pair(table['Placed: cpu']) == (2, 2)
+    assert pair(table['Servers put on pressured hosts']) == (1, 0)
+    assert pair(table['VCPU used (%)']) == (100, 100)
+
+
+def test_snapshot_and_changed_nova_conf(simulate, tmp_path):
+    cloud = inputs.load_cloud('cloud.yaml')
+    (tmp_path / 'snap.json').write_text(snapshot_format.dumps(cloud, 'now'))
+    (tmp_path / 'nova.conf').write_text(
+        '[filter_scheduler]\nweight_classes = '
+        'nova.scheduler.weights.all_weighers,rp_weigher.all_weighers\n'
+    )
+    (tmp_path / 'off.conf').write_text(
+        '[filter_scheduler]\nresource_provider_devices_multiplier = 0\n'
+    )
+    table = simulate(
+        '--cloud snap.json --config-file nova.conf --compare nova.conf '
+        '--compare off.conf'
+    )
+    assert table['Placed: vgpu'] == {'stock': 0, 'nova.conf': 1, 'off.conf': 0}
+
+
+def test_nfv_example_is_repeatable_in_parallel(simulate, tmp_path):
+    (tmp_path / 'short.yaml').write_text(
+        'workload: {requests: 20, mix: {router: 1, firewall: 3}}'
+    )
+    command = '--example nfv --workload short.yaml --strategy spread --seeds 2'
+    alone, parallel = simulate(command), simulate(f'{command} --jobs 2')
+    del alone['Scheduling time (ms)'], parallel['Scheduling time (ms)']
+    assert alone == parallel
+    stock, ours = pair(alone['Preferences met (%)'])
+    assert stock < ours
+    stock, ours = pair(alone['Local devices (%)'])
+    assert stock <= ours == 100
+
+
+def test_report_stands_alone_and_escapes_names(simulate, tmp_path):
+    simulate('--strategy spread --report out.html', 'flavor\ncpu\n<b>$x^$\n')
+    page = (tmp_path / 'out.html').read_text()
+    assert 'Refused: &lt;b&gt;$x^$' in page
+    assert '<b>' not in page
+    assert page.count('src="data:image/svg') == page.count('src=') == 2
+
+
+@pytest.mark.parametrize(
+    ('arguments', 'text', 'message'),
+    [
+        ('--cloud none.yaml', '', 'cannot read none.yaml'),
+        ('--cloud bad', '{"format"', 'cut short'),
+        ('--workload bad', 'flavor\nnic', '[pci] alias'),
+        ('--report none/out.html', '', 'cannot write'),
+        ('--compare none.conf', '', 'none.conf'),
+        ('--compare bad', 'resource_provider_strategy = x', 'not a strategy'),
+        ('--config-file bad', 'enabled_filters = Nope', 'Nope'),
+        ('--config-file bad', 'weight_classes = no.Such', "'no'"),
+        ('--config-file bad', 'ram_weight_multiplier = x', 'ram_weight_mul'),
+    ],
+)
+def test_bad_input_is_one_line(simulate, tmp_path, arguments, text, message):
+    section = '[filter_scheduler]\n' * ('=' in text)
+    (tmp_path / 'bad').write_text(section + text)
+    error = simulate(f'--report out.html {arguments}')
+    assert message in error
+    assert error.count('\n') == 1
+    assert not list(tmp_path.glob('out.html*'))

@@ -1,0 +1,176 @@
+import collections
+
+import pytest
+
+from rp_weigher import exceptions
+from rp_weigher.simulator import inputs
+from rp_weigher.simulator import workload
+
+# Version 1 of the format.
+CLOUD = """\
+version: 1
+hosts:
+  - name: gpu
+    count: 2
+    resources: {VCPU: 8, pcpu: 8, MEMORY_MB: 4096}
+    allocation_ratios: {VCPU: 4}
+    numa_nodes: 2
+    aggregates: [rack]
+    devices:
+      - {count: 2, resources: {VGPU: 4}, traits: [CUSTOM_A100]}
+      - {count: 6, pci: "8086:154C"}
+aggregates:
+  rack: {ram_weight_multiplier: -1}
+flavors:
+  small: &small {vcpus: 1, ram_mb: 0512}
+  1.10: {<<: *small, extra_specs: {"resources:VGPU": 1}}
+workload:
+  requests: 1000
+  lifetime: 50
+  mix: {small: 3, 1.10: {servers: 2, lifetime: 5}}
+  pressure: [{kind: CPU, share: 0.5, duration: 100}]
+"""
+TRACE = """\
+time,flavor,servers,lifetime,host,pressure
+5,small,,,,
+0,1.10,2,2.5,,
+1,,,10,gpu-2,memory
+"""
+EVENTS = [
+    workload.Boot(0, '1.10', 2, 2.5),
+    workload.Pressure(1, 'gpu-2', 'CUSTOM_PRESSURE_MEMORY', 10),
+    workload.Boot(5, 'small'),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(cloud_text=CLOUD, trace=None):
+        path = tmp_path / 'cloud.yaml'
+        path.write_text(cloud_text)
+        cloud = inputs.load_cloud(str(path))
+        if trace is not None:
+            path = tmp_path / 'trace.csv'
+            path.write_bytes(
+                trace.encode() if isinstance(trace, str) else trace
+            )
+        return cloud, inputs.load_workload(str(path), cloud)
+
+    return read
+
+
+def test_cloud(read):
+    cloud, _ = read()
+    host = cloud.hosts[1]
+    root, *cards = cloud.trees()[host.uuid]
+    assert host.name == 'gpu-2'
+    assert root.inventories['VCPU'].capacity == 32
+    assert [(n.pcpus, n.memory_mb) for n in host.numa_nodes] == [(4, 2048)] * 2
+    assert [card.traits for card in cards] == [
+        {'CUSTOM_A100', f'CUSTOM_NUMA_NODE_{node}'} for node in (0, 1)
+    ]
+    assert [(p.product_id, p.count, p.numa_node) for p in host.pci_pools] == [
+        ('154c', 3, 0),
+        ('154c', 3, 1),
+    ]
+    assert cloud.aggregates[0].metadata == {'ram_weight_multiplier': '-1'}
+    assert cloud.flavors['1.10'].ram_mb == 512
+
+
+def test_a_mix_is_drawn_by_weight_and_by_seed(read):
+    _, mix = read()
+    events = mix.events(1, ['gpu-1', 'gpu-2'])
+    assert events == mix.events(1, ['gpu-1', 'gpu-2'])
+    assert events != mix.events(2, ['gpu-1', 'gpu-2'])
+    kinds = collections.Counter(type(event) for event in events)
+    assert kinds == {workload.Boot: 1000, workload.Pressure: 10}
+    small = [e.lifetime for e in events if e[1] == 'small']
+    assert len(small) == pytest.approx(750, abs=50)
+    assert sum(small) / len(small) == pytest.approx(50, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    'text',
+    [
+        TRACE,
+        '\ufeff' + TRACE.replace('\n', '\r\n'),
+        TRACE.replace(',', ';'),
+        TRACE.replace(',', '\t'),
+        TRACE.replace(',', ' , '),
+        TRACE.replace('flavor', '"Flavor"').replace('\n', '\n,,,\n\n'),
+        'Boots in March\n\n' + TRACE,
+    ],
+)
+def test_trace_as_people_save_it(read, text):
+    assert read(trace=text)[1].events(0, []) == EVENTS
+
+
+def test_trace_with_dates_or_no_times(read):
+    _, trace = read(trace='time,flavor\n1970-01-01 01:00+01:00,small\n')
+    assert trace.listed == [workload.Boot(0, 'small')]
+    _, trace = read(trace='flavor\nsmall\nsmall\n')
+    assert [event.time for event in trace.listed] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ('text', 'message'),
+    [
+        ('', 'no header'),
+        ('flavor\n', 'no row'),
+        ('flavor\nsmal\n', "line 2: there is no flavor 'smal'; did you mean"),
+        ('flavor,lifetme\n', "did you mean 'lifetime'"),
+        ('flavor,flavor\n', 'twice'),
+        ('flavor\nsmall,2\n', 'line 2: it has more cells'),
+        ('flavor\n"small\n', 'unexpected end'),
+        ('flavor;lifetime\nsmall;2,5\n', "lifetime is '2,5'"),
+        ('flavor,lifetime\nsmall,nan\n', "lifetime is 'nan'"),
+        ('flavor,servers\nsmall,0\n', "servers is '0'"),
+        ('time,flavor\n01/02/2025,small\n', "time is '01/02/2025'"),
+        ('time,flavor\n1,small\n2025-01-02,small\n', 'mixes'),
+        ('flavor,host,pressure\n,gpu-9,cpu\n', "no host 'gpu-9'"),
+        ('flavor,host,pressure\n,gpu-1,heat\n', 'not a kind of pressure'),
+        ('flavor,host\nsmall,gpu-1\n', 'either a flavor, or a host'),
+        (TRACE.encode('utf-16'), 'save it as UTF-8'),
+    ],
+)
+def test_bad_trace(read, text, message):
+    with pytest.raises(exceptions.Error, match=r'trace\.csv') as caught:
+        read(trace=text)
+    assert message in str(caught.value)
+
+
+LAUGHS = 'a0: &a0 [x, x]\n' + ''.join(
+    f'a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n' for n in range(40)
+)
+
+
+@pytest.mark.parametrize(
+    ('old', 'new', 'message'),
+    [
+        (CLOUD, '', 'has no "hosts:"'),
+        (CLOUD, '[' * 5000, 'nests over'),
+        (CLOUD, LAUGHS, 'over 200000 values'),
+        (CLOUD, 'hosts: &a [*a]', 'its own anchor'),
+        (CLOUD, '#' * 2**21, 'over the limit of 1 MiB'),
+        ('version: 1', 'version: 2', 'upgrade rp-weigher'),
+        ('    count: 2', '\tcount: 2', 'line 4: bad YAML'),
+        ('    count: 2', '    name: cpu', "'name' is given twice"),
+        ('    count: 2', '    cuont: 2', "hosts[1]: there is no key 'cuont'"),
+        ('    count: 2', '    count: two', 'write a whole number'),
+        ('    count: 2', '    count: 20001', 'maximum of 20000'),
+        ('lifetime: 50', 'lifetime: .nan', 'write a number'),
+        ('pcpu: 8', 'GPU: 8', "'GPU' is not a resource class"),
+        ('numa_nodes: 2', 'numa_nodes: 3', 'must divide by 3'),
+        ('CUSTOM_A100', 'A100', "'A100' is not a trait"),
+        ('"8086:154C"', 'intel', 'VENDOR:PRODUCT'),
+        ('  rack: {', '  row: {', "no host lists 'row'"),
+        ('vcpus: 1, ', '', "add the key 'vcpus'"),
+        ('{small: 3', '{smal: 3', "did you mean 'small'"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_yaml(read, old, new, message):
+    with pytest.raises(exceptions.Error, match=r'cloud\.yaml') as caught:
+        read(CLOUD.replace(old, new))
+    assert message in str(caught.value)
+    assert '\n' not in str(caught.value)
