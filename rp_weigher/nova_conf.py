@@ -38,6 +38,8 @@ _SCHEDULING = {
     'workarounds': 'disable_fallback_pcpu_query',
 }
 
+_INDENTED = 'the line after it is indented, which continues it'
+
 
 class Key(NamedTuple):
     """Where something is set. Its value may be a secret, so is not here."""
@@ -85,7 +87,16 @@ class NovaConf:
                 option.dest not in self._conf[section]
             ):
                 self._conf.register_opt(option, group=section)
-            return self._conf[section][option.dest]
+            value = self._conf[section][option.dest]
+        # Our own messages quote a bad value.
+        parts = value if isinstance(value, list) else [value]
+        if option.dest.startswith(options.PREFIX) and any(
+            re.search(r'\n.*=', str(part)) for part in parts
+        ):
+            raise exceptions.ConfigError(
+                f'[{section}] {option.dest} is not valid: {_INDENTED}'
+            )
+        return value
 
     def weight_classes(self) -> list[str]:
         option = cfg.ListOpt('weight_classes', default=[NOVA_WEIGHERS])
@@ -134,7 +145,7 @@ def option_errors(section: str, name: str) -> Iterator[None]:
         cause = str(error).rpartition(' is not valid: ')[2]
         # The next line may be anything, a password included.
         if re.search(r'\\n|\n', cause):
-            cause = 'the line after it is indented, which continues it'
+            cause = _INDENTED
         raise exceptions.ConfigError(
             f'[{section}] {name} is not valid: {cause}'
         ) from None

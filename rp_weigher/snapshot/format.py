@@ -33,7 +33,7 @@ class BadSnapshot(exceptions.Error):
 
 def dumps(cloud: cloud_module.Cloud, taken_at: str) -> str:
     """One line for each item, so that snapshots can be compared and cut."""
-    lists = {
+    lists: dict[str, Iterable[Json]] = {
         'providers': map(_provider_to_json, cloud.providers.values()),
         'hosts': map(_host_to_json, cloud.hosts),
         'aggregates': map(dataclasses.asdict, cloud.aggregates),

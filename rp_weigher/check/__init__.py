@@ -1,0 +1,1 @@
+"""Finds mistakes in nova.conf, flavors and aggregates."""

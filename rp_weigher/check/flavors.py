@@ -1,0 +1,128 @@
+"""Checks a flavor's extra specs as a whole, which nova-api never does."""
+
+from collections.abc import Collection, Iterator, Mapping
+import dataclasses
+import re
+
+from rp_weigher import cpu_time
+from rp_weigher import exceptions
+from rp_weigher.check import finding
+from rp_weigher.scoring import affinity_grammar
+from rp_weigher.scoring import constraints
+from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring import model
+from rp_weigher.scoring import names
+from rp_weigher.scoring import policy
+from rp_weigher.scoring import topology
+from rp_weigher.simulator import cloud as cloud_module
+
+_TRAIT_KEY = re.compile(r'trait[a-zA-Z0-9_-]{0,64}:(.*)')
+_TRAIT_VALUES = ('required', 'forbidden', *extra_specs.SOFT_VALUES)
+_DOTTED = re.compile(
+    r'(resources|trait)[\w-]*\.[\w.-]*:|accel:device_profile\.'
+)
+_CELL = topology.GuestCell(1, 0, 1, 'shared', None, None)
+_MAX_CELLS = 10_000
+# Either can give the guest one NUMA node.
+_NUMA_KEYS = frozenset({'hw:cpu_policy', 'hw:mem_page_size'})
+
+
+def subject(flavor: cloud_module.Flavor) -> str:
+    return f'flavor {flavor.name}'
+
+
+def check(
+    flavor: cloud_module.Flavor,
+    groups: Mapping[str, model.Group],
+    traits: Collection[str],
+) -> Iterator[finding.Finding]:
+    """``traits`` are the canonical names of those that some provider has."""
+    name = subject(flavor)
+    yield from _rules(flavor, groups)
+    for key, value in flavor.extra_specs.items():
+        if _DOTTED.match(key):
+            yield finding.error(
+                name,
+                f'Nova ignores {key!r}, and boots the server without it: a '
+                f'suffix has no dots; nest with "_" and '
+                f'rp_weigher:group_policy',
+            )
+        elif not (match := _TRAIT_KEY.fullmatch(key)):
+            continue
+        elif value not in _TRAIT_VALUES:
+            yield finding.error(
+                name,
+                f'{key!r} = {value!r} is ignored: use one of '
+                f'{", ".join(_TRAIT_VALUES)}',
+            )
+        elif value != 'forbidden' and is_missing(match[1], traits):
+            effect = 'cannot boot' if value == 'required' else 'gains nothing'
+            yield finding.warning(
+                name,
+                f'no host has the {value} trait {match[1]}, so it {effect}: '
+                f'check the spelling',
+            )
+    if mismatch := cpu_time.find_mismatch(flavor.vcpus, flavor.extra_specs):
+        yield finding.warning(name, mismatch)
+
+
+def is_missing(trait: str, traits: Collection[str]) -> bool:
+    """In a healthy cloud, no host has a pressure trait."""
+    trait = names.canonical(trait.strip().upper())
+    is_pressure = trait.removeprefix('CUSTOM_') in policy.PRESSURE_TRAITS
+    return not is_pressure and trait not in traits
+
+
+def _rules(
+    flavor: cloud_module.Flavor, groups: Mapping[str, model.Group]
+) -> Iterator[finding.Finding]:
+    specs = extra_specs.parse(flavor.extra_specs)
+    groups = {**groups, **dict(_outside_groups(specs))}
+    guest = _guest(specs)
+    hard = list(specs.hard_problems)
+    # One at a time, since the scheduler stops at the first.
+    blank = extra_specs.Specs(specs.raw)
+    parts = [dataclasses.replace(blank, nesting=specs.nesting)]
+    parts += [dataclasses.replace(blank, required=[c]) for c in specs.required]
+    for part in parts:
+        try:
+            constraints.hard(model.Request(groups, part, guest=guest))
+        except exceptions.SpecError as error:
+            hard.append(str(error))
+    for problem in hard:
+        yield finding.error(subject(flavor), f'cannot boot: {problem}')
+    for problem in constraints.soft(model.Request(groups, specs, guest=guest))[
+        1
+    ]:
+        yield finding.error(subject(flavor), f'is skipped: {problem}')
+    for clause in specs.required + specs.preferred:
+        needs_nodes = clause.kind == affinity_grammar.GUEST_NODE and (
+            clause.number or _NUMA_KEYS.isdisjoint(specs.raw)
+        )
+        if needs_nodes and 'hw:numa_nodes' not in specs.raw:
+            yield finding.warning(
+                subject(flavor),
+                f'{clause.text} works only with an image that gives the guest '
+                f'that NUMA node: set hw:numa_nodes to {clause.number + 1} or '
+                f'more',
+            )
+
+
+def _outside_groups(
+    specs: extra_specs.Specs,
+) -> Iterator[tuple[str, model.Group]]:
+    """Ports and a device profile's groups are known only at boot."""
+    has_profile = 'accel:device_profile' in specs.raw
+    for clause in specs.required + specs.preferred:
+        for name in clause.groups + clause.excluded:
+            if name == model.PORTS or (
+                has_profile and re.fullmatch(r'accel\.[0-9]+', name)
+            ):
+                yield name, model.Group(name, {}, origin='outside')
+
+
+def _guest(specs: extra_specs.Specs) -> topology.Guest:
+    """Unless the flavor fixes the number of NUMA nodes, an image may."""
+    given = specs.raw.get('hw:numa_nodes', '').strip()
+    cells = int(given) if re.fullmatch('[0-9]{1,4}', given) else _MAX_CELLS
+    return topology.Guest((_CELL,) * cells, False, frozenset(), False)

@@ -1,0 +1,99 @@
+"""Works out a flavor's request groups, without Nova."""
+
+from collections.abc import Collection, Mapping
+import json
+import re
+from typing import Any
+
+import os_resource_classes
+import os_traits
+from oslo_config import cfg
+
+from rp_weigher import exceptions
+from rp_weigher import nova_conf
+from rp_weigher import options
+from rp_weigher.scoring import constraints
+from rp_weigher.scoring import model
+
+_KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{0,64}):(.+)')
+_TRAITS = frozenset(os_traits.get_traits())
+
+# alias -> what one of its devices asks of Placement
+Aliases = Mapping[str, model.Group]
+
+
+def read_aliases(conf: nova_conf.NovaConf) -> Aliases:
+    """Empty unless PCI devices are scheduled through Placement."""
+    if not conf.get(options.GROUP, cfg.BoolOpt('pci_in_placement')):
+        return {}
+    option = cfg.MultiStrOpt(
+        'alias',
+        default=[],
+        deprecated_name='pci_alias',
+        deprecated_group='DEFAULT',
+    )
+    aliases = {}
+    for number, text in enumerate(conf.get('pci', option), 1):
+        try:
+            alias = json.loads(text)
+            aliases[alias['name'].strip()] = _alias_group(alias)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise exceptions.ConfigError(
+                f'[pci] alias number {number} is not valid: write a JSON '
+                f'object with a "name"'
+            ) from None
+    return aliases
+
+
+def of_flavor(
+    specs: Mapping[str, str], aliases: Aliases
+) -> dict[str, model.Group]:
+    """Without the flavor's own CPUs, memory and disk."""
+    resources: dict[str, dict[str, int]] = {'': {}}
+    traits: dict[tuple[str, str], set[str]] = {}
+    for key, value in specs.items():
+        if match := _KEY.fullmatch(key):
+            kind, suffix, name = match.groups()
+            if kind == 'trait':
+                traits.setdefault((suffix, value), set()).add(name)
+            elif amount := _count(value):
+                resources.setdefault(suffix, {})[name] = amount
+    groups = {
+        suffix: model.Group(
+            suffix,
+            amounts,
+            frozenset(traits.get((suffix, 'required'), ())),
+            frozenset(traits.get((suffix, 'forbidden'), ())),
+        )
+        for suffix, amounts in resources.items()
+    }
+    for item in specs.get('pci_passthrough:alias', '').split(','):
+        name, _, count = (text.strip() for text in item.partition(':'))
+        if name in aliases:
+            for number in range(min(_count(count), constraints.MAX_GROUPS)):
+                groups[f'{name} {number}'] = aliases[name]
+    return groups
+
+
+def _count(text: str) -> int:
+    return int(text) if re.fullmatch(r'\s*[0-9]{1,10}\s*', text) else 0
+
+
+def _alias_group(alias: Mapping[str, Any]) -> model.Group:
+    resource_class = alias.get('resource_class') or (
+        f'PCI_{alias.get("vendor_id")}_{alias.get("product_id")}'
+    )
+    traits = [t.strip() for t in alias.get('traits', '').split(',')]
+    return model.Group(
+        f'pci.{alias["name"].strip()}',
+        {_normal(resource_class, os_resource_classes.STANDARDS): 1},
+        frozenset(_normal(t, _TRAITS) for t in traits if t and t[0] != '!'),
+        frozenset(_normal(t[1:], _TRAITS) for t in traits if t[:1] == '!'),
+        'pci',
+    )
+
+
+def _normal(name: str, standard: Collection[str]) -> str:
+    name = re.sub('[^0-9A-Z]+', '_', name.upper())
+    is_whole = name in standard or name.startswith('CUSTOM_')
+    return name if is_whole else f'CUSTOM_{name}'

@@ -1,0 +1,129 @@
+"""Runs every check that its inputs allow."""
+
+from collections.abc import Iterator, Sequence
+
+from oslo_config import cfg
+
+from rp_weigher import conf as conf_module
+from rp_weigher import nova_conf
+from rp_weigher import options
+from rp_weigher.check import finding
+from rp_weigher.check import flavors
+from rp_weigher.check import groups
+from rp_weigher.check import settings
+from rp_weigher.check import weighers
+from rp_weigher.check import width
+from rp_weigher.pcie import overlap
+from rp_weigher.scoring import names
+from rp_weigher.scoring import policy as policy_module
+from rp_weigher.simulator import cloud as cloud_module
+
+Findings = Iterator[finding.Finding]
+
+_DEFAULT_MAX_RESULTS = 1000
+
+
+def configuration(conf: nova_conf.NovaConf) -> Findings:
+    yield from settings.enabling(conf)
+    yield from settings.spelling(conf)
+    policy, bad_values = settings.values(conf)
+    multipliers, bad_multipliers = weighers.read(conf)
+    yield from bad_values + bad_multipliers
+    yield from weighers.scoring_off(policy)
+    yield from _balance(policy, multipliers)
+
+
+def devices(
+    conf: nova_conf.NovaConf, cyborg_files: Sequence[str], sysfs: str | None
+) -> Findings:
+    subject = 'PCIe device groups'
+    cyborg = nova_conf.NovaConf(cyborg_files)
+    if conf.has_remote_source() or cyborg.has_remote_source():
+        yield finding.warning(
+            subject,
+            'are not checked, because [DEFAULT] config_source would be '
+            'fetched: check copies of the files without it',
+        )
+        return
+    for problem in overlap.find_in_files(cyborg_files, conf.paths, sysfs):
+        yield finding.error(subject, problem)
+
+
+def against_cloud(
+    conf: nova_conf.NovaConf, cloud: cloud_module.Cloud
+) -> Findings:
+    policy, multipliers = settings.values(conf)[0], weighers.read(conf)[0]
+    providers = cloud.providers.values()
+    traits = {names.canonical(t) for each in providers for t in each.traits}
+    for option in ('preferred_traits', 'avoided_traits'):
+        for trait in getattr(policy, option):
+            if flavors.is_missing(trait, traits):
+                yield finding.warning(
+                    settings.subject(option),
+                    f'no host has {trait}: check the spelling',
+                )
+    is_device = names.Globs(policy.device_classes)
+    if any(is_device[name] for each in providers for name in each.inventories):
+        yield from weighers.soft_affinity_among_devices(policy, multipliers)
+    yield from _aggregates(cloud, policy, multipliers)
+    yield from _flavors(conf, cloud, traits)
+
+
+def _balance(
+    policy: policy_module.Policy, multipliers: weighers.Multipliers
+) -> Findings:
+    yield from weighers.fights(policy, multipliers)
+    yield from weighers.soft_affinity(policy, multipliers)
+
+
+def _aggregates(
+    cloud: cloud_module.Cloud,
+    policy: policy_module.Policy,
+    multipliers: weighers.Multipliers,
+) -> Findings:
+    everywhere = set(_balance(policy, multipliers))
+    by_host: dict[str, list[tuple[str, str]]] = {}
+    said = set()
+    for aggregate in cloud.aggregates:
+        subject = f'aggregate {aggregate.name}'
+        ours = [
+            item
+            for item in aggregate.metadata.items()
+            if item[0].startswith(options.PREFIX)
+        ]
+        for host in aggregate.hosts:
+            by_host.setdefault(host, []).extend(ours)
+        own_policy, problems = conf_module.with_overrides(policy, ours)
+        said.update(problems)
+        yield from (finding.error(subject, problem) for problem in problems)
+        own = weighers.with_overrides(multipliers, aggregate.metadata)
+        for found in _balance(own_policy, own):
+            if found not in everywhere:
+                key = found.subject.split()[-1]
+                yield finding.warning(subject, f'{key}: {found.problem}')
+    # What only the aggregates of one host show together.
+    for host, metadata in by_host.items():
+        for problem in conf_module.with_overrides(policy, metadata)[1]:
+            if problem not in said:
+                said.add(problem)
+                yield finding.error(f'host {host}', problem)
+
+
+def _flavors(
+    conf: nova_conf.NovaConf, cloud: cloud_module.Cloud, traits: set[str]
+) -> Findings:
+    aliases = groups.read_aliases(conf)
+    option = cfg.IntOpt('max_placement_results', min=1)
+    limit = conf.get('scheduler', option) or _DEFAULT_MAX_RESULTS
+    trees = cloud.trees()
+    hosts = [trees[host.uuid] for host in cloud.hosts]
+    if len(hosts) > limit:
+        yield finding.warning(
+            '[scheduler] max_placement_results',
+            f'at {limit}, some of the {len(hosts)} hosts may never be '
+            f'weighed: raise it',
+        )
+    for flavor in cloud.flavors.values():
+        its_groups = groups.of_flavor(flavor.extra_specs, aliases)
+        yield from flavors.check(flavor, its_groups, traits)
+        yield from width.check(flavor, its_groups, hosts, limit)

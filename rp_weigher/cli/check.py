@@ -1,0 +1,103 @@
+"""``rp-weigher check``"""
+
+import argparse
+import logging
+import textwrap
+from typing import Any
+
+from cliff import lister
+
+from rp_weigher import exceptions
+from rp_weigher import nova_conf
+from rp_weigher.check import finding
+from rp_weigher.check import run
+from rp_weigher.cli import auth
+from rp_weigher.cli import output
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.snapshot import capture
+from rp_weigher.snapshot import format as snapshot_format
+
+LOG = logging.getLogger(__name__)
+
+_PROBLEM_WIDTH = 60
+
+
+class Check(lister.Lister):
+    """Find mistakes in nova.conf, and in a cloud's flavors and aggregates.
+
+    It exits with 1 if it finds an error, and with 0 for warnings alone.
+    """
+
+    _has_errors = False
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--config-file',
+            action='append',
+            required=True,
+            metavar='FILE',
+            help='nova.conf, or a directory of *.conf; repeatable',
+        )
+        source = parser.add_mutually_exclusive_group()
+        auth.add_option(source)
+        source.add_argument(
+            '--snapshot', metavar='FILE', help='use this, not a live cloud'
+        )
+        source.add_argument(
+            '--offline', action='store_true', help='check the files alone'
+        )
+        parser.add_argument(
+            '--cyborg-config-file',
+            action='append',
+            metavar='FILE',
+            help='also find devices that both a PCIe group and Nova or '
+            'another Cyborg driver would hand out; repeatable',
+        )
+        parser.add_argument(
+            '--sysfs',
+            metavar='DIR',
+            help="the top of the host's sysfs, such as /sys, to test its real "
+            'devices against --cyborg-config-file',
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        return super().run(parsed_args) or int(self._has_errors)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
+        args = parsed_args
+        if args.sysfs and not args.cyborg_config_file:
+            raise exceptions.Error('--sysfs needs --cyborg-config-file')
+        conf = nova_conf.NovaConf(args.config_file)
+        found = list(run.configuration(conf))
+        if args.cyborg_config_file:
+            found += run.devices(conf, args.cyborg_config_file, args.sysfs)
+        if not args.offline:
+            found += run.against_cloud(conf, _cloud(args))
+        found.sort(key=lambda each: each.level != finding.ERROR)
+        self._has_errors = any(each.level == finding.ERROR for each in found)
+        if args.formatter == 'table':
+            if not found:
+                LOG.warning('No problems found.')
+            found = [f._replace(problem=_wrapped(f.problem)) for f in found]
+        columns = ('Level', 'Subject', 'Problem')
+        return output.as_text(args.formatter, columns, found)
+
+
+def _cloud(args: argparse.Namespace) -> cloud_module.Cloud:
+    if args.snapshot is not None:
+        return snapshot_format.load(args.snapshot)
+    try:
+        services = auth.connect(args.os_cloud)
+    except exceptions.ConfigError as error:
+        raise exceptions.ConfigError(
+            f'{error}; or use --offline or --snapshot'
+        ) from None
+    return capture.cloud(*services)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(
+        text, _PROBLEM_WIDTH, break_long_words=False, break_on_hyphens=False
+    )

@@ -1,0 +1,248 @@
+"""``rp-weigher explain``"""
+
+import argparse
+import contextlib
+import dataclasses
+import logging
+from typing import Any
+
+from cliff import lister
+
+from rp_weigher import exceptions
+from rp_weigher import nova_conf
+from rp_weigher import offline
+from rp_weigher import placement
+from rp_weigher.cli import auth
+from rp_weigher.cli import output
+from rp_weigher.explain import past
+from rp_weigher.explain import query as query_module
+from rp_weigher.explain import request
+from rp_weigher.explain import result
+from rp_weigher.explain import table
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.snapshot import capture
+from rp_weigher.snapshot import format as snapshot_format
+
+LOG = logging.getLogger(__name__)
+
+_LIMIT = 10
+_SERVER_OPTIONS = (
+    'config_file flavor vcpus ram disk property device_group '
+    'availability_zone project_id boot_from_volume'
+)
+
+
+class Explain(lister.Lister):
+    """Say which host and devices a server would get, and why.
+
+    It runs Nova's scheduler on a copy of the cloud, and claims nothing. With
+    --request-id it shows a past decision; with --query, the candidates that
+    satisfy a Placement query.
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        source = parser.add_mutually_exclusive_group()
+        auth.add_option(source)
+        source.add_argument(
+            '--snapshot', metavar='FILE', help='use this, not a live cloud'
+        )
+        parser.add_argument(
+            '--host',
+            action='append',
+            default=[],
+            help='say why not this host; repeatable',
+        )
+        parser.add_argument(
+            '--limit',
+            type=_whole_number,
+            default=_LIMIT,
+            metavar='N',
+            help='show the best N hosts and N of those removed; 0 shows all '
+            '(default: %(default)s)',
+        )
+        _add_server_options(parser.add_argument_group('a new server'))
+        other = parser.add_argument_group('other questions')
+        other.add_argument(
+            '--request-id',
+            metavar='ID',
+            help="show the recorded decision for a request, or a server's "
+            'UUID',
+        )
+        other.add_argument(
+            '--records',
+            action='append',
+            metavar='FILE',
+            help="the scheduler's log, for --request-id: text, *.gz, or - "
+            'for standard input; repeatable',
+        )
+        other.add_argument(
+            '--query',
+            help='list the candidates for a Placement query, which may have '
+            'affinity rules and dotted groups',
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
+        args = parsed_args
+        if args.query is not None:
+            _refuse(args, '--query', _SERVER_OPTIONS)
+            _refuse(args, '--query', 'request_id records host')
+            return output.as_text(args.formatter, *_candidates(args))
+        if args.request_id is not None:
+            _refuse(args, '--request-id', f'{_SERVER_OPTIONS} snapshot')
+            explanations = _recorded(args)
+        else:
+            _refuse(args, 'a flavor', 'records')
+            explanations = [_replayed(args)]
+        if not args.host:
+            explanations = [table.cut(e, args.limit) for e in explanations]
+        for note in dict.fromkeys(n for e in explanations for n in e.notes):
+            LOG.warning('%s', output.printable(note))
+        if args.formatter in output.STRUCTURED:
+            laid_out = table.structured(explanations)
+        else:
+            laid_out = table.flat(explanations, args.formatter == 'table')
+        return output.as_text(args.formatter, *laid_out)
+
+
+def _add_server_options(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        '--config-file',
+        action='append',
+        metavar='FILE',
+        help="the scheduler's nova.conf, or a directory of *.conf; repeatable",
+    )
+    group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
+    for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
+        group.add_argument(
+            f'--{name}',
+            type=_whole_number,
+            metavar=unit,
+            help="instead of the flavor's, or with no flavor",
+        )
+    group.add_argument(
+        '--property',
+        action='append',
+        default=[],
+        metavar='KEY=VALUE',
+        help="an extra spec, on top of the flavor's; repeatable",
+    )
+    group.add_argument(
+        '--device-group',
+        action='append',
+        default=[],
+        metavar='GROUP',
+        help='a group of the Cyborg device profile, such as '
+        'resources:FPGA=1,trait:CUSTOM_X=required; repeatable',
+    )
+    group.add_argument(
+        '--availability-zone', metavar='ZONE', help='boot in this zone'
+    )
+    group.add_argument(
+        '--project-id', metavar='ID', help='boot in this project'
+    )
+    group.add_argument(
+        '--boot-from-volume',
+        action='store_true',
+        help="do not count the flavor's root disk",
+    )
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal() or int(text) > cloud_module.MAX_UNIT:
+        raise argparse.ArgumentTypeError(f'{text!r} is not a whole number')
+    return int(text)
+
+
+def _refuse(args: argparse.Namespace, mode: str, names: str) -> None:
+    for name in names.split():
+        if getattr(args, name):
+            raise exceptions.Error(
+                f'--{name.replace("_", "-")} does not go with {mode}: leave '
+                f'one out'
+            )
+
+
+def _replayed(args: argparse.Namespace) -> result.Explanation:
+    if 0 in (args.vcpus, args.ram) or not (
+        args.flavor or (args.vcpus and args.ram)
+    ):
+        raise exceptions.Error(
+            'say what to explain: give --flavor, or --vcpus and --ram of 1 or '
+            'more; or else --request-id or --query'
+        )
+    if not args.config_file:
+        raise exceptions.Error(
+            "give --config-file, with the scheduler's nova.conf"
+        )
+    conf = nova_conf.NovaConf(args.config_file)
+    groups = [request.device_group(text) for text in args.device_group]
+    offline.require_sim_extra('nova', 'placement')
+    if args.snapshot is not None:
+        cloud = snapshot_format.load(args.snapshot)
+    else:
+        cloud = capture.cloud(*auth.connect(args.os_cloud))
+    sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
+    server = request.Server(
+        request.flavor(cloud, args.flavor, sizes, args.property),
+        groups,
+        args.availability_zone,
+        args.project_id,
+        args.boot_from_volume,
+    )
+    from rp_weigher.explain import replay
+
+    return replay.explain(cloud, conf, server, args.host)
+
+
+def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
+    if not args.records:
+        raise exceptions.Error(
+            "--request-id needs --records, with the scheduler's log"
+        )
+    explanations = past.explain(args.request_id, args.records)
+    for each in explanations if args.host else ():
+        known = {row.host.lower(): row for row in each.rows}
+        asked = [
+            known.get(host.lower())
+            or result.Row(host, result='unknown', why=past.NOT_RECORDED)
+            for host in args.host
+        ]
+        chosen = [r for r in each.rows[:1] if r.rank and r not in asked]
+        each.rows = chosen + asked
+    return explanations
+
+
+def _candidates(args: argparse.Namespace) -> table.Table:
+    query = query_module.read(args.query)
+    with contextlib.ExitStack() as stack:
+        if args.snapshot is None:
+            client = auth.connect(args.os_cloud)[0]
+        else:
+            offline.require_sim_extra('placement')
+            from rp_weigher.simulator import local_placement
+
+            names = cloud_module.Flavor('', extra_specs=query.custom_names())
+            cloud = snapshot_format.load(args.snapshot)
+            local = stack.enter_context(local_placement.LocalPlacement())
+            local.load(dataclasses.replace(cloud, flavors={'': names}))
+            client = placement.Client(local.client)
+        matches, notes = query_module.run(client, query)
+    for note in notes:
+        LOG.warning('%s', note)
+    columns = ['Root', 'Groups', 'Allocations']
+    if args.formatter in output.STRUCTURED:
+        return columns, [list(match) for match in matches]
+    separator = '\n' if args.formatter == 'table' else '; '
+    return columns, [
+        [
+            match.root,
+            separator.join(
+                f'{group or "(no suffix)"}: {", ".join(providers)}'
+                for group, providers in match.groups.items()
+            ),
+            separator.join(table.amounts(match.allocations)),
+        ]
+        for match in matches
+    ]

@@ -1,0 +1,63 @@
+"""``rp-weigher snapshot``"""
+
+import argparse
+from collections.abc import Sequence
+import datetime
+from typing import Any
+
+from cliff import show
+
+from rp_weigher.cli import auth
+from rp_weigher.snapshot import anonymize
+from rp_weigher.snapshot import atomic
+from rp_weigher.snapshot import capture
+from rp_weigher.snapshot import format as snapshot_format
+
+
+class Snapshot(show.ShowOne):
+    """Save a cloud's providers, hosts, aggregates and flavors in one file.
+
+    It only reads from the cloud.
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument('file', help='the JSON file to write')
+        auth.add_option(parser)
+        parser.add_argument(
+            '--anonymize',
+            action='store_true',
+            help='replace the names and UUIDs of hosts, providers, '
+            'aggregates, zones, projects and flavors',
+        )
+        parser.add_argument(
+            '--concurrency',
+            type=int,
+            default=capture.CONCURRENCY,
+            choices=range(1, capture.MAX_CONCURRENCY + 1),
+            metavar='N',
+            help=f'requests at a time, 1 to {capture.MAX_CONCURRENCY} '
+            f'(default: %(default)s)',
+        )
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[Sequence[str], Sequence[Any]]:
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec='seconds')
+        with atomic.writing(parsed_args.file) as file:
+            cloud = capture.cloud(
+                *auth.connect(parsed_args.os_cloud), parsed_args.concurrency
+            )
+            if parsed_args.anonymize:
+                cloud = anonymize.cloud(cloud)
+            file.write(snapshot_format.dumps(cloud, now))
+        summary = {
+            'file': parsed_args.file,
+            'taken_at': now,
+            'hosts': len(cloud.hosts),
+            'providers': len(cloud.providers),
+            'aggregates': len(cloud.aggregates),
+            'flavors': len(cloud.flavors),
+        }
+        return list(summary), list(summary.values())

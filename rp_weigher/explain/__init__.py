@@ -1,0 +1,1 @@
+"""Says why the scheduler picks, or picked, a host."""

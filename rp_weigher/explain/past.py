@@ -1,0 +1,163 @@
+"""Finds a request's decision records in the scheduler's log."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import gzip
+import json
+import sys
+from typing import Any
+import zlib
+
+import jsonschema
+
+from rp_weigher import exceptions
+from rp_weigher.explain import result
+from rp_weigher.nova_plugin import records
+
+# A longer line is read in pieces, and so is never taken for a record.
+MAX_LINE = 1024 * 1024
+
+NOT_RECORDED = (
+    'it is not in the record: it ranked lower, or Placement or a filter left '
+    'it out'
+)
+
+
+def _map(values: dict[str, Any]) -> dict[str, Any]:
+    return {'type': 'object', 'additionalProperties': values}
+
+
+def _all_of(**properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        'type': 'object',
+        'required': list(properties),
+        'properties': properties,
+    }
+
+
+_TEXT, _COUNT = {'type': 'string'}, {'type': 'integer'}
+_OPTIONAL_TEXT = {'type': ['string', 'null']}
+_RECORD = jsonschema.Draft202012Validator(
+    _all_of(
+        version={'const': 1},
+        request_id=_OPTIONAL_TEXT,
+        instance=_OPTIONAL_TEXT,
+        decided_by=_OPTIONAL_TEXT,
+        hosts={
+            'type': 'array',
+            'items': _all_of(
+                host=_TEXT,
+                weight={'type': ['number', 'null']},
+                terms=_map({'type': 'number'}),
+                reasons=_map(_TEXT),
+                devices=_map(_map(_COUNT)),
+            ),
+        },
+        hosts_ranked=_COUNT,
+        removed=_map({'type': 'array', 'items': _TEXT}),
+        hosts_removed=_COUNT,
+    )
+)
+
+
+def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
+    """One for each decision about a request ID, or a server's UUID."""
+    wanted = wanted.strip().lower()
+    found: dict[str, records.Record] = {}
+    damaged = []
+    for path in paths:
+        for number, line in _lines(path):
+            if records.MARKER in line and wanted in line:
+                place = f'{path}, line {number}'
+                record = _parse(line, place)
+                if record is None:
+                    damaged.append(
+                        f'{place}: the decision record is cut short or '
+                        f'damaged; check the limit on the length of log lines'
+                    )
+                elif _is_about(record, wanted):
+                    # The same line may be in a log and in a copy of it.
+                    found[json.dumps(record)] = record
+    if not found:
+        raise exceptions.Error(
+            damaged[0]
+            if damaged
+            else f'no decision record for {wanted!r} in {", ".join(paths)}: '
+            f'give the log of every scheduler, and check that '
+            f'[filter_scheduler] resource_provider_decision_records was true'
+        )
+    explanations = [_explanation(record) for record in found.values()]
+    explanations[0].notes += damaged
+    return explanations
+
+
+def _is_about(record: records.Record, wanted: str) -> bool:
+    return record['instance'] == wanted or (
+        record['request_id'] in (wanted, f'req-{wanted}')
+    )
+
+
+def _lines(path: str) -> Iterator[tuple[int, str]]:
+    opener: Any = gzip.open if path.endswith('.gz') else open
+    try:
+        with (
+            contextlib.nullcontext(sys.stdin.buffer)
+            if path == '-'
+            else opener(path, 'rb')
+        ) as file:
+            number = 1
+            while data := file.readline(MAX_LINE):
+                if number == 1 and data.startswith((b'\xff\xfe', b'\xfe\xff')):
+                    raise exceptions.Error(
+                        f'{path} is UTF-16 text: save it as UTF-8'
+                    )
+                yield number, data.decode('utf-8', 'replace')
+                number += data.endswith(b'\n')
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, 'strerror', None) or error
+        raise exceptions.Error(f'cannot read {path}: {cause}') from None
+
+
+def _parse(line: str, place: str) -> records.Record | None:
+    text = line.partition(records.MARKER)[2]
+    decode = json.JSONDecoder().raw_decode
+    try:
+        # With use_json, or from "journalctl -o json", it is inside a string.
+        if text.startswith('{\\"'):
+            text = decode(f'"{text}')[0]
+        record = decode(text)[0]
+    except (ValueError, RecursionError):
+        return None
+    version = record.get('version') if isinstance(record, dict) else None
+    if isinstance(version, int) and version > records.VERSION:
+        raise exceptions.Error(
+            f'{place} is a version {version} decision record, and this '
+            f'rp-weigher reads up to version {records.VERSION}: upgrade it'
+        )
+    return record if _RECORD.is_valid(record) else None
+
+
+def _explanation(record: records.Record) -> result.Explanation:
+    rows = [
+        result.Row(
+            host['host'],
+            host['weight'],
+            host['terms'],
+            host['reasons'],
+            host['devices'],
+        )
+        for host in record['hosts']
+    ]
+    result.rank(rows, record['decided_by'])
+    removed = [
+        result.Row(host, why=cause)
+        for cause, hosts in record['removed'].items()
+        for host in hosts
+    ]
+    notes = [] if rows else ['No valid host.']
+    for kind, listed in (('ranked', rows), ('removed', removed)):
+        if (total := record[f'hosts_{kind}']) > len(listed):
+            notes.append(
+                f'The record holds {len(listed)} of {total} {kind} hosts.'
+            )
+    return result.Explanation(rows + removed, notes, record['instance'])

@@ -1,0 +1,165 @@
+"""Runs Nova's real scheduler once, on a private copy of the cloud."""
+
+from collections.abc import Sequence
+import dataclasses
+import types
+from typing import Any
+
+from nova import objects
+
+from rp_weigher import nova_conf
+from rp_weigher.explain import blind_spots
+from rp_weigher.explain import removals
+from rp_weigher.explain import request
+from rp_weigher.explain import result
+from rp_weigher.explain import setup
+from rp_weigher.explain import watch as watch_module
+from rp_weigher.nova_plugin import convert
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.simulator import local_scheduler
+
+CONF = local_scheduler.CONF
+
+_SERVER = cloud_module.uuid_for('the server to explain')
+
+
+def explain(
+    cloud: cloud_module.Cloud,
+    conf: nova_conf.NovaConf,
+    server: request.Server,
+    asked_about: Sequence[str] = (),
+) -> result.Explanation:
+    """Lists every host, or else those asked about after the chosen one."""
+    names = _host_names(cloud)
+    wanted = [_find_host(cloud, names, name) for name in asked_about]
+    if conf.has_plugin():
+        conf.policy()
+    cloud = _knowing(cloud, server)
+    overrides, notes = setup.overrides(conf)
+    blind = blind_spots.BlindSpots(cloud, server)
+    with (
+        conf.scheduling_file() as path,
+        setup.nova_errors(),
+        setup.complaints() as complaints,
+        local_scheduler.LocalScheduler(cloud, overrides, [path]) as scheduler,
+    ):
+        notes += setup.remove_chance()
+        spec = _spec(scheduler, server)
+        blind.apply(scheduler, CONF, spec)
+        watch = watch_module.Watch(scheduler)
+        scheduler.select(spec, [_SERVER])
+        ranked = _ranked(cloud, names, watch)
+        # Without the claim that the pass made on the copy.
+        scheduler.placement.load(cloud)
+        removed = removals.Removals(scheduler, watch, spec, names)
+        rows = ranked | removed.rows(names.keys() - ranked.keys())
+        for uuid in wanted:
+            removed.look_closer(uuid, rows[uuid])
+        if watch.is_cut_off:
+            notes.append(
+                'Placement found more than [scheduler] max_placement_results '
+                'candidates; the real one may cut off other hosts.'
+            )
+    if not ranked:
+        notes.insert(0, 'No valid host.')
+    shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
+    return result.Explanation(
+        [rows[uuid] for uuid in shown], notes + complaints + blind.notes()
+    )
+
+
+def _host_names(cloud: cloud_module.Cloud) -> dict[str, str]:
+    return {
+        host.uuid: convert.host_name(
+            types.SimpleNamespace(
+                host=host.name, nodename=cloud.providers[host.uuid].name
+            )
+        )
+        for host in cloud.hosts
+    }
+
+
+def _find_host(
+    cloud: cloud_module.Cloud, names: dict[str, str], wanted: str
+) -> str:
+    for host in cloud.hosts:
+        node = cloud.providers[host.uuid].name
+        known = (names[host.uuid], node, host.name, host.uuid)
+        if wanted.lower() in map(str.lower, known):
+            return host.uuid
+    raise result.did_you_mean('host', wanted, list(names.values()))
+
+
+def _knowing(
+    cloud: cloud_module.Cloud, server: request.Server
+) -> cloud_module.Cloud:
+    """The copy's Placement learns custom names from the cloud's flavors."""
+    specs = dict(server.flavor.extra_specs)
+    for group in server.device_groups:
+        specs |= {f'resources:{name}': '' for name in group.resources}
+        specs |= {f'trait:{t}': '' for t in group.required | group.forbidden}
+    flavor = dataclasses.replace(server.flavor, extra_specs=specs)
+    return dataclasses.replace(cloud, flavors={flavor.name: flavor})
+
+
+def _spec(
+    scheduler: local_scheduler.LocalScheduler, server: request.Server
+) -> Any:
+    zone = server.availability_zone
+    zones = {
+        aggregate.metadata.get('availability_zone', '')
+        for aggregate in scheduler.cloud.aggregates
+    }
+    if zone and zone not in zones:
+        raise result.did_you_mean(
+            'aggregate for the availability zone', zone, list(zones - {''})
+        )
+    return scheduler.spec(
+        server.flavor,
+        groups=[
+            objects.RequestGroup(
+                requester_id=f'device_profile_{number}',
+                resources=group.resources,
+                required_traits=group.required,
+                forbidden_traits=group.forbidden,
+            )
+            for number, group in enumerate(server.device_groups)
+        ],
+        availability_zone=zone,
+        project_id=server.project_id or 'project',
+        is_bfv=server.boots_from_volume,
+    )
+
+
+def _ranked(
+    cloud: cloud_module.Cloud, names: dict[str, str], watch: watch_module.Watch
+) -> dict[str, result.Row]:
+    if watch.session and watch.session.refuses:
+        return {}
+    scores = {
+        standing.score.candidate.host.uuid: standing.score
+        for made in watch.decisions
+        for standing in made.standings
+    }
+    rows = {}
+    for weighed in watch.weighed:
+        uuid, candidates = weighed.obj.uuid, weighed.obj.allocation_candidates
+        if not candidates:
+            continue
+        score = scores.get(uuid)
+        reasons = score.reasons() if score else {}
+        rows[uuid] = result.Row(
+            names[uuid],
+            weighed.weight if len(watch.weighed) > 1 else None,
+            (score.by_rule() if score else {}) | watch.terms[uuid],
+            {name: text for name, text in reasons.items() if text},
+            dict(
+                sorted(
+                    (cloud.providers[provider].name, claim['resources'])
+                    for provider, claim in candidates[0]['allocations'].items()
+                    if provider != uuid
+                )
+            ),
+        )
+    result.rank(list(rows.values()))
+    return rows

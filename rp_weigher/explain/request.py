@@ -1,0 +1,68 @@
+"""The server to explain, as the command line describes it."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+import re
+
+from rp_weigher import exceptions
+from rp_weigher.explain import result
+from rp_weigher.simulator import cloud as cloud_module
+
+
+@dataclasses.dataclass
+class DeviceGroup:
+    """One group of a Cyborg device profile."""
+
+    resources: dict[str, int] = dataclasses.field(default_factory=dict)
+    required: set[str] = dataclasses.field(default_factory=set)
+    forbidden: set[str] = dataclasses.field(default_factory=set)
+
+
+@dataclasses.dataclass
+class Server:
+    flavor: cloud_module.Flavor
+    device_groups: Sequence[DeviceGroup] = ()
+    availability_zone: str | None = None
+    project_id: str | None = None
+    boots_from_volume: bool = False
+
+
+def flavor(
+    cloud: cloud_module.Cloud,
+    name: str | None,
+    sizes: Mapping[str, int | None],
+    extra_specs: Sequence[str],
+) -> cloud_module.Flavor:
+    """The named flavor, or a new one, with these sizes and KEY=VALUE specs."""
+    if name is not None and name not in cloud.flavors:
+        raise result.did_you_mean('flavor', name, list(cloud.flavors))
+    base = cloud.flavors[name] if name else cloud_module.Flavor('inline')
+    specs = dict(base.extra_specs)
+    for text in extra_specs:
+        key, is_pair, value = text.partition('=')
+        if not is_pair or not key.strip():
+            raise exceptions.Error(f'--property {text!r}: write KEY=VALUE')
+        specs[key.strip()] = value.strip()
+    made = dataclasses.replace(base, extra_specs=specs)
+    for field, size in sizes.items():
+        if size is not None:
+            setattr(made, field, size)
+    return made
+
+
+def device_group(text: str) -> DeviceGroup:
+    group = DeviceGroup()
+    for item in text.replace(' ', '').split(','):
+        if match := re.fullmatch(r'resources:(\w+)=([1-9][0-9]{0,8})', item):
+            group.resources[match[1].upper()] = int(match[2])
+        elif match := re.fullmatch(r'trait:(\w+)=(required|forbidden)', item):
+            getattr(group, match[2]).add(match[1].upper())
+        else:
+            group.resources.clear()
+            break
+    if not group.resources:
+        raise exceptions.Error(
+            f'--device-group {text!r}: write resources:CLASS=N, then any '
+            f'trait:NAME=required or forbidden, with commas between them'
+        )
+    return group

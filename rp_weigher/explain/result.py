@@ -1,0 +1,87 @@
+"""An explanation, whether of a pass run now or of a recorded one."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+import difflib
+
+from rp_weigher import exceptions
+from rp_weigher.scoring import decision
+
+CHOSEN, RUNNER_UP, RANKED, REMOVED = 'chosen', 'runner-up', 'ranked', 'removed'
+
+ONLY_HOST = 'being the only host'
+TIE = 'a tie'
+
+
+@dataclasses.dataclass
+class Row:
+    """One host."""
+
+    host: str
+    # Nova's final weight, which the terms add up to. Nova does not weigh a
+    # lone host.
+    weight: float | None = None
+    terms: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    reasons: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # provider -> resource class -> amount, besides the compute node's own
+    devices: Mapping[str, Mapping[str, int]] = dataclasses.field(
+        default_factory=dict
+    )
+    result: str = REMOVED
+    rank: int | None = None
+    decided_by: str | None = None
+    why: str = ''
+
+
+@dataclasses.dataclass
+class Explanation:
+    """The placing of one server. Best host first; removed ones last."""
+
+    rows: list[Row]
+    notes: list[str] = dataclasses.field(default_factory=list)
+    instance: str | None = None
+
+
+def rank(rows: Sequence[Row], decided_by: str | None = None) -> None:
+    """Says of each host, in Nova's order, how it stands to the first."""
+    for number, row in enumerate(rows, 1):
+        row.rank = number
+        row.result = {1: CHOSEN, 2: RUNNER_UP}.get(number, RANKED)
+    if len(rows) == 1:
+        rows[0].decided_by, rows[0].why = ONLY_HOST, 'the only host left'
+    elif rows:
+        winner, runner_up = rows[:2]
+        term = decision.deciding_term(winner.terms, runner_up.terms)
+        winner.decided_by = decided_by or term or TIE
+        winner.why = _compare(winner, runner_up, term, 'beats')
+        for row in rows[1:]:
+            term = decision.deciding_term(winner.terms, row.terms)
+            row.decided_by = term or TIE
+            row.why = _compare(row, winner, term, 'trails')
+
+
+def did_you_mean(kind: str, name: str, known: Sequence[str]) -> Exception:
+    close = difflib.get_close_matches(name, known, cutoff=0.5)
+    hint = 'did you mean' if close else 'the cloud has'
+    shown = ', '.join(map(repr, close or sorted(known)[:5])) or 'none'
+    more = ' and others' if not close and len(known) > 5 else ''
+    return exceptions.Error(
+        f'there is no {kind} {name!r}: {hint} {shown}{more}'
+        + ('?' if close else '')
+    )
+
+
+def _compare(row: Row, other: Row, term: str | None, verb: str) -> str:
+    if term is None:
+        if abs(sum(row.terms.values()) - sum(other.terms.values())) > 1e-9:
+            return (
+                f'host_subset_size or a failed claim set the order of this '
+                f'host and {other.host}'
+            )
+        return f'ties with {other.host}; Nova may take either'
+    gap = abs(row.terms.get(term, 0.0) - other.terms.get(term, 0.0))
+    text = f'{verb} {other.host} by {gap:.4g} on {term}'
+    here, there = row.reasons.get(term), other.reasons.get(term)
+    if here or there:
+        text += f' (here: {here or "nothing"}; there: {there or "nothing"})'
+    return text

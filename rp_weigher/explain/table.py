@@ -1,0 +1,94 @@
+"""Lays explanations out for people, or for programs."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+import textwrap
+from typing import Any
+
+from rp_weigher.explain import result
+
+Table = tuple[list[str], list[list[Any]]]
+
+_WHY_WIDTH = 44
+# A term smaller than this prints as zero.
+_VISIBLE = 5e-5
+
+
+def cut(explanation: result.Explanation, limit: int) -> result.Explanation:
+    """Keeps the best hosts, and as many of those removed."""
+    rows, notes = [], list(explanation.notes)
+    for kind, hosts in (
+        ('ranked', [row for row in explanation.rows if row.rank]),
+        ('removed', [row for row in explanation.rows if not row.rank]),
+    ):
+        rows += hosts[: limit or None]
+        if 0 < limit < len(hosts):
+            notes.append(
+                f'Showing {limit} of {len(hosts)} {kind} hosts; --limit 0 '
+                f'shows all.'
+            )
+    return dataclasses.replace(explanation, rows=rows, notes=notes)
+
+
+def structured(explanations: Sequence[result.Explanation]) -> Table:
+    """The same keys whatever the weighers are, and nothing rounded."""
+    columns = ['Server', 'Rank', 'Host', 'Result', 'Weight', 'Terms']
+    columns += ['Reasons', 'Devices', 'Decided by', 'Why', 'Notes']
+    return columns, [
+        [
+            each.instance,
+            row.rank,
+            row.host,
+            row.result,
+            row.weight,
+            dict(row.terms),
+            dict(row.reasons),
+            {name: dict(amounts) for name, amounts in row.devices.items()},
+            row.decided_by,
+            row.why,
+            list(each.notes) if row is each.rows[0] else [],
+        ]
+        for each in explanations
+        for row in each.rows
+    ]
+
+
+def flat(explanations: Sequence[result.Explanation], wraps: bool) -> Table:
+    """A column for each term that is not zero on every host."""
+    rows = [(each.instance, row) for each in explanations for row in each.rows]
+    terms = list(dict.fromkeys(name for _, row in rows for name in row.terms))
+    terms = [
+        name
+        for name in terms
+        if any(abs(row.terms.get(name, 0)) >= _VISIBLE for _, row in rows)
+    ]
+    separator = '\n' if wraps else '; '
+    columns = ['Server', 'Host', 'Result', 'Weight', *terms, 'Devices', 'Why']
+    cells = [
+        [
+            server or '',
+            row.host,
+            row.result,
+            _number(row.weight),
+            *(_number(row.terms.get(name)) for name in terms),
+            separator.join(amounts(row.devices)),
+            textwrap.fill(row.why, _WHY_WIDTH, break_on_hyphens=False)
+            if wraps
+            else row.why,
+        ]
+        for server, row in rows
+    ]
+    first = 0 if len(explanations) > 1 else 1
+    return columns[first:], [row[first:] for row in cells]
+
+
+def amounts(by_provider: Mapping[str, Mapping[str, int]]) -> list[str]:
+    return [
+        f'{provider} ({",".join(f"{c}:{n}" for c, n in resources.items())})'
+        for provider, resources in by_provider.items()
+    ]
+
+
+def _number(value: float | None) -> float | str:
+    # Adding zero turns -0.0 into 0.0.
+    return '' if value is None else round(value, 4) + 0.0
