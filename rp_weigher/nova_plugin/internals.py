@@ -106,9 +106,9 @@ def _get_all_host_states(
     provider_summaries: Mapping[str, Any] | None,
 ) -> Iterator[Any]:
     hosts: Iterator[Any] = nova(self, context, spec_obj, provider_summaries)
-    session = _active_session()
+    session = SESSION.get()
     # A rebuild has no summaries.
-    if session and provider_summaries is not None:
+    if session and session.is_active and provider_summaries is not None:
         return session.attach(hosts, provider_summaries)
     return hosts
 
@@ -120,9 +120,7 @@ def _get_sorted_hosts(
     if session is None:
         return nova(self, spec_obj, host_states, index)
     hosts = nova(self, spec_obj, session.refresh(host_states), index)
-    session.sorted(hosts)
-    # Not an exception: this way Nova frees the request's earlier claims.
-    return [] if session.refuses else hosts
+    return session.sorted(hosts)
 
 
 def _consume_selected_host(
@@ -131,14 +129,9 @@ def _consume_selected_host(
     spec_obj: Any,
     instance_uuid: str | None = None,
 ) -> None:
-    if session := _active_session():
+    if session := SESSION.get():
         session.claimed(selected_host, instance_uuid)
     nova(selected_host, spec_obj, instance_uuid=instance_uuid)
-
-
-def _active_session() -> session_module.Session | None:
-    session = SESSION.get()
-    return session if session and session.is_active else None
 
 
 # Where, what, our wrapper, and the parameters that Nova's must start with.

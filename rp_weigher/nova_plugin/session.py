@@ -12,8 +12,10 @@ from rp_weigher.nova_plugin import candidates
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import decision_log
 from rp_weigher.nova_plugin import host_ranking
+from rp_weigher.nova_plugin import offers
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin import records
+from rp_weigher.nova_plugin import second_choices
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import extra_specs
@@ -26,9 +28,6 @@ LOG = logging.getLogger(__name__)
 
 Json = candidates.Json
 Observer = Callable[[decision.Decision], None]
-
-SPENT = 'earlier servers of this request took what it had'
-PARTIAL_GROUP = 'it offers only part of a PCIe device group'
 
 
 class Session:
@@ -56,11 +55,9 @@ class Session:
         self._warn = decision_log.Warnings(request_id)
         self._hard_specs: Mapping[str, str] | None = None
         self._hard: list[constraints.Constraint] = []
-        # By host: candidates that break a hard rule now, but may not later.
-        self._withheld: dict[str, list[Json]] = {}
-        self._changed: set[str] = set()
         self._weighed: Sequence[Any] = ()
         self._order: Sequence[Any] = ()
+        self._claiming: second_choices.Hosts | None = None
 
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
@@ -89,15 +86,11 @@ class Session:
         Nova sets a host's candidates after this yields it, so this is also
         the moment to thin them out.
         """
-        self._summaries = dict(summaries)
-        trees: dict[str, dict[str, Json]] = {}
         with self._guard():
-            for uuid, summary in summaries.items():
-                root = summary['root_provider_uuid']
-                trees.setdefault(root, {})[uuid] = summary
+            self._offers.load(summaries)
         for state in states:
             try:
-                if self.is_active and not self._admit(state, trees):
+                if self.is_active and not self._admit(state):
                     continue
             except Exception as error:
                 self._give_up(error)
@@ -105,10 +98,9 @@ class Session:
 
     def refresh(self, states: Any) -> Any:
         """Before each server: counts the claims made since the last."""
-        if self._changed and self.is_active:
+        if self.is_active:
             with self._guard():
-                states = [state for state in states if self._update(state)]
-                self._changed.clear()
+                return self._offers.remaining(states)
         return states
 
     def weigh(self, weighed_hosts: Sequence[Any]) -> list[float]:
@@ -117,20 +109,32 @@ class Session:
             return self._ranking.rank([host.obj for host in weighed_hosts])
         return [0.0] * len(weighed_hosts)
 
-    def sorted(self, states: Sequence[Any]) -> None:
-        """Nova calls no weigher for a lone host; its devices still matter."""
+    def sorted(self, states: list[Any]) -> list[Any]:
+        """The hosts that Nova is to claim on, in turn."""
         self._order = states
+        # Nova calls no weigher for a lone host; its devices still matter.
         if len(states) == 1 and self.is_active:
             self._weighed = ()
             with self._guard():
                 self._ranking.rank(states)
+        if self.refuses:
+            # Not an exception: this way Nova frees its earlier claims.
+            return []
+        if self.is_active and self._servers_left:
+            self._claiming = second_choices.Hosts(states, self._rerank)
+            return self._claiming
+        return states
 
     def claimed(self, state: Any, instance: str | None) -> None:
+        if self._claiming is not None:
+            self._claiming.settle()
+        if not self.is_active:
+            return
         with self._guard():
             self._servers_left -= 1
             # An alternate replaces a claim, so the last one is not counted.
             if self._servers_left and state.allocation_candidates:
-                self._count(state.allocation_candidates[0])
+                self._offers.count(state.allocation_candidates[0])
             if state.uuid in self._ranking.scores:
                 self._report(state, instance)
 
@@ -157,75 +161,28 @@ class Session:
             getattr(rule, 'symmetric', False) for rule in self._rules.values()
         ):
             alike = symmetry.interchangeable(request, self._hard + preferred)
-        self._sieve = candidates.Sieve(request, alike)
         self._ranking = host_ranking.HostRanking(
             request, self._policy, self._rules, self._warn
         )
+        sieve = candidates.Sieve(request, alike)
+        self._offers = offers.Offers(
+            request, self._hard, sieve, self._ranking, self.removed
+        )
         self.is_active = True
 
-    def _admit(self, state: Any, trees: Mapping[str, dict[str, Json]]) -> bool:
+    def _admit(self, state: Any) -> bool:
         offered = self._requests.get(state.uuid)
-        if not offered:
-            return False
-        requests = self._sieve.sift(offered, self._summaries)
-        if not requests:
-            self.removed[convert.host_name(state)] = PARTIAL_GROUP
-            return False
-        state.provider_summaries = summaries = trees[state.uuid]
-        for request in requests:
-            for uuid in request['allocations']:
-                if uuid not in summaries:
-                    summaries[uuid] = self._summaries[uuid]
-        if self._hard:
-            requests = self._enforce(state, requests)
-        self._requests[state.uuid] = candidates.Uncopied(requests)
-        return bool(requests)
+        kept = self._offers.admit(state, offered) if offered else ()
+        self._requests[state.uuid] = candidates.Uncopied(kept)
+        return bool(kept)
 
-    def _enforce(self, state: Any, requests: Sequence[Json]) -> list[Json]:
-        host = self._ranking.host(state)
-        kept: list[Json] = []
-        withheld = self._withheld[state.uuid] = []
-        broken = set()
-        for request in requests:
-            candidate = convert.candidate(host, request)
-            for rule in self._hard:
-                if not rule.holds(self._request, candidate):
-                    broken.add(rule.clause.text)
-                    withheld.append(request)
-                    break
-            else:
-                kept.append(request)
-        if broken and not kept:
-            self.removed[host.name] = '; '.join(sorted(broken))
-        return kept
-
-    def _count(self, request: Json) -> None:
-        for uuid, allocation in request['allocations'].items():
-            self._summaries[uuid] = candidates.after_claim(
-                self._summaries[uuid], allocation['resources']
-            )
-            self._changed.add(uuid)
-
-    def _update(self, state: Any) -> bool:
-        """Whether the host can take another server."""
-        if self._changed.isdisjoint(state.provider_summaries):
-            return True
-        self._ranking.forget(state)
-        state.provider_summaries = summaries = {
-            uuid: self._summaries[uuid] for uuid in state.provider_summaries
-        }
-        withheld = self._withheld.get(state.uuid, [])
-        requests = [
-            request
-            for request in [*state.allocation_candidates, *withheld]
-            if candidates.fits(request, summaries)
-        ]
-        if not requests:
-            self.removed[convert.host_name(state)] = SPENT
-        elif self._hard:
-            requests = self._enforce(state, requests)
-        state.allocation_candidates = requests
-        return bool(requests)
+    def _rerank(self, state: Any) -> None:
+        with self._guard():
+            before = self._ranking.scores[state.uuid].total
+            [after] = self._ranking.rank([state])
+            for host in self._weighed:
+                if host.obj is state:
+                    host.weight += after - before
 
     def _report(self, winner: Any, instance: str | None) -> None:
         scores = self._ranking.scores

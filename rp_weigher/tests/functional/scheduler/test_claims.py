@@ -69,6 +69,28 @@ def test_a_multi_create_that_cannot_fit_leaves_no_allocation():
         assert len(nova.boot(nova.spec(whole), 7)) == 7
 
 
+@pytest.mark.parametrize('hosts', ['a', 'ab'])
+def test_losing_the_race_for_a_device_moves_on_to_the_next(hosts, monkeypatch):
+    """Placement's answer is stale: others have since filled all but a2."""
+    stale, now = gpu_cloud(hosts), gpu_cloud(hosts)
+    for provider in now.providers.values():
+        if provider.parent and provider.name != 'a2':
+            provider.inventories['VGPU'].used = 4
+    with lab.scheduler(stale) as nova:
+        client = nova.manager.placement_client
+        ask = client.get_allocation_candidates
+
+        def ask_then_lose(*args):
+            answer = ask(*args)
+            nova.placement.load(now)
+            return answer
+
+        monkeypatch.setattr(client, 'get_allocation_candidates', ask_then_lose)
+        [choices] = nova.select(nova.spec(VGPU), [SERVER])
+    assert device_of(stale, choices[0]) == 'a2'
+    assert len(choices) == len(hosts)
+
+
 def shared_disk_cloud():
     cpu_and_ram = {'VCPU': 32, 'MEMORY_MB': 128 * lab.GIB}
     cloud = lab.cloud_of(a=cpu_and_ram, b=cpu_and_ram)
