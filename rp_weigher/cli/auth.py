@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 from typing import Any
 
 from keystoneauth1 import adapter as ks_adapter
@@ -47,6 +48,8 @@ def _connect(name: str | None) -> tuple[placement.Client, compute.Client]:
     # This takes a second, which --help should not.
     from openstack.config import loader
 
+    # With no clouds.yaml, the loader would pass over OS_CLOUD in silence.
+    name = name or os.environ.get('OS_CLOUD') or None
     region = loader.OpenStackConfig().get_one(name)
     session = region.get_session()
     session.timeout = session.timeout or TIMEOUT_SECONDS

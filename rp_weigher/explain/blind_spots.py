@@ -12,6 +12,7 @@ _NUMA = "The APIs do not show the usage of hosts' NUMA nodes"
 _PCI = "The APIs do not show Nova's PCI pools"
 _STATS = "The APIs do not show hosts' failed builds, I/O load or metrics"
 _CAPABILITIES = "A snapshot does not hold hosts' capabilities"
+_VERSIONS = "The APIs do not show the compute services' versions"
 _IMAGE = 'No image is given'
 _PROJECT = 'No --project-id is given'
 _PROFILE = "No --device-group is given for the flavor's device profile"
@@ -66,6 +67,11 @@ class BlindSpots:
             self._drop_rules(spec.flavor.extra_specs)
         if self._lacks_profile():
             self._note(_PROFILE, 'its devices')
+        roots = [self._cloud.providers[h.uuid] for h in self._cloud.hosts]
+        if len({'OWNER_NOVA' in root.traits for root in roots}) > 1:
+            self._note(
+                _VERSIONS, 'whether Nova skips hosts without OWNER_NOVA'
+            )
 
         unknown = {'query_placement_for_image_type_support': _IMAGE}
         if not self._server.project_id:

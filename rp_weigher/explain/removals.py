@@ -13,7 +13,7 @@ NOT_OFFERED = 'Placement offers no candidate on it'
 
 
 class Removals:
-    """Needs the scheduler open, and its Placement as before the pass."""
+    """Needs the scheduler open, and reloads its Placement."""
 
     def __init__(
         self,
@@ -71,6 +71,8 @@ class Removals:
         watch = self._watch
         if watch.is_cut_off or not watch.session:
             return set()
+        # Without the claim that the pass made on the copy.
+        self._scheduler.placement.load(self._scheduler.cloud)
         policy = self._specs.get('group_policy', 'none')
         return {
             uuid

@@ -49,8 +49,6 @@ def explain(
         watch = watch_module.Watch(scheduler)
         scheduler.select(spec, [_SERVER])
         ranked = _ranked(cloud, names, watch)
-        # Without the claim that the pass made on the copy.
-        scheduler.placement.load(cloud)
         removed = removals.Removals(scheduler, watch, spec, names)
         rows = ranked | removed.rows(names.keys() - ranked.keys())
         for uuid in wanted:

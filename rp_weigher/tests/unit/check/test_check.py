@@ -1,0 +1,208 @@
+import pytest
+
+from rp_weigher.check import weighers
+from rp_weigher.scoring import policy
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.tests import commands
+from rp_weigher.tests.unit.pcie import fake_sysfs
+
+OURS = 'resource_provider_'
+PAIR = {'resources1:VCPU': '1', 'resources2:VCPU': '1'}
+
+
+@pytest.fixture
+def check(tmp_path):
+    """Gives each finding as one string."""
+
+    def check(more='', cloud=None, *arguments, start=commands.ENABLED):
+        conf = commands.write(tmp_path / 'nova.conf', start + more)
+        source = ['--offline']
+        if cloud:
+            source = ['--snapshot', commands.save(cloud, tmp_path / 's.json')]
+        done = commands.run(
+            'check', '--config-file', conf, '-f', 'json', *source, *arguments
+        )
+        found = [': '.join(row.values()) for row in done.json()]
+        assert done.status == any(f.startswith('error') for f in found)
+        return found
+
+    return check
+
+
+@pytest.fixture
+def cloud():
+    cloud = cloud_module.Cloud()
+    cloud.add_host('host', {'VCPU': 8}, ['CUSTOM_FAST'])
+    return cloud
+
+
+def test_the_defaults_are_clean(check, cloud):
+    novas_own = '[compute]\nresource_provider_association_refresh = 0'
+    assert check(novas_own, cloud) == []
+
+
+@pytest.mark.parametrize(
+    ('line', 'expected'),
+    [
+        ('', ['rp-weigher is not enabled']),
+        ('weight_classes = rp_weigher.all_weigher', ['write rp_', 'not enab']),
+        ('weight_classes = rp_weigher.all_weighers', ['weighers are off']),
+        ('weight_classes = rp_weigher.all_weighers,a.b c.d', ['one comma']),
+        ('[scheduler]\nweight_classes = x', ['not enabled', 'move it to']),
+    ],
+)
+def test_enabling(check, line, expected):
+    found = check(line, start='[filter_scheduler]\n')
+    for words, finding in zip(expected, found, strict=True):
+        assert words in finding
+
+
+@pytest.mark.parametrize(
+    ('line', 'words'),
+    [
+        (f'{OURS}strategy = pak', f'error: [filter_scheduler] {OURS}strategy'),
+        (f'{OURS}weight_multiplier = 1,5', "'1,5' is not a number"),
+        (f'{OURS}stratgy = pack', f'did you mean {OURS}strategy?'),
+        ('resource_providers_strategy = pack', f'mean {OURS}strategy?'),
+        ('Resource-Provider-Traits = *', f'did you mean {OURS}traits?'),
+        (f'[DEFAULT]\n{OURS}strategy = pack', 'move it to [filter_scheduler]'),
+        ('ram_weight_multiplier = x', 'error: [filter_scheduler] ram_weight'),
+        ('cpu_weight_multiplier = -1', 'CPUWeigher prefers the fullest'),
+        (f'{OURS}weight_multiplier = 0', 'nothing is scored'),
+    ],
+)
+def test_one_mistake(check, line, words):
+    [found] = check(line)
+    assert words in found
+
+
+def test_every_bad_value_is_listed(check):
+    assert len(check(f'{OURS}strategy = x\n{OURS}resources = VCPUS')) == 2
+
+
+@pytest.mark.parametrize(
+    ('line', 'fighting'),
+    [
+        ('strategy = pack', ['cpu', 'disk']),
+        ('weight_multiplier = -1', ['cpu', 'disk']),
+        (f'strategy = pack\n{OURS}weight_multiplier = -1', []),
+    ],
+)
+def test_weighers_that_fight(check, line, fighting):
+    found = check(f'ram_weight_multiplier = 0\n{OURS}{line}')
+    assert [f.split()[2].partition('_')[0] for f in found] == fighting
+
+
+def test_the_pci_weigher_fights_defragment():
+    found = weighers.fights(
+        policy.Policy(strategy='defragment'), {'ram': 1, 'cpu': 0, 'pci': 1}
+    )
+    assert [each.subject.split()[1] for each in found] == [
+        'ram_weight_multiplier',
+        'pci_weight_multiplier',
+    ]
+
+
+def test_soft_affinity(check, cloud):
+    heavy = f'{OURS}weight_multiplier = 5\n'
+    [found] = check(heavy + 'soft_affinity_weight_multiplier = 6')
+    assert 'soft_anti_affinity_weight_multiplier: at 1 it is outw' in found
+    cloud.add_provider('gpu', {'VGPU': 1}, parent='host')
+    assert ['devices rule' in f for f in check('', cloud)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ('specs', 'words'),
+    [
+        ({'rp_weigher:require': 'same_numa(1'}, 'cannot boot: '),
+        ({**PAIR, 'rp_weigher:require': 'same_numa(1:3)'}, "group '3'"),
+        ({'rp_weigher:prefer': 'same_numa(pci.a)'}, 'pci_in_placement'),
+        ({**PAIR, 'rp_weigher:group_policy1': 'isolate'}, "group '1_1'"),
+        ({**PAIR, 'rp_weigher:require': 'guest_node(1)=1'}, 'with an image'),
+        (
+            {
+                **PAIR,
+                'hw:numa_nodes': '1',
+                'rp_weigher:require': 'guest_node(1)=1',
+            },
+            'cannot boot: guest_node(1)=1',
+        ),
+        (
+            PAIR
+            | {f'rp_weigher:prefer.{n}': 'same_numa(1:2)' for n in range(65)},
+            'at most 64',
+        ),
+        ({'resources1.1:VGPU': '1'}, "Nova ignores 'resources1.1:VGPU'"),
+        ({'trait:CUSTOM_FAST': 'prefered'}, "'prefered' is ignored"),
+        ({'trait:CUSTOM_FSAT': 'preferred'}, 'no host has the preferred'),
+        ({'resources:CUSTOM_CPU_TIME_MICROSECONDS': '5'}, 'book 1000000'),
+    ],
+)
+def test_a_bad_flavor(check, cloud, specs, words):
+    cloud.flavors['f'] = cloud_module.Flavor('f', extra_specs=specs)
+    [found] = check('', cloud)
+    assert ': flavor f: ' in found
+    assert words in found
+
+
+def test_groups_that_come_at_boot_are_not_errors(check, cloud):
+    specs = {
+        'accel:device_profile': 'fpga',
+        'pci_passthrough:alias': 'a:1',
+        'trait:PRESSURE_CPU': 'avoided',
+        'rp_weigher:require': 'same_numa(accel.1:ports:pci.a)',
+    }
+    cloud.flavors['f'] = cloud_module.Flavor('f', extra_specs=specs)
+    conf = 'pci_in_placement = true\n[pci]\nalias = {"name": "a"}'
+    assert check(conf, cloud) == []
+
+
+def test_a_configured_trait_that_no_host_has(check, cloud):
+    [found] = check(f'{OURS}preferred_traits = CUSTOM_FAST,CUSTOM_FSAT', cloud)
+    assert 'no host has CUSTOM_FSAT' in found
+
+
+def test_a_wide_tree(check, cloud):
+    for number in range(8):
+        gpu = {'CUSTOM_PCI_10DE_2330': 1}
+        cloud.add_provider(f'gpu{number}', gpu, parent='host')
+    for count in (3, 4):
+        specs = {'pci_passthrough:alias': f'h100:{count}'}
+        cloud.flavors[f'x{count}'] = cloud_module.Flavor(
+            f'x{count}', extra_specs=specs
+        )
+    conf = (
+        f'pci_in_placement = true\n{OURS}devices_multiplier = 0\n[pci]\n'
+        'alias = {"name": "h100", "vendor_id": "10de", "product_id": "2330"}\n'
+    )
+    [found] = check(conf, cloud)
+    # 8 * 7 * 6 * 5
+    assert 'x4: with its devices free, host alone has up to 1,680' in found
+    assert check(conf + '[scheduler]\nmax_placement_results=1680', cloud) == []
+
+
+def test_aggregates(check, cloud):
+    off = {f'{name}_weight_multiplier': '0' for name in ('ram', 'cpu')}
+    cloud.add_aggregate('a', ['host'], {f'{OURS}strategy': 'pack', **off})
+    cloud.add_aggregate('b', ['host'], {f'{OURS}strategy': 'balance'})
+    cloud.add_aggregate('c', [], {f'{OURS}traits': '*'})
+    only_multipliers, two_strategies, fight = check('', cloud)
+    assert only_multipliers.startswith('error: aggregate c: ')
+    assert 'one host has balance and pack' in two_strategies
+    assert fight.startswith('warning: aggregate a: disk_weight_multiplier')
+
+
+@pytest.mark.parametrize('with_sysfs', [False, True])
+def test_a_device_with_two_owners(check, tmp_path, with_sysfs):
+    cyborg = commands.write(
+        tmp_path / 'cyborg.conf',
+        '[pcie_groups]\nenabled = pair\n'
+        '[pcie_group_pair]\nmembers = 10de:2330, 15b3:1021\n',
+    )
+    arguments = ['--cyborg-config-file', cyborg]
+    if with_sysfs:
+        arguments += ['--sysfs', fake_sysfs.pairs(tmp_path / 'sys', [0]).root]
+    spec = '[pci]\ndevice_spec = {"vendor_id": "10de", "product_id": "2330"}'
+    assert check('', None, *arguments) == []
+    [found] = check(spec, None, *arguments)
+    assert 'is claimed by both [pcie_group_pair]' in found
