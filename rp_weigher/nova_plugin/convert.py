@@ -6,7 +6,9 @@ import re
 from typing import Any
 import uuid as uuid_module
 
+from nova import objects
 import nova.conf
+from nova.virt import hardware
 
 from rp_weigher.nova_plugin import internals
 from rp_weigher.scoring import extra_specs
@@ -144,6 +146,32 @@ def _guest(spec: Any) -> topology.Guest | None:
         numa.emulator_threads_isolated,
         _networks(spec),
         nova.conf.CONF.compute.packing_host_numa_cells_allocation_strategy,
+        _pins_by_pages(),
+    )
+
+
+@functools.cache
+def _pins_by_pages() -> bool:
+    """Tries this Nova on a node that has a free page but no free memory."""
+    node = objects.NUMACell(
+        id=0,
+        cpuset=set(),
+        pcpuset={0},
+        pinned_cpus=set(),
+        siblings=[{0}],
+        memory=1,
+        memory_usage=1,
+        mempages=[objects.NUMAPagesTopology(size_kb=1024, total=1, used=0)],
+    )
+    cell = objects.InstanceNUMACell(
+        id=0, cpuset=set(), pcpuset={0}, memory=1, cpu_policy='dedicated'
+    )
+    return bool(
+        hardware.numa_fit_instance_to_host(
+            objects.NUMATopology(cells=[node]),
+            objects.InstanceNUMATopology(cells=[cell]),
+            None,
+        )
     )
 
 

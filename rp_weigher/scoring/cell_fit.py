@@ -21,7 +21,7 @@ def options(
         fitting = [
             node.id
             for node in nodes
-            if _memory_fits(cell, node)
+            if _memory_fits(cell, node, guest.pins_by_pages)
             and _shared_cpus_fit(cell, node, host)
             and _dedicated_cpus_fit(cell, node, reserved)
         ]
@@ -83,16 +83,21 @@ def _pages_hold(cell: topology.GuestCell, size_kb: int, count: int) -> bool:
     return not remainder and needed <= count
 
 
-def _memory_fits(cell: topology.GuestCell, node: topology.NumaNode) -> bool:
+def _memory_fits(
+    cell: topology.GuestCell, node: topology.NumaNode, pins_by_pages: bool
+) -> bool:
+    # Only an unpinned guest may overcommit a node's memory.
+    is_pinned = cell.cpu_policy != 'shared'
+    by_pages = is_pinned and pins_by_pages and bool(node.pages)
+    used = node.memory_mb_used if is_pinned and not by_pages else 0
+    if used + cell.memory_mb > node.memory_mb:
+        return False
     if cell.page_size_kb:
         return _page_size_on(cell, node) is not None
-    # Only an unpinned guest may overcommit a node's memory.
-    overcommits = cell.cpu_policy == 'shared'
-    if node.pages:
-        size_kb, total, free = node.pages[0]
-        return _pages_hold(cell, size_kb, total if overcommits else free)
-    used = 0 if overcommits else node.memory_mb_used
-    return used + cell.memory_mb <= node.memory_mb
+    return all(
+        _pages_hold(cell, size_kb, free if by_pages else total)
+        for size_kb, total, free in node.pages[:1]
+    )
 
 
 def _shared_cpus_fit(

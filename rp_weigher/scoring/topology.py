@@ -50,6 +50,8 @@ class Guest(NamedTuple):
     networks: frozenset[str]
     # [compute] packing_host_numa_cells_allocation_strategy
     packs_nodes: bool
+    # Older Nova fits a pinned guest by a node's free memory, not its pages.
+    pins_by_pages: bool = True
 
 
 class PciPool(NamedTuple):
