@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from oslo_config import cfg
 
 from rp_weigher import conf as conf_module
+from rp_weigher import config_files
 from rp_weigher import exceptions
 from rp_weigher import options
 from rp_weigher import plugins
-from rp_weigher.pcie import files
 from rp_weigher.scoring import policy as policy_module
 
 NOVA_WEIGHERS = 'nova.scheduler.weights.all_weighers'
@@ -38,8 +38,6 @@ _SCHEDULING = {
     'workarounds': 'disable_fallback_pcpu_query',
 }
 
-_INDENTED = 'the line after it is indented, which continues it'
-
 
 class Key(NamedTuple):
     """Where something is set. Its value may be a secret, so is not here."""
@@ -59,8 +57,8 @@ class NovaConf:
         self.paths = list(paths)
         self.keys: list[Key] = []
         self._lines: list[str] = []
-        for path in files.expand(paths):
-            for section, values in files.sections(path).items():
+        for path in config_files.expand(paths):
+            for section, values in config_files.sections(path).items():
                 section = section if section == 'DEFAULT' else section.lower()
                 for name, texts in values.items():
                     self._add(Key(path, section, name), texts)
@@ -82,19 +80,15 @@ class NovaConf:
             yield str(path)
 
     def get(self, section: str, option: cfg.Opt) -> Any:
-        with option_errors(section, option.dest):
-            if section not in self._conf or (
-                option.dest not in self._conf[section]
-            ):
-                self._conf.register_opt(option, group=section)
-            value = self._conf[section][option.dest]
+        value = config_files.value(self._conf, section, option)
         # Our own messages quote a bad value.
         parts = value if isinstance(value, list) else [value]
         if option.dest.startswith(options.PREFIX) and any(
             re.search(r'\n.*=', str(part)) for part in parts
         ):
             raise exceptions.ConfigError(
-                f'[{section}] {option.dest} is not valid: {_INDENTED}'
+                f'[{section}] {option.dest} is not valid: '
+                f'{config_files.INDENTED}'
             )
         return value
 
@@ -129,23 +123,3 @@ class NovaConf:
                 first, *rest = text.split('\n')
                 value = '\n  '.join([f'"{first}"', *rest])
                 self._lines.append(f'[{key.section}]\n{key.name} = {value}\n')
-
-
-@contextlib.contextmanager
-def option_errors(section: str, name: str) -> Iterator[None]:
-    """Turns oslo.config's complaint about one option into a ConfigError."""
-    try:
-        yield
-    except cfg.NoSuchOptError:
-        raise exceptions.ConfigError(
-            f'[{section}] {name} has a $ that names no scheduling option: '
-            f'write the value out, or $$ for a dollar sign'
-        ) from None
-    except (cfg.Error, ValueError) as error:
-        cause = str(error).rpartition(' is not valid: ')[2]
-        # The next line may be anything, a password included.
-        if re.search(r'\\n|\n', cause):
-            cause = _INDENTED
-        raise exceptions.ConfigError(
-            f'[{section}] {name} is not valid: {cause}'
-        ) from None

@@ -9,11 +9,11 @@ from typing import Any
 
 from cliff import lister
 
+from rp_weigher import config_files
 from rp_weigher import exceptions
 from rp_weigher.pcie import address
 from rp_weigher.pcie import claims
 from rp_weigher.pcie import conf
-from rp_weigher.pcie import files
 from rp_weigher.pcie import grouping
 from rp_weigher.pcie import kinds
 from rp_weigher.pcie import overlap
@@ -92,7 +92,9 @@ class PcieGroups(lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> _Table:
         if parsed_args.device_profile:
-            enabled = conf.require_kinds(files.load(parsed_args.config_file))
+            enabled = conf.require_kinds(
+                config_files.load(parsed_args.config_file)
+            )
             return ('name', 'groups'), [_profile(kind) for kind in enabled]
         host, result = _discover(parsed_args)
         if parsed_args.why is not None:
@@ -109,11 +111,11 @@ class PcieGroups(lister.Lister):
 def _discover(
     args: argparse.Namespace,
 ) -> tuple[topology.Topology, grouping.Grouping]:
-    cyborg = files.load(args.config_file)
+    cyborg = config_files.load(args.config_file)
     enabled = conf.require_kinds(cyborg)
     others = claims.of_nova(args.nova_config_file or conf.nova_files(cyborg))
     host = sysfs.read(
-        args.sysfs or files.value(cyborg, conf.SECTION, conf.SYSFS_ROOT)
+        args.sysfs or config_files.value(cyborg, conf.SECTION, conf.SYSFS_ROOT)
     )
     owners = claims.owners(others + claims.of_cyborg(cyborg), host)
     for problem in (*host.unreadable, *overlap.on_host(host, enabled, owners)):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from rp_weigher import config_files
 from rp_weigher.pcie import claims
 from rp_weigher.pcie import conf
-from rp_weigher.pcie import files
 from rp_weigher.pcie import grouping
 from rp_weigher.pcie import kinds
 from rp_weigher.pcie import sysfs as sysfs_reader
@@ -24,7 +24,7 @@ def find_in_files(
 
     :raises exceptions.Error: if a file, an option or the tree is unusable.
     """
-    cyborg = files.load(cyborg_files)
+    cyborg = config_files.load(cyborg_files)
     enabled = conf.read_kinds(cyborg)
     if not enabled:
         return []

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 import difflib
 from importlib import metadata
 import math
-import pathlib
+import os
 import re
 
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from rp_weigher import config_files
 from rp_weigher import exceptions
 from rp_weigher.pressure import conf as pressure_conf
 
@@ -72,36 +73,20 @@ def load(argv: Sequence[str]) -> cfg.ConfigOpts:
 
 def read_option(conf: cfg.ConfigOpts, group: str | None, name: str) -> object:
     """Return an option's value, or say how to fix it."""
-    option = f'[{group or "DEFAULT"}] {name}'
-    try:
-        value = (conf[group] if group else conf)[name]
-    except cfg.NoSuchOptError:
-        raise exceptions.ConfigError(
-            f'{option} has a $ that names no option: write $$ for a dollar '
-            f'sign'
-        ) from None
-    except (cfg.Error, ValueError) as error:
-        reason = str(error).rpartition(' is not valid: ')[2]
-        if re.search(r'\\n|\n', reason):
-            reason = 'the line after it is indented, which continues it'
-        raise exceptions.ConfigError(
-            f'{option} is not valid: {reason}'
-        ) from None
+    value = config_files.registered_value(conf, group, name)
     if isinstance(value, float) and math.isnan(value):
-        raise exceptions.ConfigError(f'{option} is not valid: give a number')
+        raise exceptions.ConfigError(
+            f'[{group or "DEFAULT"}] {name} is not valid: give a number'
+        )
     return value
 
 
 def find_unknown_options(conf: cfg.ConfigOpts) -> Iterator[str]:
     """Describe keys in [pressure] that oslo.config passes over in silence."""
     known = sorted(conf.pressure)
-    paths = [pathlib.Path(path).expanduser() for path in conf.config_file]
-    for directory in conf.config_dirs:
-        paths += sorted(pathlib.Path(directory).expanduser().glob('*.conf'))
-    for path in filter(pathlib.Path.is_file, paths):
-        sections: dict[str, dict[str, list[str]]] = {}
-        cfg.ConfigParser(str(path), sections).parse()
-        for section, options in sections.items():
+    paths = config_files.expand([*conf.config_file, *conf.config_dirs])
+    for path in filter(os.path.isfile, paths):
+        for section, options in config_files.sections(path).items():
             if section.lower() != 'pressure':
                 continue
             for key in sorted(options.keys() - known):

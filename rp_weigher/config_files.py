@@ -1,8 +1,9 @@
-"""Reads Nova's and Cyborg's configuration files as their services do."""
+"""Reads oslo.config files. Its errors never quote a line, or a secret."""
 
 from collections.abc import Iterable, Sequence
 import glob
 import os
+import re
 from typing import Any
 
 from oslo_config import cfg
@@ -12,6 +13,8 @@ from rp_weigher import exceptions
 
 # Nova's sample file, with every option described, is a quarter of a MiB.
 _MAX_BYTES = 8 * 1024 * 1024
+
+INDENTED = 'the line after it is indented, which continues it'
 
 Sections = dict[str, dict[str, list[str]]]
 
@@ -68,11 +71,27 @@ def value(conf: cfg.ConfigOpts, section: str, option: cfg.Opt) -> Any:
     """Read an option, registering it unless its service has done so."""
     if section not in conf or option.dest not in conf[section]:
         conf.register_opt(option, group=section)
+    return registered_value(conf, section, option.dest)
+
+
+def registered_value(
+    conf: cfg.ConfigOpts, section: str | None, name: str
+) -> Any:
+    option = f'[{section or "DEFAULT"}] {name}'
     try:
-        return conf[section][option.dest]
-    except (cfg.Error, ValueError) as error:
+        return (conf[section] if section else conf)[name]
+    except cfg.NoSuchOptError:
         raise exceptions.ConfigError(
-            f'[{section}] {option.dest}: {error}'
+            f'{option} has a $ that names no option known here: write $$ '
+            f'for a dollar sign, or write the value out'
+        ) from None
+    except (cfg.Error, ValueError) as error:
+        cause = str(error).rpartition(' is not valid: ')[2]
+        # The next line may be anything, a password included.
+        if re.search(r'\\n|\n', cause):
+            cause = INDENTED
+        raise exceptions.ConfigError(
+            f'{option} is not valid: {cause}'
         ) from None
 
 
