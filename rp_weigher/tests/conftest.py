@@ -1,3 +1,4 @@
+import importlib.util
 import os
 
 import hypothesis
@@ -7,6 +8,9 @@ from rp_weigher import offline
 offline.skip_route_lookup()
 # The scheduler's default mode, on the releases that have a choice.
 os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'true')
+if importlib.util.find_spec('nova'):
+    # It picks the mode, and must come before any other part of Nova.
+    importlib.import_module('nova.tests.unit')
 
 hypothesis.settings.register_profile(
     'seeded',

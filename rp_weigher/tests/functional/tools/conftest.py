@@ -1,8 +1,3 @@
-# Imported first, so that Nova picks its concurrency mode before any use.
-from rp_weigher.tests.functional import nova_base  # noqa: F401
-
-# isort: split
-
 import pytest
 
 from rp_weigher.tests import commands
