@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
+import json
 import re
 from typing import Any
 
@@ -10,10 +11,12 @@ from oslo_config import cfg
 from rp_weigher import exceptions
 from rp_weigher import options
 from rp_weigher import plugins
+from rp_weigher.scoring import mix
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy as policy_module
 
 MAX_MULTIPLIER = 1_000_000
+MAX_PROFILE_BYTES = 4 * 1024 * 1024
 
 _GLOB = re.compile(r'[A-Z0-9_*?\[\]!-]+')
 _MULTIPLIER = '_multiplier'
@@ -195,10 +198,29 @@ def _weighted_traits(values: Sequence[str] | None) -> dict[str, float]:
     return traits
 
 
+def _profile(path: str | None) -> mix.Mix | None:
+    if not path:
+        return None
+    fix = 'make it with "rp-weigher simulate --save-profile"'
+    try:
+        with open(path, 'rb') as file:
+            data = file.read(MAX_PROFILE_BYTES + 1)
+        if len(data) > MAX_PROFILE_BYTES:
+            raise ValueError(f'it is over {MAX_PROFILE_BYTES >> 20} MiB')
+        return mix.Mix.from_json(json.loads(data))
+    except OSError as error:
+        raise ValueError(f'cannot read it: {error.strerror}') from None
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
+        raise ValueError(f'it is cut short, or is not JSON; {fix}') from None
+    except ValueError as error:
+        raise ValueError(f'{error}; {fix}') from None
+
+
 # Every other option is a rule's multiplier.
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     'weight_multiplier': _multiplier,
     'strategy': _strategy,
+    'profile': _profile,
     'resources': _resources,
     'device_classes': lambda v: tuple(map(_resource_class, _items(v))),
     'traits': _globs,

@@ -53,8 +53,16 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             policy.SPREAD,
             'How capacity is scored. "spread": 1 - requested/free. '
             '"balance": the lowest share in use, for hosts of mixed sizes. '
-            '"pack": the fullest host that fits. "reference": the formula '
+            '"pack": the fullest host that fits. "defragment": strand the '
+            'least for the requests to come. "reference": the formula '
             f'proposed for Nova itself. {per_aggregate}',
+        ),
+        _option(
+            'profile',
+            types.String(),
+            None,
+            'A file from "rp-weigher simulate --save-profile": the mix of '
+            'requests that "defragment" assumes until it has learned its own.',
         ),
         _option(
             'resources',

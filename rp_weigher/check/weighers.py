@@ -12,7 +12,6 @@ from rp_weigher.check import settings
 from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring.rules import devices
 
-_DEFRAGMENT = 'defragment'
 _RESOURCES = ('ram', 'cpu', 'disk')
 _SOFT = ('soft_affinity', 'soft_anti_affinity')
 _SUFFIX = '_weight_multiplier'
@@ -65,7 +64,7 @@ def fights(
     if not _capacity_points(policy):
         return
     strategy = policy.directed(policy.strategy)
-    stacks = strategy in (policy_module.PACK, _DEFRAGMENT)
+    stacks = strategy in (policy_module.PACK, policy_module.DEFRAGMENT)
     ours = f'the {policy.strategy} strategy'
     if policy.weight_multiplier < 0:
         ours += f' with a negative {options.PREFIX}weight_multiplier'
@@ -78,7 +77,7 @@ def fights(
                 f'at {value:g}, {_CLASSES[name]} prefers the {theirs} host, '
                 f'which fights {ours}: set it to 0',
             )
-    if strategy == _DEFRAGMENT and multipliers.get('pci'):
+    if strategy == policy_module.DEFRAGMENT and multipliers.get('pci'):
         yield finding.warning(
             _subject('pci'),
             f'at {multipliers["pci"]:g}, PCIWeigher prefers the host with the '

@@ -28,7 +28,7 @@ LOG = logging.getLogger(__name__)
 _LIMIT = 10
 _SERVER_OPTIONS = (
     'config_file flavor vcpus ram disk property device_group '
-    'availability_zone project_id boot_from_volume'
+    'availability_zone project_id boot_from_volume mix'
 )
 
 
@@ -73,8 +73,8 @@ class Explain(lister.Lister):
             '--records',
             action='append',
             metavar='FILE',
-            help="the scheduler's log, for --request-id: text, *.gz, or - "
-            'for standard input; repeatable',
+            help="the scheduler's log, for --request-id or --mix: text, *.gz, "
+            'or - for standard input; repeatable',
         )
         other.add_argument(
             '--query',
@@ -93,7 +93,8 @@ class Explain(lister.Lister):
             _refuse(args, '--request-id', f'{_SERVER_OPTIONS} snapshot')
             explanations = _recorded(args)
         else:
-            _refuse(args, 'a flavor', 'records')
+            if not args.mix:
+                _refuse(args, 'a flavor', 'records')
             explanations = [_replayed(args)]
         if not args.host:
             explanations = [table.cut(e, args.limit) for e in explanations]
@@ -147,6 +148,11 @@ def _add_server_options(group: argparse._ArgumentGroup) -> None:
         action='store_true',
         help="do not count the flavor's root disk",
     )
+    group.add_argument(
+        '--mix',
+        metavar='ID',
+        help='for defragment: the mix that a decision names, from --records',
+    )
 
 
 def _whole_number(text: str) -> int:
@@ -177,6 +183,11 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
             "give --config-file, with the scheduler's nova.conf"
         )
     conf = nova_conf.NovaConf(args.config_file)
+    if args.mix and not args.records:
+        raise exceptions.Error(
+            "--mix needs --records, with the scheduler's log"
+        )
+    mix = past.find_mix(args.mix, args.records) if args.mix else None
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
     if args.snapshot is not None:
@@ -193,7 +204,7 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
     )
     from rp_weigher.explain import replay
 
-    return replay.explain(cloud, conf, server, args.host)
+    return replay.explain(cloud, conf, server, args.host, mix)
 
 
 def _recorded(args: argparse.Namespace) -> list[result.Explanation]:

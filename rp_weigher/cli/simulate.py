@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterable, Sequence
 import contextlib
+import json
 import logging
 import os
 import pathlib
@@ -12,8 +13,11 @@ from cliff import lister
 
 from rp_weigher import exceptions
 from rp_weigher import offline
+from rp_weigher.cli import output
 from rp_weigher.scoring import policy
+from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import inputs
+from rp_weigher.simulator import workload
 from rp_weigher.snapshot import atomic
 
 MAX_SEEDS = 1000
@@ -105,8 +109,15 @@ class Simulate(lister.Lister):
             help='"real" sends each request through Nova\'s scheduler and '
             'Placement on SQLite, which is far slower (default: %(default)s)',
         )
-        parser.add_argument(
+        result = parser.add_mutually_exclusive_group()
+        result.add_argument(
             '--report', metavar='FILE.html', help='write a page with plots'
+        )
+        result.add_argument(
+            '--save-profile',
+            metavar='FILE',
+            help='simulate nothing, but write a mix for defragment to start '
+            "from: the workload's, or an estimate from a snapshot's usage",
         )
         return parser
 
@@ -114,25 +125,33 @@ class Simulate(lister.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
         args = parsed_args
+        verbosity = self.app_args.verbose_level if self.app_args else 1
+        if verbosity <= 1:
+            # Stock Nova's complaints are part of the result, not a fault.
+            logging.getLogger().setLevel(logging.ERROR)
         cloud_path, base = args.cloud, args.config_file
         if args.example:
             cloud_path = str(inputs.EXAMPLES / f'{args.example}.yaml')
             base = [str(inputs.EXAMPLES / f'{args.example}.conf'), *base]
         cloud = inputs.load_cloud(cloud_path)
-        if not args.workload and not inputs.is_yaml(cloud_path):
+        load = None
+        if args.workload or inputs.is_yaml(cloud_path):
+            load = inputs.load_workload(args.workload or cloud_path, cloud)
+        if args.save_profile:
+            return output.as_text(
+                args.formatter,
+                *_save_profile(args.save_profile, cloud, load, base),
+            )
+        if load is None:
             raise exceptions.Error(
                 'a snapshot holds no workload: name one with --workload'
             )
-        load = inputs.load_workload(args.workload or cloud_path, cloud)
+
         offline.require_sim_extra('nova', 'placement', 'numpy', 'matplotlib')
         from rp_weigher.simulator import comparison
         from rp_weigher.simulator import configurations
         from rp_weigher.simulator import outcome
 
-        verbosity = self.app_args.verbose_level if self.app_args else 1
-        if verbosity <= 1:
-            # Stock Nova's complaints are part of the result, not a fault.
-            logging.getLogger().setLevel(logging.ERROR)
         plan = comparison.Plan(
             cloud,
             load,
@@ -150,4 +169,23 @@ class Simulate(lister.Lister):
 
                 title = pathlib.Path(cloud_path).stem
                 page.write(report.render(title, plan, results))
-        return ('Measure', *results), outcome.table(results)
+        return output.as_text(
+            args.formatter, ['Measure', *results], outcome.table(results)
+        )
+
+
+def _save_profile(
+    path: str,
+    cloud: cloud_module.Cloud,
+    load: workload.Workload | None,
+    base: Sequence[str],
+) -> tuple[list[str], list[list[Any]]]:
+    offline.require_sim_extra('nova', 'placement', 'numpy')
+    from rp_weigher.simulator import configurations
+    from rp_weigher.simulator import profile
+
+    with atomic.writing(path) as file:
+        mix, servers = profile.derive(cloud, load, configurations.stock(base))
+        json.dump(mix.to_json(), file, indent=1)
+    ranked = sorted(servers, key=lambda name: (-servers[name], name))
+    return ['Flavor', 'Servers'], [[n, round(servers[n], 1)] for n in ranked]

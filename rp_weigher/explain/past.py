@@ -12,7 +12,9 @@ import jsonschema
 
 from rp_weigher import exceptions
 from rp_weigher.explain import result
+from rp_weigher.nova_plugin import mix_records
 from rp_weigher.nova_plugin import records
+from rp_weigher.scoring import mix as mix_module
 
 # A longer line is read in pieces, and so is never taken for a record.
 MAX_LINE = 1024 * 1024
@@ -89,6 +91,23 @@ def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
     explanations = [_explanation(record) for record in found.values()]
     explanations[0].notes += damaged
     return explanations
+
+
+def find_mix(wanted: str, paths: Sequence[str]) -> mix_module.Mix:
+    """By the ID that the reasons of ``defragment`` give."""
+    start = f'{mix_records.MARKER}{wanted.strip().lower()} '
+    problem = (
+        f'no mix {wanted!r} in {", ".join(paths)}: give the log that has the '
+        f'decision, and the hour before it'
+    )
+    for path in paths:
+        for number, line in _lines(path):
+            if start in line:
+                try:
+                    return mix_records.from_line(line)
+                except ValueError as error:
+                    problem = f'{path}, line {number}: {error}'
+    raise exceptions.Error(problem)
 
 
 def _is_about(record: records.Record, wanted: str) -> bool:

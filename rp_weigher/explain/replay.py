@@ -15,12 +15,20 @@ from rp_weigher.explain import result
 from rp_weigher.explain import setup
 from rp_weigher.explain import watch as watch_module
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import mix_records
+from rp_weigher.scoring import mix as mix_module
+from rp_weigher.scoring import mix_learner
 from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import local_scheduler
 
 CONF = local_scheduler.CONF
 
 _SERVER = cloud_module.uuid_for('the server to explain')
+_UNKNOWN_MIX = (
+    'No API shows the mix that defragment has learned, so this is the choice '
+    'of a scheduler that has just started. Give --mix and --records for that '
+    'of a running one.'
+)
 
 
 def explain(
@@ -28,6 +36,7 @@ def explain(
     conf: nova_conf.NovaConf,
     server: request.Server,
     asked_about: Sequence[str] = (),
+    mix: mix_module.Mix | None = None,
 ) -> result.Explanation:
     """Lists every host, or else those asked about after the chosen one."""
     names = _host_names(cloud)
@@ -47,7 +56,11 @@ def explain(
         spec = _spec(scheduler, server)
         blind.apply(scheduler, CONF, spec)
         watch = watch_module.Watch(scheduler)
+        if mix and scheduler.weigher:
+            scheduler.weigher.learner = mix_learner.Learner(mix)
         scheduler.select(spec, [_SERVER])
+        if not mix and any(map(mix_records.behind, watch.decisions)):
+            notes.append(_UNKNOWN_MIX)
         ranked = _ranked(cloud, names, watch)
         removed = removals.Removals(scheduler, watch, spec, names)
         rows = ranked | removed.rows(names.keys() - ranked.keys())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from oslo_log import log as logging
 
+from rp_weigher.nova_plugin import mix_records
 from rp_weigher.nova_plugin import records
 from rp_weigher.scoring import decision
 
@@ -54,6 +55,12 @@ def decided(made: decision.Decision) -> None:
 
 def record(made: records.Record) -> None:
     RECORDS.info('%s', records.to_line(made))
+
+
+def record_mix(made: decision.Decision) -> None:
+    mix = mix_records.behind(made)
+    if mix and (line := mix_records.line_if_due(mix)):
+        RECORDS.info('%s', line)
 
 
 def no_valid_host(

@@ -208,6 +208,7 @@ class Session:
         )
         decision_log.decided(made)
         if self._policy.decision_records:
+            decision_log.record_mix(made)
             decision_log.record(records.of_decision(made, len(self._order)))
         for observer in self._observers:
             observer(made)

@@ -1,6 +1,7 @@
 """The weigher that Nova loads."""
 
 from collections.abc import Sequence
+import dataclasses
 from typing import Any
 
 import nova.conf
@@ -10,6 +11,7 @@ from rp_weigher import plugins
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import session as session_module
+from rp_weigher.scoring import mix_learner
 from rp_weigher.scoring import model
 
 
@@ -24,23 +26,34 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         super().__init__()
         self.rules = plugins.rules()
         self.policies = policy_source.PolicySource(nova.conf.CONF, self.rules)
+        self._profile = self.policies.current().profile
+        self.learner = mix_learner.Learner(self._profile)
         # Each is called with every Decision, and then sees every host.
         self.observers: list[session_module.Observer] = []
         internals.install()
 
     def start_session(self, context: Any) -> session_module.Session:
+        policy = self.policies.current()
+        if policy.profile and policy.profile != self._profile:
+            self.learner = mix_learner.Learner(policy.profile)
+        self._profile = policy.profile
         return session_module.Session(
             self,
             getattr(context, 'request_id', None),
-            self.policies.current(),
+            policy,
             self.rules,
             self.prepare,
             self.observers,
         )
 
     def prepare(self, request: model.Request, servers: int) -> model.Request:
-        """Called once for each request that is scored."""
-        return request
+        """Called once for each request that is scored.
+
+        It learns under any strategy: an aggregate, or a SIGHUP, may ask for
+        ``defragment``.
+        """
+        mix = self.learner.learn(request, servers)
+        return dataclasses.replace(request, mix=mix)
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any

@@ -7,6 +7,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring import mix as mix_module
 from rp_weigher.scoring import topology
 
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
@@ -131,6 +132,8 @@ class Request:
     required_traits: frozenset[str] = frozenset()
     guest: topology.Guest | None = None
     pci_requests: Sequence[topology.PciRequest] = ()
+    # The recent requests, as the scheduler knew them when this one came.
+    mix: mix_module.Mix | None = None
 
     def groups_named(self, name: str) -> tuple[str, ...]:
         own = self.groups.get(name)

@@ -5,15 +5,17 @@ import dataclasses
 import fnmatch
 from typing import NamedTuple
 
+from rp_weigher.scoring import mix
 from rp_weigher.scoring import names
 
 SPREAD = 'spread'
 BALANCE = 'balance'
 PACK = 'pack'
+DEFRAGMENT = 'defragment'
 REFERENCE = 'reference'
 
 CLASS_STRATEGIES = (SPREAD, BALANCE, PACK)
-STRATEGIES = (*CLASS_STRATEGIES, REFERENCE)
+STRATEGIES = (*CLASS_STRATEGIES, DEFRAGMENT, REFERENCE)
 
 DEVICE_CLASSES = (
     'VGPU',
@@ -66,6 +68,7 @@ class Policy:
     )
     preferred_trait_multiplier: float = TRAIT_POINTS
     avoided_trait_multiplier: float = TRAIT_POINTS
+    profile: mix.Mix | None = None
     collapse_candidates: bool = True
     decision_records: bool = False
     # By rule name; a rule that is not here has 1.
@@ -94,4 +97,8 @@ class Policy:
         """
         if self.weight_multiplier >= 0:
             return strategy
-        return BALANCE if strategy == PACK else PACK
+        return BALANCE if strategy in (PACK, DEFRAGMENT) else PACK
+
+    @property
+    def defragments(self) -> bool:
+        return self.directed(self.strategy) == DEFRAGMENT

@@ -21,7 +21,7 @@ PLUGIN = 'rp-weigher'
 
 # They spread, so they undo what a packing strategy does.
 SPREADING_WEIGHERS = ('ram', 'cpu', 'disk', 'pci')
-PACKING_STRATEGIES = (policy.PACK,)
+PACKING_STRATEGIES = (policy.PACK, policy.DEFRAGMENT)
 
 
 @dataclasses.dataclass(frozen=True)

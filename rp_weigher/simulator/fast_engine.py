@@ -61,6 +61,7 @@ class FastEngine:
         if weigher:
             policy = weigher.policies.current()
             self._policies = judge_module.policies(policy, nodes)
+            self._defragments = any(p.defragments for p in self._policies)
         # Nova lists hosts in an order that is arbitrary, but that it keeps.
         self._order = np.array(
             self._random.sample(range(len(nodes)), len(nodes)), dtype=np.intp
@@ -117,7 +118,7 @@ class FastEngine:
                     scores[node.index] = self._score(table, node, len(earlier))
                 elif not (
                     table.judge.passing(node, [claim], len(earlier))
-                    or table.judge.distinct_claims(node, len(earlier))
+                    or table.judge.takes(node, len(earlier))
                 ):
                     scores[node.index] = math.nan
         indexes = self._order[~np.isnan(scores[self._order])]
@@ -133,8 +134,15 @@ class FastEngine:
             salt = self._random.getrandbits(32)
             table = Table(judge, len(self._kinds), salt)
             self._tables[demand] = table
-        if self._weigher and table.ranker is None:
-            table.ranker = ranking.Ranker(demand.request, self._weigher.rules)
+        if self._weigher:
+            request = self._weigher.prepare(demand.request, servers)
+            if table.ranker is None or (
+                request.mix is not table.ranker.request.mix
+                and (self._defragments or not table.judge.by_kind)
+            ):
+                table.ranker = ranking.Ranker(request, self._weigher.rules)
+                table.seen[:] = -1
+                table.known.clear()
         return table
 
     def _place(
@@ -211,11 +219,11 @@ class FastEngine:
     def _score(
         self, table: Table, node: fleet_module.Node, index: int = 0
     ) -> float:
+        if not table.ranker:
+            return 0.0 if table.judge.takes(node, index) else math.nan
         claims = table.judge.distinct_claims(node, index)
         if not claims:
             return math.nan
-        if not table.ranker:
-            return 0.0
         policy = self._policies[node.index]
         return table.judge.best(node, claims, table.ranker, policy).total
 

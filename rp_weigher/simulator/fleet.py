@@ -51,14 +51,17 @@ class Node:
         self.provider_kinds: dict[str, int] = {}
         # As our rules see it, without and with its NUMA nodes.
         self.views: dict[bool, model.Host] = {}
+        self.shortlists: dict[int, list[cloud_module.Provider]] = {}
 
     def representatives(self, most: int) -> list[cloud_module.Provider]:
         """The providers, with only the first few of identical siblings."""
         if len(self.tree) <= most + 1:
             return self.providers
+        if most in self.shortlists:
+            return self.shortlists[most]
         parents = {provider.parent for provider in self.tree}
         seen: dict[Hashable, int] = {}
-        kept = []
+        kept = self.shortlists[most] = []
         for provider in self.providers:
             if provider.parent and provider.uuid not in parents:
                 key = provider.parent, self.provider_kinds[provider.uuid]
@@ -214,7 +217,7 @@ class Fleet:
             )
             nodes.update({node.index: node for node in self._users[uuid]})
         for node in nodes.values():
-            node.views = {}
+            node.views, node.shortlists = {}, {}
             self._classify(node)
         self.changed.update(nodes)
 

@@ -1,6 +1,7 @@
 """Asks Nova's filters and our rules about one flavor on one host."""
 
 from collections.abc import Hashable, Iterable
+import itertools
 from typing import Any
 
 from rp_weigher import conf
@@ -112,11 +113,22 @@ class Judge:
         self, node: fleet_module.Node, index: int = 0
     ) -> Claims:
         """What passes, less what only swaps identical providers."""
+        return self.passing(node, self._distinct(node), index)
+
+    def takes(self, node: fleet_module.Node, index: int = 0) -> bool:
+        if self._filters or self._weigher:
+            return bool(self.distinct_claims(node, index))
+        return bool(
+            self.passing(node, itertools.islice(self._distinct(node), 1))
+        )
+
+    def _distinct(
+        self, node: fleet_module.Node
+    ) -> Iterable[memory_placement.Json]:
         providers = node.providers
         if self.by_kind:
             providers = node.representatives(self._width + self._has_fallback)
-        found = self.demand.candidates(node.root, providers)
-        return self.passing(node, found, index)
+        return self.demand.candidates(node.root, providers)
 
     def passing(
         self,

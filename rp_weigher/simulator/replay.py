@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Iterator, Sequence
+import contextlib
 import copy
 import functools
 import heapq
@@ -102,8 +103,9 @@ class Replay:
             return []
         self.scheduler.placement.load(self.scheduler.cloud)
         engine = real_engine.RealEngine(self.scheduler, self.fleet, 0)
-        for _ in range(TIMED_REQUESTS):
-            engine.select(narrow[0], [str(uuid_module.uuid4())])
+        with unlearned(self.scheduler):
+            for _ in range(TIMED_REQUESTS):
+                engine.select(narrow[0], [str(uuid_module.uuid4())])
         return engine.seconds
 
     def _boot(self, event: workload.Boot) -> bool:
@@ -137,6 +139,16 @@ class Replay:
         if event.lifetime is not None:
             when = event.time + event.lifetime
             heapq.heappush(self._endings, (when, next(self._numbers), end))
+
+
+@contextlib.contextmanager
+def unlearned(scheduler: local_scheduler.LocalScheduler) -> Iterator[None]:
+    """The weigher forgets the requests that it sees meanwhile."""
+    with contextlib.ExitStack() as stack:
+        if weigher := scheduler.weigher:
+            stack.callback(setattr, weigher, 'learner', weigher.learner)
+            weigher.learner = weigher.learner.copy()
+        yield
 
 
 def run(

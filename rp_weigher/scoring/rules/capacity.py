@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 import math
 
+from rp_weigher.scoring import defragment
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy as policy_module
@@ -52,6 +53,9 @@ class CapacityRule(rule.Rule):
         self._scoring: dict[str, tuple[float, Formula]] = {}
         self._counted: Collection[str] | None = None
         self._trait_counts = (0, 0)
+        self._defragmenter = None
+        if policy.defragments:
+            self._defragmenter = defragment.Defragmenter(request, policy)
         wished = [w.trait for w in request.specs.wishes if w.preferred]
         self._requested_traits = frozenset().union(
             *map(
@@ -62,6 +66,9 @@ class CapacityRule(rule.Rule):
 
     def score(self, candidate: model.Candidate) -> float:
         requested, present = self._count_traits(candidate.traits())
+        if self._defragmenter:
+            score = self._defragmenter.score(candidate)
+            return score - TRAIT_COST * (present - requested)
         if self.policy.strategy == policy_module.REFERENCE:
             return self._reference(candidate, requested, present)
 
@@ -75,6 +82,8 @@ class CapacityRule(rule.Rule):
         return mean - TRAIT_COST * (present - requested)
 
     def reason(self, candidate: model.Candidate) -> str:
+        if self._defragmenter:
+            return self._defragmenter.reason(candidate)
         return ', '.join(
             f'{amount} of {capacity - used} free {name}'
             for name, (amount, capacity, used) in sorted(

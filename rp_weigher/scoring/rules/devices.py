@@ -17,12 +17,24 @@ STEP = 0.5
 SLOPE = 0.2
 # Keeps the rule below locality on a host with many kinds of device.
 MAX_IDLE_CLASSES = 4
+# A host's free devices are starved when their share is over this many times
+# the free share of its CPUs or memory.
+STARVED_ABOVE = 1.2
+# Starving one device of eight costs two steps, which is also the most.
+STARVING = 16 * STEP
+
+_FEEDING = model.CPU_CLASSES | {'MEMORY_MB'}
 
 _Finding = tuple[float, str, str]
+_Taken = dict[str, list[tuple[int, model.Inventory | None]]]
 
 
 class DevicesRule(rule.Rule):
-    """Spares the classes that are not requested; packs those that are."""
+    """Spares the classes that are not requested; packs those that are.
+
+    It also keeps CPUs and memory for the devices left. ``defragment`` does
+    the last two better, so with it this rule only spares.
+    """
 
     worth = 10.0
     symmetric = True
@@ -35,12 +47,27 @@ class DevicesRule(rule.Rule):
         self._packs: dict[str, bool] = {}
         self._host: model.Host | None = None
         self._stock: dict[str, tuple[int | None, int]] = {}
+        self._only_spares = policy.defragments
+        # Then every candidate of a host scores the same.
+        self._by_host = self._only_spares and not (
+            request.guest or request.pci_requests
+        )
+        self._requested = {
+            name
+            for group in request.groups.values()
+            for name in group.resources
+        }
+        self._last: tuple[model.Host | None, float] = None, 0.0
 
     def applies(self) -> bool:
         # Whoever picks the reference formula wants exactly that.
         return self.policy.strategy != policy_module.REFERENCE
 
     def score(self, candidate: model.Candidate) -> float:
+        if self._by_host:
+            if candidate.host is not self._last[0]:
+                self._last = candidate.host, self._sparing(candidate.host)
+            return self._last[1]
         self._take_stock(candidate.host)
         if not self._stock and not candidate.host.pci_pools:
             return 0.0
@@ -55,6 +82,23 @@ class DevicesRule(rule.Rule):
             )
             or 'no idle devices'
         )
+
+    def _sparing(self, host: model.Host) -> float:
+        """What the findings add up to, without taking stock."""
+        requested, is_device = self._requested, self._is_device
+        idle = {
+            name
+            for provider in host.tree.values()
+            for name in provider.inventories
+            if name not in requested
+            and is_device[name]
+            and provider.inventories[name].free
+        }
+        for pool in host.pci_pools:
+            name = pool.resource_class
+            if pool.free and pool.provider is None and is_device[name]:
+                idle.add(name)
+        return -STEP * min(len(idle), MAX_IDLE_CLASSES)
 
     def _take_stock(self, host: model.Host) -> None:
         """Capacity and free units by device class.
@@ -78,25 +122,27 @@ class DevicesRule(rule.Rule):
 
     def _findings(self, candidate: model.Candidate) -> Iterator[_Finding]:
         taken = self._taken(candidate)
+        slope = 0.0 if self._only_spares else SLOPE
         idle = sorted(
-            (-STEP - SLOPE * free / (capacity or free + 1), name)
+            (-STEP - slope * free / (capacity or free + 1), name)
             for name, (capacity, free) in self._stock.items()
             if free and name not in taken
         )
         for score, name in idle[:MAX_IDLE_CLASSES]:
             yield score, 'idle {}', name
-        for name, devices in taken.items():
-            if self._is_packed(name):
-                score, text = self._packing(name, devices)
-                yield score / len(taken), text, name
+        if not self._only_spares:
+            for name, devices in taken.items():
+                if self._is_packed(name):
+                    score, text = self._packing(name, devices)
+                    yield score / len(taken), text, name
+            if taken:
+                yield from self._starving(candidate, taken)
         if self.request.guest and not (taken or self.request.pci_requests):
             yield from self._blocked_nodes(candidate)
 
-    def _taken(
-        self, candidate: model.Candidate
-    ) -> dict[str, list[tuple[int, model.Inventory | None]]]:
+    def _taken(self, candidate: model.Candidate) -> _Taken:
         """By device class: each amount, and the inventory it comes from."""
-        taken: dict[str, list[tuple[int, model.Inventory | None]]] = {}
+        taken: _Taken = {}
         tree = candidate.host.tree
         for uuid, resources in candidate.allocations.items():
             for name, amount in resources.items():
@@ -133,6 +179,35 @@ class DevicesRule(rule.Rule):
         )
         score += STEP + STEP * part_used / len(devices)
         return score, 'a part-used {} ' + ('device' if part_used else 'host')
+
+    def _starving(
+        self, candidate: model.Candidate, taken: _Taken
+    ) -> Iterator[_Finding]:
+        """The change in the share of those classes left without CPU or RAM."""
+        totals = candidate.host.totals()
+        before = after = 1.0
+        for amounts in candidate.allocations.values():
+            for name, amount in amounts.items():
+                if name in _FEEDING and name in totals:
+                    capacity, used = totals[name]
+                    before = min(before, 1 - used / (capacity or 1))
+                    after = min(after, 1 - (used + amount) / (capacity or 1))
+        before = STARVED_ABOVE * max(before, 0.0)
+        after = STARVED_ABOVE * max(after, 0.0)
+        if after >= 1:
+            return
+        changes = []
+        for name, devices in taken.items():
+            size, free = self._stock[name]
+            if size and self._is_packed(name):
+                left = free - sum([amount for amount, _ in devices])
+                was = max(free / size - before, 0.0)
+                changes.append((max(left / size - after, 0.0) - was, name))
+        change, name = max(changes, default=(0.0, ''))
+        if change:
+            text = '{} left without CPU or memory'
+            score = max(min(-STARVING * change, 2 * STEP), -2 * STEP)
+            yield score, ('more ' if change > 0 else 'fewer ') + text, name
 
     def _blocked_nodes(self, candidate: model.Candidate) -> Iterator[_Finding]:
         """A guest with no device uses up the CPUs that sit next to some."""

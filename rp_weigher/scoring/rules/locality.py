@@ -39,7 +39,9 @@ class LocalityRule(rule.Rule):
         ]
         self._has_untracked = not all(p.groups for p in request.pci_requests)
         self._packs = policy.directed(policy.strategy) == policy_module.PACK
-        self._evens = policy.strategy != policy_module.REFERENCE
+        self._evens = not (
+            policy.strategy == policy_module.REFERENCE or policy.defragments
+        )
 
     def applies(self) -> bool:
         request = self.request

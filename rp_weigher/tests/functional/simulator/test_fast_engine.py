@@ -12,6 +12,7 @@ from rp_weigher.simulator import fast_engine
 from rp_weigher.simulator import fleet as fleet_module
 from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import real_engine
+from rp_weigher.simulator import replay
 from rp_weigher.simulator import scenario
 
 FILTERS = [
@@ -50,7 +51,7 @@ CONFIGURATIONS = {
         'max_instances_per_host': 4,
     },
     'default': {},
-    'pack': {'resource_provider_strategy': 'pack'},
+    'defragment': {'resource_provider_strategy': 'defragment'},
 }
 
 
@@ -195,7 +196,8 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
                 for number in range(rng.choice([1, 1, 3]))
             ]
             fast.weighed, fast.claims = [], []
-            selected = real.select(demand, uuids)
+            with replay.unlearned(scheduler):
+                selected = real.select(demand, uuids)
             placed = fast.boot(demand, uuids)
             assert [(p.node, p.claim['allocations']) for p in placed] == [
                 (node, claim['allocations']) for node, claim in selected

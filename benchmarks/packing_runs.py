@@ -1,0 +1,99 @@
+"""What the packing benchmarks share: the contestants, and one run."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import dataclasses
+import random
+
+import numpy as np
+
+from benchmarks import packing_data
+from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.simulator import configurations
+from rp_weigher.simulator import fast_engine
+from rp_weigher.simulator import fleet as fleet_module
+from rp_weigher.simulator import memory_placement
+from rp_weigher.simulator import replay as replay_module
+from rp_weigher.simulator import weighing
+
+
+class _Random(fast_engine.FastEngine):
+    """The paper's Random: any host that fits, and any GPU of it."""
+
+    def weigh(
+        self, table: fast_engine.Table, earlier: Sequence[fleet_module.Placed]
+    ) -> tuple[weighing.Indexes, weighing.Floats]:
+        indexes, weights = super().weigh(table, earlier)
+        weights[:] = 0
+        if len(indexes):
+            weights[self._random.randrange(len(indexes))] = 1
+        table.salt = random.Random(table.salt).getrandbits(32)
+        return indexes, weights
+
+
+class _BestFit(fast_engine.FastEngine):
+    """The paper's BestFit, with the fullest GPU that fits."""
+
+    _left: weighing.Floats | None = None
+
+    def weigh(
+        self, table: fast_engine.Table, earlier: Sequence[fleet_module.Placed]
+    ) -> tuple[weighing.Indexes, weighing.Floats]:
+        if self._left is None:
+            self._left = np.zeros(len(self._fleet.nodes))
+        for index in self._fleet.changed:
+            totals = self._fleet.view(self._fleet.nodes[index], False).totals()
+            self._left[index] = (
+                totals['VCPU'].free / 128 + totals[packing_data.GPU].free / 8
+            )
+        indexes, _ = super().weigh(table, earlier)
+        return indexes, -self._left[indexes]
+
+    def _claim(
+        self,
+        table: fast_engine.Table,
+        node: fleet_module.Node,
+        earlier: Sequence[fleet_module.Placed],
+    ) -> memory_placement.Json:
+        providers = self._fleet.cloud.providers
+        return max(
+            table.judge.distinct_claims(node),
+            key=lambda claim: sum(
+                providers[uuid].inventories[packing_data.GPU].used
+                for uuid in claim['allocations']
+                if uuid != node.root.uuid
+            ),
+        )
+
+
+_ENGINES = {'Random': _Random, 'BestFit': _BestFit}
+
+
+def _configuration(name: str) -> configurations.Configuration:
+    if name == 'default':
+        return configurations.plugin()
+    if name in ('defragment', 'pack'):
+        return configurations.plugin(strategy=name)
+    stock = configurations.stock()
+    if name != 'stock packing':
+        return stock
+    negative = {f'{w}_weight_multiplier': -1.0 for w in ('ram', 'cpu', 'disk')}
+    return dataclasses.replace(stock, settings={**stock.settings, **negative})
+
+
+@contextlib.contextmanager
+def replaying(
+    contestant: str, cloud: cloud_module.Cloud, seed: int
+) -> Iterator[replay_module.Replay]:
+    """Uses the cloud up."""
+    configuration = _configuration(contestant)
+    if any(host.numa_nodes for host in cloud.hosts):
+        filters = {'enabled_filters': ['NUMATopologyFilter']}
+        configuration = dataclasses.replace(
+            configuration, settings={**configuration.settings, **filters}
+        )
+    with configuration.open(cloud) as scheduler:
+        replay = replay_module.Replay(scheduler, seed)
+        if engine := _ENGINES.get(contestant):
+            replay.engine = engine(scheduler, replay.fleet, seed)
+        yield replay

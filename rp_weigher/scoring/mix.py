@@ -1,0 +1,152 @@
+"""What a cloud's requests look like, and how often each kind comes."""
+
+from collections.abc import Hashable, Mapping
+import dataclasses
+import functools
+import hashlib
+import json
+import math
+from typing import Any, NamedTuple
+
+KIND = 'rp-weigher-mix'
+VERSION = 1
+
+MAX_SHAPES = 128
+MAX_PIECES = 256  # of one shape
+_MAX_AMOUNT = 2**31
+
+
+class Piece(NamedTuple):
+    """An amount that must come from one provider, some number of times."""
+
+    resource_class: str
+    amount: int
+    times: int = 1
+    # Traits of that provider.
+    required: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+
+
+class Shape(NamedTuple):
+    pieces: tuple[Piece, ...]
+    # Traits of the host.
+    required: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    numa_nodes: int = 0
+
+    def totals(self) -> dict[str, int]:
+        totals: dict[str, int] = {}
+        for name, amount, times, _, _ in self.pieces:
+            totals[name] = totals.get(name, 0) + amount * times
+        return totals
+
+
+@dataclasses.dataclass(frozen=True)
+class Mix:
+    """Never changes, so what is derived from it can be kept in ``memo``."""
+
+    # The commonest first.
+    weights: tuple[tuple[Shape, float], ...]
+    memo: dict[Hashable, Any] = dataclasses.field(
+        default_factory=dict, compare=False, repr=False
+    )
+
+    @classmethod
+    def of(cls, counts: Mapping[Shape, float]) -> 'Mix':
+        rounded = [(s, float(f'{n:.4g}')) for s, n in counts.items() if n > 0]
+        rounded.sort(key=lambda item: (-item[1], item[0]))
+        return cls(tuple(rounded[:MAX_SHAPES]))
+
+    @functools.cached_property
+    def id(self) -> str:
+        """The same for the same mix, in any process."""
+        return hashlib.sha256(json.dumps(self.weights).encode()).hexdigest()[
+            :12
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            'format': KIND,
+            'version': VERSION,
+            'shapes': [
+                _brief(shape)
+                | {'pieces': list(map(_brief, shape.pieces)), 'weight': weight}
+                for shape, weight in self.weights
+            ],
+        }
+
+    @classmethod
+    def from_json(cls, document: Any) -> 'Mix':
+        """Raises ValueError."""
+        if not isinstance(document, dict) or document.get('format') != KIND:
+            raise ValueError('it is not a mix of requests')
+        if document.get('version') != VERSION:
+            raise ValueError(
+                f'this release reads only version {VERSION} of a mix: upgrade '
+                f'rp-weigher'
+            )
+        counts: dict[Shape, float] = {}
+        for item in _list(document, 'shapes', 1, MAX_SHAPES):
+            shape = Shape(
+                tuple(map(_piece, _list(item, 'pieces', 1, MAX_PIECES))),
+                *_traits(item),
+                _whole(item, 'numa_nodes', 0, 0),
+            )
+            weight = item.get('weight')
+            if type(weight) not in (int, float) or not 1e-9 <= weight <= 1e12:
+                raise ValueError('each weight must be from 1e-9 to 1e12')
+            counts[shape] = counts.get(shape, 0) + weight
+        return cls.of(counts)
+
+
+def distance(one: Mix, other: Mix) -> float:
+    """From 0 to 1: the share of requests that differ."""
+    shares: dict[Shape, float] = {}
+    for sign, mix in ((1, one), (-1, other)):
+        total = math.fsum(weight for _, weight in mix.weights)
+        for shape, weight in mix.weights:
+            shares[shape] = shares.get(shape, 0) + sign * weight / total
+    return math.fsum(map(abs, shares.values())) / 2
+
+
+def _brief(record: Piece | Shape) -> dict[str, Any]:
+    return {
+        key: list(value) if isinstance(value, tuple) else value
+        for key, value in record._asdict().items()
+        if value != record._field_defaults.get(key)
+    }
+
+
+def _piece(item: Any) -> Piece:
+    if not isinstance(item, dict) or not isinstance(
+        item.get('resource_class'), str
+    ):
+        raise ValueError('each piece needs a resource_class')
+    return Piece(
+        item['resource_class'],
+        _whole(item, 'amount', 1),
+        _whole(item, 'times', 1, 1),
+        *_traits(item),
+    )
+
+
+def _traits(item: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    required, forbidden = (
+        tuple(map(str, _list(item, key, 0, 1000)))
+        for key in ('required', 'forbidden')
+    )
+    return required, forbidden
+
+
+def _list(item: Any, key: str, least: int, most: int) -> list[Any]:
+    found = item.get(key, []) if isinstance(item, dict) else None
+    if not isinstance(found, list) or not least <= len(found) <= most:
+        raise ValueError(f'"{key}" must be a list of {least} to {most} items')
+    return found
+
+
+def _whole(item: Any, key: str, least: int, default: Any = None) -> int:
+    found = item.get(key, default)
+    if type(found) is not int or not least <= found <= _MAX_AMOUNT:
+        raise ValueError(f'"{key}" must be a whole number from {least}')
+    return found

@@ -1,0 +1,126 @@
+import concurrent.futures
+import json
+
+import pytest
+
+from rp_weigher import conf
+from rp_weigher import exceptions
+from rp_weigher.nova_plugin import mix_records
+from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring import mix
+from rp_weigher.scoring import mix_learner
+from rp_weigher.scoring import model
+
+VERSION_1 = """{"format": "rp-weigher-mix", "version": 1, "shapes": [
+  {"weight": 3, "pieces": [{"resource_class": "VCPU", "amount": 2}]},
+  {"weight": 1, "required": ["CUSTOM_A100"], "numa_nodes": 2, "pieces": [
+    {"resource_class": "VGPU", "amount": 4, "times": 2,
+     "required": ["CUSTOM_A100"], "forbidden": ["CUSTOM_OLD"]}]}]}"""
+A100 = ('CUSTOM_A100',)
+TWO_GPUS = mix.Piece('VGPU', 4, 2, A100, ('CUSTOM_OLD',))
+
+
+def cpus(count):
+    group = model.Group('', {'VCPU': count})
+    return model.Request({'': group}, extra_specs.parse({}))
+
+
+def shares(learned):
+    total = sum(weight for _, weight in learned.weights)
+    return {s.totals()['VCPU']: w / total for s, w in learned.weights}
+
+
+def test_version_1_is_read_and_written():
+    read = mix.Mix.from_json(json.loads(VERSION_1))
+    assert read.weights == (
+        (mix.Shape((mix.Piece('VCPU', 2),)), 3),
+        (mix.Shape((TWO_GPUS,), A100, (), 2), 1),
+    )
+    assert read.to_json() == json.loads(VERSION_1)
+
+
+def test_alike_groups_are_one_piece():
+    traits = frozenset(A100), frozenset({'CUSTOM_OLD'})
+    groups = {s: model.Group(s, {'VGPU': 4}, *traits) for s in '12'}
+    request = model.Request(groups, extra_specs.parse({}), traits[0])
+    assert mix_learner.shape_of(request) == mix.Shape((TWO_GPUS,), A100)
+
+
+def test_a_steady_workload_keeps_its_mix_and_a_new_one_replaces_it():
+    learner = mix_learner.Learner()
+    seen = [learner.learn(cpus(1 + n % 4), 1) for n in range(4000)]
+    assert seen[100] is seen[-1]
+    assert shares(seen[-1]) == dict.fromkeys([1, 2, 3, 4], 0.25)
+    for _ in range(8000):
+        latest = learner.learn(cpus(9), 1)
+    assert shares(latest)[9] > 0.85
+
+
+def test_memory_is_bounded():
+    learner = mix_learner.Learner()
+    for number in range(1, 5000):
+        latest = learner.learn(cpus(number), 1)
+    assert len(latest.weights) == mix.MAX_SHAPES
+    most = mix_learner.MAX_COUNTED + mix_learner.REVIEW_EVERY
+    assert len(learner._counts) <= most
+
+
+def test_threads_lose_no_request(monkeypatch):
+    monkeypatch.setattr(mix_learner, 'DECAY', 1.0)
+    learner = mix_learner.Learner()
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(
+            pool.map(lambda n: learner.learn(cpus(1 + n % 99), 2), range(3000))
+        )
+    assert sum(learner._counts.values()) == 6000
+
+
+def test_a_profile_is_used_at_once_then_outgrown():
+    profile = mix.Mix.of({mix_learner.shape_of(cpus(2)): 1e6})
+    learner = mix_learner.Learner(profile)
+    seen = [learner.learn(cpus(8), 1) for _ in range(1100)]
+    assert seen[0] is profile
+    assert shares(seen[-1])[8] > 0.8
+
+
+def test_the_largest_mix_fits_in_a_log_line_and_is_logged_once():
+    largest = mix.Mix.of(
+        {
+            mix.Shape(
+                (
+                    mix.Piece('MEMORY_MB', 1237 * n),
+                    mix.Piece('VCPU', n),
+                    TWO_GPUS,
+                ),
+                A100,
+            ): 1000 / n
+            for n in range(1, 200)
+        }
+    )
+    line = mix_records.line_if_due(largest)
+    assert len(line) < 4096
+    assert mix_records.from_line(f'INFO {line}\r\n') == largest
+    assert mix_records.line_if_due(largest) is None
+    with pytest.raises(ValueError, match='cut short'):
+        mix_records.from_line(line[:-40])
+
+
+@pytest.mark.parametrize(
+    ('old', 'new', 'message'),
+    [
+        (']}]}', '', 'cut short'),
+        (VERSION_1, '[' * 100_000, 'is not JSON'),
+        ('rp-weigher-mix', 'rp-weigher-snapshot', 'not a mix'),
+        ('"version": 1', '"version": 2', 'upgrade rp-weigher'),
+        ('"weight": 3', '"weight": NaN', 'each weight'),
+        ('"amount": 2', '"amount": 0', '"amount" must be'),
+        ('"pieces"', '"parts"', '"pieces" must be'),
+    ],
+    ids=lambda text: text[:15],
+)
+def test_a_bad_profile_names_the_option(tmp_path, old, new, message):
+    path = tmp_path / 'profile.json'
+    path.write_text(VERSION_1.replace(old, new))
+    with pytest.raises(exceptions.ConfigError, match='_profile') as caught:
+        conf.to_policy({'profile': str(path)})
+    assert message in str(caught.value)
