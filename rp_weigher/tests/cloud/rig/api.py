@@ -1,0 +1,163 @@
+"""What an administrator does through Keystone, Nova and Placement."""
+
+import uuid
+
+from keystoneauth1 import adapter
+from keystoneauth1 import session
+from keystoneauth1.identity import v3
+
+from rp_weigher.tests.cloud.rig import processes
+from rp_weigher.tests.cloud.rig import stand_ins
+
+HOST = 'OS-EXT-SRV-ATTR:host'
+_TASK = 'OS-EXT-STS:task_state'
+
+
+class Api:
+    def __init__(self, credentials, wait):
+        self._wait = wait
+        self._uuids = {}
+        self.session = session.Session(
+            v3.Password(**credentials), timeout=processes.PATIENCE
+        )
+        self.keystone = self._adapter('identity')
+        self.nova = self._adapter('compute', '2.96')
+        self.placement = self._adapter('placement', '1.39')
+
+    def _adapter(self, service_type, microversion=None):
+        return adapter.Adapter(
+            self.session, service_type, default_microversion=microversion
+        )
+
+    def add_user(self, credentials, roles):
+        name, password = credentials['username'], credentials['password']
+        project = self._create('project', name=name, domain_id='default')
+        user = self._create(
+            'user', name=name, password=password, domain_id='default'
+        )
+        for role in self.keystone.get('/roles').json()['roles']:
+            if role['name'] in roles:
+                self.keystone.put(
+                    f'/projects/{project}/users/{user}/roles/{role["id"]}'
+                )
+
+    def add_endpoint(self, service_type, url):
+        service = self._create('service', type=service_type, name=service_type)
+        for interface in ('public', 'internal'):
+            self._create(
+                'endpoint', service_id=service, interface=interface, url=url
+            )
+
+    def _create(self, kind, **fields):
+        answer = self.keystone.post(f'/{kind}s', json={kind: fields})
+        return answer.json()[kind]['id']
+
+    def providers(self, query=''):
+        """Their UUIDs, by name."""
+        answer = self.placement.get(f'/resource_providers?{query}').json()
+        return {p['name']: p['uuid'] for p in answer['resource_providers']}
+
+    def ready_hosts(self):
+        return set(self.providers('resources=VCPU:1&required=COMPUTE_NODE'))
+
+    def add_device(self, host, name, resource_class, total):
+        body = {
+            'name': name,
+            'uuid': str(uuid.uuid4()),
+            'parent_provider_uuid': self.providers()[host],
+        }
+        self.placement.post('/resource_providers', json=body)
+        self.placement.put(
+            f'/resource_providers/{body["uuid"]}/inventories',
+            json={
+                'resource_provider_generation': 0,
+                'inventories': {resource_class: {'total': total}},
+            },
+        )
+
+    def traits(self, name):
+        return set(self.placement.get(self._traits_url(name)).json()['traits'])
+
+    def change_traits(self, name, add=(), remove=()):
+        for trait in add:
+            if trait.startswith('CUSTOM_'):
+                self.placement.put(f'/traits/{trait}')
+        url = self._traits_url(name)
+
+        def write():
+            body = self.placement.get(url).json()
+            body['traits'] = sorted({*body['traits'], *add} - {*remove})
+            answer = self.placement.put(url, json=body, raise_exc=False)
+            assert answer.ok or answer.status_code == 409, answer.text
+            return answer.ok
+
+        self._wait(f'the traits of {name}', write)
+
+    def _traits_url(self, name):
+        if name not in self._uuids:
+            self._uuids = self.providers()
+        return f'/resource_providers/{self._uuids[name]}/traits'
+
+    def allocations(self):
+        """consumer -> provider's name -> resources, for the whole cloud."""
+        found = {}
+        for name, provider in self.providers().items():
+            url = f'/resource_providers/{provider}/allocations'
+            allocations = self.placement.get(url).json()['allocations']
+            for consumer, allocation in allocations.items():
+                found.setdefault(consumer, {})[name] = allocation['resources']
+        return found
+
+    def flavor(self, specs, vcpus=1):
+        """Returns its id, which is also its name."""
+        name = f'flavor-{uuid.uuid4().hex[:8]}'
+        sizes = {'vcpus': vcpus, 'ram': 512, 'disk': 1}
+        self.nova.post(
+            '/flavors', json={'flavor': {'id': name, 'name': name, **sizes}}
+        )
+        self.nova.post(
+            f'/flavors/{name}/os-extra_specs', json={'extra_specs': specs}
+        )
+        return name
+
+    def boot(self, flavor, every=0.5, **fields):
+        """Returns the server once it is ACTIVE or in ERROR."""
+        body = {
+            'name': flavor,
+            'flavorRef': flavor,
+            'imageRef': stand_ins.IMAGE,
+            'networks': 'none',
+            **fields,
+        }
+        answer = self.nova.post('/servers', json={'server': body})
+        return self.settled(answer.json()['server'], every=every)
+
+    def act(self, server, action, arguments=None, until='ACTIVE'):
+        self.nova.post(
+            f'/servers/{server["id"]}/action', json={action: arguments}
+        )
+        server = self.settled(server, until)
+        assert server['status'] == until, server.get('fault')
+        return server
+
+    def settled(self, server, status='ACTIVE', every=0.5):
+        def look():
+            now = self.nova.get(f'/servers/{server["id"]}').json()['server']
+            return (
+                now['status'] in (status, 'ERROR') and not now[_TASK] and now
+            )
+
+        return self._wait(f'{server["id"]} to be {status}', look, every)
+
+    def delete(self, server):
+        self.nova.delete(f'/servers/{server["id"]}')
+
+    def servers(self):
+        return self.nova.get('/servers').json()['servers']
+
+    def delete_everything(self):
+        for server in self.servers():
+            self.delete(server)
+        self._wait('the servers to go', lambda: not self.servers())
+        for flavor in self.nova.get('/flavors').json()['flavors']:
+            self.nova.delete(f'/flavors/{flavor["id"]}')

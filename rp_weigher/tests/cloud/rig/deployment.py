@@ -1,0 +1,201 @@
+"""Installs and starts the services, in the order of their install guides."""
+
+import contextlib
+import pathlib
+import secrets
+import sys
+import tempfile
+
+import yaml
+
+from rp_weigher.tests.cloud.rig import api
+from rp_weigher.tests.cloud.rig import backends
+from rp_weigher.tests.cloud.rig import launch
+from rp_weigher.tests.cloud.rig import processes
+from rp_weigher.tests.cloud.rig import scheduler
+from rp_weigher.tests.cloud.rig import settings
+from rp_weigher.tests.cloud.rig import stand_ins
+
+# Nova's own weighers always prefer the first, which is twice the others' size.
+HOSTS = ('big', 'small1', 'small2')
+
+_DATABASES = ('keystone', 'placement', 'nova_api', 'nova_cell0', 'nova_cell1')
+_WSGI = {
+    'keystone': 'keystone.wsgi.api',
+    'placement': 'placement.wsgi.api',
+    'nova': 'nova.wsgi.osapi_compute',
+}
+
+
+@contextlib.contextmanager
+def running(directory):
+    with (
+        # The path of a socket must be short.
+        tempfile.TemporaryDirectory(dir='/tmp') as sockets,
+        stand_ins.serve() as stand_ins_url,
+        contextlib.closing(processes.Supervisor(directory)) as supervisor,
+    ):
+        cloud = Cloud(supervisor)
+        cloud.start(f'{sockets}/mariadb', stand_ins_url)
+        yield cloud
+
+
+class Cloud:
+    def __init__(self, supervisor):
+        self.supervisor = supervisor
+        self.directory = directory = supervisor.directory
+        self.clouds_yaml = directory / 'clouds.yaml'
+        self._ports = {name: supervisor.free_port() for name in _WSGI}
+        self._apis = {}
+        self._users = {
+            user: settings.credentials(
+                self._url('keystone', '/v3'), user, secrets.token_hex()
+            )
+            for user in ('admin', 'service', 'member')
+        }
+        self.service_account = {
+            'auth_type': 'password',
+            **self._users['service'],
+        }
+        self.api = api.Api(self._users['admin'], supervisor.wait)
+        self.scheduler = scheduler.Scheduler(
+            supervisor, self._config_arguments('nova')
+        )
+
+    def start(self, database_socket, stand_ins_url):
+        mariadb = backends.MariaDB(self.supervisor, database_socket)
+        rabbitmq = backends.RabbitMQ(self.supervisor)
+        databases = {name: mariadb.create(name) for name in _DATABASES}
+        self._configure(databases, rabbitmq.url, stand_ins_url)
+        self._fill_databases(databases)
+
+        for name in ('keystone', 'placement'):
+            self.start_api(name)
+        self._fill_keystone()
+        rabbitmq.wait()
+        self.start_api('nova')
+        self._start_nova('conductor', 'conductor')
+        self.scheduler.run()
+        self._start_computes()
+
+    def start_api(self, name):
+        paste = pathlib.Path(sys.prefix, 'etc/nova/api-paste.ini')
+        self._apis[name] = self.supervisor.start(
+            f'{name}-api',
+            launch.command('--wsgi', _WSGI[name], self._ports[name]),
+            OS_NOVA_CONFIG_FILES=f'{paste};nova.conf',
+            **{f'OS_{name.upper()}_CONFIG_DIR': self.directory},
+        )
+        self.supervisor.wait(
+            name, lambda: processes.accepts(self._ports[name])
+        )
+
+    @contextlib.contextmanager
+    def outage(self, name):
+        self.supervisor.stop(self._apis[name])
+        try:
+            yield
+        finally:
+            self.start_api(name)
+
+    def _configure(self, databases, transport_url, stand_ins_url):
+        here, account = self.directory, self.service_account
+        files = {
+            'keystone': settings.keystone(here, databases['keystone']),
+            'placement': settings.placement(
+                here, databases['placement'], account
+            ),
+            'nova': settings.nova(
+                here, databases, transport_url, account, stand_ins_url
+            ),
+        }
+        for name, sections in files.items():
+            processes.write_ini(here / f'{name}.conf', sections)
+        (here / 'policy.yaml').write_text('{}\n')
+        (here / 'conf.d').mkdir()
+        clouds = {user: {'auth': auth} for user, auth in self._users.items()}
+        self.clouds_yaml.write_text(yaml.safe_dump({'clouds': clouds}))
+
+    def _fill_databases(self, databases):
+        # Each row's steps need the row before, and run side by side.
+        admin = self._users['admin']
+        owner = self.directory.stat()
+        for steps in (
+            {'nova': ['api_db', 'sync'], 'keystone': ['db_sync']},
+            {
+                'nova': [
+                    *('cell_v2', 'map_cell0', '--database_connection'),
+                    databases['nova_cell0'],
+                ],
+                'keystone': [
+                    'fernet_setup',
+                    f'--keystone-user={owner.st_uid}',
+                    f'--keystone-group={owner.st_gid}',
+                ],
+            },
+            {
+                'nova': ['cell_v2', 'create_cell', '--name', 'cell1'],
+                'placement': ['db', 'sync'],
+            },
+            {
+                'nova': ['db', 'sync'],
+                'keystone': [
+                    'bootstrap',
+                    f'--bootstrap-password={admin["password"]}',
+                    f'--bootstrap-public-url={admin["auth_url"]}',
+                    f'--bootstrap-internal-url={admin["auth_url"]}',
+                ],
+            },
+        ):
+            self.supervisor.finish(
+                *[self._manage(name, *words) for name, words in steps.items()]
+            )
+
+    def _fill_keystone(self):
+        self.api.add_user(self._users['service'], ['admin', 'service'])
+        self.api.add_user(self._users['member'], ['member'])
+        self.api.add_endpoint('placement', self._url('placement'))
+        self.api.add_endpoint('compute', self._url('nova', '/v2.1'))
+        # A token carries the catalog as it was.
+        self.api.session.invalidate()
+
+    def _start_computes(self):
+        for host in HOSTS:
+            state = self.directory / host
+            (state / 'instances').mkdir(parents=True)
+            config_file = processes.write_ini(
+                state / 'compute.conf',
+                settings.compute(host, state, is_small=host != HOSTS[0]),
+            )
+            self._start_nova('compute', host, '--config-file', config_file)
+        self.supervisor.wait(
+            'the compute nodes', lambda: self.api.ready_hosts() == set(HOSTS)
+        )
+        self.supervisor.finish(
+            self._manage('nova', 'cell_v2', 'discover_hosts', '--strict')
+        )
+
+    def _start_nova(self, service, name, *arguments):
+        self.supervisor.start(
+            f'nova-{name}',
+            launch.command(
+                f'nova-{service}', *self._config_arguments('nova'), *arguments
+            ),
+        )
+
+    def _manage(self, name, *arguments):
+        script = f'{name}-manage'
+        return self.supervisor.spawn(
+            script,
+            launch.command(script, *self._config_arguments(name), *arguments),
+        )
+
+    def _config_arguments(self, name):
+        """With a directory too, or the system's own would be read."""
+        return [
+            *('--config-dir', self.directory / 'conf.d'),
+            *('--config-file', self.directory / f'{name}.conf'),
+        ]
+
+    def _url(self, name, path=''):
+        return f'http://127.0.0.1:{self._ports[name]}{path}'
