@@ -42,6 +42,15 @@ def run(cloud):
     return run
 
 
+def assert_same_weights(rows, others):
+    """Nova's terms move a little whenever a compute node audits its usage."""
+    assert [row['Host'] for row in rows] == [row['Host'] for row in others]
+    for row, other in zip(rows[:2], others[:2], strict=True):
+        assert row['Weight'] == pytest.approx(other['Weight'], abs=0.1)
+        for rule in ('capacity', 'devices', 'locality', 'traits'):
+            assert row['Terms'][rule] == pytest.approx(other['Terms'][rule])
+
+
 def test_explain_foretells_a_boot_and_recalls_it(
     api, cloud, config, run, tmp_path
 ):
@@ -65,7 +74,7 @@ def test_explain_foretells_a_boot_and_recalls_it(
     assert summary['providers'] == len(api.providers())
     assert cloud.service_account['auth_url'] not in snapshot.read_text()
     saved = run('explain', '--snapshot', snapshot, *config, '--flavor', flavor)
-    assert saved[0]['Terms'] == live[0]['Terms']
+    assert_same_weights(saved, live)
 
     server = api.boot(flavor)
     allocation = api.allocations()[server['id']]
@@ -74,9 +83,7 @@ def test_explain_foretells_a_boot_and_recalls_it(
 
     log = cloud.scheduler.process.path
     past = run('explain', '--request-id', server['id'], '--records', log)
-    assert [row['Host'] for row in past] == [row['Host'] for row in live]
-    for recorded, foretold in zip(past[:2], live[:2], strict=True):
-        assert recorded['Weight'] == pytest.approx(foretold['Weight'])
+    assert_same_weights(past, live)
 
 
 def test_explain_answers_a_query(run):

@@ -78,7 +78,7 @@ def test_a_hundred_boots(api, scheduler, cloud, start_agent):
 
     booted = boot_while_flapping(api, [flavors[k] for k in kinds], agents)
 
-    assert [s['fault'] for s, _ in booted if s['status'] != 'ACTIVE'] == []
+    assert [s.get('fault') for s, _ in booted if s['status'] != 'ACTIVE'] == []
     assert scheduler.complaints() == complaints
     assert {host: api.traits(host) for host in deployment.HOSTS} == traits
     cloud.supervisor.wait(

@@ -95,7 +95,7 @@ def test_removal(api, scheduler):
 
     # Placement wants a group_policy, which the plugin no longer supplies.
     assert 'No valid host' in api.boot(hard)['fault']['message']
-    assert 'group_policy' in scheduler.process.log()
+    assert 'did not specify any group policy' in scheduler.process.log()
     assert 'rp_weigher' not in scheduler.process.log()
 
 

@@ -100,7 +100,7 @@ def test_every_service_listens_on_loopback_only(cloud):
         for service in cloud.supervisor.services
         for process in service.family()
         for connection in process.net_connections()
-        if connection.status == 'LISTEN'
+        if connection.status in ('LISTEN', 'NONE')  # TCP, UDP
     }
     # epmd always adds IPv6's.
     assert addresses - {'::1'} == {'127.0.0.1'}

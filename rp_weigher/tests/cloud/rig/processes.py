@@ -12,6 +12,7 @@ import psutil
 
 # Seconds. Only a broken run waits this long, however busy the machine is.
 PATIENCE = 300
+_STOP_TIMEOUT = 90
 
 # Would point a service at somebody's real cloud, broker or proxy.
 _FOREIGN = re.compile(r'(OS|RABBITMQ|ERL|MYSQL|MARIADB)_.*|.*_PROXY|NOTIFY_.*')
@@ -125,13 +126,12 @@ class Supervisor:
         return process
 
     def stop(self, process):
-        """With SIGTERM, as an operator would."""
+        """With SIGTERM and then SIGKILL, as systemd would."""
         self.services.remove(process)
         process.popen.terminate()
-        try:
-            process.popen.wait(PATIENCE)
-        finally:
-            process.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.popen.wait(_STOP_TIMEOUT)
+        process.kill()
 
     def spawn(self, name, command, **environment):
         """Starts a command that is meant to end."""
