@@ -38,6 +38,7 @@ EXPERIMENTS = {
     'small': Experiment('small', 'openb', ['default'], GPU_CONTESTANTS, 10),
     'numa': Experiment('numa', 'numa_vms', ['C1', 'C2'], VM_CONTESTANTS),
     'azure': Experiment('azure', 'azure_vms', ['2017'], VM_CONTESTANTS),
+    'scale': Experiment('scale', 'openb', ['11000', '22000'], ['default'], 1),
 }
 
 

@@ -13,6 +13,7 @@ from benchmarks import packing_runs
 from benchmarks.packing_data import GIB
 from benchmarks.packing_data import GPU
 from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher.simulator import replay as replay_module
 from rp_weigher.simulator import workload
 
 SMALL_CLOUD_HOSTS = 40
@@ -56,6 +57,24 @@ def small(
     data: pathlib.Path, pod_list: str, contestant: str, seed: int
 ) -> Figures:
     return openb(data, pod_list, contestant, seed, SMALL_CLOUD_HOSTS)
+
+
+def scale(
+    data: pathlib.Path, requests: str, contestant: str, seed: int
+) -> Figures:
+    """A whole run of ``simulate``, with departures so that it stays busy."""
+    cloud, pods = packing_data.openb(data, 'default', seed)
+    shares = [
+        workload.Share(name, count, lifetime=len(pods))
+        for name, count in collections.Counter(p.name for p in pods).items()
+    ]
+    outcome = replay_module.run(
+        cloud,
+        workload.FlavorMix(int(requests), shares),
+        packing_runs.configuration_of(contestant),
+        seed,
+    )
+    return {'placed': outcome.placed.total()}
 
 
 def numa_workload(

@@ -69,10 +69,10 @@ class _BestFit(fast_engine.FastEngine):
 _ENGINES = {'Random': _Random, 'BestFit': _BestFit}
 
 
-def _configuration(name: str) -> configurations.Configuration:
+def configuration_of(name: str) -> configurations.Configuration:
     if name == 'default':
         return configurations.plugin()
-    if name in ('defragment', 'pack'):
+    if name == 'defragment':
         return configurations.plugin(strategy=name)
     stock = configurations.stock()
     if name != 'stock packing':
@@ -86,7 +86,7 @@ def replaying(
     contestant: str, cloud: cloud_module.Cloud, seed: int
 ) -> Iterator[replay_module.Replay]:
     """Uses the cloud up."""
-    configuration = _configuration(contestant)
+    configuration = configuration_of(contestant)
     if any(host.numa_nodes for host in cloud.hosts):
         filters = {'enabled_filters': ['NUMATopologyFilter']}
         configuration = dataclasses.replace(

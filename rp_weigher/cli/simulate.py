@@ -20,6 +20,8 @@ from rp_weigher.simulator import inputs
 from rp_weigher.simulator import workload
 from rp_weigher.snapshot import atomic
 
+LOG = logging.getLogger(__name__)
+
 MAX_SEEDS = 1000
 
 
@@ -129,6 +131,7 @@ class Simulate(lister.Lister):
         if verbosity <= 1:
             # Stock Nova's complaints are part of the result, not a fault.
             logging.getLogger().setLevel(logging.ERROR)
+            LOG.setLevel(logging.WARNING)
         cloud_path, base = args.cloud, args.config_file
         if args.example:
             cloud_path = str(inputs.EXAMPLES / f'{args.example}.yaml')
@@ -169,6 +172,8 @@ class Simulate(lister.Lister):
 
                 title = pathlib.Path(cloud_path).stem
                 page.write(report.render(title, plan, results))
+        for note in outcome.notes(results):
+            LOG.warning('%s', note)
         return output.as_text(
             args.formatter, ['Measure', *results], outcome.table(results)
         )

@@ -41,12 +41,15 @@ class Shape(NamedTuple):
         return totals
 
 
+_Weights = tuple[tuple[Shape, float], ...]
+
+
 @dataclasses.dataclass(frozen=True)
 class Mix:
     """Never changes, so what is derived from it can be kept in ``memo``."""
 
     # The commonest first.
-    weights: tuple[tuple[Shape, float], ...]
+    weights: _Weights
     memo: dict[Hashable, Any] = dataclasses.field(
         default_factory=dict, compare=False, repr=False
     )
@@ -55,7 +58,20 @@ class Mix:
     def of(cls, counts: Mapping[Shape, float]) -> 'Mix':
         rounded = [(s, float(f'{n:.4g}')) for s, n in counts.items() if n > 0]
         rounded.sort(key=lambda item: (-item[1], item[0]))
-        return cls(tuple(rounded[:MAX_SHAPES]))
+        # However rare a class is, its commonest shape stays.
+        firsts = {
+            piece.resource_class: number
+            for number, (shape, _) in reversed(list(enumerate(rounded)))
+            for piece in shape.pieces
+        }
+        kept = dict.fromkeys([*sorted(firsts.values()), *range(len(rounded))])
+        return cls(tuple(rounded[n] for n in sorted(list(kept)[:MAX_SHAPES])))
+
+    @functools.cached_property
+    def classes(self) -> frozenset[str]:
+        return frozenset(
+            p[0] for shape, _ in self.weights for p in shape.pieces
+        )
 
     @functools.cached_property
     def id(self) -> str:
@@ -100,11 +116,31 @@ class Mix:
 
 
 def distance(one: Mix, other: Mix) -> float:
-    """From 0 to 1: the share of requests that differ."""
+    """From 0 to 1: the share of requests that differ.
+
+    Those for a rare class are also compared by themselves: GPU servers may be
+    few, but they alone decide what a GPU host can be used for.
+    """
+    pairs = [(one.weights, other.weights)]
+    for name in one.classes | other.classes:
+        ours, theirs = (
+            tuple(item for item in mix.weights if name in item[0].totals())
+            for mix in (one, other)
+        )
+        if 2 * _total(theirs) < _total(other.weights):
+            pairs.append((ours, theirs))
+    return max(_differing(*pair) for pair in pairs)
+
+
+def _total(weights: _Weights) -> float:
+    return math.fsum(weight for _, weight in weights)
+
+
+def _differing(one: _Weights, other: _Weights) -> float:
     shares: dict[Shape, float] = {}
-    for sign, mix in ((1, one), (-1, other)):
-        total = math.fsum(weight for _, weight in mix.weights)
-        for shape, weight in mix.weights:
+    for sign, weights in ((1, one), (-1, other)):
+        total = _total(weights)
+        for shape, weight in weights:
             shares[shape] = shares.get(shape, 0) + sign * weight / total
     return math.fsum(map(abs, shares.values())) / 2
 

@@ -44,6 +44,8 @@ class Learner:
             self._requests += 1
             if self.mix is None or self._requests >= self._next_review:
                 self.mix = self._review()
+            elif not count and not self.mix.classes >= shape.totals().keys():
+                self.mix = mix_module.Mix.of(self._counts)
             return self.mix
 
     def copy(self) -> 'Learner':

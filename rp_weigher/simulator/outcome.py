@@ -47,6 +47,7 @@ class Outcome:
     local_devices: Tally = dataclasses.field(default_factory=Tally)
     scheduling_ms: float | None = None
     timeline: list[Sample] = dataclasses.field(default_factory=list)
+    notes: set[str] = dataclasses.field(default_factory=set)
 
     @property
     def used(self) -> Mapping[str, float]:
@@ -61,6 +62,11 @@ Cell = float | str | None
 def table(results: Results) -> list[tuple[Cell, ...]]:
     """A row for each measure that applies, with the means over the seeds."""
     return [row for row in _rows(results) if set(row[1:]) != {None}]
+
+
+def notes(results: Results) -> list[str]:
+    runs = [run for runs in results.values() for run in runs]
+    return sorted({note for run in runs for note in run.notes})
 
 
 def flavors(results: Results) -> list[str]:

@@ -10,6 +10,7 @@ import itertools
 import statistics
 import uuid as uuid_module
 
+from rp_weigher.simulator import blind_spots
 from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import demand as demand_module
@@ -63,8 +64,11 @@ class Replay:
 
     def demand(self, flavor: str) -> demand_module.Demand:
         if flavor not in self.demands:
-            self.demands[flavor] = demand_module.Demand(
+            demand = self.demands[flavor] = demand_module.Demand(
                 self.scheduler, self.scheduler.cloud.flavors[flavor]
+            )
+            self.outcome.notes.update(
+                blind_spots.overlook(self.scheduler, demand)
             )
         return self.demands[flavor]
 

@@ -49,6 +49,7 @@ def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
             f'range. Candidates came from '
             + ('the real Placement.' if plan.real_placement else 'memory.')
         ),
+        notes=html.escape(' '.join(outcome.notes(results))),
         measures=_table(['Measure', *results], rows[:first]),
         flavors=_table(['Requests', *results], rows[first:]),
         refusals=refusals,

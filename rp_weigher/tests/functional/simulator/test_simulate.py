@@ -1,5 +1,6 @@
 """The command, from files to figures."""
 
+import shutil
 
 import pytest
 
@@ -85,18 +86,74 @@ def test_snapshot_and_changed_nova_conf(simulate, tmp_path):
     assert table['Placed: vgpu'] == {'stock': 0, 'nova.conf': 1, 'off.conf': 0}
 
 
+@pytest.mark.parametrize('in_placement', [True, False])
+def test_hosts_that_show_no_numa_nodes_or_pools(
+    simulate, tmp_path, in_placement
+):
+    (tmp_path / 'cloud.yaml').write_text(
+        CLOUD.replace('VGPU: 2', 'CUSTOM_PCI_10DE_2330: 1').replace(
+            '"a:1"', '"a:1", "hw:numa_nodes": 1'
+        )
+    )
+    (tmp_path / 'nova.conf').write_text(
+        f'[filter_scheduler]\npci_in_placement = {in_placement}\n'
+        'enabled_filters = NUMATopologyFilter,PciPassthroughFilter\n[pci]\n'
+        'alias = {"name": "a", "vendor_id": "10de", "product_id": "2330"}\n'
+    )
+    result = simulate(
+        '--config-file nova.conf --strategy spread --report out.html',
+        'flavor\nnic\nnic\nnic',
+    )
+    if in_placement:
+        assert pair(result['Placed: nic']) == (2, 2)
+        assert 'on totals alone' in (tmp_path / 'out.html').read_text()
+    else:
+        assert 'describe the hosts in YAML' in result
+
+
 def test_nfv_example_is_repeatable_in_parallel(simulate, tmp_path):
     (tmp_path / 'short.yaml').write_text(
-        'workload: {requests: 20, mix: {router: 1, firewall: 3}}'
+        'workload: {requests: 8, mix: {control: 3, router: 1, firewall: 1}}'
     )
     command = '--example nfv --workload short.yaml --strategy spread --seeds 2'
     alone, parallel = simulate(command), simulate(f'{command} --jobs 2')
     del alone['Scheduling time (ms)'], parallel['Scheduling time (ms)']
     assert alone == parallel
-    stock, ours = pair(alone['Preferences met (%)'])
-    assert stock < ours
-    stock, ours = pair(alone['Local devices (%)'])
-    assert stock <= ours == 100
+    assert sum(pair(alone['Requests placed'])) == 2 * 8
+
+
+def test_preferences_and_local_devices(simulate, tmp_path):
+    (tmp_path / 'cloud.yaml').write_text(
+        """
+        hosts:
+          - name: large
+            resources: {PCPU: 8, MEMORY_MB: 8192}
+            numa_nodes: 2
+            devices: [{count: 2, pci: "8086:154c", numa_node: 1}]
+          - name: ssd
+            resources: {VCPU: 1, MEMORY_MB: 1}
+            traits: [STORAGE_DISK_SSD]
+          - {name: hdd, resources: {VCPU: 8, MEMORY_MB: 8}}
+        flavors:
+          db:
+            vcpus: 1
+            ram_mb: 1
+            extra_specs: {"trait:STORAGE_DISK_SSD": preferred}
+          vnf:
+            vcpus: 4
+            ram_mb: 1024
+            extra_specs:
+              "hw:cpu_policy": dedicated
+              "pci_passthrough:alias": "vf:1"
+        """
+    )
+    shutil.copy(inputs.EXAMPLES / 'nfv.conf', tmp_path)
+    table = simulate(
+        '--config-file nfv.conf --strategy spread', 'flavor\ndb\ndb\nvnf\nvnf'
+    )
+    assert pair(table['Preferences met (%)']) == (0, 50)
+    # The second guest gets the node without devices.
+    assert pair(table['Local devices (%)']) == (50, 50)
 
 
 def test_report_stands_alone_and_escapes_names(simulate, tmp_path):

@@ -56,6 +56,23 @@ def test_a_steady_workload_keeps_its_mix_and_a_new_one_replaces_it():
     assert shares(latest)[9] > 0.85
 
 
+def test_a_rare_class_is_learned_at_once_and_followed():
+    def gpus(count):
+        group = model.Group('', {'VCPU': 1, 'VGPU': count})
+        return model.Request({'': group}, extra_specs.parse({}))
+
+    learner = mix_learner.Learner()
+    for number in range(1100):
+        learner.learn(cpus(1 + number % 150), 8)
+    assert 'VGPU' in learner.learn(gpus(1), 1).classes
+
+    learner = mix_learner.Learner()
+    for number in range(3000):
+        rare = gpus(1 if number < 1000 else 8)
+        latest = learner.learn(cpus(2) if number % 100 else rare, 1)
+    assert [s.totals().get('VGPU') for s, _ in latest.weights] == [None, 8, 1]
+
+
 def test_memory_is_bounded():
     learner = mix_learner.Learner()
     for number in range(1, 5000):
