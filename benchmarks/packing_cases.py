@@ -12,7 +12,7 @@ from benchmarks import packing_data
 from benchmarks import packing_runs
 from benchmarks.packing_data import GIB
 from benchmarks.packing_data import GPU
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.simulator import replay as replay_module
 from rp_weigher.simulator import workload
 

@@ -10,7 +10,7 @@ import pathlib
 import random
 from typing import NamedTuple
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.simulator import workload
 
 GPU = 'VGPU'

@@ -8,7 +8,7 @@ import random
 import numpy as np
 
 from benchmarks import packing_data
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import fast_engine
 from rp_weigher.simulator import fleet as fleet_module

@@ -9,8 +9,8 @@ import tracemalloc
 from typing import Any
 
 from benchmarks import scheduling_cases
+from rp_weigher import cloud as cloud_module
 from rp_weigher import offline
-from rp_weigher.simulator import cloud as cloud_module
 
 
 class Replay:
@@ -84,7 +84,7 @@ class Replay:
 @contextlib.contextmanager
 def replaying(case: scheduling_cases.Case) -> Iterator[Replay]:
     offline.require_sim_extra('nova', 'placement')
-    from rp_weigher.simulator import local_scheduler
+    from rp_weigher.in_process import local_scheduler
 
     settings: dict[str, Any] = {
         'weight_classes': local_scheduler.WITH_PLUGIN,

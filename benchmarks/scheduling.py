@@ -11,7 +11,7 @@ import warnings
 
 from benchmarks import replay
 from benchmarks import scheduling_cases
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 
 CASES = scheduling_cases.CASES
 

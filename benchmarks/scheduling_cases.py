@@ -7,7 +7,7 @@ from typing import Any
 
 import os_traits
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 
 GPU = {'vendor_id': '10de', 'product_id': '2330'}
 

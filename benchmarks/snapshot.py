@@ -21,8 +21,8 @@ from urllib import parse
 
 import os_traits
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import offline
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.snapshot import schema
 
 CONF = """[filter_scheduler]
@@ -40,7 +40,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement')
-    from rp_weigher.simulator import local_placement
+    from rp_weigher.in_process import local_placement
 
     cloud = make_cloud(args.hosts, args.children)
     with contextlib.ExitStack() as stack:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 import dataclasses
 import re
 
-from rp_weigher import cpu_time
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
+from rp_weigher.check import cpu_time
 from rp_weigher.check import finding
 from rp_weigher.scoring import affinity_grammar
 from rp_weigher.scoring import constraints
@@ -14,7 +15,6 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy
 from rp_weigher.scoring import topology
-from rp_weigher.simulator import cloud as cloud_module
 
 _TRAIT_KEY = re.compile(r'trait[a-zA-Z0-9_-]{0,64}:(.*)')
 _TRAIT_VALUES = ('required', 'forbidden', *extra_specs.SOFT_VALUES)

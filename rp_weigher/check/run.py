@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from oslo_config import cfg
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import conf as conf_module
 from rp_weigher import nova_conf
 from rp_weigher import options
@@ -16,7 +17,6 @@ from rp_weigher.check import width
 from rp_weigher.pcie import overlap
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy as policy_module
-from rp_weigher.simulator import cloud as cloud_module
 
 Findings = Iterator[finding.Finding]
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import functools
 import math
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.scoring import model
-from rp_weigher.simulator import cloud as cloud_module
 
 Tree = Sequence[cloud_module.Provider]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from cliff import lister
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher import nova_conf
 from rp_weigher.check import finding
 from rp_weigher.check import run
 from rp_weigher.cli import auth
 from rp_weigher.cli import output
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.snapshot import capture
 from rp_weigher.snapshot import format as snapshot_format
 

@@ -19,7 +19,7 @@ class Demo(lister.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Iterable[Sequence[str]]]:
         offline.require_sim_extra('nova', 'placement')
-        from rp_weigher.simulator import demo
+        from rp_weigher import demo
 
         if self.app_args is None or self.app_args.verbose_level <= 1:
             # Stock Nova's complaints are part of the result, not a fault.

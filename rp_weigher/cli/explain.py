@@ -8,6 +8,7 @@ from typing import Any
 
 from cliff import lister
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher import nova_conf
 from rp_weigher import offline
@@ -19,7 +20,6 @@ from rp_weigher.explain import query as query_module
 from rp_weigher.explain import request
 from rp_weigher.explain import result
 from rp_weigher.explain import table
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.snapshot import capture
 from rp_weigher.snapshot import format as snapshot_format
 
@@ -232,7 +232,7 @@ def _candidates(args: argparse.Namespace) -> table.Table:
             client = auth.connect(args.os_cloud)[0]
         else:
             offline.require_sim_extra('placement')
-            from rp_weigher.simulator import local_placement
+            from rp_weigher.in_process import local_placement
 
             names = cloud_module.Flavor('', extra_specs=query.custom_names())
             cloud = snapshot_format.load(args.snapshot)

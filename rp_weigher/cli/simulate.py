@@ -11,14 +11,14 @@ from typing import Any
 
 from cliff import lister
 
+from rp_weigher import atomic
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher import offline
 from rp_weigher.cli import output
 from rp_weigher.scoring import policy
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import inputs
 from rp_weigher.simulator import workload
-from rp_weigher.snapshot import atomic
+from rp_weigher.simulator.inputs import files
 
 LOG = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Simulate(lister.Lister):
         source = parser.add_mutually_exclusive_group(required=True)
         source.add_argument(
             '--example',
-            choices=sorted(p.stem for p in inputs.EXAMPLES.glob('*.yaml')),
+            choices=sorted(p.stem for p in files.EXAMPLES.glob('*.yaml')),
             help='a built-in cloud and workload',
         )
         source.add_argument(
@@ -134,12 +134,12 @@ class Simulate(lister.Lister):
             LOG.setLevel(logging.WARNING)
         cloud_path, base = args.cloud, args.config_file
         if args.example:
-            cloud_path = str(inputs.EXAMPLES / f'{args.example}.yaml')
-            base = [str(inputs.EXAMPLES / f'{args.example}.conf'), *base]
-        cloud = inputs.load_cloud(cloud_path)
+            cloud_path = str(files.EXAMPLES / f'{args.example}.yaml')
+            base = [str(files.EXAMPLES / f'{args.example}.conf'), *base]
+        cloud = files.load_cloud(cloud_path)
         load = None
-        if args.workload or inputs.is_yaml(cloud_path):
-            load = inputs.load_workload(args.workload or cloud_path, cloud)
+        if args.workload or files.is_yaml(cloud_path):
+            load = files.load_workload(args.workload or cloud_path, cloud)
         if args.save_profile:
             return output.as_text(
                 args.formatter,

@@ -7,9 +7,9 @@ from typing import Any
 
 from cliff import show
 
+from rp_weigher import atomic
 from rp_weigher.cli import auth
 from rp_weigher.snapshot import anonymize
-from rp_weigher.snapshot import atomic
 from rp_weigher.snapshot import capture
 from rp_weigher.snapshot import format as snapshot_format
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher.explain import request
 from rp_weigher.scoring import affinity_grammar as grammar
 from rp_weigher.scoring import extra_specs
-from rp_weigher.simulator import cloud as cloud_module
 
 _NUMA = "The APIs do not show the usage of hosts' NUMA nodes"
 _PCI = "The APIs do not show Nova's PCI pools"

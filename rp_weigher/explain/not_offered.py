@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 import re
 from urllib import parse
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import placement
-from rp_weigher.simulator import cloud as cloud_module
 
 Params = list[tuple[str, str]]
 

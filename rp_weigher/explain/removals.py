@@ -6,8 +6,8 @@ from rp_weigher import placement
 from rp_weigher.explain import not_offered
 from rp_weigher.explain import result
 from rp_weigher.explain import watch as watch_module
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.scoring import extra_specs
-from rp_weigher.simulator import local_scheduler
 
 NOT_OFFERED = 'Placement offers no candidate on it'
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from nova import objects
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import nova_conf
 from rp_weigher.explain import blind_spots
 from rp_weigher.explain import removals
@@ -14,12 +15,11 @@ from rp_weigher.explain import request
 from rp_weigher.explain import result
 from rp_weigher.explain import setup
 from rp_weigher.explain import watch as watch_module
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import mix_records
 from rp_weigher.scoring import mix as mix_module
 from rp_weigher.scoring import mix_learner
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_scheduler
 
 CONF = local_scheduler.CONF
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 import dataclasses
 import re
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher.explain import result
-from rp_weigher.simulator import cloud as cloud_module
 
 
 @dataclasses.dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rp_weigher.simulator import local_scheduler
+from rp_weigher.in_process import local_scheduler
 
 
 class Watch:

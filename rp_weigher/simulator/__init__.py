@@ -1,1 +1,1 @@
-"""Runs Nova's scheduler and Placement on a described cloud, in one process."""
+"""Replays workloads on a cloud, and compares configurations."""

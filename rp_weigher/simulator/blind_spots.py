@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rp_weigher import exceptions
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.simulator import demand as demand_module
-from rp_weigher.simulator import local_scheduler
 
 
 def overlook(

@@ -11,9 +11,9 @@ import warnings
 
 import tqdm
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher import offline
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import outcome
 from rp_weigher.simulator import workload
 

@@ -9,12 +9,12 @@ from typing import Any
 from nova import exception as nova_exception
 from oslo_config import cfg
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher import nova_conf
 from rp_weigher import options
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.scoring import policy
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_scheduler
 
 STOCK = 'stock'
 PLUGIN = 'rp-weigher'

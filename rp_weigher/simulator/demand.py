@@ -9,13 +9,13 @@ import nova.conf
 from nova.scheduler import request_filter
 from nova.scheduler import utils
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import query
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import symmetry
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import memory_placement
 
 

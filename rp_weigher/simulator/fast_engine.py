@@ -10,11 +10,11 @@ import random
 import nova.conf
 import numpy as np
 
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.scoring import ranking
 from rp_weigher.simulator import demand as demand_module
 from rp_weigher.simulator import fleet as fleet_module
 from rp_weigher.simulator import judge as judge_module
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import memory_placement
 from rp_weigher.simulator import weighing
 

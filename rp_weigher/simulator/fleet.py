@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import os_traits
 
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import computes
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring import model
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import computes
 from rp_weigher.simulator import demand as demand_module
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import memory_placement
 
 # These tell one device from another, and change nothing else.

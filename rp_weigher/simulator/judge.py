@@ -6,12 +6,12 @@ from typing import Any
 
 from rp_weigher import conf
 from rp_weigher import options
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.nova_plugin import candidates
 from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import ranking
 from rp_weigher.simulator import demand as demand_module
 from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import memory_placement
 
 Claims = list[memory_placement.Json]

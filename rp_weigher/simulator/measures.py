@@ -4,9 +4,9 @@ import collections
 from collections.abc import Iterable, Sequence
 import dataclasses
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher.scoring import names
 from rp_weigher.scoring import places
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import fleet as fleet_module
 from rp_weigher.simulator import judge as judge_module
 from rp_weigher.simulator import outcome as outcome_module

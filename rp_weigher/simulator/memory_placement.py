@@ -10,7 +10,7 @@ import re
 from typing import Any
 from urllib import parse
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 
 # An allocation request, as Placement returns it.
 Json = dict[str, Any]

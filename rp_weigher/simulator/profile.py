@@ -6,10 +6,10 @@ import logging
 
 import numpy as np
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher.scoring import mix
 from rp_weigher.scoring import mix_learner
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import demand
 from rp_weigher.simulator import workload

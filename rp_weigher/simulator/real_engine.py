@@ -6,9 +6,9 @@ import random
 import time
 from typing import Any
 
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.simulator import demand as demand_module
 from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import local_scheduler
 
 _HEADERS = {'OpenStack-API-Version': 'placement 1.28'}
 

@@ -10,14 +10,14 @@ import itertools
 import statistics
 import uuid as uuid_module
 
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.simulator import blind_spots
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import demand as demand_module
 from rp_weigher.simulator import fast_engine
 from rp_weigher.simulator import fleet as fleet_module
 from rp_weigher.simulator import judge
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import measures
 from rp_weigher.simulator import outcome as outcome_module
 from rp_weigher.simulator import real_engine

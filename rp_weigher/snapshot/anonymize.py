@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 import dataclasses
 import uuid as uuid_module
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import options
-from rp_weigher.simulator import cloud as cloud_module
 
 _AGGREGATE_SCOPE = 'aggregate_instance_extra_specs:'
 _OPERATORS = ('<or>', '<in>', '<all-in>', 's==', 's!=')

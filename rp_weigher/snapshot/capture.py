@@ -7,8 +7,8 @@ from typing import Any
 
 import tqdm
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import placement
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.snapshot import compute
 from rp_weigher.snapshot import format as snapshot_format
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import jsonschema
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.snapshot import schema
 
 KIND = 'rp-weigher-snapshot'

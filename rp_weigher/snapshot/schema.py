@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rp_weigher.simulator import cloud
+from rp_weigher import cloud
 
 MAX_SERVERS_ON_A_HOST = 10_000
 

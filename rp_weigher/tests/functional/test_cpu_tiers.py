@@ -14,7 +14,7 @@ from nova.tests.functional.api import client
 from nova.tests.functional.libvirt import base
 from oslo_limit import fixture as limit_fixture
 
-from rp_weigher import cpu_time
+from rp_weigher.check import cpu_time
 
 SAMPLES = pathlib.Path(__file__).parents[3] / 'etc' / 'cpu-tiers'
 TIME = 'CUSTOM_CPU_TIME_MICROSECONDS'

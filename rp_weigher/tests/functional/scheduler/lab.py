@@ -4,8 +4,8 @@ import json
 
 from nova import objects
 
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_scheduler
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import local_scheduler
 
 GIB = 1024
 GPU_CLASS = 'CUSTOM_PCI_10DE_2330'

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.tests.functional.scheduler import lab
 
 VF = 'SRIOV_NET_VF'

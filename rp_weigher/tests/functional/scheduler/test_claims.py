@@ -7,7 +7,7 @@ from nova import objects
 from nova.scheduler import manager
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.tests.functional.scheduler import lab
 
 VGPU = lab.flavor({'resources:VGPU': '1'})

@@ -9,9 +9,9 @@ import pytest
 
 from rp_weigher import exceptions
 from rp_weigher import plugins
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring import rule
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.tests.functional.scheduler import lab
 
 SSD = 'STORAGE_DISK_SSD'

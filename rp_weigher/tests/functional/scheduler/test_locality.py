@@ -5,7 +5,7 @@ import uuid
 from nova import objects
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.tests.functional.scheduler import lab
 
 BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'

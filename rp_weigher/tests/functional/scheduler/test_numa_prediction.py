@@ -11,10 +11,10 @@ from nova.scheduler import utils
 from nova.virt import hardware
 import pytest
 
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import computes
 from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring import numa_fit
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import computes
 from rp_weigher.tests.functional.scheduler import lab
 
 PACKING = 'packing_host_numa_cells_allocation_strategy'

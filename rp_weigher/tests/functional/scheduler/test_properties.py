@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import nova.conf
 import pytest
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher.scoring import policy
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.tests.functional.scheduler import lab
 
 TRAITS = ['CUSTOM_A', 'CUSTOM_B', 'CUSTOM_PRESSURE_CPU']

@@ -4,9 +4,9 @@ import hypothesis
 from hypothesis import strategies as st
 import pytest
 
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import local_placement
 from rp_weigher.scoring import constraints
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_placement
 from rp_weigher.tests import builders
 
 

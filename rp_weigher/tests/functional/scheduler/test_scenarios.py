@@ -5,7 +5,7 @@ import collections
 from nova import objects
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.tests.functional.scheduler import lab
 
 SSD = 'STORAGE_DISK_SSD'

@@ -6,14 +6,14 @@ import random
 
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.simulator import demand as demand_module
 from rp_weigher.simulator import fast_engine
 from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.simulator import real_engine
 from rp_weigher.simulator import replay
-from rp_weigher.simulator import scenario
+from rp_weigher.simulator.inputs import scenario
 
 FILTERS = [
     'ComputeFilter',

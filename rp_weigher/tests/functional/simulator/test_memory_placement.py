@@ -7,8 +7,8 @@ import hypothesis
 from hypothesis import strategies as st
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_placement
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import local_placement
 from rp_weigher.simulator import memory_placement
 
 SHARES = 'MISC_SHARES_VIA_AGGREGATE'

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.pressure import servers
 from rp_weigher.tests.functional.scheduler import lab

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import placement
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.scoring import policy
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_scheduler
 from rp_weigher.snapshot import anonymize
 from rp_weigher.snapshot import capture
 from rp_weigher.snapshot import format as snapshot_format

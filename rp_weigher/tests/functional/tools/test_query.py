@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 from rp_weigher.tests import commands
 
 VF = 'SRIOV_NET_VF:1'

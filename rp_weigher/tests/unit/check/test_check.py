@@ -1,8 +1,8 @@
 import pytest
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher.check import weighers
 from rp_weigher.scoring import policy
-from rp_weigher.simulator import cloud as cloud_module
 from rp_weigher.tests import commands
 from rp_weigher.tests.unit.pcie import fake_sysfs
 

@@ -4,9 +4,9 @@ import pathlib
 
 import pytest
 
+from rp_weigher import atomic
 from rp_weigher import exceptions
 from rp_weigher.snapshot import anonymize
-from rp_weigher.snapshot import atomic
 from rp_weigher.snapshot import format as snapshot_format
 from rp_weigher.tests import commands
 

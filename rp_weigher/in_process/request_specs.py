@@ -8,7 +8,7 @@ from nova.pci import request as pci_request
 from nova.virt import hardware
 from oslo_utils import uuidutils
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 
 
 def build(

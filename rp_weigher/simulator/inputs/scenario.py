@@ -6,11 +6,11 @@ from typing import Any
 
 import os_resource_classes
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher.scoring import names
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import input_text
 from rp_weigher.simulator import workload
-from rp_weigher.simulator import yaml_file
+from rp_weigher.simulator.inputs import input_text
+from rp_weigher.simulator.inputs import yaml_file
 
 MAX_PROVIDERS = 500_000
 MAX_NUMA_CPUS = 4096

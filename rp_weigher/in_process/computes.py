@@ -10,7 +10,7 @@ from nova.pci import stats
 from nova.virt import hardware
 from oslo_utils import timeutils
 
-from rp_weigher.simulator import cloud as cloud_module
+from rp_weigher import cloud as cloud_module
 
 _SMALL_PAGE_KB = 4
 

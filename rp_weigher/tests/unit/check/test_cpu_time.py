@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher import cpu_time
+from rp_weigher.check import cpu_time
 
 TIME = 'resources:CUSTOM_CPU_TIME_MICROSECONDS'
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 import contextlib
 import pathlib
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import scenario
-from rp_weigher.simulator import trace_file
 from rp_weigher.simulator import workload
-from rp_weigher.simulator import yaml_file
+from rp_weigher.simulator.inputs import scenario
+from rp_weigher.simulator.inputs import trace_file
+from rp_weigher.simulator.inputs import yaml_file
 from rp_weigher.snapshot import format as snapshot_format
 
 EXAMPLES = pathlib.Path(__file__).with_name('examples')

@@ -6,10 +6,10 @@ import datetime
 import io
 import re
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import input_text
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.inputs import input_text
 
 MAX_BYTES = 128 * input_text.MIB
 COLUMNS = ('time', 'flavor', 'servers', 'lifetime', 'host', 'pressure')

@@ -24,8 +24,8 @@ from placement.db.sqlalchemy import models
 import requests
 import webob
 
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import database
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import database
 
 # Only a label: requests for it never leave the process.
 _ENDPOINT = 'http://localhost'

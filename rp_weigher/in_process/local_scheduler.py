@@ -28,15 +28,15 @@ from nova.scheduler.client import report
 import oslo_messaging
 from oslo_utils import uuidutils
 
+from rp_weigher import cloud as cloud_module
 from rp_weigher import conf as conf_module
 from rp_weigher import plugins
+from rp_weigher.in_process import computes
+from rp_weigher.in_process import database
+from rp_weigher.in_process import local_placement
+from rp_weigher.in_process import request_specs
 from rp_weigher.nova_plugin import weigher as weigher_module
 from rp_weigher.scoring import decision
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import computes
-from rp_weigher.simulator import database
-from rp_weigher.simulator import local_placement
-from rp_weigher.simulator import request_specs
 
 CONF = nova.conf.CONF
 

@@ -9,8 +9,8 @@ import jsonschema
 import yaml
 
 from rp_weigher import exceptions
-from rp_weigher.simulator import input_text
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.inputs import input_text
 
 VERSION = 1
 MAX_BYTES = input_text.MIB

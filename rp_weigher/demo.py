@@ -4,9 +4,9 @@ from collections.abc import Iterator
 import json
 from typing import NamedTuple
 
+from rp_weigher import cloud as cloud_module
+from rp_weigher.in_process import local_scheduler
 from rp_weigher.scoring import decision
-from rp_weigher.simulator import cloud as cloud_module
-from rp_weigher.simulator import local_scheduler
 
 _GIB = 1024
 _FILTERS = ['ComputeFilter', 'NUMATopologyFilter', 'PciPassthroughFilter']

@@ -1,0 +1,1 @@
+"""Reads the clouds and workloads that users describe."""
