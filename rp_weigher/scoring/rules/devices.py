@@ -202,7 +202,10 @@ class DevicesRule(rule.Rule):
             if size and self._is_packed(name):
                 left = free - sum([amount for amount, _ in devices])
                 was = max(free / size - before, 0.0)
-                changes.append((max(left / size - after, 0.0) - was, name))
+                change = max(left / size - after, 0.0) - was
+                # That is never a reason to break into a whole host.
+                if change > 0 or free < size:
+                    changes.append((change, name))
         change, name = max(changes, default=(0.0, ''))
         if change:
             text = '{} left without CPU or memory'

@@ -115,6 +115,15 @@ def test_a_part_used_gpu_beats_a_fresh_one_on_a_much_emptier_host():
     assert lab.devices(lab.boot(cloud, lab.flavor(VGPU))[0]) == ['b0']
 
 
+def test_a_whole_gpu_host_is_kept_whole_though_its_cpus_are_busy():
+    cloud = lab.cloud_of(a=lab.size(256, 1024, 0.5), b=lab.size(used=0.7))
+    for host, used in (('a', 0), ('b', 7)):
+        lab.add_pci(cloud, host, f'{host}-gpus', 0, lab.GPU, 8, used)
+    flavor = lab.flavor({'pci_passthrough:alias': 'gpu:1'})
+    assert lab.winner(cloud, flavor, stock=True) == 'a'
+    assert lab.winner(cloud, flavor) == 'b'
+
+
 def test_two_servers_of_a_whole_gpu_get_one_each():
     cloud = lab.cloud_of(a=lab.size())
     for name in ('gpu0', 'gpu1'):

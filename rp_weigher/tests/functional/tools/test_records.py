@@ -67,7 +67,8 @@ def test_each_server_of_a_request(cloud, tmp_path, formatter):
     assert 'holds 8 of 11 ranked hosts' in done.err
     rows = explain(decisions[2].instance, path).json()
     assert {row['Server'] for row in rows} == {decisions[2].instance}
-    assert (rows[-1]['Host'], rows[-1]['Result']) == ('h1', 'removed')
+    assert rows[-1]['Host'] == booted[0].host
+    assert rows[-1]['Result'] == 'removed'
 
 
 def test_a_refusal_is_recorded_only_when_asked(cloud, tmp_path):
