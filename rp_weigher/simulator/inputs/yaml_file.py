@@ -166,10 +166,11 @@ def load(path: str) -> Json:
         raise exceptions.Error(
             f'{path} has no "hosts:", "flavors:" or "workload:" section'
         )
-    if document.get('version', VERSION) != VERSION:
+    version = document.get('version')
+    if isinstance(version, int) and version > VERSION:
         raise exceptions.Error(
-            f'{path} has version {str(document["version"])[:20]!r}, and this '
-            f'release reads the number {VERSION}: upgrade rp-weigher'
+            f'{path} has version {str(version)[:20]}, and this release reads '
+            f'{VERSION}: upgrade rp-weigher'
         )
     for problem in jsonschema.Draft7Validator(_SCHEMA).iter_errors(document):
         where = ''.join(
