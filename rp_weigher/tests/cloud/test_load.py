@@ -87,16 +87,19 @@ def test_a_hundred_boots(api, scheduler, cloud, start_agent):
         every=2,
     )
     log = scheduler.process.log()
+    conductor_log = (cloud.directory / 'nova-conductor.log').read_text()
     workers = set()
     for kind, (server, allocation) in zip(kinds, booted, strict=True):
         host = server[HOST]
         assert {name.partition('-')[0] for name in allocation} == {host}
         [decision] = scheduler.decisions(server['id'])
-        assert decision['host'] == host
+        # If the build fails there, Nova goes on to one of our alternates.
+        moved = f'{server["id"]}] Error from last host: {decision["host"]}'
+        assert decision['host'] == host or moved in conductor_log
         workers.add(decision['worker'])
         if kind in ('near', 'apart'):
             assert hardware.is_near(allocation) == (kind == 'near')
-        elif kind != 'plain' and host != kind:
+        elif kind != 'plain' and decision['host'] != kind:
             # Nova takes the next host when it loses a race for a claim.
             assert f'submit allocation for instance {server["id"]}' in log
     assert len(workers) == scheduler_module.WORKERS

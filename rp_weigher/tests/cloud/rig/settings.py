@@ -31,7 +31,7 @@ def keystone(directory, database):
 def placement(directory, database, account):
     return {
         **_no_system_policy(directory),
-        'placement_database': {'connection': database},
+        'placement_database': _pooled(database),
         'keystone_authtoken': _token_check(account),
         # Twenty claims at once, on three hosts, collide more than is usual.
         'placement': {'allocation_conflict_retry_count': 100},
@@ -53,8 +53,8 @@ def nova(directory, databases, transport_url, account, stand_ins_url):
             # Nova sleeps this long before it stops.
             'manager_shutdown_timeout': 0,
         },
-        'api_database': {'connection': databases['nova_api']},
-        'database': {'connection': databases['nova_cell1']},
+        'api_database': _pooled(databases['nova_api']),
+        'database': _pooled(databases['nova_cell1']),
         'oslo_concurrency': {'lock_path': directory / 'locks'},
         'oslo_messaging_rabbit': {'heartbeat_timeout_threshold': 0},
         'oslo_messaging_notifications': {'driver': 'noop'},
@@ -85,6 +85,11 @@ def compute(host, state_path, is_small):
         'api_database': {'connection': ''},
         'database': {'connection': ''},
     }
+
+
+def _pooled(database):
+    """Twenty boots on a slow machine can exhaust the usual 15 connections."""
+    return {'connection': database, 'max_overflow': 60}
 
 
 def _token_check(account):
