@@ -37,7 +37,7 @@ EXPERIMENTS = {
     'openb': Experiment('openb', 'openb', POD_LISTS, GPU_CONTESTANTS),
     'small': Experiment('small', 'openb', ['default'], GPU_CONTESTANTS, 10),
     'numa': Experiment('numa', 'numa_vms', ['C1', 'C2'], VM_CONTESTANTS),
-    'azure': Experiment('azure', 'azure_vms', ['2017'], VM_CONTESTANTS),
+    'azure': Experiment('azure', 'azure_vms', ['2017'], VM_CONTESTANTS, 10),
     'scale': Experiment('scale', 'openb', ['11000', '22000'], ['default'], 1),
 }
 

@@ -142,10 +142,10 @@ CASES = {
         _FOUR_GPUS,
     ),
     'wide-filtered': Case(
-        'The same, pinned, with the NUMA and PCI filters on',
+        'The same on 2 hosts, pinned, with the NUMA and PCI filters on',
         0.2,
         pci_hosts,
-        4,
+        2,
         {**_PINNED, **_FOUR_GPUS},
         filters=True,
     ),

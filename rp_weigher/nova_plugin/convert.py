@@ -21,8 +21,8 @@ _ACCEL_GROUP = re.compile(r'device_profile_([0-9]+)')
 # Neutron's SR-IOV driver names a PF's provider uuid5(this, "host:device").
 _SRIOV_NAMESPACE = uuid_module.UUID('87f1895c-73bb-11e8-9008-c4d987b2a692')
 
-# A cloud's devices are in few states, and sharing them spares the collector.
-_inventory = functools.lru_cache(maxsize=1024)(model.Inventory)
+# Several times faster than a named tuple's own constructor.
+_new = tuple.__new__
 
 
 def flavor_specs(spec: Any) -> Mapping[str, str]:
@@ -80,16 +80,11 @@ def host(
     for uuid, summary in summaries.items():
         inventories = {}
         for name, amounts in summary['resources'].items():
-            inventories[name] = _inventory(
-                amounts['capacity'], amounts['used']
-            )
+            pair = amounts['capacity'], amounts['used']
+            inventories[name] = _new(model.Inventory, pair)
         owner = tree if summary['root_provider_uuid'] == root else shared
-        owner[uuid] = model.Provider(
-            uuid,
-            summary['parent_provider_uuid'],
-            inventories,
-            tuple(summary['traits']),
-        )
+        parent, traits = summary['parent_provider_uuid'], summary['traits']
+        owner[uuid] = _new(model.Provider, (uuid, parent, inventories, traits))
     pools = state.pci_stats.pools if state.pci_stats else ()
     numa = state.numa_topology if with_numa else None
     return model.Host(
@@ -97,7 +92,7 @@ def host(
         root,
         tree,
         tree | shared if shared else tree,
-        model.traits_of(tree),
+        model.traits_of(tree) if len(tree) > 1 else tree[root].traits,
         {},
         [_pool(pool, state, tree) for pool in pools] if pools else (),
         [_numa_node(cell) for cell in numa.cells] if numa else (),
@@ -119,7 +114,8 @@ def candidate(on: model.Host, allocation_request: Json) -> model.Candidate:
     allocations = {}
     for uuid, allocation in allocation_request['allocations'].items():
         allocations[uuid] = allocation['resources']
-    return model.Candidate(on, allocations, allocation_request['mappings'])
+    mappings = allocation_request['mappings']
+    return _new(model.Candidate, (on, allocations, mappings))
 
 
 def _field(nova_object: Any, name: str) -> Any:

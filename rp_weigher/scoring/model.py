@@ -66,13 +66,15 @@ class Host(NamedTuple):
             return self.tree[self.uuid].inventories
         totals: dict[str, Inventory] | None = self.memo.get('totals')
         if totals is None:
-            totals = self.memo['totals'] = {}
+            sums: dict[str, tuple[int, int]] = {}
             for provider in self.tree.values():
                 for name, (capacity, used) in provider.inventories.items():
-                    had, had_used = totals.get(name, (0, 0))
-                    totals[name] = Inventory(
-                        had + capacity, had_used + min(used, capacity)
-                    )
+                    had, had_used = sums.get(name, (0, 0))
+                    had_used += used if used < capacity else capacity
+                    sums[name] = had + capacity, had_used
+            totals = self.memo['totals'] = {
+                name: Inventory(*pair) for name, pair in sums.items()
+            }
         return totals
 
 

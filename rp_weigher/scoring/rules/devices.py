@@ -1,6 +1,6 @@
 """Prefers hosts and NUMA nodes whose scarce devices would not be wasted."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 import math
 
 from rp_weigher.scoring import model
@@ -58,6 +58,11 @@ class DevicesRule(rule.Rule):
             for name in group.resources
         }
         self._last: tuple[model.Host | None, float] = None, 0.0
+        # Otherwise, which of two part-used devices is taken changes nothing.
+        self._by_place = request.guest is not None or not all(
+            pci.groups for pci in request.pci_requests
+        )
+        self._known: dict[Hashable, float] = {}
 
     def applies(self) -> bool:
         # Whoever picks the reference formula wants exactly that.
@@ -68,10 +73,16 @@ class DevicesRule(rule.Rule):
             if candidate.host is not self._last[0]:
                 self._last = candidate.host, self._sparing(candidate.host)
             return self._last[1]
-        self._take_stock(candidate.host)
-        if not self._stock and not candidate.host.pci_pools:
+        if self._is_plain(candidate.host):
             return 0.0
-        return math.fsum([found[0] for found in self._findings(candidate)])
+        self._take_stock(candidate.host)
+        if self._by_place:
+            return self._total(candidate)
+        key = _outline(candidate)
+        score = self._known.get(key)
+        if score is None:
+            score = self._known[key] = self._total(candidate)
+        return score
 
     def reason(self, candidate: model.Candidate) -> str:
         self._take_stock(candidate.host)
@@ -82,6 +93,16 @@ class DevicesRule(rule.Rule):
             )
             or 'no idle devices'
         )
+
+    def _is_plain(self, host: model.Host) -> bool:
+        """A quick test that most hosts without devices pass."""
+        if len(host.tree) > 1 or host.pci_pools:
+            return False
+        classes = host.tree[host.uuid].inventories
+        return not any(map(self._is_device.__getitem__, classes))
+
+    def _total(self, candidate: model.Candidate) -> float:
+        return math.fsum([found[0] for found in self._findings(candidate)])
 
     def _sparing(self, host: model.Host) -> float:
         """What the findings add up to, without taking stock."""
@@ -109,6 +130,7 @@ class DevicesRule(rule.Rule):
             return
         is_device = self._is_device
         self._host = host
+        self._known.clear()
         self._stock = {
             name: (inventory.capacity, inventory.free)
             for name, inventory in host.totals().items()
@@ -184,16 +206,7 @@ class DevicesRule(rule.Rule):
         self, candidate: model.Candidate, taken: _Taken
     ) -> Iterator[_Finding]:
         """The change in the share of those classes left without CPU or RAM."""
-        totals = candidate.host.totals()
-        before = after = 1.0
-        for amounts in candidate.allocations.values():
-            for name, amount in amounts.items():
-                if name in _FEEDING and name in totals:
-                    capacity, used = totals[name]
-                    before = min(before, 1 - used / (capacity or 1))
-                    after = min(after, 1 - (used + amount) / (capacity or 1))
-        before = STARVED_ABOVE * max(before, 0.0)
-        after = STARVED_ABOVE * max(after, 0.0)
+        before, after = _fed_shares(candidate)
         if after >= 1:
             return
         changes = []
@@ -225,3 +238,28 @@ class DevicesRule(rule.Rule):
         for node in nodes:
             if node in with_devices:
                 yield -STEP / len(nodes), 'free devices on node {}', str(node)
+
+
+def _outline(candidate: model.Candidate) -> Hashable:
+    """Each amount, and whether it comes from an inventory in use."""
+    tree = candidate.host.tree
+    outline = []
+    for uuid, resources in candidate.allocations.items():
+        provider = tree.get(uuid)
+        for name, amount in resources.items():
+            in_use = provider and provider.inventories[name].used > 0
+            outline.append((name, amount, in_use))
+    return tuple(outline)
+
+
+def _fed_shares(candidate: model.Candidate) -> tuple[float, float]:
+    """The share of its devices that the host can serve, before and after."""
+    totals = candidate.host.totals()
+    before = after = 1.0
+    for amounts in candidate.allocations.values():
+        for name, amount in amounts.items():
+            if name in _FEEDING and name in totals:
+                capacity, used = totals[name]
+                before = min(before, 1 - used / (capacity or 1))
+                after = min(after, 1 - (used + amount) / (capacity or 1))
+    return STARVED_ABOVE * max(before, 0.0), STARVED_ABOVE * max(after, 0.0)
