@@ -6,6 +6,7 @@ import contextlib
 import logging
 import multiprocessing
 import os
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 import warnings
 
@@ -59,7 +60,9 @@ def run(plan: Plan, jobs: int = 1, progress: bool = False) -> outcome.Results:
 def _run_in_processes(
     plan: Plan, runs: Sequence[tuple[int, int]], jobs: int, bar: Any
 ) -> list[outcome.Outcome]:
-    context = multiprocessing.get_context('spawn')
+    # A fork need not import Nova again, but cannot have its hashes fixed.
+    forks = sys.platform == 'linux' and not plan.real_placement
+    context: Any = multiprocessing.get_context('fork' if forks else 'spawn')
     done = context.Value('q', 0)
     level = logging.getLogger().getEffectiveLevel()
     with (
