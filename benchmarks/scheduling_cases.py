@@ -82,6 +82,14 @@ def pci_hosts(count: int) -> cloud_module.Cloud:
     return cloud
 
 
+def pinned_pci_hosts(count: int) -> cloud_module.Cloud:
+    """With VCPU too, Nova's fallback query would double stock's work."""
+    cloud = pci_hosts(count)
+    for host in cloud.hosts:
+        del cloud.providers[host.uuid].inventories['VCPU']
+    return cloud
+
+
 @dataclasses.dataclass(frozen=True)
 class Case:
     title: str
@@ -129,7 +137,7 @@ CASES = {
     'numa': Case(
         '200 two-node hosts of 8 GPUs, NUMA and PCI filters on',
         1.15,
-        pci_hosts,
+        pinned_pci_hosts,
         200,
         {**_PINNED, 'pci_passthrough:alias': 'gpu:1'},
         filters=True,
@@ -144,7 +152,7 @@ CASES = {
     'wide-filtered': Case(
         'The same on 2 hosts, pinned, with the NUMA and PCI filters on',
         0.2,
-        pci_hosts,
+        pinned_pci_hosts,
         2,
         {**_PINNED, **_FOUR_GPUS},
         filters=True,
