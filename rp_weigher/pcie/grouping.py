@@ -86,8 +86,14 @@ class _Former:
                 if first not in units and not self._refusal(kind, function):
                     units[first] = self._unit(kind, function)
 
+        # is_free is asked of every unit after every group: keep it quick.
+        names = {u: [f.address for f in u.functions] for u in units.values()}
+        taken = self._taken.keys()
+        cards = self._cards_taken_for(kind).keys()
+
         def is_free(unit: nearest.Unit) -> bool:
-            return not self._spent(kind, unit.functions)
+            own = names[unit]
+            return taken.isdisjoint(own) and cards.isdisjoint(own)
 
         need = tuple(kind.members.values())
         for chosen in nearest.pack(list(units.values()), need, is_free):
@@ -112,7 +118,7 @@ class _Former:
 
     def _why_not(self, kind: kinds.Kind, function: topology.Function) -> str:
         reason = self._refusal(kind, function)
-        if reason := reason or self._spent(kind, [function]):
+        if reason := reason or self._spent(kind, function.address):
             return reason
         widest = self._unit(kind, function).path[0]
         members = ', '.join(f'{m}*{n}' for m, n in kind.members.items())
@@ -139,15 +145,11 @@ class _Former:
                     f'to members, or set split_cards',
                 )
 
-    def _spent(
-        self, kind: kinds.Kind, functions: Sequence[topology.Function]
-    ) -> str | None:
-        for function in functions:
-            if function.address in self._taken:
-                return self._taken[function.address]
-            if not kind.split_cards and function.address in self._card_taken:
-                return self._card_taken[function.address]
-        return None
+    def _spent(self, kind: kinds.Kind, name: str) -> str | None:
+        return self._taken.get(name) or self._cards_taken_for(kind).get(name)
+
+    def _cards_taken_for(self, kind: kinds.Kind) -> Mapping[str, str]:
+        return {} if kind.split_cards else self._card_taken
 
     def _refusal(
         self, kind: kinds.Kind, function: topology.Function

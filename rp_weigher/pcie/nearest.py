@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import dataclasses
 import functools
 import heapq
+import itertools
 
 from rp_weigher.pcie import address
 from rp_weigher.pcie import topology
@@ -39,6 +40,10 @@ def pack(
 
     for place in sorted(places, key=len, reverse=True):
         pool = [unit for unit in places[place] if is_free(unit)]
+        below = slice(len(place), len(place) + 1)
+        branches = collections.defaultdict(list)
+        for unit in pool:
+            branches[unit.path[below]].append(unit)
         ranks: dict[Unit, _Rank] = {}
         changed = pool
         while True:
@@ -57,12 +62,14 @@ def pack(
                 )
             ]
 
+            spent = set(itertools.filterfalse(is_free, pool))
+            pool = list(itertools.filterfalse(spent.__contains__, pool))
             # Only the branches that lost a unit need ranking again.
-            spent = {unit for unit in pool if not is_free(unit)}
-            pool = [unit for unit in pool if unit not in spent]
-            below = slice(len(place), len(place) + 1)
-            branches = {unit.path[below] for unit in spent}
-            changed = [unit for unit in pool if unit.path[below] in branches]
+            changed = []
+            for branch in {unit.path[below] for unit in spent}:
+                left = [u for u in branches[branch] if u not in spent]
+                branches[branch] = left
+                changed += left
 
 
 def _rank(
