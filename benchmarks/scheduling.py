@@ -31,8 +31,9 @@ def compare(case: scheduling_cases.Case, rounds: int) -> str:
     with replay.replaying(case) as runner:
         if 'resource_provider_strategy' in case.options:
             _teach_a_mix(runner)
-        slow = case.filters and rounds > 5
-        stock, ours, ratio = median_times(runner, 5 if slow else rounds)
+        if case.filters:  # each round takes half a minute
+            rounds = min(rounds, 5)
+        stock, ours, ratio = median_times(runner, rounds)
     return (
         f'{case.title}: stock {stock * 1000:.0f} ms, ours {ours * 1000:.0f} '
         f'ms, {ratio:.2f}x (at most {case.target}x)'

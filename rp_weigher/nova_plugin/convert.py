@@ -92,7 +92,7 @@ def host(
         root,
         tree,
         tree | shared if shared else tree,
-        model.traits_of(tree) if len(tree) > 1 else tree[root].traits,
+        model.traits_of(tree),
         {},
         [_pool(pool, state, tree) for pool in pools] if pools else (),
         [_numa_node(cell) for cell in numa.cells] if numa else (),

@@ -63,7 +63,6 @@ class Defragmenter:
         if key not in mix.memo:
             mix.memo[key] = _Gauges(mix, policy)
         self._gauges: _Gauges = mix.memo[key]
-        self._takes_pools = not all(p.groups for p in request.pci_requests)
         self._host: model.Host | None = None
 
     def score(self, candidate: model.Candidate) -> float:
@@ -93,7 +92,7 @@ class Defragmenter:
                     others.append(item)
         if not devices:
             return self._plain_change(candidate, others)
-        if self._takes_pools:
+        if self._request.has_untracked_pci:
             taken += self._from_pools(candidate)
         key = (*taken, *others)
         change = self._known.get(key)

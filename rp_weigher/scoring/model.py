@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 from rp_weigher.scoring import extra_specs
@@ -79,6 +80,9 @@ class Host(NamedTuple):
 
 
 def traits_of(providers: Mapping[str, Provider]) -> Collection[str]:
+    if len(providers) == 1:
+        [only] = providers.values()
+        return only.traits
     return _merged([p.traits for p in providers.values() if p.traits])
 
 
@@ -136,6 +140,11 @@ class Request:
     pci_requests: Sequence[topology.PciRequest] = ()
     # The recent requests, as the scheduler knew them when this one came.
     mix: mix_module.Mix | None = None
+
+    @functools.cached_property
+    def has_untracked_pci(self) -> bool:
+        """Whether it wants a PCI device that is in no request group."""
+        return not all(pci.groups for pci in self.pci_requests)
 
     def groups_named(self, name: str) -> tuple[str, ...]:
         own = self.groups.get(name)

@@ -20,7 +20,7 @@ def overlook(
             'totals alone: a real cloud would refuse more.'
         )
     if spec.pci_requests.requests and not any(h.pci_pools for h in hosts):
-        if not all(pci.groups for pci in demand.request.pci_requests):
+        if demand.request.has_untracked_pci:
             raise exceptions.Error(
                 f'flavor {demand.flavor.name!r} needs PCI devices that are '
                 f'not in Placement, and no host shows any: describe the hosts '

@@ -59,9 +59,7 @@ class DevicesRule(rule.Rule):
         }
         self._last: tuple[model.Host | None, float] = None, 0.0
         # Otherwise, which of two part-used devices is taken changes nothing.
-        self._by_place = request.guest is not None or not all(
-            pci.groups for pci in request.pci_requests
-        )
+        self._by_place = request.guest is not None or request.has_untracked_pci
         self._known: dict[Hashable, float] = {}
 
     def applies(self) -> bool:
@@ -73,9 +71,9 @@ class DevicesRule(rule.Rule):
             if candidate.host is not self._last[0]:
                 self._last = candidate.host, self._sparing(candidate.host)
             return self._last[1]
-        if self._is_plain(candidate.host):
-            return 0.0
         self._take_stock(candidate.host)
+        if not self._stock and not candidate.host.pci_pools:
+            return 0.0
         if self._by_place:
             return self._total(candidate)
         key = _outline(candidate)
@@ -93,13 +91,6 @@ class DevicesRule(rule.Rule):
             )
             or 'no idle devices'
         )
-
-    def _is_plain(self, host: model.Host) -> bool:
-        """A quick test that most hosts without devices pass."""
-        if len(host.tree) > 1 or host.pci_pools:
-            return False
-        classes = host.tree[host.uuid].inventories
-        return not any(map(self._is_device.__getitem__, classes))
 
     def _total(self, candidate: model.Candidate) -> float:
         return math.fsum([found[0] for found in self._findings(candidate)])
@@ -171,7 +162,7 @@ class DevicesRule(rule.Rule):
                 if name in self._stock and uuid in tree:
                     inventory = tree[uuid].inventories[name]
                     taken.setdefault(name, []).append((amount, inventory))
-        if not all(pci.groups for pci in self.request.pci_requests):
+        if self.request.has_untracked_pci:
             landing = numa_fit.landing(self.request, candidate)
             for pool, amount in landing.devices:
                 name = pool.resource_class

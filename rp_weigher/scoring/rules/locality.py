@@ -37,7 +37,6 @@ class LocalityRule(rule.Rule):
             for suffix, group in request.groups.items()
             if not model.HOST_CLASSES.issuperset(group.resources)
         ]
-        self._has_untracked = not all(p.groups for p in request.pci_requests)
         self._packs = policy.directed(policy.strategy) == policy_module.PACK
         self._evens = not (
             policy.strategy == policy_module.REFERENCE or policy.defragments
@@ -92,7 +91,7 @@ class LocalityRule(rule.Rule):
             and uuid in host.tree
             and not model.HOST_CLASSES.issuperset(candidate.allocations[uuid])
         ]
-        if self._has_untracked:
+        if self.request.has_untracked_pci:
             landing = numa_fit.landing(self.request, candidate)
             for pool, amount in landing.devices:
                 counted = (pool.provider, pool.port_provider)
