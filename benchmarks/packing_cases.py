@@ -12,9 +12,9 @@ from benchmarks import packing_data
 from benchmarks import packing_runs
 from benchmarks.packing_data import GIB
 from benchmarks.packing_data import GPU
-from rp_weigher import cloud as cloud_module
-from rp_weigher.simulator import replay as replay_module
+from rp_weigher.cloud.data import Cloud, Flavor, NumaNode
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.replay import run
 
 SMALL_CLOUD_HOSTS = 40
 NUMA_REQUESTS = 600
@@ -68,7 +68,7 @@ def scale(
         workload.Share(name, count, lifetime=len(pods))
         for name, count in collections.Counter(p.name for p in pods).items()
     ]
-    outcome = replay_module.run(
+    outcome = run(
         cloud,
         workload.FlavorMix(int(requests), shares),
         packing_runs.configuration_of(contestant),
@@ -79,13 +79,13 @@ def scale(
 
 def numa_workload(
     data: pathlib.Path, name: str, seed: int
-) -> tuple[cloud_module.Cloud, list[workload.Boot]]:
+) -> tuple[Cloud, list[workload.Boot]]:
     generator = random.Random(seed)
     hosts, requests = packing_data.numa_vms(data, name)
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for number, host in enumerate(generator.sample(hosts, NUMA_REQUESTS // 2)):
         nodes = [
-            cloud_module.NumaNode(gib * GIB, vcpus=cpus)
+            NumaNode(gib * GIB, vcpus=cpus)
             for cpus, gib in (host[:2], host[2:])
             if cpus and gib
         ]
@@ -98,7 +98,7 @@ def numa_workload(
     boots = []
     for cpus, gib, cells in generator.sample(requests, NUMA_REQUESTS):
         flavor = f'{cpus}-{gib}-{cells}'
-        cloud.flavors[flavor] = cloud_module.Flavor(
+        cloud.flavors[flavor] = Flavor(
             flavor, cpus, gib * GIB, extra_specs={'hw:numa_nodes': str(cells)}
         )
         boots.append(workload.Boot(0, flavor))
@@ -107,12 +107,12 @@ def numa_workload(
 
 def azure_workload(
     data: pathlib.Path, seed: int
-) -> tuple[cloud_module.Cloud, list[workload.Boot]]:
+) -> tuple[Cloud, list[workload.Boot]]:
     generator = random.Random(seed)
     flavors, batches = packing_data.azure_vms(data)
     kept = [b for b in batches if generator.random() < AZURE_BATCH_SHARE]
     boots = list(itertools.chain(*kept))
-    cloud = cloud_module.Cloud(flavors=flavors)
+    cloud = Cloud(flavors=flavors)
     peak = _peak(cloud, boots)
     least = max(peak[name] // size for name, size in AZURE_HOST.items())
     for number in range(2 * least + 2):
@@ -128,9 +128,7 @@ def azure(data: pathlib.Path, _: str, contestant: str, seed: int) -> Figures:
     return _fill(*azure_workload(data, seed), contestant, seed)
 
 
-def least_hosts(
-    cloud: cloud_module.Cloud, boots: Iterable[workload.Boot]
-) -> int:
+def least_hosts(cloud: Cloud, boots: Iterable[workload.Boot]) -> int:
     """How many of the hosts, in order, just add up to the peak demand."""
     needed = _peak(cloud, boots)
     for count, host in enumerate(cloud.hosts, 1):
@@ -144,7 +142,7 @@ def least_hosts(
 
 
 def _peak(
-    cloud: cloud_module.Cloud, boots: Iterable[workload.Boot]
+    cloud: Cloud, boots: Iterable[workload.Boot]
 ) -> collections.Counter[str]:
     changes = []
     for boot in boots:
@@ -166,7 +164,7 @@ def _peak(
 
 
 def _fill(
-    cloud: cloud_module.Cloud,
+    cloud: Cloud,
     boots: Sequence[workload.Boot],
     contestant: str,
     seed: int,

@@ -10,7 +10,7 @@ import pathlib
 import random
 from typing import NamedTuple
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.simulator import workload
 
 GPU = 'VGPU'
@@ -47,7 +47,7 @@ def _any_of(models: tuple[str, ...]) -> str:
 
 def openb(
     data: pathlib.Path, pod_list: str, seed: int, hosts: int | None = None
-) -> tuple[cloud_module.Cloud, list[Pod]]:
+) -> tuple[Cloud, list[Pod]]:
     """CPUs and GPUs are in thousandths, and each GPU is a child provider."""
     generator = random.Random(seed)
     nodes = _rows(data / 'openb' / 'openb_node_list_gpu_node.csv')
@@ -77,7 +77,7 @@ def openb(
             break
         pods.append(pod)
 
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     sets = {pod.models for pod in listed}
     for node in nodes:
         name = node['sn']
@@ -97,7 +97,7 @@ def openb(
             specs[f'resources{group}:{GPU}'] = str(pod.gpu_milli)
             if pod.models:
                 specs[f'trait{group}:{_any_of(pod.models)}'] = 'required'
-        cloud.flavors[pod.name] = cloud_module.Flavor(
+        cloud.flavors[pod.name] = Flavor(
             pod.name, pod.cpu_milli, pod.memory_mib, extra_specs=specs
         )
     return cloud, pods
@@ -127,7 +127,7 @@ def numa_vms(data: pathlib.Path, name: str) -> NumaVms:
 
 def azure_vms(
     data: pathlib.Path,
-) -> tuple[dict[str, cloud_module.Flavor], list[list[workload.Boot]]]:
+) -> tuple[dict[str, Flavor], list[list[workload.Boot]]]:
     """The flavors, and the tenants' batches in order of time."""
     directory = data / 'azure_vms'
 
@@ -138,9 +138,7 @@ def azure_vms(
     flavors = {}
     for size, letter in lines('flav_map.txt'):
         cores, gib = size.split(',')
-        flavors[letter] = cloud_module.Flavor(
-            letter, int(cores), round(float(gib) * GIB)
-        )
+        flavors[letter] = Flavor(letter, int(cores), round(float(gib) * GIB))
     # A lifetime is the middle of its bin. Every VM lives at least one period.
     bins: dict[str, list[int]] = {}
     for seconds, number in lines('v1.interval_map.txt'):

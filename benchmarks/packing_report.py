@@ -4,7 +4,7 @@ from collections.abc import Mapping
 import statistics
 from typing import Any
 
-from matplotlib import figure as figure_module
+from matplotlib.figure import Figure
 
 from rp_weigher.simulator import report
 
@@ -50,7 +50,7 @@ def plot(results: Results, path: str) -> None:
         if experiment == 'openb':
             idle[name][pod_list] = 100 - statistics.fmean(figures[ALLOCATED])
             idle['FGD (published)'][pod_list] = 100 - PUBLISHED_FGD[pod_list]
-    figure = figure_module.Figure((8, 3.4), layout='constrained')
+    figure = Figure((8, 3.4), layout='constrained')
     axes = figure.subplots()
     lists = list(PUBLISHED_FGD)
     grey, blue, red, _, _, yellow = report.COLOURS

@@ -8,20 +8,21 @@ import random
 import numpy as np
 
 from benchmarks import packing_data
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import fast_engine
+from rp_weigher.sandbox import memory_placement
+from rp_weigher.sandbox import weighing
+from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.simulator import configurations
-from rp_weigher.simulator import fast_engine
-from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import memory_placement
-from rp_weigher.simulator import replay as replay_module
-from rp_weigher.simulator import weighing
+from rp_weigher.simulator.replay import Replay
 
 
 class _Random(fast_engine.FastEngine):
     """The paper's Random: any host that fits, and any GPU of it."""
 
     def weigh(
-        self, table: fast_engine.Table, earlier: Sequence[fleet_module.Placed]
+        self, table: fast_engine.Table, earlier: Sequence[Placed]
     ) -> tuple[weighing.Indexes, weighing.Floats]:
         indexes, weights = super().weigh(table, earlier)
         weights[:] = 0
@@ -37,7 +38,7 @@ class _BestFit(fast_engine.FastEngine):
     _left: weighing.Floats | None = None
 
     def weigh(
-        self, table: fast_engine.Table, earlier: Sequence[fleet_module.Placed]
+        self, table: fast_engine.Table, earlier: Sequence[Placed]
     ) -> tuple[weighing.Indexes, weighing.Floats]:
         if self._left is None:
             self._left = np.zeros(len(self._fleet.nodes))
@@ -52,8 +53,8 @@ class _BestFit(fast_engine.FastEngine):
     def _claim(
         self,
         table: fast_engine.Table,
-        node: fleet_module.Node,
-        earlier: Sequence[fleet_module.Placed],
+        node: Node,
+        earlier: Sequence[Placed],
     ) -> memory_placement.Json:
         providers = self._fleet.cloud.providers
         return max(
@@ -82,9 +83,7 @@ def configuration_of(name: str) -> configurations.Configuration:
 
 
 @contextlib.contextmanager
-def replaying(
-    contestant: str, cloud: cloud_module.Cloud, seed: int
-) -> Iterator[replay_module.Replay]:
+def replaying(contestant: str, cloud: Cloud, seed: int) -> Iterator[Replay]:
     """Uses the cloud up."""
     configuration = configuration_of(contestant)
     if any(host.numa_nodes for host in cloud.hosts):
@@ -93,7 +92,7 @@ def replaying(
             configuration, settings={**configuration.settings, **filters}
         )
     with configuration.open(cloud) as scheduler:
-        replay = replay_module.Replay(scheduler, seed)
+        replay = Replay(scheduler, seed)
         if engine := _ENGINES.get(contestant):
             replay.engine = engine(scheduler, replay.fleet, seed)
         yield replay

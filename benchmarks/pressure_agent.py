@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import scopes
 from rp_weigher.tests import placement_server
 

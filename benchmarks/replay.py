@@ -9,8 +9,8 @@ import tracemalloc
 from typing import Any
 
 from benchmarks import scheduling_cases
-from rp_weigher import cloud as cloud_module
-from rp_weigher import offline
+from rp_weigher.cloud.data import Flavor, uuid_for
+from rp_weigher.sandbox import offline
 
 
 class Replay:
@@ -30,12 +30,8 @@ class Replay:
                 w for w in everyone if type(w).__name__ not in case.replaces
             ],
         }
-        self.spec = scheduler.spec(
-            cloud_module.Flavor('flavor', 4, 8192, 20, case.specs)
-        )
-        self._uuids = [
-            cloud_module.uuid_for(str(n)) for n in range(case.servers)
-        ]
+        self.spec = scheduler.spec(Flavor('flavor', 4, 8192, 20, case.specs))
+        self._uuids = [uuid_for(str(n)) for n in range(case.servers)]
 
         client = scheduler.manager.placement_client
         self._ask = client.get_allocation_candidates
@@ -84,7 +80,7 @@ class Replay:
 @contextlib.contextmanager
 def replaying(case: scheduling_cases.Case) -> Iterator[Replay]:
     offline.require_sim_extra('nova', 'placement')
-    from rp_weigher.in_process import local_scheduler
+    from rp_weigher.sandbox import local_scheduler
 
     settings: dict[str, Any] = {
         'weight_classes': local_scheduler.WITH_PLUGIN,

@@ -11,7 +11,7 @@ import warnings
 
 from benchmarks import replay
 from benchmarks import scheduling_cases
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Flavor
 
 CASES = scheduling_cases.CASES
 
@@ -47,7 +47,7 @@ def _teach_a_mix(runner: replay.Replay) -> None:
     for number in range(128):
         specs = {'resources:VGPU': str(1 + number % 8)}
         vcpus = 2 * (1 + number // 8 % 4)
-        flavor = cloud_module.Flavor('mix', vcpus, vcpus * 2048, 20, specs)
+        flavor = Flavor('mix', vcpus, vcpus * 2048, 20, specs)
         runner.select(True, runner.scheduler.spec(flavor, force_hosts=[host]))
 
 

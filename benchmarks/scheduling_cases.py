@@ -7,7 +7,7 @@ from typing import Any
 
 import os_traits
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool
 
 GPU = {'vendor_id': '10de', 'product_id': '2330'}
 
@@ -16,13 +16,13 @@ _TRAITS = sorted(os_traits.get_traits('HW_CPU_X86_'))
 _TRAITS += sorted(os_traits.get_traits('COMPUTE_IMAGE_'))
 _TRAITS += sorted(os_traits.get_traits('COMPUTE_NET_'))
 
-Builder = Callable[[int], cloud_module.Cloud]
+Builder = Callable[[int], Cloud]
 
 
-def plain_hosts(count: int) -> cloud_module.Cloud:
+def plain_hosts(count: int) -> Cloud:
     """Each has 80 traits and its own usage; one in 20 is under pressure."""
     draw = random.Random(1)
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for number in range(count):
         traits = draw.sample(_TRAITS, 80)
         if number % 20 == 0:
@@ -39,7 +39,7 @@ def plain_hosts(count: int) -> cloud_module.Cloud:
     return cloud
 
 
-def shared_gpu_hosts(count: int) -> cloud_module.Cloud:
+def shared_gpu_hosts(count: int) -> Cloud:
     """Each has 8 GPUs of 8 vGPUs: some idle, some part-used, some full."""
     draw = random.Random(2)
     cloud = plain_hosts(count)
@@ -51,20 +51,18 @@ def shared_gpu_hosts(count: int) -> cloud_module.Cloud:
     return cloud
 
 
-def pci_hosts(count: int) -> cloud_module.Cloud:
+def pci_hosts(count: int) -> Cloud:
     """Each has two NUMA nodes with 4 free GPUs each, tracked in Placement."""
     draw = random.Random(3)
     cloud = plain_hosts(count)
     for host in cloud.hosts:
         pinned = [draw.randrange(24), draw.randrange(24)]
         host.numa_nodes = [
-            cloud_module.NumaNode(
-                256 * _GIB, 32, 16, pcpus_used=used, threads_per_core=2
-            )
+            NumaNode(256 * _GIB, 32, 16, pcpus_used=used, threads_per_core=2)
             for used in pinned
         ]
         root = cloud.providers[host.uuid]
-        root.inventories['PCPU'] = cloud_module.Inventory(64, sum(pinned))
+        root.inventories['PCPU'] = Inventory(64, sum(pinned))
         for slot in range(8):
             gpu = cloud.add_provider(
                 f'{host.name}-{slot}',
@@ -72,7 +70,7 @@ def pci_hosts(count: int) -> cloud_module.Cloud:
                 parent=host.name,
             )
             host.pci_pools.append(
-                cloud_module.PciPool(
+                PciPool(
                     GPU['vendor_id'],
                     GPU['product_id'],
                     numa_node=slot // 4,
@@ -82,7 +80,7 @@ def pci_hosts(count: int) -> cloud_module.Cloud:
     return cloud
 
 
-def pinned_pci_hosts(count: int) -> cloud_module.Cloud:
+def pinned_pci_hosts(count: int) -> Cloud:
     """With VCPU too, Nova's fallback query would double stock's work."""
     cloud = pci_hosts(count)
     for host in cloud.hosts:

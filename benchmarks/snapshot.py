@@ -21,9 +21,9 @@ from urllib import parse
 
 import os_traits
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher import offline
-from rp_weigher.snapshot import schema
+from rp_weigher.cloud import snapshot_schema
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import offline
 
 CONF = """[filter_scheduler]
 weight_classes = nova.scheduler.weights.all_weighers,rp_weigher.all_weighers
@@ -40,7 +40,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement')
-    from rp_weigher.in_process import local_placement
+    from rp_weigher.sandbox import local_placement
 
     cloud = make_cloud(args.hosts, args.children)
     with contextlib.ExitStack() as stack:
@@ -64,8 +64,8 @@ def main() -> None:
         run(['check', *files], env)
 
 
-def make_cloud(hosts: int, children: int) -> cloud_module.Cloud:
-    cloud = cloud_module.Cloud()
+def make_cloud(hosts: int, children: int) -> Cloud:
+    cloud = Cloud()
     for number in range(hosts):
         name, used = f'node{number}', number % 60
         inventories = {
@@ -79,9 +79,9 @@ def make_cloud(hosts: int, children: int) -> cloud_module.Cloud:
     return cloud
 
 
-def serve(cloud: cloud_module.Cloud, placement: Any) -> server.HTTPServer:
+def serve(cloud: Cloud, placement: Any) -> server.HTTPServer:
     hypervisors = [
-        dict.fromkeys((*schema.REPORTED, 'disk_available_least'))
+        dict.fromkeys((*snapshot_schema.REPORTED, 'disk_available_least'))
         | {
             'id': host.uuid,
             'service': {'host': host.name},

@@ -9,7 +9,7 @@ from typing import Any
 
 def all_weighers() -> list[type]:
     """The classes in the ``rp_weigher.weighers`` namespace."""
-    from rp_weigher import plugins
+    from rp_weigher.conf import plugins
 
     return plugins.weighers()
 

@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterator, Mapping
 import dataclasses
 import re
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
 from rp_weigher.check import cpu_time
 from rp_weigher.check import finding
-from rp_weigher.scoring import affinity_grammar
-from rp_weigher.scoring import constraints
-from rp_weigher.scoring import extra_specs
+from rp_weigher.cloud.data import Flavor
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.specs import affinity_grammar
+from rp_weigher.scoring.specs import constraints
+from rp_weigher.scoring.specs import extra_specs
 
 _TRAIT_KEY = re.compile(r'trait[a-zA-Z0-9_-]{0,64}:(.*)')
 _TRAIT_VALUES = ('required', 'forbidden', *extra_specs.SOFT_VALUES)
@@ -27,12 +27,12 @@ _MAX_CELLS = 10_000
 _NUMA_KEYS = frozenset({'hw:cpu_policy', 'hw:mem_page_size'})
 
 
-def subject(flavor: cloud_module.Flavor) -> str:
+def subject(flavor: Flavor) -> str:
     return f'flavor {flavor.name}'
 
 
 def check(
-    flavor: cloud_module.Flavor,
+    flavor: Flavor,
     groups: Mapping[str, model.Group],
     traits: Collection[str],
 ) -> Iterator[finding.Finding]:
@@ -74,7 +74,7 @@ def is_missing(trait: str, traits: Collection[str]) -> bool:
 
 
 def _rules(
-    flavor: cloud_module.Flavor, groups: Mapping[str, model.Group]
+    flavor: Flavor, groups: Mapping[str, model.Group]
 ) -> Iterator[finding.Finding]:
     specs = extra_specs.parse(flavor.extra_specs)
     groups = {**groups, **dict(_outside_groups(specs))}

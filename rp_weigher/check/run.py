@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from oslo_config import cfg
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher import conf as conf_module
-from rp_weigher import nova_conf
-from rp_weigher import options
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
 from rp_weigher.check import settings
 from rp_weigher.check import weighers
 from rp_weigher.check import width
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
+from rp_weigher.conf import policies
 from rp_weigher.pcie import overlap
 from rp_weigher.scoring import names
-from rp_weigher.scoring import policy as policy_module
+from rp_weigher.scoring.policy import Policy
 
 Findings = Iterator[finding.Finding]
 
@@ -49,9 +49,7 @@ def devices(
         yield finding.error(subject, problem)
 
 
-def against_cloud(
-    conf: nova_conf.NovaConf, cloud: cloud_module.Cloud
-) -> Findings:
+def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
     policy, multipliers = settings.values(conf)[0], weighers.read(conf)[0]
     providers = cloud.providers.values()
     traits = {names.canonical(t) for each in providers for t in each.traits}
@@ -69,16 +67,14 @@ def against_cloud(
     yield from _flavors(conf, cloud, traits)
 
 
-def _balance(
-    policy: policy_module.Policy, multipliers: weighers.Multipliers
-) -> Findings:
+def _balance(policy: Policy, multipliers: weighers.Multipliers) -> Findings:
     yield from weighers.fights(policy, multipliers)
     yield from weighers.soft_affinity(policy, multipliers)
 
 
 def _aggregates(
-    cloud: cloud_module.Cloud,
-    policy: policy_module.Policy,
+    cloud: Cloud,
+    policy: Policy,
     multipliers: weighers.Multipliers,
 ) -> Findings:
     everywhere = set(_balance(policy, multipliers))
@@ -93,7 +89,7 @@ def _aggregates(
         ]
         for host in aggregate.hosts:
             by_host.setdefault(host, []).extend(ours)
-        own_policy, problems = conf_module.with_overrides(policy, ours)
+        own_policy, problems = policies.with_overrides(policy, ours)
         said.update(problems)
         yield from (finding.error(subject, problem) for problem in problems)
         own = weighers.with_overrides(multipliers, aggregate.metadata)
@@ -103,14 +99,14 @@ def _aggregates(
                 yield finding.warning(subject, f'{key}: {found.problem}')
     # What only the aggregates of one host show together.
     for host, metadata in by_host.items():
-        for problem in conf_module.with_overrides(policy, metadata)[1]:
+        for problem in policies.with_overrides(policy, metadata)[1]:
             if problem not in said:
                 said.add(problem)
                 yield finding.error(f'host {host}', problem)
 
 
 def _flavors(
-    conf: nova_conf.NovaConf, cloud: cloud_module.Cloud, traits: set[str]
+    conf: nova_conf.NovaConf, cloud: Cloud, traits: set[str]
 ) -> Findings:
     aliases = groups.read_aliases(conf)
     option = cfg.IntOpt('max_placement_results', min=1)

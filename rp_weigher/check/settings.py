@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 import difflib
 
-from rp_weigher import conf as conf_module
 from rp_weigher import exceptions
-from rp_weigher import nova_conf
-from rp_weigher import options
-from rp_weigher import plugins
 from rp_weigher.check import finding
-from rp_weigher.scoring import policy as policy_module
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
+from rp_weigher.conf import plugins
+from rp_weigher.conf import policies
+from rp_weigher.scoring.policy import Policy
 
 _WEIGHT_CLASSES = f'[{options.GROUP}] weight_classes'
 _THE_LINE = f'{nova_conf.NOVA_WEIGHERS},{nova_conf.OUR_WEIGHERS[0]}'
@@ -85,7 +85,7 @@ def spelling(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
 
 def values(
     conf: nova_conf.NovaConf,
-) -> tuple[policy_module.Policy, list[finding.Finding]]:
+) -> tuple[Policy, list[finding.Finding]]:
     """The policy, with the default in place of each bad value."""
     good: dict[str, object] = {}
     found = []
@@ -93,13 +93,13 @@ def values(
         name = option.dest.removeprefix(options.PREFIX)
         try:
             value = {name: conf.get(options.GROUP, option)}
-            conf_module.to_policy(value)
+            policies.to_policy(value)
         except exceptions.ConfigError as error:
             problem = str(error).removeprefix(subject(name)).lstrip(' =:')
             found.append(finding.error(subject(name), problem))
             value = {name: option.default}
         good |= value
-    return conf_module.to_policy(good), found
+    return policies.to_policy(good), found
 
 
 def _suggest(name: str, known: list[str]) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from oslo_config import cfg
 
 from rp_weigher import exceptions
-from rp_weigher import nova_conf
-from rp_weigher import options
 from rp_weigher.check import finding
 from rp_weigher.check import settings
-from rp_weigher.scoring import policy as policy_module
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
+from rp_weigher.scoring.policy import DEFRAGMENT, PACK, REFERENCE, Policy
 from rp_weigher.scoring.rules import devices
 
 _RESOURCES = ('ram', 'cpu', 'disk')
@@ -59,12 +59,12 @@ def with_overrides(
 
 
 def fights(
-    policy: policy_module.Policy, multipliers: Multipliers
+    policy: Policy, multipliers: Multipliers
 ) -> Iterator[finding.Finding]:
     if not _capacity_points(policy):
         return
     strategy = policy.directed(policy.strategy)
-    stacks = strategy in (policy_module.PACK, policy_module.DEFRAGMENT)
+    stacks = strategy in (PACK, DEFRAGMENT)
     ours = f'the {policy.strategy} strategy'
     if policy.weight_multiplier < 0:
         ours += f' with a negative {options.PREFIX}weight_multiplier'
@@ -77,7 +77,7 @@ def fights(
                 f'at {value:g}, {_CLASSES[name]} prefers the {theirs} host, '
                 f'which fights {ours}: set it to 0',
             )
-    if strategy == policy_module.DEFRAGMENT and multipliers.get('pci'):
+    if strategy == DEFRAGMENT and multipliers.get('pci'):
         yield finding.warning(
             _subject('pci'),
             f'at {multipliers["pci"]:g}, PCIWeigher prefers the host with the '
@@ -86,23 +86,23 @@ def fights(
 
 
 def soft_affinity(
-    policy: policy_module.Policy, multipliers: Multipliers
+    policy: Policy, multipliers: Multipliers
 ) -> Iterator[finding.Finding]:
     points = _capacity_points(policy)
     yield from _outweighed(multipliers, points, 'the capacity rule')
 
 
 def soft_affinity_among_devices(
-    policy: policy_module.Policy, multipliers: Multipliers
+    policy: Policy, multipliers: Multipliers
 ) -> Iterator[finding.Finding]:
     """For a cloud that has devices."""
-    if policy.strategy != policy_module.REFERENCE:
+    if policy.strategy != REFERENCE:
         points = devices.DevicesRule.worth * _multiplier(policy, 'devices')
         rule = 'on hosts with devices, the devices rule'
         yield from _outweighed(multipliers, points, rule)
 
 
-def scoring_off(policy: policy_module.Policy) -> Iterator[finding.Finding]:
+def scoring_off(policy: Policy) -> Iterator[finding.Finding]:
     if not policy.weight_multiplier:
         yield finding.warning(
             settings.subject('weight_multiplier'),
@@ -122,11 +122,11 @@ def _outweighed(
             )
 
 
-def _capacity_points(policy: policy_module.Policy) -> float:
+def _capacity_points(policy: Policy) -> float:
     return _multiplier(policy, 'capacity')
 
 
-def _multiplier(policy: policy_module.Policy, rule: str) -> float:
+def _multiplier(policy: Policy, rule: str) -> float:
     own = policy.rule_multipliers.get(rule, 1.0)
     return abs(policy.weight_multiplier * own)
 

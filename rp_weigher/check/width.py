@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 import functools
 import math
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
+from rp_weigher.cloud.data import Flavor, Provider
 from rp_weigher.scoring import model
 
-Tree = Sequence[cloud_module.Provider]
+Tree = Sequence[Provider]
 
 _MAX_SHOWN = 10**12
 
 
 def check(
-    flavor: cloud_module.Flavor,
+    flavor: Flavor,
     groups: Mapping[str, model.Group],
     trees: Sequence[Tree],
     limit: int,

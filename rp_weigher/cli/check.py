@@ -7,15 +7,15 @@ from typing import Any
 
 from cliff import lister
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher import nova_conf
 from rp_weigher.check import finding
 from rp_weigher.check import run
-from rp_weigher.cli import auth
 from rp_weigher.cli import output
-from rp_weigher.snapshot import capture
-from rp_weigher.snapshot import format as snapshot_format
+from rp_weigher.clients import sign_in
+from rp_weigher.cloud import capture
+from rp_weigher.cloud import snapshot
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import nova_conf
 
 LOG = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Check(lister.Lister):
             help='nova.conf, or a directory of *.conf; repeatable',
         )
         source = parser.add_mutually_exclusive_group()
-        auth.add_option(source)
+        sign_in.add_option(source)
         source.add_argument(
             '--snapshot', metavar='FILE', help='use this, not a live cloud'
         )
@@ -85,11 +85,11 @@ class Check(lister.Lister):
         return output.as_text(args.formatter, columns, found)
 
 
-def _cloud(args: argparse.Namespace) -> cloud_module.Cloud:
+def _cloud(args: argparse.Namespace) -> Cloud:
     if args.snapshot is not None:
-        return snapshot_format.load(args.snapshot)
+        return snapshot.load(args.snapshot)
     try:
-        services = auth.connect(args.os_cloud)
+        services = sign_in.connect(args.os_cloud)
     except exceptions.ConfigError as error:
         raise exceptions.ConfigError(
             f'{error}; or use --offline or --snapshot'

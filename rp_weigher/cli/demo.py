@@ -6,7 +6,7 @@ import logging
 
 from cliff import lister
 
-from rp_weigher import offline
+from rp_weigher.sandbox import offline
 
 
 class Demo(lister.Lister):
@@ -19,9 +19,9 @@ class Demo(lister.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Iterable[Sequence[str]]]:
         offline.require_sim_extra('nova', 'placement')
-        from rp_weigher import demo
+        from rp_weigher.demo import boots
 
         if self.app_args is None or self.app_args.verbose_level <= 1:
             # Stock Nova's complaints are part of the result, not a fault.
             logging.getLogger().setLevel(logging.ERROR)
-        return ('Boot', 'Stock Nova', 'rp-weigher', 'Why'), demo.run()
+        return ('Boot', 'Stock Nova', 'rp-weigher', 'Why'), boots.run()

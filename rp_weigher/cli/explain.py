@@ -8,20 +8,21 @@ from typing import Any
 
 from cliff import lister
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher import nova_conf
-from rp_weigher import offline
-from rp_weigher import placement
-from rp_weigher.cli import auth
 from rp_weigher.cli import output
+from rp_weigher.clients import placement
+from rp_weigher.clients import sign_in
+from rp_weigher.cloud import capture
+from rp_weigher.cloud import snapshot
+from rp_weigher.cloud.data import MAX_UNIT, Flavor
+from rp_weigher.conf import nova_conf
 from rp_weigher.explain import past
-from rp_weigher.explain import query as query_module
 from rp_weigher.explain import request
 from rp_weigher.explain import result
 from rp_weigher.explain import table
-from rp_weigher.snapshot import capture
-from rp_weigher.snapshot import format as snapshot_format
+from rp_weigher.explain.query import read
+from rp_weigher.explain.query import run
+from rp_weigher.sandbox import offline
 
 LOG = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Explain(lister.Lister):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         source = parser.add_mutually_exclusive_group()
-        auth.add_option(source)
+        sign_in.add_option(source)
         source.add_argument(
             '--snapshot', metavar='FILE', help='use this, not a live cloud'
         )
@@ -156,7 +157,7 @@ def _add_server_options(group: argparse._ArgumentGroup) -> None:
 
 
 def _whole_number(text: str) -> int:
-    if not text.isdecimal() or int(text) > cloud_module.MAX_UNIT:
+    if not text.isdecimal() or int(text) > MAX_UNIT:
         raise argparse.ArgumentTypeError(f'{text!r} is not a whole number')
     return int(text)
 
@@ -191,9 +192,9 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
     if args.snapshot is not None:
-        cloud = snapshot_format.load(args.snapshot)
+        cloud = snapshot.load(args.snapshot)
     else:
-        cloud = capture.cloud(*auth.connect(args.os_cloud))
+        cloud = capture.cloud(*sign_in.connect(args.os_cloud))
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
     server = request.Server(
         request.flavor(cloud, args.flavor, sizes, args.property),
@@ -226,20 +227,20 @@ def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
 
 
 def _candidates(args: argparse.Namespace) -> table.Table:
-    query = query_module.read(args.query)
+    query = read(args.query)
     with contextlib.ExitStack() as stack:
         if args.snapshot is None:
-            client = auth.connect(args.os_cloud)[0]
+            client = sign_in.connect(args.os_cloud)[0]
         else:
             offline.require_sim_extra('placement')
-            from rp_weigher.in_process import local_placement
+            from rp_weigher.sandbox import local_placement
 
-            names = cloud_module.Flavor('', extra_specs=query.custom_names())
-            cloud = snapshot_format.load(args.snapshot)
+            names = Flavor('', extra_specs=query.custom_names())
+            cloud = snapshot.load(args.snapshot)
             local = stack.enter_context(local_placement.LocalPlacement())
             local.load(dataclasses.replace(cloud, flavors={'': names}))
             client = placement.Client(local.client)
-        matches, notes = query_module.run(client, query)
+        matches, notes = run(client, query)
     for note in notes:
         LOG.warning('%s', note)
     columns = ['Root', 'Groups', 'Allocations']

@@ -9,8 +9,8 @@ from typing import Any
 
 from cliff import lister
 
-from rp_weigher import config_files
 from rp_weigher import exceptions
+from rp_weigher.conf import reader
 from rp_weigher.pcie import address
 from rp_weigher.pcie import claims
 from rp_weigher.pcie import conf
@@ -92,9 +92,7 @@ class PcieGroups(lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> _Table:
         if parsed_args.device_profile:
-            enabled = conf.require_kinds(
-                config_files.load(parsed_args.config_file)
-            )
+            enabled = conf.require_kinds(reader.load(parsed_args.config_file))
             return ('name', 'groups'), [_profile(kind) for kind in enabled]
         host, result = _discover(parsed_args)
         if parsed_args.why is not None:
@@ -111,11 +109,11 @@ class PcieGroups(lister.Lister):
 def _discover(
     args: argparse.Namespace,
 ) -> tuple[topology.Topology, grouping.Grouping]:
-    cyborg = config_files.load(args.config_file)
+    cyborg = reader.load(args.config_file)
     enabled = conf.require_kinds(cyborg)
     others = claims.of_nova(args.nova_config_file or conf.nova_files(cyborg))
     host = sysfs.read(
-        args.sysfs or config_files.value(cyborg, conf.SECTION, conf.SYSFS_ROOT)
+        args.sysfs or reader.value(cyborg, conf.SECTION, conf.SYSFS_ROOT)
     )
     owners = claims.owners(others + claims.of_cyborg(cyborg), host)
     for problem in (*host.unreadable, *overlap.on_host(host, enabled, owners)):

@@ -11,14 +11,14 @@ from typing import Any
 
 from cliff import lister
 
-from rp_weigher import atomic
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher import offline
+from rp_weigher import files
 from rp_weigher.cli import output
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
-from rp_weigher.simulator.inputs import files
+from rp_weigher.simulator.inputs import sources
 
 LOG = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Simulate(lister.Lister):
         source = parser.add_mutually_exclusive_group(required=True)
         source.add_argument(
             '--example',
-            choices=sorted(p.stem for p in files.EXAMPLES.glob('*.yaml')),
+            choices=sorted(p.stem for p in sources.EXAMPLES.glob('*.yaml')),
             help='a built-in cloud and workload',
         )
         source.add_argument(
@@ -134,12 +134,12 @@ class Simulate(lister.Lister):
             LOG.setLevel(logging.WARNING)
         cloud_path, base = args.cloud, args.config_file
         if args.example:
-            cloud_path = str(files.EXAMPLES / f'{args.example}.yaml')
-            base = [str(files.EXAMPLES / f'{args.example}.conf'), *base]
-        cloud = files.load_cloud(cloud_path)
+            cloud_path = str(sources.EXAMPLES / f'{args.example}.yaml')
+            base = [str(sources.EXAMPLES / f'{args.example}.conf'), *base]
+        cloud = sources.load_cloud(cloud_path)
         load = None
-        if args.workload or files.is_yaml(cloud_path):
-            load = files.load_workload(args.workload or cloud_path, cloud)
+        if args.workload or sources.is_yaml(cloud_path):
+            load = sources.load_workload(args.workload or cloud_path, cloud)
         if args.save_profile:
             return output.as_text(
                 args.formatter,
@@ -164,7 +164,7 @@ class Simulate(lister.Lister):
         )
         with contextlib.ExitStack() as stack:
             page = args.report and stack.enter_context(
-                atomic.writing(args.report)
+                files.writing(args.report)
             )
             results = comparison.run(plan, args.jobs, progress=verbosity > 0)
             if page:
@@ -181,7 +181,7 @@ class Simulate(lister.Lister):
 
 def _save_profile(
     path: str,
-    cloud: cloud_module.Cloud,
+    cloud: Cloud,
     load: workload.Workload | None,
     base: Sequence[str],
 ) -> tuple[list[str], list[list[Any]]]:
@@ -189,7 +189,7 @@ def _save_profile(
     from rp_weigher.simulator import configurations
     from rp_weigher.simulator import profile
 
-    with atomic.writing(path) as file:
+    with files.writing(path) as file:
         mix, servers = profile.derive(cloud, load, configurations.stock(base))
         json.dump(mix.to_json(), file, indent=1)
     ranked = sorted(servers, key=lambda name: (-servers[name], name))

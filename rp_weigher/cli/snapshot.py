@@ -7,11 +7,11 @@ from typing import Any
 
 from cliff import show
 
-from rp_weigher import atomic
-from rp_weigher.cli import auth
-from rp_weigher.snapshot import anonymize
-from rp_weigher.snapshot import capture
-from rp_weigher.snapshot import format as snapshot_format
+from rp_weigher import files
+from rp_weigher.clients import sign_in
+from rp_weigher.cloud import anonymize
+from rp_weigher.cloud import capture
+from rp_weigher.cloud import snapshot
 
 
 class Snapshot(show.ShowOne):
@@ -23,7 +23,7 @@ class Snapshot(show.ShowOne):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument('file', help='the JSON file to write')
-        auth.add_option(parser)
+        sign_in.add_option(parser)
         parser.add_argument(
             '--anonymize',
             action='store_true',
@@ -45,13 +45,13 @@ class Snapshot(show.ShowOne):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec='seconds')
-        with atomic.writing(parsed_args.file) as file:
+        with files.writing(parsed_args.file) as file:
             cloud = capture.cloud(
-                *auth.connect(parsed_args.os_cloud), parsed_args.concurrency
+                *sign_in.connect(parsed_args.os_cloud), parsed_args.concurrency
             )
             if parsed_args.anonymize:
                 cloud = anonymize.cloud(cloud)
-            file.write(snapshot_format.dumps(cloud, now))
+            file.write(snapshot.dumps(cloud, now))
         summary = {
             'file': parsed_args.file,
             'taken_at': now,

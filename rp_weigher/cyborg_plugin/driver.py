@@ -10,8 +10,8 @@ from cyborg.common import utils as cyborg_utils
 import cyborg.conf
 from oslo_log import log as logging
 
-from rp_weigher import config_files
 from rp_weigher import exceptions
+from rp_weigher.conf import reader
 from rp_weigher.cyborg_plugin import naming
 from rp_weigher.cyborg_plugin import providers
 from rp_weigher.cyborg_plugin import records
@@ -42,7 +42,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         cyborg.conf.devices.register_dynamic_opts(conf)
         # No kinds is valid: it retires the groups, each as it becomes free.
         self._kinds = pcie_conf.read_kinds(conf)
-        self._sysfs_root = config_files.value(
+        self._sysfs_root = reader.value(
             conf, pcie_conf.SECTION, pcie_conf.SYSFS_ROOT
         )
         self._providers = providers.Providers(

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 import re
 from urllib import parse
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher import placement
+from rp_weigher.clients import placement
+from rp_weigher.cloud.data import Cloud, Provider
 
 Params = list[tuple[str, str]]
 
@@ -28,7 +28,7 @@ def providers_without_hard_rules(
     return _providers(client, params) or set()
 
 
-def only(cloud: cloud_module.Cloud, root: str) -> cloud_module.Cloud:
+def only(cloud: Cloud, root: str) -> Cloud:
     """One host's tree, and the trees that may share with it."""
     trees = cloud.trees()
     providers = {
@@ -37,11 +37,11 @@ def only(cloud: cloud_module.Cloud, root: str) -> cloud_module.Cloud:
         if uuid == root or any(_SHARES in each.traits for each in tree)
         for provider in tree
     }
-    return cloud_module.Cloud(providers, flavors=cloud.flavors)
+    return Cloud(providers, flavors=cloud.flavors)
 
 
 def unmet(
-    client: placement.Client, query: str, tree: Sequence[cloud_module.Provider]
+    client: placement.Client, query: str, tree: Sequence[Provider]
 ) -> list[str]:
     """Builds the query up, and lists each condition that loses the host.
 
@@ -96,9 +96,7 @@ def _providers(client: placement.Client, params: Params) -> set[str] | None:
     }
 
 
-def _describe(
-    key: str, value: str, tree: Sequence[cloud_module.Provider]
-) -> str:
+def _describe(key: str, value: str, tree: Sequence[Provider]) -> str:
     if key.startswith('resources'):
         name = value.partition(':')[0]
         stocks = [p.inventories[name] for p in tree if name in p.inventories]

@@ -12,9 +12,9 @@ import jsonschema
 
 from rp_weigher import exceptions
 from rp_weigher.explain import result
-from rp_weigher.nova_plugin import mix_records
-from rp_weigher.nova_plugin import records
-from rp_weigher.scoring import mix as mix_module
+from rp_weigher.records import decision_records
+from rp_weigher.records import mix_records
+from rp_weigher.scoring.defragment import mixes
 
 # A longer line is read in pieces, and so is never taken for a record.
 MAX_LINE = 1024 * 1024
@@ -65,11 +65,11 @@ _RECORD = jsonschema.Draft202012Validator(
 def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
     """One for each decision about a request ID, or a server's UUID."""
     wanted = wanted.strip().lower()
-    found: dict[str, records.Record] = {}
+    found: dict[str, decision_records.Record] = {}
     damaged = []
     for path in paths:
         for number, line in _lines(path):
-            if records.MARKER in line and wanted in line:
+            if decision_records.MARKER in line and wanted in line:
                 place = f'{path}, line {number}'
                 record = _parse(line, place)
                 if record is None:
@@ -93,7 +93,7 @@ def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
     return explanations
 
 
-def find_mix(wanted: str, paths: Sequence[str]) -> mix_module.Mix:
+def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
     """By the ID that the reasons of ``defragment`` give."""
     start = f'{mix_records.MARKER}{wanted.strip().lower()} '
     problem = (
@@ -110,7 +110,7 @@ def find_mix(wanted: str, paths: Sequence[str]) -> mix_module.Mix:
     raise exceptions.Error(problem)
 
 
-def _is_about(record: records.Record, wanted: str) -> bool:
+def _is_about(record: decision_records.Record, wanted: str) -> bool:
     return record['instance'] == wanted or (
         record['request_id'] in (wanted, f'req-{wanted}')
     )
@@ -137,8 +137,8 @@ def _lines(path: str) -> Iterator[tuple[int, str]]:
         raise exceptions.Error(f'cannot read {path}: {cause}') from None
 
 
-def _parse(line: str, place: str) -> records.Record | None:
-    text = line.partition(records.MARKER)[2]
+def _parse(line: str, place: str) -> decision_records.Record | None:
+    text = line.partition(decision_records.MARKER)[2]
     decode = json.JSONDecoder().raw_decode
     try:
         # With use_json, or from "journalctl -o json", it is inside a string.
@@ -148,15 +148,16 @@ def _parse(line: str, place: str) -> records.Record | None:
     except (ValueError, RecursionError):
         return None
     version = record.get('version') if isinstance(record, dict) else None
-    if isinstance(version, int) and version > records.VERSION:
+    if isinstance(version, int) and version > decision_records.VERSION:
         raise exceptions.Error(
             f'{place} is a version {version} decision record, and this '
-            f'rp-weigher reads up to version {records.VERSION}: upgrade it'
+            f'rp-weigher reads up to version {decision_records.VERSION}: '
+            f'upgrade it'
         )
     return record if _RECORD.is_valid(record) else None
 
 
-def _explanation(record: records.Record) -> result.Explanation:
+def _explanation(record: decision_records.Record) -> result.Explanation:
     rows = [
         result.Row(
             host['host'],

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from urllib import parse
 
 from rp_weigher import exceptions
-from rp_weigher import placement
-from rp_weigher.scoring import affinity_grammar
-from rp_weigher.scoring import constraints
-from rp_weigher.scoring import extra_specs
+from rp_weigher.clients import placement
+from rp_weigher.cloud import capture
 from rp_weigher.scoring import model
-from rp_weigher.snapshot import capture
+from rp_weigher.scoring.specs import affinity_grammar
+from rp_weigher.scoring.specs import constraints
+from rp_weigher.scoring.specs import extra_specs
 
 MAX_LENGTH = 16 * 1024
 # Asked of Placement; the query's own limit counts those that pass the rules.

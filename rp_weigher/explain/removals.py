@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.explain import not_offered
 from rp_weigher.explain import result
-from rp_weigher.explain import watch as watch_module
-from rp_weigher.in_process import local_scheduler
-from rp_weigher.scoring import extra_specs
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.watch import Watch
+from rp_weigher.scoring.specs import extra_specs
 
 NOT_OFFERED = 'Placement offers no candidate on it'
 
@@ -18,7 +18,7 @@ class Removals:
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
-        watch: watch_module.Watch,
+        watch: Watch,
         spec: Any,
         names: dict[str, str],
     ) -> None:

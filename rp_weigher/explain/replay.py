@@ -7,23 +7,23 @@ from typing import Any
 
 from nova import objects
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher import nova_conf
-from rp_weigher.explain import blind_spots
+from rp_weigher.cloud.data import Cloud, uuid_for
+from rp_weigher.conf import nova_conf
 from rp_weigher.explain import removals
 from rp_weigher.explain import request
 from rp_weigher.explain import result
 from rp_weigher.explain import setup
-from rp_weigher.explain import watch as watch_module
-from rp_weigher.in_process import local_scheduler
 from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin import mix_records
-from rp_weigher.scoring import mix as mix_module
-from rp_weigher.scoring import mix_learner
+from rp_weigher.records import mix_records
+from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.watch import Watch
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.defragment import mixes
 
 CONF = local_scheduler.CONF
 
-_SERVER = cloud_module.uuid_for('the server to explain')
+_SERVER = uuid_for('the server to explain')
 _UNKNOWN_MIX = (
     'No API shows the mix that defragment has learned, so this is the choice '
     'of a scheduler that has just started. Give --mix and --records for that '
@@ -32,11 +32,11 @@ _UNKNOWN_MIX = (
 
 
 def explain(
-    cloud: cloud_module.Cloud,
+    cloud: Cloud,
     conf: nova_conf.NovaConf,
     server: request.Server,
     asked_about: Sequence[str] = (),
-    mix: mix_module.Mix | None = None,
+    mix: mixes.Mix | None = None,
 ) -> result.Explanation:
     """Lists every host, or else those asked about after the chosen one."""
     names = _host_names(cloud)
@@ -55,7 +55,7 @@ def explain(
         notes += setup.remove_chance()
         spec = _spec(scheduler, server)
         blind.apply(scheduler, CONF, spec)
-        watch = watch_module.Watch(scheduler)
+        watch = Watch(scheduler)
         if mix and scheduler.weigher:
             scheduler.weigher.learner = mix_learner.Learner(mix)
         scheduler.select(spec, [_SERVER])
@@ -79,7 +79,7 @@ def explain(
     )
 
 
-def _host_names(cloud: cloud_module.Cloud) -> dict[str, str]:
+def _host_names(cloud: Cloud) -> dict[str, str]:
     return {
         host.uuid: convert.host_name(
             types.SimpleNamespace(
@@ -90,9 +90,7 @@ def _host_names(cloud: cloud_module.Cloud) -> dict[str, str]:
     }
 
 
-def _find_host(
-    cloud: cloud_module.Cloud, names: dict[str, str], wanted: str
-) -> str:
+def _find_host(cloud: Cloud, names: dict[str, str], wanted: str) -> str:
     for host in cloud.hosts:
         node = cloud.providers[host.uuid].name
         known = (names[host.uuid], node, host.name, host.uuid)
@@ -101,9 +99,7 @@ def _find_host(
     raise result.did_you_mean('host', wanted, list(names.values()))
 
 
-def _knowing(
-    cloud: cloud_module.Cloud, server: request.Server
-) -> cloud_module.Cloud:
+def _knowing(cloud: Cloud, server: request.Server) -> Cloud:
     """The copy's Placement learns custom names from the cloud's flavors."""
     specs = dict(server.flavor.extra_specs)
     for group in server.device_groups:
@@ -143,7 +139,7 @@ def _spec(
 
 
 def _ranked(
-    cloud: cloud_module.Cloud, names: dict[str, str], watch: watch_module.Watch
+    cloud: Cloud, names: dict[str, str], watch: Watch
 ) -> dict[str, result.Row]:
     if watch.session and watch.session.refuses:
         return {}

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 import dataclasses
 import re
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
+from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.explain import result
 
 
@@ -20,7 +20,7 @@ class DeviceGroup:
 
 @dataclasses.dataclass
 class Server:
-    flavor: cloud_module.Flavor
+    flavor: Flavor
     device_groups: Sequence[DeviceGroup] = ()
     availability_zone: str | None = None
     project_id: str | None = None
@@ -28,15 +28,15 @@ class Server:
 
 
 def flavor(
-    cloud: cloud_module.Cloud,
+    cloud: Cloud,
     name: str | None,
     sizes: Mapping[str, int | None],
     extra_specs: Sequence[str],
-) -> cloud_module.Flavor:
+) -> Flavor:
     """The named flavor, or a new one, with these sizes and KEY=VALUE specs."""
     if name is not None and name not in cloud.flavors:
         raise result.did_you_mean('flavor', name, list(cloud.flavors))
-    base = cloud.flavors[name] if name else cloud_module.Flavor('inline')
+    base = cloud.flavors[name] if name else Flavor('inline')
     specs = dict(base.extra_specs)
     for text in extra_specs:
         key, is_pair, value = text.partition('=')

@@ -11,9 +11,9 @@ from oslo_config import cfg
 from oslo_utils import importutils
 
 from rp_weigher import exceptions
-from rp_weigher import nova_conf
-from rp_weigher import options
-from rp_weigher.in_process import local_scheduler
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
+from rp_weigher.sandbox import local_scheduler
 
 _ALL_FILTERS = 'nova.scheduler.filters.all_filters'
 _MAX_COMPLAINT = 400

@@ -4,22 +4,23 @@ from collections.abc import Mapping, Sequence
 import functools
 import re
 from typing import Any
-import uuid as uuid_module
+from uuid import UUID
+from uuid import uuid5
 
 from nova import objects
 import nova.conf
 from nova.virt import hardware
 
 from rp_weigher.nova_plugin import internals
-from rp_weigher.scoring import extra_specs
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.specs import extra_specs
 
 Json = Mapping[str, Any]
 
 _ACCEL_GROUP = re.compile(r'device_profile_([0-9]+)')
 # Neutron's SR-IOV driver names a PF's provider uuid5(this, "host:device").
-_SRIOV_NAMESPACE = uuid_module.UUID('87f1895c-73bb-11e8-9008-c4d987b2a692')
+_SRIOV_NAMESPACE = UUID('87f1895c-73bb-11e8-9008-c4d987b2a692')
 
 # Several times faster than a named tuple's own constructor.
 _new = tuple.__new__
@@ -229,7 +230,7 @@ def _pool(
 
 @functools.lru_cache(maxsize=65536)
 def _pf_provider(hypervisor: str, device: str) -> str:
-    return str(uuid_module.uuid5(_SRIOV_NAMESPACE, f'{hypervisor}:{device}'))
+    return str(uuid5(_SRIOV_NAMESPACE, f'{hypervisor}:{device}'))
 
 
 def _pci_request(

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rp_weigher import conf
-from rp_weigher import options
+from rp_weigher.conf import options
+from rp_weigher.conf import policies
 from rp_weigher.nova_plugin import candidates
 from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring import model
-from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import ranking
+from rp_weigher.scoring.policy import Policy
 
 
 class HostRanking:
     def __init__(
         self,
         request: model.Request,
-        policy: policy_module.Policy,
+        policy: Policy,
         rules: ranking.RuleClasses,
         warn: Callable[[str], None],
     ) -> None:
@@ -77,7 +77,7 @@ class HostRanking:
         self._scored[uuid] = len(requests), requests[0]
         return score.total
 
-    def _policy_for(self, aggregates: Sequence[Any]) -> policy_module.Policy:
+    def _policy_for(self, aggregates: Sequence[Any]) -> Policy:
         metadata: list[tuple[str, str]] = []
         for aggregate in aggregates:
             if id(aggregate) not in self._overrides:
@@ -89,7 +89,7 @@ class HostRanking:
             metadata += self._overrides[id(aggregate)]
         key = frozenset(metadata)
         if key not in self._policies:
-            policy, problems = conf.with_overrides(self._policy, metadata)
+            policy, problems = policies.with_overrides(self._policy, metadata)
             self._policies[key] = policy
             for problem in problems:
                 self._warn(problem)

@@ -20,15 +20,15 @@ from nova.scheduler import manager
 from nova.scheduler import utils
 
 from rp_weigher import exceptions
-from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring.specs import extra_specs
 
 if TYPE_CHECKING:
-    from rp_weigher.nova_plugin import session as session_module
+    from rp_weigher.nova_plugin.session import Session
 
 Function = Callable[..., Any]
 
-SESSION: contextvars.ContextVar[session_module.Session | None] = (
-    contextvars.ContextVar('rp_weigher_session', default=None)
+SESSION: contextvars.ContextVar[Session | None] = contextvars.ContextVar(
+    'rp_weigher_session', default=None
 )
 
 _MARK = '_wrapped_by_rp_weigher'

@@ -6,8 +6,8 @@ from typing import Any
 from rp_weigher.nova_plugin import candidates
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import host_ranking
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.specs import constraints
 
 Json = candidates.Json
 

@@ -7,9 +7,9 @@ import weakref
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from rp_weigher import conf as conf_module
 from rp_weigher import exceptions
-from rp_weigher.scoring import policy as policy_module
+from rp_weigher.conf import policies
+from rp_weigher.scoring.policy import Policy
 
 LOG = logging.getLogger(__name__)
 
@@ -21,18 +21,18 @@ class PolicySource:
         """Raises ConfigError, so that a bad option stops the service."""
         self._conf = conf
         self._rule_names = list(rule_names)
-        conf_module.register_opts(conf, self._rule_names)
-        self._seen: object = conf_module.read(conf, self._rule_names)
-        self._policy = conf_module.to_policy(self._seen)
+        policies.register_opts(conf, self._rule_names)
+        self._seen: object = policies.read(conf, self._rule_names)
+        self._policy = policies.to_policy(self._seen)
         _SOURCES.add(self)
         conf.register_mutate_hook(_on_sighup)
 
-    def current(self) -> policy_module.Policy:
+    def current(self) -> Policy:
         seen: object = None
         try:
-            seen = values = conf_module.read(self._conf, self._rule_names)
+            seen = values = policies.read(self._conf, self._rule_names)
             if seen != self._seen:
-                self._policy = conf_module.to_policy(values)
+                self._policy = policies.to_policy(values)
         except exceptions.ConfigError as error:
             if seen != self._seen:
                 LOG.error('Keeping the last good policy. %s', error)

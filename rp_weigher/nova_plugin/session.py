@@ -10,19 +10,19 @@ from oslo_log import log as logging
 from rp_weigher import exceptions
 from rp_weigher.nova_plugin import candidates
 from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin import decision_log
 from rp_weigher.nova_plugin import host_ranking
 from rp_weigher.nova_plugin import offers
 from rp_weigher.nova_plugin import query
-from rp_weigher.nova_plugin import records
 from rp_weigher.nova_plugin import second_choices
-from rp_weigher.scoring import constraints
+from rp_weigher.records import decision_log
+from rp_weigher.records import decision_records
 from rp_weigher.scoring import decision
-from rp_weigher.scoring import extra_specs
 from rp_weigher.scoring import model
-from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import symmetry
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.specs import constraints
+from rp_weigher.scoring.specs import extra_specs
 
 LOG = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Session:
         self,
         weigher: object,
         request_id: str | None,
-        policy: policy_module.Policy,
+        policy: Policy,
         rules: ranking.RuleClasses,
         on_request: Callable[[model.Request, int], model.Request],
         observers: Sequence[Observer] = (),
@@ -144,7 +144,7 @@ class Session:
         )
         if self._policy.decision_records:
             decision_log.record(
-                records.of_refusal(self._request_id, self.removed)
+                decision_records.of_refusal(self._request_id, self.removed)
             )
 
     def _start(self, spec: Any, built: Any) -> None:
@@ -187,7 +187,9 @@ class Session:
     def _report(self, winner: Any, instance: str | None) -> None:
         scores = self._ranking.scores
         everyone = bool(self._observers) or decision_log.wants_every_host()
-        best = records.MAX_HOSTS if self._policy.decision_records else 2
+        best = (
+            decision_records.MAX_HOSTS if self._policy.decision_records else 2
+        )
         others = [
             state
             for state in (self._order if everyone else self._order[:best])
@@ -209,7 +211,9 @@ class Session:
         decision_log.decided(made)
         if self._policy.decision_records:
             decision_log.record_mix(made)
-            decision_log.record(records.of_decision(made, len(self._order)))
+            decision_log.record(
+                decision_records.of_decision(made, len(self._order))
+            )
         for observer in self._observers:
             observer(made)
 

@@ -10,7 +10,7 @@ from nova.api.validation.extra_specs import base
 from nova.api.validation.extra_specs import traits as nova_traits
 
 from rp_weigher import exceptions
-from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring.specs import extra_specs
 
 # Nova takes a key's namespace from before the first colon of its pattern, so
 # these must hold none.

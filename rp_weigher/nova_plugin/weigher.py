@@ -7,12 +7,13 @@ from typing import Any
 import nova.conf
 from nova.scheduler import weights
 
-from rp_weigher import plugins
+from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
-from rp_weigher.nova_plugin import session as session_module
-from rp_weigher.scoring import mix_learner
+from rp_weigher.nova_plugin.session import Observer
+from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import mix_learner
 
 
 class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
@@ -29,15 +30,15 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self._profile = self.policies.current().profile
         self.learner = mix_learner.Learner(self._profile)
         # Each is called with every Decision, and then sees every host.
-        self.observers: list[session_module.Observer] = []
+        self.observers: list[Observer] = []
         internals.install()
 
-    def start_session(self, context: Any) -> session_module.Session:
+    def start_session(self, context: Any) -> Session:
         policy = self.policies.current()
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile
-        return session_module.Session(
+        return Session(
             self,
             getattr(context, 'request_id', None),
             policy,

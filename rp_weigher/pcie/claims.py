@@ -8,8 +8,8 @@ from typing import Any
 
 from oslo_config import cfg
 
-from rp_weigher import config_files
 from rp_weigher import exceptions
+from rp_weigher.conf import reader
 from rp_weigher.pcie import address
 from rp_weigher.pcie import topology
 
@@ -107,15 +107,15 @@ _WHITELIST = cfg.MultiStrOpt('passthrough_whitelist', default=[])
 
 
 def of_nova(paths: Sequence[str]) -> list[Claim]:
-    conf = config_files.load(paths)
-    specs = config_files.value(conf, 'pci', _DEVICE_SPEC)
+    conf = reader.load(paths)
+    specs = reader.value(conf, 'pci', _DEVICE_SPEC)
     claims = list(_from_specs("Nova's [pci] device_spec", specs))
-    for name in config_files.value(conf, 'devices', _MDEV_TYPES):
+    for name in reader.value(conf, 'devices', _MDEV_TYPES):
         option = cfg.ListOpt(
             'device_addresses', default=[], deprecated_group=f'vgpu_{name}'
         )
         owner = f"Nova's [mdev_{name}] device_addresses"
-        listed = config_files.value(conf, f'mdev_{name}', option)
+        listed = reader.value(conf, f'mdev_{name}', option)
         claims += [Claim(owner, where=p) for p in _globs(owner, listed)]
     return claims
 
@@ -127,7 +127,7 @@ def of_cyborg(conf: cfg.ConfigOpts) -> list[Claim]:
         if driver == 'pci_driver':
             claims += _from_specs(
                 "Cyborg's pci_driver with [pci] passthrough_whitelist",
-                config_files.value(conf, 'pci', _WHITELIST),
+                reader.value(conf, 'pci', _WHITELIST),
             )
         elif driver == 'intel_nic_driver':
             claims += _of_intel_nic_driver(conf)
@@ -145,9 +145,7 @@ def _of_intel_nic_driver(conf: cfg.ConfigOpts) -> list[Claim]:
 
 
 def _list(conf: cfg.ConfigOpts, section: str, name: str) -> list[str]:
-    return list(
-        config_files.value(conf, section, cfg.ListOpt(name, default=[]))
-    )
+    return list(reader.value(conf, section, cfg.ListOpt(name, default=[])))
 
 
 def _globs(owner: str, texts: Sequence[str]) -> list[address.Pattern]:

@@ -7,8 +7,8 @@ import re
 
 from oslo_config import cfg
 
-from rp_weigher import config_files
 from rp_weigher import exceptions
+from rp_weigher.conf import reader
 from rp_weigher.pcie import address
 from rp_weigher.pcie import kinds
 
@@ -85,12 +85,12 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
 
 def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
     """Return the enabled kinds, in order."""
-    names = _words(config_files.value(conf, SECTION, ENABLED))
+    names = _words(reader.value(conf, SECTION, ENABLED))
     known = {SECTION: _OPTS} | {
         kinds.SECTION_PREFIX + name: _KIND_OPTS for name in names
     }
-    for path in config_files.expand([*conf.config_file, *conf.config_dirs]):
-        for section, options in config_files.sections(path).items():
+    for path in reader.expand([*conf.config_file, *conf.config_dirs]):
+        for section, options in reader.sections(path).items():
             if section.lower() in known:
                 _check_names(path, section, options, known[section.lower()])
 
@@ -115,7 +115,7 @@ def require_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
 
 
 def nova_files(conf: cfg.ConfigOpts) -> list[str]:
-    paths = config_files.value(conf, SECTION, NOVA_CONFIG_FILES)
+    paths = reader.value(conf, SECTION, NOVA_CONFIG_FILES)
     if paths is None:
         return [path for path in _USUAL_NOVA_FILES if _may_exist(path)]
     return [path for path in paths if path]
@@ -153,7 +153,7 @@ def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:
             f'letters, digits, "_" and "-"'
         )
     section = kinds.SECTION_PREFIX + name
-    scope = config_files.value(conf, section, _SCOPE).lower()
+    scope = reader.value(conf, section, _SCOPE).lower()
     if scope not in ('switch', 'numa'):
         raise exceptions.ConfigError(
             f'[{section}] scope: {scope!r} is not a scope; use switch or numa'
@@ -164,12 +164,12 @@ def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:
         scope=scope,
         allow=_read_patterns(conf, section, _ALLOW),
         deny=_read_patterns(conf, section, _DENY),
-        split_cards=config_files.value(conf, section, _SPLIT_CARDS),
+        split_cards=reader.value(conf, section, _SPLIT_CARDS),
     )
 
 
 def _read_members(conf: cfg.ConfigOpts, section: str) -> dict[str, int]:
-    text = ','.join(config_files.value(conf, section, _MEMBERS))
+    text = ','.join(reader.value(conf, section, _MEMBERS))
     members: collections.Counter[str] = collections.Counter()
     for word in _words(['*'.join(map(str.strip, text.split('*')))]):
         # lspci prints the IDs in square brackets.
@@ -199,7 +199,7 @@ def _read_patterns(
     conf: cfg.ConfigOpts, section: str, option: cfg.Opt
 ) -> list[address.Pattern]:
     try:
-        words = _words(config_files.value(conf, section, option))
+        words = _words(reader.value(conf, section, option))
         return [parse_pattern(word) for word in words]
     except ValueError as error:
         raise exceptions.ConfigError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rp_weigher import config_files
+from rp_weigher.conf import reader
 from rp_weigher.pcie import claims
 from rp_weigher.pcie import conf
 from rp_weigher.pcie import grouping
@@ -24,7 +24,7 @@ def find_in_files(
 
     :raises exceptions.Error: if a file, an option or the tree is unusable.
     """
-    cyborg = config_files.load(cyborg_files)
+    cyborg = reader.load(cyborg_files)
     enabled = conf.read_kinds(cyborg)
     if not enabled:
         return []

@@ -10,8 +10,8 @@ import re
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from rp_weigher import config_files
 from rp_weigher import exceptions
+from rp_weigher.conf import reader
 from rp_weigher.pressure import conf as pressure_conf
 
 PROGRAM = 'rp-weigher-pressure-agent'
@@ -73,7 +73,7 @@ def load(argv: Sequence[str]) -> cfg.ConfigOpts:
 
 def read_option(conf: cfg.ConfigOpts, group: str | None, name: str) -> object:
     """Return an option's value, or say how to fix it."""
-    value = config_files.registered_value(conf, group, name)
+    value = reader.registered_value(conf, group, name)
     if isinstance(value, float) and math.isnan(value):
         raise exceptions.ConfigError(
             f'[{group or "DEFAULT"}] {name} is not valid: give a number'
@@ -84,9 +84,9 @@ def read_option(conf: cfg.ConfigOpts, group: str | None, name: str) -> object:
 def find_unknown_options(conf: cfg.ConfigOpts) -> Iterator[str]:
     """Describe keys in [pressure] that oslo.config passes over in silence."""
     known = sorted(conf.pressure)
-    paths = config_files.expand([*conf.config_file, *conf.config_dirs])
+    paths = reader.expand([*conf.config_file, *conf.config_dirs])
     for path in filter(os.path.isfile, paths):
-        for section, options in config_files.sections(path).items():
+        for section, options in reader.sections(path).items():
             if section.lower() != 'pressure':
                 continue
             for key in sorted(options.keys() - known):

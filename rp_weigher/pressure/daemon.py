@@ -8,7 +8,7 @@ import time
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import agent
 from rp_weigher.pressure import writer
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from oslo_utils import netutils
 
 from rp_weigher import exceptions
-from rp_weigher import placement
+from rp_weigher.clients import placement
 
 
 class UnknownProvider(exceptions.ConfigError):

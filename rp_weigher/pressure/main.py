@@ -9,7 +9,7 @@ from oslo_log import log as logging
 from stevedore import extension
 
 from rp_weigher import exceptions
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import agent
 from rp_weigher.pressure import conf as pressure_conf
 from rp_weigher.pressure import config_file

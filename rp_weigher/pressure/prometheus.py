@@ -6,7 +6,7 @@ import re
 from oslo_config import cfg
 
 from rp_weigher import exceptions
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import connect
 from rp_weigher.pressure import source
 

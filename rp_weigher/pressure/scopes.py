@@ -5,7 +5,7 @@ import dataclasses
 import math
 from typing import Protocol
 
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import hosts
 from rp_weigher.pressure import source
 

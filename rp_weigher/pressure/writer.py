@@ -7,7 +7,7 @@ import signal
 
 from oslo_log import log as logging
 
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import scopes
 from rp_weigher.pressure import source
 

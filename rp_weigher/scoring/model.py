@@ -7,9 +7,9 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple
 
-from rp_weigher.scoring import extra_specs
-from rp_weigher.scoring import mix as mix_module
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring.specs import extra_specs
 
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
 HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
@@ -139,7 +139,7 @@ class Request:
     guest: topology.Guest | None = None
     pci_requests: Sequence[topology.PciRequest] = ()
     # The recent requests, as the scheduler knew them when this one came.
-    mix: mix_module.Mix | None = None
+    mix: mixes.Mix | None = None
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

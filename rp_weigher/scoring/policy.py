@@ -5,8 +5,8 @@ import dataclasses
 import fnmatch
 from typing import NamedTuple
 
-from rp_weigher.scoring import mix
 from rp_weigher.scoring import names
+from rp_weigher.scoring.defragment import mixes
 
 SPREAD = 'spread'
 BALANCE = 'balance'
@@ -68,7 +68,7 @@ class Policy:
     )
     preferred_trait_multiplier: float = TRAIT_POINTS
     avoided_trait_multiplier: float = TRAIT_POINTS
-    profile: mix.Mix | None = None
+    profile: mixes.Mix | None = None
     collapse_candidates: bool = True
     decision_records: bool = False
     # By rule name; a rule that is not here has 1.

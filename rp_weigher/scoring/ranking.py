@@ -5,19 +5,19 @@ import math
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import policy as policy_module
-from rp_weigher.scoring import rule as rule_module
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rule import Rule
 
 # Totals are exact up to here, and are squeezed, in order, to under twice
 # this. Two hosts so differ by less than Nova's build-failure weight, 1e6.
 LINEAR_LIMIT = 240_000.0
 
-RuleClasses = Mapping[str, type[rule_module.Rule]]
+RuleClasses = Mapping[str, type[Rule]]
 
 
 class Term(NamedTuple):
     name: str
-    rule: rule_module.Rule
+    rule: Rule
     factor: float
 
 
@@ -52,11 +52,11 @@ class Ranker:
         self.request = request
         self.failures: dict[str, Exception] = {}
         self._rules = rules
-        self._terms: dict[policy_module.Policy, list[Term]] = {}
+        self._terms: dict[Policy, list[Term]] = {}
 
     def best(
         self,
-        policy: policy_module.Policy,
+        policy: Policy,
         candidates: Sequence[model.Candidate],
     ) -> Score:
         terms = self._terms.get(policy)
@@ -92,7 +92,7 @@ class Ranker:
             best_total = math.copysign(squeezed, best_total)
         return Score(best_total, candidates[best], best, terms, best_points)
 
-    def _prepare(self, policy: policy_module.Policy) -> list[Term]:
+    def _prepare(self, policy: Policy) -> list[Term]:
         terms = []
         for name, rule_class in self._rules.items():
             # Only the capacity rule follows the sign.
@@ -127,7 +127,7 @@ def _details(
     ]
 
 
-def _reason(rule: rule_module.Rule, candidate: model.Candidate) -> str:
+def _reason(rule: Rule, candidate: model.Candidate) -> str:
     try:
         return str(rule.reason(candidate))
     except Exception as error:

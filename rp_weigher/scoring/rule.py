@@ -4,7 +4,7 @@ import abc
 from typing import ClassVar
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import policy as policy_module
+from rp_weigher.scoring.policy import Policy
 
 
 class Rule(abc.ABC):
@@ -21,9 +21,7 @@ class Rule(abc.ABC):
     #: the same thing swap providers. Such candidates are then scored once.
     symmetric: ClassVar[bool] = False
 
-    def __init__(
-        self, request: model.Request, policy: policy_module.Policy
-    ) -> None:
+    def __init__(self, request: model.Request, policy: Policy) -> None:
         self.request = request
         self.policy = policy
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from rp_weigher import exceptions
-from rp_weigher.in_process import local_scheduler
-from rp_weigher.simulator import demand as demand_module
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.demand import Demand
 
 
 def overlook(
-    scheduler: local_scheduler.LocalScheduler, demand: demand_module.Demand
+    scheduler: local_scheduler.LocalScheduler, demand: Demand
 ) -> Iterator[str]:
     """Leaves to Placement what Nova could not check here, and says so."""
     hosts, spec = scheduler.cloud.hosts, demand.spec

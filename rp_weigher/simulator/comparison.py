@@ -12,9 +12,9 @@ import warnings
 
 import tqdm
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher import offline
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import offline
 from rp_weigher.simulator import outcome
 from rp_weigher.simulator import workload
 
@@ -28,7 +28,7 @@ _requests_done: Any = None
 
 
 class Plan(NamedTuple):
-    cloud: cloud_module.Cloud
+    cloud: Cloud
     load: workload.Workload
     configurations: Sequence['configurations.Configuration']
     seeds: Sequence[int]

@@ -9,11 +9,11 @@ from typing import Any
 from nova import exception as nova_exception
 from oslo_config import cfg
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher import nova_conf
-from rp_weigher import options
-from rp_weigher.in_process import local_scheduler
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
+from rp_weigher.sandbox import local_scheduler
 from rp_weigher.scoring import policy
 
 STOCK = 'stock'
@@ -32,9 +32,7 @@ class Configuration:
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @contextlib.contextmanager
-    def open(
-        self, cloud: cloud_module.Cloud
-    ) -> Iterator[local_scheduler.LocalScheduler]:
+    def open(self, cloud: Cloud) -> Iterator[local_scheduler.LocalScheduler]:
         overrides = {options.GROUP: self.settings}
         try:
             with (

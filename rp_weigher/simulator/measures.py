@@ -4,18 +4,18 @@ import collections
 from collections.abc import Iterable, Sequence
 import dataclasses
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.judge import Judge
 from rp_weigher.scoring import names
-from rp_weigher.scoring import places
-from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import judge as judge_module
-from rp_weigher.simulator import outcome as outcome_module
+from rp_weigher.scoring.numa import places
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.outcome import Outcome
 
 
-def count_server(
-    outcome: outcome_module.Outcome, placed: fleet_module.Placed
-) -> None:
+def count_server(outcome: Outcome, placed: Placed) -> None:
     candidate = placed.candidate
     outcome.pressured.add(
         any(
@@ -42,7 +42,7 @@ def count_server(
                 outcome.local_devices.add(node in nodes)
 
 
-def _device_nodes(placed: fleet_module.Placed) -> Iterable[int | None]:
+def _device_nodes(placed: Placed) -> Iterable[int | None]:
     counted = set()
     for pool in placed.server.devices:
         counted.add(pool.get('rp_uuid'))
@@ -60,7 +60,7 @@ class Totals:
     used: collections.Counter[str]
 
     @classmethod
-    def of(cls, cloud: cloud_module.Cloud) -> 'Totals':
+    def of(cls, cloud: Cloud) -> 'Totals':
         totals = cls(collections.Counter(), collections.Counter())
         for provider in cloud.providers.values():
             for name, held in provider.inventories.items():
@@ -73,7 +73,7 @@ class Totals:
                     totals.capacity[name] += pool.count
         return totals
 
-    def add(self, placed: fleet_module.Placed, sign: int) -> None:
+    def add(self, placed: Placed, sign: int) -> None:
         for amounts in placed.candidate.allocations.values():
             for name, amount in amounts.items():
                 self.used[name] += sign * amount
@@ -91,7 +91,7 @@ class Totals:
 
 
 def stranded(
-    fleet: fleet_module.Fleet, judges: Sequence[judge_module.Judge]
+    fleet: Fleet, judges: Sequence[Judge]
 ) -> collections.Counter[str]:
     """What is free, on a provider where none of the flavors can take it."""
     total: collections.Counter[str] = collections.Counter()
@@ -105,7 +105,7 @@ def stranded(
 
 
 def _stranded_on(
-    node: fleet_module.Node, judges: Sequence[judge_module.Judge]
+    node: Node, judges: Sequence[Judge]
 ) -> collections.Counter[str]:
     kinds = node.provider_kinds
     free: collections.Counter[tuple[int | None, str]] = collections.Counter()

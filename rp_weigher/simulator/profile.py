@@ -6,12 +6,12 @@ import logging
 
 import numpy as np
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
-from rp_weigher.scoring import mix
-from rp_weigher.scoring import mix_learner
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import demand
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.defragment import mixes
 from rp_weigher.simulator import configurations
-from rp_weigher.simulator import demand
 from rp_weigher.simulator import workload
 
 LOG = logging.getLogger(__name__)
@@ -22,13 +22,13 @@ LEAST_SERVERS = 0.05
 
 
 def derive(
-    cloud: cloud_module.Cloud,
+    cloud: Cloud,
     load: workload.Workload | None,
     configuration: configurations.Configuration,
-) -> tuple[mix.Mix, Mapping[str, float]]:
+) -> tuple[mixes.Mix, Mapping[str, float]]:
     """Also the servers by flavor: the workload's, or else an estimate."""
     shapes = {}
-    with configuration.open(cloud_module.Cloud()) as scheduler:
+    with configuration.open(Cloud()) as scheduler:
         for name in load.flavors if load else cloud.flavors:
             try:
                 request = demand.Demand(scheduler, cloud.flavors[name]).request
@@ -44,10 +44,10 @@ def derive(
             'no flavor matches what the cloud has in use: give a --workload '
             'to make the profile from'
         )
-    counts: dict[mix.Shape, float] = collections.defaultdict(float)
+    counts: dict[mixes.Shape, float] = collections.defaultdict(float)
     for name, count in servers.items():
         counts[shapes[name]] += count
-    return mix.Mix.of(counts), servers
+    return mixes.Mix.of(counts), servers
 
 
 def _counted(load: workload.Workload) -> dict[str, float]:
@@ -64,7 +64,7 @@ def _counted(load: workload.Workload) -> dict[str, float]:
 
 
 def estimate(
-    cloud: cloud_module.Cloud, shapes: Mapping[str, mix.Shape]
+    cloud: Cloud, shapes: Mapping[str, mixes.Shape]
 ) -> dict[str, float]:
     """Numbers of servers that would add up to each host's usage.
 

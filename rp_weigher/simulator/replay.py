@@ -8,20 +8,22 @@ import functools
 import heapq
 import itertools
 import statistics
-import uuid as uuid_module
+import uuid
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher.in_process import local_scheduler
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import fast_engine
+from rp_weigher.sandbox import judge
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import real_engine
+from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.simulator import blind_spots
 from rp_weigher.simulator import configurations
-from rp_weigher.simulator import demand as demand_module
-from rp_weigher.simulator import fast_engine
-from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import judge
 from rp_weigher.simulator import measures
-from rp_weigher.simulator import outcome as outcome_module
-from rp_weigher.simulator import real_engine
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.outcome import Outcome
+from rp_weigher.simulator.outcome import Sample
 
 TIMELINE_POINTS = 100
 TIMED_REQUESTS = 3
@@ -41,7 +43,7 @@ class Replay:
         real_placement: bool = False,
     ) -> None:
         self.scheduler = scheduler
-        self.fleet = fleet_module.Fleet(scheduler)
+        self.fleet = Fleet(scheduler)
         kind = (
             real_engine.RealEngine
             if real_placement
@@ -49,8 +51,8 @@ class Replay:
         )
         self.engine: Engine = kind(scheduler, self.fleet, seed)
         self.totals = measures.Totals.of(scheduler.cloud)
-        self.outcome = outcome_module.Outcome()
-        self.demands: dict[str, demand_module.Demand] = {}
+        self.outcome = Outcome()
+        self.demands: dict[str, Demand] = {}
         self._nodes = {node.root.name: node for node in self.fleet.nodes}
         self._nodes |= {n.compute.host.name: n for n in self.fleet.nodes}
         self._numbers = itertools.count(1)
@@ -62,9 +64,9 @@ class Replay:
             for trait in node.root.traits
         )
 
-    def demand(self, flavor: str) -> demand_module.Demand:
+    def demand(self, flavor: str) -> Demand:
         if flavor not in self.demands:
-            demand = self.demands[flavor] = demand_module.Demand(
+            demand = self.demands[flavor] = Demand(
                 self.scheduler, self.scheduler.cloud.flavors[flavor]
             )
             self.outcome.notes.update(
@@ -89,7 +91,7 @@ class Replay:
         outcome = self.outcome
         refused = outcome.refused.total()
         outcome.timeline.append(
-            outcome_module.Sample(
+            Sample(
                 outcome.placed.total() + refused,
                 refused,
                 self.totals.shares(self.totals.used),
@@ -109,13 +111,13 @@ class Replay:
         engine = real_engine.RealEngine(self.scheduler, self.fleet, 0)
         with unlearned(self.scheduler):
             for _ in range(TIMED_REQUESTS):
-                engine.select(narrow[0], [str(uuid_module.uuid4())])
+                engine.select(narrow[0], [str(uuid.uuid4())])
         return engine.seconds
 
     def _boot(self, event: workload.Boot) -> bool:
         outcome = self.outcome
         uuids = [
-            str(uuid_module.UUID(int=next(self._numbers)))
+            str(uuid.UUID(int=next(self._numbers)))
             for _ in range(event.servers)
         ]
         servers = self.engine.boot(self.demand(event.flavor), uuids)
@@ -129,7 +131,7 @@ class Replay:
         (outcome.placed if servers else outcome.refused)[event.flavor] += 1
         return bool(servers)
 
-    def _delete(self, placed: fleet_module.Placed) -> None:
+    def _delete(self, placed: Placed) -> None:
         self.engine.delete(placed)
         self.totals.add(placed, -1)
 
@@ -156,13 +158,13 @@ def unlearned(scheduler: local_scheduler.LocalScheduler) -> Iterator[None]:
 
 
 def run(
-    cloud: cloud_module.Cloud,
+    cloud: Cloud,
     load: workload.Workload,
     configuration: configurations.Configuration,
     seed: int,
     real_placement: bool = False,
     on_request: Callable[[], object] = lambda: None,
-) -> outcome_module.Outcome:
+) -> Outcome:
     events = load.events(seed, [host.name for host in cloud.hosts])
     step = max(load.requests // TIMELINE_POINTS, 1)
     with configuration.open(copy.deepcopy(cloud)) as scheduler:

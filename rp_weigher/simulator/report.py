@@ -11,9 +11,9 @@ import string
 import warnings
 
 import matplotlib
-from matplotlib import axes as axes_module
-from matplotlib import figure as figure_module
 from matplotlib import rcsetup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 import numpy as np
 
 from rp_weigher.simulator import comparison
@@ -100,7 +100,7 @@ def _refusals(results: outcome.Results) -> str:
     )[:MAX_PLOTTED_FLAVORS]
     if not refused:
         return '<p>No request was refused.</p>'
-    figure = figure_module.Figure((10, 3.6), layout='constrained')
+    figure = Figure((10, 3.6), layout='constrained')
     over_time, by_flavor = figure.subplots(1, 2)
     _lines(over_time, results, lambda sample: sample.refused)
     over_time.set(ylabel='Refused so far')
@@ -123,7 +123,7 @@ def _usage(results: outcome.Results) -> str:
     if not classes:
         return '<p>Nothing was placed.</p>'
     rows = math.ceil(len(classes) / 2)
-    figure = figure_module.Figure((10, 2.6 * rows + 0.4), layout='constrained')
+    figure = Figure((10, 2.6 * rows + 0.4), layout='constrained')
     for number, name in enumerate(classes, 1):
         axes = figure.add_subplot(rows, 2, number)
         _lines(axes, results, lambda s, name=name: 100 * s.used[name])  # type: ignore[misc]
@@ -133,7 +133,7 @@ def _usage(results: outcome.Results) -> str:
 
 
 def _lines(
-    axes: axes_module.Axes,
+    axes: Axes,
     results: outcome.Results,
     read: Callable[[outcome.Sample], float],
 ) -> None:
@@ -149,8 +149,8 @@ def _lines(
 
 
 def _legend(
-    figure: figure_module.Figure,
-    axes: axes_module.Axes,
+    figure: Figure,
+    axes: Axes,
     results: outcome.Results,
 ) -> None:
     figure.legend(
@@ -162,7 +162,7 @@ def _legend(
     )
 
 
-def _image(figure: figure_module.Figure, description: str) -> str:
+def _image(figure: Figure, description: str) -> str:
     """In an img, nothing inside the picture can act on the page."""
     picture = io.BytesIO()
     figure.savefig(picture, format='svg', metadata={'Date': None})

@@ -2,8 +2,8 @@
 
 from hypothesis import strategies as st
 
-from rp_weigher.scoring import extra_specs
 from rp_weigher.scoring import model
+from rp_weigher.scoring.specs import extra_specs
 
 
 def provider(uuid, parent=None, traits=(), **inventories):

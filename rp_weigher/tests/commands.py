@@ -11,7 +11,7 @@ from typing import NamedTuple
 import warnings
 
 from rp_weigher.cli import main
-from rp_weigher.snapshot import format as snapshot_format
+from rp_weigher.cloud import snapshot
 
 ENABLED = """\
 [filter_scheduler]
@@ -84,4 +84,4 @@ def write(path, text):
 
 
 def save(cloud, path):
-    return write(path, snapshot_format.dumps(cloud, '2026-01-01T00:00:00Z'))
+    return write(path, snapshot.dumps(cloud, '2026-01-01T00:00:00Z'))

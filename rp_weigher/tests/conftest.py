@@ -3,7 +3,7 @@ import os
 
 import hypothesis
 
-from rp_weigher import offline
+from rp_weigher.sandbox import offline
 
 offline.skip_route_lookup()
 # The scheduler's default mode, on the releases that have a choice.

@@ -4,7 +4,7 @@ from docutils import nodes
 from sphinx import application
 from sphinx.util import docutils
 
-from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring.specs import extra_specs
 
 
 class ShowExtraSpecs(docutils.SphinxDirective):

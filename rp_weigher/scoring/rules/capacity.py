@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 import math
 
-from rp_weigher.scoring import defragment
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
-from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import strategy
+from rp_weigher.scoring.policy import BALANCE, PACK, REFERENCE, SPREAD, Policy
 
 # What an unrequested trait costs: enough to settle a tie, and no more.
 TRAIT_COST = 1e-9
@@ -33,9 +33,9 @@ def balance(requested: int, capacity: int, used: int) -> float:
 
 
 _FORMULAS: dict[str, Formula] = {
-    policy_module.SPREAD: spread,
-    policy_module.BALANCE: balance,
-    policy_module.PACK: pack,
+    SPREAD: spread,
+    BALANCE: balance,
+    PACK: pack,
 }
 
 
@@ -44,9 +44,7 @@ class CapacityRule(rule.Rule):
 
     symmetric = True
 
-    def __init__(
-        self, request: model.Request, policy: policy_module.Policy
-    ) -> None:
+    def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._is_device = names.Globs(policy.device_classes)
         self._counts = names.Globs(policy.traits)
@@ -55,7 +53,7 @@ class CapacityRule(rule.Rule):
         self._trait_counts = (0, 0)
         self._defragmenter = None
         if policy.defragments:
-            self._defragmenter = defragment.Defragmenter(request, policy)
+            self._defragmenter = strategy.Defragmenter(request, policy)
         wished = [w.trait for w in request.specs.wishes if w.preferred]
         self._requested_traits = frozenset().union(
             *map(
@@ -69,7 +67,7 @@ class CapacityRule(rule.Rule):
         if self._defragmenter:
             score = self._defragmenter.score(candidate)
             return score - TRAIT_COST * (present - requested)
-        if self.policy.strategy == policy_module.REFERENCE:
+        if self.policy.strategy == REFERENCE:
             return self._reference(candidate, requested, present)
 
         scores, weights = [], []
@@ -106,7 +104,7 @@ class CapacityRule(rule.Rule):
         policy = self.policy
         _, weight, strategy = policy.setting_for(name)
         if strategy is None and self._is_device[name]:
-            strategy = policy_module.PACK
+            strategy = PACK
         else:
             strategy = policy.directed(strategy or policy.strategy)
         self._scoring[name] = weight, _FORMULAS[strategy]

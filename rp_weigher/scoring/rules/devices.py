@@ -5,10 +5,10 @@ import math
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
-from rp_weigher.scoring import numa_fit
-from rp_weigher.scoring import places
-from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
 
 # Nova's RAM, CPU and disk weighers can open a gap of 3 points, and its PCI
 # weigher 1 more. A step, at 5 points, outweighs them.
@@ -39,9 +39,7 @@ class DevicesRule(rule.Rule):
     worth = 10.0
     symmetric = True
 
-    def __init__(
-        self, request: model.Request, policy: policy_module.Policy
-    ) -> None:
+    def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._is_device = names.Globs(policy.device_classes)
         self._packs: dict[str, bool] = {}
@@ -64,7 +62,7 @@ class DevicesRule(rule.Rule):
 
     def applies(self) -> bool:
         # Whoever picks the reference formula wants exactly that.
-        return self.policy.strategy != policy_module.REFERENCE
+        return self.policy.strategy != REFERENCE
 
     def score(self, candidate: model.Candidate) -> float:
         if self._by_host:
@@ -173,7 +171,7 @@ class DevicesRule(rule.Rule):
     def _is_packed(self, name: str) -> bool:
         if name not in self._packs:
             strategy = self.policy.setting_for(name).strategy
-            self._packs[name] = strategy in (None, policy_module.PACK)
+            self._packs[name] = strategy in (None, PACK)
         return self._packs[name]
 
     def _packing(

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 import itertools
 import math
 
-from rp_weigher.scoring import evenness
 from rp_weigher.scoring import model
-from rp_weigher.scoring import numa_fit
-from rp_weigher.scoring import pci_fit
-from rp_weigher.scoring import places
-from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.numa import pci_fit
+from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
+from rp_weigher.scoring.rules import even_nodes
 
 # How near a device is to the guest. An unknown place might be local.
 LOCAL, SAME_SOCKET, UNKNOWN, FAR = 1.0, 0.5, 0.25, 0.0
@@ -28,19 +28,15 @@ class LocalityRule(rule.Rule):
     worth = 100.0
     symmetric = True
 
-    def __init__(
-        self, request: model.Request, policy: policy_module.Policy
-    ) -> None:
+    def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._device_groups = [
             suffix
             for suffix, group in request.groups.items()
             if not model.HOST_CLASSES.issuperset(group.resources)
         ]
-        self._packs = policy.directed(policy.strategy) == policy_module.PACK
-        self._evens = not (
-            policy.strategy == policy_module.REFERENCE or policy.defragments
-        )
+        self._packs = policy.directed(policy.strategy) == PACK
+        self._evens = not (policy.strategy == REFERENCE or policy.defragments)
 
     def applies(self) -> bool:
         request = self.request
@@ -62,7 +58,7 @@ class LocalityRule(rule.Rule):
             score += (1 - CLOSENESS_SHARE) * sum(nearness) / len(nearness)
             score += CLOSENESS_SHARE * _closeness(devices)
         if nodes and self._evens:
-            measure = evenness.fullness if self._packs else evenness.gain
+            measure = even_nodes.fullness if self._packs else even_nodes.gain
             score += EVENNESS_SHARE * measure(guest, candidate.host, nodes)
         return score
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
-from rp_weigher.scoring import policy as policy_module
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.policy import Policy
 
 
 class _Wish(NamedTuple):
@@ -20,9 +20,7 @@ class TraitsRule(rule.Rule):
 
     symmetric = True
 
-    def __init__(
-        self, request: model.Request, policy: policy_module.Policy
-    ) -> None:
+    def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._wishes = [
             _Wish(trait, names.spellings(trait), group, points)

@@ -6,7 +6,15 @@ from typing import Any
 
 import os_resource_classes
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import (
+    Cloud,
+    Flavor,
+    Host,
+    Inventory,
+    NumaNode,
+    PciPool,
+    uuid_for,
+)
 from rp_weigher.scoring import names
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import input_text
@@ -21,7 +29,7 @@ Json = Mapping[str, Any]
 _PCI_ID = re.compile(r'([0-9a-f]{4}):([0-9a-f]{4})')
 
 
-def build_cloud(document: Json) -> cloud_module.Cloud:
+def build_cloud(document: Json) -> Cloud:
     """Raises ValueError, as the other functions here do."""
     if 'hosts' not in document:
         raise ValueError('add a "hosts:" section')
@@ -37,7 +45,7 @@ def build_cloud(document: Json) -> cloud_module.Cloud:
         > MAX_PROVIDERS
     ):
         raise ValueError(f'use at most {MAX_PROVIDERS} devices')
-    cloud = cloud_module.Cloud(flavors=build_flavors(document))
+    cloud = Cloud(flavors=build_flavors(document))
     members: dict[str, list[str]] = {}
     for entry in entries:
         count = int(entry.get('count', 1))
@@ -57,9 +65,9 @@ def build_cloud(document: Json) -> cloud_module.Cloud:
     return cloud
 
 
-def build_flavors(document: Json) -> dict[str, cloud_module.Flavor]:
+def build_flavors(document: Json) -> dict[str, Flavor]:
     return {
-        name: cloud_module.Flavor(
+        name: Flavor(
             name,
             int(entry['vcpus']),
             int(entry['ram_mb']),
@@ -70,9 +78,7 @@ def build_flavors(document: Json) -> dict[str, cloud_module.Flavor]:
     }
 
 
-def build_workload(
-    document: Json, cloud: cloud_module.Cloud
-) -> workload.FlavorMix:
+def build_workload(document: Json, cloud: Cloud) -> workload.FlavorMix:
     if 'mix' not in document.get('workload', ()):
         raise ValueError('add a "workload:" section, with a "mix:"')
     section = document['workload']
@@ -107,8 +113,8 @@ def build_workload(
     return workload.FlavorMix(requests, sorted(shares), pressure)
 
 
-def _add_host(cloud: cloud_module.Cloud, name: str, entry: Json) -> None:
-    if cloud_module.uuid_for(name) in cloud.providers:
+def _add_host(cloud: Cloud, name: str, entry: Json) -> None:
+    if uuid_for(name) in cloud.providers:
         raise ValueError(f'the name {name!r} is taken: use another')
     resources = _classes(entry['resources'])
     ratios = _classes(entry.get('allocation_ratios', {}))
@@ -127,12 +133,12 @@ def _add_host(cloud: cloud_module.Cloud, name: str, entry: Json) -> None:
     host = cloud.add_host(
         name,
         {
-            name: cloud_module.Inventory(int(total), 0, ratios.get(name, 1.0))
+            name: Inventory(int(total), 0, ratios.get(name, 1.0))
             for name, total in resources.items()
         },
         _traits(entry.get('traits', ())),
         numa_nodes=[
-            cloud_module.NumaNode(ram // nodes, pcpus // nodes, vcpus // nodes)
+            NumaNode(ram // nodes, pcpus // nodes, vcpus // nodes)
             for _ in range(nodes)
         ],
     )
@@ -140,9 +146,7 @@ def _add_host(cloud: cloud_module.Cloud, name: str, entry: Json) -> None:
         _add_devices(cloud, host, f'{name}/{number}', device)
 
 
-def _add_devices(
-    cloud: cloud_module.Cloud, host: cloud_module.Host, name: str, entry: Json
-) -> None:
+def _add_devices(cloud: Cloud, host: Host, name: str, entry: Json) -> None:
     """They are dealt evenly to the NUMA nodes, unless one is named."""
     count, nodes = int(entry.get('count', 1)), len(host.numa_nodes)
     if entry.get('numa_node', -1) >= nodes:
@@ -158,7 +162,7 @@ def _add_devices(
     traits = _traits(entry.get('traits', ()))
     if traits and not resources:
         raise ValueError('a device needs resources to have traits')
-    pools: dict[int | None, cloud_module.PciPool] = {}
+    pools: dict[int | None, PciPool] = {}
     for number in range(count):
         node = None
         if nodes:
@@ -173,7 +177,7 @@ def _add_devices(
             ).uuid
             if pci_id:
                 host.pci_pools.append(
-                    cloud_module.PciPool(
+                    PciPool(
                         pci_id[1],
                         pci_id[2],
                         max(resources.values()),
@@ -182,7 +186,7 @@ def _add_devices(
                     )
                 )
         elif pci_id:
-            empty = cloud_module.PciPool(pci_id[1], pci_id[2], 0, node)
+            empty = PciPool(pci_id[1], pci_id[2], 0, node)
             pools.setdefault(node, empty).count += 1
     host.pci_pools += pools.values()
 

@@ -6,8 +6,8 @@ import datetime
 import io
 import re
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher import exceptions
+from rp_weigher.cloud.data import Cloud
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import input_text
 
@@ -18,7 +18,7 @@ _SEPARATORS = ',;\t|'
 _NUMBER = re.compile(r'\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?')
 
 
-def load(path: str, cloud: cloud_module.Cloud) -> workload.Trace:
+def load(path: str, cloud: Cloud) -> workload.Trace:
     text = input_text.read(path, MAX_BYTES)
     hosts = {host.name for host in cloud.hosts}
     hosts |= {cloud.providers[host.uuid].name for host in cloud.hosts}

@@ -8,8 +8,9 @@ import pytest
 
 from rp_weigher.tests.cloud.rig import deployment
 from rp_weigher.tests.cloud.rig import hardware
-from rp_weigher.tests.cloud.rig import scheduler as scheduler_module
 from rp_weigher.tests.cloud.rig.api import HOST
+from rp_weigher.tests.cloud.rig.scheduler import MODES
+from rp_weigher.tests.cloud.rig.scheduler import WORKERS
 
 BOOTS = 100
 AT_A_TIME = 20
@@ -63,7 +64,7 @@ def boot_while_flapping(api, flavors, agents):
     return booted
 
 
-@pytest.mark.parametrize('scheduler', scheduler_module.MODES, indirect=True)
+@pytest.mark.parametrize('scheduler', MODES, indirect=True)
 def test_a_hundred_boots(api, scheduler, cloud, start_agent):
     flavors = {kind: api.flavor(specs) for kind, specs in KINDS.items()}
     kinds = list(itertools.islice(itertools.cycle(KINDS), BOOTS))
@@ -102,4 +103,4 @@ def test_a_hundred_boots(api, scheduler, cloud, start_agent):
         elif kind != 'plain' and decision['host'] != kind:
             # Nova takes the next host when it loses a race for a claim.
             assert f'submit allocation for instance {server["id"]}' in log
-    assert len(workers) == scheduler_module.WORKERS
+    assert len(workers) == WORKERS

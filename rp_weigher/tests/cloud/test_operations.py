@@ -3,14 +3,15 @@
 import pytest
 
 from rp_weigher.tests.cloud.rig import hardware
-from rp_weigher.tests.cloud.rig import scheduler as scheduler_module
 from rp_weigher.tests.cloud.rig.api import HOST
+from rp_weigher.tests.cloud.rig.scheduler import MODES
+from rp_weigher.tests.cloud.rig.scheduler import STOCK
 
 MULTIPLIER = 'resource_provider_weight_multiplier'
 
 # The reverse of test_load's order, which saves a restart.
 in_both_modes = pytest.mark.parametrize(
-    'scheduler', scheduler_module.MODES[::-1], indirect=True
+    'scheduler', MODES[::-1], indirect=True
 )
 
 
@@ -78,7 +79,7 @@ def test_removal(api, scheduler):
     older = api.boot(hard_with_policy)
     assert hardware.is_near(api.allocations()[older['id']])
 
-    scheduler.run(weight_classes=scheduler_module.STOCK)
+    scheduler.run(weight_classes=STOCK)
 
     for flavor in (soft, softer):
         server = api.boot(flavor)

@@ -8,7 +8,7 @@ from keystoneauth1 import session as ks_session
 from keystoneauth1 import token_endpoint
 import pytest
 
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.tests import placement_server
 from rp_weigher.tests.functional.pressure import servers
 

@@ -3,8 +3,9 @@ import contextlib
 import pytest
 
 from rp_weigher.tests import placement_server
-from rp_weigher.tests.functional.pressure import rig as rig_module
 from rp_weigher.tests.functional.pressure import servers
+from rp_weigher.tests.functional.pressure.rig import OTHERS
+from rp_weigher.tests.functional.pressure.rig import Rig
 
 
 @pytest.fixture(scope='package')
@@ -21,9 +22,7 @@ def cloud(shared_placement):
 
 @pytest.fixture
 def host(cloud):
-    return cloud.add_provider(
-        'host1.example.test', {'VCPU': 1000}, rig_module.OTHERS
-    )
+    return cloud.add_provider('host1.example.test', {'VCPU': 1000}, OTHERS)
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def proxy(cloud):
 
 @pytest.fixture
 def rig(tmp_path, proxy):
-    with contextlib.closing(rig_module.Rig(tmp_path, proxy.url)) as rig:
+    with contextlib.closing(Rig(tmp_path, proxy.url)) as rig:
         yield rig
 
 

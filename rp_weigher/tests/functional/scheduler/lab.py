@@ -4,8 +4,8 @@ import json
 
 from nova import objects
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher.in_process import local_scheduler
+from rp_weigher.cloud.data import Cloud, Flavor, NumaNode, PciPool
+from rp_weigher.sandbox import local_scheduler
 
 GIB = 1024
 GPU_CLASS = 'CUSTOM_PCI_10DE_2330'
@@ -48,9 +48,7 @@ def scheduler(
 
 
 def flavor(specs=None, vcpus=2, ram_gib=4, disk_gb=0):
-    return cloud_module.Flavor(
-        'flavor', vcpus, ram_gib * GIB, disk_gb, dict(specs or {})
-    )
+    return Flavor('flavor', vcpus, ram_gib * GIB, disk_gb, dict(specs or {}))
 
 
 def boot(cloud, wanted=None, count=1, spec=None, **options):
@@ -93,7 +91,7 @@ def size(vcpus=32, ram_gib=128, used=0.0):
 
 def cloud_of(**hosts):
     """Each host is its inventories, or (inventories, traits)."""
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for name, host in hosts.items():
         cloud.add_host(name, *(host if isinstance(host, tuple) else [host]))
     return cloud
@@ -107,7 +105,7 @@ def add_numa_host(cloud, name, free_pcpus, ram_gib=128, pcpus=16, sockets=()):
         {'PCPU': (total, total - sum(free_pcpus)), 'MEMORY_MB': ram},
         ['COMPUTE_SOCKET_PCI_NUMA_AFFINITY'],
         numa_nodes=[
-            cloud_module.NumaNode(
+            NumaNode(
                 ram // len(free_pcpus),
                 pcpus,
                 pcpus_used=pcpus - free,
@@ -132,7 +130,7 @@ def add_pci(
     if used < total:
         owner = next(each for each in cloud.hosts if each.name == host)
         owner.pci_pools.append(
-            cloud_module.PciPool(
+            PciPool(
                 **kind,
                 count=total - used,
                 numa_node=node,

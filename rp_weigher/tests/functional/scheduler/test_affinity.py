@@ -4,11 +4,11 @@ import logging
 
 import pytest
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.tests.functional.scheduler import lab
 
 VF = 'SRIOV_NET_VF'
-PORT = cloud_module.uuid_for('port')
+PORT = uuid_for('port')
 FPGA = lab.group('device_profile_0', FPGA=1)
 NESTED = {
     'rp_weigher:group_policy': 'isolate',
@@ -40,7 +40,7 @@ def is_nested(booted):
 
 
 def test_two_cells_each_get_two_pfs_of_their_own():
-    cloud = add_cells(cloud_module.Cloud(), 'a', [3, 1])
+    cloud = add_cells(Cloud(), 'a', [3, 1])
     flavor = lab.flavor(NESTED)
     [stock] = lab.boot(
         cloud, lab.flavor({**NESTED, 'group_policy': 'none'}), stock=True
@@ -53,7 +53,7 @@ def test_two_cells_each_get_two_pfs_of_their_own():
 
 
 def test_groups_nest_to_any_depth():
-    cloud = add_cells(cloud_module.Cloud(), 'a', [2, 2])
+    cloud = add_cells(Cloud(), 'a', [2, 2])
     cloud.add_provider('leaf', {'FPGA': 1}, parent='a-n1-pf0')
     specs = {
         'resources_A:VCPU': '1',
@@ -76,7 +76,7 @@ def test_groups_nest_to_any_depth():
     ],
 )
 def test_the_result_limit_cannot_cut_off_the_valid_candidate(hard):
-    cloud = add_cells(cloud_module.Cloud(), 'a', [0] * 12)
+    cloud = add_cells(Cloud(), 'a', [0] * 12)
     for number in range(12):
         parent = 'a-n7' if number == 7 else 'a'
         cloud.add_provider(f'pf{number}', {VF: 8}, parent=parent)
@@ -93,7 +93,7 @@ def test_a_negated_group_stays_out_of_the_subtree():
         f'resources3:{VF}': '1',
         'rp_weigher:require': 'group_resources=2:1:!3',
     }
-    cloud = add_cells(cloud_module.Cloud(), 'a', [4, 0])
+    cloud = add_cells(Cloud(), 'a', [4, 0])
     assert lab.boot(cloud, lab.flavor(specs)) == []
     [booted] = lab.boot(add_cells(cloud, 'b', [1, 1]), lab.flavor(specs))
     [cell], [near], [far] = (booted.mappings[group] for group in '123')
@@ -103,11 +103,9 @@ def test_a_negated_group_stays_out_of_the_subtree():
 
 def mixed_host(free=(16, 16)):
     """Node n has gpu<n>, fpga<n> and nic<n>; only node 1's share a switch."""
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', free)
-    cloud.providers[cloud.hosts[0].uuid].inventories['VCPU'] = (
-        cloud_module.Inventory(32)
-    )
+    cloud.providers[cloud.hosts[0].uuid].inventories['VCPU'] = Inventory(32)
     for node in (0, 1):
         switches = ['ONE'] * 3 if node else ['X', 'Y', 'Z']
         gpu, fpga, nic = (
@@ -199,6 +197,6 @@ def test_our_group_policy_needs_no_key_that_aggregate_filters_reject():
         'weight_classes': ['rp_weigher.all_weighers'],
         'enabled_filters': ['AggregateInstanceExtraSpecsFilter'],
     }
-    cloud = add_cells(cloud_module.Cloud(), 'a', [2, 2])
+    cloud = add_cells(Cloud(), 'a', [2, 2])
     nova = {'filter_scheduler': filters}
     assert is_nested(lab.boot(cloud, lab.flavor(NESTED), nova=nova)[0])

@@ -7,11 +7,11 @@ from nova import objects
 from nova.scheduler import manager
 import pytest
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.tests.functional.scheduler import lab
 
 VGPU = lab.flavor({'resources:VGPU': '1'})
-SERVER = cloud_module.uuid_for('server')
+SERVER = uuid_for('server')
 SHARES = 'MISC_SHARES_VIA_AGGREGATE'
 
 
@@ -181,16 +181,16 @@ def test_amounts_come_from_the_candidate_not_the_flavor():
 
 
 def test_the_fallback_to_vcpu_is_never_taken_on_a_host_with_pcpu():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     host = lab.add_numa_host(cloud, 'a', [4])
-    roomy = cloud_module.Inventory(1000)
+    roomy = Inventory(1000)
     cloud.providers[host.uuid].inventories['VCPU'] = roomy
     [booted] = lab.boot(cloud, lab.flavor(lab.PINNED, vcpus=4))
     assert booted.allocations['a'] == {'PCPU': 4, 'MEMORY_MB': 4096}
 
 
 def test_the_fallback_to_vcpu_works_on_a_host_without_pcpu():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     inventories = cloud.providers[
         lab.add_numa_host(cloud, 'a', [16]).uuid
     ].inventories

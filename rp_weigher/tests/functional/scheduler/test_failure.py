@@ -8,9 +8,9 @@ from nova.scheduler import manager
 import pytest
 
 from rp_weigher import exceptions
-from rp_weigher import plugins
-from rp_weigher.in_process import local_scheduler
+from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import convert
+from rp_weigher.sandbox import local_scheduler
 from rp_weigher.scoring import rule
 from rp_weigher.tests.functional.scheduler import lab
 

@@ -5,11 +5,11 @@ import uuid
 from nova import objects
 import pytest
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.tests.functional.scheduler import lab
 
 BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'
-PORT = cloud_module.uuid_for('port')
+PORT = uuid_for('port')
 
 
 def with_gpus(count, policy='preferred', **specs):
@@ -38,7 +38,7 @@ def gpu_nodes(booted):
     [('preferred', 0), ('socket', 0), ('legacy', None)],
 )
 def test_a_local_gpu_beats_more_ram(tracked, policy, node_of_a):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [0, 16], ram_gib=512, sockets=[0, 0])
     lab.add_numa_host(cloud, 'b', [16, 0], sockets=[0, 0])
     lab.add_pci(cloud, 'a', 'a-gpu', node_of_a, tracked=tracked)
@@ -49,7 +49,7 @@ def test_a_local_gpu_beats_more_ram(tracked, policy, node_of_a):
 
 
 def test_a_gpu_on_the_guests_socket_beats_one_across_sockets():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [0, 16], ram_gib=512, sockets=[0, 1])
     lab.add_numa_host(cloud, 'b', [0, 16], sockets=[0, 0])
     for host in 'ab':
@@ -60,7 +60,7 @@ def test_a_gpu_on_the_guests_socket_beats_one_across_sockets():
 
 @pytest.mark.parametrize('nodes', [(0, 1, 1), (1, 0, 1), (1, 1, 0)])
 def test_two_gpus_come_from_the_node_that_has_two(nodes):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [16, 16])
     for number, node in enumerate(nodes):
         lab.add_pci(cloud, 'a', f'gpu{number}', node)
@@ -71,7 +71,7 @@ def test_two_gpus_come_from_the_node_that_has_two(nodes):
 
 
 def test_a_guest_without_devices_stays_off_their_node():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [16, 0], ram_gib=512)
     lab.add_numa_host(cloud, 'b', [0, 16])
     for host in 'ab':
@@ -82,7 +82,7 @@ def test_a_guest_without_devices_stays_off_their_node():
 
 
 def uneven_and_even():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [16, 0])
     lab.add_numa_host(cloud, 'b', [8, 8], ram_gib=132)
     return cloud
@@ -104,7 +104,7 @@ def test_pack_fills_the_fullest_node():
 
 
 def test_huge_pages_are_kept_even():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for name, used in (('a', (0, 16)), ('b', (8, 8))):
         host = lab.add_numa_host(cloud, name, [16, 16])
         for node, pages in zip(host.numa_nodes, used, strict=True):
@@ -115,7 +115,7 @@ def test_huge_pages_are_kept_even():
 
 
 def test_a_guest_of_eight_nodes_on_hosts_of_sixteen():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for name in 'ab':
         lab.add_numa_host(cloud, name, [0, 16] * 8)
     flavor = lab.flavor({**lab.PINNED, 'hw:numa_nodes': '8'}, 16, 8)
@@ -139,7 +139,7 @@ def test_a_guest_of_eight_nodes_on_hosts_of_sixteen():
 def test_vgpus_and_cyborg_devices_follow_the_guest(
     free, resource_class, specs, groups
 ):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', free)
     for node in (0, 1):
         traits = [f'CUSTOM_NUMA_NODE_{node}']
@@ -155,7 +155,7 @@ def sriov_port():
         count=1,
         spec=[{'physical_network': 'physnet1'}],
         alias_name=None,
-        request_id=cloud_module.uuid_for('request'),
+        request_id=uuid_for('request'),
         requester_id=PORT,
         numa_policy='preferred',
     )
@@ -168,7 +168,7 @@ def add_pf(cloud, host, name, node):
 
 
 def test_an_sriov_port_draws_the_guest_to_a_host_with_a_local_vf():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [0, 16], ram_gib=512)
     lab.add_numa_host(cloud, 'b', [16, 0])
     for host in 'ab':
@@ -180,10 +180,10 @@ def test_an_sriov_port_draws_the_guest_to_a_host_with_a_local_vf():
 
 
 @pytest.mark.parametrize('free', [[16, 0], [0, 16]])
-@pytest.mark.parametrize('suffix', [PORT, cloud_module.uuid_for('group')])
+@pytest.mark.parametrize('suffix', [PORT, uuid_for('group')])
 def test_a_qos_port_takes_its_bandwidth_from_the_local_pf(free, suffix):
     neutron = uuid.UUID('87f1895c-73bb-11e8-9008-c4d987b2a692')
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', free)
     for node in (0, 1):
         add_pf(cloud, 'a', f'eth{node}', node)

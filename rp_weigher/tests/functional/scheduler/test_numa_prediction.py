@@ -11,10 +11,10 @@ from nova.scheduler import utils
 from nova.virt import hardware
 import pytest
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher.in_process import computes
+from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
 from rp_weigher.nova_plugin import convert
-from rp_weigher.scoring import numa_fit
+from rp_weigher.sandbox import computes
+from rp_weigher.scoring.numa import numa_fit
 from rp_weigher.tests.functional.scheduler import lab
 
 PACKING = 'packing_host_numa_cells_allocation_strategy'
@@ -24,14 +24,14 @@ PHYSNETS = st.sets(st.sampled_from('xy'))
 
 @pytest.fixture(scope='module')
 def local():
-    with lab.scheduler(cloud_module.Cloud()) as local:
+    with lab.scheduler(Cloud()) as local:
         yield local
 
 
 @st.composite
 def numa_nodes(draw):
     pages = draw(st.sampled_from([0, 1024, 2048, 2048]))
-    return cloud_module.NumaNode(
+    return NumaNode(
         memory_mb=16 * lab.GIB,
         memory_mb_used=draw(st.sampled_from([0, 4096, 4096, 15_000])),
         pcpus=8,
@@ -48,12 +48,12 @@ def numa_nodes(draw):
 def hosts(draw):
     nodes = draw(st.lists(numa_nodes(), min_size=2, max_size=4))
     pools = [
-        cloud_module.PciPool(
+        PciPool(
             **draw(st.sampled_from([lab.GPU, lab.VF])),
             count=draw(st.integers(1, 3)),
             numa_node=draw(st.sampled_from([*range(len(nodes)), None])),
             tags={
-                'rp_uuid': cloud_module.uuid_for(str(number)),
+                'rp_uuid': uuid_for(str(number)),
                 'dev_type': draw(st.sampled_from(['type-VF'] * 5 + ['vdpa'])),
             },
         )
@@ -95,10 +95,10 @@ def flavors(draw, even=True):
 
 
 def host_state(nodes, pools, networks=()):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     host = cloud.add_host(
         'a',
-        {'VCPU': cloud_module.Inventory(8, allocation_ratio=2.0)},
+        {'VCPU': Inventory(8, allocation_ratio=2.0)},
         numa_nodes=nodes,
         pci_pools=pools,
     )
@@ -206,11 +206,11 @@ def test_and_for_unequal_cells_but_for_novas_cache(local, data, flavor):
 
 def sixteen_nodes(free, gpu_nodes=(), vf_nodes=()):
     nodes = [
-        cloud_module.NumaNode(16 * lab.GIB + n, 8, pcpus_used=8 - cpus)
+        NumaNode(16 * lab.GIB + n, 8, pcpus_used=8 - cpus)
         for n, cpus in enumerate(free)
     ]
     pools = [
-        cloud_module.PciPool(**kind, numa_node=node)
+        PciPool(**kind, numa_node=node)
         for kind, where in ((lab.GPU, gpu_nodes), (lab.VF, vf_nodes))
         for node in where
     ]

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 import nova.conf
 import pytest
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.scoring import policy
 from rp_weigher.tests.functional.scheduler import lab
 
 TRAITS = ['CUSTOM_A', 'CUSTOM_B', 'CUSTOM_PRESSURE_CPU']
 PLACES = ['CUSTOM_NUMA_NODE_0', 'CUSTOM_NUMA_NODE_1', 'CUSTOM_PCIE_SWITCH_X']
 FEW = hypothesis.settings(max_examples=40)
-SERVER = cloud_module.uuid_for('server')
+SERVER = uuid_for('server')
 RULES = [
     'same_numa(1:2)',
     '!same_numa(1:3)',
@@ -29,7 +29,7 @@ RULES = [
 
 @pytest.fixture(scope='module')
 def local():
-    with lab.scheduler(cloud_module.Cloud()) as local:
+    with lab.scheduler(Cloud()) as local:
         local.decisions = local.record_decisions()
         yield local
 
@@ -48,7 +48,7 @@ def configured(**options):
 
 @st.composite
 def clouds(draw):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for host in 'abc'[: draw(st.integers(2, 3))]:
         inventories = lab.size(
             draw(st.sampled_from([8, 64])),
@@ -242,7 +242,7 @@ def test_collapsing_changes_no_score_and_no_feasible_host(
     [
         ({'pci_passthrough:alias': 'gpu:3'}, [], 4),
         ({}, ['device_profile_0', 'device_profile_1'], 6),
-        ({}, [SERVER, cloud_module.uuid_for('another port')], 12),
+        ({}, [SERVER, uuid_for('another port')], 12),
         ({'pci_passthrough:alias': 'gpu:1'}, ['device_profile_0'], 12),
     ],
 )

@@ -4,9 +4,9 @@ import hypothesis
 from hypothesis import strategies as st
 import pytest
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher.in_process import local_placement
-from rp_weigher.scoring import constraints
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import local_placement
+from rp_weigher.scoring.specs import constraints
 from rp_weigher.tests import builders
 
 
@@ -32,7 +32,7 @@ def ask(placement, subtrees):
 
 
 def ours_and_placements(placement, parents, rule):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for name, parent in parents.items():
         cloud.add_provider(name, {'VCPU': 8}, parent=parent)
     placement.load(cloud)

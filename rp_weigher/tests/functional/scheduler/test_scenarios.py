@@ -5,7 +5,7 @@ import collections
 from nova import objects
 import pytest
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.tests.functional.scheduler import lab
 
 SSD = 'STORAGE_DISK_SSD'
@@ -141,7 +141,7 @@ def test_a_multi_create_spreads():
 
 
 def test_dedicated_cpus_count():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     lab.add_numa_host(cloud, 'a', [4], pcpus=64)
     lab.add_numa_host(cloud, 'b', [60], pcpus=64)
     flavor = lab.flavor(lab.PINNED, vcpus=4)
@@ -151,7 +151,7 @@ def test_dedicated_cpus_count():
 
 def test_overcommitted_hosts_do_not_tie():
     def host(share):
-        ram = cloud_module.Inventory(100_000, int(share * 100_000), 1.5)
+        ram = Inventory(100_000, int(share * 100_000), 1.5)
         return {'VCPU': 32, 'MEMORY_MB': ram}
 
     weights = lab.standings(lab.cloud_of(a=host(1.05), b=host(1.45)))
@@ -234,7 +234,7 @@ def test_identical_bare_metal_nodes_tie_exactly():
     [('soft-affinity', 'a'), ('soft-anti-affinity', 'b')],
 )
 def test_soft_affinity_holds_as_on_stock_nova(stock, policy, expected):
-    member = cloud_module.uuid_for('member')
+    member = uuid_for('member')
     cloud = lab.cloud_of(a=lab.size(used=0.04), b=lab.size())
     cloud.hosts[0].instances.append(member)
     objects.register_all()

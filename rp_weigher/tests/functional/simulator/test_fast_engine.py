@@ -6,12 +6,12 @@ import random
 
 import pytest
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher.in_process import local_scheduler
-from rp_weigher.simulator import demand as demand_module
-from rp_weigher.simulator import fast_engine
-from rp_weigher.simulator import fleet as fleet_module
-from rp_weigher.simulator import real_engine
+from rp_weigher.cloud.data import uuid_for
+from rp_weigher.sandbox import fast_engine
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import real_engine
+from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.simulator import replay
 from rp_weigher.simulator.inputs import scenario
 
@@ -175,13 +175,12 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
         overrides['pci']['alias'][1] = json.dumps(plain)
     seen = collections.Counter()
     with local_scheduler.LocalScheduler(cloud, overrides) as scheduler:
-        fleet = fleet_module.Fleet(scheduler)
+        fleet = Fleet(scheduler)
         real = real_engine.RealEngine(scheduler, fleet, seed)
         fast = Follower(scheduler, fleet, seed)
         spy_on(scheduler, real, fast, monkeypatch)
         demands = [
-            demand_module.Demand(scheduler, flavor)
-            for flavor in cloud.flavors.values()
+            Demand(scheduler, flavor) for flavor in cloud.flavors.values()
         ]
         running = []
         for step in range(24):
@@ -192,7 +191,7 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
                 real.set_trait(node, 'CUSTOM_PRESSURE_CPU', is_on)
             real.demand = demand = rng.choice(demands)
             uuids = [
-                cloud_module.uuid_for(f'{step} {number}')
+                uuid_for(f'{step} {number}')
                 for number in range(rng.choice([1, 1, 3]))
             ]
             fast.weighed, fast.claims = [], []

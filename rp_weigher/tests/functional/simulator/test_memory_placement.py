@@ -7,13 +7,13 @@ import hypothesis
 from hypothesis import strategies as st
 import pytest
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher.in_process import local_placement
-from rp_weigher.simulator import memory_placement
+from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
+from rp_weigher.sandbox import local_placement
+from rp_weigher.sandbox import memory_placement
 
 SHARES = 'MISC_SHARES_VIA_AGGREGATE'
 TRAITS = ['HW_CPU_X86_AVX', 'STORAGE_DISK_SSD']
-AGGREGATES = [cloud_module.uuid_for(name) for name in 'ab']
+AGGREGATES = [uuid_for(name) for name in 'ab']
 
 
 @pytest.fixture(scope='module')
@@ -28,7 +28,7 @@ def some(rng, items, chance):
 
 def random_cloud(rng):
     def inventory():
-        return cloud_module.Inventory(
+        return Inventory(
             rng.randint(3, 8),
             used=rng.randint(0, 2),
             allocation_ratio=rng.choice([1.0, 1.0, 1.5]),
@@ -38,7 +38,7 @@ def random_cloud(rng):
             step_size=rng.choice([1] * 7 + [2]),
         )
 
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for host in 'xyz':
         classes = ['VCPU', *some(rng, ['DISK_GB'], 0.6)]
         cloud.add_host(host, {name: inventory() for name in classes})
@@ -143,7 +143,7 @@ def test_same_candidates_as_placement(placement, seed):
 
 
 def test_permutations_of_alike_groups_are_listed_once():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     cloud.add_host('host', {'VCPU': 8})
     for number in range(8):
         cloud.add_provider(f'gpu{number}', {'PGPU': 1}, parent='host')

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from rp_weigher.simulator.inputs import files
+from rp_weigher.simulator.inputs import sources
 from rp_weigher.tests import commands
 
 CLOUD = """\
@@ -73,7 +73,7 @@ def test_departures_multi_create_and_pressure(simulate):
 
 
 def test_snapshot_and_changed_nova_conf(simulate, tmp_path):
-    cloud = files.load_cloud('cloud.yaml')
+    cloud = sources.load_cloud('cloud.yaml')
     commands.save(cloud, tmp_path / 'snap.json')
     (tmp_path / 'nova.conf').write_text(commands.ENABLED)
     (tmp_path / 'off.conf').write_text(
@@ -147,7 +147,7 @@ def test_preferences_and_local_devices(simulate, tmp_path):
               "pci_passthrough:alias": "vf:1"
         """
     )
-    shutil.copy(files.EXAMPLES / 'nfv.conf', tmp_path)
+    shutil.copy(sources.EXAMPLES / 'nfv.conf', tmp_path)
     table = simulate(
         '--config-file nfv.conf --strategy spread', 'flavor\ndb\ndb\nvnf\nvnf'
     )

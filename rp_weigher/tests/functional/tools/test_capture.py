@@ -12,8 +12,8 @@ from keystoneauth1 import session
 from keystoneauth1 import token_endpoint
 import pytest
 
-from rp_weigher import placement
-from rp_weigher.snapshot import capture
+from rp_weigher.clients import placement
+from rp_weigher.cloud import capture
 from rp_weigher.tests import commands
 from rp_weigher.tests import placement_server
 from rp_weigher.tests.functional.pressure import servers

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Flavor
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.pressure import servers
 from rp_weigher.tests.functional.scheduler import lab
@@ -38,7 +38,7 @@ def cloud():
                 [f'CUSTOM_NUMA_NODE_{node}'],
                 parent=host,
             )
-    cloud.flavors['m1.small'] = cloud_module.Flavor('m1.small', 2, 2048)
+    cloud.flavors['m1.small'] = Flavor('m1.small', 2, 2048)
     return cloud
 
 

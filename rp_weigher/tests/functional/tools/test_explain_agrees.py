@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-from rp_weigher import cloud as cloud_module
-from rp_weigher import placement
-from rp_weigher.in_process import local_scheduler
+from rp_weigher.clients import placement
+from rp_weigher.cloud import anonymize
+from rp_weigher.cloud import capture
+from rp_weigher.cloud import snapshot
+from rp_weigher.cloud.data import Cloud, Flavor, Inventory
+from rp_weigher.sandbox import local_scheduler
 from rp_weigher.scoring import policy
-from rp_weigher.snapshot import anonymize
-from rp_weigher.snapshot import capture
-from rp_weigher.snapshot import format as snapshot_format
 from rp_weigher.tests import commands
 
 TRAITS = ['CUSTOM_FAST', 'CUSTOM_PRESSURE_CPU', 'HW_CPU_X86_AVX2']
@@ -29,16 +29,16 @@ SPECS = [
 
 
 def random_cloud(rng):
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     for number in range(rng.randint(3, 8)):
         name, cpus = f'host{number}', rng.choice([16, 32, 64])
         host = cloud.add_host(
             name,
             {
-                'VCPU': cloud_module.Inventory(
+                'VCPU': Inventory(
                     cpus, rng.randint(0, cpus), rng.choice([1.0, 4.0])
                 ),
-                'MEMORY_MB': cloud_module.Inventory(
+                'MEMORY_MB': Inventory(
                     cpus * 4096, rng.randint(0, cpus * 3500), reserved=512
                 ),
                 'DISK_GB': (1000, rng.randint(0, 900)),
@@ -63,7 +63,7 @@ def random_cloud(rng):
 def test_explain_names_the_host_and_devices(seed, explain, tmp_path):
     rng = random.Random(seed)
     cloud = random_cloud(rng)
-    flavor = cloud.flavors['wanted'] = cloud_module.Flavor(
+    flavor = cloud.flavors['wanted'] = Flavor(
         'wanted', rng.randint(1, 4), 2048, 10, SPECS[seed % len(SPECS)]
     )
     conf = commands.ENABLED + (
@@ -73,7 +73,7 @@ def test_explain_names_the_host_and_devices(seed, explain, tmp_path):
     path = str(commands.write(tmp_path / 'real.conf', conf))
     with local_scheduler.LocalScheduler(cloud, config_files=[path]) as nova:
         # The providers reach the snapshot through Placement's API.
-        read = snapshot_format.from_json(
+        read = snapshot.from_json(
             {
                 'version': 1,
                 'providers': capture.providers(

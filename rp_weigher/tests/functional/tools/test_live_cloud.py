@@ -13,8 +13,8 @@ from nova.tests.functional import integrated_helpers
 import pytest
 import requests
 
-from rp_weigher.snapshot import compute
-from rp_weigher.snapshot import format as snapshot_format
+from rp_weigher.clients import compute
+from rp_weigher.cloud import snapshot
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.pressure import servers
 
@@ -169,7 +169,7 @@ class TestLiveCloud(
 
         assert (done.status, done.err) == (0, '')
         assert servers.PASSWORD not in path.read_text()
-        cloud = snapshot_format.load(str(path))
+        cloud = snapshot.load(str(path))
         assert {h.name: (h.is_enabled, h.is_up) for h in cloud.hosts} == {
             'compute': (True, True),
             'alpha': (True, True),

@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher import cloud as cloud_module
+from rp_weigher.cloud.data import Cloud
 from rp_weigher.tests import commands
 
 VF = 'SRIOV_NET_VF:1'
@@ -13,7 +13,7 @@ def ask(tmp_path):
     #        host
     #     n0      n1
     #   a    b     c
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     cloud.add_host('host', {'MEMORY_MB': 1024})
     for node, functions in (('n0', 'ab'), ('n1', 'c')):
         cloud.add_provider(node, {'VCPU': 4}, ['HW_NUMA_ROOT'], parent='host')

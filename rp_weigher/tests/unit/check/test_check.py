@@ -1,7 +1,7 @@
 import pytest
 
-from rp_weigher import cloud as cloud_module
 from rp_weigher.check import weighers
+from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.scoring import policy
 from rp_weigher.tests import commands
 from rp_weigher.tests.unit.pcie import fake_sysfs
@@ -31,7 +31,7 @@ def check(tmp_path):
 
 @pytest.fixture
 def cloud():
-    cloud = cloud_module.Cloud()
+    cloud = Cloud()
     cloud.add_host('host', {'VCPU': 8}, ['CUSTOM_FAST'])
     return cloud
 
@@ -139,7 +139,7 @@ def test_soft_affinity(check, cloud):
     ],
 )
 def test_a_bad_flavor(check, cloud, specs, words):
-    cloud.flavors['f'] = cloud_module.Flavor('f', extra_specs=specs)
+    cloud.flavors['f'] = Flavor('f', extra_specs=specs)
     [found] = check('', cloud)
     assert ': flavor f: ' in found
     assert words in found
@@ -152,7 +152,7 @@ def test_groups_that_come_at_boot_are_not_errors(check, cloud):
         'trait:PRESSURE_CPU': 'avoided',
         'rp_weigher:require': 'same_numa(accel.1:ports:pci.a)',
     }
-    cloud.flavors['f'] = cloud_module.Flavor('f', extra_specs=specs)
+    cloud.flavors['f'] = Flavor('f', extra_specs=specs)
     conf = 'pci_in_placement = true\n[pci]\nalias = {"name": "a"}'
     assert check(conf, cloud) == []
 
@@ -168,9 +168,7 @@ def test_a_wide_tree(check, cloud):
         cloud.add_provider(f'gpu{number}', gpu, parent='host')
     for count in (3, 4):
         specs = {'pci_passthrough:alias': f'h100:{count}'}
-        cloud.flavors[f'x{count}'] = cloud_module.Flavor(
-            f'x{count}', extra_specs=specs
-        )
+        cloud.flavors[f'x{count}'] = Flavor(f'x{count}', extra_specs=specs)
     conf = (
         f'pci_in_placement = true\n{OURS}devices_multiplier = 0\n[pci]\n'
         'alias = {"name": "h100", "vendor_id": "10de", "product_id": "2330"}\n'

@@ -1,7 +1,7 @@
 import pytest
 
-from rp_weigher import config_files
 from rp_weigher import exceptions
+from rp_weigher.conf import reader
 from rp_weigher.pcie import conf
 
 HEAD = '[pcie_groups]\nenabled = pair\n[pcie_group_pair]\n'
@@ -13,7 +13,7 @@ def read(tmp_path):
     def read(text, encoding='utf-8'):
         path = tmp_path / 'cyborg.conf'
         path.write_bytes(text.encode(encoding))
-        return conf.read_kinds(config_files.load([str(path)]))
+        return conf.read_kinds(reader.load([str(path)]))
 
     return read
 
@@ -85,13 +85,13 @@ def test_a_broken_line_is_not_quoted(read):
 
 def test_a_missing_file(tmp_path):
     with pytest.raises(exceptions.ConfigError, match=r'absent\.conf: No such'):
-        config_files.load([str(tmp_path / 'absent.conf')])
+        reader.load([str(tmp_path / 'absent.conf')])
 
 
 def test_later_files_in_a_directory_win(tmp_path):
     (tmp_path / '10.conf').write_text(PAIR + 'scope = switch')
     (tmp_path / '20.conf').write_text('[pcie_group_pair]\nscope = numa')
 
-    [kind] = conf.read_kinds(config_files.load([str(tmp_path)]))
+    [kind] = conf.read_kinds(reader.load([str(tmp_path)]))
 
     assert kind.scope == 'numa'

@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher import placement
+from rp_weigher.clients import placement
 from rp_weigher.pressure import hosts
 from rp_weigher.pressure import prometheus
 

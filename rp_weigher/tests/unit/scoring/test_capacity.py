@@ -1,12 +1,12 @@
 import pytest
 
-from rp_weigher import conf
+from rp_weigher.conf import policies
 from rp_weigher.scoring.rules import capacity
 from rp_weigher.tests import builders
 
 
 def score(candidate, request=None, **options):
-    policy = conf.to_policy(options)
+    policy = policies.to_policy(options)
     rule = capacity.CapacityRule(request or builders.request(), policy)
     return rule.score(candidate)
 

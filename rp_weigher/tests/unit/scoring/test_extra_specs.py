@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher import exceptions
-from rp_weigher.scoring import affinity_grammar as grammar
-from rp_weigher.scoring import extra_specs
+from rp_weigher.scoring.specs import affinity_grammar as grammar
+from rp_weigher.scoring.specs import extra_specs
 
 TOKENS = [
     *['group_resources', 'group_distance', 'same_numa', 'same_switch'],

@@ -3,13 +3,13 @@ import json
 
 import pytest
 
-from rp_weigher import conf
 from rp_weigher import exceptions
-from rp_weigher.nova_plugin import mix_records
-from rp_weigher.scoring import extra_specs
-from rp_weigher.scoring import mix
-from rp_weigher.scoring import mix_learner
+from rp_weigher.conf import policies
+from rp_weigher.records import mix_records
 from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring.specs import extra_specs
 
 VERSION_1 = """{"format": "rp-weigher-mix", "version": 1, "shapes": [
   {"weight": 3, "pieces": [{"resource_class": "VCPU", "amount": 2}]},
@@ -17,7 +17,7 @@ VERSION_1 = """{"format": "rp-weigher-mix", "version": 1, "shapes": [
     {"resource_class": "VGPU", "amount": 4, "times": 2,
      "required": ["CUSTOM_A100"], "forbidden": ["CUSTOM_OLD"]}]}]}"""
 A100 = ('CUSTOM_A100',)
-TWO_GPUS = mix.Piece('VGPU', 4, 2, A100, ('CUSTOM_OLD',))
+TWO_GPUS = mixes.Piece('VGPU', 4, 2, A100, ('CUSTOM_OLD',))
 
 
 def cpus(count):
@@ -31,10 +31,10 @@ def shares(learned):
 
 
 def test_version_1_is_read_and_written():
-    read = mix.Mix.from_json(json.loads(VERSION_1))
+    read = mixes.Mix.from_json(json.loads(VERSION_1))
     assert read.weights == (
-        (mix.Shape((mix.Piece('VCPU', 2),)), 3),
-        (mix.Shape((TWO_GPUS,), A100, (), 2), 1),
+        (mixes.Shape((mixes.Piece('VCPU', 2),)), 3),
+        (mixes.Shape((TWO_GPUS,), A100, (), 2), 1),
     )
     assert read.to_json() == json.loads(VERSION_1)
 
@@ -43,7 +43,7 @@ def test_alike_groups_are_one_piece():
     traits = frozenset(A100), frozenset({'CUSTOM_OLD'})
     groups = {s: model.Group(s, {'VGPU': 4}, *traits) for s in '12'}
     request = model.Request(groups, extra_specs.parse({}), traits[0])
-    assert mix_learner.shape_of(request) == mix.Shape((TWO_GPUS,), A100)
+    assert mix_learner.shape_of(request) == mixes.Shape((TWO_GPUS,), A100)
 
 
 def test_a_steady_workload_keeps_its_mix_and_a_new_one_replaces_it():
@@ -77,7 +77,7 @@ def test_memory_is_bounded():
     learner = mix_learner.Learner()
     for number in range(1, 5000):
         latest = learner.learn(cpus(number), 1)
-    assert len(latest.weights) == mix.MAX_SHAPES
+    assert len(latest.weights) == mixes.MAX_SHAPES
     most = mix_learner.MAX_COUNTED + mix_learner.REVIEW_EVERY
     assert len(learner._counts) <= most
 
@@ -93,7 +93,7 @@ def test_threads_lose_no_request(monkeypatch):
 
 
 def test_a_profile_is_used_at_once_then_outgrown():
-    profile = mix.Mix.of({mix_learner.shape_of(cpus(2)): 1e6})
+    profile = mixes.Mix.of({mix_learner.shape_of(cpus(2)): 1e6})
     learner = mix_learner.Learner(profile)
     seen = [learner.learn(cpus(8), 1) for _ in range(1100)]
     assert seen[0] is profile
@@ -101,12 +101,12 @@ def test_a_profile_is_used_at_once_then_outgrown():
 
 
 def test_the_largest_mix_fits_in_a_log_line_and_is_logged_once():
-    largest = mix.Mix.of(
+    largest = mixes.Mix.of(
         {
-            mix.Shape(
+            mixes.Shape(
                 (
-                    mix.Piece('MEMORY_MB', 1237 * n),
-                    mix.Piece('VCPU', n),
+                    mixes.Piece('MEMORY_MB', 1237 * n),
+                    mixes.Piece('VCPU', n),
                     TWO_GPUS,
                 ),
                 A100,
@@ -139,5 +139,5 @@ def test_a_bad_profile_names_the_option(tmp_path, old, new, message):
     path = tmp_path / 'profile.json'
     path.write_text(VERSION_1.replace(old, new))
     with pytest.raises(exceptions.ConfigError, match='_profile') as caught:
-        conf.to_policy({'profile': str(path)})
+        policies.to_policy({'profile': str(path)})
     assert message in str(caught.value)

@@ -1,8 +1,8 @@
 import pytest
 
-from rp_weigher.scoring import mix
-from rp_weigher.scoring import stranded_capacity
-from rp_weigher.scoring import stranded_devices
+from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring.defragment import stranded_capacity
+from rp_weigher.scoring.defragment import stranded_devices
 
 NONE = frozenset()
 
@@ -12,8 +12,10 @@ def is_gpu(name):
 
 
 def only(*pieces, **details):
-    shape = mix.Shape(tuple(mix.Piece(*piece) for piece in pieces), **details)
-    return mix.Mix.of({shape: 5})
+    shape = mixes.Shape(
+        tuple(mixes.Piece(*piece) for piece in pieces), **details
+    )
+    return mixes.Mix.of({shape: 5})
 
 
 @pytest.mark.parametrize(

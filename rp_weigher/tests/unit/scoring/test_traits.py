@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher import conf
+from rp_weigher.conf import policies
 from rp_weigher.scoring.rules import traits
 from rp_weigher.tests import builders
 
@@ -30,5 +30,7 @@ def test_points(present, specs, options, expected):
     host = builders.host(
         builders.provider('root'), builders.provider('child', 'root', present)
     )
-    rule = traits.TraitsRule(builders.request(specs), conf.to_policy(options))
+    rule = traits.TraitsRule(
+        builders.request(specs), policies.to_policy(options)
+    )
     assert rule.score(builders.taking(host)) == expected

@@ -4,7 +4,7 @@ import pytest
 
 from rp_weigher import exceptions
 from rp_weigher.simulator import workload
-from rp_weigher.simulator.inputs import files
+from rp_weigher.simulator.inputs import sources
 
 # Version 1 of the format.
 CLOUD = """\
@@ -48,13 +48,13 @@ def read(tmp_path):
     def read(cloud_text=CLOUD, trace=None):
         path = tmp_path / 'cloud.yaml'
         path.write_text(cloud_text)
-        cloud = files.load_cloud(str(path))
+        cloud = sources.load_cloud(str(path))
         if trace is not None:
             path = tmp_path / 'trace.csv'
             path.write_bytes(
                 trace.encode() if isinstance(trace, str) else trace
             )
-        return cloud, files.load_workload(str(path), cloud)
+        return cloud, sources.load_workload(str(path), cloud)
 
     return read
 

@@ -1,0 +1,1 @@
+"""Signing in, and the REST APIs that the tools and agents call."""

@@ -1,0 +1,1 @@
+"""A cloud as data, its file formats, and capturing a live one."""

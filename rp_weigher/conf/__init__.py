@@ -1,0 +1,1 @@
+"""Our options, and reading the files that set them."""

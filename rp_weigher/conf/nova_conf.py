@@ -1,0 +1,124 @@
+"""Reads the scheduling part of an operator's nova.conf, without Nova.
+
+Only that part is ever handed to oslo.config, so no credential is loaded and
+no ``config_source`` is fetched.
+"""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import pathlib
+import re
+import tempfile
+from typing import Any, NamedTuple
+
+from oslo_config import cfg
+
+from rp_weigher import exceptions
+from rp_weigher.conf import options
+from rp_weigher.conf import plugins
+from rp_weigher.conf import policies
+from rp_weigher.conf import reader
+from rp_weigher.scoring.policy import Policy
+
+NOVA_WEIGHERS = 'nova.scheduler.weights.all_weighers'
+OUR_WEIGHERS = (
+    'rp_weigher.all_weighers',
+    'rp_weigher.ResourceProviderWeigher',
+    'rp_weigher.nova_plugin.weigher.ResourceProviderWeigher',
+)
+
+# section -> the keys that bear on scheduling
+_SCHEDULING = {
+    'DEFAULT': 'pci_alias',
+    options.GROUP: '.*',
+    'scheduler': '.*',
+    'metrics': '.*',
+    'pci': 'alias',
+    'compute': 'packing_host_numa_cells_allocation_strategy',
+    'workarounds': 'disable_fallback_pcpu_query',
+}
+
+
+class Key(NamedTuple):
+    """Where something is set. Its value may be a secret, so is not here."""
+
+    path: str
+    section: str
+    name: str
+
+
+class NovaConf:
+    """Files, and directories of ``*.conf``; the last one wins, as in Nova.
+
+    Everything here raises ConfigError, naming the file or the option.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = list(paths)
+        self.keys: list[Key] = []
+        self._lines: list[str] = []
+        for path in reader.expand(paths):
+            for section, values in reader.sections(path).items():
+                section = section if section == 'DEFAULT' else section.lower()
+                for name, texts in values.items():
+                    self._add(Key(path, section, name), texts)
+        self._conf = cfg.ConfigOpts()
+        with self.scheduling_file() as path:
+            self._conf(
+                [],
+                default_config_files=[path],
+                default_config_dirs=[],
+                use_env=False,
+            )
+
+    @contextlib.contextmanager
+    def scheduling_file(self) -> Iterator[str]:
+        """A temporary nova.conf that is safe to give to a LocalScheduler."""
+        with tempfile.TemporaryDirectory(prefix='rp-weigher-') as directory:
+            path = pathlib.Path(directory, 'nova.conf')
+            path.write_text(''.join(self._lines))
+            yield str(path)
+
+    def get(self, section: str, option: cfg.Opt) -> Any:
+        value = reader.value(self._conf, section, option)
+        # Our own messages quote a bad value.
+        parts = value if isinstance(value, list) else [value]
+        if option.dest.startswith(options.PREFIX) and any(
+            re.search(r'\n.*=', str(part)) for part in parts
+        ):
+            raise exceptions.ConfigError(
+                f'[{section}] {option.dest} is not valid: {reader.INDENTED}'
+            )
+        return value
+
+    def weight_classes(self) -> list[str]:
+        option = cfg.ListOpt('weight_classes', default=[NOVA_WEIGHERS])
+        return list(self.get(options.GROUP, option))
+
+    def has_plugin(self) -> bool:
+        return not set(OUR_WEIGHERS).isdisjoint(self.weight_classes())
+
+    def policy(self) -> Policy:
+        return policies.to_policy(
+            {
+                option.dest.removeprefix(options.PREFIX): self.get(
+                    options.GROUP, option
+                )
+                for option in options.build(plugins.rules())
+            }
+        )
+
+    def has_remote_source(self) -> bool:
+        return any(
+            key[1:] == ('DEFAULT', 'config_source') for key in self.keys
+        )
+
+    def _add(self, key: Key, texts: Sequence[str]) -> None:
+        self.keys.append(key)
+        wanted = _SCHEDULING.get(key.section)
+        if wanted and re.fullmatch(wanted, key.name):
+            for text in texts:
+                # The parser takes one pair of quotes off the first line.
+                first, *rest = text.split('\n')
+                value = '\n  '.join([f'"{first}"', *rest])
+                self._lines.append(f'[{key.section}]\n{key.name} = {value}\n')

@@ -1,0 +1,232 @@
+"""Turns options and aggregate metadata into a Policy."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+import dataclasses
+import json
+import re
+from typing import Any
+
+from oslo_config import cfg
+
+from rp_weigher import exceptions
+from rp_weigher.conf import options
+from rp_weigher.conf import plugins
+from rp_weigher.scoring import names
+from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring.policy import (
+    CLASS_STRATEGIES,
+    STRATEGIES,
+    ClassSetting,
+    Policy,
+)
+
+MAX_MULTIPLIER = 1_000_000
+MAX_PROFILE_BYTES = 4 * 1024 * 1024
+
+_GLOB = re.compile(r'[A-Z0-9_*?\[\]!-]+')
+_MULTIPLIER = '_multiplier'
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(options.GROUP, options.build(plugins.rules()))]
+
+
+def register_opts(conf: cfg.ConfigOpts, rule_names: Iterable[str]) -> None:
+    conf.register_opts(options.build(rule_names), group=options.GROUP)
+
+
+def read(conf: cfg.ConfigOpts, rule_names: Iterable[str]) -> dict[str, Any]:
+    """The options' values, by their names without the prefix."""
+    values = {}
+    for name in [*_PARSERS, *(rule + _MULTIPLIER for rule in rule_names)]:
+        try:
+            values[name] = conf[options.GROUP][options.PREFIX + name]
+        except cfg.Error as error:
+            raise exceptions.ConfigError(
+                f'[{options.GROUP}] {options.PREFIX}{name}: {error}'
+            ) from error
+    return values
+
+
+def to_policy(values: Mapping[str, Any]) -> Policy:
+    """Raises ConfigError, naming the option, the value and the fix."""
+    parsed = {}
+    for name, value in values.items():
+        try:
+            parsed[name] = _parse(name, value)
+        except ValueError as error:
+            shown = ','.join(value) if isinstance(value, list) else value
+            raise exceptions.ConfigError(
+                f'[{options.GROUP}] {options.PREFIX}{name} = {shown!r}: '
+                f'{error}'
+            ) from None
+    return _updated(Policy(), parsed)
+
+
+def with_overrides(
+    policy: Policy, metadata: Iterable[tuple[str, str]]
+) -> tuple[Policy, list[str]]:
+    """Applies a host's aggregate metadata. Also lists what it ignored.
+
+    As in Nova, the lowest of several multipliers wins.
+    """
+    found: dict[str, set[Any]] = {}
+    problems = []
+    for key, value in metadata:
+        name = key.removeprefix(options.PREFIX)
+        is_multiplier = name.endswith(_MULTIPLIER) and (
+            name in _PARSERS
+            or name.removesuffix(_MULTIPLIER) in policy.rule_multipliers
+        )
+        try:
+            if name != 'strategy' and not is_multiplier:
+                raise ValueError(
+                    'only our multipliers and the strategy can be set here'
+                )
+            parsed = _parse(name, value)
+        except ValueError as error:
+            problems.append(f'aggregate metadata {key!r} = {value!r}: {error}')
+        else:
+            found.setdefault(name, set()).add(parsed)
+    if len(found.get('strategy', ())) > 1:
+        problems.append(
+            f'aggregate metadata {options.PREFIX}strategy: one host has '
+            f'{" and ".join(sorted(found.pop("strategy")))}; keep one'
+        )
+    lowest = {name: min(values) for name, values in found.items()}
+    return _updated(policy, lowest), problems
+
+
+def _updated(policy: Policy, parsed: Mapping[str, Any]) -> Policy:
+    multipliers = {
+        name.removesuffix(_MULTIPLIER): value
+        for name, value in parsed.items()
+        if name not in _PARSERS
+    }
+    return dataclasses.replace(
+        policy,
+        rule_multipliers={**policy.rule_multipliers, **multipliers},
+        **{name: parsed[name] for name in parsed if name in _PARSERS},
+    )
+
+
+def _parse(name: str, value: Any) -> Any:
+    return _PARSERS[name](value) if name in _PARSERS else _multiplier(value)
+
+
+def _multiplier(value: Any) -> float:
+    return names.parse_number(_given(value), -MAX_MULTIPLIER, MAX_MULTIPLIER)
+
+
+def _trait_multiplier(value: Any) -> float:
+    return names.parse_number(_given(value), 0, MAX_MULTIPLIER)
+
+
+def _given(value: Any) -> Any:
+    """oslo.config reads an empty number as None."""
+    return '' if value is None else value
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError('use true or false')
+    return value
+
+
+def _strategy(text: str, allowed: Sequence[str] = STRATEGIES) -> str:
+    strategy = str(text).strip().lower()
+    if strategy not in allowed:
+        raise ValueError(
+            f'{text!r} is not a strategy: use one of {", ".join(allowed)}'
+        )
+    return strategy
+
+
+def _items(values: Sequence[str] | None) -> list[str]:
+    """oslo.config leaves the quotes around a list that spans lines."""
+    items = (value.strip(' \t\r\n"\'') for value in values or ())
+    return [item for item in items if item]
+
+
+def _glob(text: str) -> str:
+    glob = text.strip().upper()
+    if not _GLOB.fullmatch(glob):
+        raise ValueError(
+            f'{text!r} is not a name or a glob: use letters, digits, _ and *, '
+            f'with commas between entries'
+        )
+    return '*' if glob == 'ALL' else glob
+
+
+def _globs(values: Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(map(_glob, _items(values)))
+
+
+def _resources(
+    values: Sequence[str] | None,
+) -> tuple[ClassSetting, ...]:
+    settings = []
+    for item in _items(values) or ['*']:
+        pattern, _, rest = item.partition(':')
+        weight, _, strategy = rest.partition(':')
+        settings.append(
+            ClassSetting(
+                _resource_class(pattern),
+                names.parse_weight(weight.strip() or '1'),
+                _strategy(strategy, CLASS_STRATEGIES) if strategy else None,
+            )
+        )
+    return tuple(settings)
+
+
+def _resource_class(text: str) -> str:
+    pattern = _glob(text)
+    if not names.could_name_a_class(pattern):
+        raise ValueError(
+            f'{text.strip()!r} matches no resource class: use a standard one, '
+            f'such as VCPU or MEMORY_MB, or CUSTOM_<NAME>'
+        )
+    return pattern
+
+
+def _weighted_traits(values: Sequence[str] | None) -> dict[str, float]:
+    traits = {}
+    for item in _items(values):
+        trait, _, weight = item.partition(':')
+        traits[names.parse_trait(trait)] = names.parse_weight(weight or '1')
+    return traits
+
+
+def _profile(path: str | None) -> mixes.Mix | None:
+    if not path:
+        return None
+    fix = 'make it with "rp-weigher simulate --save-profile"'
+    try:
+        with open(path, 'rb') as file:
+            data = file.read(MAX_PROFILE_BYTES + 1)
+        if len(data) > MAX_PROFILE_BYTES:
+            raise ValueError(f'it is over {MAX_PROFILE_BYTES >> 20} MiB')
+        return mixes.Mix.from_json(json.loads(data))
+    except OSError as error:
+        raise ValueError(f'cannot read it: {error.strerror}') from None
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
+        raise ValueError(f'it is cut short, or is not JSON; {fix}') from None
+    except ValueError as error:
+        raise ValueError(f'{error}; {fix}') from None
+
+
+# Every other option is a rule's multiplier.
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    'weight_multiplier': _multiplier,
+    'strategy': _strategy,
+    'profile': _profile,
+    'resources': _resources,
+    'device_classes': lambda v: tuple(map(_resource_class, _items(v))),
+    'traits': _globs,
+    'preferred_traits': _weighted_traits,
+    'avoided_traits': _weighted_traits,
+    'preferred_trait_multiplier': _trait_multiplier,
+    'avoided_trait_multiplier': _trait_multiplier,
+    'collapse_candidates': _switch,
+    'decision_records': _switch,
+}

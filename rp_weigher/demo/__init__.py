@@ -1,0 +1,1 @@
+"""A few boots with and without the plugin."""

@@ -1,1 +1,0 @@
-"""Runs Nova's scheduler and Placement on a described cloud, in one process."""

@@ -1,0 +1,1 @@
+"""Nova's scheduler on a cloud that is only data."""

@@ -1,0 +1,255 @@
+"""The hosts of a simulated cloud, as servers come and go."""
+
+import collections
+from collections.abc import Hashable, Iterable
+import itertools
+from typing import Any, NamedTuple
+
+import os_traits
+
+from rp_weigher.cloud.data import Provider
+from rp_weigher.nova_plugin import convert
+from rp_weigher.sandbox import computes
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import memory_placement
+from rp_weigher.sandbox.demand import Demand
+from rp_weigher.scoring import model
+
+# These tell one device from another, and change nothing else.
+_IDENTITY_TAGS = ('rp_uuid', 'address')
+
+
+class Node:
+    """One host.
+
+    Hosts of one ``kind`` differ only in names and in their lists of servers,
+    so they take the same flavors with the same scores.
+    """
+
+    def __init__(
+        self,
+        index: int,
+        compute: computes.Compute,
+        state: Any,
+        tree: list[Provider],
+        shared: list[Provider],
+    ) -> None:
+        self.index = index
+        self.compute = compute
+        self.state = state  # Nova's HostState
+        self.root = tree[0]
+        self.tree = tree
+        self.providers = tree + shared
+        # What no server can change.
+        self.setting = (
+            frozenset(aggregate.uuid for aggregate in state.aggregates),
+            compute.host.is_enabled and compute.host.is_up,
+            state.hypervisor_type,
+            state.hypervisor_version,
+        )
+        self.kind = -1
+        self.provider_kinds: dict[str, int] = {}
+        # As our rules see it, without and with its NUMA nodes.
+        self.views: dict[bool, model.Host] = {}
+        self.shortlists: dict[int, list[Provider]] = {}
+
+    def representatives(self, most: int) -> list[Provider]:
+        """The providers, with only the first few of identical siblings."""
+        if len(self.tree) <= most + 1:
+            return self.providers
+        if most in self.shortlists:
+            return self.shortlists[most]
+        parents = {provider.parent for provider in self.tree}
+        seen: dict[Hashable, int] = {}
+        kept = self.shortlists[most] = []
+        for provider in self.providers:
+            if provider.parent and provider.uuid not in parents:
+                key = provider.parent, self.provider_kinds[provider.uuid]
+                seen[key] = seen.get(key, 0) + 1
+                if seen[key] > most:
+                    continue
+            kept.append(provider)
+        return kept
+
+
+class Placed(NamedTuple):
+    node: Node
+    demand: Demand
+    claim: memory_placement.Json
+    # On the host as it was before the claim.
+    candidate: model.Candidate
+    server: computes.Server
+
+
+class Fleet:
+    """Changes the scheduler's Cloud, so give that a copy."""
+
+    def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
+        self.cloud = cloud = scheduler.cloud
+        self.nodes: list[Node] = []
+        # The indexes of the nodes that changed; whoever reads it clears it.
+        self.changed: set[int] = set()
+        self.child_classes = {
+            name
+            for provider in cloud.providers.values()
+            if provider.parent
+            for name in provider.inventories
+        }
+        self._kinds: dict[Hashable, int] = {}
+        self._summaries: dict[str, memory_placement.Json] = {}
+        self._own_kinds: dict[str, int] = {}
+        self._users: dict[str, list[Node]] = collections.defaultdict(list)
+
+        states = scheduler.manager.host_manager.get_host_states_by_uuids(
+            scheduler.context(), None, None
+        )
+        by_uuid = {state.uuid: state for state in states}
+        trees = cloud.trees()
+        sharing = [
+            provider
+            for provider in cloud.providers.values()
+            if os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
+        ]
+        for index, host in enumerate(cloud.hosts):
+            root, *others = trees[host.uuid]
+            # Our rules settle a tie by UUID, so the first sibling must stay.
+            tree = [root, *sorted(others, key=lambda p: p.uuid)]
+            aggregates = set().union(*(p.aggregates for p in tree))
+            shared = [
+                provider
+                for provider in sharing
+                if provider.aggregates & aggregates
+                and cloud.root_of(provider.uuid) != host.uuid
+            ]
+            compute = scheduler.computes[host.uuid]
+            node = Node(index, compute, by_uuid[host.uuid], tree, shared)
+            self.nodes.append(node)
+            for provider in node.providers:
+                self._users[provider.uuid].append(node)
+        self._note(cloud.providers)
+
+    def view(self, node: Node, with_numa: bool) -> model.Host:
+        with_numa = with_numa and node.state.numa_topology is not None
+        host = node.views.get(with_numa)
+        if host is None:
+            summaries = {
+                p.uuid: self._summaries[p.uuid] for p in node.providers
+            }
+            host = convert.host(node.state, summaries, with_numa)
+            node.views[with_numa] = host
+        return host
+
+    def candidate(
+        self,
+        node: Node,
+        demand: Demand,
+        claim: memory_placement.Json,
+    ) -> model.Candidate:
+        host = self.view(node, demand.request.guest is not None)
+        return convert.candidate(host, claim)
+
+    def fits(self, claim: memory_placement.Json) -> bool:
+        return all(
+            (held := self.cloud.providers[uuid].inventories[name]).capacity
+            >= held.used + amount
+            for uuid, allocation in claim['allocations'].items()
+            for name, amount in allocation['resources'].items()
+        )
+
+    def start(
+        self,
+        node: Node,
+        demand: Demand,
+        claim: memory_placement.Json,
+        uuid: str,
+    ) -> Placed | None:
+        """None if the compute node cannot fit it after all."""
+        candidate = self.candidate(node, demand, claim)
+        for group in demand.spec.requested_resources or ():
+            group.provider_uuids = claim['mappings'][group.requester_id]
+        server = node.compute.start(demand.spec, uuid)
+        for group in demand.spec.requested_resources or ():
+            group.provider_uuids = []
+        if server is None:
+            return None
+        self._account(node, claim, 1)
+        return Placed(node, demand, claim, candidate, server)
+
+    def stop(self, placed: Placed) -> None:
+        placed.node.compute.stop(placed.server)
+        self._account(placed.node, placed.claim, -1)
+
+    def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
+        (node.root.traits.add if is_on else node.root.traits.discard)(trait)
+        self._note([node.root.uuid])
+
+    def _account(
+        self, node: Node, claim: memory_placement.Json, sign: int
+    ) -> None:
+        for uuid, allocation in claim['allocations'].items():
+            inventories = self.cloud.providers[uuid].inventories
+            for name, amount in allocation['resources'].items():
+                inventories[name].used += sign * amount
+        # update() would also take a lock and log the whole node.
+        node.state._update_from_compute_node(node.compute.node)
+        node.state.instances = node.compute.instances
+        self._note(claim['allocations'])
+
+    def _note(self, uuids: Iterable[str]) -> None:
+        """Call with the providers that changed."""
+        nodes = {}
+        for uuid in uuids:
+            provider = self.cloud.providers[uuid]
+            inventories = provider.inventories.items()
+            self._summaries[uuid] = {
+                'parent_provider_uuid': provider.parent,
+                'root_provider_uuid': self.cloud.root_of(uuid),
+                'traits': list(provider.traits),
+                'resources': {
+                    name: {'capacity': held.capacity, 'used': held.used}
+                    for name, held in inventories
+                },
+            }
+            self._own_kinds[uuid] = self._number(
+                *[(name, *vars(held).values()) for name, held in inventories],
+                frozenset(provider.traits),
+                frozenset(provider.aggregates),
+            )
+            nodes.update({node.index: node for node in self._users[uuid]})
+        for node in nodes.values():
+            node.views, node.shortlists = {}, {}
+            self._classify(node)
+        self.changed.update(nodes)
+
+    def _classify(self, node: Node) -> None:
+        pools = collections.defaultdict(list)
+        for pool in node.state.pci_stats.pools:
+            facts = [
+                (k, v) for k, v in pool.items() if k not in _IDENTITY_TAGS
+            ]
+            pools[pool.get('rp_uuid')].append(tuple(sorted(facts)))
+        children = collections.defaultdict(list)
+        for provider in node.tree:
+            children[provider.parent].append(provider.uuid)
+        kinds = node.provider_kinds = {}
+
+        def kind_of(uuid: str) -> int:
+            kind = self._own_kinds[uuid]
+            if uuid in children or uuid in pools:
+                below = sorted(map(kind_of, children.get(uuid, ())))
+                kind = self._number(kind, *below, tuple(pools.get(uuid, ())))
+            kinds[uuid] = kind
+            return kind
+
+        shared = itertools.islice(node.providers, len(node.tree), None)
+        has_numa = node.state.numa_topology is not None
+        node.kind = self._number(
+            node.setting,
+            kind_of(node.root.uuid),
+            tuple(kind_of(provider.uuid) for provider in shared),
+            tuple(pools.get(None, ())),
+            tuple(self.view(node, True).numa_nodes) if has_numa else (),
+        )
+
+    def _number(self, *facts: Hashable) -> int:
+        return self._kinds.setdefault(facts, len(self._kinds))

@@ -1,0 +1,218 @@
+"""Placement's allocation candidates for one host, without a database.
+
+A property test holds this equal to the real service.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+import itertools
+import re
+from typing import Any
+from urllib import parse
+
+from rp_weigher.cloud.data import Provider
+
+# An allocation request, as Placement returns it.
+Json = dict[str, Any]
+Providers = Sequence[Provider]
+
+_GROUP_KEY = re.compile(r'(resources|required|member_of)(.*)')
+
+
+@dataclasses.dataclass
+class Group:
+    resources: dict[str, int] = dataclasses.field(default_factory=dict)
+    required: set[str] = dataclasses.field(default_factory=set)
+    forbidden: set[str] = dataclasses.field(default_factory=set)
+    # At least one aggregate of each set.
+    member_of: list[set[str]] = dataclasses.field(default_factory=list)
+    not_member_of: set[str] = dataclasses.field(default_factory=set)
+
+    def add_traits(self, names: str) -> None:
+        for name in names.split(','):
+            traits = self.forbidden if name[0] == '!' else self.required
+            traits.add(name.lstrip('!'))
+
+    def add_aggregates(self, text: str) -> None:
+        uuids = set(text.lstrip('!').removeprefix('in:').split(','))
+        if text[0] == '!':
+            self.not_member_of |= uuids
+        else:
+            self.member_of.append(uuids)
+
+    def allows(self, traits: set[str]) -> bool:
+        return self.required <= traits and self.forbidden.isdisjoint(traits)
+
+    def has_member(self, provider: Provider) -> bool:
+        return all(uuids & provider.aggregates for uuids in self.member_of)
+
+
+class Query:
+    """A query string as Nova writes it. Its ``limit`` is not applied.
+
+    Of the candidates that differ only by swapping the groups within one set
+    of ``alike``, one is listed.
+    """
+
+    def __init__(self, text: str, alike: Sequence[Sequence[str]] = ()) -> None:
+        self.groups: dict[str, Group] = {}
+        self._root = Group()
+        self._isolates = False
+        self._subtrees: list[list[str]] = []
+        for key, value in parse.parse_qsl(text):
+            self._read(key, value)
+        self._sets = [list(s) for s in alike if s[0] and s[0] in self.groups]
+        listed = {'', *itertools.chain(*self._sets)}
+        self._sets += [[s] for s in self.groups if s not in listed]
+        self._suffixes = list(itertools.chain(*self._sets))
+        classes = [c for g in self.groups.values() for c in g.resources]
+        self._may_overdraw = len(classes) > len(set(classes))
+
+    def _read(self, key: str, value: str) -> None:
+        if key == 'group_policy':
+            self._isolates = value == 'isolate'
+        elif key == 'root_required':
+            self._root.add_traits(value)
+        elif key == 'same_subtree':
+            self._subtrees.append(value.split(','))
+        elif match := _GROUP_KEY.fullmatch(key):
+            group = self.groups.setdefault(match[2], Group())
+            if match[1] == 'required':
+                group.add_traits(value)
+            elif match[1] == 'member_of':
+                group.add_aggregates(value)
+            else:
+                for item in value.split(','):
+                    name, _, amount = item.partition(':')
+                    group.resources[name] = int(amount)
+        elif key != 'limit':
+            raise ValueError(f'the parameter {key} is not supported')
+
+    def candidates(
+        self, root: Provider, providers: Providers
+    ) -> Iterator[Json]:
+        """``providers`` are the host's tree and those that share with it."""
+        if not self._root.allows(root.traits):
+            return
+        choices = []
+        for suffixes in self._sets:
+            choices.append(self._suffixed(suffixes, providers))
+            if not choices[-1]:
+                return
+        plain = self.groups.get('', Group())
+        for spread in self._unsuffixed(plain, root, providers):
+            for picks in itertools.product(*choices):
+                chosen = list(itertools.chain(*picks))
+                if made := self._merge(plain, spread, chosen, providers):
+                    yield made
+
+    def _suffixed(
+        self, suffixes: Sequence[str], providers: Providers
+    ) -> list[tuple[Provider, ...]]:
+        group = self.groups[suffixes[0]]
+        able = providers
+        for name, amount in group.resources.items():
+            able = _with_room(able, name, amount)
+        able = [
+            provider
+            for provider in able
+            if group.allows(provider.traits)
+            and group.not_member_of.isdisjoint(provider.aggregates)
+            and (not group.member_of or group.has_member(provider))
+        ]
+        count = len(suffixes)
+        # With no room for two groups, repeats would only be thrown away.
+        if count > 1 and not self._isolates:
+            name, amount = next(iter(group.resources.items()), ('', 0))
+            if any(_can_hold(p, name, 2 * amount) for p in able):
+                return list(
+                    itertools.combinations_with_replacement(able, count)
+                )
+        return list(itertools.combinations(able, count))
+
+    def _unsuffixed(
+        self, group: Group, root: Provider, providers: Providers
+    ) -> Iterator[tuple[Provider, ...]]:
+        """A provider for each class. The root's aggregates span its tree."""
+        if group.not_member_of & root.aggregates:
+            return
+        if group.member_of or group.not_member_of or group.forbidden:
+            spans = group.has_member(root)
+            providers = [
+                provider
+                for provider in providers
+                if group.forbidden.isdisjoint(provider.traits)
+                and group.not_member_of.isdisjoint(provider.aggregates)
+                and (
+                    group.has_member(provider)
+                    or (spans and (provider is root or provider.parent))
+                )
+            ]
+        for spread in itertools.product(
+            *[_with_room(providers, *item) for item in group.resources.items()]
+        ):
+            if not group.required or group.required.issubset(
+                itertools.chain(*[provider.traits for provider in spread])
+            ):
+                yield spread
+
+    def _merge(
+        self,
+        plain: Group,
+        spread: Providers,
+        chosen: Providers,
+        providers: Providers,
+    ) -> Json | None:
+        if self._isolates and len({p.uuid for p in chosen}) < len(chosen):
+            return None
+        allocations: Json = {}
+        for provider, name in zip(spread, plain.resources, strict=True):
+            held = allocations.setdefault(provider.uuid, {'resources': {}})
+            held['resources'][name] = plain.resources[name]
+        mappings = {'': list(allocations)} if allocations else {}
+        for suffix, provider in zip(self._suffixes, chosen, strict=True):
+            mappings[suffix] = [provider.uuid]
+            for name, amount in self.groups[suffix].resources.items():
+                held = allocations.setdefault(provider.uuid, {'resources': {}})
+                amount += held['resources'].get(name, 0)
+                held['resources'][name] = amount
+                if self._may_overdraw and not _can_hold(
+                    provider, name, amount
+                ):
+                    return None
+        if self._subtrees:
+            parents = {p.uuid: p.parent for p in providers}
+            for suffixes in self._subtrees:
+                if not _is_subtree(
+                    {mappings[s][0] for s in suffixes}, parents
+                ):
+                    return None
+        return {'allocations': allocations, 'mappings': mappings}
+
+
+def _with_room(providers: Providers, name: str, amount: int) -> list[Provider]:
+    return [
+        provider
+        for provider in providers
+        if (held := provider.inventories.get(name))
+        and held.min_unit <= amount <= held.max_unit
+        and held.used + amount
+        <= (held.total - held.reserved) * held.allocation_ratio
+        and not amount % held.step_size
+    ]
+
+
+def _can_hold(provider: Provider, name: str, amount: int) -> bool:
+    held = provider.inventories.get(name)
+    return not held or amount <= min(held.capacity - held.used, held.max_unit)
+
+
+def _is_subtree(uuids: set[str], parents: Mapping[str, str | None]) -> bool:
+    """Whether one of them is, or is an ancestor of, all the others."""
+    tops = set(uuids)
+    for uuid in uuids:
+        lineage = [uuid]
+        while parent := parents.get(lineage[-1]):
+            lineage.append(parent)
+        tops.intersection_update(lineage)
+    return bool(tops)

@@ -1,0 +1,94 @@
+"""Schedules through Nova's real manager and the real Placement."""
+
+from collections.abc import Sequence
+import json
+import random
+import time
+from typing import Any
+
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet import Placed
+
+_HEADERS = {'OpenStack-API-Version': 'placement 1.28'}
+
+
+class RealEngine:
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        fleet: Fleet,
+        seed: int,
+    ) -> None:
+        self._scheduler = scheduler
+        self._fleet = fleet
+        self._nodes = {node.root.uuid: node for node in fleet.nodes}
+        # How long each select_destinations took.
+        self.seconds: list[float] = []
+        random.seed(seed)  # Nova uses the shared generator
+
+    def select(self, demand: Demand, uuids: Sequence[str]) -> list[Any]:
+        """Claims in Placement, and leaves the fleet as it is."""
+        spec = self._scheduler.spec(demand.flavor)
+        began = time.perf_counter()
+        selections = self._scheduler.select(spec, uuids)
+        self.seconds.append(time.perf_counter() - began)
+        return [
+            (
+                self._nodes[first.compute_node_uuid],
+                self.renamed(
+                    json.loads(first.allocation_request), spec, demand
+                ),
+            )
+            for first, *_ in selections
+        ]
+
+    @staticmethod
+    def renamed(claim: Any, spec: Any, demand: Demand) -> Any:
+        """The ids of PCI requests, which name their groups, are random."""
+        names = {
+            theirs.requester_id: ours.requester_id
+            for theirs, ours in zip(
+                spec.requested_resources or (),
+                demand.spec.requested_resources or (),
+                strict=True,
+            )
+        }
+        mappings = claim['mappings'].items()
+        return {**claim, 'mappings': {names.get(k, k): v for k, v in mappings}}
+
+    def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
+        """All of the servers, or none."""
+        selected = self.select(demand, uuids)
+        started = [
+            self._fleet.start(node, demand, claim, uuid)
+            for uuid, (node, claim) in zip(uuids, selected, strict=False)
+        ]
+        placed = [one for one in started if one]
+        if len(placed) == len(started):
+            return placed
+        for one in placed:
+            self._fleet.stop(one)
+        for uuid in uuids:
+            self._call('DELETE', f'/allocations/{uuid}')
+        return []
+
+    def delete(self, placed: Placed) -> None:
+        self._fleet.stop(placed)
+        self._call('DELETE', f'/allocations/{placed.server.uuid}')
+
+    def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
+        self._fleet.set_trait(node, trait, is_on)
+        path = f'/resource_providers/{node.root.uuid}/traits'
+        if trait.startswith('CUSTOM_'):
+            self._call('PUT', f'/traits/{trait}')
+        body = self._call('GET', path).json()
+        body['traits'] = sorted(node.root.traits)
+        self._call('PUT', path, json=body)
+
+    def _call(self, method: str, path: str, **details: Any) -> Any:
+        return self._scheduler.placement.client.request(
+            path, method, headers=dict(_HEADERS), raise_exc=True, **details
+        )

@@ -1,0 +1,1 @@
+"""The defragment strategy, and the mix of requests that it learns."""

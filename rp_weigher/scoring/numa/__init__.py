@@ -1,0 +1,1 @@
+"""Where devices sit, and where a guest will land."""

@@ -1,0 +1,1 @@
+"""A flavor's extra specs, and the affinity rules in them."""

@@ -1,1 +1,0 @@
-"""Saves a live cloud in one file, and reads it back."""
