@@ -10,10 +10,12 @@ import numpy as np
 from benchmarks import packing_data
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import fast_engine
-from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.score_table import Table
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator.replay import Replay
 
@@ -22,9 +24,9 @@ class _Random(fast_engine.FastEngine):
     """The paper's Random: any host that fits, and any GPU of it."""
 
     def weigh(
-        self, table: fast_engine.Table, earlier: Sequence[Placed]
+        self, table: Table, run: Pass | None, earlier: Sequence[Placed]
     ) -> tuple[weighing.Indexes, weighing.Floats]:
-        indexes, weights = super().weigh(table, earlier)
+        indexes, weights = super().weigh(table, run, earlier)
         weights[:] = 0
         if len(indexes):
             weights[self._random.randrange(len(indexes))] = 1
@@ -38,27 +40,30 @@ class _BestFit(fast_engine.FastEngine):
     _left: weighing.Floats | None = None
 
     def weigh(
-        self, table: fast_engine.Table, earlier: Sequence[Placed]
+        self, table: Table, run: Pass | None, earlier: Sequence[Placed]
     ) -> tuple[weighing.Indexes, weighing.Floats]:
         if self._left is None:
             self._left = np.zeros(len(self._fleet.nodes))
         for index in self._fleet.changed:
-            totals = self._fleet.view(self._fleet.nodes[index], False).totals()
+            totals = self._fleet.ledger.host(
+                self._fleet.nodes[index].uuid, False
+            ).totals()
             self._left[index] = (
                 totals['VCPU'].free / 128 + totals[packing_data.GPU].free / 8
             )
-        indexes, _ = super().weigh(table, earlier)
+        indexes, _ = super().weigh(table, run, earlier)
         return indexes, -self._left[indexes]
 
     def _claim(
         self,
-        table: fast_engine.Table,
+        table: Table,
+        run: Pass | None,
         node: Node,
         earlier: Sequence[Placed],
-    ) -> memory_placement.Json:
+    ) -> Claim:
         providers = self._fleet.cloud.providers
         return max(
-            table.judge.distinct_claims(node),
+            table.filtering.claims(node, run),
             key=lambda claim: sum(
                 providers[uuid].inventories[packing_data.GPU].used
                 for uuid in claim['allocations']

@@ -11,8 +11,8 @@ from rp_weigher.check import settings
 from rp_weigher.check import weighers
 from rp_weigher.check import width
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import aggregates
 from rp_weigher.conf import nova_conf
-from rp_weigher.conf import options
 from rp_weigher.conf import policies
 from rp_weigher.pcie import overlap
 from rp_weigher.scoring import names
@@ -60,7 +60,7 @@ def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
                     settings.subject(option),
                     f'no host has {trait}: check the spelling',
                 )
-    is_device = names.Globs(policy.device_classes)
+    is_device = policy.is_device
     if any(is_device[name] for each in providers for name in each.inventories):
         yield from weighers.soft_affinity_among_devices(policy, multipliers)
     yield from _aggregates(cloud, policy, multipliers)
@@ -82,11 +82,7 @@ def _aggregates(
     said = set()
     for aggregate in cloud.aggregates:
         subject = f'aggregate {aggregate.name}'
-        ours = [
-            item
-            for item in aggregate.metadata.items()
-            if item[0].startswith(options.PREFIX)
-        ]
+        ours = aggregates.overrides(aggregate)
         for host in aggregate.hosts:
             by_host.setdefault(host, []).extend(ours)
         own_policy, problems = policies.with_overrides(policy, ours)

@@ -29,7 +29,7 @@ OUR_WEIGHERS = (
 
 # section -> the keys that bear on scheduling
 _SCHEDULING = {
-    'DEFAULT': 'pci_alias',
+    'DEFAULT': 'pci_alias|default_availability_zone',
     options.GROUP: '.*',
     'scheduler': '.*',
     'metrics': '.*',

@@ -108,7 +108,7 @@ def _boot_all(weight_classes: list[str]) -> list[tuple[str, str]]:
     }
     results = []
     with local_scheduler.LocalScheduler(_cloud(), overrides) as scheduler:
-        decisions = scheduler.record_decisions()
+        decisions = scheduler.record().decisions
         for case in _cases():
             decisions.clear()
             spec = scheduler.spec(case.flavor, availability_zone=case.zone)

@@ -30,13 +30,13 @@ class Removals:
 
     def rows(self, uuids: set[str]) -> dict[str, result.Row]:
         watch = self._watch
-        by_us = watch.session.removed if watch.session else {}
+        by_us = watch.removed
         hard = extra_specs.hard_specs(self._specs)
         rules = '; '.join(f'{key}={value}' for key, value in hard.items())
         by_placement = self._removed_by_pushed_down_rules() if hard else set()
 
         def cause(uuid: str) -> str:
-            if watch.session and watch.session.refuses:
+            if watch.cannot_enforce:
                 return f'the hard rules cannot be enforced: {rules}'
             if self._names[uuid] in by_us:
                 return f'rp-weigher removed it: {by_us[self._names[uuid]]}'
@@ -69,7 +69,7 @@ class Removals:
 
     def _removed_by_pushed_down_rules(self) -> set[str]:
         watch = self._watch
-        if watch.is_cut_off or not watch.session:
+        if watch.is_cut_off or not self._scheduler.weigher:
             return set()
         # Without the claim that the pass made on the copy.
         self._scheduler.placement.load(self._scheduler.cloud)

@@ -2,28 +2,33 @@
 
 from collections.abc import Sequence
 import dataclasses
-import types
 from typing import Any
-
-from nova import objects
 
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import removals
 from rp_weigher.explain import request
 from rp_weigher.explain import result
-from rp_weigher.explain import setup
 from rp_weigher.nova_plugin import convert
-from rp_weigher.records import mix_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox import setup
 from rp_weigher.sandbox.watch import Watch
+from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment import mixes
 
 CONF = local_scheduler.CONF
 
 _SERVER = uuid_for('the server to explain')
+_NO_IMAGE = 'No image is given'
+_NO_PROJECT = 'No --project-id is given'
+_IMAGE_FILTERS = (
+    'ImagePropertiesFilter',
+    'AggregateImagePropertiesIsolation',
+    'IsolatedHostsFilter',
+)
 _UNKNOWN_MIX = (
     'No API shows the mix that defragment has learned, so this is the choice '
     'of a scheduler that has just started. Give --mix and --records for that '
@@ -45,7 +50,6 @@ def explain(
         conf.policy()
     cloud = _knowing(cloud, server)
     overrides, notes = setup.overrides(conf)
-    blind = blind_spots.BlindSpots(cloud, server)
     with (
         conf.scheduling_file() as path,
         setup.nova_errors(),
@@ -54,12 +58,16 @@ def explain(
     ):
         notes += setup.remove_chance()
         spec = _spec(scheduler, server)
-        blind.apply(scheduler, CONF, spec)
+        blind = blind_spots.BlindSpots(scheduler)
+        rules = blind.fit(spec)
+        _leave_out_what_is_not_given(blind, server)
         watch = Watch(scheduler)
-        if mix and scheduler.weigher:
-            scheduler.weigher.learner = mix_learner.Learner(mix)
+        if weigher := scheduler.weigher:
+            weigher.rules = dict(rules)
+            if mix:
+                weigher.learner = mix_learner.Learner(mix)
         scheduler.select(spec, [_SERVER])
-        if not mix and any(map(mix_records.behind, watch.decisions)):
+        if not mix and any(made.mix for made in watch.heard.decisions):
             notes.append(_UNKNOWN_MIX)
         ranked = _ranked(cloud, names, watch)
         removed = removals.Removals(scheduler, watch, spec, names)
@@ -79,12 +87,24 @@ def explain(
     )
 
 
+def _leave_out_what_is_not_given(
+    blind: blind_spots.BlindSpots, server: request.Server
+) -> None:
+    blind.leave_out(_NO_IMAGE, _IMAGE_FILTERS)
+    prefilters = {'query_placement_for_image_type_support': _NO_IMAGE}
+    if not server.project_id:
+        blind.leave_out(_NO_PROJECT, ['AggregateMultiTenancyIsolation'])
+        prefilters['limit_tenants_to_placement_aggregate'] = _NO_PROJECT
+    for option, cause in prefilters.items():
+        if CONF.scheduler[option]:
+            CONF.set_override(option, False, 'scheduler')
+            blind.note(cause, f'[scheduler] {option}')
+
+
 def _host_names(cloud: Cloud) -> dict[str, str]:
     return {
         host.uuid: convert.host_name(
-            types.SimpleNamespace(
-                host=host.name, nodename=cloud.providers[host.uuid].name
-            )
+            host.name, cloud.providers[host.uuid].name
         )
         for host in cloud.hosts
     }
@@ -117,6 +137,8 @@ def _spec(
         aggregate.metadata.get('availability_zone', '')
         for aggregate in scheduler.cloud.aggregates
     }
+    # The default zone needs no aggregate.
+    zones.add(CONF.default_availability_zone)
     if zone and zone not in zones:
         raise result.did_you_mean(
             'aggregate for the availability zone', zone, list(zones - {''})
@@ -124,11 +146,14 @@ def _spec(
     return scheduler.spec(
         server.flavor,
         groups=[
-            objects.RequestGroup(
-                requester_id=f'device_profile_{number}',
-                resources=group.resources,
-                required_traits=group.required,
-                forbidden_traits=group.forbidden,
+            request_specs.device_group(
+                number,
+                model.Group(
+                    '',
+                    group.resources,
+                    frozenset(group.required),
+                    frozenset(group.forbidden),
+                ),
             )
             for number, group in enumerate(server.device_groups)
         ],
@@ -141,11 +166,11 @@ def _spec(
 def _ranked(
     cloud: Cloud, names: dict[str, str], watch: Watch
 ) -> dict[str, result.Row]:
-    if watch.session and watch.session.refuses:
+    if watch.cannot_enforce:
         return {}
     scores = {
         standing.score.candidate.host.uuid: standing.score
-        for made in watch.decisions
+        for made in watch.heard.decisions
         for standing in made.standings
     }
     rows = {}

@@ -89,7 +89,7 @@ def host(
     pools = state.pci_stats.pools if state.pci_stats else ()
     numa = state.numa_topology if with_numa else None
     return model.Host(
-        host_name(state),
+        host_name(state.host, state.nodename),
         root,
         tree,
         tree | shared if shared else tree,
@@ -102,21 +102,11 @@ def host(
     )
 
 
-def host_name(state: Any) -> str:
+def host_name(service: str, node: str) -> str:
     """With the node's name too where one service has many, as Ironic's."""
-    name: str = state.host
-    node = state.nodename
-    if node == name or node.startswith(f'{name}.'):
-        return name
-    return f'{name}/{node}'
-
-
-def candidate(on: model.Host, allocation_request: Json) -> model.Candidate:
-    allocations = {}
-    for uuid, allocation in allocation_request['allocations'].items():
-        allocations[uuid] = allocation['resources']
-    mappings = allocation_request['mappings']
-    return _new(model.Candidate, (on, allocations, mappings))
+    if node == service or node.startswith(f'{service}.'):
+        return service
+    return f'{service}/{node}'
 
 
 def _field(nova_object: Any, name: str) -> Any:

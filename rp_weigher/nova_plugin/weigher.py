@@ -8,10 +8,11 @@ import nova.conf
 from nova.scheduler import weights
 
 from rp_weigher.conf import plugins
-from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
-from rp_weigher.nova_plugin.session import Observer
+from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.session import Session
+from rp_weigher.records import decision_log
+from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
 
@@ -29,23 +30,20 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.policies = policy_source.PolicySource(nova.conf.CONF, self.rules)
         self._profile = self.policies.current().profile
         self.learner = mix_learner.Learner(self._profile)
-        # Each is called with every Decision, and then sees every host.
-        self.observers: list[Observer] = []
-        internals.install()
+        # Besides the log.
+        self.listeners: list[listeners.Listener] = []
+        wrappers.install()
 
     def start_session(self, context: Any) -> Session:
         policy = self.policies.current()
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile
-        return Session(
-            self,
+        audience = listeners.Audience(
             getattr(context, 'request_id', None),
-            policy,
-            self.rules,
-            self.prepare,
-            self.observers,
+            [decision_log.Log(policy.decision_records), *self.listeners],
         )
+        return Session(self, policy, self.rules, self.prepare, audience)
 
     def prepare(self, request: model.Request, servers: int) -> model.Request:
         """Called once for each request that is scored.
@@ -60,10 +58,10 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self, weighed_obj_list: Sequence[Any], weight_properties: Any
     ) -> list[float]:
         """Unlike the base class's, this does not clamp to ``maxval``."""
-        session = internals.SESSION.get()
+        session, attempt = wrappers.SESSION.get(), wrappers.ATTEMPT.get()
         # If weight_classes lists us twice, only the first one counts.
-        if session and session.is_active and session.weigher is self:
-            return session.weigh(weighed_obj_list)
+        if session and attempt and session.weigher is self:
+            return attempt.weigh(weighed_obj_list)
         return [0.0] * len(weighed_obj_list)
 
     def _weigh_object(self, host_state: Any, weight_properties: Any) -> float:

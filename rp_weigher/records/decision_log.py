@@ -1,85 +1,88 @@
 """What the scheduler's log says about a request."""
 
 import collections
-from collections.abc import Mapping
 
 from oslo_log import log as logging
 
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
 from rp_weigher.scoring import decision
+from rp_weigher.scoring import listeners
 
-# Operators' logging settings know it by this name.
+# Operators' logging settings know them by these names.
 LOG = logging.getLogger('rp_weigher.nova_plugin.decision_log')
-# Its own name lets an operator send the records to a file of their own.
+ERRORS = logging.getLogger('rp_weigher.nova_plugin.session')
 RECORDS = logging.getLogger('rp_weigher.decisions')
 
-
-class Warnings:
-    """Says each thing once a request, however many hosts it concerns."""
-
-    def __init__(self, request_id: str | None) -> None:
-        self._request_id = request_id
-        self._said: set[str] = set()
-
-    def __call__(self, skipped: str) -> None:
-        if skipped not in self._said:
-            self._said.add(skipped)
-            LOG.warning('%s: skipping %s', self._request_id, skipped)
+MAX_CAUSES = 5
 
 
-def wants_every_host() -> bool:
-    return LOG.isEnabledFor(logging.DEBUG)
+class Log(listeners.Listener):
+    def __init__(self, keeps_records: bool) -> None:
+        self._keeps_records = keeps_records
+
+    def hosts_wanted(self) -> int | None:
+        if LOG.isEnabledFor(logging.DEBUG):
+            return None
+        return decision_records.MAX_HOSTS if self._keeps_records else 2
+
+    def decided(self, made: decision.Decision) -> None:
+        if LOG.isEnabledFor(logging.INFO):
+            _log_winner(made)
+        if LOG.isEnabledFor(logging.DEBUG):
+            _log_every_host(made)
+        if self._keeps_records:
+            if made.mix and (line := mix_records.line_if_due(made.mix)):
+                RECORDS.info('%s', line)
+            _record(decision_records.of_decision(made))
+
+    def refused(self, refusal: listeners.Refusal) -> None:
+        request_id, removed, hard_specs = refusal
+        causes = collections.Counter(removed.values()).most_common(MAX_CAUSES)
+        facts = [f'{n} host(s) removed: {cause}' for cause, n in causes]
+        if hard_specs:
+            # Placement may have enforced them, and does not say which one bit.
+            facts.append(f'the hard rules are {hard_specs!r}')
+        if facts:
+            LOG.warning('%s: no valid host; %s', request_id, '; '.join(facts))
+        if self._keeps_records:
+            _record(decision_records.of_refusal(request_id, removed))
+
+    def faulted(self, fault: listeners.Fault) -> None:
+        request_id, where, what, error = fault
+        if where is listeners.Where.HARD_SPEC:
+            ERRORS.error('Cannot enforce a hard rule of the flavor: %s', what)
+        elif where is listeners.Where.PLUGIN:
+            ERRORS.error('rp-weigher failed on this request', exc_info=error)
+        else:
+            LOG.warning('%s: skipping %s', request_id, what)
 
 
-def decided(made: decision.Decision) -> None:
-    if LOG.isEnabledFor(logging.INFO):
-        reason = made.reason()
-        LOG.info(
-            '%s: server %s goes to %s, runner-up %s, decided by %s%s',
-            made.request_id,
-            made.instance,
-            _with_weight(made.winner),
-            _with_weight(made.runner_up) if made.runner_up else 'none',
-            made.decided_by(),
-            f' ({reason})' if reason else '',
-        )
-    if LOG.isEnabledFor(logging.DEBUG):
-        rows = [
-            f'{_with_weight(standing)}: '
-            + ' '.join(f'{k}={v:.6g}' for k, v in standing.terms().items())
-            for standing in made.standings
-        ]
-        rows += [f'{h}: removed: {why}' for h, why in made.removed.items()]
-        LOG.debug('%s: all hosts:\n%s', made.request_id, '\n'.join(rows))
+def _log_winner(made: decision.Decision) -> None:
+    reason = made.reason()
+    LOG.info(
+        '%s: server %s goes to %s, runner-up %s, decided by %s%s',
+        made.request_id,
+        made.instance,
+        _with_weight(made.winner),
+        _with_weight(made.runner_up) if made.runner_up else 'none',
+        made.decided_by(),
+        f' ({reason})' if reason else '',
+    )
 
 
-def record(made: decision_records.Record) -> None:
-    RECORDS.info('%s', decision_records.to_line(made))
-
-
-def record_mix(made: decision.Decision) -> None:
-    mix = mix_records.behind(made)
-    if mix and (line := mix_records.line_if_due(mix)):
-        RECORDS.info('%s', line)
-
-
-def no_valid_host(
-    request_id: str | None,
-    hard_specs: Mapping[str, str],
-    removed: Mapping[str, str],
-) -> None:
-    facts = [
-        f'{count} host(s) removed: {cause}'
-        for cause, count in collections.Counter(removed.values()).most_common(
-            5
-        )
+def _log_every_host(made: decision.Decision) -> None:
+    rows = [
+        f'{_with_weight(standing)}: '
+        + ' '.join(f'{k}={v:.6g}' for k, v in standing.terms().items())
+        for standing in made.standings
     ]
-    if hard_specs:
-        # Placement may have enforced them, and does not say which one bit.
-        facts.append(f'the hard rules are {dict(hard_specs)!r}')
-    if facts:
-        LOG.warning('%s: no valid host; %s', request_id, '; '.join(facts))
+    rows += [f'{h}: removed: {why}' for h, why in made.removed.items()]
+    LOG.debug('%s: all hosts:\n%s', made.request_id, '\n'.join(rows))
+
+
+def _record(record: decision_records.Record) -> None:
+    RECORDS.info('%s', decision_records.to_line(record))
 
 
 def _with_weight(standing: decision.Standing) -> str:

@@ -22,13 +22,12 @@ MAX_REMOVED = 40
 Record = dict[str, Any]
 
 
-def of_decision(made: decision.Decision, ranked: int) -> Record:
-    """``ranked`` is how many hosts passed the filters."""
+def of_decision(made: decision.Decision) -> Record:
     return of_refusal(made.request_id, made.removed) | {
         'instance': made.instance,
         'decided_by': made.decided_by(),
         'hosts': [_host(standing) for standing in made.standings[:MAX_HOSTS]],
-        'hosts_ranked': ranked,
+        'hosts_ranked': made.hosts_ranked,
     }
 
 

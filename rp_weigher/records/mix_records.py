@@ -10,7 +10,6 @@ import re
 import time
 import zlib
 
-from rp_weigher.scoring import decision
 from rp_weigher.scoring.defragment import mixes
 
 MARKER = 'rp-weigher-mix '
@@ -19,15 +18,6 @@ REPEAT_SECONDS = 3600
 MAX_BYTES = 4 * 1024 * 1024
 
 _LINE = re.compile(rf'{MARKER}([0-9a-f]+) ([A-Za-z0-9+/=]+)')
-
-
-def behind(made: decision.Decision) -> mixes.Mix | None:
-    """The mix, if any host was scored by it."""
-    for standing in made.standings:
-        for term in standing.score.terms[:1]:
-            if term.rule.policy.defragments:
-                return term.rule.request.mix
-    return None
 
 
 def line_if_due(mix: mixes.Mix) -> str | None:

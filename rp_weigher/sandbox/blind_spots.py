@@ -1,37 +1,51 @@
-"""Leaves out of the pass what needs facts that no API shows, and says so."""
+"""The one list of what a cloud file cannot tell.
 
-from collections.abc import Iterator
+What needs those facts is left out of the pass, and is named.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
-from rp_weigher.cloud.data import Cloud
-from rp_weigher.explain import request
-from rp_weigher.scoring.specs import affinity_grammar as grammar
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.scoring import ranking
+from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 
-_NUMA = "The APIs do not show the usage of hosts' NUMA nodes"
-_PCI = "The APIs do not show Nova's PCI pools"
-_STATS = "The APIs do not show hosts' failed builds, I/O load or metrics"
-_CAPABILITIES = "A snapshot does not hold hosts' capabilities"
-_VERSIONS = "The APIs do not show the compute services' versions"
-_IMAGE = 'No image is given'
-_PROJECT = 'No --project-id is given'
-_PROFILE = "No --device-group is given for the flavor's device profile"
-
-_IMAGE_FILTERS = (
-    'ImagePropertiesFilter',
-    'AggregateImagePropertiesIsolation',
-    'IsolatedHostsFilter',
+NUMA = (
+    'NUMA guests are placed on totals alone, as this copy of the cloud does '
+    "not show hosts' NUMA nodes"
 )
+PCI = "This copy of the cloud does not show Nova's PCI pools"
+STATS = "The APIs do not show hosts' failed builds, I/O load or metrics"
+CAPABILITIES = "A snapshot does not hold hosts' capabilities"
+VERSIONS = "The APIs do not show the compute services' versions"
+PORTS = 'No ports are given'
+PROFILE = "No --device-group is given for the flavor's device profile"
+
+_READ_STATS = (
+    'AggregateIoOpsFilter',
+    'IoOpsFilter',
+    'MetricsFilter',
+    'BuildFailureWeigher',
+    'IoOpsWeigher',
+    'MetricsWeigher',
+)
+_CAPABILITY_KEYS = ('hw:maxphysaddr_bits', 'cpu_info', 'cpu_arch')
 _MANAGED_BY_NOVA = 'COMPUTE_MANAGED_PCI_DEVICE'
 
 
 class BlindSpots:
-    """Takes them out of a LocalScheduler and a RequestSpec."""
+    """Takes them out of an open scheduler, and out of each request."""
 
-    def __init__(self, cloud: Cloud, server: request.Server) -> None:
-        self._cloud = cloud
-        self._server = server
-        self._left_out: dict[str, list[str]] = {}
+    def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
+        self._scheduler = scheduler
+        self._cloud = cloud = scheduler.cloud
+        self._rules = scheduler.weigher.rules if scheduler.weigher else {}
+        self._left_out: dict[str, dict[str, None]] = {}
+        self.lacks_numa = not any(host.numa_nodes for host in cloud.hosts)
+        self.lacks_pools = not any(host.pci_pools for host in cloud.hosts)
+        if cloud.is_snapshot:
+            self._fit_snapshot()
 
     def notes(self) -> list[str]:
         return [
@@ -39,68 +53,53 @@ class BlindSpots:
             for cause, parts in self._left_out.items()
         ]
 
-    def apply(self, scheduler: Any, conf: Any, spec: Any) -> None:
-        manager = scheduler.manager.host_manager
-        causes = dict(self._parts_that_need_more(spec))
-        for parts in (manager.enabled_filters, manager.weighers):
-            for part in list(parts):
-                name = type(part).__name__
-                if name in causes:
-                    parts.remove(part)
-                    self._note(causes[name], name)
+    def note(self, cause: str, *parts: str) -> None:
+        for part in parts:
+            self._left_out.setdefault(cause, {})[part] = None
 
-        weigher = scheduler.weigher
-        if weigher and spec.numa_topology:
-            weigher.rules = dict(weigher.rules)
-            weigher.rules.pop('locality', None)
-            self._note(_NUMA, 'the locality rule')
-        if weigher and 'devices' in weigher.rules:
-            self._note(_PCI, 'devices that are not in Placement')
-        if spec.pci_requests.requests:
-            if not conf.filter_scheduler.pci_in_placement:
-                self._note(_PCI, "the flavor's pci_passthrough:alias")
+    def leave_out(self, cause: str, names: Iterable[str]) -> None:
+        """Turns off these filters and weighers, and names any that was on."""
+        self.note(cause, *self._scheduler.leave_out(set(names)))
+
+    def fit(self, spec: Any) -> ranking.RuleClasses:
+        """Changes the spec's flavor. Returns the rules that can score it."""
+        specs, rules = spec.flavor.extra_specs, dict(self._rules)
+        if spec.numa_topology and self.lacks_numa:
+            self.leave_out(NUMA, ['NUMATopologyFilter'])
+            if rules.pop('locality', None):
+                self.note(NUMA, 'the locality rule')
+        if spec.pci_requests.requests and self.lacks_pools:
+            self.leave_out(PCI, ['PciPassthroughFilter'])
+            if not local_scheduler.CONF.filter_scheduler.pci_in_placement:
+                self.note(PCI, "the flavor's pci_passthrough:alias")
             elif not self._knows_pci_nodes():
-                self._note(_PCI, 'the NUMA nodes of PCI devices')
-        if weigher:
-            self._drop_rules(spec.flavor.extra_specs)
-        if self._lacks_profile():
-            self._note(_PROFILE, 'its devices')
+                self.note(PCI, 'the NUMA nodes of PCI devices')
+        if self._cloud.is_snapshot and any(
+            key.startswith('capabilities:') or key in _CAPABILITY_KEYS
+            for key in specs
+        ):
+            self.leave_out(CAPABILITIES, ['ComputeCapabilitiesFilter'])
+        has_profile = any(
+            group.requester_id.startswith('device_profile_')
+            for group in spec.requested_resources or ()
+        )
+        lacks_profile = 'accel:device_profile' in specs and not has_profile
+        if lacks_profile:
+            self.note(PROFILE, 'its devices')
+        self._drop_rules(specs, lacks_profile)
+        return rules
+
+    def _fit_snapshot(self) -> None:
+        self.leave_out(STATS, _READ_STATS)
+        if self.lacks_pools:
+            self.leave_out(PCI, ['PCIWeigher'])
+            if 'devices' in self._rules:
+                self.note(PCI, 'devices that are not in Placement')
         roots = [self._cloud.providers[h.uuid] for h in self._cloud.hosts]
         if len({'OWNER_NOVA' in root.traits for root in roots}) > 1:
-            self._note(
-                _VERSIONS, 'whether Nova skips hosts without OWNER_NOVA'
-            )
+            self.note(VERSIONS, 'whether Nova skips hosts without OWNER_NOVA')
 
-        unknown = {'query_placement_for_image_type_support': _IMAGE}
-        if not self._server.project_id:
-            unknown['limit_tenants_to_placement_aggregate'] = _PROJECT
-        for option, cause in unknown.items():
-            if conf.scheduler[option]:
-                conf.set_override(option, False, 'scheduler')
-                self._note(cause, f'[scheduler] {option}')
-
-    def _parts_that_need_more(self, spec: Any) -> Iterator[tuple[str, str]]:
-        if spec.numa_topology:
-            yield 'NUMATopologyFilter', _NUMA
-        if spec.pci_requests.requests:
-            yield 'PciPassthroughFilter', _PCI
-        yield 'PCIWeigher', _PCI
-        for name in ('BuildFailure', 'IoOps', 'Metrics'):
-            yield f'{name}Weigher', _STATS
-        for name in ('IoOps', 'AggregateIoOps', 'Metrics'):
-            yield f'{name}Filter', _STATS
-        if any(
-            key.startswith('capabilities:')
-            or key in ('hw:maxphysaddr_bits', 'cpu_info', 'cpu_arch')
-            for key in spec.flavor.extra_specs
-        ):
-            yield 'ComputeCapabilitiesFilter', _CAPABILITIES
-        for name in _IMAGE_FILTERS:
-            yield name, _IMAGE
-        if not self._server.project_id:
-            yield 'AggregateMultiTenancyIsolation', _PROJECT
-
-    def _drop_rules(self, specs: dict[str, str]) -> None:
+    def _drop_rules(self, specs: dict[str, str], lacks_profile: bool) -> None:
         """An unknown place breaks a rule, which here would be a guess."""
         for key, value in list(specs.items()):
             parsed = extra_specs.parse({key: value})
@@ -109,8 +108,8 @@ class BlindSpots:
             clauses = parsed.required + parsed.preferred
             kept = []
             for clause in clauses:
-                if cause := self._cannot_judge(clause):
-                    self._note(cause, f'the rule {clause.text}')
+                if cause := self._cannot_judge(clause, lacks_profile):
+                    self.note(cause, f'the rule {clause.text}')
                 else:
                     kept.append(clause.text)
             if clauses and kept:
@@ -121,23 +120,24 @@ class BlindSpots:
                 if parsed.required:
                     specs.setdefault('rp_weigher:group_policy', 'none')
 
-    def _cannot_judge(self, clause: grammar.Clause) -> str | None:
+    def _cannot_judge(
+        self, clause: affinity_grammar.Clause, lacks_profile: bool
+    ) -> str | None:
         kinds = {
             name.split('.')[0] for name in clause.groups + clause.excluded
         }
-        if clause.kind == grammar.GUEST_NODE:
-            return _NUMA
+        if clause.kind == affinity_grammar.GUEST_NODE and self.lacks_numa:
+            return NUMA
         if 'ports' in kinds:
-            return 'No ports are given'
-        if 'accel' in kinds and self._lacks_profile():
-            return _PROFILE
-        needs_pools = 'pci' in kinds and clause.kind == grammar.SAME_NUMA
-        return _PCI if needs_pools and not self._knows_pci_nodes() else None
-
-    def _lacks_profile(self) -> bool:
-        server = self._server
-        has_profile = 'accel:device_profile' in server.flavor.extra_specs
-        return has_profile and not server.device_groups
+            return PORTS
+        if 'accel' in kinds and lacks_profile:
+            return PROFILE
+        needs_pools = (
+            'pci' in kinds and clause.kind == affinity_grammar.SAME_NUMA
+        )
+        if needs_pools and self.lacks_pools and not self._knows_pci_nodes():
+            return PCI
+        return None
 
     def _knows_pci_nodes(self) -> bool:
         """Whether the operator has said in traits what the pools would."""
@@ -147,6 +147,3 @@ class BlindSpots:
             if _MANAGED_BY_NOVA in provider.traits
         }
         return placed == {True}
-
-    def _note(self, cause: str, part: str) -> None:
-        self._left_out.setdefault(cause, []).append(part)

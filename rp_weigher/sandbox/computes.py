@@ -11,6 +11,7 @@ from nova.virt import hardware
 from oslo_utils import timeutils
 
 from rp_weigher.cloud.data import Host, Inventory, NumaNode, Provider
+from rp_weigher.sandbox import internals
 
 _SMALL_PAGE_KB = 4
 
@@ -108,14 +109,30 @@ class Compute:
         node.local_gb_used += sign * server.disk_gb
         node.stats = {'num_instances': str(len(self.instances))}
         if server.numa_topology:
-            node.numa_topology = hardware.numa_usage_from_instance_numa(
-                self._numa(), server.numa_topology, free=sign < 0
-            )._to_json()
+            node.numa_topology = internals.as_stored(
+                hardware.numa_usage_from_instance_numa(
+                    self._numa(), server.numa_topology, free=sign < 0
+                )
+            )
         for taken in server.devices:
             for pool in node.pci_device_pools:
                 if {**pool.to_dict(), 'count': taken['count']} == taken:
                     pool.count -= sign * taken['count']
                     break
+
+
+class Cell(dict[str, Compute]):
+    """The compute nodes by UUID, in place of a cell's database."""
+
+    def nodes(self, uuids: Sequence[str] | None) -> list[Any]:
+        wanted = self if uuids is None else filter(self.__contains__, uuids)
+        return [self[uuid].node for uuid in wanted]
+
+    def service(self, node: Any) -> Any:
+        return self[node.uuid].service
+
+    def instances(self, node: Any) -> dict[str, Any]:
+        return dict(self[node.uuid].instances)
 
 
 def _compute_node(host: Host, tree: Sequence[Provider]) -> Any:
@@ -156,7 +173,7 @@ def _compute_node(host: Host, tree: Sequence[Provider]) -> Any:
         free_disk_gb=disk.total - disk.used,
         disk_available_least=None,
         disk_allocation_ratio=disk.allocation_ratio,
-        numa_topology=numa._to_json() if host.numa_nodes else None,
+        numa_topology=internals.as_stored(numa) if host.numa_nodes else None,
         pci_device_pools=objects.PciDevicePoolList(
             objects=[
                 objects.PciDevicePool(

@@ -1,7 +1,7 @@
-"""A flavor, turned into what Nova and our rules make of it."""
+"""A flavor, turned into Nova's RequestSpec and its queries to Placement."""
 
 from collections.abc import Iterator
-import itertools
+import dataclasses
 from typing import Any
 
 from nova import exception as nova_exception
@@ -13,22 +13,26 @@ from rp_weigher import exceptions
 from rp_weigher.cloud.data import Flavor, Provider
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import query
+from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import memory_placement
+from rp_weigher.scoring import ranking
 from rp_weigher.scoring import symmetry
+from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.specs import constraints
 
 
 class Demand:
-    """Stock Nova ignores ``hard`` and ``soft``; they are still measured."""
+    """Raises Error if the flavor cannot be used."""
 
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
         flavor: Flavor,
+        blind: blind_spots.BlindSpots | None = None,
     ) -> None:
-        self.flavor = flavor
         self._scheduler = scheduler
+        weigher = scheduler.weigher
         if 'accel:device_profile' in flavor.extra_specs:
             raise exceptions.Error(
                 f'flavor {flavor.name!r} names a Cyborg device profile, which '
@@ -36,7 +40,17 @@ class Demand:
                 f'with resources1:CLASS in its place'
             )
         try:
-            self._prepare()
+            self.spec = spec = scheduler.spec(flavor)
+            # The rules that can score it, less any that the cloud file cannot.
+            self.rules: ranking.RuleClasses = weigher.rules if weigher else {}
+            if blind:
+                self.rules = blind.fit(spec)
+            specs = dict(spec.flavor.extra_specs)
+            self.flavor = dataclasses.replace(flavor, extra_specs=specs)
+            request_filter.process_reqspec(scheduler.context(), spec)
+            built = self._build_queries()
+            self.request = request = convert.request(spec, built[0])
+            hard = constraints.hard(request)
         except (nova_exception.NovaException, exceptions.SpecError) as error:
             hint = ''
             if isinstance(error, nova_exception.PciRequestAliasNotDefined):
@@ -45,33 +59,39 @@ class Demand:
             raise exceptions.Error(
                 f'flavor {flavor.name!r} cannot be used: {cause}{hint}'
             ) from None
+        # Stock Nova ignores these; they are still measured.
+        self.soft, _ = constraints.soft(request)
+        for one in built if weigher and hard else ():
+            query.push_down(one, request, hard)
+        # Placement answers 400 to several groups without a policy.
+        is_valid = built[0].group_policy or len({*request.groups} - {''}) < 2
+        alike = symmetry.interchangeable(request, hard + self.soft)
+        texts = [one.to_querystring() for one in built if is_valid]
+        self.queries = [memory_placement.Query(t, alike) for t in texts]
+        self._uncollapsed = [memory_placement.Query(t) for t in texts]
+        if blind:
+            self._overlook(blind)
 
-    def _prepare(self) -> None:
-        scheduler = self._scheduler
-        self.spec = scheduler.spec(self.flavor)
-        request_filter.process_reqspec(scheduler.context(), self.spec)
+    def _overlook(self, blind: blind_spots.BlindSpots) -> None:
+        """So that a compute node takes the server on Placement's word."""
+        if blind.lacks_numa:
+            self.spec.numa_topology = None
+        if blind.lacks_pools and self.request.has_untracked_pci:
+            raise exceptions.Error(
+                f'flavor {self.flavor.name!r} needs PCI devices that are not '
+                f'in Placement, and no host shows any: describe the hosts in '
+                f'YAML, or set [filter_scheduler] pci_in_placement'
+            )
+        if blind.lacks_pools:
+            self.spec.pci_requests.requests = []
+
+    def _build_queries(self) -> list[Any]:
         built = [self._build(pinned=True)]
         if built[0].cpu_pinning_requested and not getattr(
             nova.conf.CONF.workarounds, 'disable_fallback_pcpu_query', True
         ):
             built.append(self._build(pinned=False))
-        self.request = request = convert.request(self.spec, built[0])
-        self.hard = constraints.hard(request)
-        self.soft, _ = constraints.soft(request)
-        weigher = scheduler.weigher
-        alike = symmetry.interchangeable(request, self.hard + self.soft)
-        if weigher and not all(r.symmetric for r in weigher.rules.values()):
-            alike = []
-        if weigher and self.hard:
-            for one in built:
-                query.push_down(one, request, self.hard)
-        # Placement answers 400 to several groups without a policy.
-        is_valid = built[0].group_policy or len({*request.groups} - {''}) < 2
-        self.queries = [
-            memory_placement.Query(one.to_querystring(), alike)
-            for one in built
-            if is_valid
-        ]
+        return built
 
     def _build(self, pinned: bool) -> Any:
         def as_nova() -> Any:
@@ -90,14 +110,10 @@ class Demand:
         self,
         root: Provider,
         providers: memory_placement.Providers,
-    ) -> Iterator[memory_placement.Json]:
-        """Those of the first query that has any for this host."""
-        for one in self.queries:
-            found = (
-                candidate
-                for candidate in one.candidates(root, providers)
-                if root.uuid in candidate['allocations']
-            )
-            if first := next(found, None):
-                return itertools.chain([first], found)
-        return iter(())
+        collapsed: bool = True,
+    ) -> Iterator[Claim]:
+        """Placement's answers for one host, in the order Nova lists them."""
+        for one in self.queries if collapsed else self._uncollapsed:
+            for claim in one.candidates(root, providers):
+                if root.uuid in claim['allocations']:
+                    yield claim

@@ -6,41 +6,21 @@ A test holds its weights and its choices equal to the real scheduler's.
 from collections.abc import Sequence
 import math
 import random
+from typing import Any
 
 import nova.conf
 import numpy as np
 
 from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
-from rp_weigher.sandbox.judge import Judge
-from rp_weigher.sandbox.judge import policies_of
-from rp_weigher.scoring import ranking
-
-
-class Table:
-    """One flavor's score on each host; NaN where it cannot go."""
-
-    def __init__(self, judge: Judge, hosts: int, salt: int) -> None:
-        self.judge = judge
-        self.salt = salt
-        self.ranker: ranking.Ranker | None = None
-        self.scores = np.zeros(hosts)
-        self.first_scores = self.scores  # for the request's first server
-        self.seen = np.full(hosts, -1)
-        self.known: dict[int, float] = {}
-        # The largest amount of each class that one provider must have free.
-        self.pieces: dict[str, int] = {}
-        for query in judge.demand.queries[:1]:
-            for group in query.groups.values():
-                for name, amount in group.resources.items():
-                    self.pieces[name] = max(self.pieces.get(name, 0), amount)
-        if len(judge.demand.queries) > 1:
-            self.pieces.pop('PCPU', None)
+from rp_weigher.sandbox.score_table import Table
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.request_pass import Pass
 
 
 class FastEngine:
@@ -52,17 +32,13 @@ class FastEngine:
     ) -> None:
         self._scheduler = scheduler
         self._fleet = fleet
-        self._weigher = weigher = scheduler.weigher
         self._random = random.Random(seed)
         self._tables: dict[Demand, Table] = {}
         nodes = fleet.nodes
         self._weighing = weighing.Weighing(
             scheduler.manager.host_manager.weighers, nodes
         )
-        if weigher:
-            policy = weigher.policies.current()
-            self._policies = policies_of(policy, nodes)
-            self._defragments = any(p.defragments for p in self._policies)
+        self._policies = {fleet.ledger.computes.policy(n.uuid) for n in nodes}
         # Nova lists hosts in an order that is arbitrary, but that it keeps.
         self._order = np.array(
             self._random.sample(range(len(nodes)), len(nodes)), dtype=np.intp
@@ -76,10 +52,11 @@ class FastEngine:
 
     def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
         """All of the servers, or none."""
-        table = self._table(demand, len(uuids))
+        run = self._fleet.start_pass(demand, len(uuids))
+        table = self._table(demand, run)
         placed: list[Placed] = []
         for uuid in uuids:
-            if not (one := self._place(table, uuid, placed)):
+            if not (one := self._place(table, run, uuid, placed)):
                 break
             placed.append(one)
             # Nova counts each as a build in progress, within this request.
@@ -90,7 +67,7 @@ class FastEngine:
         if len(placed) == len(uuids):
             return placed
         for one in placed:
-            self.delete(one)
+            self._fleet.stop(one, run)
         return []
 
     def delete(self, placed: Placed) -> None:
@@ -100,57 +77,84 @@ class FastEngine:
         self._fleet.set_trait(node, trait, is_on)
 
     def weigh(
-        self, table: Table, earlier: Sequence[Placed]
+        self, table: Table, run: Pass | None, earlier: Sequence[Placed]
     ) -> tuple[weighing.Indexes, weighing.Floats]:
         """The hosts that pass the filters, and their final weights."""
-        self._catch_up(table)
-        scores = table.scores
-        if not earlier:
-            table.first_scores = scores.copy()
+        spec = table.filtering.demand.spec
+        self._read_changes(spec)
+        if run:
+            scores = self._our_scores(table, run, earlier)
         else:
-            # Stock Nova keeps a host whose candidates are spent in its list.
-            scores = (scores if self._weigher else table.first_scores).copy()
-            for node, claim in {p.node: p.claim for p in earlier}.items():
-                if self._weigher:
-                    scores[node.index] = self._score(table, node, len(earlier))
-                elif not (
-                    table.judge.passing(node, [claim], len(earlier))
-                    or table.judge.takes(node, len(earlier))
-                ):
-                    scores[node.index] = math.nan
+            scores = self._stock_scores(table, earlier)
         indexes = self._order[~np.isnan(scores[self._order])]
         if len(indexes) < 2:
             return indexes, np.zeros(len(indexes))
-        spec = table.judge.demand.spec
         return indexes, self._weighing.weights(indexes, scores[indexes], spec)
 
-    def _table(self, demand: Demand, servers: int) -> Table:
+    def _our_scores(
+        self, table: Table, run: Pass, earlier: Sequence[Placed]
+    ) -> weighing.Floats:
+        if not (run.surveys(self._policies) or run.failed_rules):
+            self._catch_up(table, run)
+            scores = table.scores.copy() if earlier else table.scores
+            if nodes := list({one.node: None for one in earlier}):
+                again = table.score(nodes, run, len(earlier))
+                scores[[node.index for node in nodes]] = again
+            if not run.failed_rules:
+                return scores
+        # No score from another request, or from before a failure, holds.
+        table.forget()
+        return np.array(table.score(self._fleet.nodes, run, len(earlier)))
+
+    def _stock_scores(
+        self, table: Table, earlier: Sequence[Placed]
+    ) -> weighing.Floats:
+        """Stock Nova keeps a host whose candidates are spent in its list."""
+        if not earlier:
+            self._catch_up(table, None)
+            return table.scores
+        scores, filtering = table.scores.copy(), table.filtering
+        for node, claim in {one.node: one.claim for one in earlier}.items():
+            if not (
+                filtering.passing(node, [claim], len(earlier))
+                or filtering.stock_takes(node, len(earlier))
+            ):
+                scores[node.index] = math.nan
+        return scores
+
+    def _catch_up(self, table: Table, run: Pass | None) -> None:
+        marks = self._kinds if table.filtering.by_kind else self._versions
+        table.catch_up(run, marks, self._largest)
+
+    def _table(self, demand: Demand, run: Pass | None) -> Table:
         table = self._tables.get(demand)
         if table is None:
-            judge = Judge(self._scheduler, self._fleet, demand)
-            salt = self._random.getrandbits(32)
-            table = Table(judge, len(self._kinds), salt)
-            self._tables[demand] = table
-        if self._weigher:
-            request = self._weigher.prepare(demand.request, servers)
-            if table.ranker is None or (
-                request.mix is not table.ranker.request.mix
-                and (self._defragments or not table.judge.by_kind)
-            ):
-                table.ranker = ranking.Ranker(request, self._weigher.rules)
-                table.seen[:] = -1
-                table.known.clear()
+            table = self._tables[demand] = Table(
+                Filtering(self._scheduler, self._fleet, demand),
+                self._fleet.nodes,
+                self._random.getrandbits(32),
+            )
+        if run and run.request.mix is not table.mix:
+            table.mix = run.request.mix
+            defragments = any(policy.defragments for policy in self._policies)
+            if defragments or not table.filtering.by_kind:
+                table.forget()
         return table
 
     def _place(
-        self, table: Table, uuid: str, earlier: Sequence[Placed]
+        self,
+        table: Table,
+        run: Pass | None,
+        uuid: str,
+        earlier: Sequence[Placed],
     ) -> Placed | None:
-        indexes, weights = self.weigh(table, earlier)
+        indexes, weights = self.weigh(table, run, earlier)
+        demand = table.filtering.demand
         for attempt in range(len(indexes)):
             best = int(weights.argmax()) if attempt else self._first(weights)
             node = self._fleet.nodes[indexes[best]]
-            if claim := self._claim(table, node, earlier):
-                return self._fleet.start(node, table.judge.demand, claim, uuid)
+            if claim := self._claim(table, run, node, earlier):
+                return self._fleet.start(node, demand, claim, uuid, run)
             weights[best] = -math.inf
         return None
 
@@ -166,63 +170,34 @@ class FastEngine:
     def _claim(
         self,
         table: Table,
+        run: Pass | None,
         node: Node,
         earlier: Sequence[Placed],
-    ) -> memory_placement.Json | None:
-        judge, index = table.judge, len(earlier)
-        if table.ranker:
-            claims = judge.distinct_claims(node, index)
-            if len(claims) == 1:
-                return claims[0]
-            policy = self._policies[node.index]
-            best = judge.best(node, claims, table.ranker, policy)
-            return claims[best.position]
+    ) -> Claim | None:
+        filtering, index = table.filtering, len(earlier)
+        if run:
+            claims = filtering.claims(node, run, index)
+            if len(claims) > 1:
+                run.rerank(node.uuid, claims)
+            return claims[0]
         # Stock Nova claims the first candidate that the filters leave, even
         # if it is spent. Placement's order is that of a set: arbitrary, but
         # much the same each time that a flavor is asked for.
         for one in reversed(earlier):
-            if one.node is node and judge.passing(node, [one.claim], index):
-                return one.claim if self._fleet.fits(one.claim) else None
+            if one.node is node and filtering.passing(
+                node, [one.claim], index
+            ):
+                return (
+                    one.claim if self._fleet.ledger.fits(one.claim) else None
+                )
         order = random.Random(hash((table.salt, node.index)))
         providers = order.sample(node.providers, len(node.providers))
-        for claim in judge.demand.candidates(node.root, providers):
-            if judge.passing(node, [claim], index):
+        for claim in filtering.demand.candidates(node.root, providers):
+            if filtering.passing(node, [claim], index):
                 return claim
         return None
 
-    def _catch_up(self, table: Table) -> None:
-        self._read_changes(table.judge.demand)
-        by_kind = table.judge.by_kind
-        current = self._kinds if by_kind else self._versions
-        stale = np.flatnonzero(current != table.seen)
-        if not len(stale):
-            return
-        table.seen[:] = current
-        table.scores[stale] = math.nan
-        for name, amount in table.pieces.items():
-            if name not in self._largest:
-                return
-            stale = stale[self._largest[name][stale] >= amount]
-        nodes, known = self._fleet.nodes, table.known
-        scores = []
-        for index in stale.tolist():
-            node = nodes[index]
-            score = known.get(node.kind) if by_kind else None
-            if score is None:
-                score = known[node.kind] = self._score(table, node)
-            scores.append(score)
-        table.scores[stale] = scores
-
-    def _score(self, table: Table, node: Node, index: int = 0) -> float:
-        if not table.ranker:
-            return 0.0 if table.judge.takes(node, index) else math.nan
-        claims = table.judge.distinct_claims(node, index)
-        if not claims:
-            return math.nan
-        policy = self._policies[node.index]
-        return table.judge.best(node, claims, table.ranker, policy).total
-
-    def _read_changes(self, demand: Demand) -> None:
+    def _read_changes(self, spec: Any) -> None:
         changed = list(self._fleet.changed)
         self._fleet.changed.clear()
         for index in changed:
@@ -240,4 +215,4 @@ class FastEngine:
                     self._largest[name] = np.zeros(len(self._kinds))
                 self._largest[name][index] = free
         if changed:
-            self._weighing.refresh(changed, demand.spec)
+            self._weighing.refresh(changed, spec)

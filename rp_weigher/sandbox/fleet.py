@@ -8,12 +8,18 @@ from typing import Any, NamedTuple
 import os_traits
 
 from rp_weigher.cloud.data import Provider
-from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.sandbox import computes
+from rp_weigher.sandbox import internals
 from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox.demand import Demand
+from rp_weigher.scoring import claims
+from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.ledger import Ledger
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.request_pass import Pass
 
 # These tell one device from another, and change nothing else.
 _IDENTITY_TAGS = ('rp_uuid', 'address')
@@ -38,6 +44,7 @@ class Node:
         self.compute = compute
         self.state = state  # Nova's HostState
         self.root = tree[0]
+        self.uuid = self.root.uuid
         self.tree = tree
         self.providers = tree + shared
         # What no server can change.
@@ -49,8 +56,6 @@ class Node:
         )
         self.kind = -1
         self.provider_kinds: dict[str, int] = {}
-        # As our rules see it, without and with its NUMA nodes.
-        self.views: dict[bool, model.Host] = {}
         self.shortlists: dict[int, list[Provider]] = {}
 
     def representatives(self, most: int) -> list[Provider]:
@@ -75,7 +80,7 @@ class Node:
 class Placed(NamedTuple):
     node: Node
     demand: Demand
-    claim: memory_placement.Json
+    claim: Claim
     # On the host as it was before the claim.
     candidate: model.Candidate
     server: computes.Server
@@ -96,14 +101,20 @@ class Fleet:
             for name in provider.inventories
         }
         self._kinds: dict[Hashable, int] = {}
-        self._summaries: dict[str, memory_placement.Json] = {}
         self._own_kinds: dict[str, int] = {}
         self._users: dict[str, list[Node]] = collections.defaultdict(list)
 
-        states = scheduler.manager.host_manager.get_host_states_by_uuids(
-            scheduler.context(), None, None
+        self._weigher = weigher = scheduler.weigher
+        self._states = HostStates(
+            weigher.policies.current() if weigher else Policy(),
+            self._audience(),
         )
-        by_uuid = {state.uuid: state for state in states}
+        for state in scheduler.manager.host_manager.get_host_states_by_uuids(
+            scheduler.context(), None, None
+        ):
+            self._states[state.uuid] = state
+        self.ledger = Ledger(self._states)
+        self._summarize(cloud.providers.values())
         trees = cloud.trees()
         sharing = [
             provider
@@ -122,49 +133,30 @@ class Fleet:
                 and cloud.root_of(provider.uuid) != host.uuid
             ]
             compute = scheduler.computes[host.uuid]
-            node = Node(index, compute, by_uuid[host.uuid], tree, shared)
+            node = Node(index, compute, self._states[host.uuid], tree, shared)
+            self.ledger.reach(host.uuid, [each.uuid for each in shared])
             self.nodes.append(node)
             for provider in node.providers:
                 self._users[provider.uuid].append(node)
         self._note(cloud.providers)
 
-    def view(self, node: Node, with_numa: bool) -> model.Host:
-        with_numa = with_numa and node.state.numa_topology is not None
-        host = node.views.get(with_numa)
-        if host is None:
-            summaries = {
-                p.uuid: self._summaries[p.uuid] for p in node.providers
-            }
-            host = convert.host(node.state, summaries, with_numa)
-            node.views[with_numa] = host
-        return host
-
-    def candidate(
-        self,
-        node: Node,
-        demand: Demand,
-        claim: memory_placement.Json,
-    ) -> model.Candidate:
-        host = self.view(node, demand.request.guest is not None)
-        return convert.candidate(host, claim)
-
-    def fits(self, claim: memory_placement.Json) -> bool:
-        return all(
-            (held := self.cloud.providers[uuid].inventories[name]).capacity
-            >= held.used + amount
-            for uuid, allocation in claim['allocations'].items()
-            for name, amount in allocation['resources'].items()
-        )
+    def start_pass(self, demand: Demand, servers: int) -> Pass | None:
+        """As the weigher would for a request; None for stock Nova."""
+        if self._weigher is None:
+            return None
+        request = self._weigher.prepare(demand.request, servers)
+        return Pass(request, demand.rules, self.ledger, self._audience())
 
     def start(
         self,
         node: Node,
         demand: Demand,
-        claim: memory_placement.Json,
+        claim: Claim,
         uuid: str,
+        run: Pass | None = None,
     ) -> Placed | None:
         """None if the compute node cannot fit it after all."""
-        candidate = self.candidate(node, demand, claim)
+        host = self.ledger.host(node.uuid, demand.request.guest is not None)
         for group in demand.spec.requested_resources or ():
             group.provider_uuids = claim['mappings'][group.requester_id]
         server = node.compute.start(demand.spec, uuid)
@@ -172,26 +164,50 @@ class Fleet:
             group.provider_uuids = []
         if server is None:
             return None
+        if run:
+            run.claim(node.uuid, claim)
+        else:
+            self.ledger.claim(claim)
         self._account(node, claim, 1)
+        candidate = claims.candidate(host, claim)
         return Placed(node, demand, claim, candidate, server)
 
-    def stop(self, placed: Placed) -> None:
+    def stop(self, placed: Placed, run: Pass | None = None) -> None:
         placed.node.compute.stop(placed.server)
+        (run or self.ledger).release(placed.claim)
         self._account(placed.node, placed.claim, -1)
 
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         (node.root.traits.add if is_on else node.root.traits.discard)(trait)
-        self._note([node.root.uuid])
+        self._summarize([node.root])
+        self._note([node.uuid])
 
-    def _account(
-        self, node: Node, claim: memory_placement.Json, sign: int
-    ) -> None:
+    def _audience(self) -> listeners.Audience:
+        weigher = self._weigher
+        return listeners.Audience(None, weigher.listeners if weigher else ())
+
+    def _summarize(self, providers: Iterable[Provider]) -> None:
+        self.ledger.load(
+            {
+                provider.uuid: {
+                    'parent_provider_uuid': provider.parent,
+                    'root_provider_uuid': self.cloud.root_of(provider.uuid),
+                    'traits': list(provider.traits),
+                    'resources': {
+                        name: {'capacity': held.capacity, 'used': held.used}
+                        for name, held in provider.inventories.items()
+                    },
+                }
+                for provider in providers
+            }
+        )
+
+    def _account(self, node: Node, claim: Claim, sign: int) -> None:
         for uuid, allocation in claim['allocations'].items():
             inventories = self.cloud.providers[uuid].inventories
             for name, amount in allocation['resources'].items():
                 inventories[name].used += sign * amount
-        # update() would also take a lock and log the whole node.
-        node.state._update_from_compute_node(node.compute.node)
+        internals.update_state(node.state, node.compute.node)
         node.state.instances = node.compute.instances
         self._note(claim['allocations'])
 
@@ -201,15 +217,6 @@ class Fleet:
         for uuid in uuids:
             provider = self.cloud.providers[uuid]
             inventories = provider.inventories.items()
-            self._summaries[uuid] = {
-                'parent_provider_uuid': provider.parent,
-                'root_provider_uuid': self.cloud.root_of(uuid),
-                'traits': list(provider.traits),
-                'resources': {
-                    name: {'capacity': held.capacity, 'used': held.used}
-                    for name, held in inventories
-                },
-            }
             self._own_kinds[uuid] = self._number(
                 *[(name, *vars(held).values()) for name, held in inventories],
                 frozenset(provider.traits),
@@ -217,7 +224,7 @@ class Fleet:
             )
             nodes.update({node.index: node for node in self._users[uuid]})
         for node in nodes.values():
-            node.views, node.shortlists = {}, {}
+            node.shortlists = {}
             self._classify(node)
         self.changed.update(nodes)
 
@@ -248,7 +255,9 @@ class Fleet:
             kind_of(node.root.uuid),
             tuple(kind_of(provider.uuid) for provider in shared),
             tuple(pools.get(None, ())),
-            tuple(self.view(node, True).numa_nodes) if has_numa else (),
+            tuple(self.ledger.host(node.uuid, True).numa_nodes)
+            if has_numa
+            else (),
         )
 
     def _number(self, *facts: Hashable) -> int:

@@ -5,7 +5,7 @@ nothing anywhere, whatever the configuration files say. Compute nodes are
 real Nova objects held in memory, in place of a cell database.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 import contextlib
 import json
 import pathlib
@@ -20,23 +20,22 @@ from nova import rpc
 import nova.conf
 from nova.db.api import api as api_db
 from nova.db.api import models as api_models
-from nova.pci import request as pci_request
 from nova.scheduler import manager
-from nova.scheduler import request_filter
 from nova.scheduler import utils as scheduler_utils
-from nova.scheduler.client import report
 import oslo_messaging
 from oslo_utils import uuidutils
 
-from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
+from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.conf import plugins
 from rp_weigher.conf import policies
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
 from rp_weigher.sandbox import computes
 from rp_weigher.sandbox import database
+from rp_weigher.sandbox import internals
 from rp_weigher.sandbox import local_placement
 from rp_weigher.sandbox import request_specs
 from rp_weigher.scoring import decision
+from rp_weigher.scoring import listeners
 
 CONF = nova.conf.CONF
 
@@ -46,7 +45,6 @@ WITH_PLUGIN = [*STOCK, 'rp_weigher.all_weighers']
 # section -> option -> value
 Overrides = Mapping[str, Mapping[str, Any]]
 
-_CELL = uuid_for('cell1')
 _ISOLATION: Overrides = {
     'DEFAULT': {
         'transport_url': 'fake:/',
@@ -72,6 +70,24 @@ class Booted(NamedTuple):
     server: computes.Server | None
 
 
+class Recorder(listeners.Listener):
+    """Keeps all that it hears."""
+
+    def __init__(self) -> None:
+        self.decisions: list[decision.Decision] = []
+        self.refusals: list[listeners.Refusal] = []
+        self.faults: list[listeners.Fault] = []
+
+    def decided(self, made: decision.Decision) -> None:
+        self.decisions.append(made)
+
+    def refused(self, refusal: listeners.Refusal) -> None:
+        self.refusals.append(refusal)
+
+    def faulted(self, fault: listeners.Fault) -> None:
+        self.faults.append(fault)
+
+
 class LocalScheduler(contextlib.ExitStack):
     """A context manager. It does not change the Cloud that it is given."""
 
@@ -83,6 +99,7 @@ class LocalScheduler(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self.cloud = cloud
+        self.computes = computes.Cell()
         self._overrides = overrides or {}
         self._config_files = list(config_files)
 
@@ -100,10 +117,9 @@ class LocalScheduler(contextlib.ExitStack):
         self.cloud = cloud
         self.placement.load(cloud)
         trees = cloud.trees()
-        self.computes = {
-            host.uuid: computes.Compute(host, trees[host.uuid])
-            for host in cloud.hosts
-        }
+        self.computes.clear()
+        for host in cloud.hosts:
+            self.computes[host.uuid] = computes.Compute(host, trees[host.uuid])
         self._load_aggregates()
 
     def spec(self, flavor: Flavor, **details: Any) -> Any:
@@ -140,12 +156,21 @@ class LocalScheduler(contextlib.ExitStack):
             for uuid, choices in zip(uuids, selections, strict=False)
         ]
 
-    def record_decisions(self) -> list[decision.Decision]:
-        """A list that our weigher, if it is on, adds each decision to."""
-        decisions: list[decision.Decision] = []
+    def record(self) -> Recorder:
+        """What our weigher, if it is on, reports from now on."""
+        recorder = Recorder()
         if self.weigher:
-            self.weigher.observers.append(decisions.append)
-        return decisions
+            self.weigher.listeners.append(recorder)
+        return recorder
+
+    def leave_out(self, names: Collection[str]) -> list[str]:
+        """Turns off filters and weighers. Returns those that were on."""
+        hosts, found = self.manager.host_manager, []
+        for parts in (hosts.enabled_filters, hosts.weighers):
+            for part in [p for p in parts if type(p).__name__ in names]:
+                parts.remove(part)
+                found.append(type(part).__name__)
+        return found
 
     @property
     def weigher(self) -> ResourceProviderWeigher | None:
@@ -173,6 +198,7 @@ class LocalScheduler(contextlib.ExitStack):
 
     def _configure(self) -> None:
         objects.register_all()
+        internals.check()
         self.callback(_reset_configuration)
         _reset_configuration()
         config.set_lib_defaults()
@@ -197,13 +223,6 @@ class LocalScheduler(contextlib.ExitStack):
         rpc.init(CONF)
         self.callback(rpc.cleanup)
 
-        # This one asks the cell databases for the computes' versions.
-        every = request_filter.ALL_REQUEST_FILTERS
-        self.callback(setattr, request_filter, 'ALL_REQUEST_FILTERS', every)
-        request_filter.ALL_REQUEST_FILTERS = [
-            f for f in every if f.__name__ != 'owner_nova_filter'
-        ]
-
     def _start(self) -> None:
         directory = self.enter_context(tempfile.TemporaryDirectory())
         self._api_database = database.Database(
@@ -214,17 +233,11 @@ class LocalScheduler(contextlib.ExitStack):
             self._api_database.standing_in_for(api_db.context_manager)
         )
         self.placement = self.enter_context(local_placement.LocalPlacement())
-        self.callback(setattr, report, 'PLACEMENTCLIENT', None)
-        report.PLACEMENTCLIENT = report.SchedulerReportClient(
-            self.placement.client
+        self.enter_context(
+            internals.away_from_the_cloud(self.placement.client)
         )
-
         self.manager = manager.SchedulerManager()
-        hosts = self.manager.host_manager
-        hosts.cells = {_CELL: None}
-        hosts._get_computes_for_cells = self._computes_for_cells
-        hosts._get_instance_info = self._instances
-        hosts.get_compute_nodes_by_host_or_node = self._nodes_named
+        internals.use_cell(self.manager.host_manager, self.computes)
         self.load(self.cloud)
 
     def _load_aggregates(self) -> None:
@@ -240,33 +253,7 @@ class LocalScheduler(contextlib.ExitStack):
             aggregate.hosts = list(ours.hosts)
             hosts.update_aggregates([aggregate])
 
-    def _computes_for_cells(
-        self, context: Any, cells: Any, compute_uuids: Sequence[str] | None
-    ) -> tuple[dict[str, list[Any]], dict[str, Any]]:
-        uuids = self.computes if compute_uuids is None else compute_uuids
-        found = [self.computes[u] for u in uuids if u in self.computes]
-        return (
-            {_CELL: [compute.node for compute in found]},
-            {compute.host.name: compute.service for compute in found},
-        )
-
-    def _instances(self, context: Any, node: Any) -> dict[str, Any]:
-        return dict(self.computes[node.uuid].instances)
-
-    def _nodes_named(
-        self, context: Any, host: str, node: str, cell: Any = None
-    ) -> list[Any]:
-        return [
-            compute.node
-            for compute in self.computes.values()
-            if host in (None, compute.node.host)
-            and node in (None, compute.node.hypervisor_hostname)
-        ]
-
 
 def _reset_configuration() -> None:
     CONF.reset()
-    # Newer releases parse [pci] alias only once.
-    parse_aliases = getattr(pci_request, 'get_alias_from_config', None)
-    if hasattr(parse_aliases, 'cache_clear'):
-        parse_aliases.cache_clear()  # type: ignore[union-attr]
+    internals.forget_aliases()

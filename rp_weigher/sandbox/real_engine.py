@@ -32,6 +32,8 @@ class RealEngine:
     def select(self, demand: Demand, uuids: Sequence[str]) -> list[Any]:
         """Claims in Placement, and leaves the fleet as it is."""
         spec = self._scheduler.spec(demand.flavor)
+        if weigher := self._scheduler.weigher:
+            weigher.rules = dict(demand.rules)
         began = time.perf_counter()
         selections = self._scheduler.select(spec, uuids)
         self.seconds.append(time.perf_counter() - began)

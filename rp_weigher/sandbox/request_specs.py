@@ -9,6 +9,7 @@ from nova.virt import hardware
 from oslo_utils import uuidutils
 
 from rp_weigher.cloud.data import Flavor
+from rp_weigher.scoring import model
 
 
 def build(
@@ -56,3 +57,13 @@ def build(
     for name, value in fields.items():
         setattr(spec, name, value)
     return spec
+
+
+def device_group(number: int, group: model.Group) -> Any:
+    """The RequestGroup for one group of a Cyborg device profile."""
+    return objects.RequestGroup(
+        requester_id=f'device_profile_{number}',
+        resources=dict(group.resources),
+        required_traits=set(group.required),
+        forbidden_traits=set(group.forbidden),
+    )

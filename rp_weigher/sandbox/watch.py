@@ -1,17 +1,18 @@
 """Watches one pass of a LocalScheduler, and changes nothing in it."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
+from rp_weigher.sandbox import internals
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.scoring import listeners
 
 
 class Watch:
     """Hosts are known by their compute nodes' UUIDs."""
 
     def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
-        self.decisions = scheduler.record_decisions()
-        self.session: Any = None
+        self.heard = scheduler.record()
         # Nova's queries to Placement, and the providers that they found.
         self.queries: list[str] = []
         self.offered: set[str] = set()
@@ -28,18 +29,27 @@ class Watch:
         self._weigher: Any = None
         manager = scheduler.manager.host_manager
         client = scheduler.manager.placement_client
-        _around(client, 'get_allocation_candidates', self._query)
-        _around(manager, 'get_weighed_hosts', self._weigh_all)
+        internals.around(client, 'get_allocation_candidates', self._query)
+        internals.around(manager, 'get_weighed_hosts', self._weigh_all)
         for each in manager.enabled_filters:
-            _around(each, 'filter_all', self._filter)
+            internals.around(each, 'filter_all', self._filter)
         for each in manager.weighers:
-            _around(each, 'weigh_objects', self._weigh)
-        if self._ours:
-            _around(self._ours, 'start_session', self._start)
+            internals.around(each, 'weigh_objects', self._weigh)
 
-    def _start(self, _: Any, call: Any, context: Any) -> Any:
-        self.session = call(context)
-        return self.session
+    @property
+    def removed(self) -> Mapping[str, str]:
+        """By name: the hosts that rp-weigher removed, and why."""
+        if self.heard.refusals:
+            return self.heard.refusals[0].removed
+        return self.heard.decisions[0].removed if self.heard.decisions else {}
+
+    @property
+    def cannot_enforce(self) -> bool:
+        """Whether a fault made rp-weigher refuse the request."""
+        fatal = listeners.Where.HARD_SPEC, listeners.Where.PLUGIN
+        return any(
+            fault.where in fatal for fault in self.heard.faults
+        ) and any(refusal.hard_specs for refusal in self.heard.refusals)
 
     def _query(self, _: Any, call: Any, context: Any, query: Any) -> Any:
         self.queries.append(query.to_querystring())
@@ -77,9 +87,3 @@ class Watch:
                 moved = host.weight - self._totals[uuid]
                 terms[name] = terms.get(name, 0.0) + moved
             self._totals[uuid] = host.weight
-
-
-def _around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """On this one object, which lives no longer than its scheduler."""
-    call = getattr(owner, name)
-    setattr(owner, name, lambda *args: wrapper(owner, call, *args))

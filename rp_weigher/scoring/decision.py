@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rp_weigher.scoring import ranking
+from rp_weigher.scoring.defragment import mixes
 
 # The term that stands for all the other weighers together.
 NOVA = 'nova'
@@ -52,6 +53,10 @@ class Decision(NamedTuple):
     standings: Sequence[Standing]
     # host -> the hard rule, or other cause, that removed it
     removed: Mapping[str, str]
+    # How many hosts passed the filters; ``standings`` may list fewer.
+    hosts_ranked: int
+    # What ``defragment`` expected, if any host was scored by it.
+    mix: mixes.Mix | None
 
     @property
     def winner(self) -> Standing:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.defragment import mixes
@@ -16,6 +16,9 @@ HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
 
 # What affinity rules call the request groups of Neutron's ports.
 PORTS = 'ports'
+
+_Given = TypeVar('_Given')
+_Fact = TypeVar('_Fact')
 
 
 class Inventory(NamedTuple):
@@ -51,6 +54,16 @@ class Host(NamedTuple):
     numa_nodes: Sequence[topology.NumaNode] = ()
     cpu_ratio: float = 1.0
     ram_ratio: float = 1.0
+
+    def derived(
+        self, derive: Callable[[Host, _Given], _Fact], given: _Given
+    ) -> _Fact:
+        """``derive(host, given)``, worked out again only for another given."""
+        known = self.memo.get(derive)
+        if known is None or known[0] is not given:
+            known = self.memo[derive] = given, derive(self, given)
+        fact: _Fact = known[1]
+        return fact
 
     def lineage(self, uuid: str) -> list[str]:
         """A provider, then its ancestors up to the root."""
@@ -145,6 +158,11 @@ class Request:
     def has_untracked_pci(self) -> bool:
         """Whether it wants a PCI device that is in no request group."""
         return not all(pci.groups for pci in self.pci_requests)
+
+    @functools.cached_property
+    def classes(self) -> frozenset[str]:
+        """The resource classes that it asks Placement for."""
+        return frozenset(c for g in self.groups.values() for c in g.resources)
 
     def groups_named(self, name: str) -> tuple[str, ...]:
         own = self.groups.get(name)

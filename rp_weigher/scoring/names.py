@@ -1,9 +1,10 @@
 """Trait and class names, weights and globs, as people write them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 import fnmatch
 import math
 import re
+from typing import TypeVar
 
 import os_resource_classes
 import os_traits
@@ -14,6 +15,8 @@ _PRESSURE = 'PRESSURE_'
 _CUSTOM_PRESSURE = 'CUSTOM_PRESSURE_'
 _OUR_TRAIT = re.compile(r'(CUSTOM|PRESSURE)_[A-Z0-9_]+')
 _STANDARD_TRAITS = frozenset(os_traits.get_traits())
+
+_Answer = TypeVar('_Answer')
 
 
 def canonical(trait: str) -> str:
@@ -60,14 +63,16 @@ def parse_weight(text: str) -> float:
     return parse_number(text, 0, MAX_WEIGHT)
 
 
-class Globs(dict[str, bool]):
-    """``globs[name]`` says whether any pattern matches, and remembers it."""
+class Lookup(dict[str, _Answer]):
+    """``lookup[name]`` calls the function once for each name."""
 
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = tuple(patterns)
+    def __init__(self, function: Callable[[str], _Answer]) -> None:
+        self._function = function
 
-    def __missing__(self, name: str) -> bool:
-        matches = self[name] = any(
-            fnmatch.fnmatchcase(name, pattern) for pattern in self.patterns
-        )
-        return matches
+    def __missing__(self, name: str) -> _Answer:
+        answer = self[name] = self._function(name)
+        return answer
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, glob) for glob in globs)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 import dataclasses
 import fnmatch
+import functools
 from typing import NamedTuple
 
 from rp_weigher.scoring import names
@@ -102,3 +103,24 @@ class Policy:
     @property
     def defragments(self) -> bool:
         return self.directed(self.strategy) == DEFRAGMENT
+
+    @functools.cached_property
+    def is_device(self) -> Mapping[str, bool]:
+        """By any class's name: whether it is scarce."""
+        classes = self.device_classes
+        return names.Lookup(functools.partial(names.matches, globs=classes))
+
+    @functools.cached_property
+    def is_counted(self) -> Mapping[str, bool]:
+        """By any trait's name: whether the ``traits`` option covers it."""
+        globs = self.traits
+        return names.Lookup(functools.partial(names.matches, globs=globs))
+
+    @functools.cached_property
+    def settings(self) -> Mapping[str, ClassSetting]:
+        """By any class's name: ``setting_for`` it."""
+        return names.Lookup(self.setting_for)
+
+    def packs_device(self, resource_class: str) -> bool:
+        """A scarce class is packed, unless it has a strategy of its own."""
+        return self.settings[resource_class].strategy in (None, PACK)

@@ -1,11 +1,13 @@
 """Runs the rules over a host's candidates and picks the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 import math
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rule import Combined
+from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
 
 # Totals are exact up to here, and are squeezed, in order, to under twice
@@ -15,9 +17,19 @@ LINEAR_LIMIT = 240_000.0
 RuleClasses = Mapping[str, type[Rule]]
 
 
+class RuleFailed(Exception):
+    """Its cause is what the rule raised."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
 class Term(NamedTuple):
+    """One preference of a rule; most rules have only one."""
+
     name: str
     rule: Rule
+    part: Rule
     factor: float
 
 
@@ -29,85 +41,148 @@ class Score(NamedTuple):
     points: Sequence[float]  # by term
 
     def by_rule(self) -> dict[str, float]:
-        return {
-            term.name: points
-            for term, points in zip(self.terms, self.points, strict=True)
-        }
+        points = dict.fromkeys(sorted(term.name for term in self.terms), 0.0)
+        for term, value in zip(self.terms, self.points, strict=True):
+            points[term.name] += value
+        return points
 
     def reasons(self) -> dict[str, str]:
-        return {
-            term.name: _reason(term.rule, self.candidate)
-            for term in self.terms
-        }
+        rules = {term.name: term.rule for term in self.terms}
+        return {n: _reason(rules[n], self.candidate) for n in sorted(rules)}
 
 
 class Ranker:
-    """Serves one request.
+    """The rules that apply to one request under one policy.
 
-    A rule that fails is left out from then on, and is listed in ``failures``.
-    Scores from before that still include it.
+    Building it, and each method, can raise RuleFailed.
     """
 
-    def __init__(self, request: model.Request, rules: RuleClasses) -> None:
-        self.request = request
-        self.failures: dict[str, Exception] = {}
-        self._rules = rules
-        self._terms: dict[Policy, list[Term]] = {}
+    def __init__(
+        self, request: model.Request, policy: Policy, rules: RuleClasses
+    ) -> None:
+        terms = []
+        for name, rule_class in rules.items():
+            try:
+                terms += _terms(name, rule_class, request, policy)
+            except Exception as error:
+                raise RuleFailed(name) from error
+        self._arrange(terms)
 
-    def best(
-        self,
-        policy: Policy,
-        candidates: Sequence[model.Candidate],
-    ) -> Score:
-        terms = self._terms.get(policy)
-        if terms is None:
-            terms = self._terms[policy] = self._prepare(policy)
-        if not terms:
-            return Score(0.0, candidates[0], 0, (), ())
+    def leave_out(self, name: str) -> None:
+        self._arrange([term for term in self.terms if term.name != name])
 
-        best_total, best = -math.inf, 0
-        best_points: list[float] = []
+    def _arrange(self, terms: list[Term]) -> None:
+        self._of_host = [t for t in terms if t.part.reads is Reads.HOST]
+        self._of_amounts = [t for t in terms if t.part.reads is Reads.AMOUNTS]
+        self._of_candidate = [
+            term
+            for term in terms
+            if term.part.reads not in (Reads.HOST, Reads.AMOUNTS)
+        ]
+        self.terms = self._of_host + self._of_amounts + self._of_candidate
+        self.is_symmetric = all(term.rule.symmetric for term in terms)
+        # The terms by which a host's score can depend on other hosts.
+        self.surveyors = [
+            term
+            for term in terms
+            if type(term.part).survey is not Rule.survey
+            or type(term.part).stale_after is not Rule.stale_after
+        ]
+
+    def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> None:
+        for term in self.surveyors:
+            try:
+                term.part.survey(hosts)
+            except Exception as error:
+                raise RuleFailed(term.name) from error
+
+    def stale_after(self, claimed: model.Candidate) -> set[str]:
+        stale: set[str] = set()
+        for term in self.surveyors:
+            try:
+                stale.update(term.part.stale_after(claimed))
+            except Exception as error:
+                raise RuleFailed(term.name) from error
+        return stale
+
+    def best(self, candidates: Sequence[model.Candidate]) -> Score:
+        """``candidates`` are those of one host."""
+        if len(candidates) == 1 or not self.terms:
+            best, points = 0, _points(self.terms, candidates[0])
+        else:
+            best, points = self._best_of_several(candidates)
+        total = math.fsum(points)
+        if not -LINEAR_LIMIT <= total <= LINEAR_LIMIT:
+            squeezed = LINEAR_LIMIT * (2 - LINEAR_LIMIT / abs(total))
+            points = [value * squeezed / abs(total) for value in points]
+            total = math.copysign(squeezed, total)
+        return Score(total, candidates[best], best, self.terms, points)
+
+    def _best_of_several(
+        self, candidates: Sequence[model.Candidate]
+    ) -> tuple[int, list[float]]:
+        host = candidates[0].host
+        of_amounts, of_candidate = self._of_amounts, self._of_candidate
+        common = []
+        if len(host.providers) == len(host.tree):
+            common = _points(self._of_host, candidates[0])
+        else:  # the traits depend on the sharing providers used
+            of_amounts = self._of_host + of_amounts
+        known: dict[Hashable, list[float]] = {}
+        best, best_total, best_points = 0, -math.inf, common
         for position, candidate in enumerate(candidates):
-            points = []
-            for name, rule, factor in terms:
-                try:
-                    value = factor * rule.score(candidate)
-                    if not -1e100 < value < 1e100:
-                        raise ValueError(f'it scored {value}')
-                except Exception as error:
-                    self.failures[name] = error
-                    self._terms.clear()
-                    return self.best(policy, candidates)
-                points.append(value)
-            total = sum(points)
+            points = common
+            if of_amounts:
+                points = known.get(outline := _outline(candidate), common)
+                if points is common:
+                    points = common + _points(of_amounts, candidate)
+                    known[outline] = points
+            if of_candidate:
+                points = points + _points(of_candidate, candidate)
+            total = math.fsum(points)
             if total > best_total or (
                 total == best_total and _precedes(candidate, candidates[best])
             ):
-                best_total, best, best_points = total, position, points
+                best, best_total, best_points = position, total, points
+        return best, best_points
 
-        if abs(best_total) > LINEAR_LIMIT:
-            squeezed = LINEAR_LIMIT * (2 - LINEAR_LIMIT / abs(best_total))
-            scale = squeezed / abs(best_total)
-            best_points = [value * scale for value in best_points]
-            best_total = math.copysign(squeezed, best_total)
-        return Score(best_total, candidates[best], best, terms, best_points)
 
-    def _prepare(self, policy: Policy) -> list[Term]:
-        terms = []
-        for name, rule_class in self._rules.items():
-            # Only the capacity rule follows the sign.
-            multiplier = abs(policy.weight_multiplier)
-            multiplier *= policy.rule_multipliers.get(name, 1.0)
-            if not multiplier or name in self.failures:
-                continue
-            try:
-                rule = rule_class(self.request, policy)
-                if rule.applies():
-                    terms.append(Term(name, rule, multiplier * rule.worth))
-            except Exception as error:
-                self.failures[name] = error
-                self._terms.clear()
-        return terms
+def _terms(
+    name: str, rule_class: type[Rule], request: model.Request, policy: Policy
+) -> list[Term]:
+    # Only the capacity rule follows the sign.
+    multiplier = abs(policy.weight_multiplier)
+    multiplier *= policy.rule_multipliers.get(name, 1.0)
+    if not multiplier or not (rule := rule_class(request, policy)).applies():
+        return []
+    parts = rule.parts if isinstance(rule, Combined) else [rule]
+    return [Term(name, rule, part, multiplier * rule.worth) for part in parts]
+
+
+def _points(terms: Iterable[Term], candidate: model.Candidate) -> list[float]:
+    points = []
+    try:
+        for name, _, part, factor in terms:  # noqa: B007
+            value = factor * part.score(candidate)
+            if not -1e100 < value < 1e100:
+                raise ValueError(f'it scored {value}')
+            points.append(value)
+    except Exception as error:
+        raise RuleFailed(name) from error
+    return points
+
+
+def _outline(candidate: model.Candidate) -> Hashable:
+    """Equal for candidates that take the same from identical providers."""
+    host = candidate.host
+    outline: list[Hashable] = []
+    for uuid, amounts in candidate.allocations.items():
+        _, parent, inventories, traits = host.providers[uuid]
+        if parent is None or uuid not in host.tree:
+            outline += uuid, *amounts.items()
+        else:
+            outline += parent, *amounts.items(), *inventories.items(), *traits
+    return tuple(outline)
 
 
 def _precedes(one: model.Candidate, other: model.Candidate) -> bool:

@@ -1,17 +1,32 @@
 """The base class of scoring rules."""
 
 import abc
+from collections.abc import Iterable, Sequence
+import enum
+import math
 from typing import ClassVar
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
 
 
+class Reads(enum.Enum):
+    """How much of a candidate a rule looks at."""
+
+    #: Only ``candidate.host`` and ``candidate.traits()``.
+    HOST = enum.auto()
+    #: Also the amounts taken, and the inventories and traits of their
+    #: providers; but not which of two identical providers is taken.
+    AMOUNTS = enum.auto()
+    #: All of it.
+    CANDIDATE = enum.auto()
+
+
 class Rule(abc.ABC):
     """One preference. Register it in the ``rp_weigher.rules`` namespace.
 
     A rule is built once for each request and policy, then asked about many
-    candidates. Its score must depend on nothing else, and it must do no I/O.
+    candidates. It must do no I/O, and needs no cache of its own.
     """
 
     #: Points on Nova's scale for a score of 1.
@@ -20,6 +35,9 @@ class Rule(abc.ABC):
     #: Set this if the score stays the same when request groups that ask for
     #: the same thing swap providers. Such candidates are then scored once.
     symmetric: ClassVar[bool] = False
+
+    #: Candidates that differ only in what it does not read are scored once.
+    reads: Reads = Reads.CANDIDATE
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         self.request = request
@@ -36,3 +54,39 @@ class Rule(abc.ABC):
     def reason(self, candidate: model.Candidate) -> str:
         """A few words on the score, for people."""
         return ''
+
+    def survey(  # noqa: B027
+        self, hosts: Sequence[Sequence[model.Candidate]]
+    ) -> None:
+        """Sees every host's candidates, once for each server, before scoring.
+
+        Only a rule that compares hosts with each other needs it.
+        """
+
+    def stale_after(self, claimed: model.Candidate) -> Iterable[str]:
+        """The UUIDs of the hosts to score again for the next server.
+
+        Hosts whose inventories the claim changed are scored again anyway.
+        """
+        return ()
+
+
+class Combined(Rule):
+    """Several preferences that share a name, a worth and a multiplier."""
+
+    preferences: ClassVar[Sequence[type[Rule]]] = ()
+
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        built = [each(request, policy) for each in self.preferences]
+        self.parts = [part for part in built if part.applies()]
+
+    def applies(self) -> bool:
+        return bool(self.parts)
+
+    def score(self, candidate: model.Candidate) -> float:
+        return math.fsum([part.score(candidate) for part in self.parts])
+
+    def reason(self, candidate: model.Candidate) -> str:
+        reasons = [part.reason(candidate) for part in self.parts]
+        return ', '.join(filter(None, reasons))

@@ -6,14 +6,12 @@ import dataclasses
 import pathlib
 from typing import Any
 
-from nova import exception as nova_exception
-from oslo_config import cfg
-
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import setup
 from rp_weigher.scoring import policy
 
 STOCK = 'stock'
@@ -42,7 +40,7 @@ class Configuration:
                 ) as scheduler,
             ):
                 yield scheduler
-        except (cfg.Error, ImportError, nova_exception.NovaException) as error:
+        except setup.REFUSALS as error:
             raise exceptions.ConfigError(
                 f'Nova cannot run with {" and ".join(self.files) or self.name}'
                 f': {" ".join(str(error).split())}'

@@ -1,16 +1,17 @@
 """What one run is judged by."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
 
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
-from rp_weigher.sandbox.judge import Judge
 from rp_weigher.scoring import names
 from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.outcome import Outcome
 
@@ -91,21 +92,22 @@ class Totals:
 
 
 def stranded(
-    fleet: Fleet, judges: Sequence[Judge]
+    fleet: Fleet, flavors: Sequence[Filtering]
 ) -> collections.Counter[str]:
     """What is free, on a provider where none of the flavors can take it."""
     total: collections.Counter[str] = collections.Counter()
-    by_kind = all(judge.by_kind for judge in judges)
+    by_kind = all(flavor.by_kind for flavor in flavors)
+    passes = {each: fleet.start_pass(each.demand, 1) for each in flavors}
     known: dict[int, collections.Counter[str]] = {}
     for node in fleet.nodes:
         if not by_kind or node.kind not in known:
-            known[node.kind] = _stranded_on(node, judges)
+            known[node.kind] = _stranded_on(node, passes)
         total += known[node.kind]
     return total
 
 
 def _stranded_on(
-    node: Node, judges: Sequence[Judge]
+    node: Node, passes: Mapping[Filtering, Pass | None]
 ) -> collections.Counter[str]:
     kinds = node.provider_kinds
     free: collections.Counter[tuple[int | None, str]] = collections.Counter()
@@ -117,17 +119,17 @@ def _stranded_on(
             name = _pool_class(pool['vendor_id'], pool['product_id'])
             free[None, name] += pool['count']
     free = +free
-    for judge in judges:
-        request = judge.demand.request
+    for flavor, run in passes.items():
+        request = flavor.demand.request
         pools = {
             _pool_class(spec.get('vendor_id'), spec.get('product_id'))
             for pci in request.pci_requests
             for spec in pci.specs
         }
-        wanted = pools.union(*(g.resources for g in request.groups.values()))
+        wanted = pools | request.classes
         if not any(name in wanted for _, name in free):
             continue
-        for claim in judge.distinct_claims(node):
+        for claim in flavor.claims(node, run):
             for name in pools:
                 del free[None, name]
             for uuid, allocation in claim['allocations'].items():

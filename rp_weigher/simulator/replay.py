@@ -11,14 +11,15 @@ import statistics
 import uuid
 
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fast_engine
-from rp_weigher.sandbox import judge
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import real_engine
 from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
-from rp_weigher.simulator import blind_spots
+from rp_weigher.scoring import listeners
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import measures
 from rp_weigher.simulator import workload
@@ -33,6 +34,24 @@ MAX_TIMED_GROUPS = 3
 Engine = fast_engine.FastEngine | real_engine.RealEngine
 
 
+class _Faults(listeners.Listener):
+    """A note on the first failure of each part."""
+
+    def __init__(self) -> None:
+        self.notes: dict[str, str] = {}
+
+    def hosts_wanted(self) -> int:
+        return 0
+
+    def faulted(self, fault: listeners.Fault) -> None:
+        note = f'rp-weigher skipped {fault.what}.'
+        if fault.where is listeners.Where.PLUGIN:
+            note = f'rp-weigher failed on a request: {fault.what}.'
+        self.notes.setdefault(
+            note.partition(':')[0] if fault.error else note, note
+        )
+
+
 class Replay:
     """Changes the scheduler's Cloud, so give that a copy."""
 
@@ -43,6 +62,10 @@ class Replay:
         real_placement: bool = False,
     ) -> None:
         self.scheduler = scheduler
+        self._blind = blind_spots.BlindSpots(scheduler)
+        self._faults = _Faults()
+        if scheduler.weigher:
+            scheduler.weigher.listeners.append(self._faults)
         self.fleet = Fleet(scheduler)
         kind = (
             real_engine.RealEngine
@@ -66,13 +89,15 @@ class Replay:
 
     def demand(self, flavor: str) -> Demand:
         if flavor not in self.demands:
-            demand = self.demands[flavor] = Demand(
-                self.scheduler, self.scheduler.cloud.flavors[flavor]
-            )
-            self.outcome.notes.update(
-                blind_spots.overlook(self.scheduler, demand)
+            self.demands[flavor] = Demand(
+                self.scheduler,
+                self.scheduler.cloud.flavors[flavor],
+                self._blind,
             )
         return self.demands[flavor]
+
+    def notes(self) -> set[str]:
+        return {*self._blind.notes(), *self._faults.notes.values()}
 
     def play(
         self, events: Sequence[workload.Event]
@@ -170,8 +195,8 @@ def run(
     with configuration.open(copy.deepcopy(cloud)) as scheduler:
         replay = Replay(scheduler, seed, real_placement)
         engine, outcome = replay.engine, replay.outcome
-        judges = [
-            judge.Judge(scheduler, replay.fleet, replay.demand(flavor))
+        flavors = [
+            Filtering(scheduler, replay.fleet, replay.demand(flavor))
             for flavor in load.flavors
         ]
         is_real = isinstance(engine, real_engine.RealEngine)
@@ -185,6 +210,7 @@ def run(
             on_request()
         if seconds:
             outcome.scheduling_ms = 1000 * statistics.median(seconds)
-        stranded = measures.stranded(replay.fleet, judges)
+        stranded = measures.stranded(replay.fleet, flavors)
         outcome.stranded = replay.totals.shares(stranded)
+        outcome.notes = replay.notes()
     return outcome

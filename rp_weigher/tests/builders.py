@@ -2,7 +2,10 @@
 
 from hypothesis import strategies as st
 
+from rp_weigher.conf import policies
 from rp_weigher.scoring import model
+from rp_weigher.scoring import topology
+from rp_weigher.scoring.rules import capacity
 from rp_weigher.scoring.specs import extra_specs
 
 
@@ -52,3 +55,45 @@ def trees(draw):
     for number in range(1, draw(st.integers(2, 6))):
         parents[f'p{number}'] = f'p{draw(st.integers(0, number - 1))}'
     return parents
+
+
+def node(number, pcpus_free=8, socket=None):
+    """A NUMA node of 8 dedicated CPUs and 8 GiB."""
+    return topology.NumaNode(
+        *(number, number if socket is None else socket, 0, 0, 8, pcpus_free),
+        *(8192, 0, (), 1, (1,) * pcpus_free, False, frozenset()),
+    )
+
+
+def pinned(cpus=4, cells=1):
+    cell = topology.GuestCell(0, cpus, 1024, 'dedicated', None, None)
+    return topology.Guest((cell,) * cells, False, frozenset(), False)
+
+
+def gpu_host(*used, cpus_used=0):
+    """64 CPUs, and cards of 4 vGPUs named gpu0, gpu1, ..."""
+    return host(
+        provider('host', VCPU=(64, cpus_used)),
+        *(
+            provider(f'gpu{n}', 'host', VGPU=(4, u))
+            for n, u in enumerate(used)
+        ),
+    )
+
+
+def on_gpu(on, gpu, amount=1, cpus=1):
+    allocations = {on.uuid: {'VCPU': cpus}, gpu: {'VGPU': amount}}
+    return model.Candidate(on, allocations, {'': [on.uuid], '1': [gpu]})
+
+
+def policy(**options):
+    return policies.to_policy(options)
+
+
+def lone_host(traits=(), **inventories):
+    return host(provider('host', None, traits, **inventories))
+
+
+def capacity_score(candidate, wanted=None, **options):
+    rule = capacity.CapacityRule(wanted or request(), policy(**options))
+    return rule.score(candidate)

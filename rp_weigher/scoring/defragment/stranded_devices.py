@@ -44,15 +44,17 @@ class Surroundings(NamedTuple):
     serves: Mapping[str, float]
 
 
-class Gauge:
+class Measure:
     def __init__(
         self, mix: mixes.Mix, is_device: Callable[[str], bool]
     ) -> None:
         self._shapes: list[tuple[mixes.Shape, float, int]] = []
         demands: dict[_Demand, int] = {}
-        # By class: the largest piece, and the sum of the shapes' voices.
+        # By class: the largest piece, and its shapes' total importance.
         self.units: dict[str, int] = {}
-        self._voices: dict[str, float] = collections.defaultdict(float)
+        self._total_importance: dict[str, float] = collections.defaultdict(
+            float
+        )
         for shape, weight in mix.weights:
             demand = tuple(p for p in shape.pieces if is_device(p[0]))
             if demand:
@@ -60,16 +62,18 @@ class Gauge:
                 self._shapes.append((shape, weight, number))
             for name, amount, times, _, _ in demand:
                 self.units[name] = max(self.units.get(name, 0), amount)
-                self._voices[name] += weight * _voice(amount, times)
+                self._total_importance[name] += weight * _importance(
+                    amount, times
+                )
         self._demands = list(demands)
         self.device_traits = frozenset(
             trait
             for piece in itertools.chain(*demands)
             for trait in piece.required + piece.forbidden
         )
-        self._ladders = self._build_ladders()
+        self._fitting = self._sort_shapes_by_amount()
         self._ratios = {
-            name: _ratios(mix, name, self._ladders) for name in self.units
+            name: _ratios(mix, name, self._fitting) for name in self.units
         }
         remember = functools.lru_cache(MAX_REMEMBERED)
         self._allowed = remember(self._find_allowed)
@@ -80,7 +84,7 @@ class Gauge:
         self, free: Mapping[str, int], traits: frozenset[str]
     ) -> Surroundings:
         mask = self._allowed(traits)
-        for name, (amounts, masks) in self._ladders.items():
+        for name, (amounts, masks) in self._fitting.items():
             # A host with no disk of its own has a shared one.
             if name in free or name != 'DISK_GB':
                 mask &= masks[bisect.bisect_right(amounts, free.get(name, 0))]
@@ -106,21 +110,21 @@ class Gauge:
             total += amount / self.units[name]
         return float(total)
 
-    def _build_ladders(self) -> dict[str, tuple[list[int], list[int]]]:
+    def _sort_shapes_by_amount(self) -> dict[str, tuple[list[int], list[int]]]:
         """By class: the amounts asked, and the shapes that fit below each.
 
         A set of shapes is a bit mask, so a host's is one AND for each class.
         """
         totals = [shape.totals() for shape, _, _ in self._shapes]
-        ladders = {}
+        fitting = {}
         for name in sorted({*itertools.chain(*totals)} - self.units.keys()):
             asked = sorted((t.get(name, 0), i) for i, t in enumerate(totals))
             bits = [1 << number for _, number in asked]
-            ladders[name] = (
+            fitting[name] = (
                 [amount for amount, _ in asked],
                 list(itertools.accumulate(bits, initial=0)),
             )
-        return ladders
+        return fitting
 
     def _find_allowed(self, traits: frozenset[str]) -> int:
         return sum(
@@ -169,14 +173,14 @@ class Gauge:
                 filled = (runs - runs % times) * amount
                 total += (
                     (room + FILL_SHARE * (filled - room))
-                    * _voice(amount, times)
-                    / (self.units[name] * self._voices[name])
+                    * _importance(amount, times)
+                    / (self.units[name] * self._total_importance[name])
                 )
             usable.append(total)
         return sorted(free.items()), usable
 
 
-def _voice(amount: int, times: int) -> float:
+def _importance(amount: int, times: int) -> float:
     """Wide shapes are hard to place, and only small ones can use slivers."""
     return times / amount
 

@@ -1,1 +1,1 @@
-"""The built-in rules, one a file."""
+"""The built-in rules: one preference a file."""

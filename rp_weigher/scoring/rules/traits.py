@@ -1,5 +1,6 @@
 """Prefers preferred traits, and the absence of avoided ones."""
 
+import math
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
@@ -10,8 +11,8 @@ from rp_weigher.scoring.policy import Policy
 
 class _Wish(NamedTuple):
     trait: str
-    spellings: frozenset[str]
     group: str  # '' for the whole host
+    spellings: frozenset[str]
     points: float
 
 
@@ -23,59 +24,46 @@ class TraitsRule(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._wishes = [
-            _Wish(trait, names.spellings(trait), group, points)
+            _Wish(trait, group, names.spellings(trait), points)
             for (trait, group), points in sorted(self._points().items())
             if points
         ]
-        self._any_trait = frozenset().union(
-            *(wish.spellings for wish in self._wishes)
-        )
-        self._is_host_wide = not any(wish.group for wish in self._wishes)
-        # The candidates of one host come in a row, with the same traits.
-        self._traits: object = None
-        self._relevant = frozenset[str]()
-        self._scores: dict[frozenset[str], float] = {}
+        self._of_host = {
+            spelling: wish
+            for wish in self._wishes
+            if not wish.group
+            for spelling in wish.spellings
+        }
+        self._host_traits = frozenset(self._of_host)
+        self._of_groups = [wish for wish in self._wishes if wish.group]
+        if not self._of_groups:
+            self.reads = rule.Reads.HOST
 
     def applies(self) -> bool:
         return bool(self._wishes)
 
     def score(self, candidate: model.Candidate) -> float:
-        traits = candidate.traits()
-        if traits is not self._traits:
-            self._traits = traits
-            self._relevant = self._any_trait.intersection(traits)
-        relevant = self._relevant
-        score = self._scores.get(relevant)
-        if score is None:
-            score = sum(
-                [wish.points for wish in self._present(candidate)], 0.0
-            )
-            if self._is_host_wide:
-                self._scores[relevant] = score
-        return score
+        return math.fsum([wish.points for wish in self._present(candidate)])
 
     def reason(self, candidate: model.Candidate) -> str:
         return (
             ', '.join(
                 f'{"preferred" if wish.points > 0 else "avoided"} {wish.trait}'
                 + (f' for group {wish.group}' if wish.group else '')
-                for wish in self._present(candidate)
+                for wish in sorted(self._present(candidate))
             )
             or 'no preferred or avoided trait'
         )
 
-    def _present(self, candidate: model.Candidate) -> list[_Wish]:
-        host_traits = candidate.traits()
-        providers = candidate.host.providers
-        return [
-            wish
-            for wish in self._wishes
-            if not wish.spellings.isdisjoint(
-                providers[candidate.mappings[wish.group][0]].traits
-                if wish.group
-                else host_traits
-            )
-        ]
+    def _present(self, candidate: model.Candidate) -> set[_Wish]:
+        found = self._host_traits.intersection(candidate.traits())
+        present = set(map(self._of_host.__getitem__, found))
+        for wish in self._of_groups:
+            uuid = candidate.mappings[wish.group][0]
+            traits = candidate.host.providers[uuid].traits
+            if not wish.spellings.isdisjoint(traits):
+                present.add(wish)
+        return present
 
     def _points(self) -> dict[tuple[str, str], float]:
         """By trait and group. The flavor overrides the configuration."""

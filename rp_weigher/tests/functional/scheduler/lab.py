@@ -71,7 +71,7 @@ def in_turn(cloud, flavors, **options):
 
 def standings(cloud, wanted=None, **options):
     with scheduler(cloud, **options) as nova:
-        decisions = nova.record_decisions()
+        decisions = nova.record().decisions
         nova.boot(nova.spec(wanted or flavor()))
     return {standing.host: standing for standing in decisions[0].standings}
 
@@ -143,3 +143,17 @@ def group(suffix, **resources):
     """A request group from outside the flavor: a port's, or Cyborg's."""
     objects.register_all()
     return objects.RequestGroup(requester_id=suffix, resources=resources)
+
+
+def spy_on_candidates(nova):
+    """A list of the candidates that Nova's filters were last given."""
+    hosts, seen = nova.manager.host_manager, []
+    get_filtered_hosts = hosts.get_filtered_hosts
+
+    def spy(states, *args):
+        states = list(states)
+        seen[:] = [c for state in states for c in state.allocation_candidates]
+        return get_filtered_hosts(states, *args)
+
+    hosts.get_filtered_hosts = spy
+    return seen

@@ -146,7 +146,7 @@ def test_explain_reproduces_a_decision_from_the_logged_mix(tmp_path):
     ):
         for _ in range(7):
             nova.weigher.prepare(demand.Demand(nova, gpu(4)).request, 1)
-        decisions = nova.record_decisions()
+        decisions = nova.record().decisions
         nova.boot(nova.spec(gpu(2)))
     conf = commands.write(
         tmp_path / 'nova.conf',

@@ -4,6 +4,7 @@ import gc
 import logging
 
 import nova.conf
+from nova.scheduler import host_manager
 from nova.scheduler import manager
 import pytest
 
@@ -11,6 +12,7 @@ from rp_weigher import exceptions
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.scoring import claims
 from rp_weigher.scoring import rule
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -79,6 +81,12 @@ def test_a_changed_nova_stops_the_service(monkeypatch):
         lab.boot(cloud())
 
 
+def test_a_changed_nova_stops_the_tools(monkeypatch):
+    monkeypatch.delattr(host_manager.HostManager, '_get_instance_info')
+    with pytest.raises(exceptions.UnsupportedNova, match='_get_instance_info'):
+        lab.boot(cloud(), stock=True)
+
+
 @pytest.mark.parametrize(
     'bad',
     [
@@ -143,9 +151,11 @@ def test_a_failing_rule_is_skipped_on_every_host(broken, monkeypatch, caplog):
     assert 'the rule broken' in warning
 
 
-@pytest.mark.parametrize('step', ['request', 'host', 'candidate'])
+@pytest.mark.parametrize(
+    'step', [(convert, 'request'), (convert, 'host'), (claims, 'candidate')]
+)
 def test_a_fault_of_ours_fails_only_hard_rules(step, monkeypatch):
-    monkeypatch.setattr(convert, step, None)
+    monkeypatch.setattr(*step, None)
     hard = {'resources1:VCPU': '1', 'rp_weigher:require': 'group_resources=1'}
     assert lab.winner(cloud(), lab.flavor(PREFER_SSD)) == 'a'
     assert lab.winner(cloud(), lab.flavor(hard)) is None

@@ -120,7 +120,7 @@ def test_a_guest_of_eight_nodes_on_hosts_of_sixteen():
         lab.add_numa_host(cloud, name, [0, 16] * 8)
     flavor = lab.flavor({**lab.PINNED, 'hw:numa_nodes': '8'}, 16, 8)
     with lab.scheduler(cloud) as nova:
-        decisions = nova.record_decisions()
+        decisions = nova.record().decisions
         [booted] = nova.boot(nova.spec(flavor))
     nodes = '+'.join(map(str, booted.server.numa_nodes))
     assert decisions[0].winner.score.reasons()['locality'] == (

@@ -14,6 +14,7 @@ import pytest
 from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
 from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import computes
+from rp_weigher.scoring import claims
 from rp_weigher.scoring.numa import numa_fit
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -122,7 +123,7 @@ def predict(state, spec, mappings):
     }
     host = convert.host(state, {state.uuid: summary}, with_numa=True)
     query = utils.ResourceRequest.from_request_spec(spec)
-    candidate = convert.candidate(
+    candidate = claims.candidate(
         host, {'allocations': {}, 'mappings': mappings}
     )
     return numa_fit.landing(convert.request(spec, query), candidate).nodes

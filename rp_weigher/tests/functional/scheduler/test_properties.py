@@ -30,7 +30,7 @@ RULES = [
 @pytest.fixture(scope='module')
 def local():
     with lab.scheduler(Cloud()) as local:
-        local.decisions = local.record_decisions()
+        local.decisions = local.record().decisions
         yield local
 
 
@@ -213,28 +213,55 @@ def test_no_soft_input_fails_a_boot(local, cloud, flavor, count, noise):
     assert boots(hosts.weighers)
 
 
-@FEW
-@hypothesis.given(
-    cloud=clouds(),
-    flavor=flavors(fewest_groups=2),
-    rules=st.dictionaries(
-        st.sampled_from(['rp_weigher:require', 'rp_weigher:prefer']),
-        st.sampled_from(RULES),
-    ),
-    outside=st.lists(
-        st.sampled_from(['device_profile_0', 'device_profile_1', SERVER]),
-        unique=True,
-        max_size=2,
-    ),
-)
-def test_collapsing_changes_no_score_and_no_feasible_host(
-    local, cloud, flavor, rules, outside
-):
-    flavor.extra_specs |= rules
+@st.composite
+def collapsible(draw):
+    """Two or three groups are alike, and host a can meet any hard rule."""
+    cloud = draw(clouds())
+    sure = (
+        ['CUSTOM_NUMA_NODE_0', 'CUSTOM_PCIE_SWITCH_X'],
+        ['CUSTOM_NUMA_NODE_1'],
+    )
+    for number, traits in enumerate(sure):
+        cloud.add_provider(f'sure{number}', {'VGPU': 5}, traits, 'a')
+    outside = draw(
+        st.sampled_from(
+            [[], [SERVER], ['device_profile_0', 'device_profile_1']]
+        )
+    )
+    alike = '23' if len(outside) < 2 else '2'
+    specs = {f'resources{suffix}:VGPU': '1' for suffix in '1' + alike}
+    specs |= {'group_policy': 'none', **draw(soft_specs())}
+    both = ':'.join(alike)
+    rules = ['', f'same_switch(1:{both})', f'group_resources={both}:!1']
+    # These tell some of the groups apart, which collapsing must respect.
+    rules += ['!same_numa(1:2)', 'group_distance(1:2)>0']
+    rules += ['same_numa(1:ports)'] * (SERVER in outside)
+    rules += ['!same_numa(accel.0:1)'] * (len(outside) == 2)
+    for key in ('rp_weigher:require', 'rp_weigher:prefer'):
+        if rule := draw(st.sampled_from(rules)):
+            specs[key] = rule
     groups = [lab.group(suffix, VGPU=1) for suffix in outside]
-    collapsed = totals(local, cloud, flavor, groups=groups)
-    with configured(collapse_candidates=False):
-        assert totals(local, cloud, flavor, groups=groups) == collapsed
+    return cloud, lab.flavor(specs), groups
+
+
+def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
+    hosts = local.manager.host_manager
+    monkeypatch.setattr(hosts, 'get_filtered_hosts', hosts.get_filtered_hosts)
+    seen, did_collapse = lab.spy_on_candidates(local), []
+
+    @FEW
+    @hypothesis.given(collapsible())
+    def holds(case):
+        cloud, flavor, groups = case
+        with configured(collapse_candidates=False):
+            expected = totals(local, cloud, flavor, groups=groups)
+        listed = len(seen)
+        assert 'a' in expected
+        assert totals(local, cloud, flavor, groups=groups) == expected
+        did_collapse.append(len(seen) < listed)
+
+    holds()
+    assert sum(did_collapse) > 0.6 * len(did_collapse)
 
 
 @pytest.mark.parametrize(

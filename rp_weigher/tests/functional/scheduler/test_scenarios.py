@@ -257,7 +257,7 @@ def test_an_extreme_request_leaves_no_trace():
     )
     ordinary = lab.flavor({f'trait:{SSD}': 'forbidden'})
     with lab.scheduler(cloud) as nova:
-        decisions = nova.record_decisions()
+        decisions = nova.record().decisions
         assert nova.boot(nova.spec(extreme))
         nova.boot(nova.spec(ordinary))
     fresh = lab.standings(cloud, ordinary)

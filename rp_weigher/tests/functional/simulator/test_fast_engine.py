@@ -14,6 +14,8 @@ from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.simulator import replay
 from rp_weigher.simulator.inputs import scenario
+from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_pass
 
 FILTERS = [
     'ComputeFilter',
@@ -113,8 +115,8 @@ def random_cloud(rng, pci_in_placement):
 class Follower(fast_engine.FastEngine):
     """Takes the real scheduler's side wherever the choice is arbitrary."""
 
-    def weigh(self, table, earlier):
-        indexes, weights = super().weigh(table, earlier)
+    def weigh(self, table, run, earlier):
+        indexes, weights = super().weigh(table, run, earlier)
         names = [self._fleet.nodes[index].root.name for index in indexes]
         real = self.weighed[len(earlier) :][:1] or [{}]
         assert dict(zip(names, weights, strict=True)) == pytest.approx(
@@ -124,13 +126,15 @@ class Follower(fast_engine.FastEngine):
             weights[names.index(node.root.name)] += 1e-11
         return indexes, weights
 
-    def _claim(self, table, node, earlier):
-        claim = super()._claim(table, node, earlier)
-        if claim and not self._weigher and len(earlier) < len(self.claims):
+    def _claim(self, table, run, node, earlier):
+        claim = super()._claim(table, run, node, earlier)
+        if claim and not run and len(earlier) < len(self.claims):
             assert node is self.claims[len(earlier)][0]
             claim = self.claims[len(earlier)][1]
-            offered = table.judge.demand.candidates(node.root, node.providers)
-            passing = table.judge.passing(node, offered, len(earlier))
+            offered = table.filtering.demand.candidates(
+                node.root, node.providers
+            )
+            passing = table.filtering.passing(node, offered, len(earlier))
             assert claim['allocations'] in [c['allocations'] for c in passing]
         return claim
 
@@ -205,3 +209,15 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
             seen[bool(placed)] += 1
     assert seen[True] >= 8
     assert seen[False] >= 1
+
+
+def test_a_rule_that_compares_hosts_chooses_the_same(monkeypatch):
+    test_pass.install(monkeypatch, rarest=test_pass.RarestTrait)
+    with lab.scheduler(test_pass.by_trait()) as scheduler:
+        engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
+        demand = Demand(scheduler, lab.flavor())
+        for request in 'xy':
+            placed = engine.boot(
+                demand, [uuid_for(request + n) for n in '123']
+            )
+            assert [one.node.root.name[0] for one in placed] == ['B', 'A', 'C']

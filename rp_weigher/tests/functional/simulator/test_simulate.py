@@ -1,11 +1,15 @@
 """The command, from files to figures."""
 
+import json
 import shutil
 
 import pytest
 
 from rp_weigher.simulator.inputs import sources
 from rp_weigher.tests import commands
+from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_failure
+from rp_weigher.tests.functional.scheduler import test_pass
 
 CLOUD = """\
 hosts:
@@ -36,6 +40,7 @@ def simulate(tmp_path, monkeypatch):
         done = commands.run(*command.split())
         if done.status:
             return done.refusal()
+        simulate.notes = done.err
         return {row.pop('Measure'): row for row in done.json()}
 
     return simulate
@@ -109,6 +114,44 @@ def test_hosts_that_show_no_numa_nodes_or_pools(
         assert 'on totals alone' in (tmp_path / 'out.html').read_text()
     else:
         assert 'describe the hosts in YAML' in result
+
+
+@pytest.mark.parametrize('placement', ['memory', 'real'])
+def test_a_rule_that_a_snapshot_cannot_judge_is_left_out_and_named(
+    simulate, tmp_path, placement
+):
+    rule = 'same_numa(pci.gpu:pci.vf)'
+    cloud = lab.cloud_of(a=lab.size())
+    for number in range(4):
+        lab.add_pci(cloud, 'a', f'gpu{number}', number % 2)
+        lab.add_pci(cloud, 'a', f'vf{number}', number % 2, lab.VF)
+    specs = {'pci_passthrough:alias': 'gpu:1,vf:1', 'rp_weigher:require': rule}
+    flavor = cloud.flavors['flavor'] = lab.flavor(specs)
+    assert lab.in_turn(cloud, [flavor] * 4) == ['a'] * 4
+    commands.save(cloud, tmp_path / 'snap.json')
+    (tmp_path / 'nova.conf').write_text(
+        commands.ENABLED + 'pci_in_placement = true\n[pci]\n'
+        f'alias = {json.dumps({"name": "gpu", **lab.GPU})}\n'
+        f'alias = {json.dumps({"name": "vf", **lab.VF})}\n'
+    )
+    given = '--cloud snap.json --config-file nova.conf'
+
+    table = simulate(
+        f'{given} --strategy spread --placement {placement}',
+        'flavor\n' + 'flavor\n' * 4,
+    )
+    explained = commands.run('explain', '--flavor=flavor', *given.split())
+
+    assert pair(table['Requests placed']) == (4, 4)
+    assert f'the rule {rule}' in simulate.notes
+    assert f'the rule {rule}' in explained.err
+
+
+def test_a_rule_that_raises_is_named(simulate, monkeypatch):
+    test_pass.install(monkeypatch, broken=test_failure.ScoresNan)
+    table = simulate('--strategy spread')
+    assert pair(table['Requests placed']) == (1, 2)
+    assert simulate.notes.count('skipped the rule broken, which failed') == 1
 
 
 def test_nfv_example_is_repeatable_in_parallel(simulate, tmp_path):

@@ -162,7 +162,8 @@ def test_what_the_apis_hide_is_left_out_and_said(explain, cloud):
     for words in (
         'NUMA nodes. Left out: NUMATopologyFilter, the locality rule, the '
         'rule guest_node(1)=0.',
-        'PCI pools. Left out: PciPassthroughFilter, PCIWeigher',
+        'PCI pools. Left out: PCIWeigher',
+        'PciPassthroughFilter',
         "the flavor's pci_passthrough:alias",
         "not installed here. Left out: 'SiteFilter'",
         'one of the first 3 hosts',
@@ -216,3 +217,10 @@ def test_names_stay_text(explain):
     cloud = lab.cloud_of(**{'=1+1\x1b[2J': lab.size()})
     assert '"\'=1+1' in explain(cloud, *SMALL, form='csv').out
     assert '\x1b' not in explain(cloud, *SMALL, form='table').out
+
+
+def test_the_default_zone_needs_no_aggregate(explain, cloud):
+    rows = explain(cloud, *SMALL, '--availability-zone=nova').json()
+    assert rows[0]['Host'] == 'busy'
+    conf = '[DEFAULT]\ndefault_availability_zone = main\n' + commands.ENABLED
+    assert explain(cloud, *SMALL, '--availability-zone=main', conf=conf).json()

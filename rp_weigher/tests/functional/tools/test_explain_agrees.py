@@ -82,7 +82,7 @@ def test_explain_names_the_host_and_devices(seed, explain, tmp_path):
                 **{key: [] for key in ('hosts', 'aggregates', 'flavors')},
             }
         )
-        decisions = nova.record_decisions()
+        decisions = nova.record().decisions
         booted = nova.boot(nova.spec(flavor))
     assert read.providers == cloud.providers
     copy = dataclasses.replace(cloud, providers=read.providers)

@@ -1,5 +1,6 @@
 """The commands against Nova's and Placement's real APIs."""
 
+from rp_weigher.sandbox import local_scheduler
 from rp_weigher.tests.functional import nova_base
 
 # isort: split
@@ -107,16 +108,16 @@ class TestLiveCloud(
             env=self.env,
         ).json()
 
-        decisions = []
+        heard = local_scheduler.Recorder()
         weighers = self.scheduler.manager.host_manager.weighers
-        weighers[-1].observers.append(decisions.append)
+        weighers[-1].listeners.append(heard)
         server = self.boot(flavor)
         chosen = explained[0]
         assert chosen['Host'] == server['OS-EXT-SRV-ATTR:host']
         [device] = chosen['Devices']
         held = self._get_allocations_by_server_uuid(server['id'])
         assert held[gpus[device]]['resources'] == {'VGPU': 1}
-        real = {s.host: s.weight for s in decisions[0].standings}
+        real = {s.host: s.weight for s in heard.decisions[0].standings}
         assert len(real) == 2
         assert real == {
             row['Host']: pytest.approx(row['Weight'], abs=1e-6)

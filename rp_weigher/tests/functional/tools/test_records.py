@@ -50,7 +50,7 @@ def test_each_server_of_a_request(cloud, tmp_path, formatter):
         lab.scheduler(cloud, decision_records=True) as nova,
         logging_to(path, formatter()),
     ):
-        decisions = nova.record_decisions()
+        decisions = nova.record().decisions
         nova.boot(nova.spec(flavor))
         booted = nova.boot(nova.spec(flavor), count=2)
 

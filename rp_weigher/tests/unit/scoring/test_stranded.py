@@ -30,7 +30,9 @@ def only(*pieces, **details):
     ],
 )
 def test_devices(gpus, cpus, expected):
-    gauge = stranded_devices.Gauge(only(('VCPU', 10), ('VGPU', 4, 2)), is_gpu)
+    gauge = stranded_devices.Measure(
+        only(('VCPU', 10), ('VGPU', 4, 2)), is_gpu
+    )
     around = gauge.surroundings({'VCPU': cpus}, NONE)
     devices = tuple((free, 'VGPU', NONE) for free in gpus)
     assert gauge.stranded(devices, around) == pytest.approx(expected)
@@ -48,7 +50,7 @@ def test_devices(gpus, cpus, expected):
     ],
 )
 def test_cpus_for_guests_of_two_nodes(free, nodes, left_over):
-    gauge = stranded_capacity.Gauge(
+    gauge = stranded_capacity.Measure(
         only(('PCPU', 8), numa_nodes=2), is_gpu, lambda name: True
     )
     cells = tuple((0, cpus, 0) for cpus in nodes)

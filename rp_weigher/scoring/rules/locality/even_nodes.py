@@ -1,11 +1,40 @@
-"""What a guest does to the balance of its host's NUMA nodes."""
+"""Prefers the host whose NUMA nodes the guest leaves more even."""
 
 from collections.abc import Iterator, Sequence
 import math
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
+from rp_weigher.scoring import rule
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
+
+# 0.4 points each way: like capacity, it only chooses among equals.
+SHARE = 0.004
+
+
+class EvenNodes(rule.Rule):
+    """SHARE * gain; or with ``pack``, SHARE * fullness."""
+
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        packs = policy.directed(policy.strategy) == PACK
+        self._measure = fullness if packs else gain
+        if not request.pci_requests:
+            self.reads = rule.Reads.HOST
+
+    def applies(self) -> bool:
+        return self.request.guest is not None and not (
+            self.policy.strategy == REFERENCE or self.policy.defragments
+        )
+
+    def score(self, candidate: model.Candidate) -> float:
+        guest = self.request.guest
+        nodes = numa_fit.landing(self.request, candidate).nodes
+        if not (guest and nodes):
+            return 0.0
+        return SHARE * self._measure(guest, candidate.host, nodes)
 
 
 class _Resource(NamedTuple):

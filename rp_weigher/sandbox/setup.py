@@ -18,6 +18,9 @@ from rp_weigher.sandbox import local_scheduler
 _ALL_FILTERS = 'nova.scheduler.filters.all_filters'
 _MAX_COMPLAINT = 400
 
+# What Nova raises for an option or an extra spec that it cannot use.
+REFUSALS = (nova_exception.NovaException, cfg.Error, ImportError)
+
 
 def overrides(
     conf: nova_conf.NovaConf,
@@ -80,7 +83,7 @@ def nova_errors() -> Iterator[None]:
     """Nova's refusal of an option or an extra spec, as one line."""
     try:
         yield
-    except (nova_exception.NovaException, cfg.Error, ValueError) as error:
+    except (*REFUSALS, ValueError) as error:
         text = ' '.join(str(error).split())
         # After a line break may come anything, a password included.
         text = text.partition('\\n')[0][:_MAX_COMPLAINT]

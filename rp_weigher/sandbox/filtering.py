@@ -1,21 +1,15 @@
-"""Asks Nova's filters and our rules about one flavor on one host."""
+"""The candidates that Nova's filters leave one flavor on one host."""
 
 from collections.abc import Hashable, Iterable
 import itertools
 from typing import Any
 
-from rp_weigher.conf import options
-from rp_weigher.conf import policies
-from rp_weigher.nova_plugin import candidates
 from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
-from rp_weigher.scoring import ranking
-from rp_weigher.scoring.policy import Policy
-
-Claims = list[memory_placement.Json]
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.request_pass import Pass
 
 # With no server group or hint, these read only a node's ``setting``.
 _SETTING_FILTERS = frozenset(
@@ -57,7 +51,7 @@ class _CheapToClone:
         return clone
 
 
-class Judge:
+class Filtering:
     """``by_kind`` says whether hosts of one kind get the same answers."""
 
     def __init__(
@@ -68,24 +62,18 @@ class Judge:
     ) -> None:
         self.demand = demand
         self._fleet = fleet
-        self._weigher = weigher = scheduler.weigher
         # How many child providers one candidate can use.
         self._width = sum(
             1 if suffix else len(fleet.child_classes & group.resources.keys())
             for suffix, group in demand.request.groups.items()
         )
-        self._wants_group = any(
-            name.startswith(candidates.PCIE_GROUP_PREFIX)
-            for group in demand.request.groups.values()
-            for name in group.resources
-        )
         self._has_fallback = len(demand.queries) > 1
         self._settings: dict[Hashable, bool] = {}
         self._setting_filters: list[Any] = []
         self._filters: list[tuple[Any, Any]] = []  # each with its spec
-        self.by_kind = not weigher or all(
+        self.by_kind = all(
             rule.__module__.startswith('rp_weigher.scoring.')
-            for rule in weigher.rules.values()
+            for rule in demand.rules.values()
         )
         for one in scheduler.manager.host_manager.enabled_filters:
             self._add_filter(one)
@@ -110,39 +98,35 @@ class Judge:
             self._filters.append((one, spec))
             self.by_kind = False
 
-    def distinct_claims(self, node: Node, index: int = 0) -> Claims:
-        """What passes, less what only swaps identical providers."""
-        return self.passing(node, self._distinct(node), index)
+    def claims(
+        self, node: Node, run: Pass | None, index: int = 0
+    ) -> list[Claim]:
+        """What passes, less what only swaps identical providers.
 
-    def takes(self, node: Node, index: int = 0) -> bool:
-        if self._filters or self._weigher:
-            return bool(self.distinct_claims(node, index))
-        return bool(
-            self.passing(node, itertools.islice(self._distinct(node), 1))
-        )
+        ``run`` is None for stock Nova. ``index`` is the server's in its
+        request.
+        """
+        if run is None:
+            return self.passing(node, self._distinct(node, True), index)
+        offered = [*self._distinct(node, bool(run.alike(node.uuid)))]
+        return self.passing(node, run.admit(node.uuid, offered), index)
 
-    def _distinct(self, node: Node) -> Iterable[memory_placement.Json]:
-        providers = node.providers
-        if self.by_kind:
-            providers = node.representatives(self._width + self._has_fallback)
-        return self.demand.candidates(node.root, providers)
+    def stock_takes(self, node: Node, index: int = 0) -> bool:
+        offered = self._distinct(node, True)
+        if not self._filters:
+            offered = itertools.islice(offered, 1)
+        return bool(self.passing(node, offered, index))
 
     def passing(
-        self,
-        node: Node,
-        found: Iterable[memory_placement.Json],
-        index: int = 0,
-    ) -> Claims:
-        """``index`` is the server's in its request."""
-        demand, state = self.demand, node.state
+        self, node: Node, offered: Iterable[Claim], index: int = 0
+    ) -> list[Claim]:
+        state = node.state
         if node.setting not in self._settings:
             self._settings[node.setting] = all(
-                one.host_passes(state, demand.spec)
+                one.host_passes(state, self.demand.spec)
                 for one in self._setting_filters
             )
-        claims = list(found) if self._settings[node.setting] else []
-        if self._weigher and (demand.hard or self._wants_group):
-            claims = [claim for claim in claims if self._allows(node, claim)]
+        claims = list(offered) if self._settings[node.setting] else []
         for one, spec in self._filters:
             if index and not one.run_filter_for_index(index):
                 continue
@@ -152,44 +136,8 @@ class Judge:
             claims = state.allocation_candidates
         return claims
 
-    def _allows(self, node: Node, claim: memory_placement.Json) -> bool:
-        demand = self.demand
-        candidate = self._fleet.candidate(node, demand, claim)
-        providers = candidate.host.providers
-        return all(
-            amount == providers[uuid].inventories[name].capacity
-            for uuid, amounts in candidate.allocations.items()
-            for name, amount in amounts.items()
-            if name.startswith(candidates.PCIE_GROUP_PREFIX)
-        ) and all(
-            rule.holds(demand.request, candidate) for rule in demand.hard
-        )
-
-    def best(
-        self,
-        node: Node,
-        claims: Claims,
-        ranker: ranking.Ranker,
-        policy: Policy,
-    ) -> ranking.Score:
-        candidate, demand = self._fleet.candidate, self.demand
-        return ranker.best(
-            policy, [candidate(node, demand, claim) for claim in claims]
-        )
-
-
-def policies_of(policy: Policy, nodes: Iterable[Node]) -> list[Policy]:
-    """For each node, with its aggregates' overrides."""
-    known: dict[Hashable, Policy] = {}
-    found = []
-    for node in nodes:
-        metadata = frozenset(
-            item
-            for aggregate in node.state.aggregates
-            for item in aggregate.metadata.items()
-            if item[0].startswith(options.PREFIX)
-        )
-        if metadata not in known:
-            known[metadata], _ = policies.with_overrides(policy, metadata)
-        found.append(known[metadata])
-    return found
+    def _distinct(self, node: Node, collapsed: bool) -> Iterable[Claim]:
+        providers = node.providers
+        if self.by_kind:
+            providers = node.representatives(self._width + self._has_fallback)
+        return self.demand.candidates(node.root, providers, collapsed)

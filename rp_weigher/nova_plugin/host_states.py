@@ -1,0 +1,36 @@
+"""Tells the pass what Nova's HostStates know and Placement does not."""
+
+import functools
+from typing import Any
+
+from rp_weigher.conf import aggregates
+from rp_weigher.nova_plugin import convert
+from rp_weigher.scoring import listeners
+from rp_weigher.scoring import model
+from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.policy import Policy
+
+
+class HostStates(dict[str, Any]):
+    """By compute node's UUID."""
+
+    def __init__(self, policy: Policy, audience: listeners.Audience) -> None:
+        self._policy = policy
+        warn = functools.partial(audience.faulted, listeners.Where.AGGREGATE)
+        self._policies = aggregates.Policies(policy, warn)
+        self._known: dict[str, Policy] = {}
+
+    def name(self, uuid: str) -> str:
+        return convert.host_name(self[uuid].host, self[uuid].nodename)
+
+    def policy(self, uuid: str) -> Policy:
+        if not (its_aggregates := self[uuid].aggregates):
+            return self._policy
+        if uuid not in self._known:
+            self._known[uuid] = self._policies.of(its_aggregates)
+        return self._known[uuid]
+
+    def host(
+        self, uuid: str, summaries: Summaries, with_numa: bool
+    ) -> model.Host:
+        return convert.host(self[uuid], summaries, with_numa)

@@ -1,0 +1,156 @@
+"""Hands each step of Nova's scheduler to the request's Session or Attempt.
+
+The wrappers do nothing unless the scheduler that calls them has our weigher.
+They find the request in context variables, of which each thread and green
+thread has its own.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
+import contextvars
+import functools
+import logging
+from typing import Any, TypeVar
+
+from nova import exception as nova_exception
+
+from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.attempt import Attempt
+from rp_weigher.nova_plugin.session import Session
+from rp_weigher.scoring.specs import extra_specs
+
+Function = Callable[..., Any]
+_T = TypeVar('_T')
+
+SESSION = contextvars.ContextVar[Session | None]('session', default=None)
+ATTEMPT = contextvars.ContextVar[Attempt | None]('attempt', default=None)
+
+
+def install() -> None:
+    """Raises UnsupportedNova, and then changes nothing."""
+    internals.wrap(
+        [
+            select_destinations,
+            resources_from_request_spec,
+            _schedule,
+            _get_all_host_states,
+            _get_sorted_hosts,
+            _consume_selected_host,
+        ]
+    )
+    logging.getLogger('nova.objects.request_spec').addFilter(_is_worth_logging)
+
+
+def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
+    scheduler = args[0]
+    context = args[1] if len(args) > 1 else kwargs.get('context')
+    session = None
+    for weigher in scheduler.host_manager.weighers:
+        if hasattr(weigher, 'start_session'):
+            session = weigher.start_session(context)
+            break
+    try:
+        with _setting(SESSION, session):
+            return nova(*args, **kwargs)
+    except Exception as error:
+        # oslo.messaging wraps the exceptions that a caller expects.
+        cause = getattr(error, 'exc_info', (None, error))[1]
+        if session and isinstance(cause, nova_exception.NoValidHost):
+            session.report_refusal()
+        raise
+
+
+def resources_from_request_spec(
+    nova: Function, ctxt: Any, spec_obj: Any, *args: Any, **kwargs: Any
+) -> Any:
+    build = functools.partial(nova, ctxt, spec_obj, *args, **kwargs)
+    session = SESSION.get()
+    return session.build_query(spec_obj, build) if session else build()
+
+
+def _schedule(
+    nova: Function,
+    self: Any,
+    context: Any,
+    spec_obj: Any,
+    instance_uuids: Sequence[str] | None,
+    alloc_reqs_by_rp_uuid: dict[str, Any] | None,
+    provider_summaries: Mapping[str, Any] | None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    session, attempt = SESSION.get(), None
+    # A rebuild has no candidates.
+    if session and alloc_reqs_by_rp_uuid is not None:
+        servers = len(instance_uuids or ()) or spec_obj.num_instances
+        attempt = session.attempt(
+            alloc_reqs_by_rp_uuid, provider_summaries or {}, servers
+        )
+    with _setting(ATTEMPT, attempt):
+        selections = nova(
+            self,
+            context,
+            spec_obj,
+            instance_uuids,
+            alloc_reqs_by_rp_uuid,
+            provider_summaries,
+            *args,
+            **kwargs,
+        )
+    if session and attempt:
+        session.report(attempt.decisions)
+    return selections
+
+
+def _get_all_host_states(
+    nova: Function,
+    self: Any,
+    context: Any,
+    spec_obj: Any,
+    provider_summaries: Mapping[str, Any] | None,
+) -> Any:
+    hosts = nova(self, context, spec_obj, provider_summaries)
+    attempt = ATTEMPT.get()
+    return attempt.admit(hosts) if attempt else hosts
+
+
+def _get_sorted_hosts(
+    nova: Function, self: Any, spec_obj: Any, host_states: Any, index: int
+) -> Any:
+    attempt = ATTEMPT.get()
+    if attempt is None:
+        return nova(self, spec_obj, host_states, index)
+    hosts = nova(self, spec_obj, attempt.readmit(host_states), index)
+    return attempt.sorted(hosts)
+
+
+def _consume_selected_host(
+    nova: Function,
+    selected_host: Any,
+    spec_obj: Any,
+    instance_uuid: str | None = None,
+) -> None:
+    if attempt := ATTEMPT.get():
+        attempt.claimed(selected_host, instance_uuid)
+    nova(selected_host, spec_obj, instance_uuid=instance_uuid)
+
+
+@contextlib.contextmanager
+def _setting(
+    variable: contextvars.ContextVar[_T], value: _T
+) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Nova warns of every preferred or avoided trait, on every request."""
+    return not (
+        SESSION.get()
+        and isinstance(record.args, Mapping)
+        and 'tvals' in record.args
+        and record.args.get('val') in extra_specs.SOFT_VALUES
+    )

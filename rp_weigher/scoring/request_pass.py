@@ -1,0 +1,235 @@
+"""The pass: all that happens between a request and its choices.
+
+The scheduler and every tool run this, so they cannot disagree.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from rp_weigher.scoring import claims
+from rp_weigher.scoring import decision
+from rp_weigher.scoring import listeners
+from rp_weigher.scoring import model
+from rp_weigher.scoring import ranking
+from rp_weigher.scoring import sieve
+from rp_weigher.scoring import symmetry
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.ledger import Ledger
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.specs import constraints
+
+SPENT = 'earlier servers of this request took what it had'
+PARTIAL_GROUP = 'it offers only part of a PCIe device group'
+
+# By host: the claims that Nova's filters have left it.
+Offers = Mapping[str, list[Claim]]
+
+
+class Pass:
+    """Serves one request, of one server or of several.
+
+    Hosts are known by their UUIDs in the ledger. A rule that fails is left
+    out on every host from then on.
+    """
+
+    def __init__(
+        self,
+        request: model.Request,
+        rules: ranking.RuleClasses,
+        ledger: Ledger,
+        audience: listeners.Audience,
+    ) -> None:
+        """Raises SpecError for a hard rule that cannot be used."""
+        self.request = request
+        self.ledger = ledger
+        self.hard = constraints.hard(request)
+        self.scores: dict[str, ranking.Score] = {}
+        # By host's name: the hard rule, or other cause, that removed it.
+        self.removed: dict[str, str] = {}
+        self.failed_rules: set[str] = set()
+
+        preferred, problems = constraints.soft(request)
+        for problem in problems:
+            audience.faulted(listeners.Where.SOFT_SPEC, problem)
+        alike = symmetry.interchangeable(request, self.hard + preferred)
+        self._alike = alike if any(len(each) > 1 for each in alike) else []
+        self._wants_pcpu = 'PCPU' in request.classes
+        self._wants_group = any(
+            name.startswith(sieve.PCIE_GROUP_PREFIX)
+            for name in request.classes
+        )
+        self._with_numa = request.guest is not None
+        self._rules = dict(rules)
+        self._audience = audience
+        self._rankers: dict[Policy, ranking.Ranker] = {}
+        # By host: claims that break a hard rule now, but may not later.
+        self._withheld: dict[str, list[Claim]] = {}
+        # By host whose score still holds: how many claims, and the best.
+        self._scored: dict[str, tuple[int, Claim]] = {}
+        self._changed: set[str] = set()
+
+    def alike(self, host: str) -> Sequence[Sequence[str]]:
+        """Sets of request groups that nothing on this host tells apart."""
+        if not self._alike:
+            return ()
+        policy = self.ledger.computes.policy(host)
+        if policy.collapse_candidates and self._ranker(policy).is_symmetric:
+            return self._alike
+        return ()
+
+    def surveys(self, policies: Iterable[Policy]) -> bool:
+        """Whether a host's score can depend on the other hosts."""
+        return any(self._ranker(policy).surveyors for policy in policies)
+
+    def admit(self, host: str, offered: Sequence[Claim]) -> Sequence[Claim]:
+        """Sieves what Placement offers on a host, and enforces hard rules."""
+        if self._wants_pcpu:
+            offered = sieve.without_fallback(offered)
+        if self._alike and (alike := self.alike(host)):
+            offered = sieve.distinct(offered, alike)
+        for claim in offered:
+            self.ledger.reach(host, claim['allocations'])
+        if self._wants_group and offered:
+            offered = sieve.whole_groups(offered, self.ledger.summaries(host))
+            if not offered:
+                self.removed[self.ledger.computes.name(host)] = PARTIAL_GROUP
+        return self._enforce(host, offered) if self.hard else offered
+
+    def readmit(self, host: str, held: list[Claim]) -> list[Claim]:
+        """What is left of a host's claims after this request's own."""
+        if host not in self._changed:
+            return held
+        self._changed.remove(host)
+        offered = [*held, *self._withheld.pop(host, ())]
+        held = list(filter(self.ledger.fits, offered))
+        if not held:
+            self.removed[self.ledger.computes.name(host)] = SPENT
+        return self._enforce(host, held) if self.hard else held
+
+    def rank(self, offers: Offers) -> list[float]:
+        """Each host's total. Moves its best claim to the front of its list."""
+        while True:
+            try:
+                self._survey(offers)
+                return [self._total(*offer) for offer in offers.items()]
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def rerank(self, host: str, held: list[Claim]) -> float:
+        """For one host that was ranked, and has lost claims since."""
+        while True:
+            try:
+                return self._total(host, held)
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def claim(self, host: str, claim: Claim) -> None:
+        """Counts it for the servers that follow."""
+        claimed = claims.candidate(self._host(host), claim)
+        self._note_change(self.ledger.claim(claim))
+        try:
+            for ranker in self._rankers.values():
+                for stale in ranker.stale_after(claimed):
+                    self._scored.pop(stale, None)
+        except ranking.RuleFailed as failure:
+            self._leave_out(failure)
+
+    def release(self, claim: Claim) -> None:
+        """Undoes a claim. The rules start afresh."""
+        self._note_change(self.ledger.release(claim))
+        self._rankers.clear()
+        self._scored.clear()
+
+    def decision(
+        self,
+        instance: str | None,
+        weights: Mapping[str, float | None],
+        hosts_ranked: int,
+    ) -> decision.Decision:
+        """``weights`` are Nova's, by host, with the winner first."""
+        defragments = any(policy.defragments for policy in self._rankers)
+        return decision.Decision(
+            self._audience.request_id,
+            instance,
+            [
+                decision.Standing(self.scores[host], weight)
+                for host, weight in weights.items()
+                if host in self.scores
+            ],
+            dict(self.removed),
+            hosts_ranked,
+            self.request.mix if defragments else None,
+        )
+
+    def _host(self, host: str) -> model.Host:
+        return self.ledger.host(host, self._with_numa)
+
+    def _note_change(self, hosts: set[str]) -> None:
+        self._changed |= hosts
+        for host in hosts:
+            self._scored.pop(host, None)
+
+    def _enforce(self, host: str, offered: Sequence[Claim]) -> list[Claim]:
+        kept: list[Claim] = []
+        withheld = self._withheld[host] = []
+        broken = set()
+        for claim in offered:
+            candidate = claims.candidate(self._host(host), claim)
+            for rule in self.hard:
+                if not rule.holds(self.request, candidate):
+                    broken.add(rule.clause.text)
+                    withheld.append(claim)
+                    break
+            else:
+                kept.append(claim)
+        if broken and not kept:
+            self.removed[self._host(host).name] = '; '.join(sorted(broken))
+        return kept
+
+    def _survey(self, offers: Offers) -> None:
+        policies = set(map(self.ledger.computes.policy, offers))
+        if self.surveys(policies):
+            hosts = [
+                [claims.candidate(self._host(host), claim) for claim in held]
+                for host, held in offers.items()
+                if held
+            ]
+            for policy in policies:
+                self._ranker(policy).survey(hosts)
+
+    def _total(self, host: str, held: list[Claim]) -> float:
+        if not held:
+            return 0.0
+        # Filters only ever remove claims.
+        count, first = self._scored.get(host, (0, None))
+        if count == len(held) and first is held[0]:
+            return self.scores[host].total
+        ledger = self.ledger
+        viewed = ledger.host(host, self._with_numa)
+        score = self._ranker(ledger.computes.policy(host)).best(
+            [claims.candidate(viewed, claim) for claim in held]
+        )
+        if score.position:
+            held.insert(0, held.pop(score.position))
+        self.scores[host] = score
+        self._scored[host] = len(held), held[0]
+        return score.total
+
+    def _ranker(self, policy: Policy) -> ranking.Ranker:
+        while policy not in self._rankers:
+            try:
+                ranker = ranking.Ranker(self.request, policy, self._rules)
+                self._rankers[policy] = ranker
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+        return self._rankers[policy]
+
+    def _leave_out(self, failure: ranking.RuleFailed) -> None:
+        """Every host must be judged by the same rules."""
+        name, error = failure.name, failure.__cause__
+        del self._rules[name]
+        self.failed_rules.add(name)
+        for ranker in self._rankers.values():
+            ranker.leave_out(name)
+        self._scored.clear()
+        what = f'the rule {name}, which failed: {error!r}'
+        self._audience.faulted(listeners.Where.RULE, what, error)

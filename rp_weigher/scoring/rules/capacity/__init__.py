@@ -1,0 +1,19 @@
+"""Prefers the host that suits the strategy, then the plainest host."""
+
+from rp_weigher.scoring import rule
+from rp_weigher.scoring.rules.capacity import by_class
+from rp_weigher.scoring.rules.capacity import least_stranded
+from rp_weigher.scoring.rules.capacity import plainest
+from rp_weigher.scoring.rules.capacity import reference
+
+
+class CapacityRule(rule.Combined):
+    """The strategy decides which one of the first three applies."""
+
+    symmetric = True
+    preferences = (
+        by_class.ByClass,
+        least_stranded.LeastStranded,
+        reference.Reference,
+        plainest.Plainest,
+    )

@@ -1,0 +1,74 @@
+"""Prefers the host that suits ``spread``, ``balance`` or ``pack``."""
+
+import math
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import names
+from rp_weigher.scoring import rule
+from rp_weigher.scoring.policy import REFERENCE, Policy
+from rp_weigher.scoring.rules.capacity import strategies
+
+
+class ByClass(rule.Rule):
+    """The weighted mean, over the classes taken, of their strategy's score.
+
+    A scarce class is packed, unless it has a strategy of its own.
+    """
+
+    reads = rule.Reads.AMOUNTS
+
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        self._scoring = names.Lookup(self._scoring_of)
+
+    def applies(self) -> bool:
+        return not (
+            self.policy.defragments or self.policy.strategy == REFERENCE
+        )
+
+    def score(self, candidate: model.Candidate) -> float:
+        scores, weights = [], []
+        for name, (amount, capacity, used) in amounts(candidate).items():
+            weight, strategy = self._scoring[name]
+            scores.append(weight * strategy(amount, capacity, used))
+            weights.append(weight)
+        # fsum is exact, so the order of the classes cannot break a tie.
+        return math.fsum(scores) / (math.fsum(weights) or 1.0)
+
+    def reason(self, candidate: model.Candidate) -> str:
+        return describe(candidate, self.policy)
+
+    def _scoring_of(self, name: str) -> tuple[float, strategies.Strategy]:
+        policy = self.policy
+        _, weight, own = policy.settings[name]
+        if own is None and policy.is_device[name]:
+            return weight, strategies.pack
+        chosen = policy.directed(own or policy.strategy)
+        return weight, strategies.BY_NAME[chosen]
+
+
+def describe(candidate: model.Candidate, policy: Policy) -> str:
+    return ', '.join(
+        f'{amount} of {capacity - used} free {name}'
+        for name, (amount, capacity, used) in sorted(
+            amounts(candidate).items()
+        )
+        if policy.settings[name].weight
+    )
+
+
+def amounts(candidate: model.Candidate) -> dict[str, tuple[int, int, int]]:
+    """Requested, capacity and used by class, over the providers chosen."""
+    providers = candidate.host.providers
+    found: dict[str, tuple[int, int, int]] = {}
+    for uuid, resources in candidate.allocations.items():
+        inventories = providers[uuid].inventories
+        for name, amount in resources.items():
+            capacity, used = inventories[name]
+            if name in found:
+                before = found[name]
+                amount += before[0]
+                capacity += before[1]
+                used += before[2]
+            found[name] = amount, capacity, used
+    return found

@@ -1,0 +1,46 @@
+"""The ``defragment`` strategy: strand the least for the requests to come."""
+
+import functools
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import stranding
+from rp_weigher.scoring.policy import Policy
+
+# What an empty host costs over a full one, so that near-ties are packed.
+EMPTINESS_COST = 0.03
+
+
+class LeastStranded(rule.Rule):
+    """From 0 to 1, and 0.5 for a placement that changes nothing.
+
+    cost = more stranded + EMPTINESS_COST * emptiness
+    score = 0.5 - 0.5 * cost / (1 + |cost|)
+    """
+
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        if request.guest is None and not request.has_untracked_pci:
+            self.reads = rule.Reads.AMOUNTS
+
+    def applies(self) -> bool:
+        return self.policy.defragments
+
+    def score(self, candidate: model.Candidate) -> float:
+        stranded, emptiness, _ = self._change(candidate)
+        cost = stranded + EMPTINESS_COST * emptiness
+        return 0.5 - 0.5 * cost / (1 + abs(cost))
+
+    def reason(self, candidate: model.Candidate) -> str:
+        stranded, _, unit = self._change(candidate)
+        verb = 'frees' if stranded < 0 else 'strands'
+        mix = self._measures.mix
+        return f'{verb} {abs(stranded):.2f} {unit} for mix {mix.id}'
+
+    @functools.cached_property
+    def _measures(self) -> stranding.Measures:
+        return stranding.measures(self.request, self.policy)
+
+    def _change(self, candidate: model.Candidate) -> stranding.Change:
+        free = candidate.host.derived(stranding.FreeCapacity, self._measures)
+        return free.change(self.request, candidate)

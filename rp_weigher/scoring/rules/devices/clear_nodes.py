@@ -1,0 +1,46 @@
+"""Keeps a NUMA guest with no device off the nodes that have free ones.
+
+It would use up the CPUs that sit next to them.
+"""
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import rule
+from rp_weigher.scoring import scarce
+from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.rules.devices import scale
+
+
+class ClearNodes(rule.Rule):
+    """-STEP * the share of the guest's nodes that have free devices."""
+
+    reads = rule.Reads.HOST
+
+    def applies(self) -> bool:
+        request = self.request
+        return request.guest is not None and not request.pci_requests
+
+    def score(self, candidate: model.Candidate) -> float:
+        blocked = self._blocked(candidate)
+        guest = self.request.guest
+        return -scale.STEP * len(blocked) / len(guest.cells) if guest else 0.0
+
+    def reason(self, candidate: model.Candidate) -> str:
+        blocked = self._blocked(candidate)
+        return ', '.join(f'free devices on node {node}' for node in blocked)
+
+    def _blocked(self, candidate: model.Candidate) -> list[int]:
+        host = candidate.host
+        stock = scarce.stock(host, self.policy)
+        if not (stock or host.pci_pools) or scarce.taken(
+            self.request, candidate, self.policy
+        ):
+            return []
+        with_devices = {pool.node for pool in host.pci_pools if pool.free} | {
+            places.place_of(host, provider.uuid).node
+            for provider in host.tree.values()
+            for name, inventory in provider.inventories.items()
+            if inventory.free and name in stock
+        }
+        nodes = numa_fit.landing(self.request, candidate).nodes
+        return [node for node in nodes if node in with_devices]
