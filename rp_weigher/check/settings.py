@@ -105,6 +105,6 @@ def values(
 def _suggest(name: str, known: list[str]) -> str:
     tails = {each.removeprefix(options.PREFIX): each for each in known}
     tail = name.split('_', 2)[-1]
-    if close := difflib.get_close_matches(tail, tails, n=1):
-        return f'did you mean {tails[close[0]]}?'
+    if close := exceptions.closest(tail, tails):
+        return f'did you mean {tails[close]}?'
     return f'after {options.PREFIX} comes one of {", ".join(tails)}'

@@ -10,10 +10,10 @@ from cliff import lister
 from rp_weigher import exceptions
 from rp_weigher.check import finding
 from rp_weigher.check import run
+from rp_weigher.cli import cloud_source
 from rp_weigher.cli import output
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import capture
-from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
 
@@ -39,11 +39,7 @@ class Check(lister.Lister):
             metavar='FILE',
             help='nova.conf, or a directory of *.conf; repeatable',
         )
-        source = parser.add_mutually_exclusive_group()
-        sign_in.add_option(source)
-        source.add_argument(
-            '--snapshot', metavar='FILE', help='use this, not a live cloud'
-        )
+        source = cloud_source.add_options(parser)
         source.add_argument(
             '--offline', action='store_true', help='check the files alone'
         )
@@ -86,13 +82,13 @@ class Check(lister.Lister):
 
 
 def _cloud(args: argparse.Namespace) -> Cloud:
-    if args.snapshot is not None:
-        return snapshot.load(args.snapshot)
+    if cloud := cloud_source.from_file(args):
+        return cloud
     try:
         services = sign_in.connect(args.os_cloud)
     except exceptions.ConfigError as error:
         raise exceptions.ConfigError(
-            f'{error}; or use --offline or --snapshot'
+            f'{error}; or use --offline or --cloud'
         ) from None
     return capture.cloud(*services)
 

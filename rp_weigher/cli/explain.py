@@ -9,11 +9,11 @@ from typing import Any
 from cliff import lister
 
 from rp_weigher import exceptions
+from rp_weigher.cli import cloud_source
 from rp_weigher.cli import output
 from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import capture
-from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import MAX_UNIT, Flavor
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import past
@@ -43,11 +43,7 @@ class Explain(lister.Lister):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        source = parser.add_mutually_exclusive_group()
-        sign_in.add_option(source)
-        source.add_argument(
-            '--snapshot', metavar='FILE', help='use this, not a live cloud'
-        )
+        cloud_source.add_options(parser)
         parser.add_argument(
             '--host',
             action='append',
@@ -91,7 +87,7 @@ class Explain(lister.Lister):
             _refuse(args, '--query', 'request_id records host')
             return output.as_text(args.formatter, *_candidates(args))
         if args.request_id is not None:
-            _refuse(args, '--request-id', f'{_SERVER_OPTIONS} snapshot')
+            _refuse(args, '--request-id', f'{_SERVER_OPTIONS} snapshot cloud')
             explanations = _recorded(args)
         else:
             if not args.mix:
@@ -191,10 +187,9 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
     mix = past.find_mix(args.mix, args.records) if args.mix else None
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
-    if args.snapshot is not None:
-        cloud = snapshot.load(args.snapshot)
-    else:
-        cloud = capture.cloud(*sign_in.connect(args.os_cloud))
+    cloud = cloud_source.from_file(args) or capture.cloud(
+        *sign_in.connect(args.os_cloud)
+    )
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
     server = request.Server(
         request.flavor(cloud, args.flavor, sizes, args.property),
@@ -229,14 +224,14 @@ def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
 def _candidates(args: argparse.Namespace) -> table.Table:
     query = read(args.query)
     with contextlib.ExitStack() as stack:
-        if args.snapshot is None:
+        cloud = cloud_source.from_file(args)
+        if cloud is None:
             client = sign_in.connect(args.os_cloud)[0]
         else:
             offline.require_sim_extra('placement')
             from rp_weigher.sandbox import local_placement
 
             names = Flavor('', extra_specs=query.custom_names())
-            cloud = snapshot.load(args.snapshot)
             local = stack.enter_context(local_placement.LocalPlacement())
             local.load(dataclasses.replace(cloud, flavors={'': names}))
             client = placement.Client(local.client)

@@ -13,6 +13,7 @@ from cliff import lister
 
 from rp_weigher import exceptions
 from rp_weigher import files
+from rp_weigher.cli import cloud_source
 from rp_weigher.cli import output
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import offline
@@ -50,11 +51,7 @@ class Simulate(lister.Lister):
             choices=sorted(p.stem for p in sources.EXAMPLES.glob('*.yaml')),
             help='a built-in cloud and workload',
         )
-        source.add_argument(
-            '--cloud',
-            metavar='FILE',
-            help='a snapshot, or a description in a .yaml file',
-        )
+        cloud_source.add_file_option(source)
         parser.add_argument(
             '--workload',
             metavar='FILE',
@@ -138,7 +135,7 @@ class Simulate(lister.Lister):
             base = [str(sources.EXAMPLES / f'{args.example}.conf'), *base]
         cloud = sources.load_cloud(cloud_path)
         load = None
-        if args.workload or sources.is_yaml(cloud_path):
+        if args.workload or not cloud.is_snapshot:
             load = sources.load_workload(args.workload or cloud_path, cloud)
         if args.save_profile:
             return output.as_text(

@@ -8,6 +8,7 @@ from typing import Any
 from cliff import show
 
 from rp_weigher import files
+from rp_weigher.cli import cloud_source
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import capture
@@ -23,7 +24,7 @@ class Snapshot(show.ShowOne):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument('file', help='the JSON file to write')
-        sign_in.add_option(parser)
+        cloud_source.add_live_option(parser)
         parser.add_argument(
             '--anonymize',
             action='store_true',

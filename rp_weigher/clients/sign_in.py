@@ -1,6 +1,5 @@
 """Signs in like the ``openstack`` client: clouds.yaml, or OS_* variables."""
 
-import argparse
 import logging
 import os
 from typing import Any
@@ -15,15 +14,6 @@ from rp_weigher.clients import placement
 TIMEOUT_SECONDS = 60
 
 _HOW = 'give --os-cloud, or set OS_AUTH_URL and the other OS_* variables'
-
-
-def add_option(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        '--os-cloud',
-        metavar='NAME',
-        help='a cloud in clouds.yaml (default: OS_CLOUD, or else the other '
-        'OS_* variables)',
-    )
 
 
 def connect(name: str | None) -> tuple[placement.Client, compute.Client]:

@@ -76,6 +76,7 @@ class _Anonymizer:
             hosts,
             aggregates,
             {flavor.name: flavor for flavor in flavors},
+            real.is_snapshot,
         )
 
     def _providers(self, hosts: Iterable[Host]) -> dict[str, Provider]:

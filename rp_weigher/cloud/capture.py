@@ -9,7 +9,9 @@ import tqdm
 
 from rp_weigher.clients import compute
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.cloud import snapshot
+from rp_weigher.cloud import snapshot_schema
 from rp_weigher.cloud.data import Cloud, Provider
 
 CONCURRENCY = 8
@@ -25,8 +27,9 @@ def cloud(
     concurrency: int = CONCURRENCY,
 ) -> Cloud:
     with expecting('Nova'):
-        hosts, aggregates = nova.hosts(), nova.aggregates()
-        flavors = nova.flavors()
+        hosts = list(map(_host, nova.hosts()))
+        aggregates = nova.aggregates()
+        flavors = list(map(_flavor, nova.flavors()))
     found = providers(placement_client, concurrency)
     # A host that Placement does not know is never offered to the scheduler.
     roots = {item['uuid'] for item in found if not item['parent']}
@@ -72,17 +75,17 @@ def providers(
 
 
 @contextlib.contextmanager
-def expecting(service: str) -> Iterator[None]:
+def expecting(sender: str) -> Iterator[None]:
     """For code that takes a service's answers apart."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise placement.Refused(
-            f'an answer is not what {service} sends ({error!r:.200}): check '
+        raise service.Refused(
+            f'an answer is not what {sender} sends ({error!r:.200}): check '
             f"the endpoint's address, and that the user has the admin role"
         ) from None
-    except placement.NotFound as error:
-        raise placement.Refused(
+    except service.NotFound as error:
+        raise service.Refused(
             f"{error}; check the endpoint's address"
         ) from None
 
@@ -96,7 +99,7 @@ def _summaries(client: placement.Client) -> Json:
         body = client.get(
             '/allocation_candidates', {'resources': 'MEMORY_MB:1'}
         )
-    except placement.RequestError:
+    except service.RequestError:
         return {}
     summaries: Json = body['provider_summaries']
     return summaries
@@ -116,7 +119,7 @@ def _provider(
             used = {c: r['used'] for c, r in summary['resources'].items()}
         else:
             traits, used = read('traits'), read('usages')
-    except placement.NotFound:
+    except service.NotFound:
         return None
     return {
         'uuid': listed['uuid'],
@@ -128,4 +131,38 @@ def _provider(
         },
         'traits': traits,
         'aggregates': aggregates,
+    }
+
+
+def _host(hypervisor: Json) -> Json:
+    reported = {
+        name: hypervisor[name]
+        for name in snapshot_schema.REPORTED
+        if hypervisor[name] is not None
+    }
+    # The scheduler takes the lower of the two.
+    least = hypervisor['disk_available_least']
+    if least is not None and 'free_disk_gb' in reported:
+        reported['free_disk_gb'] = min(reported['free_disk_gb'], least)
+    return {
+        'uuid': hypervisor['id'],
+        'name': hypervisor['service']['host'],
+        'servers': hypervisor['running_vms'] or 0,
+        'hypervisor_type': hypervisor['hypervisor_type'],
+        'hypervisor_version': hypervisor['hypervisor_version'],
+        'enabled': hypervisor['status'] == 'enabled',
+        'up': hypervisor['state'] == 'up',
+        'reported': reported,
+    }
+
+
+def _flavor(item: Json) -> Json:
+    return {
+        'name': item['name'],
+        'vcpus': item['vcpus'],
+        'ram_mb': item['ram'],
+        'disk_gb': item['disk'],
+        'extra_specs': item['extra_specs'],
+        'ephemeral_gb': item['OS-FLV-EXT-DATA:ephemeral'] or 0,
+        'swap_mb': item['swap'] or 0,
     }

@@ -9,8 +9,6 @@ import dataclasses
 import json
 from typing import Any
 
-import jsonschema
-
 from rp_weigher import exceptions
 from rp_weigher.cloud import snapshot_schema
 from rp_weigher.cloud.data import (
@@ -22,21 +20,19 @@ from rp_weigher.cloud.data import (
     Provider,
     uuid_for,
 )
+from rp_weigher.documents import json_file
+from rp_weigher.documents import schema
 
 KIND = 'rp-weigher-snapshot'
 VERSION = 1
 
 # 1,000 hosts with four devices each take about 3 MiB.
-MAX_BYTES = 256 * 1024 * 1024
+MAX_MIB = 256
 MAX_TREE_DEPTH = 32
 
 _FIX = 'make it again with "rp-weigher snapshot"'
 
 Json = Mapping[str, Any]
-
-
-class BadSnapshot(exceptions.Error):
-    """The file cannot be used as a snapshot."""
 
 
 def dumps(cloud: Cloud, taken_at: str) -> str:
@@ -56,27 +52,23 @@ def dumps(cloud: Cloud, taken_at: str) -> str:
 
 
 def load(path: str) -> Cloud:
-    """Raises BadSnapshot, naming the file, the cause and the fix."""
-    document = _read(path)
+    document = json_file.load(path, MAX_MIB, _FIX)
     if not isinstance(document, dict) or document.get('format') != KIND:
-        raise BadSnapshot(f'{path} is not an rp-weigher snapshot: {_FIX}')
-    version = document.get('version')
-    if isinstance(version, int) and version > VERSION:
-        raise BadSnapshot(
-            f'{path} is a version {version} snapshot, and this rp-weigher '
-            f'reads up to version {VERSION}: upgrade rp-weigher'
+        raise exceptions.Error(
+            f'{path} is not an rp-weigher snapshot: {_FIX}; the name of a '
+            f'description, for --cloud, ends in .yaml'
         )
+    with exceptions.naming(path):
+        schema.refuse_newer(document, 'snapshot', VERSION)
     try:
         return from_json(document)
     except ValueError as error:
-        raise BadSnapshot(f'{path}: {error}; {_FIX}') from None
+        raise exceptions.Error(f'{path}: {error}; {_FIX}') from None
 
 
 def from_json(document: Json) -> Cloud:
     """Raises ValueError, naming the place in the document."""
-    validator = jsonschema.Draft202012Validator(snapshot_schema.SNAPSHOT)
-    for error in validator.iter_errors(document):
-        raise ValueError(f'{error.json_path[:200]}: {error.message[-200:]}')
+    schema.check(document, snapshot_schema.SNAPSHOT)
     for kind, keys in snapshot_schema.UNIQUE.items():
         for key in keys:
             _refuse_repeats(kind, key, document[kind])
@@ -116,30 +108,6 @@ def parents_first(
     return ordered
 
 
-def _read(path: str) -> Any:
-    try:
-        with open(path, 'rb') as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadSnapshot(
-            f'cannot read the snapshot {path}: {error.strerror}'
-        ) from None
-    if len(data) > MAX_BYTES:
-        raise BadSnapshot(
-            f'{path} is over {MAX_BYTES >> 20} MiB, the most for a snapshot'
-        )
-    try:
-        # As text, NaN and Infinity fail the schema like any other word.
-        return json.loads(data, parse_constant=str)
-    except json.JSONDecodeError as error:
-        cause = f'is cut short, or is not JSON (line {error.lineno})'
-    except UnicodeDecodeError:
-        cause = 'is compressed, or is not UTF-8 text'
-    except (RecursionError, ValueError):
-        cause = 'nests too deeply, or holds too long a number'
-    raise BadSnapshot(f'{path} {cause}: copy it afresh, or {_FIX}')
-
-
 def _refuse_repeats(kind: str, key: str, items: Iterable[Json]) -> None:
     seen = set()
     for item in items:
@@ -148,7 +116,7 @@ def _refuse_repeats(kind: str, key: str, items: Iterable[Json]) -> None:
         seen.add(item[key])
 
 
-def _make(kind: Any, item: Json, **converted: Any) -> Any:
+def _make(kind: Any, item: Json) -> Any:
     """JSON does not tell 8 from 8.0, so whole-number fields are cast."""
     values = {
         field.name: int(item[field.name])
@@ -157,7 +125,7 @@ def _make(kind: Any, item: Json, **converted: Any) -> Any:
         for field in dataclasses.fields(kind)
         if field.name in item
     }
-    return kind(**values | converted)
+    return kind(**values)
 
 
 def _provider(item: Json) -> Provider:

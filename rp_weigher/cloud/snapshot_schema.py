@@ -1,8 +1,7 @@
 """What a version 1 snapshot holds, as a JSON Schema."""
 
-from typing import Any
-
 from rp_weigher.cloud.data import MAX_UNIT
+from rp_weigher.documents import schema
 
 MAX_SERVERS_ON_A_HOST = 10_000
 
@@ -23,80 +22,58 @@ UNIQUE = {
     'flavors': ('name',),
 }
 
-_Schema = dict[str, Any]
-
-
-def _record(**properties: _Schema) -> _Schema:
-    return {
-        'type': 'object',
-        'required': list(properties),
-        'properties': properties,
-    }
-
-
-def _list(items: _Schema) -> _Schema:
-    return {'type': 'array', 'items': items}
-
-
-def _map(values: _Schema) -> _Schema:
-    return {'type': 'object', 'additionalProperties': values}
-
-
-def _whole(least: int = 0, most: int = MAX_UNIT) -> _Schema:
-    return {'type': 'integer', 'minimum': least, 'maximum': most}
-
-
-_TEXT = {'type': 'string'}
-_SWITCH = {'type': 'boolean'}
 _UUID = {'type': 'string', 'pattern': '^[0-9a-fA-F-]{36}$'}
-_INVENTORY = _record(
-    total=_whole(),
-    used=_whole(0, 2**62),
+_INVENTORY = schema.record(
+    total=schema.whole(),
+    used=schema.whole(0, 2**62),
     allocation_ratio={'type': 'number', 'minimum': 0, 'maximum': 3.5e38},
-    reserved=_whole(),
-    min_unit=_whole(1),
-    max_unit=_whole(1),
-    step_size=_whole(1),
+    reserved=schema.whole(),
+    min_unit=schema.whole(1),
+    max_unit=schema.whole(1),
+    step_size=schema.whole(1),
 )
 
-SNAPSHOT = _record(
+SNAPSHOT = schema.record(
     version={'const': 1},
-    providers=_list(
-        _record(
+    providers=schema.list_of(
+        schema.record(
             uuid=_UUID,
-            name=_TEXT,
-            parent={**_UUID, 'type': ['string', 'null']},
-            inventories=_map(_INVENTORY),
-            traits=_list(_TEXT),
-            aggregates=_list(_UUID),
+            name=schema.TEXT,
+            parent=schema.or_null(_UUID),
+            inventories=schema.map_of(_INVENTORY),
+            traits=schema.list_of(schema.TEXT),
+            aggregates=schema.list_of(_UUID),
         )
     ),
-    hosts=_list(
-        _record(
+    hosts=schema.list_of(
+        schema.record(
             uuid=_UUID,
-            name=_TEXT,
-            servers=_whole(0, MAX_SERVERS_ON_A_HOST),
-            hypervisor_type=_TEXT,
-            hypervisor_version=_whole(),
-            enabled=_SWITCH,
-            up=_SWITCH,
-            reported=_map(_whole(-MAX_UNIT)),
+            name=schema.TEXT,
+            servers=schema.whole(0, MAX_SERVERS_ON_A_HOST),
+            hypervisor_type=schema.TEXT,
+            hypervisor_version=schema.whole(),
+            enabled=schema.SWITCH,
+            up=schema.SWITCH,
+            reported=schema.map_of(schema.whole(-MAX_UNIT)),
         )
     ),
-    aggregates=_list(
-        _record(
-            uuid=_UUID, name=_TEXT, hosts=_list(_TEXT), metadata=_map(_TEXT)
+    aggregates=schema.list_of(
+        schema.record(
+            uuid=_UUID,
+            name=schema.TEXT,
+            hosts=schema.list_of(schema.TEXT),
+            metadata=schema.map_of(schema.TEXT),
         )
     ),
-    flavors=_list(
-        _record(
-            name=_TEXT,
-            vcpus=_whole(),
-            ram_mb=_whole(),
-            disk_gb=_whole(),
-            extra_specs=_map(_TEXT),
-            ephemeral_gb=_whole(),
-            swap_mb=_whole(),
+    flavors=schema.list_of(
+        schema.record(
+            name=schema.TEXT,
+            vcpus=schema.whole(),
+            ram_mb=schema.whole(),
+            disk_gb=schema.whole(),
+            extra_specs=schema.map_of(schema.TEXT),
+            ephemeral_gb=schema.whole(),
+            swap_mb=schema.whole(),
         )
     ),
 )

@@ -57,26 +57,18 @@ class NovaConf:
         self.paths = list(paths)
         self.keys: list[Key] = []
         self._lines: list[str] = []
-        for path in reader.expand(paths):
-            for section, values in reader.sections(path).items():
-                section = section if section == 'DEFAULT' else section.lower()
-                for name, texts in values.items():
-                    self._add(Key(path, section, name), texts)
-        self._conf = cfg.ConfigOpts()
+        for path, section, keys in reader.sections(paths):
+            for name, texts in keys.items():
+                self._add(Key(path, section, name), texts)
         with self.scheduling_file() as path:
-            self._conf(
-                [],
-                default_config_files=[path],
-                default_config_dirs=[],
-                use_env=False,
-            )
+            self._conf = reader.load([path])
 
     @contextlib.contextmanager
     def scheduling_file(self) -> Iterator[str]:
         """A temporary nova.conf that is safe to give to a LocalScheduler."""
         with tempfile.TemporaryDirectory(prefix='rp-weigher-') as directory:
             path = pathlib.Path(directory, 'nova.conf')
-            path.write_text(''.join(self._lines))
+            path.write_text(''.join(self._lines), 'utf-8')
             yield str(path)
 
     def get(self, section: str, option: cfg.Opt) -> Any:

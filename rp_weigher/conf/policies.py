@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
-import json
 import re
 from typing import Any
 
 from oslo_config import cfg
 
 from rp_weigher import exceptions
+from rp_weigher.conf import mix_profile
 from rp_weigher.conf import options
 from rp_weigher.conf import plugins
 from rp_weigher.scoring import names
-from rp_weigher.scoring.defragment import mixes
 from rp_weigher.scoring.policy import (
     CLASS_STRATEGIES,
     STRATEGIES,
@@ -21,7 +20,6 @@ from rp_weigher.scoring.policy import (
 )
 
 MAX_MULTIPLIER = 1_000_000
-MAX_PROFILE_BYTES = 4 * 1024 * 1024
 
 _GLOB = re.compile(r'[A-Z0-9_*?\[\]!-]+')
 _MULTIPLIER = '_multiplier'
@@ -54,7 +52,7 @@ def to_policy(values: Mapping[str, Any]) -> Policy:
     for name, value in values.items():
         try:
             parsed[name] = _parse(name, value)
-        except ValueError as error:
+        except (ValueError, exceptions.Error) as error:
             shown = ','.join(value) if isinstance(value, list) else value
             raise exceptions.ConfigError(
                 f'[{options.GROUP}] {options.PREFIX}{name} = {shown!r}: '
@@ -197,29 +195,11 @@ def _weighted_traits(values: Sequence[str] | None) -> dict[str, float]:
     return traits
 
 
-def _profile(path: str | None) -> mixes.Mix | None:
-    if not path:
-        return None
-    fix = 'make it with "rp-weigher simulate --save-profile"'
-    try:
-        with open(path, 'rb') as file:
-            data = file.read(MAX_PROFILE_BYTES + 1)
-        if len(data) > MAX_PROFILE_BYTES:
-            raise ValueError(f'it is over {MAX_PROFILE_BYTES >> 20} MiB')
-        return mixes.Mix.from_json(json.loads(data))
-    except OSError as error:
-        raise ValueError(f'cannot read it: {error.strerror}') from None
-    except (json.JSONDecodeError, UnicodeError, RecursionError):
-        raise ValueError(f'it is cut short, or is not JSON; {fix}') from None
-    except ValueError as error:
-        raise ValueError(f'{error}; {fix}') from None
-
-
 # Every other option is a rule's multiplier.
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     'weight_multiplier': _multiplier,
     'strategy': _strategy,
-    'profile': _profile,
+    'profile': lambda path: mix_profile.load(path) if path else None,
     'resources': _resources,
     'device_classes': lambda v: tuple(map(_resource_class, _items(v))),
     'traits': _globs,

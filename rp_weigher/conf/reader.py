@@ -1,7 +1,8 @@
 """Reads oslo.config files. Its errors never quote a line, or a secret."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import glob
+import io
 import os
 import re
 from typing import Any
@@ -10,61 +11,63 @@ from oslo_config import cfg
 from oslo_config import iniparser
 
 from rp_weigher import exceptions
+from rp_weigher import files
 
 # Nova's sample file, with every option described, is a quarter of a MiB.
-_MAX_BYTES = 8 * 1024 * 1024
+_MAX_MIB = 8
 
 INDENTED = 'the line after it is indented, which continues it'
+_SYNTAX = (
+    'write "[section]" or "option = value", with no indent, in UTF-8 with no '
+    'byte order mark'
+)
 
-Sections = dict[str, dict[str, list[str]]]
+# Each key's values, in order.
+Keys = dict[str, list[str]]
 
 
 def load(paths: Sequence[str]) -> cfg.ConfigOpts:
     """Load files, and the ``*.conf`` files of directories, in order."""
     found = list(expand(paths))
     for path in found:
-        sections(path)
+        _read(path)
     conf = cfg.ConfigOpts()
-    try:
-        conf(
-            [],
-            default_config_files=found,
-            default_config_dirs=[],
-            use_env=False,
-        )
-    except cfg.Error as error:
-        raise exceptions.ConfigError(f'{", ".join(paths)}: {error}') from None
+    parse(
+        conf,
+        [],
+        default_config_files=found,
+        default_config_dirs=[],
+        use_env=False,
+    )
     return conf
 
 
-def sections(path: str) -> Sections:
-    """Return everything in a file, including what no option reads."""
-    found: Sections = {}
+def parse(conf: cfg.ConfigOpts, argv: Sequence[str], **settings: Any) -> None:
+    """Call ``conf``, which reads the command line and the files it names."""
     try:
-        if os.path.getsize(path) > _MAX_BYTES:
-            raise exceptions.ConfigError(
-                f'{path} is over {_MAX_BYTES >> 20} MiB: name a '
-                f'configuration file'
-            )
-        cfg.ConfigParser(path, found).parse()
-    except OSError as error:
+        conf(argv, **settings)
+    except cfg.ConfigFileParseError as error:
+        # oslo.config's own message quotes the line, so find it again.
+        _read(error.config_file)
         raise exceptions.ConfigError(
-            f'cannot read {path}: {error.strerror}; check the path, and that '
-            f'this user may read it'
+            f'{error.config_file} cannot be parsed: {_SYNTAX}'
         ) from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise exceptions.ConfigError(
-            f'{path} is not UTF-8 text: save it as UTF-8'
+            'a file given with --config-file or --config-dir cannot be read '
+            'as text: save it as UTF-8, and run in a UTF-8 locale'
         ) from None
-    except iniparser.ParseError as error:
-        # The line is not quoted, because it may hold a password.
-        cause = error.msg
-        if (error.line or '').startswith('\ufeff'):
-            cause = 'OpenStack services refuse a byte order mark (BOM)'
+    except (cfg.Error, OSError) as error:
         raise exceptions.ConfigError(
-            f'{path}, line {error.lineno}: {cause}; correct that line'
+            f'cannot read the configuration: {error}'
         ) from None
-    return found
+
+
+def sections(paths: Iterable[str]) -> Iterator[tuple[str, str, Keys]]:
+    """Each file's path, section and keys, those that no option reads too."""
+    for path in expand(paths):
+        for name, keys in _read(path).items():
+            yield path, name if name == 'DEFAULT' else name.lower(), keys
 
 
 def value(conf: cfg.ConfigOpts, section: str, option: cfg.Opt) -> Any:
@@ -95,7 +98,7 @@ def registered_value(
         ) from None
 
 
-def expand(paths: Sequence[str]) -> Iterable[str]:
+def expand(paths: Iterable[str]) -> Iterator[str]:
     """Replace each directory with its ``*.conf`` files."""
     for path in map(os.path.expanduser, paths):
         if not os.path.isdir(path):
@@ -106,3 +109,19 @@ def expand(paths: Sequence[str]) -> Iterable[str]:
             raise exceptions.ConfigError(
                 f'cannot list {path}: let this user read it'
             )
+
+
+def _read(path: str) -> dict[str, Keys]:
+    found: dict[str, Keys] = {}
+    try:
+        # Not utf-8-sig: a file that the services refuse must fail here too.
+        lines = io.StringIO(files.read(path, _MAX_MIB, 'utf-8'), newline=None)
+        iniparser.BaseParser.parse(cfg.ConfigParser(path, found), lines)
+    except exceptions.Error as error:
+        raise exceptions.ConfigError(str(error)) from None
+    except iniparser.ParseError as error:
+        # The line is not quoted, because it may hold a password.
+        raise exceptions.ConfigError(
+            f'{path}, line {error.lineno}: {error.msg}; {_SYNTAX}'
+        ) from None
+    return found

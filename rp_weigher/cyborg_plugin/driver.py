@@ -16,7 +16,7 @@ from rp_weigher.cyborg_plugin import naming
 from rp_weigher.cyborg_plugin import providers
 from rp_weigher.cyborg_plugin import records
 from rp_weigher.pcie import claims
-from rp_weigher.pcie import conf as pcie_conf
+from rp_weigher.pcie import conf
 from rp_weigher.pcie import group
 from rp_weigher.pcie import grouping
 from rp_weigher.pcie import overlap
@@ -38,15 +38,13 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
     """
 
     def __init__(self) -> None:
-        conf = self._conf = cyborg.conf.CONF
-        cyborg.conf.devices.register_dynamic_opts(conf)
+        config = self._conf = cyborg.conf.CONF
+        cyborg.conf.devices.register_dynamic_opts(config)
         # No kinds is valid: it retires the groups, each as it becomes free.
-        self._kinds = pcie_conf.read_kinds(conf)
-        self._sysfs_root = reader.value(
-            conf, pcie_conf.SECTION, pcie_conf.SYSFS_ROOT
-        )
+        self._kinds = conf.read_kinds(config)
+        self._sysfs_root = reader.value(config, conf.SECTION, conf.SYSFS_ROOT)
         self._providers = providers.Providers(
-            [conf.agent.resource_provider_name, conf.host]
+            [config.agent.resource_provider_name, config.host]
         )
         # The providers in the last report, if there has been one.
         self._reported: Sequence[str] | None = None
@@ -55,7 +53,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         self._read_claims()
         if not self._kinds:
             LOG.warning('[pcie_groups] enabled is empty: offering no groups')
-        elif not pcie_conf.nova_files(conf):
+        elif not conf.nova_files(config):
             LOG.warning(
                 "Cannot check for overlap with Nova's [pci] device_spec: set "
                 '[pcie_groups] nova_config_files'
@@ -189,5 +187,5 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
 
     def _read_claims(self) -> list[claims.Claim]:
         """Nova's files can change while the agent runs, so read them anew."""
-        nova_files = pcie_conf.nova_files(self._conf)
+        nova_files = conf.nova_files(self._conf)
         return claims.of_nova(nova_files) + claims.of_cyborg(self._conf)

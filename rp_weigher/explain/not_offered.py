@@ -5,6 +5,7 @@ import re
 from urllib import parse
 
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.cloud.data import Cloud, Provider
 
 Params = list[tuple[str, str]]
@@ -87,7 +88,7 @@ def _providers(client: placement.Client, params: Params) -> set[str] | None:
     """None if Placement refuses the query."""
     try:
         body = client.get(f'/allocation_candidates?{parse.urlencode(params)}')
-    except placement.RequestError:
+    except service.RequestError:
         return None
     return {
         uuid

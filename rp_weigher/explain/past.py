@@ -8,9 +8,9 @@ import sys
 from typing import Any
 import zlib
 
-import jsonschema
-
 from rp_weigher import exceptions
+from rp_weigher import files
+from rp_weigher.documents import schema
 from rp_weigher.explain import result
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
@@ -24,41 +24,23 @@ NOT_RECORDED = (
     'it out'
 )
 
-
-def _map(values: dict[str, Any]) -> dict[str, Any]:
-    return {'type': 'object', 'additionalProperties': values}
-
-
-def _all_of(**properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        'type': 'object',
-        'required': list(properties),
-        'properties': properties,
-    }
-
-
-_TEXT, _COUNT = {'type': 'string'}, {'type': 'integer'}
-_OPTIONAL_TEXT = {'type': ['string', 'null']}
-_RECORD = jsonschema.Draft202012Validator(
-    _all_of(
-        version={'const': 1},
-        request_id=_OPTIONAL_TEXT,
-        instance=_OPTIONAL_TEXT,
-        decided_by=_OPTIONAL_TEXT,
-        hosts={
-            'type': 'array',
-            'items': _all_of(
-                host=_TEXT,
-                weight={'type': ['number', 'null']},
-                terms=_map({'type': 'number'}),
-                reasons=_map(_TEXT),
-                devices=_map(_map(_COUNT)),
-            ),
-        },
-        hosts_ranked=_COUNT,
-        removed=_map({'type': 'array', 'items': _TEXT}),
-        hosts_removed=_COUNT,
-    )
+_OPTIONAL_TEXT = schema.or_null(schema.TEXT)
+_HOST = schema.record(
+    host=schema.TEXT,
+    weight=schema.or_null(schema.NUMBER),
+    terms=schema.map_of(schema.NUMBER),
+    reasons=schema.map_of(schema.TEXT),
+    devices=schema.map_of(schema.map_of(schema.whole())),
+)
+_RECORD = schema.record(
+    version={'const': 1},
+    request_id=_OPTIONAL_TEXT,
+    instance=_OPTIONAL_TEXT,
+    decided_by=_OPTIONAL_TEXT,
+    hosts=schema.list_of(_HOST),
+    hosts_ranked=schema.whole(),
+    removed=schema.map_of(schema.list_of(schema.TEXT)),
+    hosts_removed=schema.whole(),
 )
 
 
@@ -85,7 +67,7 @@ def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
             damaged[0]
             if damaged
             else f'no decision record for {wanted!r} in {", ".join(paths)}: '
-            f'give the log of every scheduler, and check that '
+            f'give the log of every scheduler, in UTF-8, and check that '
             f'[filter_scheduler] resource_provider_decision_records was true'
         )
     explanations = [_explanation(record) for record in found.values()]
@@ -98,7 +80,7 @@ def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
     start = f'{mix_records.MARKER}{wanted.strip().lower()} '
     problem = (
         f'no mix {wanted!r} in {", ".join(paths)}: give the log that has the '
-        f'decision, and the hour before it'
+        f'decision, and the hour before it, in UTF-8'
     )
     for path in paths:
         for number, line in _lines(path):
@@ -120,21 +102,17 @@ def _lines(path: str) -> Iterator[tuple[int, str]]:
     opener: Any = gzip.open if path.endswith('.gz') else open
     try:
         with (
+            files.explaining('read', path),
             contextlib.nullcontext(sys.stdin.buffer)
             if path == '-'
-            else opener(path, 'rb')
-        ) as file:
+            else opener(path, 'rb') as file,
+        ):
             number = 1
             while data := file.readline(MAX_LINE):
-                if number == 1 and data.startswith((b'\xff\xfe', b'\xfe\xff')):
-                    raise exceptions.Error(
-                        f'{path} is UTF-16 text: save it as UTF-8'
-                    )
                 yield number, data.decode('utf-8', 'replace')
                 number += data.endswith(b'\n')
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, 'strerror', None) or error
-        raise exceptions.Error(f'cannot read {path}: {cause}') from None
+    except (EOFError, zlib.error) as error:
+        raise exceptions.Error(f'cannot read {path}: {error}') from None
 
 
 def _parse(line: str, place: str) -> decision_records.Record | None:
@@ -144,17 +122,18 @@ def _parse(line: str, place: str) -> decision_records.Record | None:
         # With use_json, or from "journalctl -o json", it is inside a string.
         if text.startswith('{\\"'):
             text = decode(f'"{text}')[0]
-        record = decode(text)[0]
+        record: decision_records.Record = decode(text)[0]
     except (ValueError, RecursionError):
         return None
-    version = record.get('version') if isinstance(record, dict) else None
-    if isinstance(version, int) and version > decision_records.VERSION:
-        raise exceptions.Error(
-            f'{place} is a version {version} decision record, and this '
-            f'rp-weigher reads up to version {decision_records.VERSION}: '
-            f'upgrade it'
+    with exceptions.naming(place):
+        schema.refuse_newer(
+            record, 'decision record', decision_records.VERSION
         )
-    return record if _RECORD.is_valid(record) else None
+    try:
+        schema.check(record, _RECORD)
+    except ValueError:
+        return None
+    return record
 
 
 def _explanation(record: decision_records.Record) -> result.Explanation:

@@ -8,6 +8,7 @@ from urllib import parse
 
 from rp_weigher import exceptions
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.cloud import capture
 from rp_weigher.scoring import model
 from rp_weigher.scoring.specs import affinity_grammar
@@ -79,7 +80,7 @@ def run(
         params = parse.urlencode([*query.params, ('limit', MAX_CANDIDATES)])
         try:
             body = client.get(f'/allocation_candidates?{params}')
-        except placement.RequestError as error:
+        except service.RequestError as error:
             if error.status != 400:
                 raise
             detail = str(error).partition('HTTP 400: ')[2]

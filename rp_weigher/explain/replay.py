@@ -4,6 +4,8 @@ from collections.abc import Sequence
 import dataclasses
 from typing import Any
 
+
+from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import removals
@@ -116,7 +118,7 @@ def _find_host(cloud: Cloud, names: dict[str, str], wanted: str) -> str:
         known = (names[host.uuid], node, host.name, host.uuid)
         if wanted.lower() in map(str.lower, known):
             return host.uuid
-    raise result.did_you_mean('host', wanted, list(names.values()))
+    raise exceptions.Error(exceptions.no_such('host', wanted, names.values()))
 
 
 def _knowing(cloud: Cloud, server: request.Server) -> Cloud:
@@ -140,8 +142,10 @@ def _spec(
     # The default zone needs no aggregate.
     zones.add(CONF.default_availability_zone)
     if zone and zone not in zones:
-        raise result.did_you_mean(
-            'aggregate for the availability zone', zone, list(zones - {''})
+        raise exceptions.Error(
+            exceptions.no_such(
+                'aggregate for the availability zone', zone, zones - {''}
+            )
         )
     return scheduler.spec(
         server.flavor,

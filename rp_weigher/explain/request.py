@@ -6,7 +6,6 @@ import re
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Flavor
-from rp_weigher.explain import result
 
 
 @dataclasses.dataclass
@@ -35,7 +34,9 @@ def flavor(
 ) -> Flavor:
     """The named flavor, or a new one, with these sizes and KEY=VALUE specs."""
     if name is not None and name not in cloud.flavors:
-        raise result.did_you_mean('flavor', name, list(cloud.flavors))
+        raise exceptions.Error(
+            exceptions.no_such('flavor', name, cloud.flavors)
+        )
     base = cloud.flavors[name] if name else Flavor('inline')
     specs = dict(base.extra_specs)
     for text in extra_specs:

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 import dataclasses
-import difflib
 
-from rp_weigher import exceptions
 from rp_weigher.scoring import decision
 
 CHOSEN, RUNNER_UP, RANKED, REMOVED = 'chosen', 'runner-up', 'ranked', 'removed'
@@ -58,17 +56,6 @@ def rank(rows: Sequence[Row], decided_by: str | None = None) -> None:
             term = decision.deciding_term(winner.terms, row.terms)
             row.decided_by = term or TIE
             row.why = _compare(row, winner, term, 'trails')
-
-
-def did_you_mean(kind: str, name: str, known: Sequence[str]) -> Exception:
-    close = difflib.get_close_matches(name, known, cutoff=0.5)
-    hint = 'did you mean' if close else 'the cloud has'
-    shown = ', '.join(map(repr, close or sorted(known)[:5])) or 'none'
-    more = ' and others' if not close and len(known) > 5 else ''
-    return exceptions.Error(
-        f'there is no {kind} {name!r}: {hint} {shown}{more}'
-        + ('?' if close else '')
-    )
 
 
 def _compare(row: Row, other: Row, term: str | None, verb: str) -> str:

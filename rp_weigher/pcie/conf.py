@@ -89,10 +89,10 @@ def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
     known = {SECTION: _OPTS} | {
         kinds.SECTION_PREFIX + name: _KIND_OPTS for name in names
     }
-    for path in reader.expand([*conf.config_file, *conf.config_dirs]):
-        for section, options in reader.sections(path).items():
-            if section.lower() in known:
-                _check_names(path, section, options, known[section.lower()])
+    paths = [*conf.config_file, *conf.config_dirs]
+    for path, section, keys in reader.sections(paths):
+        if section in known:
+            _check_names(path, section, keys, known[section])
 
     found: dict[str, kinds.Kind] = {}
     for name in dict.fromkeys(names):
@@ -140,10 +140,8 @@ def _check_names(
     names = [option.dest for option in known]
     for name in options:
         if name not in names:
-            raise exceptions.ConfigError(
-                f'{path}: [{section}] has no option {name!r}; use '
-                f'{", ".join(names)}'
-            )
+            problem = exceptions.no_such('option', name, names)
+            raise exceptions.ConfigError(f'{path}: in [{section}], {problem}')
 
 
 def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:

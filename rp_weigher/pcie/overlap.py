@@ -7,7 +7,7 @@ from rp_weigher.pcie import claims
 from rp_weigher.pcie import conf
 from rp_weigher.pcie import grouping
 from rp_weigher.pcie import kinds
-from rp_weigher.pcie import sysfs as sysfs_reader
+from rp_weigher.pcie import sysfs
 from rp_weigher.pcie import topology
 
 _FIX = 'add it to deny_addresses, or take it from the other owner'
@@ -16,7 +16,7 @@ _FIX = 'add it to deny_addresses, or take it from the other owner'
 def find_in_files(
     cyborg_files: Sequence[str],
     nova_files: Sequence[str],
-    sysfs: str | None = None,
+    sysfs_root: str | None = None,
 ) -> list[str]:
     """Return a message naming both owners for each overlap.
 
@@ -29,8 +29,8 @@ def find_in_files(
     if not enabled:
         return []
     others = [*claims.of_nova(nova_files), *claims.of_cyborg(cyborg)]
-    if sysfs is not None:
-        host = sysfs_reader.read(sysfs)
+    if sysfs_root is not None:
+        host = sysfs.read(sysfs_root)
         return on_host(host, enabled, claims.owners(others, host))
     found = (_on_paper(kind, claim) for kind in enabled for claim in others)
     return list(dict.fromkeys(filter(None, found)))

@@ -4,7 +4,7 @@ import os
 import re
 
 from rp_weigher import exceptions
-from rp_weigher.pcie import address as addresses
+from rp_weigher.pcie import address
 from rp_weigher.pcie import topology
 
 _ROOT_COMPLEX = re.compile(r'pci[0-9a-f]+:[0-9a-f]+')
@@ -42,25 +42,25 @@ def read(root: str) -> topology.Topology:
 
 
 def _read_function(
-    entry: str, address: str, iommu_group: str | None
+    entry: str, name: str, iommu_group: str | None
 ) -> topology.Function:
-    if not addresses.ADDRESS.fullmatch(address):
+    if not address.ADDRESS.fullmatch(name):
         raise ValueError('its name is not a PCI address')
     vendor, product = _number(entry, 'vendor'), _number(entry, 'device')
     # Kernels built without NUMA have no such file.
     numa_node = _number(entry, 'numa_node', default=-1)
     physical_function = _link_name(entry, 'physfn')
 
-    domain, bus, slot, _ = addresses.split(address)
+    domain, bus, slot, _ = address.split(name)
     # With ARI, the slot is part of the function number.
     if slot != '00' and _number(entry, 'ari_enabled', default=0):
         slot = '00'
     return topology.Function(
-        address=address,
+        address=name,
         model=f'{vendor:04x}:{product:04x}',
         pci_class=f'{_number(entry, "class") >> 8:04x}',
         path=_path(entry),
-        card=address if physical_function else f'{domain}:{bus}:{slot}',
+        card=name if physical_function else f'{domain}:{bus}:{slot}',
         numa_node=numa_node if numa_node >= 0 else None,
         iommu_group=iommu_group,
         physical_function=physical_function,
@@ -79,7 +79,7 @@ def _path(entry: str) -> topology.Path:
         # VMD and Hyper-V nest a root complex below another device.
         if _ROOT_COMPLEX.fullmatch(step):
             path = [step]
-        elif path and addresses.ADDRESS.fullmatch(step):
+        elif path and address.ADDRESS.fullmatch(step):
             path.append(step)
     if not path:
         raise ValueError(f'{entry} does not lead to a PCI root complex')

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 
-from rp_weigher.pcie import address as addresses
+from rp_weigher.pcie import address
 
 # A root complex such as pci0000:00, then the bridges below it.
 Path = tuple[str, ...]
@@ -56,7 +56,7 @@ class Topology:
         self.functions: Mapping[str, Function] = {
             function.address: function
             for function in sorted(
-                functions, key=lambda f: addresses.sort_key(f.address)
+                functions, key=lambda f: address.sort_key(f.address)
             )
         }
         self.unreadable = tuple(unreadable)

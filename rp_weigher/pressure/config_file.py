@@ -1,18 +1,16 @@
 """Reads the configuration, and says what is wrong without quoting secrets."""
 
 from collections.abc import Iterator, Sequence
-import difflib
 from importlib import metadata
 import math
 import os
-import re
 
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
 from rp_weigher.conf import reader
-from rp_weigher.pressure import conf as pressure_conf
+from rp_weigher.pressure import conf
 
 PROGRAM = 'rp-weigher-pressure-agent'
 
@@ -37,43 +35,35 @@ _CLI_OPTS: list[cfg.Opt] = [
 
 
 def load(argv: Sequence[str]) -> cfg.ConfigOpts:
-    conf = cfg.ConfigOpts()
-    conf.register_cli_opts(_CLI_OPTS)
-    logging.register_options(conf)
-    pressure_conf.register_opts(conf)
+    config = cfg.ConfigOpts()
+    config.register_cli_opts(_CLI_OPTS)
+    logging.register_options(config)
+    conf.register_opts(config)
     try:
-        conf(
+        reader.parse(
+            config,
             argv,
             project='rp-weigher',
             prog=PROGRAM,
             version=metadata.version('rp-weigher'),
             description='Set CUSTOM_PRESSURE_* traits on struggling hosts.',
         )
-    except cfg.ConfigFileParseError as error:
-        raise exceptions.ConfigError(_describe_syntax(error)) from None
-    except UnicodeError:
-        raise exceptions.ConfigError(
-            'a file given with --config-file or --config-dir cannot be read '
-            'as text: save it as UTF-8, and run in a UTF-8 locale'
-        ) from None
     except SystemExit as error:
         # Older oslo.config prints a bad value's error, then exits with 0.
         raise SystemExit(1 if error.code is None else error.code) from None
-    except (cfg.Error, OSError) as error:
-        raise exceptions.ConfigError(
-            f'cannot read the configuration: {error}'
-        ) from None
-    for name in conf:
-        read_option(conf, None, name)
+    for name in config:
+        read_option(config, None, name)
     for group in ('pressure', 'prometheus', 'placement'):
-        for name in conf[group]:
-            read_option(conf, group, name)
-    return conf
+        for name in config[group]:
+            read_option(config, group, name)
+    return config
 
 
-def read_option(conf: cfg.ConfigOpts, group: str | None, name: str) -> object:
+def read_option(
+    config: cfg.ConfigOpts, group: str | None, name: str
+) -> object:
     """Return an option's value, or say how to fix it."""
-    value = reader.registered_value(conf, group, name)
+    value = reader.registered_value(config, group, name)
     if isinstance(value, float) and math.isnan(value):
         raise exceptions.ConfigError(
             f'[{group or "DEFAULT"}] {name} is not valid: give a number'
@@ -81,30 +71,12 @@ def read_option(conf: cfg.ConfigOpts, group: str | None, name: str) -> object:
     return value
 
 
-def find_unknown_options(conf: cfg.ConfigOpts) -> Iterator[str]:
+def find_unknown_options(config: cfg.ConfigOpts) -> Iterator[str]:
     """Describe keys in [pressure] that oslo.config passes over in silence."""
-    known = sorted(conf.pressure)
-    paths = reader.expand([*conf.config_file, *conf.config_dirs])
-    for path in filter(os.path.isfile, paths):
-        for section, options in reader.sections(path).items():
-            if section.lower() != 'pressure':
-                continue
-            for key in sorted(options.keys() - known):
-                close = difflib.get_close_matches(key.lower(), known, n=1)
-                hint = f'; did you mean {close[0]}?' if close else ''
-                yield f'{path}: [pressure] has no option {key!r}{hint}'
-
-
-def _describe_syntax(error: cfg.ConfigFileParseError) -> str:
-    if '\\ufeff' in str(error):
-        return (
-            f'{error.config_file} starts with a byte-order mark: save it as '
-            f'UTF-8 without one'
-        )
-    # The rest of oslo.config's message is the line, perhaps a password.
-    found = re.search(r""":(\d+), (.*?): ['"]""", str(error))
-    place = f', line {found[1]}: {found[2]}' if found else ' cannot be parsed'
-    return (
-        f'{error.config_file}{place}: write "[section]" or "option = value", '
-        f'with no indent'
-    )
+    known = sorted(config.pressure)
+    paths = reader.expand([*config.config_file, *config.config_dirs])
+    for path, section, keys in reader.sections(filter(os.path.isfile, paths)):
+        if section == 'pressure':
+            for key in sorted(keys.keys() - known):
+                problem = exceptions.no_such('option', key, known)
+                yield f'{path}: in [pressure], {problem}'

@@ -8,7 +8,7 @@ import time
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
-from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.pressure import agent
 from rp_weigher.pressure import writer
 
@@ -51,7 +51,7 @@ def run(worker: agent.Agent, interval: float) -> list[str]:
     LOG.info('Stopping')
     try:
         return worker.withdraw()
-    except placement.RequestError as error:
+    except service.RequestError as error:
         return [f'traits may remain, so run again with --clear: {error}']
 
 
@@ -66,7 +66,7 @@ def _run_cycles(worker: agent.Agent, interval: float) -> None:
             # A mistake in the configuration shows at the first contact.
             # After that the same error is the cloud's, and may pass.
             is_mistake = isinstance(
-                error, placement.Refused | exceptions.ConfigError
+                error, service.Refused | exceptions.ConfigError
             )
             if is_mistake and not has_worked:
                 raise

@@ -11,7 +11,7 @@ from stevedore import extension
 from rp_weigher import exceptions
 from rp_weigher.clients import placement
 from rp_weigher.pressure import agent
-from rp_weigher.pressure import conf as pressure_conf
+from rp_weigher.pressure import conf
 from rp_weigher.pressure import config_file
 from rp_weigher.pressure import connect
 from rp_weigher.pressure import daemon
@@ -26,9 +26,9 @@ _NAMESPACE = 'rp_weigher.pressure_sources'
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        conf = config_file.load(sys.argv[1:] if argv is None else argv)
-        _set_up_logging(conf)
-        errors = _run(conf)
+        config = config_file.load(sys.argv[1:] if argv is None else argv)
+        _set_up_logging(config)
+        errors = _run(config)
     except exceptions.Error as error:
         errors = [str(error)]
     except KeyboardInterrupt:
@@ -38,28 +38,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if errors else 0
 
 
-def build_agent(conf: cfg.ConfigOpts) -> agent.Agent:
-    policy = pressure_conf.load_policy(conf)
-    meter = _load_source(conf)
-    client = placement.Client(connect.to_placement(conf))
+def build_agent(config: cfg.ConfigOpts) -> agent.Agent:
+    policy = conf.load_policy(config)
+    meter = _load_source(config)
+    client = placement.Client(connect.to_placement(config))
     scope: scopes.Scope = (
         scopes.Fleet(client)
         if meter.covers_fleet
-        else scopes.OwnHost(client, conf.host)
+        else scopes.OwnHost(client, config.host)
     )
     return agent.Agent(
-        meter, scope, writer.Writer(client, conf.dry_run), policy
+        meter, scope, writer.Writer(client, config.dry_run), policy
     )
 
 
-def _run(conf: cfg.ConfigOpts) -> list[str]:
-    if conf['clear']:
-        return _clear_all(conf)
-    for message in config_file.find_unknown_options(conf):
+def _run(config: cfg.ConfigOpts) -> list[str]:
+    if config['clear']:
+        return _clear_all(config)
+    for message in config_file.find_unknown_options(config):
         LOG.warning('%s', message)
-    worker = build_agent(conf)
-    if not conf.once:
-        return daemon.run(worker, conf.pressure.interval)
+    worker = build_agent(config)
+    if not config.once:
+        return daemon.run(worker, config.pressure.interval)
     report = worker.run_cycle()
     daemon.ProblemLog().update(report.warnings, [])
     if report.waiting:
@@ -72,15 +72,17 @@ def _run(conf: cfg.ConfigOpts) -> list[str]:
     return report.errors
 
 
-def _clear_all(conf: cfg.ConfigOpts) -> list[str]:
-    client = placement.Client(connect.to_placement(conf))
+def _clear_all(config: cfg.ConfigOpts) -> list[str]:
+    client = placement.Client(connect.to_placement(config))
     holders = scopes.find_all_holders(client)
     LOG.info('%d provider(s) have pressure traits', len(holders))
-    return writer.Writer(client, conf.dry_run).clear(holders, '--clear').errors
+    return (
+        writer.Writer(client, config.dry_run).clear(holders, '--clear').errors
+    )
 
 
-def _load_source(conf: cfg.ConfigOpts) -> source.Source:
-    name = conf.pressure.source
+def _load_source(config: cfg.ConfigOpts) -> source.Source:
+    name = config.pressure.source
     installed: extension.ExtensionManager[source.Source]
     installed = extension.ExtensionManager(_NAMESPACE)
     if name not in installed:
@@ -88,16 +90,16 @@ def _load_source(conf: cfg.ConfigOpts) -> source.Source:
             f'[pressure] source is {name!r}, which is not installed: use '
             f'{" or ".join(sorted(installed.names()))}'
         )
-    return installed[name].plugin(conf)
+    return installed[name].plugin(config)
 
 
-def _set_up_logging(conf: cfg.ConfigOpts) -> None:
+def _set_up_logging(config: cfg.ConfigOpts) -> None:
     try:
-        logging.setup(conf, 'rp-weigher', fix_eventlet=False)
+        logging.setup(config, 'rp-weigher', fix_eventlet=False)
     except (OSError, ValueError, logging.LogConfigError) as error:
         raise exceptions.ConfigError(
             f'cannot start the log: {error}; check the [DEFAULT] log options'
         ) from None
-    if not conf.debug:
+    if not config.debug:
         # It warns on every attempt during an outage that we report once.
         std_logging.getLogger('keystoneauth').setLevel(std_logging.ERROR)

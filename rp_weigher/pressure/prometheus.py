@@ -6,7 +6,7 @@ import re
 from oslo_config import cfg
 
 from rp_weigher import exceptions
-from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.pressure import connect
 from rp_weigher.pressure import source
 
@@ -31,7 +31,7 @@ class PrometheusSource(source.Source):
             if (query := options[f'{measure}_query'].strip())
         }
         self._name = 'Prometheus' if options.url else 'Aetos'
-        self._service = placement.Service(
+        self._service = service.Service(
             connect.to_prometheus(conf), self._name
         )
 
@@ -41,7 +41,7 @@ class PrometheusSource(source.Source):
         for measure in self._queries:
             try:
                 self._read_measure(measure, readings)
-            except placement.RequestError as error:
+            except service.RequestError as error:
                 if not _concerns_one_query(error):
                     readings.errors.append(str(error))
                     break
@@ -80,7 +80,7 @@ class PrometheusSource(source.Source):
                 for series in body['data']['result']
             ]
         except (LookupError, TypeError, ValueError):
-            raise placement.RequestError(
+            raise service.RequestError(
                 f'the answer is not a query result: check that [prometheus] '
                 f'has the address of {self._name}'
             ) from None
@@ -91,7 +91,7 @@ def strip_port(address: str) -> str:
     return (found[1] or found[2]) if found else address
 
 
-def _concerns_one_query(error: placement.RequestError) -> bool:
+def _concerns_one_query(error: service.RequestError) -> bool:
     """Whether it was wrong, too big or too slow, so others may yet work."""
-    is_slow = isinstance(error, placement.TimedOut)
+    is_slow = isinstance(error, service.TimedOut)
     return is_slow or error.status in (400, 422, 500, 503)

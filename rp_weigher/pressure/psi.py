@@ -5,12 +5,12 @@ import re
 
 from oslo_config import cfg
 
+from rp_weigher import exceptions
+from rp_weigher import files
 from rp_weigher.pressure import network
 from rp_weigher.pressure import source
 
 _FILES = {'cpu': 'cpu', 'memory': 'memory', 'disk': 'io'}
-# The kernel writes about 120.
-_MAX_CHARACTERS = 4096
 
 
 class PsiSource(source.Source):
@@ -39,11 +39,10 @@ class PsiSource(source.Source):
             path = pathlib.Path(self._options.psi_path, name)
             try:
                 readings.add(self.conf.host, measure, self._read_file(path))
-            except OSError as error:
+            except exceptions.Error as error:
                 readings.warnings.append(
-                    f'no {measure} pressure: cannot read {path} '
-                    f'({error.strerror}); check [pressure] psi_path, and that '
-                    f'the kernel was booted with psi=1'
+                    f'no {measure} pressure: {error}; the path comes from '
+                    f'[pressure] psi_path, and the kernel needs psi=1'
                 )
             except ValueError as error:
                 readings.warnings.append(
@@ -52,8 +51,7 @@ class PsiSource(source.Source):
         return readings
 
     def _read_file(self, path: pathlib.Path) -> float:
-        with path.open(encoding='utf-8-sig') as file:
-            text = file.read(_MAX_CHARACTERS)
+        text = files.read(str(path), max_mib=1)
         # "full" needs every task to stall, which a busy hypervisor never does.
         field = f'avg{self._options.psi_window}'
         found = re.search(

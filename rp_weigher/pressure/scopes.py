@@ -6,6 +6,7 @@ import math
 from typing import Protocol
 
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.pressure import hosts
 from rp_weigher.pressure import source
 
@@ -58,7 +59,7 @@ class OwnHost:
         if self._provider:
             try:
                 return self._read_traits(self._provider)
-            except placement.NotFound:
+            except service.NotFound:
                 self.forget_providers()
         self._provider = self._find_provider()
         return self._read_traits(self._provider)

@@ -6,14 +6,15 @@ import math
 
 from oslo_config import cfg
 
+from rp_weigher.scoring import names
+from rp_weigher.scoring import policy
+
 # Each measure, and the trait that it sets. All are percentages.
 MEASURES = {
-    'cpu': 'CUSTOM_PRESSURE_CPU',
-    'memory': 'CUSTOM_PRESSURE_MEMORY',
-    'disk': 'CUSTOM_PRESSURE_DISK',
-    'network': 'CUSTOM_PRESSURE_NETWORK',
-    'network_drops': 'CUSTOM_PRESSURE_NETWORK',
+    trait.removeprefix('PRESSURE_').lower(): names.canonical(trait)
+    for trait in policy.PRESSURE_TRAITS
 }
+MEASURES['network_drops'] = MEASURES['network']
 TRAITS = frozenset(MEASURES.values())
 
 # Drops are a share of at least this many packets a second. An idle link

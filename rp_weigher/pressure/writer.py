@@ -8,6 +8,7 @@ import signal
 from oslo_log import log as logging
 
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.pressure import scopes
 from rp_weigher.pressure import source
 
@@ -80,13 +81,11 @@ class Writer:
         for change in changes:
             try:
                 self._write(change)
-            except placement.NotFound:
+            except service.NotFound:
                 outcome.provider_vanished = True
-            except placement.RequestError as error:
+            except service.RequestError as error:
                 failures += 1
-                if error.status is None or isinstance(
-                    error, placement.Refused
-                ):
+                if error.status is None or isinstance(error, service.Refused):
                     raise
                 outcome.errors.append(
                     f'cannot update {change.provider.name!r}: {error}'

@@ -10,12 +10,13 @@ import re
 import time
 import zlib
 
+from rp_weigher.conf import mix_profile
 from rp_weigher.scoring.defragment import mixes
 
 MARKER = 'rp-weigher-mix '
 # So that it is never far above a decision, when logs are rotated.
 REPEAT_SECONDS = 3600
-MAX_BYTES = 4 * 1024 * 1024
+MAX_BYTES = mix_profile.MAX_MIB * 1024 * 1024
 
 _LINE = re.compile(rf'{MARKER}([0-9a-f]+) ([A-Za-z0-9+/=]+)')
 
@@ -38,6 +39,6 @@ def from_line(line: str) -> mixes.Mix:
             document = json.loads(text)
     except (ValueError, RecursionError, zlib.error):
         match = None
-    if match and (mix := mixes.Mix.from_json(document)).id == match[1]:
+    if match and (mix := mix_profile.from_json(document)).id == match[1]:
         return mix
     raise ValueError('the mix is cut short or damaged')

@@ -1,15 +1,14 @@
 """One self-contained HTML page about a comparison."""
 
 import base64
-from collections.abc import Callable, Sequence
-import html
+from collections.abc import Callable
 import io
 import math
 import pathlib
 import statistics
-import string
 import warnings
 
+import jinja2
 import matplotlib
 from matplotlib import rcsetup
 from matplotlib.axes import Axes
@@ -40,53 +39,26 @@ def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
         warnings.filterwarnings('ignore', 'Glyph')
         refusals, usage = _refusals(results), _usage(results)
     page = pathlib.Path(__file__).with_name('report.html').read_text('utf-8')
-    return string.Template(page).substitute(
-        title=html.escape(title),
-        summary=(
-            f'{len(plan.cloud.hosts):,} hosts, {plan.load.requests:,} '
-            f'requests. Figures are means over the seeds '
-            f'({", ".join(map(str, plan.seeds))}); shaded bands show their '
-            f'range. Candidates came from '
-            + ('the real Placement.' if plan.real_placement else 'memory.')
-        ),
-        notes=html.escape(' '.join(outcome.notes(results))),
-        measures=_table(['Measure', *results], rows[:first]),
-        flavors=_table(['Requests', *results], rows[first:]),
+    template = jinja2.Template(
+        page,
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    text: str = template.render(
+        title=title,
+        plan=plan,
+        columns=list(results),
+        notes=outcome.notes(results),
+        measures=rows[:first],
+        flavors=rows[first:],
         refusals=refusals,
         usage=usage,
-        configurations='\n'.join(
-            f'<h3>{html.escape(one.name)}</h3><pre>'
-            + html.escape(
-                '\n'.join(
-                    [f'# {pathlib.Path(path).name}' for path in one.files]
-                    + ['[filter_scheduler]'] * bool(one.settings)
-                    + one.lines()
-                )
-            )
-            + '</pre>'
-            for one in plan.configurations
-        ),
     )
+    return text
 
 
-def _table(
-    header: Sequence[str], rows: Sequence[Sequence[outcome.Cell]]
-) -> str:
-    def cells(tag: str, values: Sequence[outcome.Cell]) -> str:
-        texts = ('' if v is None else html.escape(str(v)) for v in values)
-        return ''.join(f'<{tag}>{text}</{tag}>' for text in texts)
-
-    body = '\n'.join(
-        f'<tr>{cells("th", row[:1])}{cells("td", row[1:])}</tr>'
-        for row in rows
-    )
-    return (
-        f'<table><thead><tr>{cells("th", header)}</tr></thead>\n'
-        f'<tbody>{body}</tbody></table>'
-    )
-
-
-def _refusals(results: outcome.Results) -> str:
+def _refusals(results: outcome.Results) -> str | None:
     means = {
         flavor: [
             statistics.fmean(run.refused[flavor] for run in runs)
@@ -99,7 +71,7 @@ def _refusals(results: outcome.Results) -> str:
         key=lambda flavor: -max(means[flavor]),
     )[:MAX_PLOTTED_FLAVORS]
     if not refused:
-        return '<p>No request was refused.</p>'
+        return None
     figure = Figure((10, 3.6), layout='constrained')
     over_time, by_flavor = figure.subplots(1, 2)
     _lines(over_time, results, lambda sample: sample.refused)
@@ -115,13 +87,13 @@ def _refusals(results: outcome.Results) -> str:
     by_flavor.set_yticks(range(len(refused)), [name[:30] for name in refused])
     by_flavor.invert_yaxis()
     by_flavor.set(xlabel='Requests refused')
-    return _image(figure, 'Refusals over time and by flavor')
+    return _image(figure)
 
 
-def _usage(results: outcome.Results) -> str:
+def _usage(results: outcome.Results) -> str | None:
     classes = outcome.classes(results)[:MAX_PLOTTED_CLASSES]
     if not classes:
-        return '<p>Nothing was placed.</p>'
+        return None
     rows = math.ceil(len(classes) / 2)
     figure = Figure((10, 2.6 * rows + 0.4), layout='constrained')
     for number, name in enumerate(classes, 1):
@@ -129,7 +101,7 @@ def _usage(results: outcome.Results) -> str:
         _lines(axes, results, lambda s, name=name: 100 * s.used[name])  # type: ignore[misc]
         axes.set(title=name[:45], ylabel='% used', ylim=(0, 102))
     _legend(figure, axes, results)
-    return _image(figure, 'Capacity in use over time, by class')
+    return _image(figure)
 
 
 def _lines(
@@ -162,9 +134,9 @@ def _legend(
     )
 
 
-def _image(figure: Figure, description: str) -> str:
+def _image(figure: Figure) -> str:
     """In an img, nothing inside the picture can act on the page."""
     picture = io.BytesIO()
     figure.savefig(picture, format='svg', metadata={'Date': None})
     data = base64.b64encode(picture.getvalue()).decode()
-    return f'<img alt="{description}" src="data:image/svg+xml;base64,{data}">'
+    return f'data:image/svg+xml;base64,{data}'

@@ -6,12 +6,16 @@ import random
 from typing import NamedTuple
 
 from rp_weigher.scoring import names
+from rp_weigher.scoring import policy
 
 MAX_REQUESTS = 1_000_000
 MAX_SERVERS = 1000  # in one request
 
 PRESSURE_PREFIX = 'CUSTOM_PRESSURE_'
-PRESSURE_KINDS = ('cpu', 'memory', 'disk', 'network')
+_PRESSURE_TRAITS = {
+    trait.removeprefix('PRESSURE_').lower(): names.canonical(trait)
+    for trait in policy.PRESSURE_TRAITS
+}
 
 
 class Boot(NamedTuple):
@@ -33,14 +37,13 @@ Event = Boot | Pressure
 
 def pressure_trait(kind: str) -> str:
     """From ``cpu``, ``PRESSURE_CPU`` or ``CUSTOM_PRESSURE_CPU``."""
-    trait = names.canonical(kind.strip().upper())
-    trait = PRESSURE_PREFIX + trait.removeprefix(PRESSURE_PREFIX)
-    if trait.removeprefix(PRESSURE_PREFIX).lower() not in PRESSURE_KINDS:
+    name = names.canonical(kind.strip().upper()).removeprefix(PRESSURE_PREFIX)
+    if name.lower() not in _PRESSURE_TRAITS:
         raise ValueError(
             f'{kind!r} is not a kind of pressure: use one of '
-            f'{", ".join(PRESSURE_KINDS)}'
+            f'{", ".join(_PRESSURE_TRAITS)}'
         )
-    return trait
+    return _PRESSURE_TRAITS[name.lower()]
 
 
 @dataclasses.dataclass(frozen=True)

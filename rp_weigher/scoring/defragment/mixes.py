@@ -13,7 +13,6 @@ VERSION = 1
 
 MAX_SHAPES = 128
 MAX_PIECES = 256  # of one shape
-_MAX_AMOUNT = 2**31
 
 
 class Piece(NamedTuple):
@@ -91,29 +90,6 @@ class Mix:
             ],
         }
 
-    @classmethod
-    def from_json(cls, document: Any) -> 'Mix':
-        """Raises ValueError."""
-        if not isinstance(document, dict) or document.get('format') != KIND:
-            raise ValueError('it is not a mix of requests')
-        if document.get('version') != VERSION:
-            raise ValueError(
-                f'this release reads only version {VERSION} of a mix: upgrade '
-                f'rp-weigher'
-            )
-        counts: dict[Shape, float] = {}
-        for item in _list(document, 'shapes', 1, MAX_SHAPES):
-            shape = Shape(
-                tuple(map(_piece, _list(item, 'pieces', 1, MAX_PIECES))),
-                *_traits(item),
-                _whole(item, 'numa_nodes', 0, 0),
-            )
-            weight = item.get('weight')
-            if type(weight) not in (int, float) or not 1e-9 <= weight <= 1e12:
-                raise ValueError('each weight must be from 1e-9 to 1e12')
-            counts[shape] = counts.get(shape, 0) + weight
-        return cls.of(counts)
-
 
 def distance(one: Mix, other: Mix) -> float:
     """From 0 to 1: the share of requests that differ.
@@ -151,38 +127,3 @@ def _brief(record: Piece | Shape) -> dict[str, Any]:
         for key, value in record._asdict().items()
         if value != record._field_defaults.get(key)
     }
-
-
-def _piece(item: Any) -> Piece:
-    if not isinstance(item, dict) or not isinstance(
-        item.get('resource_class'), str
-    ):
-        raise ValueError('each piece needs a resource_class')
-    return Piece(
-        item['resource_class'],
-        _whole(item, 'amount', 1),
-        _whole(item, 'times', 1, 1),
-        *_traits(item),
-    )
-
-
-def _traits(item: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    required, forbidden = (
-        tuple(map(str, _list(item, key, 0, 1000)))
-        for key in ('required', 'forbidden')
-    )
-    return required, forbidden
-
-
-def _list(item: Any, key: str, least: int, most: int) -> list[Any]:
-    found = item.get(key, []) if isinstance(item, dict) else None
-    if not isinstance(found, list) or not least <= len(found) <= most:
-        raise ValueError(f'"{key}" must be a list of {least} to {most} items')
-    return found
-
-
-def _whole(item: Any, key: str, least: int, default: Any = None) -> int:
-    found = item.get(key, default)
-    if type(found) is not int or not least <= found <= _MAX_AMOUNT:
-        raise ValueError(f'"{key}" must be a whole number from {least}')
-    return found

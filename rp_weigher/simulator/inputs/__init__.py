@@ -1,1 +1,1 @@
-"""Reads the clouds and workloads that users describe."""
+"""Reads the workloads that users describe."""

@@ -7,11 +7,11 @@ import io
 import re
 
 from rp_weigher import exceptions
+from rp_weigher import files
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.simulator import workload
-from rp_weigher.simulator.inputs import input_text
 
-MAX_BYTES = 128 * input_text.MIB
+MAX_MIB = 128
 COLUMNS = ('time', 'flavor', 'servers', 'lifetime', 'host', 'pressure')
 
 _SEPARATORS = ',;\t|'
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r'\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?')
 
 
 def load(path: str, cloud: Cloud) -> workload.Trace:
-    text = input_text.read(path, MAX_BYTES)
+    text = files.read(path, MAX_MIB)
     hosts = {host.name for host in cloud.hosts}
     hosts |= {cloud.providers[host.uuid].name for host in cloud.hosts}
     events: list[workload.Event] = []
@@ -65,7 +65,7 @@ def _rows(path: str, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     try:
         for name in filter(None, header):
             if name not in COLUMNS:
-                raise csv.Error(input_text.unknown('column', name, COLUMNS))
+                raise csv.Error(exceptions.no_such('column', name, COLUMNS))
             if header.count(name) > 1:
                 raise csv.Error(f'the column {name!r} is there twice')
         for raw in reader:
@@ -109,7 +109,7 @@ def _event(
 
 def _known(what: str, name: str, known: Collection[str]) -> str:
     if name not in known:
-        raise ValueError(input_text.unknown(what, name, known))
+        raise ValueError(exceptions.no_such(what, name, known))
     return name
 
 

@@ -9,6 +9,7 @@ from keystoneauth1 import token_endpoint
 import pytest
 
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
 from rp_weigher.tests import placement_server
 from rp_weigher.tests.functional.pressure import servers
 
@@ -47,6 +48,14 @@ def test_get_passes_parameters(cloud, proxy, host):
     assert body['allocation_requests'][0]['mappings'] == {'': [host]}
 
 
+def test_only_a_providers_own_links_are_dropped(proxy, host):
+    client = connect(proxy.url)
+    [provider] = client.get('/resource_providers')['resource_providers']
+    assert 'links' not in provider
+    body = client.get('/allocation_candidates', {'resourceslinks': 'VCPU:1'})
+    assert body['allocation_requests'][0]['mappings'] == {'links': [host]}
+
+
 def test_failures_are_retried_with_growing_waits(proxy, host):
     statuses = iter([500, 503, 429, None])
     times = []
@@ -62,11 +71,11 @@ def test_failures_are_retried_with_growing_waits(proxy, host):
 @pytest.mark.parametrize(
     ('status', 'kind', 'attempts'),
     [
-        (200, placement.Unavailable, placement.ATTEMPTS),
-        (400, placement.RequestError, 1),
-        (401, placement.Refused, 1),
-        (404, placement.NotFound, 1),
-        (502, placement.Unavailable, placement.ATTEMPTS),
+        (200, service.Unavailable, service.ATTEMPTS),
+        (400, service.RequestError, 1),
+        (401, service.Refused, 1),
+        (404, service.NotFound, 1),
+        (502, service.Unavailable, service.ATTEMPTS),
     ],
 )
 def test_gives_up(proxy, status, kind, attempts):
@@ -79,17 +88,17 @@ def test_gives_up(proxy, status, kind, attempts):
 
 def test_slow_answer_is_not_asked_for_again(proxy):
     proxy.intercept = lambda _: time.sleep(1) or 500
-    with pytest.raises(placement.TimedOut):
+    with pytest.raises(service.TimedOut):
         connect(proxy.url, timeout=0.3).list_providers()
     assert len(proxy.requests) <= 1
 
 
 def test_errors_hold_no_credentials(proxy):
     client = connect(proxy.url.replace('//', '//u:hunter2@'), token='hunter2')
-    with pytest.raises(placement.Refused, match='admin or service') as denied:
+    with pytest.raises(service.Refused, match='admin or service') as denied:
         client.list_providers()
     proxy.stop()
-    with pytest.raises(placement.Unavailable, match=proxy.url) as down:
+    with pytest.raises(service.Unavailable, match=proxy.url) as down:
         client.list_providers()
     for caught in (denied, down):
         assert 'hunter2' not in str(caught.value)
@@ -98,7 +107,7 @@ def test_errors_hold_no_credentials(proxy):
 
 @pytest.mark.parametrize('token', ['hunter2\nx = y', 'hunter2\u2019'])
 def test_malformed_token_is_not_quoted(proxy, token):
-    with pytest.raises(placement.Refused, match='stray characters') as caught:
+    with pytest.raises(service.Refused, match='stray characters') as caught:
         connect(proxy.url, token).list_providers()
     assert 'hunter2' not in str(caught.value)
 
@@ -121,7 +130,7 @@ def test_write_that_always_loses_gives_up(cloud, proxy, host):
     proxy.intercept = lambda _: cloud.claim(
         str(uuid.uuid4()), {host: {'VCPU': 1}}
     )
-    with pytest.raises(placement.Conflict):
+    with pytest.raises(service.Conflict):
         connect(proxy.url).change_traits(host, ['COMPUTE_NODE'], [])
     assert len(proxy.writes()) == placement.CONFLICT_ATTEMPTS
 

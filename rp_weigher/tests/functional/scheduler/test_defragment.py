@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from rp_weigher.conf import mix_profile
 from rp_weigher.sandbox import demand
-from rp_weigher.scoring.defragment import mixes
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.tools import test_records
@@ -133,7 +133,7 @@ def test_a_profile_from_a_snapshot_guides_the_first_boot(tmp_path):
     assert done.json() == [{'Flavor': 'half', 'Servers': 8}]
     assert lab.winner(cloud, gpu(2), **DEFRAGMENT) == 'a'
     assert lab.winner(cloud, gpu(2), profile=str(path), **DEFRAGMENT) == 'b'
-    [(shape, _)] = mixes.Mix.from_json(json.loads(path.read_text())).weights
+    [(shape, _)] = mix_profile.from_json(json.loads(path.read_text())).weights
     assert shape.totals() == {'VCPU': 2, 'MEMORY_MB': 4096, 'VGPU': 4}
 
 

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.sandbox import fast_engine
 from rp_weigher.sandbox import local_scheduler
@@ -13,7 +14,6 @@ from rp_weigher.sandbox import real_engine
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.simulator import replay
-from rp_weigher.simulator.inputs import scenario
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_pass
 
@@ -85,7 +85,7 @@ def random_cloud(rng, pci_in_placement):
     specs = SPECS
     if not pci_in_placement:
         specs = SPECS | {'vf': PINNED | {'pci_passthrough:alias': 'vf:1'}}
-    cloud = scenario.build_cloud(
+    cloud = description.build_cloud(
         {
             'hosts': hosts,
             'aggregates': {

@@ -139,7 +139,10 @@ class TestLiveCloud(
             aggregate['id'],
             {
                 'set_metadata': {
-                    'metadata': {'resource_provider_strategy': 'x'}
+                    'metadata': {
+                        'resource_provider_strategy': 'x',
+                        'links': '2',
+                    }
                 }
             },
         )
@@ -180,6 +183,7 @@ class TestLiveCloud(
         assert cloud.flavors['secret'].swap_mb == 512
         alpha = cloud.providers[self._get_provider_uuid_by_host('alpha')]
         assert alpha.aggregates == {cloud.aggregates[0].uuid}
+        assert cloud.aggregates[0].metadata['links'] == '2'
         assert found.status == 1
         assert [row['Subject'] for row in found.json()] == [
             'aggregate rack',

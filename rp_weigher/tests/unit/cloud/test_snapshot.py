@@ -1,11 +1,9 @@
 import json
-import os
 import pathlib
 
 import pytest
 
 from rp_weigher import exceptions
-from rp_weigher import files
 from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import snapshot
 from rp_weigher.tests import commands
@@ -25,7 +23,7 @@ def test_version_1_still_reads():
     assert cloud.flavors['acme.vgpu'].extra_specs['resources:VGPU'] == '1'
 
 
-@pytest.mark.parametrize('encoding', ['utf-8', 'utf-8-sig', 'utf-16'])
+@pytest.mark.parametrize('encoding', ['utf-8', 'utf-8-sig'])
 def test_order_encoding_and_new_keys_do_not_matter(tmp_path, encoding):
     document = json.loads(SAMPLE.read_text())
     document['providers'].reverse()
@@ -54,7 +52,7 @@ def in_a_loop(text):
         (lambda t: t.replace('"version": 1', '"version": 2'), 'upgrade'),
         (lambda t: t.replace('4.0', 'NaN'), 'VCPU.allocation_ratio'),
         (lambda t: t.replace('"total": 64', '"total": -1'), 'VCPU.total'),
-        (lambda t: t.replace('"hosts": [\n', '"h": ['), "'hosts' is a req"),
+        (lambda t: t.replace('"hosts": [\n', '"h": ['), "add the key 'hosts'"),
         (lambda t: t.replace('plain2', 'plain1'), 'two providers have the'),
         (in_a_loop, 'has no root'),
     ],
@@ -65,6 +63,13 @@ def test_a_bad_file_is_one_line(tmp_path, change, message):
     done = commands.run('check', '--config-file', conf, '--snapshot', path)
     assert str(path) in done.refusal()
     assert message in done.refusal()
+
+
+def test_another_encoding_is_refused(tmp_path):
+    path = tmp_path / 's.json'
+    path.write_text(SAMPLE.read_text(), 'utf-16')
+    with pytest.raises(exceptions.Error, match='save it as UTF-8'):
+        snapshot.load(str(path))
 
 
 def test_anonymize_leaves_no_name_or_uuid(tmp_path):
@@ -78,6 +83,7 @@ def test_anonymize_leaves_no_name_or_uuid(tmp_path):
     ):
         assert secret not in path.read_text()
     [aggregate] = snapshot.load(str(path)).aggregates
+    assert anonymize.cloud(real).is_snapshot
     assert aggregate.hosts == ['host-1']
     assert aggregate.metadata == {
         'availability_zone': 'zone-1',
@@ -91,17 +97,3 @@ def test_an_unusable_path_fails_before_any_request(tmp_path, name):
     assert (
         'cannot write' in commands.run('snapshot', tmp_path / name).refusal()
     )
-
-
-def test_a_full_disk_keeps_the_old_file(tmp_path, monkeypatch):
-    def full(handle):
-        raise OSError(28, 'No space left on device')
-
-    monkeypatch.setattr(os, 'fsync', full)
-    path = commands.write(tmp_path / 's.json', 'old')
-    with (
-        pytest.raises(exceptions.Error, match='No space left'),
-        files.writing(str(path)) as file,
-    ):
-        file.write('new')
-    assert [each.read_text() for each in tmp_path.iterdir()] == ['old']

@@ -45,7 +45,7 @@ def test_rotated_logs_colours_and_new_keys(tmp_path):
 @pytest.mark.parametrize(
     ('old', 'new', 'message'),
     [
-        ('"version":1', '"version":2', 'line 1 is a version 2 decision'),
+        ('"version":1', '"version":2', 'line 1: it is a version 2 decision'),
         (',"hosts_removed":1}', '', 'line 1: the decision record is cut'),
         ('13.5', '"high"', 'cut short or damaged'),
         ('req-1', 'req-9', 'resource_provider_decision_records was true'),

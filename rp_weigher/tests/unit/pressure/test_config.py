@@ -65,7 +65,7 @@ def test_mistake_is_named_in_one_line(tmp_path, extra, expected):
 
 @pytest.mark.parametrize(
     ('encoding', 'expected'),
-    [('utf-8-sig', 'byte-order mark'), ('utf-16', 'save it as UTF-8')],
+    [('utf-8-sig', 'byte order mark'), ('utf-16', 'save it as UTF-8')],
 )
 def test_wrong_encoding(tmp_path, encoding, expected):
     with pytest.raises(exceptions.ConfigError, match=expected):
@@ -81,7 +81,7 @@ def test_unreadable_file(tmp_path, name):
 def test_misspelt_option_gets_a_suggestion(tmp_path):
     conf = load(tmp_path, '[Pressure]\r\nRaise-After = 0\r\ninterval = 3\r\n')
     (message,) = config_file.find_unknown_options(conf)
-    assert message.endswith("'Raise-After'; did you mean raise_after?")
+    assert message.endswith("'Raise-After': did you mean 'raise_after'?")
     assert conf.pressure.interval == 3
 
 

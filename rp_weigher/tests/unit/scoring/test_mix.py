@@ -4,6 +4,7 @@ import json
 import pytest
 
 from rp_weigher import exceptions
+from rp_weigher.conf import mix_profile
 from rp_weigher.conf import policies
 from rp_weigher.records import mix_records
 from rp_weigher.scoring import model
@@ -31,7 +32,7 @@ def shares(learned):
 
 
 def test_version_1_is_read_and_written():
-    read = mixes.Mix.from_json(json.loads(VERSION_1))
+    read = mix_profile.from_json(json.loads(VERSION_1))
     assert read.weights == (
         (mixes.Shape((mixes.Piece('VCPU', 2),)), 3),
         (mixes.Shape((TWO_GPUS,), A100, (), 2), 1),
@@ -129,9 +130,9 @@ def test_the_largest_mix_fits_in_a_log_line_and_is_logged_once():
         (VERSION_1, '[' * 100_000, 'is not JSON'),
         ('rp-weigher-mix', 'rp-weigher-snapshot', 'not a mix'),
         ('"version": 1', '"version": 2', 'upgrade rp-weigher'),
-        ('"weight": 3', '"weight": NaN', 'each weight'),
-        ('"amount": 2', '"amount": 0', '"amount" must be'),
-        ('"pieces"', '"parts"', '"pieces" must be'),
+        ('"weight": 3', '"weight": NaN', 'shapes[1].weight: found'),
+        ('"amount": 2', '"amount": 0', 'amount: 0 is less than the min'),
+        ('"pieces"', '"parts"', "add the key 'pieces'"),
     ],
     ids=lambda text: text[:15],
 )

@@ -117,7 +117,7 @@ def test_trace_with_dates_or_no_times(read):
     [
         ('', 'no header'),
         ('flavor\n', 'no row'),
-        ('flavor\nsmal\n', "line 2: there is no flavor 'smal'; did you mean"),
+        ('flavor\nsmal\n', "line 2: there is no flavor 'smal': did you mean"),
         ('flavor,lifetme\n', "did you mean 'lifetime'"),
         ('flavor,flavor\n', 'twice'),
         ('flavor\nsmall,2\n', 'line 2: it has more cells'),

@@ -1,4 +1,4 @@
-"""Builds a cloud and a workload from checked YAML."""
+"""A cloud that a person has described in YAML."""
 
 from collections.abc import Iterable, Mapping
 import re
@@ -6,6 +6,8 @@ from typing import Any
 
 import os_resource_classes
 
+from rp_weigher import exceptions
+from rp_weigher.cloud import description_schema
 from rp_weigher.cloud.data import (
     Cloud,
     Flavor,
@@ -15,27 +17,42 @@ from rp_weigher.cloud.data import (
     PciPool,
     uuid_for,
 )
+from rp_weigher.documents import schema
+from rp_weigher.documents import yaml_file
 from rp_weigher.scoring import names
-from rp_weigher.simulator import workload
-from rp_weigher.simulator.inputs import input_text
-from rp_weigher.simulator.inputs import yaml_file
 
+VERSION = 1
 MAX_PROVIDERS = 500_000
 MAX_NUMA_CPUS = 4096
-MAX_PRESSURE_EVENTS = workload.MAX_REQUESTS
 
 Json = Mapping[str, Any]
 
 _PCI_ID = re.compile(r'([0-9a-f]{4}):([0-9a-f]{4})')
 
 
+def load(path: str) -> Cloud:
+    with exceptions.naming(path):
+        return build_cloud(checked(yaml_file.load(path)))
+
+
+def checked(document: Any) -> Json:
+    """Raises ValueError, as the functions below do."""
+    if not isinstance(document, dict):
+        raise ValueError(
+            'it has no "hosts:", "flavors:" or "workload:" section'
+        )
+    schema.refuse_newer(document, 'description', VERSION)
+    schema.check(document, description_schema.DESCRIPTION)
+    return document
+
+
 def build_cloud(document: Json) -> Cloud:
-    """Raises ValueError, as the other functions here do."""
     if 'hosts' not in document:
         raise ValueError('add a "hosts:" section')
     entries = document['hosts']
-    if sum(entry.get('count', 1) for entry in entries) > yaml_file.MAX_HOSTS:
-        raise ValueError(f'use at most {yaml_file.MAX_HOSTS} hosts')
+    most = description_schema.MAX_HOSTS
+    if sum(entry.get('count', 1) for entry in entries) > most:
+        raise ValueError(f'use at most {most} hosts')
     if (
         sum(
             entry.get('count', 1) * device.get('count', 1)
@@ -76,41 +93,6 @@ def build_flavors(document: Json) -> dict[str, Flavor]:
         )
         for name, entry in document.get('flavors', {}).items()
     }
-
-
-def build_workload(document: Json, cloud: Cloud) -> workload.FlavorMix:
-    if 'mix' not in document.get('workload', ()):
-        raise ValueError('add a "workload:" section, with a "mix:"')
-    section = document['workload']
-    requests = int(section['requests'])
-    shares = []
-    for name, entry in section['mix'].items():
-        if name not in cloud.flavors:
-            raise ValueError(input_text.unknown('flavor', name, cloud.flavors))
-        details = entry if isinstance(entry, dict) else {'weight': entry}
-        shares.append(
-            workload.Share(
-                name,
-                details.get('weight', 1),
-                int(details.get('servers', 1)),
-                details.get('lifetime', section.get('lifetime')),
-            )
-        )
-    pressure = [
-        workload.Episodes(
-            workload.pressure_trait(entry['kind']),
-            entry['share'],
-            int(entry.get('duration', requests)),
-        )
-        for entry in section.get('pressure', ())
-    ]
-    events = sum(p.share * requests / p.duration for p in pressure)
-    if events * len(cloud.hosts) > MAX_PRESSURE_EVENTS:
-        raise ValueError(
-            f'the pressure would make over {MAX_PRESSURE_EVENTS} events: '
-            f'use a longer duration'
-        )
-    return workload.FlavorMix(requests, sorted(shares), pressure)
 
 
 def _add_host(cloud: Cloud, name: str, entry: Json) -> None:

@@ -1,0 +1,202 @@
+"""A JSON API, with retries, and errors that never quote a credential."""
+
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+import re
+from typing import Any, TypeVar
+
+from keystoneauth1 import adapter as ks_adapter
+from keystoneauth1 import exceptions as ks_exceptions
+import requests
+import tenacity
+
+from rp_weigher import exceptions
+
+ATTEMPTS = 4
+MAX_DETAIL_LENGTH = 300
+
+_T = TypeVar('_T')
+
+
+class RequestError(exceptions.Error):
+    """A request failed. ``status`` is None if nothing answered."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(re.sub(r'://[^/\s]*@', '://', message))
+        self.status = status
+
+
+class Unavailable(RequestError):
+    """The service or Keystone is down or failing; later it may work."""
+
+
+class TimedOut(Unavailable):
+    """The service took the request, and gave no answer in time."""
+
+
+class Refused(RequestError):
+    """The credentials or the endpoint are wrong; waiting will not help."""
+
+
+class NotFound(RequestError):
+    """There is no such thing, or no longer."""
+
+
+class Conflict(RequestError):
+    """Another writer came first."""
+
+
+class Service:
+    """A JSON API behind a keystoneauth1 adapter. It can serve many threads.
+
+    :param name: what messages call the service.
+    :param backoff: seconds before the first retry; each wait is twice the
+        last, with jitter.
+    """
+
+    headers: Mapping[str, str] = {'Accept': 'application/json'}
+    # Sees each object of an answer as it is decoded.
+    object_hook: Callable[[dict[str, Any]], Any] | None = None
+
+    def __init__(
+        self, adapter: ks_adapter.Adapter, name: str, *, backoff: float = 0.25
+    ) -> None:
+        self._adapter = adapter
+        self._name = name
+        self._backoff = backoff
+
+    def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Return the decoded body, or raise a RequestError."""
+        return self._retry(lambda: self._send('GET', path, params=params))
+
+    def _retry(self, call: Callable[[], _T]) -> _T:
+        # Not keystoneauth's retries: those ask a slow service again, which
+        # adds to its load, and send a write again with its stale generation.
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable)
+            & tenacity.retry_if_not_exception_type(TimedOut),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=tenacity.wait_exponential(self._backoff)
+            + tenacity.wait_random(0, self._backoff),
+            reraise=True,
+        )(call)
+
+    def _send(self, method: str, path: str, **kwargs: Any) -> Any:
+        try:
+            response = self._adapter.request(
+                path,
+                method,
+                headers=dict(self.headers),
+                raise_exc=False,
+                **kwargs,
+            )
+        except (ks_exceptions.ClientException, ValueError) as error:
+            raise self._explain_failure(error) from None
+        if not response.ok:
+            raise self._explain_status(response, f'{method} {path}')
+        if method != 'GET':
+            return None
+        try:
+            return response.json(object_hook=self.object_hook)
+        except ValueError:
+            raise Unavailable(
+                f'the answer from {response.url.partition("?")[0]} is not '
+                f'JSON: check that this is the address of {self._name}',
+                response.status_code,
+            ) from None
+
+    def _explain_failure(self, error: Exception) -> RequestError:
+        """Describe a request that never got the service's own answer."""
+        # The libraries' own messages for these would quote the token.
+        if isinstance(error, ValueError) or isinstance(
+            error.__context__, requests.exceptions.InvalidHeader
+        ):
+            return Refused(
+                f'cannot form a request to {self._name}: check the token and '
+                f'the addresses for stray characters and line breaks'
+            )
+        if isinstance(error, ks_exceptions.HttpError):
+            status = error.http_status
+            if _is_transient(status):
+                return Unavailable(f'Keystone is failing (HTTP {status})')
+            return Refused(
+                f'Keystone refused the credentials for {self._name} (HTTP '
+                f'{status}): check auth_url, the user, password and project',
+                status,
+            )
+        if isinstance(
+            error,
+            ks_exceptions.DiscoveryFailure | ks_exceptions.InvalidResponse,
+        ):
+            return Unavailable(
+                f'cannot reach Keystone to sign in to {self._name}: check '
+                f'that it is running, and auth_url'
+            )
+        if isinstance(error, ks_exceptions.ConnectionError):
+            peer = 'Keystone' if '/auth/tokens' in str(error) else self._name
+            is_slow = isinstance(error.__context__, requests.ReadTimeout)
+            return (TimedOut if is_slow else Unavailable)(
+                f'cannot reach {peer}: {_describe_connection(error)}'
+            )
+        if isinstance(error, ks_exceptions.CatalogException):
+            return Refused(
+                f'no endpoint for {self._name} in the service catalog: check '
+                f'the project, region and interface, or set endpoint_override'
+            )
+        return Refused(
+            f'cannot sign in to {self._name}: {_one_line(error)}; check the '
+            f'options that auth_type needs'
+        )
+
+    def _explain_status(
+        self, response: requests.Response, request: str
+    ) -> RequestError:
+        status = response.status_code
+        if status == HTTPStatus.UNAUTHORIZED:
+            return Refused(
+                f'{self._name} did not accept the credentials (HTTP 401): '
+                f'check the user and password, or the token',
+                status,
+            )
+        if status == HTTPStatus.FORBIDDEN:
+            return Refused(
+                f'{self._name} does not allow {request} (HTTP 403): give '
+                f'the user the admin or service role',
+                status,
+            )
+        kind = {404: NotFound, 409: Conflict}.get(status, RequestError)
+        return (Unavailable if _is_transient(status) else kind)(
+            f'{self._name} answered {request} with HTTP {status}: '
+            f'{_read_detail(response)}',
+            status,
+        )
+
+
+def _is_transient(status: int) -> bool:
+    return status >= 500 or status == HTTPStatus.TOO_MANY_REQUESTS
+
+
+def _one_line(text: object) -> str:
+    return ' '.join(str(text).split())[:MAX_DETAIL_LENGTH]
+
+
+def _describe_connection(error: BaseException) -> str:
+    """Give the address and the first cause, without the layers between."""
+    address = re.search(r'\w+://[^/\s]+', str(error))
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    reason = _one_line(error)
+    return f'{address[0].rstrip(":")}: {reason}' if address else reason
+
+
+def _read_detail(response: requests.Response) -> str:
+    """Find the message in the error of Prometheus, Aetos or Placement."""
+    try:
+        body = response.json()
+        return _one_line(
+            body.get('error')
+            or body.get('error_message', {}).get('faultstring')
+            or body['errors'][0]['detail']
+        )
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return _one_line(response.reason)

@@ -1,0 +1,45 @@
+"""What a version 1 description of a cloud holds, as a JSON Schema."""
+
+from rp_weigher.documents import schema
+
+MAX_HOSTS = 20_000
+MAX_DEVICES = 512  # in one entry
+
+_NAMES = schema.list_of(schema.NAME)
+_RESOURCES = schema.map_of(schema.whole(1), 1)
+_TEXTS = schema.map_of({'type': ['string', 'number', 'boolean']})
+_DEVICE = schema.closed_record(
+    '',
+    count=schema.whole(1, MAX_DEVICES),
+    resources=_RESOURCES,
+    traits=_NAMES,
+    pci=schema.NAME,
+    numa_node=schema.whole(),
+)
+_HOST = schema.closed_record(
+    'name resources',
+    name=schema.NAME,
+    count=schema.whole(1, MAX_HOSTS),
+    resources=_RESOURCES,
+    allocation_ratios=schema.map_of({**schema.POSITIVE, 'maximum': 1000}),
+    traits=_NAMES,
+    aggregates=_NAMES,
+    numa_nodes=schema.whole(1, 64),
+    devices=schema.list_of(_DEVICE),
+)
+_FLAVOR = schema.closed_record(
+    'vcpus ram_mb',
+    vcpus=schema.whole(1, 65536),
+    ram_mb=schema.whole(1),
+    disk_gb=schema.whole(),
+    extra_specs=_TEXTS,
+)
+
+DESCRIPTION = schema.closed_record(
+    '',
+    version=schema.whole(1),
+    hosts=schema.list_of(_HOST, 1),
+    aggregates=schema.map_of(_TEXTS),
+    flavors=schema.map_of(_FLAVOR),
+    workload={},  # the simulator checks it
+)

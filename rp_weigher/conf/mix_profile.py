@@ -1,0 +1,65 @@
+"""Reads a mix of requests, as ``Mix.to_json`` gives it."""
+
+from typing import Any
+
+from rp_weigher import exceptions
+from rp_weigher.documents import json_file
+from rp_weigher.documents import schema
+from rp_weigher.scoring.defragment import mixes
+
+MAX_MIB = 4
+
+_FIX = 'make it with "rp-weigher simulate --save-profile"'
+_TRAITS = schema.list_of(schema.TEXT, 0, 1000)
+_PIECE = schema.record(
+    'resource_class amount',
+    resource_class=schema.TEXT,
+    amount=schema.whole(1, 2**31),
+    times=schema.whole(1, 2**31),
+    required=_TRAITS,
+    forbidden=_TRAITS,
+)
+_SHAPE = schema.record(
+    'pieces weight',
+    pieces=schema.list_of(_PIECE, 1, mixes.MAX_PIECES),
+    weight={**schema.POSITIVE, 'minimum': 1e-9},
+    required=_TRAITS,
+    forbidden=_TRAITS,
+    numa_nodes=schema.whole(0, 2**31),
+)
+_MIX = schema.record(
+    version={'const': 1}, shapes=schema.list_of(_SHAPE, 1, mixes.MAX_SHAPES)
+)
+
+
+def load(path: str) -> mixes.Mix:
+    document = json_file.load(path, MAX_MIB, _FIX)
+    with exceptions.naming(path):
+        return from_json(document)
+
+
+def from_json(document: Any) -> mixes.Mix:
+    """Raises ValueError."""
+    if not isinstance(document, dict) or document.get('format') != mixes.KIND:
+        raise ValueError(f'it is not a mix of requests: {_FIX}')
+    schema.refuse_newer(document, 'mix', mixes.VERSION)
+    schema.check(document, _MIX)
+    counts: dict[mixes.Shape, float] = {}
+    for item in document['shapes']:
+        pieces = tuple(
+            mixes.Piece(
+                piece['resource_class'],
+                int(piece['amount']),
+                int(piece.get('times', 1)),
+                *_traits(piece),
+            )
+            for piece in item['pieces']
+        )
+        nodes = int(item.get('numa_nodes', 0))
+        shape = mixes.Shape(pieces, *_traits(item), nodes)
+        counts[shape] = counts.get(shape, 0) + item['weight']
+    return mixes.Mix.of(counts)
+
+
+def _traits(item: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple(item.get('required', ())), tuple(item.get('forbidden', ()))

@@ -1,0 +1,1 @@
+"""Parsing and checking the JSON and YAML documents that we read."""
