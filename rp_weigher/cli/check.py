@@ -10,7 +10,7 @@ from cliff import lister
 from rp_weigher import exceptions
 from rp_weigher.check import finding
 from rp_weigher.check import run
-from rp_weigher.cli import cloud_source
+from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import capture
@@ -32,23 +32,21 @@ class Check(lister.Lister):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
+        arguments.add_files(
+            parser,
             '--config-file',
-            action='append',
+            'nova.conf, or a directory of *.conf',
             required=True,
-            metavar='FILE',
-            help='nova.conf, or a directory of *.conf; repeatable',
         )
-        source = cloud_source.add_options(parser)
+        source = arguments.add_cloud(parser)
         source.add_argument(
             '--offline', action='store_true', help='check the files alone'
         )
-        parser.add_argument(
+        arguments.add_files(
+            parser,
             '--cyborg-config-file',
-            action='append',
-            metavar='FILE',
-            help='also find devices that both a PCIe group and Nova or '
-            'another Cyborg driver would hand out; repeatable',
+            'also find devices that both a PCIe group and Nova or another '
+            'Cyborg driver would hand out',
         )
         parser.add_argument(
             '--sysfs',
@@ -82,7 +80,7 @@ class Check(lister.Lister):
 
 
 def _cloud(args: argparse.Namespace) -> Cloud:
-    if cloud := cloud_source.from_file(args):
+    if cloud := arguments.cloud_from_file(args):
         return cloud
     try:
         services = sign_in.connect(args.os_cloud)

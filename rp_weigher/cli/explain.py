@@ -9,12 +9,12 @@ from typing import Any
 from cliff import lister
 
 from rp_weigher import exceptions
-from rp_weigher.cli import cloud_source
+from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import capture
-from rp_weigher.cloud.data import MAX_UNIT, Flavor
+from rp_weigher.cloud.data import Flavor
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import past
 from rp_weigher.explain import request
@@ -43,7 +43,7 @@ class Explain(lister.Lister):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        cloud_source.add_options(parser)
+        arguments.add_cloud(parser)
         parser.add_argument(
             '--host',
             action='append',
@@ -52,7 +52,7 @@ class Explain(lister.Lister):
         )
         parser.add_argument(
             '--limit',
-            type=_whole_number,
+            type=arguments.whole(),
             default=_LIMIT,
             metavar='N',
             help='show the best N hosts and N of those removed; 0 shows all '
@@ -66,12 +66,11 @@ class Explain(lister.Lister):
             help="show the recorded decision for a request, or a server's "
             'UUID',
         )
-        other.add_argument(
+        arguments.add_files(
+            other,
             '--records',
-            action='append',
-            metavar='FILE',
-            help="the scheduler's log, for --request-id or --mix: text, *.gz, "
-            'or - for standard input; repeatable',
+            "the scheduler's log, for --request-id or --mix: text, *.gz, or"
+            ' - for standard input',
         )
         other.add_argument(
             '--query',
@@ -105,17 +104,16 @@ class Explain(lister.Lister):
 
 
 def _add_server_options(group: argparse._ArgumentGroup) -> None:
-    group.add_argument(
+    arguments.add_files(
+        group,
         '--config-file',
-        action='append',
-        metavar='FILE',
-        help="the scheduler's nova.conf, or a directory of *.conf; repeatable",
+        "the scheduler's nova.conf, or a directory of *.conf",
     )
     group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
     for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
         group.add_argument(
             f'--{name}',
-            type=_whole_number,
+            type=arguments.whole(),
             metavar=unit,
             help="instead of the flavor's, or with no flavor",
         )
@@ -152,12 +150,6 @@ def _add_server_options(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def _whole_number(text: str) -> int:
-    if not text.isdecimal() or int(text) > MAX_UNIT:
-        raise argparse.ArgumentTypeError(f'{text!r} is not a whole number')
-    return int(text)
-
-
 def _refuse(args: argparse.Namespace, mode: str, names: str) -> None:
     for name in names.split():
         if getattr(args, name):
@@ -187,7 +179,7 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
     mix = past.find_mix(args.mix, args.records) if args.mix else None
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
-    cloud = cloud_source.from_file(args) or capture.cloud(
+    cloud = arguments.cloud_from_file(args) or capture.cloud(
         *sign_in.connect(args.os_cloud)
     )
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
@@ -224,7 +216,7 @@ def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
 def _candidates(args: argparse.Namespace) -> table.Table:
     query = read(args.query)
     with contextlib.ExitStack() as stack:
-        cloud = cloud_source.from_file(args)
+        cloud = arguments.cloud_from_file(args)
         if cloud is None:
             client = sign_in.connect(args.os_cloud)[0]
         else:

@@ -1,7 +1,6 @@
 """``rp-weigher pcie-groups``: what the Cyborg driver would report."""
 
 import argparse
-from collections.abc import Sequence
 import json
 import logging
 import shlex
@@ -10,6 +9,8 @@ from typing import Any
 from cliff import lister
 
 from rp_weigher import exceptions
+from rp_weigher.cli import arguments
+from rp_weigher.cli import output
 from rp_weigher.conf import reader
 from rp_weigher.pcie import address
 from rp_weigher.pcie import claims
@@ -23,27 +24,23 @@ from rp_weigher.pcie import tree
 
 LOG = logging.getLogger(__name__)
 
-_Table = tuple[Sequence[str], list[tuple[Any, ...]]]
-
 
 class PcieGroups(lister.Lister):
     """List the groups of PCIe devices that Cyborg would offer on a host."""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
+        arguments.add_files(
+            parser,
             '--config-file',
-            action='append',
+            'cyborg.conf, or any file with [pcie_groups]',
             required=True,
-            metavar='FILE',
-            help='cyborg.conf, or any file with [pcie_groups]; repeatable',
         )
-        parser.add_argument(
+        arguments.add_files(
+            parser,
             '--nova-config-file',
-            action='append',
-            metavar='FILE',
-            help="nova-compute's configuration, whose devices are refused; "
-            'repeatable (default: [pcie_groups] nova_config_files)',
+            "nova-compute's configuration, whose devices are refused "
+            '(default: [pcie_groups] nova_config_files)',
         )
         parser.add_argument(
             '--sysfs',
@@ -90,7 +87,7 @@ class PcieGroups(lister.Lister):
         self.app.stdout.writelines(f'{line}\n' for line in lines)
         return 0
 
-    def take_action(self, parsed_args: argparse.Namespace) -> _Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         if parsed_args.device_profile:
             enabled = conf.require_kinds(reader.load(parsed_args.config_file))
             return ('name', 'groups'), [_profile(kind) for kind in enabled]
@@ -99,7 +96,7 @@ class PcieGroups(lister.Lister):
             return _reasons(host, result, parsed_args.why)
         if not result.groups:
             LOG.warning('found no groups: --why and --tree show the cause')
-        join = list if parsed_args.formatter in ('json', 'yaml') else ' '.join
+        join = list if parsed_args.formatter in output.STRUCTURED else ' '.join
         return ('name', 'kind', 'numa_node', 'switch', 'devices'), [
             (g.name, g.kind.name, g.numa_node, g.switch, join(g.addresses))
             for g in result.groups
@@ -127,7 +124,7 @@ def _profile(kind: kinds.Kind) -> tuple[str, list[dict[str, str]]]:
 
 def _reasons(
     host: topology.Topology, result: grouping.Grouping, wanted: str
-) -> _Table:
+) -> output.Table:
     skipped = {entry.address: entry.cause for entry in host.unreadable}
     reasons = {**result.left_out, **skipped}
     if wanted:

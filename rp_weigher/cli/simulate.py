@@ -1,7 +1,7 @@
 """``rp-weigher simulate``"""
 
 import argparse
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 import contextlib
 import json
 import logging
@@ -13,7 +13,7 @@ from cliff import lister
 
 from rp_weigher import exceptions
 from rp_weigher import files
-from rp_weigher.cli import cloud_source
+from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import offline
@@ -24,17 +24,6 @@ from rp_weigher.simulator.inputs import sources
 LOG = logging.getLogger(__name__)
 
 MAX_SEEDS = 1000
-
-
-def _whole(low: int, high: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or not low <= int(text) <= high:
-            raise argparse.ArgumentTypeError(
-                f'use a whole number from {low} to {high}'
-            )
-        return int(text)
-
-    return parse
 
 
 class Simulate(lister.Lister):
@@ -51,19 +40,17 @@ class Simulate(lister.Lister):
             choices=sorted(p.stem for p in sources.EXAMPLES.glob('*.yaml')),
             help='a built-in cloud and workload',
         )
-        cloud_source.add_file_option(source)
+        arguments.add_cloud_file(source)
         parser.add_argument(
             '--workload',
             metavar='FILE',
             help='a flavor mix in a .yaml file, or a CSV trace (default: the '
             "workload in the cloud's YAML)",
         )
-        parser.add_argument(
+        arguments.add_files(
+            parser,
             '--config-file',
-            metavar='FILE',
-            action='append',
-            default=[],
-            help='the nova.conf that every column starts from (repeatable)',
+            'the nova.conf that every column starts from',
         )
         parser.add_argument(
             '--strategy',
@@ -72,32 +59,30 @@ class Simulate(lister.Lister):
             default=[],
             help='add a column for the plugin with this strategy (repeatable)',
         )
-        parser.add_argument(
+        arguments.add_files(
+            parser,
             '--compare',
-            metavar='FILE',
-            action='append',
-            default=[],
-            help='add a column for this nova.conf, or part of one, read after '
-            '--config-file (repeatable)',
+            'add a column for this nova.conf, or part of one, read after '
+            '--config-file',
         )
         parser.add_argument(
             '--seeds',
             metavar='N',
-            type=_whole(1, MAX_SEEDS),
+            type=arguments.whole(1, MAX_SEEDS),
             default=3,
             help='how many runs to average (default: %(default)s)',
         )
         parser.add_argument(
             '--first-seed',
             metavar='N',
-            type=_whole(0, 2**31),
+            type=arguments.whole(0, 2**31),
             default=1,
             help='default: %(default)s',
         )
         parser.add_argument(
             '--jobs',
             metavar='N',
-            type=_whole(1, 256),
+            type=arguments.whole(1, 256),
             default=min(os.cpu_count() or 1, 4),
             help='how many processes to use (default: one a CPU, up to 4)',
         )
@@ -120,9 +105,7 @@ class Simulate(lister.Lister):
         )
         return parser
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
         verbosity = self.app_args.verbose_level if self.app_args else 1
         if verbosity <= 1:

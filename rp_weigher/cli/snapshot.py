@@ -8,7 +8,7 @@ from typing import Any
 from cliff import show
 
 from rp_weigher import files
-from rp_weigher.cli import cloud_source
+from rp_weigher.cli import arguments
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import capture
@@ -24,7 +24,7 @@ class Snapshot(show.ShowOne):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument('file', help='the JSON file to write')
-        cloud_source.add_live_option(parser)
+        arguments.add_live_cloud(parser)
         parser.add_argument(
             '--anonymize',
             action='store_true',
@@ -33,9 +33,8 @@ class Snapshot(show.ShowOne):
         )
         parser.add_argument(
             '--concurrency',
-            type=int,
+            type=arguments.whole(1, capture.MAX_CONCURRENCY),
             default=capture.CONCURRENCY,
-            choices=range(1, capture.MAX_CONCURRENCY + 1),
             metavar='N',
             help=f'requests at a time, 1 to {capture.MAX_CONCURRENCY} '
             f'(default: %(default)s)',

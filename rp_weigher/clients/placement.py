@@ -50,12 +50,8 @@ class Client(service.Service):
 
     def ensure_traits(self, names: Collection[str]) -> None:
         """Create the custom traits that do not exist yet."""
-
-        def create(name: str) -> None:
-            self._retry(lambda: self._send('PUT', f'/traits/{name}'))
-
         for name in sorted(set(names) - self.find_known_traits(names)):
-            create(name)
+            self._retry(self._send, 'PUT', f'/traits/{name}')
 
     def get_traits(self, uuid: str) -> frozenset[str]:
         body = self.get(f'/resource_providers/{uuid}/traits')

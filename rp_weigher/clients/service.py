@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import exceptions as ks_exceptions
@@ -14,8 +14,6 @@ from rp_weigher import exceptions
 
 ATTEMPTS = 4
 MAX_DETAIL_LENGTH = 300
-
-_T = TypeVar('_T')
 
 
 class RequestError(exceptions.Error):
@@ -67,9 +65,11 @@ class Service:
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
         """Return the decoded body, or raise a RequestError."""
-        return self._retry(lambda: self._send('GET', path, params=params))
+        return self._retry(self._send, 'GET', path, params=params)
 
-    def _retry(self, call: Callable[[], _T]) -> _T:
+    def _retry(
+        self, call: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
         # Not keystoneauth's retries: those ask a slow service again, which
         # adds to its load, and send a write again with its stale generation.
         return tenacity.Retrying(
@@ -79,7 +79,7 @@ class Service:
             wait=tenacity.wait_exponential(self._backoff)
             + tenacity.wait_random(0, self._backoff),
             reraise=True,
-        )(call)
+        )(call, *args, **kwargs)
 
     def _send(self, method: str, path: str, **kwargs: Any) -> Any:
         try:

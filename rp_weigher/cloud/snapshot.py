@@ -4,6 +4,7 @@ Keys that a reader does not know are ignored, so adding an optional one needs
 no new version.
 """
 
+import collections
 from collections.abc import Iterable, Mapping
 import dataclasses
 import json
@@ -71,7 +72,10 @@ def from_json(document: Json) -> Cloud:
     schema.check(document, snapshot_schema.SNAPSHOT)
     for kind, keys in snapshot_schema.UNIQUE.items():
         for key in keys:
-            _refuse_repeats(kind, key, document[kind])
+            counts = collections.Counter(item[key] for item in document[kind])
+            if len(counts) < len(document[kind]):
+                [(value, _)] = counts.most_common(1)
+                raise ValueError(f'two {kind} have the {key} {value!r}')
 
     providers = parents_first(map(_provider, document['providers']))
     for item in document['providers']:
@@ -106,14 +110,6 @@ def parents_first(
         ordered.update({provider.uuid: provider for provider in level})
         level = [c for p in level for c in children.get(p.uuid, ())]
     return ordered
-
-
-def _refuse_repeats(kind: str, key: str, items: Iterable[Json]) -> None:
-    seen = set()
-    for item in items:
-        if item[key] in seen:
-            raise ValueError(f'two {kind} have the {key} {item[key]!r}')
-        seen.add(item[key])
 
 
 def _make(kind: Any, item: Json) -> Any:

@@ -32,48 +32,44 @@ _INVENTORY = schema.record(
     max_unit=schema.whole(1),
     step_size=schema.whole(1),
 )
+_PROVIDER = schema.record(
+    uuid=_UUID,
+    name=schema.TEXT,
+    parent=schema.or_null(_UUID),
+    inventories=schema.map_of(_INVENTORY),
+    traits=schema.list_of(schema.TEXT),
+    aggregates=schema.list_of(_UUID),
+)
+_HOST = schema.record(
+    uuid=_UUID,
+    name=schema.TEXT,
+    servers=schema.whole(0, MAX_SERVERS_ON_A_HOST),
+    hypervisor_type=schema.TEXT,
+    hypervisor_version=schema.whole(),
+    enabled=schema.SWITCH,
+    up=schema.SWITCH,
+    reported=schema.map_of(schema.whole(-MAX_UNIT)),
+)
+_AGGREGATE = schema.record(
+    uuid=_UUID,
+    name=schema.TEXT,
+    hosts=schema.list_of(schema.TEXT),
+    metadata=schema.map_of(schema.TEXT),
+)
+_FLAVOR = schema.record(
+    name=schema.TEXT,
+    vcpus=schema.whole(),
+    ram_mb=schema.whole(),
+    disk_gb=schema.whole(),
+    extra_specs=schema.map_of(schema.TEXT),
+    ephemeral_gb=schema.whole(),
+    swap_mb=schema.whole(),
+)
 
 SNAPSHOT = schema.record(
     version={'const': 1},
-    providers=schema.list_of(
-        schema.record(
-            uuid=_UUID,
-            name=schema.TEXT,
-            parent=schema.or_null(_UUID),
-            inventories=schema.map_of(_INVENTORY),
-            traits=schema.list_of(schema.TEXT),
-            aggregates=schema.list_of(_UUID),
-        )
-    ),
-    hosts=schema.list_of(
-        schema.record(
-            uuid=_UUID,
-            name=schema.TEXT,
-            servers=schema.whole(0, MAX_SERVERS_ON_A_HOST),
-            hypervisor_type=schema.TEXT,
-            hypervisor_version=schema.whole(),
-            enabled=schema.SWITCH,
-            up=schema.SWITCH,
-            reported=schema.map_of(schema.whole(-MAX_UNIT)),
-        )
-    ),
-    aggregates=schema.list_of(
-        schema.record(
-            uuid=_UUID,
-            name=schema.TEXT,
-            hosts=schema.list_of(schema.TEXT),
-            metadata=schema.map_of(schema.TEXT),
-        )
-    ),
-    flavors=schema.list_of(
-        schema.record(
-            name=schema.TEXT,
-            vcpus=schema.whole(),
-            ram_mb=schema.whole(),
-            disk_gb=schema.whole(),
-            extra_specs=schema.map_of(schema.TEXT),
-            ephemeral_gb=schema.whole(),
-            swap_mb=schema.whole(),
-        )
-    ),
+    providers=schema.list_of(_PROVIDER),
+    hosts=schema.list_of(_HOST),
+    aggregates=schema.list_of(_AGGREGATE),
+    flavors=schema.list_of(_FLAVOR),
 )

@@ -57,11 +57,8 @@ def load(path: str) -> Any:
         _check_size(text)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = (
-            f', line {error.problem_mark.line + 1}'
-            if error.problem_mark
-            else ''
-        )
+        mark = error.problem_mark
+        line = f', line {mark.line + 1}' if mark else ''
         cause = ', '.join(filter(None, [error.context, error.problem]))
         raise exceptions.Error(f'{path}{line}: bad YAML: {cause}') from None
     except (yaml.YAMLError, ValueError, KeyError) as error:

@@ -51,10 +51,8 @@ def load(argv: Sequence[str]) -> cfg.ConfigOpts:
     except SystemExit as error:
         # Older oslo.config prints a bad value's error, then exits with 0.
         raise SystemExit(1 if error.code is None else error.code) from None
-    for name in config:
-        read_option(config, None, name)
-    for group in ('pressure', 'prometheus', 'placement'):
-        for name in config[group]:
+    for group in (None, 'pressure', 'prometheus', 'placement'):
+        for name in config[group] if group else config:
             read_option(config, group, name)
     return config
 
