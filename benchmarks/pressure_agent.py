@@ -19,9 +19,9 @@ from rp_weigher.pressure import scopes
 from rp_weigher.tests import placement_server
 
 # The tests' servers have no annotations, so keep them from the type checker.
-rig = importlib.import_module('rp_weigher.tests.functional.pressure.rig')
+rig = importlib.import_module('rp_weigher.tests.integration.pressure.rig')
 servers = importlib.import_module(
-    'rp_weigher.tests.functional.pressure.servers'
+    'rp_weigher.tests.integration.pressure.servers'
 )
 
 SCRAPE_SECONDS = 2

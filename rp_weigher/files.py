@@ -28,8 +28,12 @@ def read(path: str, max_mib: int, encoding: str = 'utf-8-sig') -> str:
 
 
 @contextlib.contextmanager
-def writing(path: str) -> Iterator[io.StringIO]:
-    """Fails at the start, before any long work, if it could not write."""
+def writing(path: str, private: bool = False) -> Iterator[io.StringIO]:
+    """Fails at the start, before any long work, if it could not write.
+
+    A new file follows the umask, unless it is private. One that is replaced
+    keeps its mode and owner.
+    """
     target = pathlib.Path(os.path.realpath(path))
     with explaining('write', path):
         if target.exists() and not target.is_file():
@@ -42,15 +46,17 @@ def writing(path: str) -> Iterator[io.StringIO]:
     with (
         explaining('write', path),
         # Unlike a temporary file, one made in here follows the umask.
-        tempfile.TemporaryDirectory('.part', '.', target.parent) as private,
+        tempfile.TemporaryDirectory('.part', '.', target.parent) as folder,
     ):
-        draft = pathlib.Path(private, target.name)
+        draft = pathlib.Path(folder, target.name)
         with draft.open('w', encoding='utf-8') as file:
             file.write(text.getvalue())
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
             _copy_access(target, draft)
+        elif private:
+            draft.chmod(0o600)
         draft.replace(target)
 
 

@@ -9,6 +9,7 @@ class NewestHardware(rule.Rule):
 
     worth = 20.0  # above devices, below locality
     symmetric = True
+    reads = rule.Reads.HOST
 
     def applies(self) -> bool:
         return self.request.specs.raw.get('example:hardware') == 'newest'

@@ -8,9 +8,7 @@ features:
     The manual lists the public interface, which later releases keep.
 upgrade:
   - |
-    A new snapshot, report or profile follows the umask, and no longer has mode
-    0600. Run ``umask 077`` before ``rp-weigher snapshot`` to keep the file
-    from other users.
+    A new report or profile follows the umask, and no longer has mode 0600.
   - |
     Snapshots and profiles must be UTF-8, as rp-weigher writes them. Convert a
     copy that was saved as UTF-16.

@@ -45,7 +45,7 @@ class Snapshot(show.ShowOne):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec='seconds')
-        with files.writing(parsed_args.file) as file:
+        with files.writing(parsed_args.file, private=True) as file:
             cloud = capture.cloud(
                 *sign_in.connect(parsed_args.os_cloud), parsed_args.concurrency
             )

@@ -5,7 +5,7 @@ from typing import Any
 from rp_weigher import exceptions
 from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 
 MAX_MIB = 4
 

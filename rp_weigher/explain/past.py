@@ -14,7 +14,7 @@ from rp_weigher.documents import schema
 from rp_weigher.explain import result
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 
 # A longer line is read in pieces, and so is never taken for a record.
 MAX_LINE = 1024 * 1024

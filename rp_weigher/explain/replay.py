@@ -4,7 +4,6 @@ from collections.abc import Sequence
 import dataclasses
 from typing import Any
 
-
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.conf import nova_conf
@@ -17,9 +16,9 @@ from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import request_specs
 from rp_weigher.sandbox import setup
 from rp_weigher.sandbox.watch import Watch
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.defragment import mixes
 
 CONF = local_scheduler.CONF
 

@@ -11,7 +11,7 @@ import time
 import zlib
 
 from rp_weigher.conf import mix_profile
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 
 MARKER = 'rp-weigher-mix '
 # So that it is never far above a decision, when logs are rotated.

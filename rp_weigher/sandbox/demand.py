@@ -16,10 +16,10 @@ from rp_weigher.nova_plugin import query
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import memory_placement
+from rp_weigher.scoring import constraints
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.specs import constraints
 
 
 class Demand:

@@ -8,7 +8,7 @@ import numpy as np
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring.request_pass import Pass
 
 

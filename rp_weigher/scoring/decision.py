@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import ranking
-from rp_weigher.scoring.defragment import mixes
 
 # The term that stands for all the other weighers together.
 NOVA = 'nova'

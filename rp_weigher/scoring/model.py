@@ -7,8 +7,8 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple, TypeVar
 
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import topology
-from rp_weigher.scoring.defragment import mixes
 from rp_weigher.scoring.specs import extra_specs
 
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})

@@ -6,8 +6,8 @@ import fnmatch
 import functools
 from typing import NamedTuple
 
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import names
-from rp_weigher.scoring.defragment import mixes
 
 SPREAD = 'spread'
 BALANCE = 'balance'

@@ -6,6 +6,7 @@ The scheduler and every tool run this, so they cannot disagree.
 from collections.abc import Iterable, Mapping, Sequence
 
 from rp_weigher.scoring import claims
+from rp_weigher.scoring import constraints
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
@@ -15,7 +16,6 @@ from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.specs import constraints
 
 SPENT = 'earlier servers of this request took what it had'
 PARTIAL_GROUP = 'it offers only part of a PCIe device group'

@@ -6,8 +6,8 @@ which 70 are different.
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
-from rp_weigher.scoring.specs import constraints
 
 
 def interchangeable(

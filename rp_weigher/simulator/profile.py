@@ -9,8 +9,8 @@ import numpy as np
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import demand
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.defragment import mixes
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import workload
 

@@ -2,6 +2,7 @@ import importlib.util
 import os
 
 import hypothesis
+import pytest
 
 from rp_weigher.sandbox import offline
 
@@ -20,3 +21,19 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile('seeded')
+
+
+@pytest.fixture
+def explain(tmp_path):
+    """Saves a cloud and a nova.conf, and explains on them."""
+    # Not at the top: the tests of the package run without it installed.
+    from rp_weigher.tests import commands
+
+    def explain(cloud, *arguments, conf=commands.ENABLED, form='json'):
+        return commands.run(
+            *('explain', '-f', form, *arguments),
+            *('--snapshot', commands.save(cloud, tmp_path / 'cloud.json')),
+            *('--config-file', commands.write(tmp_path / 'nova.conf', conf)),
+        )
+
+    return explain

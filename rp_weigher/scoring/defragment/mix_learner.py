@@ -4,8 +4,8 @@ import collections
 import copy
 import threading
 
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
-from rp_weigher.scoring.defragment import mixes
 
 # The mix is reviewed after 1, 2, 4, ... requests, then this often.
 REVIEW_EVERY = 256

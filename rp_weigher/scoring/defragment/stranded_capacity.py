@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 import functools
 from typing import NamedTuple
 
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring.defragment import stranded_devices
 
 # Those that ask for the most. Each costs time whenever a host has changed.

@@ -12,7 +12,7 @@ import math
 import operator
 from typing import NamedTuple
 
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 
 # A shape can use a device that has room for it. This much of the credit goes
 # only to what a run of that shape would really fill.

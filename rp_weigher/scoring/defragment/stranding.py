@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.defragment import mixes
 from rp_weigher.scoring.defragment import stranded_capacity
 from rp_weigher.scoring.defragment import stranded_devices
 from rp_weigher.scoring.defragment.stranded_devices import Device

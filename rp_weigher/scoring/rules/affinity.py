@@ -1,9 +1,9 @@
 """Prefers candidates that meet the flavor's ``rp_weigher:prefer`` rules."""
 
+from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.specs import constraints
 
 # More rules than this share the points, to stay below one trait.
 MAX_SCORE = 5

@@ -10,8 +10,8 @@ import pytest
 
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
+from rp_weigher.tests import http_servers
 from rp_weigher.tests import placement_server
-from rp_weigher.tests.functional.pressure import servers
 
 
 @pytest.fixture(scope='module')
@@ -22,7 +22,7 @@ def cloud():
 
 @pytest.fixture
 def proxy(cloud):
-    with servers.Proxy(cloud.url) as proxy:
+    with http_servers.Proxy(cloud.url) as proxy:
         yield proxy
     cloud.reset()
 

@@ -29,6 +29,12 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
+def test_a_new_private_file_is_for_its_owner(tmp_path):
+    with files.writing(str(tmp_path / 'new'), private=True) as file:
+        file.write('text')
+    assert mode(tmp_path / 'new') == 0o600
+
+
 def test_a_new_file_follows_the_umask(tmp_path):
     write(tmp_path / 'new')
     assert mode(tmp_path / 'new') == 0o640

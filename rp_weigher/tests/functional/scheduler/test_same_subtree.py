@@ -6,7 +6,7 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import local_placement
-from rp_weigher.scoring.specs import constraints
+from rp_weigher.scoring import constraints
 from rp_weigher.tests import builders
 
 

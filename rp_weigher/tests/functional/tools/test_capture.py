@@ -15,8 +15,8 @@ import pytest
 from rp_weigher.clients import placement
 from rp_weigher.cloud import capture
 from rp_weigher.tests import commands
+from rp_weigher.tests import http_servers
 from rp_weigher.tests import placement_server
-from rp_weigher.tests.functional.pressure import servers
 
 
 @pytest.fixture(scope='module')
@@ -34,7 +34,7 @@ def server():
 
 @pytest.fixture
 def proxy(server):
-    with servers.Proxy(server.url) as proxy:
+    with http_servers.Proxy(server.url) as proxy:
         yield proxy
 
 
@@ -95,7 +95,7 @@ def test_a_query_on_a_live_placement_needs_no_nova(server):
     assert [row['Root'] for row in done.json()] == ['roomy']
 
 
-class Fixed(servers.Server):
+class Fixed(http_servers.Server):
     status = 200
 
     def answer(self, request):
@@ -127,7 +127,7 @@ def test_a_failure_is_one_line_and_keeps_the_old_file(
     )
     with (
         Fixed() as nova,
-        servers.Keystone({'compute': f'{nova.url}/v2.1'}) as keystone,
+        http_servers.Keystone({'compute': f'{nova.url}/v2.1'}) as keystone,
     ):
         env = {f'OS_{k.upper()}': v for k, v in keystone.options().items()}
         env = {
@@ -145,5 +145,5 @@ def test_a_failure_is_one_line_and_keeps_the_old_file(
 
     assert message in line
     assert 'hunter2' not in line
-    assert servers.PASSWORD not in line
+    assert http_servers.PASSWORD not in line
     assert [each.read_text() for each in path.parent.iterdir()] == ['old']

@@ -3,7 +3,7 @@ import yaml
 
 from rp_weigher.cloud.data import Flavor
 from rp_weigher.tests import commands
-from rp_weigher.tests.functional.pressure import servers
+from rp_weigher.tests import http_servers
 from rp_weigher.tests.functional.scheduler import lab
 
 SMALL = ('--vcpus', 2, '--ram', 2048)
@@ -181,7 +181,7 @@ def test_a_device_profile(explain, cloud):
 
 
 def test_a_remote_config_source_is_not_fetched(explain, cloud):
-    with servers.Proxy('unused') as source:
+    with http_servers.Proxy('unused') as source:
         source.intercept = lambda request: 404
         conf = (
             '[DEFAULT]\nconfig_source = far\n'

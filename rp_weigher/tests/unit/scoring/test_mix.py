@@ -7,9 +7,9 @@ from rp_weigher import exceptions
 from rp_weigher.conf import mix_profile
 from rp_weigher.conf import policies
 from rp_weigher.records import mix_records
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.defragment import mixes
 from rp_weigher.scoring.specs import extra_specs
 
 VERSION_1 = """{"format": "rp-weigher-mix", "version": 1, "shapes": [

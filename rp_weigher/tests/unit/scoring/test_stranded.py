@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring.defragment import stranded_capacity
 from rp_weigher.scoring.defragment import stranded_devices
 

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from rp_weigher.scoring.defragment import mixes
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring.rules.capacity import least_stranded
 from rp_weigher.tests import builders
 

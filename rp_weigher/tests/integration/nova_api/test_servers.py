@@ -1,6 +1,6 @@
 """Flavors and servers through Nova's REST API, on its fake computes."""
 
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 from nova.tests.functional import integrated_helpers

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
+from rp_weigher.tests import http_servers
 from rp_weigher.tests import placement_server
-from rp_weigher.tests.functional.pressure import servers
-from rp_weigher.tests.functional.pressure.rig import OTHERS
-from rp_weigher.tests.functional.pressure.rig import Rig
+from rp_weigher.tests.integration.pressure.rig import OTHERS
+from rp_weigher.tests.integration.pressure.rig import Rig
 
 
 @pytest.fixture(scope='package')
@@ -27,7 +27,7 @@ def host(cloud):
 
 @pytest.fixture
 def proxy(cloud):
-    with servers.Proxy(cloud.url) as proxy:
+    with http_servers.Proxy(cloud.url) as proxy:
         yield proxy
 
 
@@ -41,8 +41,8 @@ def rig(tmp_path, proxy):
 def shared_monitoring(tmp_path_factory):
     directory = tmp_path_factory.mktemp('prometheus')
     with (
-        servers.Exporter() as exporter,
-        servers.run_prometheus(directory, exporter) as url,
+        http_servers.Exporter() as exporter,
+        http_servers.run_prometheus(directory, exporter) as url,
     ):
         yield exporter, url
 

@@ -1,9 +1,9 @@
 """From a sysfs tree to a booted guest, with and without our weigher."""
 
-from rp_weigher.tests.functional import nova_base
-from rp_weigher.tests.functional.cyborg_plugin import base
-from rp_weigher.tests.functional.cyborg_plugin.base import FIRST
-from rp_weigher.tests.functional.cyborg_plugin.base import SECOND
+from rp_weigher.tests.integration import nova_base
+from rp_weigher.tests.integration.cyborg_plugin import base
+from rp_weigher.tests.integration.cyborg_plugin.base import FIRST
+from rp_weigher.tests.integration.cyborg_plugin.base import SECOND
 
 
 class Scenarios(base.CyborgTestBase):

@@ -1,6 +1,6 @@
 """The manual's recipe for telling the scheduler where a vGPU is."""
 
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 import pathlib

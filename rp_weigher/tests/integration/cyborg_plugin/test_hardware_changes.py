@@ -1,8 +1,8 @@
 """Each ``report`` raises if Cyborg's conductor rejects what it is sent."""
 
-from rp_weigher.tests.functional.cyborg_plugin import base
-from rp_weigher.tests.functional.cyborg_plugin.base import FIRST
-from rp_weigher.tests.functional.cyborg_plugin.base import SECOND
+from rp_weigher.tests.integration.cyborg_plugin import base
+from rp_weigher.tests.integration.cyborg_plugin.base import FIRST
+from rp_weigher.tests.integration.cyborg_plugin.base import SECOND
 from rp_weigher.tests.unit.pcie import fake_sysfs
 
 SPARE_NIC = '0000:13:00.0'

@@ -1,6 +1,6 @@
 """Boots guests on Nova's fake libvirt, and reads their domain XML."""
 
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 import json

@@ -6,23 +6,23 @@ import sys
 
 import pytest
 
-from rp_weigher.tests.functional.pressure import servers
-from rp_weigher.tests.functional.pressure.rig import CPU
-from rp_weigher.tests.functional.pressure.rig import DISK
-from rp_weigher.tests.functional.pressure.rig import MEMORY
-from rp_weigher.tests.functional.pressure.rig import OTHERS
+from rp_weigher.tests import http_servers
+from rp_weigher.tests.integration.pressure.rig import CPU
+from rp_weigher.tests.integration.pressure.rig import DISK
+from rp_weigher.tests.integration.pressure.rig import MEMORY
+from rp_weigher.tests.integration.pressure.rig import OTHERS
 
 
 @pytest.fixture
 def keystone(rig, proxy):
-    with servers.Keystone({'placement': proxy.url}) as keystone:
+    with http_servers.Keystone({'placement': proxy.url}) as keystone:
         rig.options['placement'] = keystone.options()
         yield keystone
 
 
 @pytest.fixture
 def wait_for_traits(cloud, host):
-    return lambda *traits: servers.wait_for(
+    return lambda *traits: http_servers.wait_for(
         lambda: cloud.get_traits(host) == OTHERS.union(traits)
     )
 
@@ -123,7 +123,7 @@ def test_daemon_outlives_keystone_and_placement(
     rig, proxy, keystone, wait_for_traits
 ):
     def wait_for_log(text):
-        servers.wait_for(lambda: text in rig.read_log())
+        http_servers.wait_for(lambda: text in rig.read_log())
 
     keystone.stop()
     rig.set_load(cpu=90)
@@ -146,4 +146,4 @@ def test_daemon_outlives_keystone_and_placement(
     log = rig.read_log()
     assert 'traits may remain, so run again with --clear' in log
     assert 'Traceback' not in log
-    assert servers.PASSWORD not in log
+    assert http_servers.PASSWORD not in log

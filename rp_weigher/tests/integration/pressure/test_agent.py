@@ -8,11 +8,11 @@ import pytest
 
 from rp_weigher.pressure import hosts
 from rp_weigher.pressure import psi
-from rp_weigher.tests.functional.pressure.rig import CPU
-from rp_weigher.tests.functional.pressure.rig import DISK
-from rp_weigher.tests.functional.pressure.rig import MEMORY
-from rp_weigher.tests.functional.pressure.rig import NETWORK
-from rp_weigher.tests.functional.pressure.rig import OTHERS
+from rp_weigher.tests.integration.pressure.rig import CPU
+from rp_weigher.tests.integration.pressure.rig import DISK
+from rp_weigher.tests.integration.pressure.rig import MEMORY
+from rp_weigher.tests.integration.pressure.rig import NETWORK
+from rp_weigher.tests.integration.pressure.rig import OTHERS
 from rp_weigher.tests.unit.pressure import fake_host
 
 

@@ -1,14 +1,13 @@
 """Load rises, the trait appears, boots go elsewhere, and then come back."""
 
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 from nova import context
 from nova.tests.functional import integrated_helpers
 import pytest
 
-from rp_weigher.tests.functional.pressure import rig
-from rp_weigher.tests.functional.pressure import servers
+from rp_weigher.tests.integration.pressure import rig
 
 
 class LoopTestCase(
@@ -50,7 +49,7 @@ class LoopTestCase(
         for load, expected in ((0, set()), (90, {rig.CPU}), (0, set())):
             set_cpu_pressure(load)
             expected |= novas_traits
-            servers.wait_for(
+            http_servers.wait_for(
                 lambda e=expected: agent.run_cycle() and self.traits() == e
             )
             # nova-compute's own report must leave the trait alone.

@@ -1,7 +1,7 @@
 """The commands against Nova's and Placement's real APIs."""
 
 from rp_weigher.sandbox import local_scheduler
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 import pathlib
@@ -17,10 +17,10 @@ import requests
 from rp_weigher.clients import compute
 from rp_weigher.cloud import snapshot
 from rp_weigher.tests import commands
-from rp_weigher.tests.functional.pressure import servers
+from rp_weigher.tests import http_servers
 
 
-class Gateway(servers.Server):
+class Gateway(http_servers.Server):
     """Puts a fixture's API on loopback, in place of keystonemiddleware."""
 
     def __init__(self, target):
@@ -61,7 +61,7 @@ class TestLiveCloud(
             'compute': f'{nova}/v2.1',
             'placement': placement_api,
         }
-        keystone = self.enterContext(servers.Keystone(self.endpoints))
+        keystone = self.enterContext(http_servers.Keystone(self.endpoints))
         self.env = {
             f'OS_{name.upper()}': value
             for name, value in keystone.options().items()
@@ -172,7 +172,7 @@ class TestLiveCloud(
         )
 
         assert (done.status, done.err) == (0, '')
-        assert servers.PASSWORD not in path.read_text()
+        assert http_servers.PASSWORD not in path.read_text()
         cloud = snapshot.load(str(path))
         assert {h.name: (h.is_enabled, h.is_up) for h in cloud.hosts} == {
             'compute': (True, True),

@@ -2,9 +2,9 @@
 
 from oslo_utils import uuidutils
 
-from rp_weigher.tests.functional.cyborg_plugin import base
-from rp_weigher.tests.functional.cyborg_plugin.base import FIRST
-from rp_weigher.tests.functional.cyborg_plugin.base import SECOND
+from rp_weigher.tests.integration.cyborg_plugin import base
+from rp_weigher.tests.integration.cyborg_plugin.base import FIRST
+from rp_weigher.tests.integration.cyborg_plugin.base import SECOND
 
 
 class ReportTest(base.CyborgTestBase):

@@ -1,6 +1,6 @@
 """Boots servers with the files in etc/cpu-tiers, on Nova's libvirt driver."""
 
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 import argparse

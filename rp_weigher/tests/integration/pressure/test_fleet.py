@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from rp_weigher.tests.functional.pressure import servers
-from rp_weigher.tests.functional.pressure.rig import CPU
-from rp_weigher.tests.functional.pressure.rig import DISK
-from rp_weigher.tests.functional.pressure.rig import MEMORY
-from rp_weigher.tests.functional.pressure.rig import NETWORK
-from rp_weigher.tests.functional.pressure.rig import OTHERS
+from rp_weigher.tests import http_servers
+from rp_weigher.tests.integration.pressure.rig import CPU
+from rp_weigher.tests.integration.pressure.rig import DISK
+from rp_weigher.tests.integration.pressure.rig import MEMORY
+from rp_weigher.tests.integration.pressure.rig import NETWORK
+from rp_weigher.tests.integration.pressure.rig import OTHERS
 
 
 def constant(value, host='host1', label='fqdn'):
@@ -18,13 +18,13 @@ def constant(value, host='host1', label='fqdn'):
 
 
 def cycle_until(agent, condition):
-    servers.wait_for(lambda: condition(agent.run_cycle()))
+    http_servers.wait_for(lambda: condition(agent.run_cycle()))
 
 
 @pytest.fixture
 def front(rig, prometheus_url):
     """Stands between the agent and Prometheus, where Aetos would."""
-    with servers.Proxy(prometheus_url) as front:
+    with http_servers.Proxy(prometheus_url) as front:
         rig.use_prometheus(front.url)
         yield front
 
@@ -82,7 +82,7 @@ def test_clears_what_a_dead_hosts_agent_left(cloud, host, rig, front):
     rig.set_load(cpu=90)
     rig.options['pressure']['source'] = 'psi'
     daemon = rig.start_daemon()
-    servers.wait_for(lambda: CPU in cloud.get_traits(host))
+    http_servers.wait_for(lambda: CPU in cloud.get_traits(host))
     daemon.kill()
     daemon.wait()
 
@@ -120,7 +120,7 @@ def test_daemon_outlives_prometheus(cloud, host, rig, front):
         (daemon.terminate, set()),
     ]:
         action()
-        servers.wait_for(
+        http_servers.wait_for(
             lambda e=expected: cloud.get_traits(host) == OTHERS | e
         )
     assert daemon.wait(60) == 0
@@ -186,7 +186,7 @@ def test_requests_do_not_grow_with_the_fleet(cloud, rig, proxy, front):
 def test_aetos_is_found_in_the_catalog(cloud, host, rig, proxy, front):
     endpoints = {'placement': proxy.url, 'metric-storage': front.url}
     front.intercept = lambda r: None if r.headers['X-Auth-Token'] else 401
-    with servers.Keystone(endpoints) as keystone:
+    with http_servers.Keystone(endpoints) as keystone:
         rig.options['placement'] = keystone.options()
         rig.options['prometheus'] = {'cpu_query': constant(90)}
         rig.build().run_cycle()

@@ -1,6 +1,6 @@
 """A cloud of real Nova, Placement and Cyborg, on hardware that is made up."""
 
-from rp_weigher.tests.functional import nova_base
+from rp_weigher.tests.integration import nova_base
 
 # isort: split
 import atexit
@@ -20,7 +20,7 @@ from nova.tests.functional.libvirt import base
 from placement import deploy
 import requests
 
-from rp_weigher.tests.functional.cyborg_plugin import cyborg_process
+from rp_weigher.tests.integration.cyborg_plugin import cyborg_process
 from rp_weigher.tests.unit.pcie import fake_sysfs
 
 HOST = 'compute1'
