@@ -1,15 +1,15 @@
 """Works out a flavor's request groups, without Nova."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 import json
 import re
 from typing import Any
 
-import os_resource_classes
 import os_traits
 from oslo_config import cfg
 
 from rp_weigher import exceptions
+from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.scoring import constraints
@@ -26,27 +26,21 @@ def read_aliases(conf: nova_conf.NovaConf) -> Aliases:
     """Empty unless PCI devices are scheduled through Placement."""
     if not conf.get(options.GROUP, cfg.BoolOpt('pci_in_placement')):
         return {}
-    option = cfg.MultiStrOpt(
-        'alias',
-        default=[],
-        deprecated_name='pci_alias',
-        deprecated_group='DEFAULT',
-    )
-    aliases = {}
-    for number, text in enumerate(conf.get('pci', option), 1):
+    found = {}
+    for number, text in enumerate(conf.get('pci', aliases.OPTION), 1):
         try:
             alias = json.loads(text)
-            aliases[alias['name'].strip()] = _alias_group(alias)
-        except (ValueError, LookupError, TypeError, AttributeError):
+            found[alias['name'].strip()] = _alias_group(alias)
+        except aliases.ERRORS:
             raise exceptions.ConfigError(
                 f'[pci] alias number {number} is not valid: write a JSON '
                 f'object with a "name"'
             ) from None
-    return aliases
+    return found
 
 
 def of_flavor(
-    specs: Mapping[str, str], aliases: Aliases
+    specs: Mapping[str, str], known: Aliases
 ) -> dict[str, model.Group]:
     """Without the flavor's own CPUs, memory and disk."""
     resources: dict[str, dict[str, int]] = {'': {}}
@@ -69,9 +63,9 @@ def of_flavor(
     }
     for item in specs.get('pci_passthrough:alias', '').split(','):
         name, _, count = (text.strip() for text in item.partition(':'))
-        if name in aliases:
+        if name in known:
             for number in range(min(_count(count), constraints.MAX_GROUPS)):
-                groups[f'{name} {number}'] = aliases[name]
+                groups[f'{name} {number}'] = known[name]
     return groups
 
 
@@ -80,20 +74,19 @@ def _count(text: str) -> int:
 
 
 def _alias_group(alias: Mapping[str, Any]) -> model.Group:
-    resource_class = alias.get('resource_class') or (
-        f'PCI_{alias.get("vendor_id")}_{alias.get("product_id")}'
-    )
     traits = [t.strip() for t in alias.get('traits', '').split(',')]
     return model.Group(
         f'pci.{alias["name"].strip()}',
-        {_normal(resource_class, os_resource_classes.STANDARDS): 1},
-        frozenset(_normal(t, _TRAITS) for t in traits if t and t[0] != '!'),
-        frozenset(_normal(t[1:], _TRAITS) for t in traits if t[:1] == '!'),
+        {aliases.resource_class(alias): 1},
+        frozenset(
+            aliases.placement_name(t, _TRAITS)
+            for t in traits
+            if t and t[0] != '!'
+        ),
+        frozenset(
+            aliases.placement_name(t[1:], _TRAITS)
+            for t in traits
+            if t[:1] == '!'
+        ),
         'pci',
     )
-
-
-def _normal(name: str, standard: Collection[str]) -> str:
-    name = re.sub('[^0-9A-Z]+', '_', name.upper())
-    is_whole = name in standard or name.startswith('CUSTOM_')
-    return name if is_whole else f'CUSTOM_{name}'

@@ -12,6 +12,7 @@ from rp_weigher.check import weighers
 from rp_weigher.check import width
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import aggregates
+from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import policies
 from rp_weigher.pcie import overlap
@@ -26,11 +27,20 @@ _DEFAULT_MAX_RESULTS = 1000
 def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from settings.enabling(conf)
     yield from settings.spelling(conf)
-    policy, bad_values = settings.values(conf)
-    multipliers, bad_multipliers = weighers.read(conf)
-    yield from bad_values + bad_multipliers
+    yield from settings.values(conf)[1] + weighers.read(conf)[1]
+    policy = policy_of(conf)
     yield from weighers.scoring_off(policy)
-    yield from _balance(policy, multipliers)
+    yield from _balance(policy)
+    yield from weighers.metrics(conf, policy)
+
+
+def policy_of(conf: nova_conf.NovaConf) -> Policy:
+    """With the default in place of each bad value."""
+    return policies.beside_nova(
+        settings.values(conf)[0],
+        weighers.read(conf)[0],
+        conf.get('pci', aliases.OPTION),
+    )
 
 
 def devices(
@@ -50,7 +60,7 @@ def devices(
 
 
 def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
-    policy, multipliers = settings.values(conf)[0], weighers.read(conf)[0]
+    policy = policy_of(conf)
     providers = cloud.providers.values()
     traits = {names.canonical(t) for each in providers for t in each.traits}
     for option in ('preferred_traits', 'avoided_traits'):
@@ -60,24 +70,17 @@ def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
                     settings.subject(option),
                     f'no host has {trait}: check the spelling',
                 )
-    is_device = policy.is_device
-    if any(is_device[name] for each in providers for name in each.inventories):
-        yield from weighers.soft_affinity_among_devices(policy, multipliers)
-    yield from _aggregates(cloud, policy, multipliers)
+    yield from _aggregates(cloud, policy)
     yield from _flavors(conf, cloud, traits)
 
 
-def _balance(policy: Policy, multipliers: weighers.Multipliers) -> Findings:
-    yield from weighers.fights(policy, multipliers)
-    yield from weighers.soft_affinity(policy, multipliers)
+def _balance(policy: Policy) -> Findings:
+    yield from weighers.fights(policy)
+    yield from weighers.outweighed(policy)
 
 
-def _aggregates(
-    cloud: Cloud,
-    policy: Policy,
-    multipliers: weighers.Multipliers,
-) -> Findings:
-    everywhere = set(_balance(policy, multipliers))
+def _aggregates(cloud: Cloud, policy: Policy) -> Findings:
+    everywhere = set(_balance(policy))
     by_host: dict[str, list[tuple[str, str]]] = {}
     said = set()
     for aggregate in cloud.aggregates:
@@ -88,8 +91,7 @@ def _aggregates(
         own_policy, problems = policies.with_overrides(policy, ours)
         said.update(problems)
         yield from (finding.error(subject, problem) for problem in problems)
-        own = weighers.with_overrides(multipliers, aggregate.metadata)
-        for found in _balance(own_policy, own):
+        for found in _balance(own_policy):
             if found not in everywhere:
                 key = found.subject.split()[-1]
                 yield finding.warning(subject, f'{key}: {found.problem}')
@@ -104,7 +106,7 @@ def _aggregates(
 def _flavors(
     conf: nova_conf.NovaConf, cloud: Cloud, traits: set[str]
 ) -> Findings:
-    aliases = groups.read_aliases(conf)
+    known = groups.read_aliases(conf)
     option = cfg.IntOpt('max_placement_results', min=1)
     limit = conf.get('scheduler', option) or _DEFAULT_MAX_RESULTS
     trees = cloud.trees()
@@ -116,6 +118,6 @@ def _flavors(
             f'weighed: raise it',
         )
     for flavor in cloud.flavors.values():
-        its_groups = groups.of_flavor(flavor.extra_specs, aliases)
+        its_groups = groups.of_flavor(flavor.extra_specs, known)
         yield from flavors.check(flavor, its_groups, traits)
         yield from width.check(flavor, its_groups, hosts, limit)

@@ -8,21 +8,21 @@ from rp_weigher import exceptions
 from rp_weigher.check import finding
 from rp_weigher.check import settings
 from rp_weigher.conf import nova_conf
+from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
+from rp_weigher.conf.nova_weighers import WEIGHERS
 from rp_weigher.scoring.policy import DEFRAGMENT, PACK, REFERENCE, Policy
 from rp_weigher.scoring.rules import devices
+from rp_weigher.scoring.rules import locality
+from rp_weigher.scoring.rules import server_group
 
 _RESOURCES = ('ram', 'cpu', 'disk')
 _SOFT = ('soft_affinity', 'soft_anti_affinity')
-_SUFFIX = '_weight_multiplier'
-# Each defaults to 1.
-_CLASSES = {
-    'ram': 'RAMWeigher',
-    'cpu': 'CPUWeigher',
-    'disk': 'DiskWeigher',
-    'pci': 'PCIWeigher',
-    'soft_affinity': 'ServerGroupSoftAffinityWeigher',
-    'soft_anti_affinity': 'ServerGroupSoftAntiAffinityWeigher',
+# What no one asked for, and its worth.
+_ASSUMED = {
+    'locality': locality.LocalityRule.worth,
+    'devices': devices.DevicesRule.worth,
+    'capacity': 1.0,
 }
 
 # Of the weighers that are loaded, by the start of their options' names.
@@ -32,36 +32,21 @@ Multipliers = Mapping[str, float]
 def read(
     conf: nova_conf.NovaConf,
 ) -> tuple[Multipliers, list[finding.Finding]]:
-    classes = conf.weight_classes()
-    loaded = {path.rpartition('.')[2] for path in classes}
     multipliers, found = {}, []
-    for name, weigher in _CLASSES.items():
-        if nova_conf.NOVA_WEIGHERS in classes or weigher in loaded:
-            option = cfg.FloatOpt(name + _SUFFIX, default=1.0)
-            try:
-                multipliers[name] = conf.get(options.GROUP, option) or 0.0
-            except exceptions.ConfigError as error:
-                problem = str(error).removeprefix(_subject(name)).strip()
-                found.append(finding.error(_subject(name), problem))
+    for name, option in nova_weighers.options(_loaded(conf)):
+        try:
+            multipliers[name] = conf.get(options.GROUP, option) or 0.0
+        except exceptions.ConfigError as error:
+            problem = str(error).removeprefix(_subject(name)).strip()
+            found.append(finding.error(_subject(name), problem))
     return multipliers, found
 
 
-def with_overrides(
-    multipliers: Multipliers, metadata: Mapping[str, str]
-) -> Multipliers:
-    changed = dict(multipliers)
-    for name in multipliers:
-        try:
-            changed[name] = float(metadata[name + _SUFFIX])
-        except (KeyError, ValueError):
-            continue
-    return changed
-
-
-def fights(
-    policy: Policy, multipliers: Multipliers
-) -> Iterator[finding.Finding]:
-    if not _capacity_points(policy):
+def fights(policy: Policy) -> Iterator[finding.Finding]:
+    """With no strategy set, capacity follows Nova, so nothing fights."""
+    multipliers = policy.nova_multipliers
+    follows = not policy.has_strategy and policy.weight_multiplier >= 0
+    if follows or not _multiplier(policy, 'capacity'):
         return
     strategy = policy.directed(policy.strategy)
     stacks = strategy in (PACK, DEFRAGMENT)
@@ -74,8 +59,8 @@ def fights(
             theirs = 'emptiest' if stacks else 'fullest'
             yield finding.warning(
                 _subject(name),
-                f'at {value:g}, {_CLASSES[name]} prefers the {theirs} host, '
-                f'which fights {ours}: set it to 0',
+                f'at {value:g}, {WEIGHERS[name].class_name} prefers the '
+                f'{theirs} host, which fights {ours}: set it to 0',
             )
     if strategy == DEFRAGMENT and multipliers.get('pci'):
         yield finding.warning(
@@ -85,21 +70,28 @@ def fights(
         )
 
 
-def soft_affinity(
-    policy: Policy, multipliers: Multipliers
-) -> Iterator[finding.Finding]:
-    points = _capacity_points(policy)
-    yield from _outweighed(multipliers, points, 'the capacity rule')
+def outweighed(policy: Policy) -> Iterator[finding.Finding]:
+    """The weighers that the operator has tuned, and soft group policies."""
+    lift = server_group.ServerGroupRule.worth
+    lift *= _multiplier(policy, 'server_group')
+    for name, value in policy.nova_multipliers.items():
+        # Turning a resource weigher round is followed, not outweighed.
+        size = abs(value) if name in _RESOURCES else value
+        if value and name in _SOFT:
+            yield from _outweighed(policy, _subject(name), value, lift)
+        elif value and size != WEIGHERS[name].default:
+            yield from _outweighed(policy, _subject(name), value)
 
 
-def soft_affinity_among_devices(
-    policy: Policy, multipliers: Multipliers
+def metrics(
+    conf: nova_conf.NovaConf, policy: Policy
 ) -> Iterator[finding.Finding]:
-    """For a cloud that has devices."""
-    if policy.strategy != REFERENCE:
-        points = devices.DevicesRule.worth * _multiplier(policy, 'devices')
-        rule = 'on hosts with devices, the devices rule'
-        yield from _outweighed(multipliers, points, rule)
+    """Nova's metrics weigher does nothing until it is given metrics."""
+    setting = conf.get('metrics', cfg.ListOpt('weight_setting'))
+    if setting and 'MetricsWeigher' in _loaded(conf):
+        option = cfg.FloatOpt('weight_multiplier', default=1.0)
+        if value := conf.get('metrics', option):
+            yield from _outweighed(policy, f'[metrics] {option.dest}', value)
 
 
 def scoring_off(policy: Policy) -> Iterator[finding.Finding]:
@@ -110,20 +102,30 @@ def scoring_off(policy: Policy) -> Iterator[finding.Finding]:
         )
 
 
+def _loaded(conf: nova_conf.NovaConf) -> set[str]:
+    classes = conf.weight_classes()
+    if nova_conf.NOVA_WEIGHERS in classes:
+        return {'MetricsWeigher', *(w.class_name for w in WEIGHERS.values())}
+    return {path.rpartition('.')[2] for path in classes}
+
+
 def _outweighed(
-    multipliers: Multipliers, points: float, rule: str
+    policy: Policy, subject: str, value: float, lift: float = 0.0
 ) -> Iterator[finding.Finding]:
-    for name in _SOFT:
-        if 0 < multipliers.get(name, 0.0) < points:
-            yield finding.warning(
-                _subject(name),
-                f'at {multipliers[name]:g} it is outweighed: {rule} is worth '
-                f'{points:g}. If server groups matter more, set it above that',
-            )
-
-
-def _capacity_points(policy: Policy) -> float:
-    return _multiplier(policy, 'capacity')
+    """``lift`` is what a rule of ours adds to that weigher."""
+    heavier = {
+        name: points
+        for name, worth in _ASSUMED.items()
+        if (points := worth * _multiplier(policy, name)) > abs(value) + lift
+        and not (name == 'devices' and policy.strategy == REFERENCE)
+    }
+    if heavier:
+        rules = ' and '.join(f'{n} ({p:g})' for n, p in heavier.items())
+        yield finding.warning(
+            subject,
+            f'at {value:g} it is outweighed by our rules for {rules}, where '
+            f'they apply. If it matters more, make it larger than those',
+        )
 
 
 def _multiplier(policy: Policy, rule: str) -> float:
@@ -132,4 +134,4 @@ def _multiplier(policy: Policy, rule: str) -> float:
 
 
 def _subject(name: str) -> str:
-    return f'[{options.GROUP}] {name}{_SUFFIX}'
+    return f'[{options.GROUP}] {name}{nova_weighers.SUFFIX}'

@@ -8,6 +8,7 @@ from typing import Any
 from cliff import lister
 
 from rp_weigher import exceptions
+from rp_weigher.check import classes
 from rp_weigher.check import finding
 from rp_weigher.check import run
 from rp_weigher.cli import arguments
@@ -54,6 +55,12 @@ class Check(lister.Lister):
             help="the top of the host's sysfs, such as /sys, to test its real "
             'devices against --cyborg-config-file',
         )
+        parser.add_argument(
+            '--classes',
+            action='store_true',
+            help="list the cloud's resource classes, and whether each is "
+            'scarce, in place of the problems',
+        )
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:
@@ -64,11 +71,16 @@ class Check(lister.Lister):
         if args.sysfs and not args.cyborg_config_file:
             raise exceptions.Error('--sysfs needs --cyborg-config-file')
         conf = nova_conf.NovaConf(args.config_file)
+        if args.classes:
+            return _classes(args, conf)
         found = list(run.configuration(conf))
         if args.cyborg_config_file:
             found += run.devices(conf, args.cyborg_config_file, args.sysfs)
         if not args.offline:
-            found += run.against_cloud(conf, _cloud(args))
+            cloud = _cloud(args)
+            found += run.against_cloud(conf, cloud)
+            for row in classes.verdicts(cloud, run.policy_of(conf)):
+                LOG.warning('%s', output.printable(str(row)))
         found.sort(key=lambda each: each.level != finding.ERROR)
         self._has_errors = any(each.level == finding.ERROR for each in found)
         if args.formatter == 'table':
@@ -77,6 +89,15 @@ class Check(lister.Lister):
             found = [f._replace(problem=_wrapped(f.problem)) for f in found]
         columns = ('Level', 'Subject', 'Problem')
         return output.as_text(args.formatter, columns, found)
+
+
+def _classes(
+    args: argparse.Namespace, conf: nova_conf.NovaConf
+) -> output.Table:
+    if args.offline:
+        raise exceptions.Error('--classes needs a cloud: leave out --offline')
+    rows = classes.verdicts(_cloud(args), run.policy_of(conf))
+    return output.as_text(args.formatter, ('Class', 'Scarce', 'Why'), rows)
 
 
 def _cloud(args: argparse.Namespace) -> Cloud:

@@ -24,6 +24,7 @@ from rp_weigher.simulator.inputs import sources
 LOG = logging.getLogger(__name__)
 
 MAX_SEEDS = 1000
+MAX_BURST = 1000
 
 
 class Simulate(lister.Lister):
@@ -93,6 +94,21 @@ class Simulate(lister.Lister):
             help='"real" sends each request through Nova\'s scheduler and '
             'Placement on SQLite, which is far slower (default: %(default)s)',
         )
+        parser.add_argument(
+            '--burst',
+            metavar='N',
+            type=arguments.whole(2, MAX_BURST),
+            help='send N requests at a time, before any compute node has '
+            'reported; a late refusal goes to the alternates. Implies '
+            '--placement real',
+        )
+        parser.add_argument(
+            '--workers',
+            metavar='N',
+            type=arguments.whole(1, MAX_BURST),
+            help='how many requests of a burst see one state of Placement '
+            '(default: 1)',
+        )
         result = parser.add_mutually_exclusive_group()
         result.add_argument(
             '--report', metavar='FILE.html', help='write a page with plots'
@@ -107,6 +123,8 @@ class Simulate(lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
+        if args.workers and not args.burst:
+            raise exceptions.Error('--workers needs --burst')
         verbosity = self.app_args.verbose_level if self.app_args else 1
         if verbosity <= 1:
             # Stock Nova's complaints are part of the result, not a fault.
@@ -140,7 +158,8 @@ class Simulate(lister.Lister):
             load,
             configurations.choose(base, args.strategy, args.compare),
             range(args.first_seed, args.first_seed + args.seeds),
-            args.placement == 'real',
+            args.placement == 'real' or bool(args.burst),
+            args.burst and workload.Burst(args.burst, args.workers or 1),
         )
         with contextlib.ExitStack() as stack:
             page = args.report and stack.enter_context(

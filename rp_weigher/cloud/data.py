@@ -82,6 +82,8 @@ class Host:
     # ComputeNode fields, such as free_ram_mb, as a live Nova gave them. The
     # others are worked out from Placement's inventories.
     reported: dict[str, int] = dataclasses.field(default_factory=dict)
+    # Of nova-compute; None for that of the Nova that is installed.
+    service_version: int | None = None
 
 
 @dataclasses.dataclass

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
+from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
 from rp_weigher.conf import policies
 from rp_weigher.scoring.policy import Policy
@@ -14,8 +15,12 @@ class Aggregate(Protocol):
 
 
 def overrides(aggregate: Aggregate) -> list[tuple[str, str]]:
-    items = aggregate.metadata.items()
-    return [item for item in items if item[0].startswith(options.PREFIX)]
+    """Ours, and the multipliers of Nova's weighers."""
+    return [
+        (key, value)
+        for key, value in aggregate.metadata.items()
+        if key.startswith(options.PREFIX) or key.endswith(nova_weighers.SUFFIX)
+    ]
 
 
 class Policies:

@@ -10,6 +10,8 @@ from rp_weigher.scoring import policy
 
 GROUP = 'filter_scheduler'
 PREFIX = 'resource_provider_'
+# In device_classes: the classes that are found by what they are.
+AUTO = 'auto'
 
 
 # oslo.service reads every option after SIGHUP, and a type that raised there
@@ -50,12 +52,14 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         _option(
             'strategy',
             types.String(),
-            policy.SPREAD,
+            None,
             'How capacity is scored. "spread": 1 - requested/free. '
             '"balance": the lowest share in use, for hosts of mixed sizes. '
             '"pack": the fullest host that fits. "defragment": strand the '
             'least for the requests to come. "reference": the formula '
-            f'proposed for Nova itself. {per_aggregate}',
+            'proposed for Nova itself. If unset, a class is packed where '
+            "Nova's RAM, CPU or disk multiplier is negative, and is otherwise "
+            f'spread. {per_aggregate}',
         ),
         _option(
             'profile',
@@ -75,9 +79,11 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         _option(
             'device_classes',
             types.List(),
-            list(policy.DEVICE_CLASSES),
+            [AUTO],
             'Scarce resource classes, with globs: packed when requested, '
-            'spared when not.',
+            'spared when not. "auto" finds GPUs and other accelerators by '
+            'what they are. +CLASS adds to that and -CLASS takes from it. A '
+            'list of plain names is the whole list.',
         ),
         _option(
             'traits',

@@ -1,6 +1,7 @@
 """Turns options and aggregate metadata into a Policy."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
 import dataclasses
 import re
 from typing import Any
@@ -8,12 +9,18 @@ from typing import Any
 from oslo_config import cfg
 
 from rp_weigher import exceptions
+from rp_weigher.conf import aliases
 from rp_weigher.conf import mix_profile
+from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
 from rp_weigher.conf import plugins
 from rp_weigher.scoring import names
 from rp_weigher.scoring.policy import (
     CLASS_STRATEGIES,
+    DEVICE_CLASSES,
+    NOVA_RESOURCE_WEIGHERS,
+    PACK,
+    SPREAD,
     STRATEGIES,
     ClassSetting,
     Policy,
@@ -69,8 +76,15 @@ def with_overrides(
     As in Nova, the lowest of several multipliers wins.
     """
     found: dict[str, set[Any]] = {}
+    novas: dict[str, list[float]] = {}
     problems = []
     for key, value in metadata:
+        if not key.startswith(options.PREFIX):
+            # Nova itself warns of a bad value.
+            with contextlib.suppress(ValueError):
+                name = key.removesuffix(nova_weighers.SUFFIX)
+                novas.setdefault(name, []).append(float(value))
+            continue
         name = key.removeprefix(options.PREFIX)
         is_multiplier = name.endswith(_MULTIPLIER) and (
             name in _PARSERS
@@ -92,7 +106,31 @@ def with_overrides(
             f'{" and ".join(sorted(found.pop("strategy")))}; keep one'
         )
     lowest = {name: min(values) for name, values in found.items()}
-    return _updated(policy, lowest), problems
+    multipliers = {
+        name: min(novas.get(name) or [value])
+        for name, value in policy.nova_multipliers.items()
+    }
+    return beside_nova(_updated(policy, lowest), multipliers), problems
+
+
+def beside_nova(
+    policy: Policy,
+    multipliers: Mapping[str, float],
+    alias_texts: Iterable[str] = (),
+) -> Policy:
+    """With what Nova's options say. With no strategy set, they choose it."""
+    strategy = policy.strategy
+    if not policy.has_strategy:
+        weighers = set(NOVA_RESOURCE_WEIGHERS.values())
+        stacks = sum(multipliers.get(name, 0) for name in weighers) < 0
+        # Our own negative multiplier already turns spread into pack.
+        strategy = PACK if stacks and policy.weight_multiplier >= 0 else SPREAD
+    return dataclasses.replace(
+        policy,
+        strategy=strategy,
+        nova_multipliers=multipliers,
+        alias_models={**policy.alias_models, **aliases.models(alias_texts)},
+    )
 
 
 def _updated(policy: Policy, parsed: Mapping[str, Any]) -> Policy:
@@ -101,10 +139,15 @@ def _updated(policy: Policy, parsed: Mapping[str, Any]) -> Policy:
         for name, value in parsed.items()
         if name not in _PARSERS
     }
+    fields = {name: parsed[name] for name in parsed if name in _PARSERS}
+    fields |= fields.pop('device_classes', {})
+    if 'strategy' in fields:
+        fields['has_strategy'] = fields['strategy'] is not None
+        fields['strategy'] = fields['strategy'] or SPREAD
     return dataclasses.replace(
         policy,
         rule_multipliers={**policy.rule_multipliers, **multipliers},
-        **{name: parsed[name] for name in parsed if name in _PARSERS},
+        **fields,
     )
 
 
@@ -187,6 +230,25 @@ def _resource_class(text: str) -> str:
     return pattern
 
 
+def _device_classes(values: Sequence[str] | None) -> dict[str, Any]:
+    """The fields of a Policy. Signed entries alone change the default."""
+    by_sign: dict[str, list[str]] = {'': [], '+': [], '-': []}
+    items = _items(values)
+    for item in items:
+        sign = item[0] if item[0] in '+-' else ''
+        if item.lower() != options.AUTO:
+            by_sign[sign].append(_resource_class(item.removeprefix(sign)))
+    is_auto = options.AUTO in map(str.lower, items)
+    finds = is_auto or bool(items and not by_sign[''])
+    added = by_sign['+'] + by_sign[''] * is_auto
+    return {
+        'finds_devices': finds,
+        'device_classes': DEVICE_CLASSES if finds else tuple(by_sign['']),
+        'added_device_classes': tuple(added),
+        'removed_device_classes': tuple(by_sign['-']),
+    }
+
+
 def _weighted_traits(values: Sequence[str] | None) -> dict[str, float]:
     traits = {}
     for item in _items(values):
@@ -198,10 +260,10 @@ def _weighted_traits(values: Sequence[str] | None) -> dict[str, float]:
 # Every other option is a rule's multiplier.
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     'weight_multiplier': _multiplier,
-    'strategy': _strategy,
+    'strategy': lambda text: None if text is None else _strategy(text),
     'profile': lambda path: mix_profile.load(path) if path else None,
     'resources': _resources,
-    'device_classes': lambda v: tuple(map(_resource_class, _items(v))),
+    'device_classes': _device_classes,
     'traits': _globs,
     'preferred_traits': _weighted_traits,
     'avoided_traits': _weighted_traits,

@@ -1,12 +1,15 @@
 """Runs the pass on Nova's HostStates, as Nova filters, weighs and claims."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import operator
+from typing import Any, NamedTuple
 
-from rp_weigher.nova_plugin import second_choices
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.turns import Turns
 from rp_weigher.scoring import decision
+from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 
@@ -21,31 +24,44 @@ class _Uncopied(list[Claim]):
         return list(self)
 
 
+class Parts(NamedTuple):
+    """What an Attempt works with."""
+
+    run: Pass
+    guard: Guard
+    states: HostStates
+    lookups: Lookups
+
+
 class Attempt:
-    """Its methods are in the order that Nova calls them.
+    """One call of ``_schedule``. Its methods are in the order of their use.
 
     After a fault, each leaves things as Nova has them.
     """
 
     def __init__(
         self,
-        run: Pass,
-        guard: Guard,
-        states: HostStates,
+        parts: Parts,
         offered: dict[str, Any],
         servers: int,
         hosts_wanted: int | None,
+        as_stock: bool = False,
     ) -> None:
+        """``as_stock`` leaves every choice to Nova, within the hard rules."""
         self.decisions: list[decision.Decision] = []
-        self._run = run
-        self._guard = guard
-        self._states = states
+        self._run, self._guard, self._states, self._lookups = parts
         self._offered = offered
-        self._servers_left = servers
+        self._servers = servers
         self._hosts_wanted = hosts_wanted
-        # For the server being placed: Nova's WeighedHosts, and its order.
+        self._as_stock = as_stock
+        self._sieves = self._run.has_constraints or not as_stock
+        # Each server that has been claimed, and its HostState.
+        self._claimed: dict[str | None, Any] = {}
+        self._chosen: list[Any] = []
+        # For the server being placed: Nova's WeighedHosts, and the order.
         self._weighed: Sequence[Any] = ()
-        self._order = second_choices.Hosts((), self._rerank)
+        self._order: list[Any] = []
+        self._totals: dict[str, float] = {}
 
     def admit(self, states: Iterable[Any]) -> Iterator[Any]:
         """Gives each HostState its ``provider_summaries``.
@@ -63,7 +79,10 @@ class Attempt:
 
     def readmit(self, states: Any) -> Any:
         """Before each server: the hosts that still have room."""
-        if isinstance(states, list) and not self._guard.has_failed:
+        if not isinstance(states, list):
+            return states
+        states = states[:]
+        if self._sieves and not self._guard.has_failed:
             with self._guard:
                 return list(filter(self._readmit, states))
         return states
@@ -78,30 +97,68 @@ class Attempt:
         if len(states) == 1:
             self._weighed = ()
             self._rank(states)
-        if self._guard.refuses:
-            # Not an exception: this way Nova frees its earlier claims.
-            return []
-        if self._guard.has_failed or not self._servers_left:
-            return states
-        self._order = second_choices.Hosts(states, self._rerank)
-        return self._order
+        self._order = states
+        if states and not (self._as_stock or self._guard.has_failed):
+            with self._guard:
+                self._order = self._turns(states)
+        # Not an exception: this way Nova frees its earlier claims.
+        return [] if self._guard.refuses else self._order
 
     def claimed(self, state: Any, instance: str | None) -> None:
-        self._order.settle()
-        self._servers_left -= 1
+        if isinstance(self._order, Turns):
+            self._order.is_claiming = False
+        self._chosen.append(state)
+        if instance not in state.instances:
+            self._claimed[instance] = state
         if self._guard.has_failed or not state.allocation_candidates:
             return
         with self._guard:
             self.decisions.append(self._decision(state, instance))
             # An alternate replaces a claim, so the last one is not counted.
-            if self._servers_left:
+            if len(self._chosen) < self._servers:
                 self._run.claim(state.uuid, state.allocation_candidates[0])
+
+    def is_worth_retrying(self) -> bool:
+        """After NoValidHost: whether other choices might have fitted all."""
+        if not self._chosen or self._guard.refuses:
+            return False
+        run, fits = self._run, len(self._chosen)
+        with self._guard:
+            for uuid in filter(self._offered.get, self._states):
+                fits += room.at_most(run.request, run.ledger.host(uuid, False))
+        return fits >= self._servers
+
+    def forget_servers(self) -> None:
+        """Nova notes a group's new member in a list that outlives the call."""
+        for instance, state in self._claimed.items():
+            state.instances.pop(instance, None)
+
+    def _turns(self, states: list[Any]) -> list[Any]:
+        weights = {host.obj.uuid: host.weight for host in self._weighed}
+        ranked = [
+            (state, weights.get(state.uuid, 0.0))
+            for state in states
+            if state.allocation_candidates
+        ]
+        if not ranked:
+            return states
+        # Nova has moved its own pick from the subset to the front.
+        ranked.sort(key=operator.itemgetter(1), reverse=True)
+        turns = Turns(
+            self._run, self._guard, self._lookups, ranked, self._chosen
+        )
+        turns.is_claiming = len(self._chosen) < self._servers
+        if turns.is_claiming:
+            turns.choose_first()
+        return turns
 
     def _admit(self, state: Any) -> bool:
         uuid = state.uuid
         self._states[uuid] = state
         offered = self._offered.get(uuid)
         kept = self._run.admit(uuid, offered) if offered else ()
+        if offered and not self._sieves:
+            kept = offered
         self._offered[uuid] = _Uncopied(kept)
         if kept:
             state.provider_summaries = self._run.ledger.summaries(uuid)
@@ -112,22 +169,16 @@ class Attempt:
         state.allocation_candidates = left = self._run.readmit(
             state.uuid, held
         )
-        return left is held or bool(left)
+        return bool(left)
 
     def _rank(self, states: Sequence[Any]) -> list[float]:
         if not self._guard.has_failed:
             with self._guard:
                 offers = {s.uuid: s.allocation_candidates for s in states}
-                return self._run.rank(offers)
+                totals = self._run.rank(offers)
+                self._totals = dict(zip(offers, totals, strict=True))
+                return totals
         return [0.0] * len(states)
-
-    def _rerank(self, state: Any) -> None:
-        with self._guard:
-            before = self._run.scores[state.uuid].total
-            after = self._run.rerank(state.uuid, state.allocation_candidates)
-            for host in self._weighed:
-                if host.obj is state:
-                    host.weight += after - before
 
     def _decision(
         self, winner: Any, instance: str | None
@@ -135,6 +186,9 @@ class Attempt:
         listed = [winner, *self._order[: self._hosts_wanted]]
         weights = dict.fromkeys(state.uuid for state in listed)
         for host in self._weighed:
-            if host.obj.uuid in weights:
-                weights[host.obj.uuid] = host.weight
+            if (uuid := host.obj.uuid) in weights:
+                # A lost claim may have changed the host's candidate since.
+                score = self._run.scores.get(uuid)
+                change = score.total - self._totals[uuid] if score else 0.0
+                weights[uuid] = host.weight + change
         return self._run.decision(instance, weights, len(self._order))

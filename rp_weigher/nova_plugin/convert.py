@@ -1,6 +1,6 @@
 """Copies Nova's objects into the scoring model. It changes none of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 import functools
 import re
 from typing import Any
@@ -9,14 +9,19 @@ from uuid import uuid5
 
 from nova import objects
 import nova.conf
+from nova.scheduler.filters import numa_topology_filter
 from nova.virt import hardware
 
 from rp_weigher.nova_plugin import internals
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.specs import extra_specs
 
 Json = Mapping[str, Any]
+
+# The service version of nova-compute 34; that of 33 is 72.
+SPARES_PCI_NODES_SINCE = 73
 
 _ACCEL_GROUP = re.compile(r'device_profile_([0-9]+)')
 # Neutron's SR-IOV driver names a PF's provider uuid5(this, "host:device").
@@ -30,8 +35,8 @@ def flavor_specs(spec: Any) -> Mapping[str, str]:
     return _field(spec.flavor, 'extra_specs') or {}
 
 
-def request(spec: Any, query: Any) -> model.Request:
-    """From a RequestSpec, and the ResourceRequest that Nova made of it."""
+def request(spec: Any, query: Any, filters: Iterable[object]) -> model.Request:
+    """From a RequestSpec, the ResourceRequest made of it, and the filters."""
     nova_groups = internals.request_groups(query)
     pci = _field(spec, 'pci_requests')
     nova_pci_requests = pci.requests if pci else []
@@ -66,8 +71,9 @@ def request(spec: Any, query: Any) -> model.Request:
         groups,
         extra_specs.parse(flavor_specs(spec)),
         frozenset(required),
-        _guest(spec),
+        _guest(spec, filters),
         pci_requests,
+        server_group=_server_group(spec),
     )
 
 
@@ -99,6 +105,10 @@ def host(
         [_numa_node(cell) for cell in numa.cells] if numa else (),
         state.cpu_allocation_ratio or 1.0,
         state.ram_allocation_ratio or 1.0,
+        state.instances,
+        state.failed_builds,
+        (state.total_usable_ram_mb, state.free_ram_mb),
+        not numa or _service_version(state) >= SPARES_PCI_NODES_SINCE,
     )
 
 
@@ -114,7 +124,30 @@ def _field(nova_object: Any, name: str) -> Any:
     return getattr(nova_object, name) if name in nova_object else None
 
 
-def _guest(spec: Any) -> topology.Guest | None:
+def _service_version(state: Any) -> int:
+    """A compute node can be a release or two behind the scheduler."""
+    version: int | None = getattr(state, 'service', {}).get('version')
+    return version or objects.service.SERVICE_VERSION
+
+
+def _server_group(spec: Any) -> model.ServerGroup | None:
+    group = _field(spec, 'instance_group')
+    if not group:
+        return None
+    members = frozenset(_field(group, 'members') or ())
+    return model.ServerGroup(_field(group, 'policy') or '', members)
+
+
+def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:
+    """Only NUMATopologyFilter sets them, and a forced host skips it."""
+    is_forced = _field(spec, 'force_hosts') or _field(spec, 'force_nodes')
+    return not is_forced and any(
+        isinstance(each, numa_topology_filter.NUMATopologyFilter)
+        for each in filters
+    )
+
+
+def _guest(spec: Any, filters: Iterable[object]) -> topology.Guest | None:
     numa = _field(spec, 'numa_topology')
     if not numa:
         return None
@@ -134,6 +167,7 @@ def _guest(spec: Any) -> topology.Guest | None:
         _networks(spec),
         nova.conf.CONF.compute.packing_host_numa_cells_allocation_strategy,
         _pins_by_pages(),
+        _gets_limits(spec, filters),
     )
 
 
@@ -203,16 +237,11 @@ def _pool(
         for name in (state.nodename, state.host):
             if (uuid := _pf_provider(name, device)) in tree:
                 port_provider = uuid
-    resource_class = (
-        'SRIOV_NET_VF'
-        if pool.get('physical_network')
-        else f'CUSTOM_PCI_{pool.get("vendor_id")}_{pool.get("product_id")}'
-    )
     return topology.PciPool(
         pool['count'],
         pool.get('numa_node'),
         pool.get('rp_uuid'),
-        resource_class.upper(),
+        device_kinds.class_of_pool(pool),
         port_provider,
         dict(pool),
     )

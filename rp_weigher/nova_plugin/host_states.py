@@ -1,5 +1,6 @@
 """Tells the pass what Nova's HostStates know and Placement does not."""
 
+from collections.abc import Callable, Mapping
 import functools
 from typing import Any
 
@@ -14,7 +15,13 @@ from rp_weigher.scoring.policy import Policy
 class HostStates(dict[str, Any]):
     """By compute node's UUID."""
 
-    def __init__(self, policy: Policy, audience: listeners.Audience) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        audience: listeners.Audience,
+        provider_names: Callable[[str], Mapping[str, str]],
+    ) -> None:
+        self._provider_names = provider_names
         self._policy = policy
         warn = functools.partial(audience.faulted, listeners.Where.AGGREGATE)
         self._policies = aggregates.Policies(policy, warn)
@@ -29,6 +36,9 @@ class HostStates(dict[str, Any]):
         if uuid not in self._known:
             self._known[uuid] = self._policies.of(its_aggregates)
         return self._known[uuid]
+
+    def provider_names(self, uuid: str) -> Mapping[str, str]:
+        return self._provider_names(uuid)
 
     def host(
         self, uuid: str, summaries: Summaries, with_numa: bool

@@ -8,6 +8,8 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
+from rp_weigher.conf import nova_weighers
+from rp_weigher.conf import options
 from rp_weigher.conf import policies
 from rp_weigher.scoring.policy import Policy
 
@@ -24,6 +26,7 @@ class PolicySource:
         policies.register_opts(conf, self._rule_names)
         self._seen: object = policies.read(conf, self._rule_names)
         self._policy = policies.to_policy(self._seen)
+        self._beside: tuple[object, Policy] = None, self._policy
         _SOURCES.add(self)
         conf.register_mutate_hook(_on_sighup)
 
@@ -38,6 +41,21 @@ class PolicySource:
                 LOG.error('Keeping the last good policy. %s', error)
         self._seen = seen
         return self._policy
+
+    def beside(self, weighers: Iterable[object]) -> Policy:
+        """The current policy, with what Nova's own options say."""
+        loaded = {c.__name__ for each in weighers for c in type(each).__mro__}
+        multipliers = {
+            name: self._conf[options.GROUP][option.dest] or 0.0
+            for name, option in nova_weighers.options(loaded)
+        }
+        given = self.current(), multipliers, list(self._conf.pci.alias)
+        # The same object while nothing changes, so that its caches serve.
+        was_given, policy = self._beside
+        if given != was_given:
+            policy = policies.beside_nova(*given)
+            self._beside = given, policy
+        return policy
 
 
 _SOURCES: weakref.WeakSet[PolicySource] = weakref.WeakSet()

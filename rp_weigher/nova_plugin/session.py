@@ -8,23 +8,28 @@ from nova import exception as nova_exception
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.attempt import Attempt
+from rp_weigher.nova_plugin.attempt import Parts
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
+from rp_weigher.scoring import request_pass
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.specs import extra_specs
 
 
-class _Prepared(NamedTuple):
-    guard: Guard
-    # None if the request could not be read.
-    run: Pass | None
+class Call(NamedTuple):
+    """What ``select_destinations`` was called on, and with."""
+
+    scheduler: Any
+    context: Any
+    # None where the caller has left the number to the RequestSpec.
+    servers: int | None
 
 
 class Session:
@@ -33,44 +38,59 @@ class Session:
     def __init__(
         self,
         weigher: object,
+        call: Call,
         policy: Policy,
         rules: ranking.RuleClasses,
         learn: Callable[[model.Request, int], model.Request],
         audience: listeners.Audience,
     ) -> None:
         self.weigher = weigher
+        self._call = call
+        self._policy = policy
         self._rules = rules
         self._learn = learn
         self._audience = audience
-        self._states = HostStates(policy, audience)
-        self._prepared = _Prepared(Guard(audience, {}), None)
+        self._lookups = Lookups(
+            call.scheduler.placement_client, call.context, audience
+        )
+        self._guard = Guard(audience, {})
+        self._parts: Parts | None = None
 
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
         built = query.build(spec, build_as_nova)
-        if not (self._prepared.run or self._prepared.guard.has_failed):
-            self._prepared = self._prepare(spec, built)
-        guard, run = self._prepared
-        if run and run.hard:
-            with guard:
+        if not self._lookups.queries:
+            self._start(spec, built)
+        self._lookups.queries.append(built)
+        if self._parts and (run := self._parts.run).hard:
+            with self._guard:
                 query.push_down(built, run.request, run.hard)
-        if guard.refuses:
+        if self._guard.refuses:
             raise nova_exception.NoValidHost(
                 reason='A hard rp_weigher rule of the flavor is not valid.'
             )
         return built
 
     def attempt(
-        self, offered: dict[str, Any], summaries: Summaries, servers: int
+        self,
+        offered: dict[str, Any],
+        summaries: Summaries,
+        servers: int,
+        as_stock: bool = False,
     ) -> Attempt | None:
         """``offered`` are Placement's candidates, by provider."""
-        guard, run = self._prepared
-        if run is None:
+        parts = self._parts
+        if parts is None:
             return None
-        with guard:
-            run.ledger.load(summaries)
+        with self._guard:
+            if as_stock:
+                self._audience.faulted(
+                    listeners.Where.MULTI_CREATE, request_pass.NO_ROOM_FOR_ALL
+                )
+                parts = self._parts_for(parts.run.request, {})
+            parts.run.ledger.load(summaries)
         wanted = self._audience.hosts_wanted()
-        return Attempt(run, guard, self._states, offered, servers, wanted)
+        return Attempt(parts, offered, servers, wanted, as_stock)
 
     def report(self, decisions: Iterable[decision.Decision]) -> None:
         """Nova has its answer by now, so no listener can change it."""
@@ -78,15 +98,25 @@ class Session:
             self._audience.decided(made)
 
     def report_refusal(self) -> None:
-        guard, run = self._prepared
-        self._audience.refused(run.removed if run else {}, guard.hard_specs)
+        removed = self._parts.run.removed if self._parts else {}
+        self._audience.refused(removed, self._guard.hard_specs)
 
-    def _prepare(self, spec: Any, built: Any) -> _Prepared:
+    def _start(self, spec: Any, built: Any) -> None:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
-        guard, run = Guard(self._audience, hard_specs), None
-        with guard:
-            request = convert.request(spec, built)
-            request = self._learn(request, spec.num_instances)
-            ledger = Ledger(self._states)
-            run = Pass(request, self._rules, ledger, self._audience)
-        return _Prepared(guard, run)
+        self._guard = Guard(self._audience, hard_specs)
+        with self._guard:
+            filters = self._call.scheduler.host_manager.enabled_filters
+            # On a move, num_instances is still the size of the first batch.
+            request = self._learn(
+                convert.request(spec, built, filters),
+                self._call.servers or spec.num_instances,
+            )
+            self._parts = self._parts_for(request, self._rules)
+
+    def _parts_for(
+        self, request: model.Request, rules: ranking.RuleClasses
+    ) -> Parts:
+        audience, lookups = self._audience, self._lookups
+        states = HostStates(self._policy, audience, lookups.provider_names)
+        run = request_pass.Pass(request, rules, Ledger(states), audience)
+        return Parts(run, self._guard, states, lookups)

@@ -10,6 +10,7 @@ from nova.scheduler import weights
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import wrappers
+from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
 from rp_weigher.scoring import listeners
@@ -34,16 +35,16 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.listeners: list[listeners.Listener] = []
         wrappers.install()
 
-    def start_session(self, context: Any) -> Session:
-        policy = self.policies.current()
+    def start_session(self, call: Call) -> Session:
+        policy = self.policies.beside(call.scheduler.host_manager.weighers)
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile
         audience = listeners.Audience(
-            getattr(context, 'request_id', None),
+            getattr(call.context, 'request_id', None),
             [decision_log.Log(policy.decision_records), *self.listeners],
         )
-        return Session(self, policy, self.rules, self.prepare, audience)
+        return Session(self, call, policy, self.rules, self.prepare, audience)
 
     def prepare(self, request: model.Request, servers: int) -> model.Request:
         """Called once for each request that is scored.

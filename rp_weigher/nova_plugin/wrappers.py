@@ -16,11 +16,21 @@ from nova import exception as nova_exception
 
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.attempt import Attempt
+from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring.specs import extra_specs
 
 Function = Callable[..., Any]
 _T = TypeVar('_T')
+
+_PARAMETERS = (
+    'self',
+    'context',
+    'request_spec',
+    'filter_properties',
+    'spec_obj',
+    'instance_uuids',
+)
 
 SESSION = contextvars.ContextVar[Session | None]('session', default=None)
 ATTEMPT = contextvars.ContextVar[Attempt | None]('attempt', default=None)
@@ -42,12 +52,13 @@ def install() -> None:
 
 
 def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
-    scheduler = args[0]
-    context = args[1] if len(args) > 1 else kwargs.get('context')
+    given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+    scheduler, servers = args[0], len(given.get('instance_uuids') or ())
     session = None
     for weigher in scheduler.host_manager.weighers:
         if hasattr(weigher, 'start_session'):
-            session = weigher.start_session(context)
+            call = Call(scheduler, given.get('context'), servers or None)
+            session = weigher.start_session(call)
             break
     try:
         with _setting(SESSION, session):
@@ -79,27 +90,37 @@ def _schedule(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    session, attempt = SESSION.get(), None
+    session = SESSION.get()
+    servers = len(instance_uuids or ()) or spec_obj.num_instances
+
+    def schedule(spec: Any, offered: Any, attempt: Attempt | None) -> Any:
+        with _setting(ATTEMPT, attempt):
+            selections = nova(
+                *(self, context, spec, instance_uuids, offered),
+                *(provider_summaries, *args),
+                **kwargs,
+            )
+        if session and attempt:
+            session.report(attempt.decisions)
+        return selections
+
     # A rebuild has no candidates.
-    if session and alloc_reqs_by_rp_uuid is not None:
-        servers = len(instance_uuids or ()) or spec_obj.num_instances
-        attempt = session.attempt(
-            alloc_reqs_by_rp_uuid, provider_summaries or {}, servers
-        )
-    with _setting(ATTEMPT, attempt):
-        selections = nova(
-            self,
-            context,
-            spec_obj,
-            instance_uuids,
-            alloc_reqs_by_rp_uuid,
-            provider_summaries,
-            *args,
-            **kwargs,
-        )
-    if session and attempt:
-        session.report(attempt.decisions)
-    return selections
+    if session is None or alloc_reqs_by_rp_uuid is None:
+        return schedule(spec_obj, alloc_reqs_by_rp_uuid, None)
+    summaries, offered = provider_summaries or {}, alloc_reqs_by_rp_uuid
+    # Scheduling changes both, and a second attempt needs them as they came.
+    spare_spec = spec_obj.obj_clone() if servers > 1 else None
+    spare_offered = offered.copy()
+    attempt = session.attempt(offered, summaries, servers)
+    try:
+        return schedule(spec_obj, offered, attempt)
+    except nova_exception.NoValidHost:
+        if not (attempt and spare_spec and attempt.is_worth_retrying()):
+            raise
+    # Our choice for one server can take the room that another needed.
+    attempt.forget_servers()
+    attempt = session.attempt(spare_offered, summaries, servers, as_stock=True)
+    return schedule(spare_spec, spare_offered, attempt)
 
 
 def _get_all_host_states(

@@ -5,12 +5,14 @@ import dataclasses
 import itertools
 from typing import Any
 
+from nova import exception as nova_exception
 from nova import objects
 from nova.pci import stats
 from nova.virt import hardware
 from oslo_utils import timeutils
 
 from rp_weigher.cloud.data import Host, Inventory, NumaNode, Provider
+from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import internals
 
 _SMALL_PAGE_KB = 4
@@ -46,14 +48,17 @@ class Compute:
             forced_down=not host.is_up,
             last_seen_up=timeutils.utcnow(),
         )
+        if host.service_version:
+            self.service.version = host.service_version
         self.node = _compute_node(host, tree)
         for name, value in host.reported.items():
             setattr(self.node, name, value)
 
-    def start(self, spec: Any, uuid: str) -> Server | None:
-        """Claims NUMA cells and PCI devices as Nova does; None if it cannot.
+    def start(self, spec: Any, uuid: str, limits: Any = None) -> Server | None:
+        """None if Nova's own Claim refuses it.
 
         ``spec.requested_resources`` must have their providers filled in.
+        ``limits`` are the scheduler's, from its Selection.
         """
         node = self.node
         root_gb = 0 if spec.is_bfv else spec.root_gb
@@ -62,23 +67,21 @@ class Compute:
         )
         requests = spec.pci_requests.requests
         if spec.numa_topology or requests:
-            numa = self._numa()
-            pci = stats.PciDeviceStats(numa, node.pci_device_pools)
+            pci = stats.PciDeviceStats(self._numa(), node.pci_device_pools)
             mapping = spec.get_request_group_mapping()
-            if spec.numa_topology:
-                server.numa_topology = hardware.numa_fit_instance_to_host(
-                    numa,
-                    spec.numa_topology.obj_clone(),
-                    mapping,
-                    objects.NUMATopologyLimits(
-                        cpu_allocation_ratio=node.cpu_allocation_ratio,
-                        ram_allocation_ratio=node.ram_allocation_ratio,
-                    ),
-                    requests,
-                    pci,
+            # As a compute node of a release before 34 does.
+            is_old = self.service.version < convert.SPARES_PCI_NODES_SINCE
+            try:
+                server.numa_topology = internals.claim(
+                    node,
+                    None if is_old and not requests else pci,
+                    spec,
+                    limits,
                 )
-                if not server.numa_topology:
-                    return None
+            except nova_exception.ComputeResourcesUnavailable:
+                return None
+            if spec.numa_topology and not server.numa_topology:
+                return None
             cells = server.numa_topology and server.numa_topology.cells
             if not pci.support_requests(requests, mapping, cells):
                 return None

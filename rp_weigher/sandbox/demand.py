@@ -33,6 +33,7 @@ class Demand:
     ) -> None:
         self._scheduler = scheduler
         weigher = scheduler.weigher
+        filters = scheduler.manager.host_manager.enabled_filters
         if 'accel:device_profile' in flavor.extra_specs:
             raise exceptions.Error(
                 f'flavor {flavor.name!r} names a Cyborg device profile, which '
@@ -49,7 +50,7 @@ class Demand:
             self.flavor = dataclasses.replace(flavor, extra_specs=specs)
             request_filter.process_reqspec(scheduler.context(), spec)
             built = self._build_queries()
-            self.request = request = convert.request(spec, built[0])
+            self.request = request = convert.request(spec, built[0], filters)
             hard = constraints.hard(request)
         except (nova_exception.NovaException, exceptions.SpecError) as error:
             hint = ''

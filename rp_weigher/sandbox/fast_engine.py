@@ -4,6 +4,7 @@ A test holds its weights and its choices equal to the real scheduler's.
 """
 
 from collections.abc import Sequence
+import itertools
 import math
 import random
 from typing import Any
@@ -19,6 +20,9 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.score_table import Table
+from rp_weigher.scoring import order
+from rp_weigher.scoring import ranking
+from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 
@@ -33,7 +37,7 @@ class FastEngine:
         self._scheduler = scheduler
         self._fleet = fleet
         self._random = random.Random(seed)
-        self._tables: dict[Demand, Table] = {}
+        self._tables: dict[tuple[Demand, bool], Table] = {}
         nodes = fleet.nodes
         self._weighing = weighing.Weighing(
             scheduler.manager.host_manager.weighers, nodes
@@ -47,13 +51,30 @@ class FastEngine:
         self._versions = np.zeros(len(nodes), int)
         self._largest: dict[str, weighing.Floats] = {}
         options = nova.conf.CONF.filter_scheduler
-        self._subset: int = options.host_subset_size
-        self._shuffles: bool = options.shuffle_best_same_weighed_hosts
+        self._scatter = order.Scatter(
+            options.host_subset_size, options.shuffle_best_same_weighed_hosts
+        )
+        self._nodes = {node.uuid: node for node in nodes}
 
     def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
         """All of the servers, or none."""
         run = self._fleet.start_pass(demand, len(uuids))
-        table = self._table(demand, run)
+        placed, fitted = self._attempt(self._table(demand, run), run, uuids)
+        if run and fitted and not placed and self._may_fit(run, len(uuids)):
+            run = self._fleet.retry(run)
+            table = self._table(demand, run, is_retry=True)
+            placed, _ = self._attempt(table, run, uuids)
+        return placed
+
+    def _may_fit(self, run: Pass, servers: int) -> bool:
+        hosts = (self._fleet.ledger.host(uuid, False) for uuid in self._nodes)
+        fits = (room.at_most(run.request, host) for host in hosts)
+        return any(total >= servers for total in itertools.accumulate(fits))
+
+    def _attempt(
+        self, table: Table, run: Pass | None, uuids: Sequence[str]
+    ) -> tuple[list[Placed], int]:
+        """Also how many fitted, even if they were then taken back."""
         placed: list[Placed] = []
         for uuid in uuids:
             if not (one := self._place(table, run, uuid, placed)):
@@ -65,10 +86,10 @@ class FastEngine:
             one.node.state.num_io_ops = 0
             self._fleet.changed.add(one.node.index)
         if len(placed) == len(uuids):
-            return placed
+            return placed, len(placed)
         for one in placed:
             self._fleet.stop(one, run)
-        return []
+        return [], len(placed)
 
     def delete(self, placed: Placed) -> None:
         self._fleet.stop(placed)
@@ -126,10 +147,12 @@ class FastEngine:
         marks = self._kinds if table.filtering.by_kind else self._versions
         table.catch_up(run, marks, self._largest)
 
-    def _table(self, demand: Demand, run: Pass | None) -> Table:
-        table = self._tables.get(demand)
+    def _table(
+        self, demand: Demand, run: Pass | None, is_retry: bool = False
+    ) -> Table:
+        table = self._tables.get((demand, is_retry))
         if table is None:
-            table = self._tables[demand] = Table(
+            table = self._tables[demand, is_retry] = Table(
                 Filtering(self._scheduler, self._fleet, demand),
                 self._fleet.nodes,
                 self._random.getrandbits(32),
@@ -151,21 +174,39 @@ class FastEngine:
         indexes, weights = self.weigh(table, run, earlier)
         demand = table.filtering.demand
         for attempt in range(len(indexes)):
-            best = int(weights.argmax()) if attempt else self._first(weights)
+            best = int(weights.argmax())
+            if not attempt and self._scatter != (1, False):
+                best = self._first(table, run, indexes, weights, len(earlier))
             node = self._fleet.nodes[indexes[best]]
             if claim := self._claim(table, run, node, earlier):
                 return self._fleet.start(node, demand, claim, uuid, run)
             weights[best] = -math.inf
         return None
 
-    def _first(self, weights: weighing.Floats) -> int:
-        if self._subset == 1 and not self._shuffles:
-            return int(weights.argmax())
+    def _first(
+        self,
+        table: Table,
+        run: Pass | None,
+        indexes: weighing.Indexes,
+        weights: weighing.Floats,
+        index: int,
+    ) -> int:
         ranked: list[int] = np.argsort(-weights, kind='stable').tolist()
-        if self._shuffles:
-            ties = int(np.count_nonzero(weights == weights[ranked[0]]))
-            ranked[:ties] = self._random.sample(ranked[:ties], ties)
-        return self._random.choice(ranked[: self._subset])
+        if run is None:
+            if self._scatter.shuffles:
+                ties = int(np.count_nonzero(weights == weights[ranked[0]]))
+                ranked[:ties] = self._random.sample(ranked[:ties], ties)
+            return self._random.choice(ranked[: self._scatter.subset_size])
+
+        def score_of(uuid: str) -> ranking.Score:
+            claims = table.filtering.claims(self._nodes[uuid], run, index)
+            run.rerank(uuid, claims)
+            return run.scores[uuid]
+
+        nodes = self._fleet.nodes
+        hosts = ((nodes[indexes[n]].uuid, weights[n]) for n in ranked)
+        first = order.first(hosts, score_of, self._scatter, self._random)
+        return int(np.flatnonzero(indexes == self._nodes[first].index)[0])
 
     def _claim(
         self,
@@ -176,9 +217,10 @@ class FastEngine:
     ) -> Claim | None:
         filtering, index = table.filtering, len(earlier)
         if run:
-            claims = filtering.claims(node, run, index)
+            claims = filtering.claims(node, run, index, node.has_cards)
             if len(claims) > 1:
                 run.rerank(node.uuid, claims)
+                run.settle(node.uuid, claims)
             return claims[0]
         # Stock Nova claims the first candidate that the filters leave, even
         # if it is spent. Placement's order is that of a set: arbitrary, but
@@ -190,8 +232,8 @@ class FastEngine:
                 return (
                     one.claim if self._fleet.ledger.fits(one.claim) else None
                 )
-        order = random.Random(hash((table.salt, node.index)))
-        providers = order.sample(node.providers, len(node.providers))
+        chance = random.Random(hash((table.salt, node.index)))
+        providers = chance.sample(node.providers, len(node.providers))
         for claim in filtering.demand.candidates(node.root, providers):
             if filtering.passing(node, [claim], index):
                 return claim

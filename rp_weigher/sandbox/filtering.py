@@ -99,16 +99,16 @@ class Filtering:
             self.by_kind = False
 
     def claims(
-        self, node: Node, run: Pass | None, index: int = 0
+        self, node: Node, run: Pass | None, index: int = 0, every: bool = False
     ) -> list[Claim]:
         """What passes, less what only swaps identical providers.
 
         ``run`` is None for stock Nova. ``index`` is the server's in its
-        request.
+        request. With ``every``, identical providers are listed too.
         """
         if run is None:
             return self.passing(node, self._distinct(node, True), index)
-        offered = [*self._distinct(node, bool(run.alike(node.uuid)))]
+        offered = [*self._distinct(node, bool(run.alike(node.uuid)), every)]
         return self.passing(node, run.admit(node.uuid, offered), index)
 
     def stock_takes(self, node: Node, index: int = 0) -> bool:
@@ -136,8 +136,10 @@ class Filtering:
             claims = state.allocation_candidates
         return claims
 
-    def _distinct(self, node: Node, collapsed: bool) -> Iterable[Claim]:
+    def _distinct(
+        self, node: Node, collapsed: bool, every: bool = False
+    ) -> Iterable[Claim]:
         providers = node.providers
-        if self.by_kind:
+        if self.by_kind and not every:
             providers = node.representatives(self._width + self._has_fallback)
         return self.demand.candidates(node.root, providers, collapsed)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 import itertools
 from typing import Any, NamedTuple
 
+from nova import objects
 import os_traits
 
 from rp_weigher.cloud.data import Provider
@@ -19,6 +20,7 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.request_pass import NO_ROOM_FOR_ALL
 from rp_weigher.scoring.request_pass import Pass
 
 # These tell one device from another, and change nothing else.
@@ -54,6 +56,11 @@ class Node:
             state.hypervisor_type,
             state.hypervisor_version,
         )
+        # Whether the pass can tell its identical devices apart by their cards.
+        self.has_cards = any(
+            '_pci_' in each.name or each.parent not in (None, self.uuid)
+            for each in tree
+        ) or any('address' in pool.tags for pool in compute.host.pci_pools)
         self.kind = -1
         self.provider_kinds: dict[str, int] = {}
         self.shortlists: dict[int, list[Provider]] = {}
@@ -105,9 +112,11 @@ class Fleet:
         self._users: dict[str, list[Node]] = collections.defaultdict(list)
 
         self._weigher = weigher = scheduler.weigher
+        weighers = scheduler.manager.host_manager.weighers
         self._states = HostStates(
-            weigher.policies.current() if weigher else Policy(),
+            weigher.policies.beside(weighers) if weigher else Policy(),
             self._audience(),
+            lambda root: {p.uuid: p.name for p in trees[root]},
         )
         for state in scheduler.manager.host_manager.get_host_states_by_uuids(
             scheduler.context(), None, None
@@ -140,6 +149,14 @@ class Fleet:
                 self._users[provider.uuid].append(node)
         self._note(cloud.providers)
 
+    def retry(self, run: Pass) -> Pass | None:
+        """For a second attempt, in which Nova makes every choice."""
+        audience = self._audience()
+        audience.faulted(listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL)
+        if run.has_constraints:
+            return Pass(run.request, {}, self.ledger, audience)
+        return None
+
     def start_pass(self, demand: Demand, servers: int) -> Pass | None:
         """As the weigher would for a request; None for stock Nova."""
         if self._weigher is None:
@@ -159,7 +176,7 @@ class Fleet:
         host = self.ledger.host(node.uuid, demand.request.guest is not None)
         for group in demand.spec.requested_resources or ():
             group.provider_uuids = claim['mappings'][group.requester_id]
-        server = node.compute.start(demand.spec, uuid)
+        server = node.compute.start(demand.spec, uuid, _limits(node, demand))
         for group in demand.spec.requested_resources or ():
             group.provider_uuids = []
         if server is None:
@@ -262,3 +279,15 @@ class Fleet:
 
     def _number(self, *facts: Hashable) -> int:
         return self._kinds.setdefault(facts, len(self._kinds))
+
+
+def _limits(node: Node, demand: Demand) -> dict[str, Any]:
+    """As NUMATopologyFilter would have set them."""
+    guest = demand.request.guest
+    if guest is None or not guest.has_limits:
+        return {}
+    limits = objects.NUMATopologyLimits(
+        cpu_allocation_ratio=node.state.cpu_allocation_ratio,
+        ram_allocation_ratio=node.state.ram_allocation_ratio,
+    )
+    return {'numa_topology': limits}

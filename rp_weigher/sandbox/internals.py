@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 import contextlib
+import functools
+import types
 from typing import Any, Protocol
 
 from nova import objects
+from nova.compute import claims
+from nova.compute import utils as compute_utils
 from nova.pci import request as pci_request
 from nova.scheduler import filters
 from nova.scheduler import host_manager
+from nova.scheduler import manager
 from nova.scheduler import request_filter
 from nova.scheduler import weights
 from nova.scheduler.client import report
@@ -30,6 +35,16 @@ _FUNCTIONS: internals.Functions = {
         weights.BaseHostWeigher,
         'self weighed_obj_list weight_properties',
     ),
+    '__init__': (
+        claims.Claim,
+        'self context instance nodename tracker compute_node pci_requests ...',
+    ),
+    'update_pci_request_with_placement_allocations': (
+        compute_utils,
+        'context report_client pci_requests provider_mapping',
+    ),
+    '_schedule': (manager.SchedulerManager, 'self context spec_obj ...'),
+    'claim_resources': (report.SchedulerReportClient, '...'),
     'get_allocation_candidates': (report.SchedulerReportClient, '...'),
 }
 
@@ -93,6 +108,30 @@ def use_cell(hosts: Any, cell: Cell) -> None:
     hosts.get_compute_nodes_by_host_or_node = named
 
 
+def claim(node: Any, pci_stats: Any, spec: Any, limits: Any) -> Any:
+    """Runs a compute node's Claim, and returns the guest's NUMA topology.
+
+    Raises ComputeResourcesUnavailable. Nothing is taken from the node.
+    """
+    requests = spec.pci_requests.obj_clone()
+    compute_utils.update_pci_request_with_placement_allocations(
+        None,
+        None,
+        # A port's own provider would have to be looked up.
+        [each for each in requests.requests if each.alias_name],
+        spec.get_request_group_mapping() or {},
+    )
+    tracker = types.SimpleNamespace(
+        pci_tracker=types.SimpleNamespace(stats=pci_stats)
+    )
+    instance = objects.Instance(
+        uuid=spec.instance_uuid, numa_topology=spec.numa_topology
+    )
+    return claims.Claim(
+        None, instance, '', tracker, node, requests, limits=limits
+    ).claimed_numa_topology
+
+
 def update_state(state: Any, node: Any) -> None:
     """``HostState.update`` would also take a lock and log the whole node."""
     state._update_from_compute_node(node)
@@ -110,12 +149,15 @@ def forget_aliases() -> None:
     getattr(parse, 'cache_clear', lambda: None)()
 
 
-def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Wraps a checked method of this one object.
+def around(
+    owner: Any, name: str, wrapper: Callable[..., Any]
+) -> Callable[[], None]:
+    """Wraps a checked method of this one object. Returns what undoes that.
 
     The wrapper gets the object and the method, then the arguments.
     """
     if name not in _FUNCTIONS:
         raise ValueError(f'{name} is not checked')
     call = getattr(owner, name)
-    setattr(owner, name, lambda *args: wrapper(owner, call, *args))
+    setattr(owner, name, functools.partial(wrapper, owner, call))
+    return functools.partial(setattr, owner, name, call)

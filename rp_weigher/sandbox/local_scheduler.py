@@ -152,7 +152,7 @@ class LocalScheduler(contextlib.ExitStack):
         # The scheduler changes its copy, which it would get over RPC.
         selections = self.select(spec.obj_clone(), uuids)
         return [
-            self._start_server(spec.obj_clone(), uuid, choices[0])
+            self.start(spec.obj_clone(), uuid, choices[0])
             for uuid, choices in zip(uuids, selections, strict=False)
         ]
 
@@ -179,7 +179,8 @@ class LocalScheduler(contextlib.ExitStack):
                 return weigher
         return None
 
-    def _start_server(self, spec: Any, uuid: str, selection: Any) -> Booted:
+    def start(self, spec: Any, uuid: str, selection: Any) -> Booted:
+        """Builds a server whose claim is made. It changes ``spec``."""
         scheduler_utils.fill_provider_mapping(spec, selection)
         claim = json.loads(selection.allocation_request)
         providers = self.cloud.providers
@@ -193,7 +194,9 @@ class LocalScheduler(contextlib.ExitStack):
                 group: [providers[provider].name for provider in chosen]
                 for group, chosen in claim['mappings'].items()
             },
-            self.computes[selection.compute_node_uuid].start(spec, uuid),
+            self.computes[selection.compute_node_uuid].start(
+                spec, uuid, selection.limits
+            ),
         )
 
     def _configure(self) -> None:

@@ -6,6 +6,7 @@ import random
 import time
 from typing import Any
 
+from rp_weigher.sandbox import bursts
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
@@ -31,9 +32,7 @@ class RealEngine:
 
     def select(self, demand: Demand, uuids: Sequence[str]) -> list[Any]:
         """Claims in Placement, and leaves the fleet as it is."""
-        spec = self._scheduler.spec(demand.flavor)
-        if weigher := self._scheduler.weigher:
-            weigher.rules = dict(demand.rules)
+        spec = self._spec(demand)
         began = time.perf_counter()
         selections = self._scheduler.select(spec, uuids)
         self.seconds.append(time.perf_counter() - began)
@@ -68,18 +67,63 @@ class RealEngine:
             self._fleet.start(node, demand, claim, uuid)
             for uuid, (node, claim) in zip(uuids, selected, strict=False)
         ]
+        return self._all_or_none(uuids, started)
+
+    def boot_together(
+        self,
+        wanted: Sequence[tuple[Demand, Sequence[str]]],
+        workers: int,
+        tally: bursts.Tally,
+    ) -> list[list[Placed]]:
+        """Schedules them all, and only then builds them, alternates and all."""
+
+        def request(
+            demand: Demand, uuids: Sequence[str]
+        ) -> bursts.Request[Placed]:
+            spec = self._spec(demand)
+
+            def build(uuid: str, selection: Any) -> Placed | None:
+                claim = json.loads(selection.allocation_request)
+                node = self._nodes[selection.compute_node_uuid]
+                claim = self.renamed(claim, spec, demand)
+                return self._fleet.start(node, demand, claim, uuid)
+
+            return bursts.Request(spec, uuids, build)
+
+        requests = [request(*each) for each in wanted]
+        built = bursts.send(self._scheduler, requests, workers, tally)
+        return [
+            self._all_or_none(uuids, started)
+            for (_, uuids), started in zip(wanted, built, strict=True)
+        ]
+
+    def _spec(self, demand: Demand) -> Any:
+        if weigher := self._scheduler.weigher:
+            weigher.rules = dict(demand.rules)
+        return self._scheduler.spec(demand.flavor)
+
+    def _all_or_none(
+        self, uuids: Sequence[str], started: Sequence[Placed | None]
+    ) -> list[Placed]:
         placed = [one for one in started if one]
         if len(placed) == len(started):
             return placed
         for one in placed:
-            self._fleet.stop(one)
-        for uuid in uuids:
-            self._call('DELETE', f'/allocations/{uuid}')
+            self.delete(one)
+        for uuid, each in zip(uuids, started, strict=True):
+            if each is None:
+                self._delete_allocations(uuid)
         return []
+
+    def _delete_allocations(self, uuid: str) -> None:
+        client = self._scheduler.manager.placement_client
+        client.delete_allocation_for_instance(
+            self._scheduler.context(), uuid, force=True
+        )
 
     def delete(self, placed: Placed) -> None:
         self._fleet.stop(placed)
-        self._call('DELETE', f'/allocations/{placed.server.uuid}')
+        self._delete_allocations(placed.server.uuid)
 
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         self._fleet.set_trait(node, trait, is_on)

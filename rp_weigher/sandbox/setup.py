@@ -70,6 +70,8 @@ def remove_chance() -> list[str]:
     subset = conf.filter_scheduler.host_subset_size
     conf.set_override('host_subset_size', 1, options.GROUP)
     conf.set_override('shuffle_best_same_weighed_hosts', False, options.GROUP)
+    # Alternates are chosen by chance too.
+    conf.set_override('max_attempts', 1, 'scheduler')
     if subset == 1:
         return []
     return [

@@ -19,6 +19,9 @@ class Computes(Protocol):
     def policy(self, uuid: str) -> Policy:
         """With the overrides of its aggregates."""
 
+    def provider_names(self, uuid: str) -> Mapping[str, str]:
+        """Of its tree, by UUID. It may cost a call to Placement."""
+
     def host(
         self, uuid: str, summaries: Summaries, with_numa: bool
     ) -> model.Host: ...

@@ -24,6 +24,9 @@ class Where(enum.Enum):
     AGGREGATE = 'aggregate'
     RULE = 'rule'
     LISTENER = 'listener'
+    LOOKUP = 'lookup'
+    # The request is tried again as stock Nova would place it.
+    MULTI_CREATE = 'multi_create'
     # The request is refused.
     HARD_SPEC = 'hard_spec'
     # The request is left to Nova, or refused if it has a hard rule.

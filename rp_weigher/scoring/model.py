@@ -54,6 +54,14 @@ class Host(NamedTuple):
     numa_nodes: Sequence[topology.NumaNode] = ()
     cpu_ratio: float = 1.0
     ram_ratio: float = 1.0
+    # The UUIDs of its servers.
+    servers: Collection[str] = ()
+    failed_builds: int = 0
+    # Its memory in MiB, in all and free, as its compute node last reported.
+    reported_ram: tuple[int, int] | None = None
+    # Whether its compute node puts a guest with no PCI device on the NUMA
+    # node with the fewest. Before Nova 34, only the scheduler's filter did.
+    spares_pci_nodes: bool = True
 
     def derived(
         self, derive: Callable[[Host, _Given], _Fact], given: _Given
@@ -125,6 +133,29 @@ class Candidate(NamedTuple):
             [host.traits, *(host.providers[uuid].traits for uuid in shared)]
         )
 
+    def usable_traits(self) -> Collection[str]:
+        """``traits``, less those of the devices that it passes over.
+
+        Those are the child providers that it does not use, though they have
+        a class that it takes.
+        """
+        host, allocations = self.host, self.allocations
+        if len(host.tree) == 1:
+            return self.traits()
+        classes = set[str]().union(*allocations.values())
+        return _merged(
+            [
+                provider.traits
+                for uuid, provider in host.providers.items()
+                if uuid in allocations
+                or uuid == host.uuid
+                or (
+                    uuid in host.tree
+                    and classes.isdisjoint(provider.inventories)
+                )
+            ]
+        )
+
     def providers_of(self, groups: Sequence[str]) -> list[str]:
         return [uuid for group in groups for uuid in self.mappings[group]]
 
@@ -141,6 +172,11 @@ class Group(NamedTuple):
     origin: str = 'flavor'
 
 
+class ServerGroup(NamedTuple):
+    policy: str  # as Nova spells it, such as soft-anti-affinity
+    members: frozenset[str]  # servers' UUIDs
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Request:
     """One server to place."""
@@ -153,6 +189,7 @@ class Request:
     pci_requests: Sequence[topology.PciRequest] = ()
     # The recent requests, as the scheduler knew them when this one came.
     mix: mixes.Mix | None = None
+    server_group: ServerGroup | None = None
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

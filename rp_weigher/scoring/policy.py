@@ -6,6 +6,7 @@ import fnmatch
 import functools
 from typing import NamedTuple
 
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import names
 
@@ -40,6 +41,14 @@ PRESSURE_TRAITS = (
     'PRESSURE_NETWORK',
 )
 
+# By resource class: the weigher of Nova's that spreads or stacks it.
+NOVA_RESOURCE_WEIGHERS = {
+    'MEMORY_MB': 'ram',
+    'VCPU': 'cpu',
+    'PCPU': 'cpu',
+    'DISK_GB': 'disk',
+}
+
 # Far above Nova's resource weighers and the rules that follow traits.
 TRAIT_POINTS = 1000.0
 
@@ -52,7 +61,7 @@ class ClassSetting(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Policy:
-    """Each field is the option ``resource_provider_<field>``."""
+    """A field with no comment is the option ``resource_provider_<field>``."""
 
     weight_multiplier: float = 1.0
     strategy: str = SPREAD
@@ -76,6 +85,20 @@ class Policy:
     rule_multipliers: Mapping[str, float] = dataclasses.field(
         default_factory=dict
     )
+    # False if the operator has set no strategy, so that Nova's multipliers do.
+    has_strategy: bool = True
+    # Whether scarce classes are found by what they are. ``device_classes``
+    # is then only a list of well-known names.
+    finds_devices: bool = True
+    # The entries of ``device_classes`` that start with + and with -.
+    added_device_classes: tuple[str, ...] = ()
+    removed_device_classes: tuple[str, ...] = ()
+    # Of Nova's weighers that are loaded, by the start of their option's name.
+    nova_multipliers: Mapping[str, float] = dataclasses.field(
+        default_factory=dict
+    )
+    # By resource class: the "vendor:product" that [pci] alias gives it.
+    alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def setting_for(self, resource_class: str) -> ClassSetting:
         """A class's own entry, else the first glob, else weight 0."""
@@ -104,11 +127,31 @@ class Policy:
     def defragments(self) -> bool:
         return self.directed(self.strategy) == DEFRAGMENT
 
+    def strategy_of(self, resource_class: str) -> str:
+        """For a class that is not scarce: spread, balance or pack."""
+        own = self.settings[resource_class].strategy
+        if own or self.has_strategy or self.weight_multiplier < 0:
+            return self.directed(own or self.strategy)
+        weigher = NOVA_RESOURCE_WEIGHERS.get(resource_class, '')
+        multiplier = self.nova_multipliers.get(weigher)
+        if not multiplier:
+            return self.strategy
+        return PACK if multiplier < 0 else SPREAD
+
     @functools.cached_property
-    def is_device(self) -> Mapping[str, bool]:
-        """By any class's name: whether it is scarce."""
-        classes = self.device_classes
-        return names.Lookup(functools.partial(names.matches, globs=classes))
+    def by_name(self) -> Mapping[str, device_kinds.Verdict | None]:
+        """By any class's name: the verdict, unless it depends on the host."""
+        return names.Lookup(self._verdict_by_name)
+
+    def _verdict_by_name(self, name: str) -> device_kinds.Verdict | None:
+        if names.matches(name, self.removed_device_classes):
+            return device_kinds.UNLISTED
+        if names.matches(name, self.added_device_classes):
+            return device_kinds.LISTED
+        if self.finds_devices:
+            return device_kinds.of_standard_class(name)
+        is_listed = names.matches(name, self.device_classes)
+        return device_kinds.LISTED if is_listed else device_kinds.UNLISTED
 
     @functools.cached_property
     def is_counted(self) -> Mapping[str, bool]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rule import Combined
+from rp_weigher.scoring.rule import Matters
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
 
@@ -31,6 +32,7 @@ class Term(NamedTuple):
     rule: Rule
     part: Rule
     factor: float
+    matters: Matters
 
 
 class Score(NamedTuple):
@@ -45,6 +47,11 @@ class Score(NamedTuple):
         for term, value in zip(self.terms, self.points, strict=True):
             points[term.name] += value
         return points
+
+    def merit(self, least: Matters) -> float:
+        """The points of the preferences that matter at least so much."""
+        pairs = zip(self.terms, self.points, strict=True)
+        return math.fsum([p for term, p in pairs if term.matters >= least])
 
     def reasons(self) -> dict[str, str]:
         rules = {term.name: term.rule for term in self.terms}
@@ -156,13 +163,14 @@ def _terms(
     if not multiplier or not (rule := rule_class(request, policy)).applies():
         return []
     parts = rule.parts if isinstance(rule, Combined) else [rule]
-    return [Term(name, rule, part, multiplier * rule.worth) for part in parts]
+    factor = multiplier * rule.worth
+    return [Term(name, rule, p, factor, Matters(p.matters)) for p in parts]
 
 
 def _points(terms: Iterable[Term], candidate: model.Candidate) -> list[float]:
     points = []
     try:
-        for name, _, part, factor in terms:  # noqa: B007
+        for name, _, part, factor, _ in terms:  # noqa: B007
             value = factor * part.score(candidate)
             if not -1e100 < value < 1e100:
                 raise ValueError(f'it scored {value}')

@@ -5,20 +5,28 @@ The scheduler and every tool run this, so they cannot disagree.
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from rp_weigher.scoring import cards
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import decision
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
+from rp_weigher.scoring import room
+from rp_weigher.scoring import scarce
 from rp_weigher.scoring import sieve
 from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Ledger
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.policy import PACK, Policy
 
 SPENT = 'earlier servers of this request took what it had'
 PARTIAL_GROUP = 'it offers only part of a PCIe device group'
+NO_ROOM_FOR_ALL = (
+    "our rules, whose choices left no room for the request's other servers"
+)
 
 # By host: the claims that Nova's filters have left it.
 Offers = Mapping[str, list[Claim]]
@@ -54,7 +62,7 @@ class Pass:
         self._alike = alike if any(len(each) > 1 for each in alike) else []
         self._wants_pcpu = 'PCPU' in request.classes
         self._wants_group = any(
-            name.startswith(sieve.PCIE_GROUP_PREFIX)
+            name.startswith(device_kinds.PCIE_GROUP_PREFIX)
             for name in request.classes
         )
         self._with_numa = request.guest is not None
@@ -66,6 +74,24 @@ class Pass:
         # By host whose score still holds: how many claims, and the best.
         self._scored: dict[str, tuple[int, Claim]] = {}
         self._changed: set[str] = set()
+
+    @property
+    def has_constraints(self) -> bool:
+        """Whether it forbids anything that stock Nova might choose."""
+        return bool(self.hard) or self._wants_group
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether requests that come together would want the same place."""
+        return room.can_be_refused_late(self.request) or any(
+            scarce.may_take(self.request, policy)
+            or policy.defragments
+            or (
+                policy.has_strategy
+                and policy.directed(policy.strategy) == PACK
+            )
+            for policy in self._rankers
+        )
 
     def alike(self, host: str) -> Sequence[Sequence[str]]:
         """Sets of request groups that nothing on this host tells apart."""
@@ -115,12 +141,68 @@ class Pass:
                 self._leave_out(failure)
 
     def rerank(self, host: str, held: list[Claim]) -> float:
-        """For one host that was ranked, and has lost claims since."""
+        """For one host that was ranked, with its claims listed anew."""
         while True:
             try:
                 return self._total(host, held)
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
+
+    def candidates(
+        self, host: str, held: Iterable[Claim]
+    ) -> list[model.Candidate]:
+        viewed = self._host(host)
+        return [claims.candidate(viewed, claim) for claim in held]
+
+    def score_each(self, host: str, held: list[Claim]) -> list[ranking.Score]:
+        """For one host that was ranked."""
+        candidates = self.candidates(host, held)
+        while True:
+            ranker = self._ranker(self.ledger.computes.policy(host))
+            try:
+                return [ranker.best([each]) for each in candidates]
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def settle(self, host: str, held: list[Claim]) -> None:
+        """Looks closer at the host that won, for the cards of its devices."""
+        policy = self.ledger.computes.policy(host)
+        terms = self._ranker(policy).terms
+        if len(held) < 2 or not (
+            terms and scarce.may_take(self.request, policy)
+        ):
+            return
+        [best] = self.candidates(host, held[:1])
+        names: Mapping[str, str] = {}
+        if cards.needs_names(best, policy):
+            names = self.ledger.computes.provider_names(host)
+        if cards.are_shared(cards.of(best.host, policy, names)):
+            totals = [score.total for score in self.score_each(host, held)]
+            most = max(totals)
+            tied = [n for n, total in enumerate(totals) if total == most]
+            self.choose(host, held, tied, names)
+
+    def choose(
+        self,
+        host: str,
+        held: list[Claim],
+        tied: Sequence[int],
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        """Moves to the front whichever of these keeps best to its cards."""
+        policy, chosen = self.ledger.computes.policy(host), tied[0]
+        candidates = self.candidates(host, [held[number] for number in tied])
+        found = cards.of(candidates[0].host, policy, names or {})
+        if cards.are_shared(found):
+            merits = [cards.merit(each, policy, found) for each in candidates]
+            chosen = tied[merits.index(max(merits))]
+        held.insert(0, held.pop(chosen))
+        [self.scores[host]] = self.score_each(host, held[:1])
+        self._scored.pop(host, None)
+
+    def reload(self, summaries: Summaries) -> None:
+        """Takes a newer answer from Placement."""
+        self._note_change(self.ledger.load(summaries))
 
     def claim(self, host: str, claim: Claim) -> None:
         """Counts it for the servers that follow."""
@@ -188,13 +270,9 @@ class Pass:
     def _survey(self, offers: Offers) -> None:
         policies = set(map(self.ledger.computes.policy, offers))
         if self.surveys(policies):
-            hosts = [
-                [claims.candidate(self._host(host), claim) for claim in held]
-                for host, held in offers.items()
-                if held
-            ]
+            hosts = [self.candidates(*offer) for offer in offers.items()]
             for policy in policies:
-                self._ranker(policy).survey(hosts)
+                self._ranker(policy).survey(list(filter(None, hosts)))
 
     def _total(self, host: str, held: list[Claim]) -> float:
         if not held:

@@ -22,6 +22,21 @@ class Reads(enum.Enum):
     CANDIDATE = enum.auto()
 
 
+class Matters(enum.IntEnum):
+    """How readily a preference is given up; the highest last."""
+
+    #: It only settles ties, which shuffling may unsettle.
+    TIE = enum.auto()
+    #: ``host_subset_size`` may give it up.
+    CAPACITY = enum.auto()
+    #: It fills devices, so it is given up when requests race for them.
+    PACKING = enum.auto()
+    #: We assume it, and give it up in a race only for a host with room.
+    ASSUMED = enum.auto()
+    #: An operator or a tenant asked for it.
+    ASKED = enum.auto()
+
+
 class Rule(abc.ABC):
     """One preference. Register it in the ``rp_weigher.rules`` namespace.
 
@@ -38,6 +53,10 @@ class Rule(abc.ABC):
 
     #: Candidates that differ only in what it does not read are scored once.
     reads: Reads = Reads.CANDIDATE
+
+    #: When Nova scatters servers, or needs another host, this says how
+    #: readily the preference is given up.
+    matters: Matters = Matters.ASKED
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         self.request = request

@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Summaries
-
-PCIE_GROUP_PREFIX = 'CUSTOM_PCIE_GROUP_'
 
 
 def without_fallback(claims: Sequence[Claim]) -> Sequence[Claim]:
@@ -46,6 +45,6 @@ def whole_groups(claims: Sequence[Claim], summaries: Summaries) -> list[Claim]:
             amount == summaries[uuid]['resources'][name]['capacity']
             for uuid, allocation in claim['allocations'].items()
             for name, amount in allocation['resources'].items()
-            if name.startswith(PCIE_GROUP_PREFIX)
+            if name.startswith(device_kinds.PCIE_GROUP_PREFIX)
         )
     ]

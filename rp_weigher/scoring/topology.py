@@ -52,6 +52,9 @@ class Guest(NamedTuple):
     packs_nodes: bool
     # Older Nova fits a pinned guest by a node's free memory, not its pages.
     pins_by_pages: bool = True
+    # False if NUMATopologyFilter does not run, as for a forced host. The
+    # compute node then ignores networks and allocation ratios.
+    has_limits: bool = True
 
 
 class PciPool(NamedTuple):

@@ -33,6 +33,8 @@ class Plan(NamedTuple):
     configurations: Sequence['configurations.Configuration']
     seeds: Sequence[int]
     real_placement: bool = False
+    # It needs the real Placement.
+    burst: workload.Burst | None = None
 
 
 def run(plan: Plan, jobs: int = 1, progress: bool = False) -> outcome.Results:
@@ -131,4 +133,5 @@ def _run_one(
         seed,
         plan.real_placement,
         on_request,
+        plan.burst,
     )

@@ -45,6 +45,8 @@ class Outcome:
     preferences: Tally = dataclasses.field(default_factory=Tally)
     pressured: Tally = dataclasses.field(default_factory=Tally)
     local_devices: Tally = dataclasses.field(default_factory=Tally)
+    # Counts by the fields of sandbox.bursts.Tally, in a run with bursts.
+    bursts: Mapping[str, int] = dataclasses.field(default_factory=dict)
     scheduling_ms: float | None = None
     timeline: list[Sample] = dataclasses.field(default_factory=list)
     notes: set[str] = dataclasses.field(default_factory=set)
@@ -110,6 +112,11 @@ def _rows(results: Results) -> Iterator[tuple[Cell, ...]]:
             ),
         )
     yield 'First flavor refused', *map(_first_refused, results.values())
+    yield row(
+        'Servers lost after a late refusal', lambda r: r.bursts.get('lost')
+    )
+    yield row('Late refusals', lambda run: run.bursts.get('late_refusals'))
+    yield row('Failed claims', lambda run: run.bursts.get('failed_claims'))
     for name in classes(results):
         yield row(f'{name} used (%)', lambda r, n: 100 * r.used[n], name)
         yield row(

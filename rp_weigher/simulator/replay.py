@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Iterator, Sequence
 import contextlib
 import copy
+import dataclasses
 import functools
 import heapq
 import itertools
@@ -12,6 +13,7 @@ import uuid
 
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import bursts
 from rp_weigher.sandbox import fast_engine
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import real_engine
@@ -25,6 +27,7 @@ from rp_weigher.simulator import measures
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.outcome import Outcome
 from rp_weigher.simulator.outcome import Sample
+from rp_weigher.simulator.workload import Burst
 
 TIMELINE_POINTS = 100
 TIMED_REQUESTS = 3
@@ -78,6 +81,7 @@ class Replay:
         self.demands: dict[str, Demand] = {}
         self._nodes = {node.root.name: node for node in self.fleet.nodes}
         self._nodes |= {n.compute.host.name: n for n in self.fleet.nodes}
+        self._tally = bursts.Tally()
         self._numbers = itertools.count(1)
         self._endings: list[tuple[float, int, Callable[[], None]]] = []
         # How many reasons each host has for each pressure trait.
@@ -100,17 +104,29 @@ class Replay:
         return {*self._blind.notes(), *self._faults.notes.values()}
 
     def play(
-        self, events: Sequence[workload.Event]
+        self, events: Sequence[workload.Event], burst: Burst | None = None
     ) -> Iterator[tuple[workload.Boot, bool]]:
-        """Yields each request, and whether it was placed."""
+        """Yields each request, and whether it was placed.
+
+        A burst arrives at the time of its last request.
+        """
+        waiting: list[workload.Boot] = []
         for event in events:
             while self._endings and self._endings[0][0] <= event.time:
                 heapq.heappop(self._endings)[2]()
-            if isinstance(event, workload.Boot):
-                yield event, self._boot(event)
-            else:
+            if not isinstance(event, workload.Boot):
                 self._press(event, 1)
                 self._at_end(event, functools.partial(self._press, event, -1))
+            elif burst is None:
+                servers = self.engine.boot(*self._request(event))
+                yield event, self._count(event, servers)
+            else:
+                waiting.append(event)
+                if len(waiting) == burst.size:
+                    yield from self._boot_together(waiting, burst.workers)
+                    waiting = []
+        if burst and waiting:
+            yield from self._boot_together(waiting, burst.workers)
 
     def sample(self) -> None:
         outcome = self.outcome
@@ -139,13 +155,25 @@ class Replay:
                 engine.select(narrow[0], [str(uuid.uuid4())])
         return engine.seconds
 
-    def _boot(self, event: workload.Boot) -> bool:
-        outcome = self.outcome
-        uuids = [
-            str(uuid.UUID(int=next(self._numbers)))
-            for _ in range(event.servers)
+    def _request(self, event: workload.Boot) -> tuple[Demand, list[str]]:
+        numbers = itertools.islice(self._numbers, event.servers)
+        return self.demand(event.flavor), [
+            str(uuid.UUID(int=n)) for n in numbers
         ]
-        servers = self.engine.boot(self.demand(event.flavor), uuids)
+
+    def _boot_together(
+        self, events: Sequence[workload.Boot], workers: int
+    ) -> Iterator[tuple[workload.Boot, bool]]:
+        if not isinstance(self.engine, real_engine.RealEngine):
+            raise TypeError('a burst needs the real Placement')
+        wanted = [self._request(event) for event in events]
+        built = self.engine.boot_together(wanted, workers, self._tally)
+        self.outcome.bursts = dataclasses.asdict(self._tally)
+        for event, servers in zip(events, built, strict=True):
+            yield event, self._count(event, servers)
+
+    def _count(self, event: workload.Boot, servers: Sequence[Placed]) -> bool:
+        outcome = self.outcome
         for placed in servers:
             self.totals.add(placed, 1)
             measures.count_server(outcome, placed)
@@ -189,6 +217,7 @@ def run(
     seed: int,
     real_placement: bool = False,
     on_request: Callable[[], object] = lambda: None,
+    burst: Burst | None = None,
 ) -> Outcome:
     events = load.events(seed, [host.name for host in cloud.hosts])
     step = max(load.requests // TIMELINE_POINTS, 1)
@@ -202,7 +231,7 @@ def run(
         is_real = isinstance(engine, real_engine.RealEngine)
         seconds = getattr(engine, 'seconds', [])
         replay.sample()
-        for number, _ in enumerate(replay.play(events), 1):
+        for number, _ in enumerate(replay.play(events, burst), 1):
             if number % step == 0 or number == load.requests:
                 replay.sample()
             if number == (load.requests + 1) // 2 and not is_real:

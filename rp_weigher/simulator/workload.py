@@ -35,6 +35,14 @@ class Pressure(NamedTuple):
 Event = Boot | Pressure
 
 
+class Burst(NamedTuple):
+    """So many requests arrive before any compute node has reported."""
+
+    size: int
+    # How many of them ask Placement before any of those claims.
+    workers: int = 1
+
+
 def pressure_trait(kind: str) -> str:
     """From ``cpu``, ``PRESSURE_CPU`` or ``CUSTOM_PRESSURE_CPU``."""
     name = names.canonical(kind.strip().upper()).removeprefix(PRESSURE_PREFIX)

@@ -76,7 +76,7 @@ def shape_of(request: model.Request) -> mixes.Shape:
         if not pci.groups and pci.port is None and pci.specs:
             ids = (pci.specs[0].get(k) for k in ('vendor_id', 'product_id'))
             name = 'CUSTOM_PCI_{}_{}'.format(*ids).upper()
-            pieces[mixes.Piece(name, pci.amount)] += 1
+            pieces[mixes.Piece(name, 1)] += pci.amount
     plain = request.groups.get('')
     return mixes.Shape(
         tuple(

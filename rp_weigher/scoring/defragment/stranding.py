@@ -1,10 +1,11 @@
 """How much more of a host a candidate would leave stranded."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring import scarce
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment import stranded_capacity
 from rp_weigher.scoring.defragment import stranded_devices
@@ -12,21 +13,55 @@ from rp_weigher.scoring.defragment.stranded_devices import Device
 from rp_weigher.scoring.numa import numa_fit
 from rp_weigher.scoring.policy import Policy
 
+# Each class, and how much of it.
+Amounts = Sequence[tuple[str, int]]
+
 _NO_TRAITS = frozenset[str]()
 
 
-class Measures:
-    """Shared by every request that has the same mix and settings."""
+class Expected:
+    """A mix and a policy. Shared by the requests that have the same."""
 
     def __init__(self, mix: mixes.Mix, policy: Policy) -> None:
+        self.mix = mix
+        self._policy = policy
+        # What is scarce on a host that says nothing else.
+        self._likely = frozenset(
+            name for name in mix.classes if scarce.may_be_scarce(name, policy)
+        )
+        self._depends = {c for c in mix.classes if policy.by_name[c] is None}
+        self._measures: dict[frozenset[str], _Measures] = {}
+
+    def measures(self, host: model.Host) -> '_Measures':
+        devices = self._likely
+        if self._depends:
+            pools = [pool.resource_class for pool in host.pci_pools]
+            here = self._depends.intersection([*host.totals(), *pools])
+            stock = scarce.stock(host, self._policy)
+            devices = (devices - here) | here.intersection(stock)
+            devices |= {
+                pool.resource_class
+                for pool in host.pci_pools
+                if pool.resource_class in here
+                and scarce.pool_verdict(pool, self._policy).is_scarce
+            }
+        if devices not in self._measures:
+            measures = _Measures(self.mix, self._policy, devices)
+            self._measures[devices] = measures
+        return self._measures[devices]
+
+
+class _Measures:
+    def __init__(
+        self, mix: mixes.Mix, policy: Policy, devices: frozenset[str]
+    ) -> None:
         def is_valued(name: str) -> bool:
             weight = policy.settings[name].weight
             return weight > 0 and policy.packs_device(name)
 
         def is_device(name: str) -> bool:
-            return policy.is_device[name] and is_valued(name)
+            return name in devices and is_valued(name)
 
-        self.mix = mix
         self.devices = stranded_devices.Measure(mix, is_device)
         self.capacity = stranded_capacity.Measure(mix, is_device, is_valued)
         self.traits = frozenset(
@@ -36,12 +71,19 @@ class Measures:
         )
 
 
-def measures(request: model.Request, policy: Policy) -> Measures:
+def expected(request: model.Request, policy: Policy) -> Expected:
     mix = request.mix or mixes.Mix.of({mix_learner.shape_of(request): 1})
-    key = policy.device_classes, policy.resources
+    key = (
+        policy.resources,
+        policy.finds_devices,
+        policy.device_classes,
+        policy.added_device_classes,
+        policy.removed_device_classes,
+        *policy.alias_models.items(),
+    )
     if key not in mix.memo:
-        mix.memo[key] = Measures(mix, policy)
-    found: Measures = mix.memo[key]
+        mix.memo[key] = Expected(mix, policy)
+    found: Expected = mix.memo[key]
     return found
 
 
@@ -54,7 +96,8 @@ class Change(NamedTuple):
 class FreeCapacity:
     """One host, as the requests of a mix could use it."""
 
-    def __init__(self, host: model.Host, measures: Measures) -> None:
+    def __init__(self, host: model.Host, coming: Expected) -> None:
+        measures = coming.measures(host)
         units, named = measures.devices.units, measures.devices.device_traits
         free: dict[str, int] = {}
         devices: dict[Hashable, Device] = {}
@@ -65,65 +108,88 @@ class FreeCapacity:
                 if name in units:
                     own = named.intersection(traits) if named else _NO_TRAITS
                     devices[uuid, name] = left, name, own
-                    size += capacity / units[name]
+                    size += (capacity or used) / units[name]
                 else:
                     free[name] = free.get(name, 0) + left
         # Outside Placement, Nova knows only how many devices are free.
         for pool in host.pci_pools:
-            name = pool.resource_class
-            if pool.provider is None and name in units:
+            name, owner = (
+                pool.resource_class,
+                host.tree.get(pool.provider or ''),
+            )
+            if owner and name in owner.inventories:
+                continue
+            if name in units:
                 left = pool.free + devices.get(name, (0,))[0]
                 devices[name] = left, name, _NO_TRAITS
                 size += pool.free / units[name]
+            elif name in coming.mix.classes:
+                free[name] = free.get(name, 0) + pool.free
         self._measures, self._free, self._devices = measures, free, devices
         self._traits = measures.traits and measures.traits.intersection(
             host.traits
         )
         self._size = size or 1.0
         self._sorted = sorted(devices.values())
-        self._before = self._stranded_devices(self._sorted, free)
+        self._around: dict[Hashable, stranded_devices.Surroundings] = {}
+        self._before = self._stranded_devices(self._sorted, ())
 
     def change(
         self, request: model.Request, candidate: model.Candidate
     ) -> Change:
         devices, tree = self._devices, candidate.host.tree
         taken: list[tuple[Device, int]] = []
-        free = self._free.copy()
-        classes = set()
+        others: list[tuple[str, int]] = []
         for uuid, resources in candidate.allocations.items():
-            for name, amount in resources.items():
-                if device := devices.get((uuid, name)):
-                    taken.append((device, amount))
+            for item in resources.items():
+                if device := devices.get((uuid, item[0])):
+                    taken.append((device, item[1]))
                 elif uuid in tree:
-                    free[name] = max(free.get(name, 0) - amount, 0)
-                    classes.add(name)
-        if not devices:
-            return self._plain_change(request, candidate, free, classes)
+                    others.append(item)
         if request.has_untracked_pci:
-            taken += self._from_pools(request, candidate)
-        return self._device_change(taken, free)
+            for key, (name, count) in self._from_pools(request, candidate):
+                if key in devices:
+                    taken.append((devices[key], count))
+                elif name in self._free:
+                    others.append((name, count))
+        if devices:
+            return self._device_change(taken, tuple(others))
+        return self._plain_change(request, candidate, others)
+
+    def _less(self, amounts: Amounts) -> dict[str, int]:
+        free = self._free.copy()
+        for name, amount in amounts:
+            free[name] = max(free.get(name, 0) - amount, 0)
+        return free
 
     def _stranded_devices(
-        self, devices: list[Device], free: dict[str, int]
+        self, devices: list[Device], others: Amounts
     ) -> float:
         if not devices:
             return 0.0
         measure = self._measures.devices
-        around = measure.surroundings(free, self._traits)
+        around = self._around.get(others)
+        if around is None:
+            free = self._less(others) if others else self._free
+            around = measure.surroundings(free, self._traits)
+            self._around[others] = around
         return measure.stranded(tuple(devices), around)
 
     def _from_pools(
         self, request: model.Request, candidate: model.Candidate
-    ) -> list[tuple[Device, int]]:
-        taken: dict[Device, int] = {}
+    ) -> Iterable[tuple[Hashable, tuple[str, int]]]:
+        """Each class and count, by its key among the devices."""
+        taken: dict[Hashable, tuple[str, int]] = {}
         for pool, count in numa_fit.landing(request, candidate).devices:
-            device = self._devices.get(pool.resource_class)
-            if device and pool.provider is None:
-                taken[device] = taken.get(device, 0) + count
-        return list(taken.items())
+            name = pool.resource_class
+            key: Hashable = (pool.provider, name)
+            if pool.provider not in candidate.allocations:
+                key = key if key in self._devices else name
+                taken[key] = name, taken.get(key, (name, 0))[1] + count
+        return taken.items()
 
     def _device_change(
-        self, taken: list[tuple[Device, int]], free: dict[str, int]
+        self, taken: list[tuple[Device, int]], others: Amounts
     ) -> Change:
         devices = self._sorted.copy()
         for device, amount in taken:
@@ -133,17 +199,16 @@ class FreeCapacity:
         units, left = self._measures.devices.units, 0.0
         for amount, name, _ in devices:
             left += amount / units[name]
-        after = self._stranded_devices(devices, free)
+        after = self._stranded_devices(devices, others)
         return Change(after - self._before, left / self._size, 'devices')
 
     def _plain_change(
         self,
         request: model.Request,
         candidate: model.Candidate,
-        free: dict[str, int],
-        classes: set[str],
+        others: Amounts,
     ) -> Change:
-        measure = self._measures.capacity
+        measure, free = self._measures.capacity, self._less(others)
         before, after = _nodes(request, candidate)
         stranded = measure.stranded(
             tuple(sorted(free.items())), after, self._traits
@@ -153,7 +218,8 @@ class FreeCapacity:
         totals = candidate.host.totals()
         shares = [
             free[name] / (totals[name].capacity or 1)
-            for name in sorted(classes - {'DISK_GB'})
+            for name in sorted({name for name, _ in others} & totals.keys())
+            if name != 'DISK_GB'
         ]
         emptiness = sum(shares) / (len(shares) or 1)
         return Change(stranded, emptiness, "requests' worth")

@@ -22,7 +22,7 @@ def options(
             node.id
             for node in nodes
             if _memory_fits(cell, node, guest.pins_by_pages)
-            and _shared_cpus_fit(cell, node, host)
+            and _shared_cpus_fit(cell, node, host, guest.has_limits)
             and _dedicated_cpus_fit(cell, node, reserved)
         ]
         first_choices += [i for i in fitting if i not in first_choices][:1]
@@ -42,7 +42,7 @@ def _in_novas_order(
         devices = sum(p.free for p in host.pci_pools if p.node == node.id)
         cpus = -node.shared_cpus_used if shared else node.dedicated_cpus_free
         return (
-            -devices if wants_pci else devices,
+            -devices if wants_pci else devices * host.spares_pci_nodes,
             direction * cpus,
             direction * (node.memory_mb - node.memory_mb_used),
         )
@@ -101,14 +101,21 @@ def _memory_fits(
 
 
 def _shared_cpus_fit(
-    cell: topology.GuestCell, node: topology.NumaNode, host: model.Host
+    cell: topology.GuestCell,
+    node: topology.NumaNode,
+    host: model.Host,
+    has_limits: bool,
 ) -> bool:
-    return cell.cpu_policy == 'dedicated' or (
-        cell.shared_cpus <= node.shared_cpus
-        and node.shared_cpus_used + cell.shared_cpus
-        <= node.shared_cpus * host.cpu_ratio
-        and node.memory_mb_used + cell.memory_mb
-        <= node.memory_mb * host.ram_ratio
+    if cell.cpu_policy == 'dedicated':
+        return True
+    return cell.shared_cpus <= node.shared_cpus and (
+        not has_limits
+        or (
+            node.shared_cpus_used + cell.shared_cpus
+            <= node.shared_cpus * host.cpu_ratio
+            and node.memory_mb_used + cell.memory_mb
+            <= node.memory_mb * host.ram_ratio
+        )
     )
 
 

@@ -84,7 +84,7 @@ class _Search:
         self.options = options
         self.networks = [
             _Demand(dict.fromkeys(attached, 1), 1)
-            for network in guest.networks
+            for network in (guest.networks if guest.has_limits else ())
             if (
                 attached := [
                     node.id

@@ -30,7 +30,7 @@ def needs(
     key = (request, 'needs')
     if key not in host.memo:
         host.memo[key] = [
-            _resolve(pci_request, host.pci_pools)
+            resolve(pci_request, host.pci_pools)
             for pci_request in request.pci_requests
         ]
     port_groups = list(request.groups_named(model.PORTS))
@@ -105,7 +105,7 @@ def _near(
     return sorted(need.matching, key=lambda index: index not in not_far)
 
 
-def _resolve(
+def resolve(
     request: topology.PciRequest, pools: Sequence[topology.PciPool]
 ) -> Need:
     matching = tuple(

@@ -17,7 +17,11 @@ class _Wish(NamedTuple):
 
 
 class TraitsRule(rule.Rule):
-    """Adds up weight * multiplier over the traits that are present."""
+    """Adds up weight * multiplier over the traits that are present.
+
+    The traits of a device count only if it is taken, or is of a class that
+    is not requested.
+    """
 
     symmetric = True
 
@@ -36,8 +40,13 @@ class TraitsRule(rule.Rule):
         }
         self._host_traits = frozenset(self._of_host)
         self._of_groups = [wish for wish in self._wishes if wish.group]
+        # Which device is taken can then change which traits count.
+        self._takes_devices = not model.HOST_CLASSES.issuperset(
+            request.classes
+        )
         if not self._of_groups:
-            self.reads = rule.Reads.HOST
+            has_devices = self._takes_devices
+            self.reads = rule.Reads.AMOUNTS if has_devices else rule.Reads.HOST
 
     def applies(self) -> bool:
         return bool(self._wishes)
@@ -57,6 +66,8 @@ class TraitsRule(rule.Rule):
 
     def _present(self, candidate: model.Candidate) -> set[_Wish]:
         found = self._host_traits.intersection(candidate.traits())
+        if found and self._takes_devices:
+            found = found.intersection(candidate.usable_traits())
         present = set(map(self._of_host.__getitem__, found))
         for wish in self._of_groups:
             uuid = candidate.mappings[wish.group][0]

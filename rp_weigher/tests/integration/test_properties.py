@@ -205,10 +205,6 @@ def test_no_soft_input_fails_a_boot(local, cloud, flavor, count, noise):
             patch.setattr(hosts, 'weighers', weighers)
             return bool(local.boot(local.spec(flavor), count))
 
-    # Packing the first server's devices can, rarely, crowd out the second's.
-    hypothesis.assume(
-        count == 1 or 'resources2:VGPU' not in flavor.extra_specs
-    )
     hypothesis.assume(boots([w for w in hosts.weighers if w != local.weigher]))
     assert boots(hosts.weighers)
 

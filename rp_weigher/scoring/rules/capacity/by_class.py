@@ -5,8 +5,10 @@ import math
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import rule
+from rp_weigher.scoring import scarce
 from rp_weigher.scoring.policy import REFERENCE, Policy
 from rp_weigher.scoring.rules.capacity import strategies
+from rp_weigher.scoring.rules.capacity.strategies import Strategy
 
 
 class ByClass(rule.Rule):
@@ -15,11 +17,13 @@ class ByClass(rule.Rule):
     A scarce class is packed, unless it has a strategy of its own.
     """
 
+    matters = rule.Matters.CAPACITY
     reads = rule.Reads.AMOUNTS
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._scoring = names.Lookup(self._scoring_of)
+        self._takes_devices = scarce.may_take(request, policy)
 
     def applies(self) -> bool:
         return not (
@@ -28,8 +32,13 @@ class ByClass(rule.Rule):
 
     def score(self, candidate: model.Candidate) -> float:
         scores, weights = [], []
+        devices = self._takes_devices and scarce.stock(
+            candidate.host, self.policy
+        )
         for name, (amount, capacity, used) in amounts(candidate).items():
-            weight, strategy = self._scoring[name]
+            weight, strategy, as_device = self._scoring[name]
+            if devices and name in devices:
+                strategy = as_device
             scores.append(weight * strategy(amount, capacity, used))
             weights.append(weight)
         # fsum is exact, so the order of the classes cannot break a tie.
@@ -38,13 +47,11 @@ class ByClass(rule.Rule):
     def reason(self, candidate: model.Candidate) -> str:
         return describe(candidate, self.policy)
 
-    def _scoring_of(self, name: str) -> tuple[float, strategies.Strategy]:
-        policy = self.policy
-        _, weight, own = policy.settings[name]
-        if own is None and policy.is_device[name]:
-            return weight, strategies.pack
-        chosen = policy.directed(own or policy.strategy)
-        return weight, strategies.BY_NAME[chosen]
+    def _scoring_of(self, name: str) -> tuple[float, Strategy, Strategy]:
+        """Its weight, its strategy, and its strategy where it is scarce."""
+        _, weight, own = self.policy.settings[name]
+        strategy = strategies.BY_NAME[self.policy.strategy_of(name)]
+        return weight, strategy, strategy if own else strategies.pack
 
 
 def describe(candidate: model.Candidate, policy: Policy) -> str:

@@ -1,9 +1,8 @@
 """The ``defragment`` strategy: strand the least for the requests to come."""
 
-import functools
-
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
+from rp_weigher.scoring import scarce
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.policy import Policy
 
@@ -18,10 +17,16 @@ class LeastStranded(rule.Rule):
     score = 0.5 - 0.5 * cost / (1 + |cost|)
     """
 
+    matters = rule.Matters.CAPACITY
+
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         if request.guest is None and not request.has_untracked_pci:
             self.reads = rule.Reads.AMOUNTS
+        if policy.defragments:
+            self._coming = stranding.expected(request, policy)
+            if scarce.may_take(request, policy):
+                self.matters = rule.Matters.PACKING
 
     def applies(self) -> bool:
         return self.policy.defragments
@@ -34,13 +39,9 @@ class LeastStranded(rule.Rule):
     def reason(self, candidate: model.Candidate) -> str:
         stranded, _, unit = self._change(candidate)
         verb = 'frees' if stranded < 0 else 'strands'
-        mix = self._measures.mix
+        mix = self._coming.mix
         return f'{verb} {abs(stranded):.2f} {unit} for mix {mix.id}'
 
-    @functools.cached_property
-    def _measures(self) -> stranding.Measures:
-        return stranding.measures(self.request, self.policy)
-
     def _change(self, candidate: model.Candidate) -> stranding.Change:
-        free = candidate.host.derived(stranding.FreeCapacity, self._measures)
+        free = candidate.host.derived(stranding.FreeCapacity, self._coming)
         return free.change(self.request, candidate)

@@ -25,6 +25,7 @@ def counted(traits: Collection[str], policy: Policy) -> Collection[str]:
 
 
 class Plainest(rule.Rule):
+    matters = rule.Matters.TIE
     reads = rule.Reads.HOST
 
     def __init__(self, request: model.Request, policy: Policy) -> None:

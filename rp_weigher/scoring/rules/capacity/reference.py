@@ -13,6 +13,7 @@ from rp_weigher.scoring.rules.capacity import strategies
 class Reference(rule.Rule):
     """The mean of a resource score and of requested / present traits."""
 
+    matters = rule.Matters.CAPACITY
     reads = rule.Reads.AMOUNTS
 
     def __init__(self, request: model.Request, policy: Policy) -> None:

@@ -5,6 +5,7 @@ from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import REFERENCE
 from rp_weigher.scoring.rules.devices import clear_nodes
 from rp_weigher.scoring.rules.devices import feed
+from rp_weigher.scoring.rules.devices import in_flight
 from rp_weigher.scoring.rules.devices import pack
 from rp_weigher.scoring.rules.devices import spare
 
@@ -12,7 +13,13 @@ from rp_weigher.scoring.rules.devices import spare
 class DevicesRule(rule.Combined):
     worth = 10.0
     symmetric = True
-    preferences = (spare.Spare, pack.Pack, feed.Feed, clear_nodes.ClearNodes)
+    preferences = (
+        spare.Spare,
+        pack.Pack,
+        feed.Feed,
+        clear_nodes.ClearNodes,
+        in_flight.InFlight,
+    )
 
     def applies(self) -> bool:
         # Whoever picks the reference formula wants exactly that.

@@ -1,4 +1,4 @@
-"""Keeps a NUMA guest with no device off the nodes that have free ones.
+"""Keeps a NUMA guest with no device off nodes with idle scarce devices.
 
 It would use up the CPUs that sit next to them.
 """
@@ -14,6 +14,7 @@ from rp_weigher.scoring.rules.devices import scale
 class ClearNodes(rule.Rule):
     """-STEP * the share of the guest's nodes that have free devices."""
 
+    matters = rule.Matters.ASSUMED
     reads = rule.Reads.HOST
 
     def applies(self) -> bool:
@@ -32,11 +33,15 @@ class ClearNodes(rule.Rule):
     def _blocked(self, candidate: model.Candidate) -> list[int]:
         host = candidate.host
         stock = scarce.stock(host, self.policy)
-        if not (stock or host.pci_pools) or scarce.taken(
-            self.request, candidate, self.policy
-        ):
+        if not stock or scarce.taken(self.request, candidate, self.policy):
             return []
-        with_devices = {pool.node for pool in host.pci_pools if pool.free} | {
+        with_devices = {
+            pool.node
+            for pool in host.pci_pools
+            if pool.free
+            and pool.provider not in host.tree
+            and scarce.pool_verdict(pool, self.policy).is_scarce
+        } | {
             places.place_of(host, provider.uuid).node
             for provider in host.tree.values()
             for name, inventory in provider.inventories.items()

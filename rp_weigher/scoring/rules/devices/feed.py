@@ -22,6 +22,8 @@ class Feed(rule.Rule):
     ``defragment`` does this better.
     """
 
+    matters = rule.Matters.PACKING
+
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         if not request.has_untracked_pci:

@@ -35,6 +35,8 @@ def packing(
 class Pack(rule.Rule):
     """The mean over the classes taken. ``defragment`` does this better."""
 
+    matters = rule.Matters.PACKING
+
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         if not request.has_untracked_pci:

@@ -15,6 +15,8 @@ MAX_IDLE_CLASSES = 4
 class Spare(rule.Rule):
     """Each idle class costs STEP + SLOPE * free / capacity."""
 
+    matters = rule.Matters.ASSUMED
+
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         if not request.has_untracked_pci:

@@ -2,31 +2,39 @@
 
 from collections.abc import Sequence
 
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
+from rp_weigher.scoring import scarce
 from rp_weigher.scoring.numa import numa_fit
 from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.policy import Policy
 
 
 def most(request: model.Request) -> int:
     """How many it can have."""
     count = sum(pci.amount for pci in request.pci_requests if not pci.groups)
     for suffix, group in request.groups.items():
-        classes = group.resources.keys() - model.HOST_CLASSES
-        count += bool(classes) if suffix else len(classes)
+        classes = sum(
+            device_kinds.of_standard_class(name)
+            is not device_kinds.OF_THE_HOST
+            for name in group.resources
+        )
+        count += min(classes, 1) if suffix else classes
     return count
 
 
 def places_of(
-    request: model.Request, candidate: model.Candidate
+    request: model.Request, candidate: model.Candidate, policy: Policy
 ) -> list[places.Place]:
+    """An SEV context or a CPU tier is no device, and has no place."""
     host = candidate.host
+    devices = host.derived(_device_providers, policy)
     found = [
         places.place_of(host, uuid)
         for suffix, group in request.groups.items()
         if not model.HOST_CLASSES.issuperset(group.resources)
         for uuid in candidate.mappings[suffix]
-        if uuid != host.uuid
-        and uuid in host.tree
+        if uuid in devices
         and not model.HOST_CLASSES.issuperset(candidate.allocations[uuid])
     ]
     if request.has_untracked_pci:
@@ -40,3 +48,15 @@ def places_of(
 def describe(found: Sequence[places.Place]) -> str:
     nodes = sorted('?' if p.node is None else str(p.node) for p in found)
     return f'devices on node {"+".join(nodes)}' if nodes else ''
+
+
+def _device_providers(host: model.Host, policy: Policy) -> set[str]:
+    stock = scarce.stock(host, policy)
+    return {
+        uuid
+        for uuid, provider in host.tree.items()
+        for name in (provider.inventories if provider.parent else ())
+        if name in stock
+        or scarce.nature(name, provider, host, policy)
+        is not device_kinds.OF_THE_HOST
+    }

@@ -17,6 +17,8 @@ SHARE = 0.004
 class EvenNodes(rule.Rule):
     """SHARE * gain; or with ``pack``, SHARE * fullness."""
 
+    matters = rule.Matters.CAPACITY
+
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         packs = policy.directed(policy.strategy) == PACK

@@ -26,15 +26,19 @@ def closeness(found: Sequence[places.Place]) -> float:
 
 
 class NearEachOther(rule.Rule):
+    matters = rule.Matters.ASSUMED
+
     def applies(self) -> bool:
         return devices.most(self.request) > 1
 
     def score(self, candidate: model.Candidate) -> float:
         share = SHARE_WITH_GUEST if self.request.guest else 1.0
-        return share * closeness(devices.places_of(self.request, candidate))
+        return share * closeness(
+            devices.places_of(self.request, candidate, self.policy)
+        )
 
     def reason(self, candidate: model.Candidate) -> str:
-        found = devices.places_of(self.request, candidate)
+        found = devices.places_of(self.request, candidate, self.policy)
         parts = [
             # For a guest with NUMA nodes, NearGuest has said where they are.
             '' if self.request.guest else devices.describe(found),

@@ -21,6 +21,8 @@ _GUEST_CLASSES = model.CPU_CLASSES | {'MEMORY_MB'}
 class NearGuest(rule.Rule):
     """SHARE * the mean nearness of the devices."""
 
+    matters = rule.Matters.ASSUMED
+
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         if not devices.most(request):
@@ -30,7 +32,7 @@ class NearGuest(rule.Rule):
         return self.request.guest is not None
 
     def score(self, candidate: model.Candidate) -> float:
-        found = devices.places_of(self.request, candidate)
+        found = devices.places_of(self.request, candidate, self.policy)
         if not found:
             return 0.0
         nodes = numa_fit.landing(self.request, candidate).nodes
@@ -41,7 +43,9 @@ class NearGuest(rule.Rule):
         nodes = numa_fit.landing(self.request, candidate).nodes
         parts = [
             f'guest on node {"+".join(map(str, nodes))}' if nodes else '',
-            devices.describe(devices.places_of(self.request, candidate)),
+            devices.describe(
+                devices.places_of(self.request, candidate, self.policy)
+            ),
         ]
         return ', '.join(filter(None, parts))
 

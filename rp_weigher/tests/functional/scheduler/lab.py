@@ -1,10 +1,11 @@
 """Short ways to describe a cloud and boot on it through the real scheduler."""
 
 import json
+import random
 
 from nova import objects
 
-from rp_weigher.cloud.data import Cloud, Flavor, NumaNode, PciPool
+from rp_weigher.cloud.data import Cloud, Flavor, NumaNode, PciPool, uuid_for
 from rp_weigher.sandbox import local_scheduler
 
 GIB = 1024
@@ -23,9 +24,18 @@ _FILTERS = [
 
 
 def scheduler(
-    cloud, stock=False, alone=False, pci_in_placement=True, nova=None, **ours
+    cloud,
+    stock=False,
+    alone=False,
+    pci_in_placement=True,
+    nova=None,
+    novas=None,
+    **ours,
 ):
-    """Keywords are our options, without their prefix."""
+    """Keywords are our options, without their prefix.
+
+    ``novas`` are Nova's own in the same section; ``nova`` replaces sections.
+    """
     classes = local_scheduler.WITH_PLUGIN
     if stock:
         classes = local_scheduler.STOCK
@@ -39,6 +49,7 @@ def scheduler(
                 'weight_classes': classes,
                 'enabled_filters': _FILTERS,
                 'pci_in_placement': pci_in_placement,
+                **(novas or {}),
                 **{f'resource_provider_{k}': v for k, v in ours.items()},
             },
             'pci': {'alias': [json.dumps(alias) for alias in aliases]},
@@ -157,3 +168,40 @@ def spy_on_candidates(nova):
 
     hosts.get_filtered_hosts = spy
     return seen
+
+
+def server_group(policy, members=()):
+    objects.register_all()
+    return objects.InstanceGroup(
+        uuid=uuid_for('group'),
+        name='group',
+        policy=policy,
+        members=list(members),
+        hosts=[],
+        rules={},
+    )
+
+
+def boot_members(nova, wanted, group, count=1):
+    """As nova-api would: the new servers join the group first."""
+    first = len(group.members)
+    uuids = [uuid_for(f'member {first + number}') for number in range(count)]
+    group.members = [*group.members, *uuids]
+    spec = nova.spec(wanted, instance_group=group)
+    selected = nova.select(spec.obj_clone(), uuids)
+    return [
+        nova.start(spec.obj_clone(), uuid, choices[0])
+        for uuid, choices in zip(uuids, selected, strict=False)
+    ]
+
+
+def first_choices(cloud, times, wanted=None, **options):
+    """The hosts of many requests that all see one state."""
+    random.seed(1)
+    with scheduler(cloud, **options) as nova:
+        nova.manager.placement_client.claim_resources = lambda *_, **__: True
+        spec = nova.spec(wanted or flavor())
+        return {
+            nova.select(spec.obj_clone(), [uuid_for('server')])[0][0].nodename
+            for _ in range(times)
+        }

@@ -69,12 +69,16 @@ def test_a_multi_create_that_cannot_fit_leaves_no_allocation():
         assert len(nova.boot(nova.spec(whole), 7)) == 7
 
 
-@pytest.mark.parametrize('hosts', ['a', 'ab'])
-def test_losing_the_race_for_a_device_moves_on_to_the_next(hosts, monkeypatch):
-    """Placement's answer is stale: others have since filled all but a2."""
+@pytest.mark.parametrize(
+    ('hosts', 'free'), [('a', {'a2'}), ('ab', {'a2'}), ('ab', {'a2', 'b2'})]
+)
+def test_losing_the_race_for_a_device_moves_on_to_the_next(
+    hosts, free, monkeypatch
+):
+    """Placement's answer is stale: others have since filled all but these."""
     stale, now = gpu_cloud(hosts), gpu_cloud(hosts)
     for provider in now.providers.values():
-        if provider.parent and provider.name != 'a2':
+        if provider.parent and provider.name not in free:
             provider.inventories['VGPU'].used = 4
     with lab.scheduler(stale) as nova:
         client = nova.manager.placement_client
@@ -87,8 +91,8 @@ def test_losing_the_race_for_a_device_moves_on_to_the_next(hosts, monkeypatch):
 
         monkeypatch.setattr(client, 'get_allocation_candidates', ask_then_lose)
         [choices] = nova.select(nova.spec(VGPU), [SERVER])
-    assert device_of(stale, choices[0]) == 'a2'
-    assert len(choices) == len(hosts)
+    assert device_of(stale, choices[0]) in free
+    assert len(choices) == len(free)
 
 
 def shared_disk_cloud():
@@ -238,3 +242,42 @@ def test_concurrent_requests_do_not_see_each_other():
         with concurrent.futures.ThreadPoolExecutor(6) as pool:
             results = list(pool.map(boot, names * 3))
     assert results == [[name, name] for name in names * 3]
+
+
+@pytest.mark.parametrize('policy', ['soft-affinity', 'anti-affinity'])
+def test_a_multi_create_that_fails_our_way_is_tried_in_novas(policy, caplog):
+    """Group 1 prefers the pool that group 2 needs for the second server."""
+    cloud = lab.cloud_of(a=lab.size(), b=lab.size())
+    shared = cloud.add_aggregate('shared', 'ab', {})
+    for name, traits in (('plain', []), ('fast', ['CUSTOM_FAST'])):
+        pool = cloud.add_provider(name, {'CUSTOM_LUN': 2}, [SHARES, *traits])
+        pool.aggregates.add(shared.uuid)
+    specs = {f'resources{n}:CUSTOM_LUN': '1' for n in '12'} | {
+        'trait1:CUSTOM_FAST': 'preferred',
+        'trait2:CUSTOM_FAST': 'required',
+        'group_policy': 'none',
+    }
+    for stock in (True, False):
+        novas = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
+        with lab.scheduler(cloud, stock=stock, novas=novas) as nova:
+            client = nova.manager.placement_client
+            ask = client.get_allocation_candidates
+
+            def plain_first(*args, ask=ask):
+                """Placement's order is arbitrary; this one lets stock fit."""
+                claims, *rest = ask(*args)
+                return sorted(
+                    claims, key=lambda c: -len(c['allocations'])
+                ), *rest
+
+            client.get_allocation_candidates = plain_first
+            # As with track_instance_changes, the lists outlive a request.
+            lists = {uuid: {} for uuid in nova.computes}
+            nova.computes.instances = lambda node, lists=lists: lists[
+                node.uuid
+            ]
+            group = lab.server_group(policy)
+            booted = lab.boot_members(nova, lab.flavor(specs), group, 2)
+        assert [lab.devices(b) for b in booted] == [['fast', 'plain']] * 2
+        assert sum(map(len, lists.values())) == 2
+    assert 'skipping our rules' in caplog.text

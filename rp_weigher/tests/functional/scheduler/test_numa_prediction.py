@@ -8,6 +8,7 @@ from nova import objects
 import nova.conf
 from nova.scheduler import host_manager
 from nova.scheduler import utils
+from nova.scheduler.filters.numa_topology_filter import NUMATopologyFilter
 from nova.virt import hardware
 import pytest
 
@@ -126,7 +127,9 @@ def predict(state, spec, mappings):
     candidate = claims.candidate(
         host, {'allocations': {}, 'mappings': mappings}
     )
-    return numa_fit.landing(convert.request(spec, query), candidate).nodes
+    return numa_fit.landing(
+        convert.request(spec, query, [NUMATopologyFilter()]), candidate
+    ).nodes
 
 
 def novas_fit(state, spec, mappings):

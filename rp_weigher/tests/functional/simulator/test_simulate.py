@@ -147,6 +147,28 @@ def test_a_rule_that_a_snapshot_cannot_judge_is_left_out_and_named(
     assert f'the rule {rule}' in explained.err
 
 
+def test_bursts_have_late_refusals_and_alternates(simulate, tmp_path):
+    (tmp_path / 'cloud.yaml').write_text(
+        CLOUD.replace(
+            'name: plain', 'name: few\n    devices: [{pci: "10de:2330"}]'
+        ).replace(
+            'count: 2, resources: {VGPU: 2}', 'count: 2, pci: "10de:2330"'
+        )
+    )
+    (tmp_path / 'nova.conf').write_text(
+        '[filter_scheduler]\nenabled_filters = PciPassthroughFilter\n[pci]\n'
+        'alias = {"name": "a", "vendor_id": "10de", "product_id": "2330"}\n'
+    )
+    table = simulate(
+        '--config-file nova.conf --strategy spread --burst 4 --workers 4',
+        'flavor\n' + 'nic\n' * 5,
+    )
+    assert pair(table['Requests placed']) == (3, 3)
+    assert pair(table['Servers lost after a late refusal']) == (1, 1)
+    assert min(pair(table['Late refusals'])) >= 3
+    assert pair(table['Failed claims']) == (0, 0)
+
+
 def test_a_rule_that_raises_is_named(simulate, monkeypatch):
     test_pass.install(monkeypatch, broken=test_failure.ScoresNan)
     table = simulate('--strategy spread')

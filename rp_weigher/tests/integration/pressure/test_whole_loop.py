@@ -7,6 +7,7 @@ from nova import context
 from nova.tests.functional import integrated_helpers
 import pytest
 
+from rp_weigher.tests import http_servers
 from rp_weigher.tests.integration.pressure import rig
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rp_weigher.check import weighers
-from rp_weigher.cloud.data import Cloud, Flavor
+from rp_weigher.cloud.data import Cloud, Flavor, Inventory
 from rp_weigher.scoring import policy
 from rp_weigher.tests import commands
 from rp_weigher.tests.unit.pcie import fake_sysfs
@@ -67,7 +67,10 @@ def test_enabling(check, line, expected):
         ('Resource-Provider-Traits = *', f'did you mean {OURS}traits?'),
         (f'[DEFAULT]\n{OURS}strategy = pack', 'move it to [filter_scheduler]'),
         ('ram_weight_multiplier = x', 'error: [filter_scheduler] ram_weight'),
-        ('cpu_weight_multiplier = -1', 'CPUWeigher prefers the fullest'),
+        (
+            f'cpu_weight_multiplier = -1\n{OURS}strategy = spread',
+            'CPUWeigher prefers the fullest',
+        ),
         (f'{OURS}weight_multiplier = 0', 'nothing is scored'),
     ],
 )
@@ -95,7 +98,10 @@ def test_weighers_that_fight(check, line, fighting):
 
 def test_the_pci_weigher_fights_defragment():
     found = weighers.fights(
-        policy.Policy(strategy='defragment'), {'ram': 1, 'cpu': 0, 'pci': 1}
+        policy.Policy(
+            strategy='defragment',
+            nova_multipliers={'ram': 1, 'cpu': 0, 'pci': 1},
+        )
     )
     assert [each.subject.split()[1] for each in found] == [
         'ram_weight_multiplier',
@@ -104,11 +110,56 @@ def test_the_pci_weigher_fights_defragment():
 
 
 def test_soft_affinity(check, cloud):
-    heavy = f'{OURS}weight_multiplier = 5\n'
-    [found] = check(heavy + 'soft_affinity_weight_multiplier = 6')
+    heavy = f'{OURS}devices_multiplier = 50\n'
+    [found] = check(heavy + 'soft_affinity_weight_multiplier = 600')
     assert 'soft_anti_affinity_weight_multiplier: at 1 it is outw' in found
+    assert 'devices (500)' in found
     cloud.add_provider('gpu', {'VGPU': 1}, parent='host')
-    assert ['devices rule' in f for f in check('', cloud)] == [True, True]
+    assert check('', cloud) == []
+
+
+@pytest.mark.parametrize(
+    ('line', 'named'),
+    [
+        ('io_ops_weight_multiplier = -5', 'io_ops_weight_multiplier: at -5'),
+        ('num_instances_weight_multiplier = 1', 'num_instances_weight'),
+        ('ram_weight_multiplier = 5', 'locality (100) and devices (10)'),
+        ('build_failure_weight_multiplier = 50', 'for locality (100), where'),
+        ('[metrics]\nweight_setting = cpu.percent=-1', '[metrics] weight_m'),
+        ('io_ops_weight_multiplier = -500', None),
+        ('io_ops_weight_multiplier = 0', None),
+        ('ram_weight_multiplier = -1', None),
+    ],
+)
+def test_a_tuned_weigher_that_we_outweigh_is_named(check, line, named):
+    assert [named in found for found in check(line)] == [True] * bool(named)
+
+
+def test_each_class_is_listed_with_its_verdict(tmp_path, cloud):
+    cloud.providers[cloud.hosts[0].uuid].inventories['CUSTOM_GOLD'] = (
+        Inventory(4)
+    )
+    for name in ('CUSTOM_NVIDIA_558', 'CUSTOM_FAST_LINK', 'CUSTOM_DONGLE'):
+        cloud.add_provider(name, {name: 1}, parent='host')
+    conf = commands.ENABLED + (
+        f'{OURS}device_classes = +CUSTOM_GOLD, -CUSTOM_DONGLE\n[pci]\nalias = '
+        '{"name": "a", "resource_class": "fast_link", "vendor_id": "15b3", '
+        '"product_id": "101e"}'
+    )
+    command = [
+        *('check', '--config-file', commands.write(tmp_path / 'n.conf', conf)),
+        *('--cloud', commands.save(cloud, tmp_path / 's.json'), '-f', 'json'),
+    ]
+    rows = commands.run(*command, '--classes').json()
+    assert {row['Class']: row['Scarce'] for row in rows} == {
+        'CUSTOM_DONGLE': False,
+        'CUSTOM_FAST_LINK': False,
+        'CUSTOM_GOLD': True,
+        'CUSTOM_NVIDIA_558': True,
+        'VCPU': False,
+    }
+    notes = commands.run(*command).err
+    assert 'CUSTOM_FAST_LINK is not scarce: it is a network device.' in notes
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def load(tmp_path, text):
 
 def test_the_options_defaults_are_the_policys(tmp_path):
     expected = policy.Policy(rule_multipliers={'devices': 1.0})
-    assert vars(load(tmp_path, '')) == vars(expected)
+    assert vars(load(tmp_path, '')) == vars(expected) | {'has_strategy': False}
 
 
 def test_case_spaces_and_continued_lines_change_nothing(tmp_path):

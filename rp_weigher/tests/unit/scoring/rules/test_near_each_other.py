@@ -24,7 +24,10 @@ PLACES = {
 def test_the_mean_over_pairs(devices, guest, expected):
     host = builders.host(
         builders.provider('host'),
-        *(builders.provider(n, 'host', t) for n, t in PLACES.items()),
+        *(
+            builders.provider(n, 'host', t, VGPU=(1, 0))
+            for n, t in PLACES.items()
+        ),
     )
     groups = '123'[: len(devices)]
     request = builders.request(groups=groups, guest=guest)

@@ -1,0 +1,59 @@
+"""What one request asks Placement beyond Nova's own calls.
+
+It uses Nova's client. A request goes on without an answer.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import nova.conf
+
+from rp_weigher.scoring import listeners
+from rp_weigher.scoring.ledger import Summaries
+
+
+class Fresh(NamedTuple):
+    summaries: Summaries
+    # Then a host that is not in the summaries has no room.
+    is_whole: bool
+
+
+class Lookups:
+    def __init__(
+        self, client: Any, context: Any, audience: listeners.Audience
+    ) -> None:
+        # Nova's ResourceRequests: one, or two with the PCPU fallback.
+        self.queries: list[Any] = []
+        self._client = client
+        self._context = context
+        self._audience = audience
+        self._names: dict[str, Mapping[str, str]] = {}
+
+    def provider_names(self, root: str) -> Mapping[str, str]:
+        if root not in self._names:
+            self._names[root] = {}
+            try:
+                tree = self._client.get_providers_in_tree(self._context, root)
+                self._names[root] = {p['uuid']: p['name'] for p in tree}
+            except Exception as error:
+                self._report("the providers' names", error)
+        return self._names[root]
+
+    def ask_again(self) -> Fresh:
+        limit = nova.conf.CONF.scheduler.max_placement_results
+        summaries, is_whole = {}, True
+        try:
+            for query in self.queries:
+                claims, found, _ = self._client.get_allocation_candidates(
+                    self._context, query
+                )
+                summaries.update(found)
+                is_whole &= len(claims) < limit
+        except Exception as error:
+            self._report('a second query', error)
+            return Fresh({}, False)
+        return Fresh(summaries, is_whole)
+
+    def _report(self, what: str, error: Exception) -> None:
+        what = f'{what}, which Placement did not give: {error!r}'
+        self._audience.faulted(listeners.Where.LOOKUP, what, error)

@@ -1,0 +1,192 @@
+"""The order in which hosts are tried, once Nova has weighed them.
+
+Packing sends every request of a burst to the hosts with the least room. So
+only the first choice packs: the others are chosen for room, and vary.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+import itertools
+import math
+import random
+from typing import NamedTuple
+
+from rp_weigher.scoring import ranking
+from rp_weigher.scoring import room
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.rule import Matters
+
+# Room for this many more servers is enough for any one host to offer.
+AMPLE = 8
+# The search for room stops at this many hosts that have ample.
+ENOUGH_HOSTS = 16
+
+# A difference smaller than this is rounding, not a preference.
+_NOISE = 1e-10
+# Preferences that only settle ties never add up to this much.
+_TIES = 1e-3
+
+# Hosts' UUIDs with Nova's final weights, the heaviest first.
+Ranked = Iterable[tuple[str, float]]
+
+
+class Scatter(NamedTuple):
+    """Nova's options of nearly these names."""
+
+    subset_size: int
+    shuffles: bool
+
+
+def first(
+    ranked: Ranked,
+    score_of: Callable[[str], ranking.Score],
+    scatter: Scatter,
+    chance: random.Random,
+) -> str:
+    """Scatters as Nova does, but never onto a host that is worse.
+
+    Worse means on anything that matters more than capacity.
+    """
+    hosts = iter(ranked)
+    top, top_weight = next(hosts)
+    best = score_of(top)
+    good_enough = best.merit(Matters.PACKING) - _NOISE
+    tie = top_weight - best.total + best.merit(Matters.CAPACITY)
+    peers, ties = [top], [top]
+    for place, (host, weight) in enumerate(hosts, 2):
+        may_tie = scatter.shuffles and weight > top_weight - _TIES
+        if not may_tie and (
+            place > scatter.subset_size or _is_ruled_out(top_weight - weight)
+        ):
+            break
+        score = score_of(host)
+        if score.merit(Matters.PACKING) >= good_enough:
+            untied = weight - score.total + score.merit(Matters.CAPACITY)
+            if may_tie and abs(untied - tie) < _NOISE:
+                ties.append(host)
+            elif place <= scatter.subset_size:
+                peers.append(host)
+    chance.shuffle(ties)
+    return chance.choice((ties + peers[1:])[: scatter.subset_size])
+
+
+class _Option(NamedTuple):
+    host: str
+    is_ruled_out: bool
+    asked: float
+    assumed: float
+    room: int
+
+
+class Others:
+    """The hosts to try when the first choice is gone.
+
+    Each moves a claim with room to the front of its list as it is yielded.
+    """
+
+    def __init__(
+        self,
+        run: Pass,
+        ranked: Ranked,
+        held: Callable[[str], list[Claim]],
+        chance: random.Random,
+    ) -> None:
+        self._run = run
+        self._ranked = list(ranked)
+        self._held = held
+        self._chance = chance
+
+    def after_lost_claim(self) -> Iterator[str]:
+        options, rest = self._options(())
+        return self._with_claims([option.host for option in options], rest)
+
+    def alternates(self, taken: Collection[str], count: int) -> Iterator[str]:
+        """The last is the boot's last chance, so room comes first there."""
+        options, rest = self._options(taken)
+        if count > 0 and options[count:]:
+            least = _half_of_most(options)
+            last = min(
+                options[count - 1 :],
+                key=lambda option: (option.is_ruled_out, option.room < least),
+            )
+            options.remove(last)
+            options.insert(count - 1, last)
+        return self._with_claims([option.host for option in options], rest)
+
+    def _options(
+        self, taken: Collection[str]
+    ) -> tuple[list[_Option], Iterator[str]]:
+        """Those that were looked at, in order; and the others."""
+        run, options, ample = self._run, [], 0
+        ranked = (
+            (host, weight)
+            for host, weight in self._ranked
+            if host not in taken and self._held(host)
+        )
+        for host, weight in ranked:
+            score = run.scores[host]
+            fits = max(
+                room.of_candidate(run.request, candidate)
+                for candidate in run.candidates(host, self._held(host))
+            )
+            options.append(
+                _Option(
+                    host,
+                    _is_ruled_out(self._ranked[0][1] - weight),
+                    round(score.merit(Matters.ASKED), 6),
+                    round(score.merit(Matters.ASSUMED)),
+                    fits,
+                )
+            )
+            if (ample := ample + (fits >= AMPLE)) == ENOUGH_HOSTS:
+                break
+        if run.is_contested or ample < len(options):
+            least = _half_of_most(options)
+            options.sort(
+                key=lambda option: (
+                    option.is_ruled_out,
+                    -option.asked,
+                    option.room < least,
+                    -option.assumed,
+                    self._draw(option.room),
+                )
+            )
+        return options, (host for host, _ in ranked)
+
+    def _draw(self, fits: int) -> float:
+        """Sorting by this puts a host first in proportion to its room."""
+        return self._chance.expovariate(fits) if fits else math.inf
+
+    def _with_claims(self, *hosts: Iterable[str]) -> Iterator[str]:
+        for host in itertools.chain(*hosts):
+            if len(held := self._held(host)) > 1:
+                self._choose_claim(host, held)
+            yield host
+
+    def _choose_claim(self, host: str, held: list[Claim]) -> None:
+        """The best of those with room. Chance settles a tie."""
+        run = self._run
+        scores = run.score_each(host, held)
+        rooms = [room.of_candidate(run.request, s.candidate) for s in scores]
+        least = min(max(rooms), AMPLE) / 2
+        order = self._chance.sample(range(len(held)), len(held))
+        merits = {
+            number: (
+                round(scores[number].merit(Matters.ASSUMED), 6),
+                rooms[number] >= least,
+                scores[number].total,
+            )
+            for number in order
+        }
+        best = max(merits.values())
+        run.choose(host, held, [n for n in order if merits[n] == best])
+
+
+def _half_of_most(options: Iterable[_Option]) -> float:
+    """The least room that counts as roomy."""
+    return min(max((option.room for option in options), default=0), AMPLE) / 2
+
+
+def _is_ruled_out(gap: float) -> bool:
+    """Only Nova's build-failure and cross-cell weights open such a gap."""
+    return gap > 2 * ranking.LINEAR_LIMIT

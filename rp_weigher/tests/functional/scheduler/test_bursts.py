@@ -1,0 +1,74 @@
+"""Boots that arrive before any compute node has reported."""
+
+import pytest
+
+from rp_weigher.cloud.data import uuid_for
+from rp_weigher.sandbox import bursts
+from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_claims
+
+ONE_GPU = lab.flavor({'pci_passthrough:alias': 'gpu:1'})
+
+
+def send(nova, flavor, boots, workers=1):
+    tally = bursts.Tally()
+    requests = [
+        bursts.of_spec(nova, nova.spec(flavor), uuid_for(str(number)))
+        for number in range(boots)
+    ]
+    built = bursts.send(nova, requests, workers, tally)
+    return [each[0].host for each in built if any(each)], tally
+
+
+def one_gpu_left(**more):
+    cloud = lab.cloud_of(a=lab.size(), b=lab.size(64, 256))
+    lab.add_pci(cloud, 'a', 'a0', total=8, used=7, tracked=False)
+    lab.add_pci(cloud, 'b', 'b0', total=8, tracked=False)
+    inventory = cloud.providers[uuid_for('a')].inventories['MEMORY_MB']
+    vars(inventory).update(more)
+    return cloud
+
+
+@pytest.mark.parametrize(
+    'memory',
+    [{}, {'reserved': 8192}, {'reserved': 511, 'allocation_ratio': 1.5}],
+)
+def test_a_build_in_flight_shows_that_the_last_gpu_is_taken(memory):
+    with lab.scheduler(one_gpu_left(**memory), pci_in_placement=False) as nova:
+        hosts, tally = send(nova, ONE_GPU, 3)
+    assert (hosts, tally.late_refusals) == (['a', 'b', 'b'], 0)
+
+
+def test_a_late_refusal_goes_to_the_alternate():
+    with lab.scheduler(one_gpu_left(), pci_in_placement=False) as nova:
+        hosts, tally = send(nova, ONE_GPU, 10, workers=10)
+    assert (hosts.count('a'), hosts.count('b')) == (1, 8)
+    assert (tally.late_refusals, tally.lost) == (10, 1)
+
+
+def test_a_cloud_that_fills_up_costs_few_claims():
+    """Once Placement says that nothing is left, no more is tried."""
+    failed = {}
+    for stock in (True, False):
+        with lab.scheduler(test_claims.gpu_cloud('a'), stock=stock) as nova:
+            whole = lab.flavor({'resources:VGPU': '4'}, vcpus=1, ram_gib=1)
+            hosts, tally = send(nova, whole, 16, workers=16)
+        assert len(hosts) == (1 if stock else 7)
+        failed[stock] = tally.failed_claims
+    assert failed[False] <= 1.5 * failed[True] + 16
+
+
+def test_alternates_keep_to_what_was_asked_until_the_last():
+    """That one must have room, or the boot is lost."""
+    cloud = lab.cloud_of(
+        **{name: (lab.size(), ['CUSTOM_FAST']) for name in 'abc'}, d=lab.size()
+    )
+    for name, used in zip('abcd', (7, 6, 6, 0), strict=True):
+        lab.add_pci(cloud, name, name + '0', total=8, used=used, tracked=False)
+    flavor = lab.flavor(
+        ONE_GPU.extra_specs | {'trait:CUSTOM_FAST': 'preferred'}
+    )
+    with lab.scheduler(cloud, pci_in_placement=False) as nova:
+        [choices] = nova.select(nova.spec(flavor), [uuid_for('server')])
+    hosts = ''.join(choice.nodename for choice in choices)
+    assert hosts in ('abd', 'acd')
