@@ -53,7 +53,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         ``defragment``.
         """
         mix = self.learner.learn(request, servers)
-        return dataclasses.replace(request, mix=mix)
+        return dataclasses.replace(request, mix=mix, servers=servers)
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any

@@ -75,7 +75,7 @@ class RealEngine:
         workers: int,
         tally: bursts.Tally,
     ) -> list[list[Placed]]:
-        """Schedules them all, and only then builds them, alternates and all."""
+        """Schedules them all, and only then builds them."""
 
         def request(
             demand: Demand, uuids: Sequence[str]

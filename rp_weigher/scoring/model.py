@@ -190,6 +190,8 @@ class Request:
     # The recent requests, as the scheduler knew them when this one came.
     mix: mixes.Mix | None = None
     server_group: ServerGroup | None = None
+    # How many such servers are asked for at once.
+    servers: int = 1
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

@@ -16,8 +16,6 @@ from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.rule import Matters
 
-# Room for this many more servers is enough for any one host to offer.
-AMPLE = 8
 # The search for room stops at this many hosts that have ample.
 ENOUGH_HOSTS = 16
 
@@ -104,7 +102,7 @@ class Others:
         """The last is the boot's last chance, so room comes first there."""
         options, rest = self._options(taken)
         if count > 0 and options[count:]:
-            least = _half_of_most(options)
+            least = room.half_of_most(o.room for o in options)
             last = min(
                 options[count - 1 :],
                 key=lambda option: (option.is_ruled_out, option.room < least),
@@ -138,10 +136,10 @@ class Others:
                     fits,
                 )
             )
-            if (ample := ample + (fits >= AMPLE)) == ENOUGH_HOSTS:
+            if (ample := ample + (fits >= room.AMPLE)) == ENOUGH_HOSTS:
                 break
         if run.is_contested or ample < len(options):
-            least = _half_of_most(options)
+            least = room.half_of_most(o.room for o in options)
             options.sort(
                 key=lambda option: (
                     option.is_ruled_out,
@@ -168,7 +166,7 @@ class Others:
         run = self._run
         scores = run.score_each(host, held)
         rooms = [room.of_candidate(run.request, s.candidate) for s in scores]
-        least = min(max(rooms), AMPLE) / 2
+        least = room.half_of_most(rooms)
         order = self._chance.sample(range(len(held)), len(held))
         merits = {
             number: (
@@ -180,11 +178,6 @@ class Others:
         }
         best = max(merits.values())
         run.choose(host, held, [n for n in order if merits[n] == best])
-
-
-def _half_of_most(options: Iterable[_Option]) -> float:
-    """The least room that counts as roomy."""
-    return min(max((option.room for option in options), default=0), AMPLE) / 2
 
 
 def _is_ruled_out(gap: float) -> bool:

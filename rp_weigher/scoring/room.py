@@ -1,5 +1,6 @@
 """Roughly how many more servers like this one would fit."""
 
+from collections.abc import Iterable, Sequence
 import math
 
 from rp_weigher.scoring import model
@@ -7,6 +8,13 @@ from rp_weigher.scoring import topology
 from rp_weigher.scoring.numa import pci_fit
 
 UNLIMITED = 2**31
+# Room for this many more servers is enough for any one host to offer.
+AMPLE = 8
+# Fitting servers onto devices is bin packing, so the search is bounded.
+MAX_STEPS = 2000
+
+# By provider and class.
+_Amounts = list[tuple[tuple[str, str], int]]
 
 
 def can_be_refused_late(request: model.Request) -> bool:
@@ -27,6 +35,58 @@ def of_candidate(request: model.Request, candidate: model.Candidate) -> int:
         left = on_node(request, host) - builds_in_flight(request, host)
         fits = min(fits, left)
     return max(fits, 0)
+
+
+def half_of_most(rooms: Iterable[int]) -> float:
+    """The least room that counts as roomy, among these."""
+    return min(max(rooms, default=0), AMPLE) / 2
+
+
+def of_host(
+    request: model.Request,
+    candidates: Sequence[model.Candidate],
+    limit: int,
+    first: model.Candidate | None = None,
+) -> int:
+    """How many fit, up to ``limit``, if each takes the right candidate.
+
+    ``first`` is the candidate that one of them must take.
+    """
+    host = candidates[0].host
+    if len(candidates) == 1:
+        return min(of_candidate(request, candidates[0]), limit)
+    limit = min(limit, at_most(request, host), on_node(request, host))
+    claims = [_amounts(candidate) for candidate in candidates]
+    free = {
+        (uuid, name): host.providers[uuid].inventories[name].free
+        for claim in claims
+        for (uuid, name), _ in claim
+    }
+
+    def count(claim: _Amounts, sign: int) -> None:
+        for key, amount in claim:
+            free[key] += sign * amount
+
+    if first:
+        count(_amounts(first), -1)
+    # Depth first, through the claims in order, so that no set comes twice.
+    taken: list[int] = []
+    most, number = 0, 0
+    for _ in range(MAX_STEPS + limit):
+        if most + bool(first) >= limit:
+            break
+        if number == len(claims):
+            if not taken:
+                break
+            count(claims[number := taken.pop()], 1)
+            number += 1
+        elif all(free[key] >= amount for key, amount in claims[number]):
+            count(claims[number], -1)
+            taken.append(number)
+            most = max(most, len(taken))
+        else:
+            number += 1
+    return most + bool(first)
 
 
 def at_most(request: model.Request, host: model.Host) -> int:
@@ -69,6 +129,14 @@ def builds_in_flight(request: model.Request, host: model.Host) -> int:
         g.resources.get('MEMORY_MB', 0) for g in request.groups.values()
     )
     return math.ceil((gap - 1) / each) if each else 0
+
+
+def _amounts(candidate: model.Candidate) -> _Amounts:
+    return [
+        ((uuid, name), amount)
+        for uuid, amounts in candidate.allocations.items()
+        for name, amount in amounts.items()
+    ]
 
 
 def _on_node(host: model.Host, request: model.Request) -> int:

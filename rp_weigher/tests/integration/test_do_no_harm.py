@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import random
 
 import hypothesis
@@ -148,12 +149,21 @@ def trait_points(case, host):
     return (wants_fast and FAST in traits) - (PRESSED in traits)
 
 
-def members_beside(case, hosts):
-    """For each server in turn: how many of its group were on its host."""
+def closeness(case, hosts):
+    """Pairs of members that now share a host; negative under anti-affinity."""
     counts = {host.name: len(host.instances) for host in case.cloud.hosts}
+    pairs = 0
     for host in hosts:
-        yield counts[host]
+        pairs += counts[host]
         counts[host] += 1
+    return pairs if case.group.policy == 'soft-affinity' else -pairs
+
+
+def honours(case, hosts, possible):
+    """Whether no other choice of hosts would serve the policy better."""
+    choices = itertools.combinations_with_replacement(possible, len(hosts))
+    best = max(closeness(case, choice) for choice in choices)
+    return closeness(case, hosts) == best
 
 
 def test_no_boot_is_lost_and_no_soft_policy_undone(local):
@@ -166,6 +176,7 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
         if not (stock := place(local, case, stock=True)):
             return
         heard.faults.clear()
+        heard.decisions.clear()
         ours = place(local, case, stock=False)
         assert len(ours) == len(stock)
         assert {fault.where.value for fault in heard.faults} <= {
@@ -176,26 +187,19 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
         )
         if not (case.group and case.group.policy.startswith('soft')):
             return
-        # Up to the first difference, both sides chose from the same state.
-        sign = 1 if case.group.policy == 'soft-affinity' else -1
-        counts = members_beside(case, stock), members_beside(case, ours)
-        for number, (theirs, mine) in enumerate(zip(*counts, strict=True)):
-            if stock[number] != ours[number]:
-                points = [trait_points(case, h[number]) for h in (stock, ours)]
-                # The devices that earlier servers took may differ.
-                is_full = stock[number] not in {
-                    s.host
-                    for s in heard.decisions[number - case.servers].standings
-                }
-                assert (
-                    sign * mine >= sign * theirs
-                    or points[1] > points[0]
-                    or (number and is_full)
-                )
-                seen['chose otherwise in a soft group'] += 1
-                break
+        possible = {s.host for s in heard.decisions[0].standings}
+        if honours(case, stock, possible):
+            points = [
+                [trait_points(case, h) for h in side] for side in (stock, ours)
+            ]
+            is_outranked = max(points[1]) > min(points[0])
+            assert honours(case, ours, possible) or is_outranked
+            seen['honoured in another way'] += (
+                ours != stock and not is_outranked
+            )
 
     holds()
     assert seen['placed'] > 120
     assert seen['several'] > 60
-    assert seen['chose otherwise in a soft group'] > 20
+    print(seen)
+    assert seen['honoured in another way'] > 5

@@ -176,6 +176,7 @@ def server_group(policy, members=()):
         uuid=uuid_for('group'),
         name='group',
         policy=policy,
+        policies=[policy],
         members=list(members),
         hosts=[],
         rules={},

@@ -126,3 +126,15 @@ def test_our_own_direction_is_not_turned_round_by_novas(options, expected):
     assert (
         lab.winner(fullness(), flavor, novas=STACKING, **options) == expected
     )
+
+
+@BOTH
+@pytest.mark.parametrize('policy', ['affinity', 'soft-affinity'])
+@pytest.mark.parametrize('batch', [1, 3])
+def test_packing_does_not_split_a_group_that_wants_one_host(
+    stock, policy, batch
+):
+    cloud = with_gpus('ab', b=lab.size(used=0.5))
+    cloud.providers[uuid_for('b0')].inventories['VGPU'].used = 6
+    assert lab.winner(cloud, VGPU) == 'b'
+    assert members_on(cloud, VGPU, policy, 3, batch, stock=stock) == {'a': 3}
