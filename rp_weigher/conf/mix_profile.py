@@ -28,7 +28,10 @@ _SHAPE = schema.record(
     numa_nodes=schema.whole(0, 2**31),
 )
 _MIX = schema.record(
-    version={'const': 1}, shapes=schema.list_of(_SHAPE, 1, mixes.MAX_SHAPES)
+    'version shapes',
+    bystanders={**schema.NUMBER, 'minimum': 0, 'maximum': 1},
+    version={'const': 1},
+    shapes=schema.list_of(_SHAPE, 1, mixes.MAX_SHAPES),
 )
 
 
@@ -58,7 +61,7 @@ def from_json(document: Any) -> mixes.Mix:
         nodes = int(item.get('numa_nodes', 0))
         shape = mixes.Shape(pieces, *_traits(item), nodes)
         counts[shape] = counts.get(shape, 0) + item['weight']
-    return mixes.Mix.of(counts)
+    return mixes.Mix.of(counts, float(document.get('bystanders', 1)))
 
 
 def _traits(item: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

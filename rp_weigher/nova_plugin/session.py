@@ -17,6 +17,7 @@ from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import request_pass
+from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
@@ -41,14 +42,14 @@ class Session:
         call: Call,
         policy: Policy,
         rules: ranking.RuleClasses,
-        learn: Callable[[model.Request, int], model.Request],
+        learner: mix_learner.Learner,
         audience: listeners.Audience,
     ) -> None:
         self.weigher = weigher
         self._call = call
         self._policy = policy
         self._rules = rules
-        self._learn = learn
+        self._learner = learner
         self._audience = audience
         self._lookups = Lookups(
             call.scheduler.placement_client, call.context, audience
@@ -95,6 +96,13 @@ class Session:
     def report(self, decisions: Iterable[decision.Decision]) -> None:
         """Nova has its answer by now, so no listener can change it."""
         for made in decisions:
+            if self._parts:
+                with self._guard:
+                    self._learner.learn_landing(
+                        self._parts.run.request,
+                        made.winner.score.candidate,
+                        self._policy,
+                    )
             self._audience.decided(made)
 
     def report_refusal(self) -> None:
@@ -107,7 +115,7 @@ class Session:
         with self._guard:
             filters = self._call.scheduler.host_manager.enabled_filters
             # On a move, num_instances is still the size of the first batch.
-            request = self._learn(
+            request = self._learner.prepare(
                 convert.request(spec, built, filters),
                 self._call.servers or spec.num_instances,
             )

@@ -1,7 +1,6 @@
 """The weigher that Nova loads."""
 
 from collections.abc import Sequence
-import dataclasses
 from typing import Any
 
 import nova.conf
@@ -14,7 +13,6 @@ from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
 from rp_weigher.scoring import listeners
-from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
 
 
@@ -44,16 +42,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             getattr(call.context, 'request_id', None),
             [decision_log.Log(policy.decision_records), *self.listeners],
         )
-        return Session(self, call, policy, self.rules, self.prepare, audience)
-
-    def prepare(self, request: model.Request, servers: int) -> model.Request:
-        """Called once for each request that is scored.
-
-        It learns under any strategy: an aggregate, or a SIGHUP, may ask for
-        ``defragment``.
-        """
-        mix = self.learner.learn(request, servers)
-        return dataclasses.replace(request, mix=mix, servers=servers)
+        return Session(self, call, policy, self.rules, self.learner, audience)
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any

@@ -64,6 +64,7 @@ class FastEngine:
             run = self._fleet.retry(run)
             table = self._table(demand, run, is_retry=True)
             placed, _ = self._attempt(table, run, uuids)
+        self._fleet.learn_from(placed)
         return placed
 
     def _may_fit(self, run: Pass, servers: int) -> bool:

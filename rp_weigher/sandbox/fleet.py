@@ -161,7 +161,7 @@ class Fleet:
         """As the weigher would for a request; None for stock Nova."""
         if self._weigher is None:
             return None
-        request = self._weigher.prepare(demand.request, servers)
+        request = self._weigher.learner.prepare(demand.request, servers)
         return Pass(request, demand.rules, self.ledger, self._audience())
 
     def start(
@@ -188,6 +188,15 @@ class Fleet:
         self._account(node, claim, 1)
         candidate = claims.candidate(host, claim)
         return Placed(node, demand, claim, candidate, server)
+
+    def learn_from(self, request: Iterable[Placed]) -> None:
+        """As the weigher does once all of a request's servers are placed."""
+        if weigher := self._weigher:
+            for node, demand, _, candidate, _ in request:
+                policy = self._states.policy(node.uuid)
+                weigher.learner.learn_landing(
+                    demand.request, candidate, policy
+                )
 
     def stop(self, placed: Placed, run: Pass | None = None) -> None:
         placed.node.compute.stop(placed.server)

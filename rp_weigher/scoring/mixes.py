@@ -52,9 +52,13 @@ class Mix:
     memo: dict[Hashable, Any] = dataclasses.field(
         default_factory=dict, compare=False, repr=False
     )
+    # The share of servers with no scarce device that land on hosts with some.
+    bystanders: float = 1.0
 
     @classmethod
-    def of(cls, counts: Mapping[Shape, float]) -> 'Mix':
+    def of(
+        cls, counts: Mapping[Shape, float], bystanders: float = 1.0
+    ) -> 'Mix':
         rounded = [(s, float(f'{n:.4g}')) for s, n in counts.items() if n > 0]
         rounded.sort(key=lambda item: (-item[1], item[0]))
         # However rare a class is, its commonest shape stays.
@@ -64,7 +68,8 @@ class Mix:
             for piece in shape.pieces
         }
         kept = dict.fromkeys([*sorted(firsts.values()), *range(len(rounded))])
-        return cls(tuple(rounded[n] for n in sorted(list(kept)[:MAX_SHAPES])))
+        weights = tuple(rounded[n] for n in sorted(list(kept)[:MAX_SHAPES]))
+        return cls(weights, bystanders=bystanders)
 
     @functools.cached_property
     def classes(self) -> frozenset[str]:
@@ -75,14 +80,18 @@ class Mix:
     @functools.cached_property
     def id(self) -> str:
         """The same for the same mix, in any process."""
-        return hashlib.sha256(json.dumps(self.weights).encode()).hexdigest()[
-            :12
-        ]
+        text = json.dumps(self.weights)
+        if self.bystanders != 1:
+            text += str(self.bystanders)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def to_json(self) -> dict[str, Any]:
         return {
             'format': KIND,
             'version': VERSION,
+            **(
+                {} if self.bystanders == 1 else {'bystanders': self.bystanders}
+            ),
             'shapes': [
                 _brief(shape)
                 | {'pieces': list(map(_brief, shape.pieces)), 'weight': weight}

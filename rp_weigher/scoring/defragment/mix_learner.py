@@ -2,10 +2,13 @@
 
 import collections
 import copy
+import dataclasses
 import threading
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring import scarce
+from rp_weigher.scoring.policy import Policy
 
 # The mix is reviewed after 1, 2, 4, ... requests, then this often.
 REVIEW_EVERY = 256
@@ -29,11 +32,22 @@ class Learner:
         self._counts: dict[mixes.Shape, float] = {}
         self._requests = 0
         self._next_review = 1
+        # Recent servers with no scarce device: all, and those beside some.
+        self._plain = self._bystanders = 0.0
         if profile:
             total = sum(weight for _, weight in profile.weights)
             for shape, weight in profile.weights:
                 self._counts[shape] = PROFILE_WORTH * weight / total
             self._next_review = PROFILE_WORTH // 8
+
+    def prepare(self, request: model.Request, servers: int) -> model.Request:
+        """Call once for each request. Returns it with its mix and its size.
+
+        It learns under any strategy: an aggregate, or a SIGHUP, may ask for
+        ``defragment``.
+        """
+        mix = self.learn(request, servers)
+        return dataclasses.replace(request, mix=mix, servers=servers)
 
     def learn(self, request: model.Request, servers: int) -> mixes.Mix:
         """The mix to place this request by."""
@@ -45,8 +59,21 @@ class Learner:
             if self.mix is None or self._requests >= self._next_review:
                 self.mix = self._review()
             elif not count and not self.mix.classes >= shape.totals().keys():
-                self.mix = mixes.Mix.of(self._counts)
+                self.mix = mixes.Mix.of(self._counts, self._bystander_share())
             return self.mix
+
+    def learn_landing(
+        self,
+        request: model.Request,
+        candidate: model.Candidate,
+        policy: Policy,
+    ) -> None:
+        """Call with each server that is placed."""
+        if not scarce.taken(request, candidate, policy):
+            is_beside_devices = bool(scarce.stock(candidate.host, policy))
+            with self._lock:
+                self._plain += 1
+                self._bystanders += is_beside_devices
 
     def copy(self) -> 'Learner':
         with self._lock:
@@ -55,14 +82,26 @@ class Learner:
         return other
 
     def _review(self) -> mixes.Mix:
-        latest = mixes.Mix.of(self._counts)
+        latest = mixes.Mix.of(self._counts, self._bystander_share())
         self._next_review += min(self._requests, REVIEW_EVERY)
         if self._requests >= REVIEW_EVERY:
             kept = collections.Counter(self._counts).most_common(MAX_COUNTED)
             self._counts = {s: DECAY * n for s, n in kept if n > 0.01}
-        if self.mix and mixes.distance(self.mix, latest) < DRIFT:
+            self._plain *= DECAY
+            self._bystanders *= DECAY
+        if (
+            self.mix
+            and self.mix.bystanders == latest.bystanders
+            and (mixes.distance(self.mix, latest) < DRIFT)
+        ):
             return self.mix
         return latest
+
+    def _bystander_share(self) -> float:
+        """In quarters, so that noise makes no new mix."""
+        if not self._plain:
+            return self.mix.bystanders if self.mix else 1.0
+        return round(4 * self._bystanders / self._plain) / 4
 
 
 def shape_of(request: model.Request) -> mixes.Shape:

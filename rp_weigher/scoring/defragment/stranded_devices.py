@@ -23,8 +23,8 @@ STARVED_WEIGHT = 2.0
 # Not every request is average: a host is starved below this share of the
 # usual amounts for each device.
 STARVED_BELOW = 0.9
-# Servers without devices add to those amounts, as they too land on device
-# hosts. In a cloud that is mostly theirs, they would swamp them.
+# Servers without devices add to those amounts, as far as they too land on
+# device hosts. In a cloud that is mostly theirs, they would swamp them.
 MAX_BYSTANDERS = 2.0
 
 # Of each cache.
@@ -198,6 +198,7 @@ def _ratios(
         if 2 * sum(t[device] * w for t, w in theirs if name in t) > asked:
             own = sum(totals.get(name, 0) * w for totals, w in theirs)
             everyone = sum(totals.get(name, 0) * w for totals, w in shapes)
+            everyone -= (1 - mix.bystanders) * (everyone - own)
             needed = min(everyone, MAX_BYSTANDERS * own)
             ratios.append((name, STARVED_BELOW * needed / asked))
     return ratios

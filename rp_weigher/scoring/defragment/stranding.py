@@ -101,7 +101,7 @@ class FreeCapacity:
         units, named = measures.devices.units, measures.devices.device_traits
         free: dict[str, int] = {}
         devices: dict[Hashable, Device] = {}
-        size = 0.0
+        size, is_size_known = 0.0, True
         for uuid, _, inventories, traits in host.tree.values():
             for name, (capacity, used) in inventories.items():
                 left = capacity - used if capacity > used else 0
@@ -123,13 +123,14 @@ class FreeCapacity:
                 left = pool.free + devices.get(name, (0,))[0]
                 devices[name] = left, name, _NO_TRAITS
                 size += pool.free / units[name]
+                is_size_known = False
             elif name in coming.mix.classes:
                 free[name] = free.get(name, 0) + pool.free
         self._measures, self._free, self._devices = measures, free, devices
         self._traits = measures.traits and measures.traits.intersection(
             host.traits
         )
-        self._size = size or 1.0
+        self._size = size if is_size_known else None
         self._sorted = sorted(devices.values())
         self._around: dict[Hashable, stranded_devices.Surroundings] = {}
         self._before = self._stranded_devices(self._sorted, ())
@@ -200,7 +201,9 @@ class FreeCapacity:
         for amount, name, _ in devices:
             left += amount / units[name]
         after = self._stranded_devices(devices, others)
-        return Change(after - self._before, left / self._size, 'devices')
+        # With no size to go by, the fewer are left, the fuller the host is.
+        emptiness = left / (self._size or left + 2)
+        return Change(after - self._before, emptiness, 'devices')
 
     def _plain_change(
         self,

@@ -89,6 +89,10 @@ def draw_flavor(chance):
         specs[f'trait:{FAST}'] = 'preferred'
     if 'resources2:VGPU' in specs and chance.random() < 0.3:
         specs['rp_weigher:prefer'] = 'same_numa(1:2)'
+    if 'resources2:VGPU' in specs and chance.random() < 0.4:
+        # The groups then compete for the same cards.
+        specs['trait1:CUSTOM_NUMA_NODE_0'] = 'preferred'
+        specs['trait2:CUSTOM_NUMA_NODE_0'] = 'required'
     return lab.flavor(specs, vcpus=chance.choice([1, 2]))
 
 
@@ -105,7 +109,7 @@ def draw_case(seed):
     group = None
     if kind := chance.choice([None, *GROUP_POLICIES[:2] * 3, *GROUP_POLICIES]):
         group = lab.server_group(kind, members * kind.startswith('soft'))
-    servers = chance.choice([1, 1, 2, 2, 3, 4])
+    servers = chance.choice([1, 2, 3, 4, 5])
     return Case(cloud, settings, draw_flavor(chance), servers, group, seed)
 
 
@@ -170,11 +174,14 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     seen = collections.Counter()
     heard = local.record()
 
-    @hypothesis.settings(max_examples=300)
+    @hypothesis.settings(max_examples=200)
     @hypothesis.given(st.integers(0, 2**32).map(draw_case))
     def holds(case):
-        if not (stock := place(local, case, stock=True)):
-            return
+        # A batch is as large as stock Nova can place, which leaves no slack.
+        while not (stock := place(local, case, stock=True)):
+            if case.servers == 1:
+                return
+            case = case._replace(servers=case.servers - 1)
         heard.faults.clear()
         heard.decisions.clear()
         ours = place(local, case, stock=False)

@@ -33,7 +33,9 @@ def expecting(cloud, first, *later, **options):
     """Boots them all, on a scheduler that has seen the later ones before."""
     with lab.scheduler(cloud, **options) as nova:
         for flavor in later * 8 if nova.weigher else ():
-            nova.weigher.prepare(demand.Demand(nova, flavor).request, 1)
+            nova.weigher.learner.prepare(
+                demand.Demand(nova, flavor).request, 1
+            )
         results = [nova.boot(nova.spec(each)) for each in (first, *later)]
     return [booted[0].host if booted else None for booted in results]
 
@@ -145,7 +147,9 @@ def test_explain_reproduces_a_decision_from_the_logged_mix(tmp_path):
         test_records.logging_to(log, logging.Formatter()),
     ):
         for _ in range(7):
-            nova.weigher.prepare(demand.Demand(nova, gpu(4)).request, 1)
+            nova.weigher.learner.prepare(
+                demand.Demand(nova, gpu(4)).request, 1
+            )
         decisions = nova.record().decisions
         nova.boot(nova.spec(gpu(2)))
     conf = commands.write(

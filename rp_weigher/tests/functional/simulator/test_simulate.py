@@ -249,3 +249,39 @@ def test_bad_input_is_one_line(simulate, tmp_path, arguments, text, message):
     error = simulate(f'--report out.html {arguments}')
     assert message in error
     assert not list(tmp_path.glob('out.html*'))
+
+
+@pytest.mark.parametrize('lifetime', ['', 'lifetime: 90'])
+def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
+    simulate, tmp_path, lifetime
+):
+    """Plain servers are most of the requests, but have hosts of their own."""
+    (tmp_path / 'cloud.yaml').write_text(
+        f"""
+        hosts:
+          - {{name: plain, count: 4, resources: {{VCPU: 512, MEMORY_MB: 512}}}}
+          - name: gpu
+            count: 4
+            resources: {{VCPU: 90, MEMORY_MB: 90}}
+            devices: [{{count: 8, pci: "10de:2330"}}]
+        flavors:
+          plain: {{vcpus: 8, ram_mb: 8}}
+          one:
+            {{vcpus: 10, ram_mb: 10, extra_specs: {{pci_passthrough:alias: "a:1"}}}}
+          eight:
+            {{vcpus: 80, ram_mb: 80, extra_specs: {{pci_passthrough:alias: "a:8"}}}}
+        workload:
+          requests: 150
+          mix: {{plain: 30, one: 5, eight: 1}}
+          {lifetime}
+        """
+    )
+    (tmp_path / 'nova.conf').write_text(
+        '[filter_scheduler]\nenabled_filters = PciPassthroughFilter\n[pci]\n'
+        'alias = {"name": "a", "vendor_id": "10de", "product_id": "2330"}\n'
+    )
+    refused = simulate(
+        '--config-file nova.conf --workload cloud.yaml --seeds 2 '
+        '--strategy spread --strategy defragment'
+    )['Refused: eight']
+    assert refused['defragment'] <= refused['spread'] < refused['stock']
