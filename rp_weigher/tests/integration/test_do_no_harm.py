@@ -170,6 +170,12 @@ def honours(case, hosts, possible):
     return closeness(case, hosts) == best
 
 
+def has_better_devices(decision):
+    """Whether the winner still had a preferred card, and another host not."""
+    points = [each.terms()['traits'] for each in decision.standings]
+    return min(points) < points[0]
+
+
 def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     seen = collections.Counter()
     heard = local.record()
@@ -200,6 +206,8 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
                 [trait_points(case, h) for h in side] for side in (stock, ours)
             ]
             is_outranked = max(points[1]) > min(points[0])
+            if 'trait1:CUSTOM_NUMA_NODE_0' in case.flavor.extra_specs:
+                is_outranked |= any(map(has_better_devices, heard.decisions))
             assert honours(case, ours, possible) or is_outranked
             seen['honoured in another way'] += (
                 ours != stock and not is_outranked

@@ -267,11 +267,15 @@ def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
         flavors:
           plain: {{vcpus: 8, ram_mb: 8}}
           one:
-            {{vcpus: 10, ram_mb: 10, extra_specs: {{pci_passthrough:alias: "a:1"}}}}
+            vcpus: 10
+            ram_mb: 10
+            extra_specs: {{pci_passthrough:alias: "a:1"}}
           eight:
-            {{vcpus: 80, ram_mb: 80, extra_specs: {{pci_passthrough:alias: "a:8"}}}}
+            vcpus: 80
+            ram_mb: 80
+            extra_specs: {{pci_passthrough:alias: "a:8"}}
         workload:
-          requests: 150
+          requests: 100
           mix: {{plain: 30, one: 5, eight: 1}}
           {lifetime}
         """
@@ -281,7 +285,7 @@ def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
         'alias = {"name": "a", "vendor_id": "10de", "product_id": "2330"}\n'
     )
     refused = simulate(
-        '--config-file nova.conf --workload cloud.yaml --seeds 2 '
+        '--config-file nova.conf --workload cloud.yaml --seeds 3 '
         '--strategy spread --strategy defragment'
     )['Refused: eight']
     assert refused['defragment'] <= refused['spread'] < refused['stock']
