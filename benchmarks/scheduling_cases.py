@@ -19,14 +19,14 @@ _TRAITS += sorted(os_traits.get_traits('COMPUTE_NET_'))
 Builder = Callable[[int], Cloud]
 
 
-def plain_hosts(count: int) -> Cloud:
-    """Each has 80 traits and its own usage; one in 20 is under pressure."""
+def plain_hosts(count: int, traits: int = 80) -> Cloud:
+    """Each has its own traits and usage; one in 20 is under pressure."""
     draw = random.Random(1)
     cloud = Cloud()
     for number in range(count):
-        traits = draw.sample(_TRAITS, 80)
+        its_traits = draw.sample(_TRAITS, traits)
         if number % 20 == 0:
-            traits[0] = 'CUSTOM_PRESSURE_CPU'
+            its_traits[0] = 'CUSTOM_PRESSURE_CPU'
         inventories = {
             name: (total, draw.randrange(total // 2))
             for name, total in (
@@ -35,7 +35,7 @@ def plain_hosts(count: int) -> Cloud:
                 ('DISK_GB', 4000),
             )
         }
-        cloud.add_host(f'host{number}', inventories, traits)
+        cloud.add_host(f'host{number}', inventories, its_traits)
     return cloud
 
 

@@ -117,6 +117,23 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             for kind in ('preferred', 'avoided')
         ),
         _option(
+            'accelerate',
+            _Switch(),
+            True,
+            "Narrow Placement's query for requests of several devices, and "
+            'spare Nova work that cannot change the answer. False leaves '
+            "Nova's queries, loading and filters as they are, and turns the "
+            'shortlist off.',
+        ),
+        _option(
+            'shortlist',
+            _Number(),
+            0,
+            'Nova loads, filters and weighs only this many of the best '
+            'hosts, and more if too few pass. 0 is off. The hosts are chosen '
+            "without Nova's weighers or the hosts' NUMA nodes.",
+        ),
+        _option(
             'collapse_candidates',
             _Switch(),
             True,

@@ -64,13 +64,24 @@ def wrap(wrappers: Iterable[Callable[..., Any]]) -> None:
     )
     for ours in wrappers:
         owner = _WRAPPED[ours.__name__][0]
-        if not hasattr(getattr(owner, ours.__name__), _MARK):
-            _wrap(owner, ours.__name__, ours)
+        if not is_wrapped(owner, ours.__name__):
+            wrap_one(owner, ours.__name__, ours)
+
+
+def is_wrapped(owner: Any, name: str) -> bool:
+    return hasattr(getattr(owner, name, None), _MARK)
+
+
+def is_foreign(part: object) -> bool:
+    """Whether a filter or a weigher is neither Nova's own nor ours."""
+    return not type(part).__module__.startswith(
+        ('nova.scheduler.', 'rp_weigher.nova_plugin.')
+    )
 
 
 def require(functions: Functions, attributes: Attributes, fix: str) -> None:
     """Raises UnsupportedNova, with every difference."""
-    differences = [*_changed(functions)]
+    differences = [*changed(functions)]
     differences += [
         f'{getattr(owner, "__name__", type(owner).__name__)}.{name} is missing'
         for owner, names in attributes
@@ -84,7 +95,7 @@ def require(functions: Functions, attributes: Attributes, fix: str) -> None:
         )
 
 
-def _changed(functions: Functions) -> Iterator[str]:
+def changed(functions: Functions) -> Iterator[str]:
     for name, (owner, expected) in functions.items():
         function = getattr(owner, name, None)
         if not callable(function):
@@ -101,7 +112,7 @@ def _changed(functions: Functions) -> Iterator[str]:
             )
 
 
-def _wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
+def wrap_one(owner: Any, name: str, ours: Callable[..., Any]) -> None:
     nova = getattr(owner, name)
 
     @functools.wraps(nova)

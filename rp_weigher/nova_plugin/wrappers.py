@@ -16,6 +16,7 @@ from nova import exception as nova_exception
 
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.attempt import Attempt
+from rp_weigher.nova_plugin.savings import switch
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring.specs import extra_specs
@@ -48,6 +49,7 @@ def install() -> None:
             _consume_selected_host,
         ]
     )
+    switch.install()
     logging.getLogger('nova.objects.request_spec').addFilter(_is_worth_logging)
 
 
@@ -60,8 +62,13 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
             call = Call(scheduler, given.get('context'), servers or None)
             session = weigher.start_session(call)
             break
+    savings: frozenset[str] = frozenset()
+    if session and session.weigher.policies.current().accelerate:
+        hosts = scheduler.host_manager
+        parts = [*hosts.enabled_filters, *hosts.weighers]
+        savings = switch.suitable(any(map(internals.is_foreign, parts)))
     try:
-        with _setting(SESSION, session):
+        with _setting(SESSION, session), _setting(switch.ACTIVE, savings):
             return nova(*args, **kwargs)
     except Exception as error:
         # oslo.messaging wraps the exceptions that a caller expects.

@@ -98,12 +98,21 @@ class LocalPlacement(requests.adapters.BaseAdapter):
 
     def load(self, cloud: Cloud) -> None:
         """Replaces the contents. The API would take minutes on 1,000 hosts."""
-        rows = _rows(cloud)
-        with _LOCK, self._database.engine.begin() as connection:
-            for table in models.BASE.metadata.sorted_tables:
-                connection.execute(table.delete())
-                if rows.get(table.name):
-                    connection.execute(table.insert(), rows[table.name])
+        with _LOCK:
+            fill(self._database.engine, cloud)
+
+
+def fill(engine: Any, cloud: Cloud) -> None:
+    """Replaces the contents of a Placement database."""
+    rows = _rows(cloud)
+    with engine.begin() as connection:
+        if engine.name == 'mysql':
+            # VCPU's id is 0, which would otherwise mean "the next one".
+            connection.exec_driver_sql('SET sql_mode = NO_AUTO_VALUE_ON_ZERO')
+        for table in models.BASE.metadata.sorted_tables:
+            connection.execute(table.delete())
+            if rows.get(table.name):
+                connection.execute(table.insert(), rows[table.name])
 
 
 def _own_context() -> contextlib.ExitStack:

@@ -79,6 +79,8 @@ class Policy:
     preferred_trait_multiplier: float = TRAIT_POINTS
     avoided_trait_multiplier: float = TRAIT_POINTS
     profile: mixes.Mix | None = None
+    accelerate: bool = True
+    shortlist: int = 0
     collapse_candidates: bool = True
     decision_records: bool = False
     # By rule name; a rule that is not here has 1.

@@ -9,6 +9,9 @@ SMALL_PAGES, LARGE_PAGES, ANY_PAGES = -1, -2, -3
 # Stands for Neutron's tunnel endpoint in a set of physical networks.
 TUNNEL = '<tunnel>'
 
+# These tags of a PCI pool tell one device from another, and nothing else.
+IDENTITY_TAGS = frozenset({'rp_uuid', 'address'})
+
 
 class Pages(NamedTuple):
     size_kb: int

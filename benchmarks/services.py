@@ -1,0 +1,184 @@
+"""Nova's scheduler in this process, with Placement and MariaDB in others."""
+
+from collections.abc import Iterator
+import contextlib
+import pathlib
+import tempfile
+import time
+from typing import Any, NamedTuple
+
+from keystoneauth1 import adapter
+from keystoneauth1 import session
+from keystoneauth1 import token_endpoint
+from nova import objects
+from nova.db.api import api as api_db
+from nova.db.api import models as api_models
+from nova.db.main import api as cell_db
+from nova.db.main import models as cell_models
+from nova.scheduler import manager
+from oslo_db.sqlalchemy import enginefacade
+from placement.db.sqlalchemy import models as placement_models
+import requests
+
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import computes
+from rp_weigher.sandbox import internals
+from rp_weigher.sandbox import local_placement
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.tests.cloud.rig import backends
+from rp_weigher.tests.cloud.rig import launch
+from rp_weigher.tests.cloud.rig import processes
+
+_TABLES = {
+    'placement': placement_models.BASE.metadata.sorted_tables,
+    'nova_api': api_models.BASE.metadata.sorted_tables,
+    # The scheduler reads no others.
+    'nova_cell': [
+        cell_models.BASE.metadata.tables[name]
+        for name in ('services', 'compute_nodes', 'instances')
+    ],
+}
+_TUNING = {
+    'placement': {
+        'max_allocation_candidates': 1000,
+        'allocation_candidates_generation_strategy': 'breadth-first',
+    },
+    'workarounds': {'optimize_for_wide_provider_trees': True},
+}
+
+
+class Seconds(NamedTuple):
+    """Of CPU time."""
+
+    scheduler: float
+    placement: float
+    mariadb: float
+
+
+class Services:
+    """Two Placements, one of them tuned, share one database."""
+
+    def __init__(self, supervisor: Any, socket: str) -> None:
+        self._supervisor = supervisor
+        mariadb = backends.MariaDB(supervisor, socket)
+        self.urls = {name: mariadb.create(name) for name in _TABLES}
+        self.databases: dict[str, Any] = {}
+        for name, tables in _TABLES.items():
+            database = self.databases[name] = (
+                enginefacade.transaction_context()
+            )
+            database.configure(connection=self.urls[name])
+            for table in tables:
+                table.create(database.writer.get_engine())
+        self.placements = {
+            tuned: self._start_placement(tuned) for tuned in (False, True)
+        }
+
+    def seconds(self) -> Seconds:
+        mariadb, *placements = [
+            sum(sum(each.cpu_times()[:2]) for each in service.family())
+            for service in self._supervisor.services
+        ]
+        return Seconds(time.process_time(), sum(placements), mariadb)
+
+    def clear(self, name: str) -> None:
+        engine = self.databases[name].writer.get_engine()
+        with engine.begin() as connection:
+            connection.exec_driver_sql('SET foreign_key_checks = 0')
+            for table in _TABLES[name]:
+                connection.execute(table.delete())
+
+    def _start_placement(self, tuned: bool) -> Any:
+        supervisor, port = self._supervisor, self._supervisor.free_port()
+        directory = supervisor.directory / f'placement-{port}'
+        directory.mkdir()
+        sections = {
+            'api': {'auth_strategy': 'noauth2'},
+            'placement_database': {'connection': self.urls['placement']},
+        }
+        processes.write_ini(
+            directory / 'placement.conf',
+            {**sections, **(_TUNING if tuned else {})},
+        )
+        supervisor.start(
+            directory.name,
+            launch.command('--wsgi', 'placement.wsgi.api', port),
+            OS_PLACEMENT_CONFIG_DIR=directory,
+        )
+        supervisor.wait('Placement', lambda: processes.accepts(port))
+        http = requests.Session()
+        http.trust_env = False
+        token = token_endpoint.Token(f'http://127.0.0.1:{port}', 'admin')
+        return adapter.Adapter(
+            session.Session(token, session=http),
+            service_type='placement',
+            raise_exc=False,
+        )
+
+
+@contextlib.contextmanager
+def running() -> Iterator[Services]:
+    # The path of a socket must be short.
+    with tempfile.TemporaryDirectory(dir='/tmp') as name:
+        supervisor = processes.Supervisor(pathlib.Path(name))
+        with contextlib.closing(supervisor):
+            yield Services(supervisor, f'{name}/socket')
+
+
+class Scheduler(local_scheduler.LocalScheduler):
+    """It reads its compute nodes from the cell's database."""
+
+    def __init__(
+        self,
+        services: Services,
+        cloud: Cloud,
+        overrides: local_scheduler.Overrides,
+    ) -> None:
+        super().__init__(cloud, overrides)
+        self.services = services
+
+    def use_placement(self, tuned: bool) -> None:
+        self.enter_context(
+            internals.away_from_the_cloud(self.services.placements[tuned])
+        )
+
+    def _start(self) -> None:
+        services = self.services
+        for name in _TABLES:
+            services.clear(name)
+        for name, theirs in (('nova_api', api_db), ('nova_cell', cell_db)):
+            ours = services.databases[name]
+            self.callback(theirs.context_manager.patch_factory(ours))
+        local_placement.fill(
+            services.databases['placement'].writer.get_engine(), self.cloud
+        )
+        self._fill_cell()
+        self.use_placement(tuned=False)
+        self.manager = manager.SchedulerManager()
+        # As the computes do. Until the second time, Nova asks the database
+        # for each host's servers on every request.
+        for host in self.cloud.hosts * 2:
+            self.manager.sync_instance_info(self.context(), host.name, [])
+
+    def _fill_cell(self) -> None:
+        context, trees = self.context(), self.cloud.trees()
+        cell = objects.CellMapping(
+            context,
+            uuid=internals.CELL,
+            name='cell1',
+            transport_url='fake:/',
+            database_connection=self.services.urls['nova_cell'],
+        )
+        cell.create()
+        for host in self.cloud.hosts:
+            compute = computes.Compute(host, trees[host.uuid])
+            service, node = compute.service, compute.node
+            service._context = node._context = context
+            service.topic = 'compute'
+            service.create()
+            node.service_id = service.id
+            node.memory_mb_used = node.memory_mb - node.free_ram_mb
+            node.create()
+            objects.HostMapping(
+                context, host=host.name, cell_mapping=cell
+            ).create()

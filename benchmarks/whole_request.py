@@ -1,0 +1,199 @@
+"""CPU time of a whole request, Placement and MariaDB included."""
+
+import argparse
+from collections.abc import Iterator
+import contextlib
+import dataclasses
+import gc
+import json
+import logging
+import os
+import statistics
+import tracemalloc
+from typing import Any, NamedTuple
+import warnings
+
+from benchmarks import whole_request_cases
+from benchmarks.whole_request_cases import Case
+from rp_weigher.cloud.data import Flavor, uuid_for
+from rp_weigher.sandbox import offline
+
+CASES = whole_request_cases.CASES
+SHORTLIST = 24
+
+
+class Variant(NamedTuple):
+    title: str
+    plugin: bool = True
+    shortlist: int = 0
+    tuned: bool = False
+    target: float | None = None
+
+
+class Runner:
+    """Stock Nova and the plugin take turns in one scheduler."""
+
+    def __init__(self, scheduler: Any, case: Case) -> None:
+        self._scheduler = scheduler
+        self._everyone = scheduler.manager.host_manager.weighers
+        self._ours = scheduler.weigher
+        self._spec = scheduler.spec(Flavor('flavor', 4, 8192, 20, case.specs))
+
+    def seconds(self, variant: Variant) -> list[float]:
+        """The scheduler's, Placement's and MariaDB's."""
+        services = self._scheduler.services
+        with self._prepared(variant) as select:
+            before = services.seconds()
+            select()
+            after = services.seconds()
+        return [end - start for start, end in zip(before, after, strict=True)]
+
+    def traced_bytes(self, variant: Variant) -> tuple[int, int]:
+        """What the request leaves behind, and its peak."""
+        with self._prepared(variant) as select:
+            tracemalloc.start()
+            try:
+                select()
+                gc.collect()
+                return tracemalloc.get_traced_memory()
+            finally:
+                tracemalloc.stop()
+
+    @contextlib.contextmanager
+    def _prepared(self, variant: Variant) -> Iterator[Any]:
+        import nova.conf
+
+        scheduler, server = self._scheduler, uuid_for('server')
+        scheduler.manager.host_manager.weighers = [
+            w for w in self._everyone if variant.plugin or w is not self._ours
+        ]
+        nova.conf.CONF.set_override(
+            'resource_provider_shortlist',
+            variant.shortlist,
+            'filter_scheduler',
+        )
+        scheduler.use_placement(variant.tuned)
+        spec = self._spec.obj_clone()
+
+        def select() -> None:
+            if not scheduler.select(spec, [server]):
+                raise RuntimeError('the benchmark request found no host')
+
+        gc.collect()
+        yield select
+        scheduler.manager.placement_client.delete_allocation_for_instance(
+            scheduler.context(), server, force=True
+        )
+
+
+@contextlib.contextmanager
+def _runner(running: Any, case: Case) -> Iterator[Runner]:
+    from benchmarks import services
+    from rp_weigher.sandbox import local_scheduler
+
+    aliases = whole_request_cases.ALIASES.items()
+    defaults = local_scheduler.CONF.filter_scheduler.enabled_filters
+    overrides: local_scheduler.Overrides = {
+        'filter_scheduler': {
+            'weight_classes': local_scheduler.WITH_PLUGIN,
+            'pci_in_placement': True,
+            'enabled_filters': [
+                *defaults,
+                'NUMATopologyFilter',
+                'PciPassthroughFilter',
+            ],
+        },
+        'scheduler': {'max_placement_results': max(case.hosts, 1000)},
+        'pci': {'alias': [json.dumps({'name': n, **a}) for n, a in aliases]},
+    }
+    with services.Scheduler(running, case.cloud(), overrides) as scheduler:
+        yield Runner(scheduler, case)
+
+
+def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
+    (alone, shortlisted), tuned = case.targets, case.needs_tuning
+    stock = Variant('stock', plugin=False, tuned=tuned)
+    ours = [
+        Variant('one line', tuned=tuned, target=alone),
+        Variant('shortlist', True, SHORTLIST, tuned, shortlisted),
+    ]
+    if tuned:
+        ours += [
+            each._replace(title=f'{each.title}, untuned', tuned=False)
+            for each in ours
+        ]
+    samples: dict[Variant, list[list[float]]] = {stock: []}
+    with _runner(running, case) as runner:
+        # The plugin remembers nothing of this cloud yet.
+        samples[Variant('first request')] = [runner.seconds(ours[0])]
+        for variant in ours[1:]:
+            runner.seconds(variant)
+        for number in range(rounds):
+            for variant in [stock, *ours][:: -1 if number % 2 else 1]:
+                if variant.plugin or number < case.most_stock_rounds:
+                    taken = runner.seconds(variant)
+                    samples.setdefault(variant, []).append(taken)
+    yield case.title
+    whole = statistics.median(map(sum, samples[stock]))
+    for variant, taken_each in samples.items():
+        parts = map(statistics.median, zip(*taken_each, strict=True))
+        total = statistics.median(map(sum, taken_each))
+        line = (
+            f'  {variant.title:20} {total:6.2f} s '
+            f'({" + ".join(f"{part:.2f}" for part in parts)}) '
+            f'{total / whole:.3f}x'
+        )
+        if variant.target:
+            missed = ' MISSED' * (total / whole > variant.target)
+            line += f' (at most {variant.target}x){missed}'
+        yield line
+
+
+def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
+    """A pinned guest, for which the plugin remembers the most."""
+    results, ours = [], Variant('one line')
+    for count in (hosts // 10, hosts):
+        case = dataclasses.replace(CASES['pinned'], hosts=count)
+        with _runner(running, case) as runner:
+            kept, peak = runner.traced_bytes(ours)
+            seconds = statistics.median(
+                sum(runner.seconds(ours)) for _ in range(rounds)
+            )
+        results.append((seconds, peak))
+        yield (
+            f'{count} hosts: {seconds:.2f} s; the first request peaks at '
+            f'{peak / 1e6:.1f} MB, and leaves {kept / 1e6:.1f} MB'
+        )
+    time, memory = (big / small for small, big in zip(*results, strict=True))
+    yield f'Growth (at most 12x): time {time:.1f}x, memory {memory:.1f}x'
+
+
+def main() -> None:
+    names = [*CASES, 'scaling']
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
+    parser.add_argument('--rounds', type=int, default=3)
+    parser.add_argument(
+        '--hosts', type=int, default=10_000, help='the most, for scaling'
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(names):
+        parser.error(f'no such case: {", ".join(sorted(unknown))}')
+
+    warnings.simplefilter('ignore')
+    logging.basicConfig(level=logging.INFO, filename=os.devnull)
+    offline.require_sim_extra('nova', 'placement')
+    from benchmarks import services
+
+    with services.running() as running:
+        for name in arguments.cases or names:
+            if name == 'scaling':
+                lines = scaling(running, arguments.hosts, arguments.rounds)
+            else:
+                lines = compare(running, CASES[name], arguments.rounds)
+            for line in lines:
+                print(line, flush=True)
+
+
+if __name__ == '__main__':
+    main()

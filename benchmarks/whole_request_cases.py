@@ -1,0 +1,100 @@
+"""The clouds and requests that the whole-request benchmark times."""
+
+import dataclasses
+import random
+
+from benchmarks import scheduling_cases
+from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool
+
+ALIASES = {
+    'gpu': scheduling_cases.GPU,
+    'nic': {'vendor_id': '15b3', 'product_id': '1021'},
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    title: str
+    hosts: int
+    specs: dict[str, str]
+    # As ratios to stock: with the one line, and with a shortlist.
+    targets: tuple[float, float | None]
+    # Each host has 8 of each of these aliases.
+    devices: tuple[str, ...] = ()
+    # Whether stock gets no answer unless Placement is tuned.
+    needs_tuning: bool = False
+    most_stock_rounds: int = 100
+
+    def cloud(self) -> Cloud:
+        """Each host has two nodes, 128 threads, 60 traits, its own usage."""
+        draw = random.Random(4)
+        cloud = scheduling_cases.plain_hosts(self.hosts, traits=60)
+        for host in cloud.hosts:
+            held = cloud.providers[host.uuid].inventories
+            ram, used = held['MEMORY_MB'], draw.sample(range(24), 4)
+            host.numa_nodes = [
+                NumaNode(
+                    ram.total // 2,
+                    pcpus=32,
+                    vcpus=32,
+                    memory_mb_used=ram.used // 2,
+                    pcpus_used=used[node],
+                    vcpus_used=used[2 + node],
+                    threads_per_core=2,
+                )
+                for node in range(2)
+            ]
+            held['PCPU'] = Inventory(64, sum(used[:2]))
+            held['VCPU'] = Inventory(64, sum(used[2:]))
+            for alias in self.devices:
+                for slot in range(8):
+                    host.pci_pools.append(
+                        _add_device(cloud, host.name, alias, slot)
+                    )
+        return cloud
+
+
+def _add_device(cloud: Cloud, host: str, alias: str, slot: int) -> PciPool:
+    vendor, product = ALIASES[alias].values()
+    provider = cloud.add_provider(
+        f'{host}-{alias}{slot}',
+        {f'CUSTOM_PCI_{vendor}_{product}'.upper(): 1},
+        ['COMPUTE_MANAGED_PCI_DEVICE'],
+        parent=host,
+    )
+    tags = {'rp_uuid': provider.uuid}
+    return PciPool(vendor, product, numa_node=slot // 4, tags=tags)
+
+
+def _asking(aliases: str) -> dict[str, str]:
+    return {'pci_passthrough:alias': aliases, 'group_policy': 'none'}
+
+
+CASES = {
+    'plain': Case('plain, 1,000 hosts', 1000, {}, (0.40, 0.22)),
+    'pinned': Case(
+        'pinned, 1,000 hosts',
+        1000,
+        {'hw:cpu_policy': 'dedicated'},
+        (0.65, 0.22),
+    ),
+    '1-gpu': Case(
+        '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), (0.6, None), ('gpu',)
+    ),
+    '4-gpus': Case(
+        '4 GPUs, 200 hosts of 8',
+        200,
+        _asking('gpu:4'),
+        (0.08, None),
+        ('gpu',),
+        most_stock_rounds=1,
+    ),
+    '8+8': Case(
+        '8 GPUs + 8 NICs, 200 hosts',
+        200,
+        _asking('gpu:8,nic:8'),
+        (0.3, 0.2),
+        ('gpu', 'nic'),
+        needs_tuning=True,
+    ),
+}

@@ -1,0 +1,1 @@
+"""Spares Nova work that cannot change its answer."""

@@ -1,0 +1,116 @@
+"""Runs Nova's NUMA and PCI filters without their copies and repeats."""
+
+import collections
+from collections.abc import Callable, Hashable, Sequence
+import copy
+from typing import Any
+
+from rp_weigher.nova_plugin.savings.overlay import Overlay
+from rp_weigher.scoring import topology
+from rp_weigher.scoring.claims import Claim
+
+Function = Callable[..., Any]
+
+
+def cheap_to_clone(spec: Any) -> Any:
+    """NUMATopologyFilter clones a whole RequestSpec for every host.
+
+    It changes only the guest's topology.
+    """
+
+    def obj_clone() -> Any:
+        guest = spec.numa_topology
+        return Overlay(spec, numa_topology=guest and guest.obj_clone())
+
+    return Overlay(spec, obj_clone=obj_clone)
+
+
+def numa_host_passes(
+    nova: Function, self: Any, host_state: Any, spec_obj: Any
+) -> Any:
+    asking = _asking_once(self, spec_obj)
+    return nova(asking, host_state, cheap_to_clone(spec_obj))
+
+
+def pci_host_passes(
+    nova: Function, self: Any, host_state: Any, spec_obj: Any
+) -> Any:
+    return nova(_asking_once(self, spec_obj), host_state, spec_obj)
+
+
+def support_requests(
+    nova: Function, self: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Nova tries them on a deep copy, NUMA topology and all.
+
+    It changes only the list of pools, and their counts.
+    """
+    trial = copy.copy(self)
+    trial.pools = [dict(pool) for pool in self.pools]
+    return nova(
+        Overlay(self, __deepcopy__=lambda memo: trial), *args, **kwargs
+    )
+
+
+def _asking_once(nova_filter: Any, spec: Any) -> Any:
+    """The filter, asking about one of the candidates that look the same."""
+
+    def filter_candidates(state: Any, passes: Function) -> list[Claim]:
+        offered = state.allocation_candidates
+        if len(offered) < 2:
+            good: list[Claim] = nova_filter.filter_candidates(state, passes)
+            return good
+        looks = _looks(state, spec, offered)
+        samples = dict(zip(reversed(looks), reversed(offered), strict=True))
+        state.allocation_candidates = [
+            samples[look] for look in dict.fromkeys(looks)
+        ]
+        passed = set(map(id, nova_filter.filter_candidates(state, passes)))
+        state.allocation_candidates = good = [
+            claim
+            for claim, look in zip(offered, looks, strict=True)
+            if id(samples[look]) in passed
+        ]
+        return good
+
+    return Overlay(nova_filter, filter_candidates=filter_candidates)
+
+
+def _looks(state: Any, spec: Any, offered: Sequence[Claim]) -> list[Hashable]:
+    """Equal for candidates that give each alias the same kinds of pool."""
+    requests = spec.pci_requests.requests if spec.pci_requests else ()
+    suffixes = [
+        [s for s in offered[0]['mappings'] if s.startswith(request.request_id)]
+        for request in requests
+        if request.alias_name and request.request_id
+    ]
+    if not any(suffixes):
+        return [None] * len(offered)
+    kinds: dict[str, Hashable] = {}
+    # A request outside Placement takes from the pools in their order.
+    if len(suffixes) == len(requests) and all(suffixes):
+        named = {key for r in requests for one in r.spec for key in one}
+        kinds = _pool_kinds(state.pci_stats.pools, named)
+    looks: list[Hashable] = []
+    for claim in offered:
+        users = collections.defaultdict(list)
+        for number, own in enumerate(suffixes):
+            for suffix in own:
+                users[claim['mappings'][suffix][0]].append(number)
+        taken = collections.Counter(
+            (kinds.get(uuid, uuid), *numbers)
+            for uuid, numbers in users.items()
+        )
+        looks.append(frozenset(taken.items()))
+    return looks
+
+
+def _pool_kinds(pools: Sequence[Any], named: set[str]) -> dict[str, Hashable]:
+    """By provider. An alias can tell devices apart by the tags it names."""
+    ignored = topology.IDENTITY_TAGS - named
+    kinds: dict[str, Hashable] = {}
+    for pool in pools:
+        facts = [item for item in pool.items() if item[0] not in ignored]
+        uuid = pool.get('rp_uuid')
+        kinds[uuid] = kinds.get(uuid), repr(sorted(facts))
+    return kinds

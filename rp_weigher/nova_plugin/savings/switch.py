@@ -1,0 +1,132 @@
+"""Checks each saving at start, and turns it on for the requests it suits."""
+
+from collections.abc import Callable, Iterable, Iterator
+import contextvars
+import functools
+from typing import Any, NamedTuple
+
+from nova.pci import stats
+from nova.scheduler import host_manager
+from nova.scheduler.filters import numa_topology_filter
+from nova.scheduler.filters import pci_passthrough_filter
+from oslo_log import log as logging
+
+from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.savings import filters
+from rp_weigher.nova_plugin.savings import topologies
+
+LOG = logging.getLogger(__name__)
+
+
+class Saving(NamedTuple):
+    """A method of Nova's, and a cheaper way to run it."""
+
+    title: str
+    owner: Any
+    method: str
+    parameters: str
+    # It gets the method as its first argument.
+    wrapper: Callable[..., Any]
+    # Every name that the method may use. With another, it does something
+    # that nobody has checked against the wrapper.
+    names: str | None = None
+    probe: Callable[[], Iterable[str]] = tuple
+    # Whether code from outside Nova could spoil it for other requests.
+    shares_objects: bool = False
+
+
+SAVINGS = (
+    Saving(
+        'remembering NUMA topologies',
+        host_manager.HostState,
+        '_update_from_compute_node',
+        'self compute',
+        topologies.update_from_compute_node,
+        probe=topologies.changes_made_by_nova,
+        shares_objects=True,
+    ),
+    Saving(
+        'shortening NUMATopologyFilter',
+        numa_topology_filter.NUMATopologyFilter,
+        'host_passes',
+        'self host_state spec_obj',
+        filters.numa_host_passes,
+        'obj_clone ram_allocation_ratio cpu_allocation_ratio flavor '
+        'extra_specs image properties numa_topology pci_requests requests '
+        'network_metadata _satisfies_cpu_policy objects NUMATopologyLimits '
+        'filter_candidates LOG debug host nodename instance_uuid limits',
+    ),
+    Saving(
+        'shortening PciPassthroughFilter',
+        pci_passthrough_filter.PciPassthroughFilter,
+        'host_passes',
+        'self host_state spec_obj',
+        filters.pci_host_passes,
+        'pci_requests requests pci_stats filter_candidates LOG debug',
+    ),
+    Saving(
+        'copying only the PCI pools',
+        stats.PciDeviceStats,
+        'support_requests',
+        'self requests provider_mapping numa_cells',
+        filters.support_requests,
+        'copy deepcopy apply_requests exception PciDeviceRequestFailed',
+    ),
+)
+
+# The titles of the savings that this request makes.
+ACTIVE = contextvars.ContextVar[frozenset[str]]('savings', default=frozenset())
+
+
+def install(savings: Iterable[Saving] = SAVINGS) -> None:
+    """One that does not suit this Nova stays off."""
+    for saving in savings:
+        if internals.is_wrapped(saving.owner, saving.method):
+            continue
+        try:
+            differences = list(_differences(saving))
+        except Exception as error:
+            differences = [repr(error)]
+        if differences:
+            LOG.warning(
+                'rp-weigher is not %s on this Nova, so requests take longer: '
+                '%s',
+                saving.title,
+                '; '.join(differences),
+            )
+        else:
+            wrapper = functools.partial(_if_active, saving)
+            internals.wrap_one(saving.owner, saving.method, wrapper)
+
+
+def suitable(has_foreign_code: bool) -> frozenset[str]:
+    return frozenset(
+        saving.title
+        for saving in SAVINGS
+        if not (has_foreign_code and saving.shares_objects)
+    )
+
+
+def _differences(saving: Saving) -> Iterator[str]:
+    functions = {saving.method: (saving.owner, saving.parameters)}
+    if changed := list(internals.changed(functions)):
+        yield from changed
+        return
+    if saving.names is not None:
+        used = getattr(saving.owner, saving.method).__code__.co_names
+        if new := set(used).difference(saving.names.split()):
+            yield f'{saving.method} also uses {", ".join(sorted(new))}'
+    yield from saving.probe()
+
+
+def _if_active(
+    saving: Saving,
+    nova: Callable[..., Any],
+    self: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    # A subclass may count on what is spared.
+    if type(self) is saving.owner and saving.title in ACTIVE.get():
+        return saving.wrapper(nova, self, *args, **kwargs)
+    return nova(self, *args, **kwargs)
