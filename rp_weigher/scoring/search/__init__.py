@@ -1,0 +1,1 @@
+"""Builds a host's candidates, so that Placement need not list them all."""
