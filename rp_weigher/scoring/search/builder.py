@@ -46,13 +46,16 @@ class Builder:
     ) -> None:
         self._request = request
         self._host = host
-        self._offer = offer
+        implied = [each for rule in hard for each in rule.same_subtrees()]
+        subtrees = [s for s in offer.same_subtrees if sorted(s) not in implied]
+        self._offer = offer._replace(same_subtrees=subtrees)
         self._hard = hard
         self._observer = observer
         numbers = {s: n for n, own in enumerate(alike) for s in own}
         sets: dict[object, list[str]] = {}
         for suffix, able in offer.able.items():
-            key = numbers.get(suffix, suffix), tuple(able)
+            within = tuple(suffix in subtree for subtree in subtrees)
+            key = numbers.get(suffix, suffix), tuple(able), within
             sets.setdefault(key, []).append(suffix)
         self._sets = list(sets.values())
 
@@ -74,7 +77,7 @@ class Builder:
         return Built(distinct, False)
 
     def walk(self) -> Walk:
-        return self._walk(self._kinds, self._hard)
+        return self._walk(self.kinds, self._hard)
 
     def walk_for_filters(self) -> Walk:
         """Fewer ways, which still have one that passes if any does."""
@@ -86,7 +89,8 @@ class Builder:
         return self._walk(coarse, ())
 
     @functools.cached_property
-    def _kinds(self) -> Mapping[str, int]:
+    def kinds(self) -> Mapping[str, int]:
+        """By provider: a number that only its twins share."""
         return twins.kinds(self._host, self._offer, self._observer)
 
     def _walk(
@@ -113,7 +117,7 @@ class Builder:
         for wished in wishes:
             for seed in seeds[::step]:
                 order = functools.partial(self._distance, seed)
-                walk = self._walk(self._kinds, [*self._hard, *wished], order)
+                walk = self._walk(self.kinds, [*self._hard, *wished], order)
                 if (claim := next(iter(walk), None)) is None:
                     break
                 yield claim
@@ -125,7 +129,7 @@ class Builder:
             theirs = places.place_of(host, other)
             distance -= len(place.switches & theirs.switches)
             distance -= bool(place.shares_node(theirs))
-        return distance - 0.5 * (self._kinds[uuid] == self._kinds[seed])
+        return distance - 0.5 * (self.kinds[uuid] == self.kinds[seed])
 
     def _climb(
         self, score: Callable[[Claim], float], best: float, claim: Claim
@@ -141,7 +145,7 @@ class Builder:
     def _swaps(self, claim: Claim) -> Iterator[Claim]:
         """Those that give one group another provider, or take another base."""
         chosen = {s: claim['mappings'][s] for s in self._offer.able}
-        used, kinds = claim['allocations'], self._kinds
+        used, kinds = claim['allocations'], self.kinds
         bases = self._offer.bases
         own_base = [
             b

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from rp_weigher.scoring import model
 from rp_weigher.scoring.claims import Claim
 
+# Groups of many different amounts have exponentially many sums.
+MAX_TOTALS = 10_000
+
 
 class Offer(NamedTuple):
     # The ways to serve the unsuffixed group.
@@ -20,15 +23,18 @@ class Offer(NamedTuple):
 
 
 def totals(
-    groups: Mapping[str, model.Group], isolates: bool
+    groups: Mapping[str, Mapping[str, int]], isolates: bool
 ) -> dict[str, list[int]]:
-    """By class: what several groups could take together, largest first."""
+    """By class: what several groups could take together, largest first.
+
+    ``groups`` are the amounts that each asks for, by suffix.
+    """
     found = {}
-    for name in {name for g in groups.values() for name in g.resources}:
+    for name in {name for g in groups.values() for name in g}:
         amounts = [
-            group.resources[name]
+            group[name]
             for suffix, group in groups.items()
-            if suffix and name in group.resources
+            if suffix and name in group
         ]
         alone, several = set(amounts), set[int]()
         if not isolates:
@@ -36,7 +42,9 @@ def totals(
             for amount in amounts:
                 several |= {amount + other for other in alone | several}
                 alone.add(amount)
-        if '' in groups and (base := groups[''].resources.get(name)):
+                if len(several) > MAX_TOTALS:
+                    raise OverflowError(f'{name} adds up in too many ways')
+        if '' in groups and (base := groups[''].get(name)):
             several |= {base + other for other in alone | several}
         if several:
             found[name] = sorted(several, reverse=True)

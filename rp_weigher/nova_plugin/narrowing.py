@@ -1,0 +1,252 @@
+"""Answers Nova's query without having Placement list every permutation.
+
+Placement says which providers can serve each group, and how each host can
+serve the unsuffixed one. Nova gets one candidate a host, which the search
+replaces once the host is loaded.
+"""
+
+import collections
+from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from typing import Any
+
+import os_traits
+
+from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.providers import NoList
+from rp_weigher.nova_plugin.providers import Providers
+from rp_weigher.scoring import constraints
+from rp_weigher.scoring import model
+from rp_weigher.scoring import symmetry
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.search import builder
+from rp_weigher.scoring.search import offer as offers
+
+# Up to this many permutations in all, Placement lists them as fast as we
+# could build them.
+NARROW_ABOVE = 1000
+# Placement gets through this many in about a minute.
+AFFORDABLE = 1_000_000
+
+# Placement's max_allocation_candidates cuts an answer without saying so. One
+# this long may have been cut, so with few hosts in it we ask about others.
+MAY_BE_CUT = 100
+ENOUGH_HOSTS = 16
+MAX_MISSES = 8
+
+# Candidates, summaries and a microversion; Nones, or None, on an error.
+Answer = Any
+Ask = Callable[[Any], Answer]
+# By root, then by suffix.
+Able = Mapping[str, Mapping[str, Sequence[str]]]
+
+
+class Narrowing:
+    """For one request, which with the PCPU fallback makes two queries."""
+
+    def __init__(
+        self,
+        request: model.Request,
+        hard: Sequence[constraints.Constraint],
+        providers: Providers,
+    ) -> None:
+        # By host; empty if Placement listed the candidates itself.
+        self.offers: dict[str, offers.Offer] = {}
+        self.permutations = 0
+        self.gave_up = False
+        self._request = request
+        self._providers = providers
+        self._alike = symmetry.interchangeable(request, hard)
+        # The others need what only Nova knows of a host.
+        self._structural = [rule for rule in hard if rule.same_subtrees()]
+
+    def answer(self, query: Any, ask: Ask) -> Answer:
+        groups = internals.request_groups(query)
+        suffixed = {s: group for s, group in groups.items() if s}
+        if not suffixed or not _is_usual(query, groups):
+            return ask(query)
+        if len(suffixed) == 1:
+            return _whole(query, ask)
+        try:
+            able = self._able(suffixed)
+            self.permutations = sum(
+                math.prod(map(len, each.values())) for each in able.values()
+            )
+            if self.permutations <= NARROW_ABOVE:
+                return _whole(query, ask)
+            return self._narrowed(query, ask, able)
+        except (NoList, OverflowError):
+            # If the other query was narrowed, its hosts are still searched.
+            return ask(query)
+
+    def _able(self, suffixed: Mapping[str, Any]) -> Able:
+        by_root: dict[str, dict[str, list[str]]] = collections.defaultdict(
+            dict
+        )
+        for suffix, group in suffixed.items():
+            found = self._providers.able(suffix, group)
+            if not self._providers.sharing().keys().isdisjoint(found):
+                raise NoList('only Placement knows whom they share with')
+            for uuid, root in sorted(found.items()):
+                by_root[root].setdefault(suffix, []).append(uuid)
+        return {r: a for r, a in by_root.items() if len(a) == len(suffixed)}
+
+    def _narrowed(self, query: Any, ask: Ask, able: Able) -> Answer:
+        # With one suffixed group, hosts that have no device are left out.
+        sample = min(
+            next(iter(able.values())),
+            key=lambda suffix: sum(len(a[suffix]) for a in able.values()),
+        )
+        answer = ask(internals.part_of(query, ['', sample]))
+        if not (answer and answer[0]):
+            return answer
+        listed, summaries, version = answer
+        found = self._read(query, sample, listed, summaries, able)
+
+        unseen = [root for root in able if root not in summaries]
+        unseen.sort(key=lambda root: -sum(map(len, able[root].values())))
+        misses = 0
+        for root in unseen if len(listed) >= MAY_BE_CUT else ():
+            if len(found) >= ENOUGH_HOSTS or (found and misses >= MAX_MISSES):
+                break
+            one = ask(internals.part_of(query, ['', sample], root))
+            more = {}
+            if one and one[0]:
+                summaries.update(one[1])
+                more = self._read(query, sample, one[0], one[1], able)
+            found.update(more)
+            misses += not more
+
+        kept = list(found.items())[: internals.limit(query)]
+        for root, (_, offer) in kept:
+            if earlier := self.offers.get(root):
+                offer = offer._replace(bases=[*earlier.bases, *offer.bases])
+            self.offers[root] = offer
+        claims = [claim for _, (claim, _) in kept]
+        used = [b for _, (_, offer) in kept for b in offer.bases] + claims
+        return claims, _summaries_for(used, summaries), version
+
+    def _read(
+        self,
+        query: Any,
+        sample: str,
+        listed: Iterable[Claim],
+        summaries: Mapping[str, Any],
+        able: Able,
+    ) -> dict[str, tuple[Claim, offers.Offer]]:
+        """By host that has room for all of the groups: a way, and its offer."""
+        request, trees = self._request, collections.defaultdict(dict)
+        for uuid, summary in summaries.items():
+            trees[summary['root_provider_uuid']][uuid] = summary
+        isolates = query.group_policy == 'isolate'
+        sums = offers.totals(convert.amounts(query), isolates)
+        subtrees = internals.same_subtrees(query)
+        found = {}
+        for root, bases in self._bases(sample, listed, summaries).items():
+            if root not in able:
+                continue
+            reach = {u: summaries[u] for b in bases for u in b['allocations']}
+            host = convert.providers(root, trees[root] | reach)
+            # A provider may have come or gone between two answers.
+            own = {
+                suffix: [
+                    uuid
+                    for uuid in uuids
+                    if uuid in host.tree
+                    and request.groups[suffix].resources.keys()
+                    <= host.tree[uuid].inventories.keys()
+                ]
+                for suffix, uuids in able[root].items()
+            }
+            serving = map(host.tree.__getitem__, set().union(*own.values()))
+            ceilings = offers.ceilings(serving, sums, self._providers.can_hold)
+            offer = offers.Offer(bases, own, ceilings, isolates, subtrees)
+            walk = builder.Builder(
+                request, host, offer, self._alike, self._structural
+            ).walk()
+            if claim := next(iter(walk), None):
+                found[root] = claim, offer
+            self.gave_up |= walk.gave_up
+        return found
+
+    def _bases(
+        self,
+        sample: str,
+        listed: Iterable[Claim],
+        summaries: Mapping[str, Any],
+    ) -> dict[str, list[Claim]]:
+        """By host: its candidates without the sample group, once each."""
+        extra = self._request.groups[sample].resources
+        by_root: dict[str, list[Claim]] = {}
+        for claim in listed:
+            [device] = claim['mappings'][sample]
+            allocations = {}
+            for uuid in claim['mappings']['']:
+                amounts = claim['allocations'][uuid]['resources']
+                if uuid == device:
+                    amounts = dict(
+                        collections.Counter(amounts)
+                        - collections.Counter(extra)
+                    )
+                allocations[uuid] = {'resources': amounts}
+            root = summaries[device]['root_provider_uuid']
+            base = {
+                'allocations': allocations,
+                'mappings': {'': sorted(allocations)},
+            }
+            if base not in by_root.setdefault(root, []):
+                by_root[root].append(base)
+        return by_root
+
+
+def _is_usual(query: Any, groups: Mapping[str, Any]) -> bool:
+    """If not, Placement probably refuses it, and Nova logs why."""
+    return (
+        '' in groups
+        and all(group.resources for group in groups.values())
+        and (len(groups) == 2 or query.group_policy is not None)
+        and all(
+            suffix and suffix in groups
+            for subtree in internals.same_subtrees(query)
+            for suffix in subtree
+        )
+    )
+
+
+def _whole(query: Any, ask: Ask) -> Answer:
+    """Placement's own candidates, with the limit on hosts."""
+    answer = ask(internals.without_limit(query))
+    limit = internals.limit(query)
+    if not (answer and answer[0]) or len(answer[0]) <= limit:
+        return answer
+    listed, summaries, version = answer
+    hosts: set[frozenset[str]] = set()
+    kept = []
+    for claim in listed:
+        host = frozenset(
+            summaries[uuid]['root_provider_uuid']
+            for uuid in claim['allocations']
+            if os_traits.MISC_SHARES_VIA_AGGREGATE
+            not in summaries[uuid]['traits']
+        )
+        if host in hosts or len(hosts) < limit:
+            hosts.add(host)
+            kept.append(claim)
+    return kept, _summaries_for(kept, summaries), version
+
+
+def _summaries_for(
+    claims: Iterable[Claim], summaries: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Nova loads every host that has a summary."""
+    roots = {
+        summaries[uuid]['root_provider_uuid']
+        for claim in claims
+        for uuid in claim['allocations']
+    }
+    return {
+        uuid: summary
+        for uuid, summary in summaries.items()
+        if summary['root_provider_uuid'] in roots
+    }

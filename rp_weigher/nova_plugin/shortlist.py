@@ -1,0 +1,125 @@
+"""Has Nova load the best hosts first, and others only if it needs them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import heapq
+import random
+import time
+from typing import Any
+
+import nova.conf
+
+from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.known_hosts import Known
+from rp_weigher.nova_plugin.known_hosts import KnownHosts
+from rp_weigher.scoring import shortlist
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.request_pass import Pass
+
+# Seconds. Each request also loads a few hosts not seen for this long.
+REFRESH_AFTER = 300
+REFRESH_SHARE = 4
+# Nova reads every service of a cell for each batch, so they grow quickly.
+GROWTH = 4
+
+
+def suits(spec: Any) -> bool:
+    """Not if the request names its host or its cell."""
+    destination = convert.field(spec, 'requested_destination')
+    return not (
+        convert.field(spec, 'force_hosts')
+        or convert.field(spec, 'force_nodes')
+        or (
+            destination
+            and any(
+                convert.field(destination, name)
+                for name in ('host', 'node', 'cell')
+            )
+        )
+    )
+
+
+class Shortlist:
+    """For one attempt."""
+
+    def __init__(
+        self,
+        size: int,
+        known: KnownHosts,
+        start_pass: Callable[[Mapping[str, Known]], Pass],
+    ) -> None:
+        self._size = size
+        self._known = known
+        self._start_pass = start_pass
+        self._waiting: list[str] = []
+        self._wanted = 0
+        self._group_hosts: set[str] = set()
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._waiting)
+
+    def first(
+        self,
+        offered: Mapping[str, Sequence[Claim]],
+        summaries: Mapping[str, Any],
+        spec: Any,
+        servers: int,
+    ) -> list[str]:
+        """The UUIDs to load. A host that is new to us is always one."""
+        group = convert.field(spec, 'instance_group')
+        self._group_hosts = set(group and convert.field(group, 'hosts') or ())
+        known, always = {}, []
+        for uuid, summary in summaries.items():
+            if summary['root_provider_uuid'] == uuid and offered.get(uuid):
+                host = self._known.get(uuid)
+                if host is None or host.service in self._group_hosts:
+                    always.append(uuid)
+                else:
+                    known[uuid] = host
+
+        conf = nova.conf.CONF
+        # Each server may use up a host, and the last still needs a choice.
+        self._wanted = (servers - 1) + max(
+            conf.scheduler.max_attempts, conf.filter_scheduler.host_subset_size
+        )
+        self._size = max(self._size + servers - 1, self._wanted)
+        if len(known) <= self._size:
+            return [*always, *known]
+        run = self._start_pass(known)
+        run.ledger.load(summaries)
+        ranked, count = shortlist.order(
+            run,
+            {uuid: offered[uuid] for uuid in known},
+            [uuid for uuid, host in known.items() if host.failed_builds],
+            self._size,
+            random.Random(random.random()),
+        )
+        due = time.monotonic() - REFRESH_AFTER
+        old = heapq.nsmallest(
+            self._size // REFRESH_SHARE + 1,
+            (uuid for uuid in ranked[count:] if known[uuid].seen_at < due),
+            key=lambda uuid: known[uuid].seen_at,
+        )
+        self._waiting = [uuid for uuid in ranked[count:] if uuid not in old]
+        return [*always, *ranked[:count], *old]
+
+    def more(self, passed: Iterable[Any]) -> list[str]:
+        """The next to load; none if enough HostStates passed the filters.
+
+        Nova would avoid one with failed builds, and may avoid a group's.
+        """
+        good = sum(
+            not state.failed_builds and state.host not in self._group_hosts
+            for state in passed
+        )
+        if good >= self._wanted:
+            return []
+        self._size *= GROWTH
+        batch = self._waiting[: self._size]
+        del self._waiting[: self._size]
+        return batch
+
+    def learning(self, states: Iterable[Any]) -> Iterator[Any]:
+        for state in states:
+            self._known.learn(state)
+            yield state

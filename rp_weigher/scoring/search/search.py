@@ -1,0 +1,130 @@
+"""Builds and rebuilds the candidates of one pass's hosts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+import itertools
+
+from rp_weigher.scoring import cards
+from rp_weigher.scoring import constraints
+from rp_weigher.scoring import sieve
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.search import builder
+from rp_weigher.scoring.search import twins
+from rp_weigher.scoring.search import variants
+from rp_weigher.scoring.search.offer import Offer
+from rp_weigher.scoring.search.walk import Walk
+
+# When a filter refuses all that a host was given, it gets so many more.
+BATCHES = (32, 96, 384)
+
+
+class Search:
+    """What it builds has been through the pass's ``admit``.
+
+    ``allowance`` is how many candidates the hosts may have between them
+    beyond their usual few, if that lets them have every one.
+    """
+
+    def __init__(
+        self,
+        run: Pass,
+        offers: Mapping[str, Offer],
+        allowance: int,
+        has_foreign_code: bool = False,
+    ) -> None:
+        self.offers = offers
+        # Whether a host may have had a way that was never tried.
+        self.gave_up = False
+        self._run = run
+        self._allowance = allowance
+        self._preferred, _ = constraints.soft(run.request)
+        self._observer = twins.Observer.RULES
+        if has_foreign_code or run.has_foreign_rules:
+            self._observer = twins.Observer.ANYONE
+        self._builders: dict[str, builder.Builder] = {}
+        self._unbuilt: dict[str, Iterator[list[Claim]]] = {}
+        self._varied: set[str] = set()
+
+    def build(self, host: str) -> list[Claim]:
+        """For the host as it is now."""
+        run, offer = self._run, self.offers[host]
+        for base in offer.bases:
+            run.ledger.reach(host, base['allocations'])
+        if not any(
+            'PCPU' in run.request.groups[s].resources for s in offer.able
+        ):
+            offer = offer._replace(bases=sieve.without_fallback(offer.bases))
+        viewed = run.ledger.host(host, run.request.guest is not None)
+        made = self._builders[host] = builder.Builder(
+            run.request,
+            viewed,
+            offer,
+            run.alike(host),
+            run.hard,
+            self._observer,
+        )
+        claims, is_complete = made.best_few(
+            lambda claim: run.score_each(host, [claim])[0].total,
+            self._preferred,
+            builder.FEW + self._allowance,
+        )
+        self._varied.discard(host)
+        self._unbuilt.pop(host, None)
+        if is_complete:
+            self._allowance -= max(len(claims) - builder.FEW, 0)
+        else:
+            self._allowance = 0
+            self._unbuilt[host] = self._batches(made.walk_for_filters())
+        if not claims and run.hard:
+            # So that the pass can say which rule removed the host.
+            unruled = builder.Builder(run.request, viewed, offer)
+            claims = [*itertools.islice(unruled.walk(), 1)]
+        return list(run.admit(host, claims)) or self.more(host)
+
+    def more(self, host: str) -> list[Claim]:
+        """Others, for a host whose candidates all failed; [] at the end."""
+        for batch in self._unbuilt.get(host, ()):
+            if admitted := self._run.admit(host, batch):
+                return list(admitted)
+        return []
+
+    def vary(self, host: str, held: list[Claim], is_winner: bool) -> None:
+        """Adds the same candidates on other twins, for a host to claim on.
+
+        The filters and rules cannot tell them apart, but a rival's claim
+        can, and so can the cards that the devices are on.
+        """
+        if host in self._varied or not held:
+            return
+        self._varied.add(host)
+        run, kinds = self._run, self._builders[host].kinds
+        [best] = run.candidates(host, held[:1])
+        policy = run.ledger.computes.policy(host)
+        names: Mapping[str, str] = {}
+        if is_winner and cards.needs_names(best, policy):
+            names = run.ledger.computes.provider_names(host)
+        on_cards = cards.of(best.host, policy, names)
+        held[:] = sieve.distinct(
+            [*held, *variants.of(held, kinds, on_cards)], self._sets(host)
+        )
+
+    def repair(self, host: str, held: list[Claim]) -> None:
+        """Moves each to the twins that have the most room by now."""
+        providers = self._run.ledger.host(host, False).providers
+        kinds = self._builders[host].kinds
+
+        def use(uuid: str) -> int:
+            return sum(i.used for i in providers[uuid].inventories.values())
+
+        order = sorted(kinds, key=use)
+        held += [variants.moved(claim, kinds, order) for claim in held]
+
+    def _sets(self, host: str) -> Sequence[Sequence[str]]:
+        return self._run.alike(host) or [[s] for s in self._run.request.groups]
+
+    def _batches(self, walk: Walk) -> Iterator[list[Claim]]:
+        ways = iter(walk)
+        for size in BATCHES:
+            if batch := list(itertools.islice(ways, size)):
+                yield batch
+        self.gave_up |= next(ways, None) is not None or walk.gave_up
