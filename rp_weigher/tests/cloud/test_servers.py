@@ -76,6 +76,25 @@ def test_a_multi_create_keeps_a_hard_rule_for_each_server(api):
     assert all(map(hardware.is_near, allocations.values()))
 
 
+def test_eight_gpus_and_eight_nics_boot_on_an_untuned_placement(api):
+    """Placement would go through 8 ** 16 permutations of Nova's own query."""
+    classes = {'gpu': 'PGPU', 'nic': 'PCI_DEVICE'}
+    devices = {
+        f'{kind}{n}': classes[kind] for kind in classes for n in range(8)
+    }
+    for name, resource_class in devices.items():
+        api.add_device('small2', f'wide-{name}', resource_class, total=1)
+    specs = {f'resources_{name}:{c}': '1' for name, c in devices.items()}
+    server = api.boot(api.flavor({**specs, 'group_policy': 'none'}))
+    allocation = api.allocations().get(server['id'], {})
+
+    api.delete_everything()
+    for name in devices:
+        api.remove_device(f'wide-{name}')
+    assert server['status'] == 'ACTIVE'
+    assert allocation.keys() == {'small2', *(f'wide-{n}' for n in devices)}
+
+
 def test_the_pressure_agent_steers_servers_away(api, start_agent):
     flavor = api.flavor({})
     traits = api.traits('big')

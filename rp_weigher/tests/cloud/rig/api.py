@@ -75,6 +75,13 @@ class Api:
             },
         )
 
+    def remove_device(self, name):
+        """Waits for its allocations to go."""
+        url = f'/resource_providers/{self.providers()[name]}'
+        self._wait(
+            name, lambda: self.placement.delete(url, raise_exc=False).ok
+        )
+
     def traits(self, name):
         return set(self.placement.get(self._traits_url(name)).json()['traits'])
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 from nova import objects
 
@@ -206,3 +207,28 @@ def first_choices(cloud, times, wanted=None, **options):
             nova.select(spec.obj_clone(), [uuid_for('server')])[0][0].nodename
             for _ in range(times)
         }
+
+
+def spy_on_placement(nova):
+    """A list of Nova's queries for candidates, each with Placement's own."""
+    client, asked = nova.manager.placement_client, []
+    get = client.get
+
+    def spy(url, **details):
+        response = get(url, **details)
+        if url.startswith('/allocation_candidates'):
+            asked.append((url, response.json().get('allocation_requests', [])))
+        return response
+
+    client.get = spy
+    return asked
+
+
+def suffixed_groups(url):
+    return len(re.findall(r'[?&]resources[^=]', url))
+
+
+def essence(claim):
+    """Equal for claims that differ only in the order of their parts."""
+    mappings = {group: sorted(p) for group, p in claim['mappings'].items()}
+    return json.dumps([claim['allocations'], mappings], sort_keys=True)
