@@ -8,6 +8,7 @@ import math
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.cloud.data import Flavor, Provider
+from rp_weigher.conf import options
 from rp_weigher.scoring import model
 
 Tree = Sequence[Provider]
@@ -20,10 +21,18 @@ def check(
     groups: Mapping[str, model.Group],
     trees: Sequence[Tree],
     limit: int,
+    accelerates: bool,
 ) -> Iterator[finding.Finding]:
     kinds = _kinds(groups)
-    if not kinds:
+    has_suffixed = any(groups.keys())
+    # The limit is then on hosts.
+    if not kinds or (accelerates and has_suffixed):
         return
+    fix = (
+        f'Set [{options.GROUP}] {options.PREFIX}accelerate = true'
+        if has_suffixed
+        else 'Raise it, or give the device a suffixed group, as resources1'
+    )
     isolates = flavor.extra_specs.get('group_policy') == 'isolate'
     counts = [_candidates(tree, kinds, isolates) for tree in trees]
     widest = max(counts, default=0)
@@ -34,8 +43,7 @@ def check(
             f'with its devices free, {host} alone has up to {_shown(widest)} '
             f'candidates, and the cloud {_shown(sum(counts))}; past '
             f'[scheduler] max_placement_results = {limit} hosts are never '
-            f'weighed. Raise it, or in placement.conf set [placement] '
-            f'allocation_candidates_generation_strategy = breadth-first',
+            f'weighed. {fix}',
         )
 
 

@@ -10,12 +10,16 @@ import re
 from typing import Any
 from urllib import parse
 
+import os_traits
+
 from rp_weigher.cloud.data import Provider
+from rp_weigher.scoring.search.offer import Offer
 
 # An allocation request, as Placement returns it.
 Json = dict[str, Any]
 Providers = Sequence[Provider]
 
+_SHARES = os_traits.MISC_SHARES_VIA_AGGREGATE
 _GROUP_KEY = re.compile(r'(resources|required|member_of)(.*)')
 
 
@@ -94,41 +98,80 @@ class Query:
         """``providers`` are the host's tree and those that share with it."""
         if not self._root.allows(root.traits):
             return
-        choices = []
-        for suffixes in self._sets:
-            choices.append(self._suffixed(suffixes, providers))
-            if not choices[-1]:
-                return
+        able = [self._able(own[0], providers) for own in self._sets]
+        if not all(able):
+            return
         plain = self.groups.get('', Group())
         for spread in self._unsuffixed(plain, root, providers):
-            for picks in itertools.product(*choices):
-                chosen = list(itertools.chain(*picks))
+            for chosen in self._picks(able):
                 if made := self._merge(plain, spread, chosen, providers):
                     yield made
 
-    def _suffixed(
-        self, suffixes: Sequence[str], providers: Providers
-    ) -> list[tuple[Provider, ...]]:
-        group = self.groups[suffixes[0]]
-        able = providers
+    def offer(self, root: Provider, providers: Providers) -> Offer | None:
+        """For the search. None where the scheduler would not search."""
+        if '' not in self.groups or len(self._suffixes) < 2:
+            return None
+        able = {s: self._able(s, providers) for s in self._suffixes}
+        serving = {p.uuid: p for each in able.values() for p in each}
+        if any(_SHARES in provider.traits for provider in serving.values()):
+            return None
+        plain, bases = self.groups[''], []
+        if self._root.allows(root.traits):
+            bases = [
+                _base(plain, spread)
+                for spread in self._unsuffixed(plain, root, providers)
+            ]
+        return Offer(
+            bases,
+            {s: sorted(p.uuid for p in each) for s, each in able.items()},
+            {
+                (uuid, name): held.max_unit
+                for uuid, provider in serving.items()
+                for name, held in provider.inventories.items()
+            },
+            self._isolates,
+            self._subtrees,
+        )
+
+    def _able(self, suffix: str, providers: Providers) -> Providers:
+        group = self.groups[suffix]
         for name, amount in group.resources.items():
-            able = _with_room(able, name, amount)
-        able = [
+            providers = _with_room(providers, name, amount)
+        return [
             provider
-            for provider in able
+            for provider in providers
             if group.allows(provider.traits)
             and group.not_member_of.isdisjoint(provider.aggregates)
             and (not group.member_of or group.has_member(provider))
         ]
-        count = len(suffixes)
+
+    def _picks(
+        self, able: Sequence[Providers], index: int = 0
+    ) -> Iterator[tuple[Provider, ...]]:
+        """A provider for each group. Lazily: there can be billions."""
+        if index == len(able):
+            yield ()
+            return
+        own = self._sets[index]
+        resources = self.groups[own[0]].resources
+        name, amount = next(iter(resources.items()), ('', 0))
         # With no room for two groups, repeats would only be thrown away.
-        if count > 1 and not self._isolates:
-            name, amount = next(iter(group.resources.items()), ('', 0))
-            if any(_can_hold(p, name, 2 * amount) for p in able):
-                return list(
-                    itertools.combinations_with_replacement(able, count)
-                )
-        return list(itertools.combinations(able, count))
+        repeats = (
+            len(own) > 1
+            and not self._isolates
+            and any(_can_hold(p, name, 2 * amount) for p in able[index])
+        )
+        for pick in (
+            itertools.combinations_with_replacement(able[index], len(own))
+            if repeats
+            else itertools.combinations(able[index], len(own))
+        ):
+            is_dead_end = True
+            for rest in self._picks(able, index + 1):
+                is_dead_end = False
+                yield pick + rest
+            if is_dead_end:
+                return
 
     def _unsuffixed(
         self, group: Group, root: Provider, providers: Providers
@@ -165,11 +208,7 @@ class Query:
     ) -> Json | None:
         if self._isolates and len({p.uuid for p in chosen}) < len(chosen):
             return None
-        allocations: Json = {}
-        for provider, name in zip(spread, plain.resources, strict=True):
-            held = allocations.setdefault(provider.uuid, {'resources': {}})
-            held['resources'][name] = plain.resources[name]
-        mappings = {'': list(allocations)} if allocations else {}
+        allocations, mappings = _base(plain, spread).values()
         for suffix, provider in zip(self._suffixes, chosen, strict=True):
             mappings[suffix] = [provider.uuid]
             for name, amount in self.groups[suffix].resources.items():
@@ -188,6 +227,16 @@ class Query:
                 ):
                     return None
         return {'allocations': allocations, 'mappings': mappings}
+
+
+def _base(plain: Group, spread: Providers) -> Json:
+    """The candidate for the unsuffixed group alone."""
+    allocations: Json = {}
+    for provider, name in zip(spread, plain.resources, strict=True):
+        held = allocations.setdefault(provider.uuid, {'resources': {}})
+        held['resources'][name] = plain.resources[name]
+    mappings = {'': list(allocations)} if allocations else {}
+    return {'allocations': allocations, 'mappings': mappings}
 
 
 def _with_room(providers: Providers, name: str, amount: int) -> list[Provider]:

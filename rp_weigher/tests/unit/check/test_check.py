@@ -224,10 +224,23 @@ def test_a_wide_tree(check, cloud):
         f'pci_in_placement = true\n{OURS}devices_multiplier = 0\n[pci]\n'
         'alias = {"name": "h100", "vendor_id": "10de", "product_id": "2330"}\n'
     )
+    assert check(conf, cloud) == []
+    conf = f'{OURS}accelerate = false\n{conf}'
     [found] = check(conf, cloud)
     # 8 * 7 * 6 * 5
     assert 'x4: with its devices free, host alone has up to 1,680' in found
     assert check(conf + '[scheduler]\nmax_placement_results=1680', cloud) == []
+
+
+def test_a_large_cloud_is_told_of_the_shortlist(check, cloud):
+    for number in range(300):
+        cloud.add_host(f'more{number}', {'VCPU': 8})
+    [found] = check('', cloud)
+    assert f'{OURS}shortlist: ' in found
+    assert '301 hosts' in found
+    assert check(f'{OURS}shortlist = 24', cloud) == []
+    [found] = check(f'{OURS}shortlist = 24\n{OURS}accelerate = false', cloud)
+    assert 'does nothing' in found
 
 
 def test_aggregates(check, cloud):
