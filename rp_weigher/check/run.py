@@ -8,6 +8,7 @@ from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
 from rp_weigher.check import settings
+from rp_weigher.check import speed
 from rp_weigher.check import weighers
 from rp_weigher.check import width
 from rp_weigher.cloud.data import Cloud
@@ -30,6 +31,7 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from settings.values(conf)[1] + weighers.read(conf)[1]
     policy = policy_of(conf)
     yield from weighers.scoring_off(policy)
+    yield from speed.shortlist_unused(policy)
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)
 
@@ -117,7 +119,11 @@ def _flavors(
             f'at {limit}, some of the {len(hosts)} hosts may never be '
             f'weighed: raise it',
         )
+    policy = policy_of(conf)
+    yield from speed.large_cloud(policy, len(hosts))
     for flavor in cloud.flavors.values():
         its_groups = groups.of_flavor(flavor.extra_specs, known)
         yield from flavors.check(flavor, its_groups, traits)
-        yield from width.check(flavor, its_groups, hosts, limit)
+        yield from width.check(
+            flavor, its_groups, hosts, limit, policy.accelerate
+        )

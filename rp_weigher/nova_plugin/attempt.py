@@ -1,16 +1,19 @@
 """Runs the pass on Nova's HostStates, as Nova filters, weighs and claims."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 import operator
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.supply import Filter
+from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.nova_plugin.turns import Turns
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.request_pass import Pass
 
 
@@ -22,6 +25,14 @@ class _Uncopied(list[Claim]):
 
     def __deepcopy__(self, memo: object) -> list[Claim]:
         return list(self)
+
+
+class Answer(NamedTuple):
+    """Placement's, as Nova hands it to ``_schedule``."""
+
+    # Its candidates, by provider.
+    offered: dict[str, Any]
+    summaries: Summaries
 
 
 class Parts(NamedTuple):
@@ -42,7 +53,8 @@ class Attempt:
     def __init__(
         self,
         parts: Parts,
-        offered: dict[str, Any],
+        answer: Answer,
+        supply: Supply,
         servers: int,
         hosts_wanted: int | None,
         as_stock: bool = False,
@@ -50,11 +62,17 @@ class Attempt:
         """``as_stock`` leaves every choice to Nova, within the hard rules."""
         self.decisions: list[decision.Decision] = []
         self._run, self._guard, self._states, self._lookups = parts
-        self._offered = offered
-        self._servers = servers
+        self.answer = answer
+        # For Nova. Admitting changes it, and a retry needs the answer whole.
+        self.offered = answer.offered.copy()
+        self.supply = supply
+        self._load: Callable[[Summaries], Iterable[Any]] = lambda _: ()
+        self.servers = servers
         self._hosts_wanted = hosts_wanted
-        self._as_stock = as_stock
-        self._sieves = self._run.has_constraints or not as_stock
+        self.as_stock = as_stock
+        self._sieves = bool(
+            self._run.has_constraints or supply.search or not as_stock
+        )
         # Each server that has been claimed, and its HostState.
         self._claimed: dict[str | None, Any] = {}
         self._chosen: list[Any] = []
@@ -63,7 +81,19 @@ class Attempt:
         self._order: list[Any] = []
         self._totals: dict[str, float] = {}
 
-    def admit(self, states: Iterable[Any]) -> Iterator[Any]:
+    def hosts(
+        self, load: Callable[[Summaries], Iterable[Any]], spec: Any
+    ) -> Iterator[Any]:
+        """``load`` makes HostStates for the hosts that have a summary."""
+        self._load = load
+        wanted, shortlist = self.answer.summaries, self.supply.shortlist
+        if shortlist and not self._guard.has_failed:
+            with self._guard:
+                uuids = shortlist.first(*self.answer, spec, self.servers)
+                wanted = {uuid: wanted[uuid] for uuid in uuids}
+        return self._admitted(load(wanted))
+
+    def _admitted(self, states: Iterable[Any]) -> Iterator[Any]:
         """Gives each HostState its ``provider_summaries``.
 
         Nova sets a host's candidates after this yields it, so this is also
@@ -87,6 +117,12 @@ class Attempt:
                 return list(filter(self._readmit, states))
         return states
 
+    def filtered(
+        self, states: Iterable[Any], run_filters: Filter, index: int
+    ) -> list[Any]:
+        load = None if index else self._load_more
+        return self.supply.filtered(states, run_filters, load, self._guard)
+
     def weigh(self, weighed_hosts: Sequence[Any]) -> list[float]:
         self._weighed = weighed_hosts
         return self._rank([host.obj for host in weighed_hosts])
@@ -98,7 +134,7 @@ class Attempt:
             self._weighed = ()
             self._rank(states)
         self._order = states
-        if states and not (self._as_stock or self._guard.has_failed):
+        if states and not (self.as_stock or self._guard.has_failed):
             with self._guard:
                 self._order = self._turns(states)
         # Not an exception: this way Nova frees its earlier claims.
@@ -115,7 +151,7 @@ class Attempt:
         with self._guard:
             self.decisions.append(self._decision(state, instance))
             # An alternate replaces a claim, so the last one is not counted.
-            if len(self._chosen) < self._servers:
+            if len(self._chosen) < self.servers:
                 self._run.claim(state.uuid, state.allocation_candidates[0])
 
     def is_worth_retrying(self) -> bool:
@@ -124,9 +160,9 @@ class Attempt:
             return False
         run, fits = self._run, len(self._chosen)
         with self._guard:
-            for uuid in filter(self._offered.get, self._states):
+            for uuid in filter(self.offered.get, self._states):
                 fits += room.at_most(run.request, run.ledger.host(uuid, False))
-        return fits >= self._servers
+        return fits >= self.servers
 
     def forget_servers(self) -> None:
         """Nova notes a group's new member in a list that outlives the call."""
@@ -145,30 +181,52 @@ class Attempt:
         # Nova has moved its own pick from the subset to the front.
         ranked.sort(key=operator.itemgetter(1), reverse=True)
         turns = Turns(
-            self._run, self._guard, self._lookups, ranked, self._chosen
+            self._run,
+            self._guard,
+            self._lookups,
+            ranked,
+            self._chosen,
+            self.supply.search,
         )
-        turns.is_claiming = len(self._chosen) < self._servers
+        turns.is_claiming = len(self._chosen) < self.servers
         if turns.is_claiming:
             turns.choose_first()
         return turns
 
+    def _load_more(self, uuids: list[str]) -> list[Any]:
+        loaded = self._load({u: self.answer.summaries[u] for u in uuids})
+        states = list(self._admitted(loaded))
+        for state in states:
+            state.allocation_candidates = list(
+                self.offered.get(state.uuid, ())
+            )
+        return states
+
     def _admit(self, state: Any) -> bool:
-        uuid = state.uuid
+        uuid, (search, shortlist) = state.uuid, self.supply
         self._states[uuid] = state
-        offered = self._offered.get(uuid)
-        kept = self._run.admit(uuid, offered) if offered else ()
+        if shortlist:
+            shortlist.learn(state)
+        offered = self.offered.get(uuid)
+        kept: Sequence[Claim] = ()
+        if search and uuid in search.offers:
+            kept = search.build(uuid)
+        elif offered:
+            kept = self._run.admit(uuid, offered)
         if offered and not self._sieves:
             kept = offered
-        self._offered[uuid] = _Uncopied(kept)
+        self.offered[uuid] = _Uncopied(kept)
         if kept:
             state.provider_summaries = self._run.ledger.summaries(uuid)
         return bool(kept)
 
     def _readmit(self, state: Any) -> bool:
         held = state.allocation_candidates
-        state.allocation_candidates = left = self._run.readmit(
-            state.uuid, held
-        )
+        left = self._run.readmit(state.uuid, held)
+        search = self.supply.search
+        if left is not held and search and state.uuid in search.offers:
+            left = search.build(state.uuid)
+        state.allocation_candidates = left
         return bool(left)
 
     def _rank(self, states: Sequence[Any]) -> list[float]:

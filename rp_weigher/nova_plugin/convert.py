@@ -13,6 +13,7 @@ from nova.scheduler.filters import numa_topology_filter
 from nova.virt import hardware
 
 from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.savings import topologies
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
@@ -32,19 +33,19 @@ _new = tuple.__new__
 
 
 def flavor_specs(spec: Any) -> Mapping[str, str]:
-    return _field(spec.flavor, 'extra_specs') or {}
+    return field(spec.flavor, 'extra_specs') or {}
 
 
 def request(spec: Any, query: Any, filters: Iterable[object]) -> model.Request:
     """From a RequestSpec, the ResourceRequest made of it, and the filters."""
     nova_groups = internals.request_groups(query)
-    pci = _field(spec, 'pci_requests')
+    pci = field(spec, 'pci_requests')
     nova_pci_requests = pci.requests if pci else []
     pci_requests = [_pci_request(r, nova_groups) for r in nova_pci_requests]
 
     # suffix -> (name, origin), for the groups that are not the flavor's own
     labels = {}
-    for group in _field(spec, 'requested_resources') or ():
+    for group in field(spec, 'requested_resources') or ():
         suffix = group.requester_id
         if match := _ACCEL_GROUP.fullmatch(suffix):
             labels[suffix] = f'accel.{match[1]}', 'accel'
@@ -81,7 +82,48 @@ def host(
     state: Any, summaries: Mapping[str, Json], with_numa: bool
 ) -> model.Host:
     """From a HostState, and the summaries of its providers."""
-    root = state.uuid
+    tree, reached = _providers(state.uuid, summaries)
+    numa = state.numa_topology if with_numa else None
+    return model.Host(
+        host_name(state.host, state.nodename),
+        state.uuid,
+        tree,
+        reached,
+        model.traits_of(tree),
+        {},
+        pci_pools(state, tree),
+        topologies.derived(numa, _numa_nodes) if numa else (),
+        state.cpu_allocation_ratio or 1.0,
+        state.ram_allocation_ratio or 1.0,
+        state.instances,
+        state.failed_builds,
+        (state.total_usable_ram_mb, state.free_ram_mb),
+        not numa or _service_version(state) >= SPARES_PCI_NODES_SINCE,
+    )
+
+
+def unloaded_host(
+    root: str,
+    summaries: Mapping[str, Json],
+    pools: Sequence[topology.PciPool] = (),
+) -> model.Host:
+    """One that Nova has made no HostState for."""
+    tree, reached = _providers(root, summaries)
+    traits = model.traits_of(tree)
+    return model.Host(root, root, tree, reached, traits, {}, pools)
+
+
+def pci_pools(
+    state: Any, tree: Mapping[str, model.Provider]
+) -> Sequence[topology.PciPool]:
+    pools = state.pci_stats.pools if state.pci_stats else ()
+    return [_pool(pool, state, tree) for pool in pools] if pools else ()
+
+
+def _providers(
+    root: str, summaries: Mapping[str, Json]
+) -> tuple[dict[str, model.Provider], dict[str, model.Provider]]:
+    """The tree, without and with the sharing providers."""
     tree: dict[str, model.Provider] = {}
     shared: dict[str, model.Provider] = {}
     for uuid, summary in summaries.items():
@@ -92,24 +134,7 @@ def host(
         owner = tree if summary['root_provider_uuid'] == root else shared
         parent, traits = summary['parent_provider_uuid'], summary['traits']
         owner[uuid] = _new(model.Provider, (uuid, parent, inventories, traits))
-    pools = state.pci_stats.pools if state.pci_stats else ()
-    numa = state.numa_topology if with_numa else None
-    return model.Host(
-        host_name(state.host, state.nodename),
-        root,
-        tree,
-        tree | shared if shared else tree,
-        model.traits_of(tree),
-        {},
-        [_pool(pool, state, tree) for pool in pools] if pools else (),
-        [_numa_node(cell) for cell in numa.cells] if numa else (),
-        state.cpu_allocation_ratio or 1.0,
-        state.ram_allocation_ratio or 1.0,
-        state.instances,
-        state.failed_builds,
-        (state.total_usable_ram_mb, state.free_ram_mb),
-        not numa or _service_version(state) >= SPARES_PCI_NODES_SINCE,
-    )
+    return tree, tree | shared if shared else tree
 
 
 def host_name(service: str, node: str) -> str:
@@ -119,7 +144,7 @@ def host_name(service: str, node: str) -> str:
     return f'{service}/{node}'
 
 
-def _field(nova_object: Any, name: str) -> Any:
+def field(nova_object: Any, name: str) -> Any:
     """None if it is not set: reading it would ask the database."""
     return getattr(nova_object, name) if name in nova_object else None
 
@@ -131,16 +156,16 @@ def _service_version(state: Any) -> int:
 
 
 def _server_group(spec: Any) -> model.ServerGroup | None:
-    group = _field(spec, 'instance_group')
+    group = field(spec, 'instance_group')
     if not group:
         return None
-    members = frozenset(_field(group, 'members') or ())
-    return model.ServerGroup(_field(group, 'policy') or '', members)
+    members = frozenset(field(group, 'members') or ())
+    return model.ServerGroup(field(group, 'policy') or '', members)
 
 
 def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:
     """Only NUMATopologyFilter sets them, and a forced host skips it."""
-    is_forced = _field(spec, 'force_hosts') or _field(spec, 'force_nodes')
+    is_forced = field(spec, 'force_hosts') or field(spec, 'force_nodes')
     return not is_forced and any(
         isinstance(each, numa_topology_filter.NUMATopologyFilter)
         for each in filters
@@ -148,18 +173,18 @@ def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:
 
 
 def _guest(spec: Any, filters: Iterable[object]) -> topology.Guest | None:
-    numa = _field(spec, 'numa_topology')
+    numa = field(spec, 'numa_topology')
     if not numa:
         return None
     return topology.Guest(
         tuple(
             topology.GuestCell(
                 len(cell.cpuset),
-                len(_field(cell, 'pcpuset') or ()),
+                len(field(cell, 'pcpuset') or ()),
                 cell.memory,
-                _field(cell, 'cpu_policy') or 'shared',
-                _field(cell, 'cpu_thread_policy'),
-                _field(cell, 'pagesize'),
+                field(cell, 'cpu_policy') or 'shared',
+                field(cell, 'cpu_thread_policy'),
+                field(cell, 'pagesize'),
             )
             for cell in numa.cells
         ),
@@ -197,11 +222,15 @@ def _pins_by_pages() -> bool:
 
 
 def _networks(owner: Any) -> frozenset[str]:
-    metadata = _field(owner, 'network_metadata')
+    metadata = field(owner, 'network_metadata')
     if not metadata:
         return frozenset()
-    tunnel = [topology.TUNNEL] if _field(metadata, 'tunneled') else []
-    return frozenset([*(_field(metadata, 'physnets') or ()), *tunnel])
+    tunnel = [topology.TUNNEL] if field(metadata, 'tunneled') else []
+    return frozenset([*(field(metadata, 'physnets') or ()), *tunnel])
+
+
+def _numa_nodes(numa: Any) -> Sequence[topology.NumaNode]:
+    return tuple(map(_numa_node, numa.cells))
 
 
 def _numa_node(cell: Any) -> topology.NumaNode:
@@ -209,7 +238,7 @@ def _numa_node(cell: Any) -> topology.NumaNode:
     free = set(dedicated).difference(cell.pinned_cpus)
     return topology.NumaNode(
         cell.id,
-        _field(cell, 'socket'),
+        field(cell, 'socket'),
         len(shared),
         cell.cpu_usage,
         len(dedicated),
@@ -225,7 +254,7 @@ def _numa_node(cell: Any) -> topology.NumaNode:
 
 
 def _pages(pages: Any) -> topology.Pages:
-    free = pages.total - pages.used - (_field(pages, 'reserved') or 0)
+    free = pages.total - pages.used - (field(pages, 'reserved') or 0)
     return topology.Pages(pages.size_kb, pages.total, free)
 
 
@@ -255,12 +284,12 @@ def _pf_provider(hypervisor: str, device: str) -> str:
 def _pci_request(
     pci_request: Any, suffixes: Sequence[str] | Json
 ) -> topology.PciRequest:
-    is_port = not _field(pci_request, 'alias_name')
-    prefix = f'{_field(pci_request, "request_id")}-'
+    is_port = not field(pci_request, 'alias_name')
+    prefix = f'{field(pci_request, "request_id")}-'
     return topology.PciRequest(
         pci_request.count,
         tuple(map(dict, pci_request.spec)),
-        _field(pci_request, 'numa_policy') or 'legacy',
+        field(pci_request, 'numa_policy') or 'legacy',
         tuple(s for s in suffixes if not is_port and s.startswith(prefix)),
-        (_field(pci_request, 'requester_id') or '') if is_port else None,
+        (field(pci_request, 'requester_id') or '') if is_port else None,
     )

@@ -1,6 +1,7 @@
 """The private parts of Nova that the plugin uses, and how they are checked."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import copy
 import functools
 import inspect
 from typing import Any
@@ -47,6 +48,55 @@ def request_groups(query: Any) -> dict[str, Any]:
 def add_same_subtrees(query: Any, subtrees: Iterable[Sequence[str]]) -> None:
     # A new list, since the old one belongs to the RequestSpec.
     query._same_subtree = [*query._same_subtree, *map(list, subtrees)]
+
+
+def same_subtrees(query: Any) -> list[list[str]]:
+    return list(query._same_subtree)
+
+
+def limit(query: Any) -> int:
+    most: int = query._limit
+    return most
+
+
+def without_limit(query: Any) -> Any:
+    copied = copy.copy(query)
+    copied._limit = None
+    return copied
+
+
+def part_of(query: Any, suffixes: Iterable[str], root: str = '') -> Any:
+    """The query for some of its groups, with no limit; or on one host."""
+    part, groups = without_limit(query), request_groups(query)
+    part._rg_by_id = {suffix or None: groups[suffix] for suffix in suffixes}
+    part._same_subtree = []
+    if root:
+        # A suffixed group, since the other may use a sharing provider.
+        suffix = next(filter(None, part._rg_by_id))
+        part._rg_by_id[suffix] = groups[suffix].obj_clone()
+        part._rg_by_id[suffix].in_tree = root
+    return part
+
+
+def unknown_parts_of_queries() -> Iterator[str]:
+    """A narrowed query would have to take account of them."""
+    known = (
+        '_rg_by_id _group_policy _limit _root_required _root_forbidden '
+        '_same_subtree suffixed_groups_from_flavor cpu_pinning_requested'
+    )
+    for name in sorted(vars(utils.ResourceRequest()).keys() ^ known.split()):
+        yield f'ResourceRequest.{name} is new or missing'
+
+
+def aggregates_of(hosts: Any, service: str) -> list[Any]:
+    """From a HostManager."""
+    found: list[Any] = hosts._get_aggregates_info(service)
+    return found
+
+
+def lacks_for_shortlist() -> Iterator[str]:
+    wanted = (host_manager.HostManager, 'self host')
+    return changed({'_get_aggregates_info': wanted})
 
 
 def wrap(wrappers: Iterable[Callable[..., Any]]) -> None:

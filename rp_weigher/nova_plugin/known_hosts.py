@@ -76,7 +76,5 @@ class Remembered:
     def host(
         self, uuid: str, summaries: Summaries, with_numa: bool
     ) -> model.Host:
-        known = self._known[uuid]
-        return convert.providers(
-            uuid, summaries, known.service, known.pci_pools
-        )
+        pools = self._known[uuid].pci_pools
+        return convert.unloaded_host(uuid, summaries, pools)

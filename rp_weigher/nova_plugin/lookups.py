@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import nova.conf
 
 from rp_weigher.scoring import listeners
+from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Summaries
 
 
@@ -36,24 +37,39 @@ class Lookups:
                 tree = self._client.get_providers_in_tree(self._context, root)
                 self._names[root] = {p['uuid']: p['name'] for p in tree}
             except Exception as error:
-                self._report("the providers' names", error)
+                self.report("the providers' names", error)
         return self._names[root]
 
     def ask_again(self) -> Fresh:
         limit = nova.conf.CONF.scheduler.max_placement_results
-        summaries, is_whole = {}, True
+        answers = self._answers()
+        return Fresh(
+            {u: each for _, found in answers for u, each in found.items()},
+            bool(answers) and all(len(each) < limit for each, _ in answers),
+        )
+
+    def candidates(self) -> tuple[list[Claim], dict[str, Any]]:
+        """Afresh, with their summaries."""
+        claims, summaries = [], {}
+        for listed, found in self._answers():
+            claims += listed
+            summaries.update(found)
+        return claims, summaries
+
+    def _answers(self) -> list[tuple[list[Claim], dict[str, Any]]]:
+        """One for each query, or none."""
+        answers = []
         try:
             for query in self.queries:
                 claims, found, _ = self._client.get_allocation_candidates(
                     self._context, query
                 )
-                summaries.update(found)
-                is_whole &= len(claims) < limit
+                answers.append((list(claims), dict(found)))
         except Exception as error:
-            self._report('a second query', error)
-            return Fresh({}, False)
-        return Fresh(summaries, is_whole)
+            self.report('a second query', error)
+            return []
+        return answers
 
-    def _report(self, what: str, error: Exception) -> None:
+    def report(self, what: str, error: Exception) -> None:
         what = f'{what}, which Placement did not give: {error!r}'
         self._audience.faulted(listeners.Where.LOOKUP, what, error)

@@ -14,7 +14,7 @@ import os_traits
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin.providers import NoList
+from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
@@ -62,23 +62,27 @@ class Narrowing:
         self._structural = [rule for rule in hard if rule.same_subtrees()]
 
     def answer(self, query: Any, ask: Ask) -> Answer:
+        """Raises CannotNarrow."""
         groups = internals.request_groups(query)
         suffixed = {s: group for s, group in groups.items() if s}
         if not suffixed or not _is_usual(query, groups):
             return ask(query)
         if len(suffixed) == 1:
             return _whole(query, ask)
-        try:
-            able = self._able(suffixed)
-            self.permutations = sum(
-                math.prod(map(len, each.values())) for each in able.values()
-            )
-            if self.permutations <= NARROW_ABOVE:
-                return _whole(query, ask)
-            return self._narrowed(query, ask, able)
-        except (NoList, OverflowError):
-            # If the other query was narrowed, its hosts are still searched.
-            return ask(query)
+        able = self._able(suffixed)
+        self.permutations = sum(
+            math.prod(map(len, each.values())) for each in able.values()
+        )
+        if self.permutations <= NARROW_ABOVE:
+            return _whole(query, ask)
+        answer = self._narrowed(query, ask, able)
+        if (
+            self.gave_up
+            and not self.offers
+            and self.permutations <= AFFORDABLE
+        ):
+            raise CannotNarrow('the search gave up on every host')
+        return answer
 
     def _able(self, suffixed: Mapping[str, Any]) -> Able:
         by_root: dict[str, dict[str, list[str]]] = collections.defaultdict(
@@ -87,7 +91,7 @@ class Narrowing:
         for suffix, group in suffixed.items():
             found = self._providers.able(suffix, group)
             if not self._providers.sharing().keys().isdisjoint(found):
-                raise NoList('only Placement knows whom they share with')
+                raise CannotNarrow('only Placement knows whom they share with')
             for uuid, root in sorted(found.items()):
                 by_root[root].setdefault(suffix, []).append(uuid)
         return {r: a for r, a in by_root.items() if len(a) == len(suffixed)}
@@ -135,19 +139,23 @@ class Narrowing:
         summaries: Mapping[str, Any],
         able: Able,
     ) -> dict[str, tuple[Claim, offers.Offer]]:
-        """By host that has room for all of the groups: a way, and its offer."""
-        request, trees = self._request, collections.defaultdict(dict)
+        """By host that has room for every group: a way, and its offer."""
+        request = self._request
+        trees: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         for uuid, summary in summaries.items():
             trees[summary['root_provider_uuid']][uuid] = summary
         isolates = query.group_policy == 'isolate'
-        sums = offers.totals(convert.amounts(query), isolates)
+        groups = internals.request_groups(query).items()
+        amounts = {suffix: group.resources for suffix, group in groups}
+        if (sums := offers.totals(amounts, isolates)) is None:
+            raise CannotNarrow('its groups add up in too many ways')
         subtrees = internals.same_subtrees(query)
         found = {}
         for root, bases in self._bases(sample, listed, summaries).items():
             if root not in able:
                 continue
             reach = {u: summaries[u] for b in bases for u in b['allocations']}
-            host = convert.providers(root, trees[root] | reach)
+            host = convert.unloaded_host(root, trees[root] | reach)
             # A provider may have come or gone between two answers.
             own = {
                 suffix: [

@@ -11,12 +11,12 @@ import os_traits
 MAX_LISTS = 48
 
 
-class NoList(Exception):
-    """Placement gave none, so Nova's own query has to do."""
+class CannotNarrow(Exception):
+    """Nova's own query has to do."""
 
 
 class Providers:
-    """Each list is a provider's UUID -> its root's. All can raise NoList."""
+    """A list maps providers to their roots. All can raise CannotNarrow."""
 
     def __init__(self, client: Any, context: Any) -> None:
         self._client = client
@@ -40,7 +40,7 @@ class Providers:
         url = f'/resource_providers?{parse.urlencode(list(query))}'
         if url not in self._lists:
             if len(self._lists) == MAX_LISTS:
-                raise NoList(f'it would take over {MAX_LISTS} lists')
+                raise CannotNarrow(f'it would take over {MAX_LISTS} lists')
             try:
                 response = self._client.get(
                     url,
@@ -53,5 +53,5 @@ class Providers:
                     for provider in response.json()['resource_providers']
                 }
             except Exception as error:
-                raise NoList(repr(error)) from error
+                raise CannotNarrow(repr(error)) from error
         return self._lists[url]

@@ -7,11 +7,15 @@ from nova import exception as nova_exception
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import query
+from rp_weigher.nova_plugin.accelerator import Accelerator
+from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.attempt import Parts
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
@@ -19,7 +23,6 @@ from rp_weigher.scoring import ranking
 from rp_weigher.scoring import request_pass
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.ledger import Ledger
-from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.specs import extra_specs
 
@@ -44,8 +47,10 @@ class Session:
         rules: ranking.RuleClasses,
         learner: mix_learner.Learner,
         audience: listeners.Audience,
+        known_hosts: KnownHosts | None,
     ) -> None:
         self.weigher = weigher
+        self.accelerates = policy.accelerate
         self._call = call
         self._policy = policy
         self._rules = rules
@@ -53,6 +58,9 @@ class Session:
         self._audience = audience
         self._lookups = Lookups(
             call.scheduler.placement_client, call.context, audience
+        )
+        self.accelerator = Accelerator(
+            call.scheduler, call.context, policy, known_hosts, self._lookups
         )
         self._guard = Guard(audience, {})
         self._parts: Parts | None = None
@@ -72,15 +80,16 @@ class Session:
             )
         return built
 
+    def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
+        """What Nova takes for Placement's answer to one of its queries."""
+        if self._parts is None or self._guard.has_failed:
+            return ask(built)
+        return self.accelerator.answer(self._parts.run, built, ask)
+
     def attempt(
-        self,
-        offered: dict[str, Any],
-        summaries: Summaries,
-        servers: int,
-        as_stock: bool = False,
+        self, answer: Answer, spec: Any, servers: int, as_stock: bool = False
     ) -> Attempt | None:
-        """``offered`` are Placement's candidates, by provider."""
-        parts = self._parts
+        parts, supply = self._parts, Supply()
         if parts is None:
             return None
         with self._guard:
@@ -89,9 +98,38 @@ class Session:
                     listeners.Where.MULTI_CREATE, request_pass.NO_ROOM_FOR_ALL
                 )
                 parts = self._parts_for(parts.run.request, {})
-            parts.run.ledger.load(summaries)
+            supply = self.accelerator.supply(parts.run, spec)
+            parts.run.ledger.load(answer.summaries)
         wanted = self._audience.hosts_wanted()
-        return Attempt(parts, offered, servers, wanted, as_stock)
+        return Attempt(parts, answer, supply, servers, wanted, as_stock)
+
+    def retry(self, failed: Attempt, spec: Any) -> Attempt | None:
+        """After NoValidHost: an attempt that is more like stock Nova's.
+
+        First on every host, then on Placement's own candidates, and for a
+        multi-create with Nova's own choices.
+        """
+        guard, speed = self._guard, self.accelerator
+        if failed.as_stock or guard.refuses or self._parts is None:
+            return None
+        (search, shortlist), answer = failed.supply, failed.answer
+        # Our choice for one server can take the room that another needed.
+        as_stock = False
+        if not (shortlist and shortlist.has_more):
+            as_stock = failed.is_worth_retrying()
+            in_doubt = as_stock or speed.gave_up or (search and search.gave_up)
+            if search and (
+                guard.has_failed or (in_doubt and speed.can_afford_novas_query)
+            ):
+                answer = Answer(*speed.ask_as_nova())
+            elif not as_stock:
+                return None
+        failed.forget_servers()
+        if not as_stock:
+            with guard:
+                run = self._parts.run
+                self._parts = self._parts_for(run.request, run.rules)
+        return self.attempt(answer, spec, failed.servers, as_stock)
 
     def report(self, decisions: Iterable[decision.Decision]) -> None:
         """Nova has its answer by now, so no listener can change it."""

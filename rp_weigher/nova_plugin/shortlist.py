@@ -1,6 +1,6 @@
 """Has Nova load the best hosts first, and others only if it needs them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import heapq
 import random
 import time
@@ -67,7 +67,9 @@ class Shortlist:
     ) -> list[str]:
         """The UUIDs to load. A host that is new to us is always one."""
         group = convert.field(spec, 'instance_group')
-        self._group_hosts = set(group and convert.field(group, 'hosts') or ())
+        self._group_hosts = set(
+            (group and convert.field(group, 'hosts')) or ()
+        )
         known, always = {}, []
         for uuid, summary in summaries.items():
             if summary['root_provider_uuid'] == uuid and offered.get(uuid):
@@ -119,7 +121,5 @@ class Shortlist:
         del self._waiting[: self._size]
         return batch
 
-    def learning(self, states: Iterable[Any]) -> Iterator[Any]:
-        for state in states:
-            self._known.learn(state)
-            yield state
+    def learn(self, state: Any) -> None:
+        self._known.learn(state)

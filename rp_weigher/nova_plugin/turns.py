@@ -15,6 +15,7 @@ from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.scoring import order
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.search.search import Search
 
 # For one server, once a claim has failed on every host.
 MAX_LAST_CLAIMS = 16
@@ -33,6 +34,7 @@ class Turns(list[Any]):
         lookups: Lookups,
         ranked: Sequence[tuple[Any, float]],
         chosen: list[Any],
+        search: Search | None,
     ) -> None:
         """``chosen`` are the HostStates that servers have been claimed on."""
         super().__init__(state for state, _ in ranked)
@@ -41,6 +43,7 @@ class Turns(list[Any]):
         self._guard = guard
         self._lookups = lookups
         self._chosen = chosen
+        self._search = search
         self._ranked = [(state.uuid, weight) for state, weight in ranked]
         self._states = {state.uuid: state for state, _ in ranked}
 
@@ -54,6 +57,8 @@ class Turns(list[Any]):
             score_of = self._run.scores.__getitem__
             host = order.first(self._ranked, score_of, scatter, _CHANCE)
             self.insert(0, self.pop(self.index(self._states[host])))
+        if self._search:
+            self._search.vary(host, self._held(host), is_winner=True)
         self._run.settle(host, self._held(host))
 
     def __iter__(self) -> Iterator[Any]:
@@ -77,7 +82,7 @@ class Turns(list[Any]):
         for host in self._others(self._ranked).after_lost_claim():
             yield host
             self._drop_first(host)
-        if any(map(self._held, self._states)):
+        if self._search or any(map(self._held, self._states)):
             self._catch_up()
         for _ in range(MAX_LAST_CLAIMS):
             others = self._others(self._ranked).after_lost_claim()
@@ -99,7 +104,8 @@ class Turns(list[Any]):
         )
 
     def _others(self, ranked: order.Ranked) -> order.Others:
-        return order.Others(self._run, ranked, self._held, _CHANCE)
+        vary = self._search.vary if self._search else None
+        return order.Others(self._run, ranked, self._held, _CHANCE, vary)
 
     def _held(self, host: str) -> list[Claim]:
         held: list[Claim] = self._states[host].allocation_candidates
@@ -122,4 +128,6 @@ class Turns(list[Any]):
         for host in self._states:
             held = self._held(host)
             is_full = is_whole and host not in summaries
+            if self._search and not is_full:
+                self._search.repair(host, held)
             held[:] = () if is_full else filter(self._run.ledger.fits, held[:])

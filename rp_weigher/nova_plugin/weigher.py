@@ -7,8 +7,11 @@ import nova.conf
 from nova.scheduler import weights
 
 from rp_weigher.conf import plugins
+from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import wrappers
+from rp_weigher.nova_plugin.known_hosts import KnownHosts
+from rp_weigher.nova_plugin.savings import switch
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
@@ -32,6 +35,9 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         # Besides the log.
         self.listeners: list[listeners.Listener] = []
         wrappers.install()
+        self._known_hosts = None
+        if switch.passes('shortlisting', internals.lacks_for_shortlist):
+            self._known_hosts = KnownHosts()
 
     def start_session(self, call: Call) -> Session:
         policy = self.policies.beside(call.scheduler.host_manager.weighers)
@@ -42,7 +48,15 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             getattr(call.context, 'request_id', None),
             [decision_log.Log(policy.decision_records), *self.listeners],
         )
-        return Session(self, call, policy, self.rules, self.learner, audience)
+        return Session(
+            self,
+            call,
+            policy,
+            self.rules,
+            self.learner,
+            audience,
+            self._known_hosts,
+        )
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any

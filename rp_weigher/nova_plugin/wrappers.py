@@ -13,10 +13,13 @@ import logging
 from typing import Any, TypeVar
 
 from nova import exception as nova_exception
+from nova.scheduler.client import report
 
 from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.savings import switch
+from rp_weigher.nova_plugin.savings.overlay import Overlay
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring.specs import extra_specs
@@ -49,7 +52,7 @@ def install() -> None:
             _consume_selected_host,
         ]
     )
-    switch.install()
+    switch.install(SAVINGS)
     logging.getLogger('nova.objects.request_spec').addFilter(_is_worth_logging)
 
 
@@ -63,10 +66,10 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
             session = weigher.start_session(call)
             break
     savings: frozenset[str] = frozenset()
-    if session and session.weigher.policies.current().accelerate:
-        hosts = scheduler.host_manager
-        parts = [*hosts.enabled_filters, *hosts.weighers]
-        savings = switch.suitable(any(map(internals.is_foreign, parts)))
+    if session and session.accelerates:
+        savings = switch.suitable(
+            SAVINGS, session.accelerator.has_foreign_code
+        )
     try:
         with _setting(SESSION, session), _setting(switch.ACTIVE, savings):
             return nova(*args, **kwargs)
@@ -86,6 +89,26 @@ def resources_from_request_spec(
     return session.build_query(spec_obj, build) if session else build()
 
 
+def get_allocation_candidates(
+    nova: Function, self: Any, context: Any, resources: Any
+) -> Any:
+    ask, session = functools.partial(nova, self, context), SESSION.get()
+    return session.answer(resources, ask) if session else ask(resources)
+
+
+SAVINGS = (
+    *switch.SAVINGS,
+    switch.Saving(
+        "narrowing Placement's query",
+        report.SchedulerReportClient,
+        'get_allocation_candidates',
+        'self context resources',
+        get_allocation_candidates,
+        probe=internals.unknown_parts_of_queries,
+    ),
+)
+
+
 def _schedule(
     nova: Function,
     self: Any,
@@ -97,37 +120,36 @@ def _schedule(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    session = SESSION.get()
+    session, attempt = SESSION.get(), None
     servers = len(instance_uuids or ()) or spec_obj.num_instances
 
-    def schedule(spec: Any, offered: Any, attempt: Attempt | None) -> Any:
+    def schedule(spec: Any, offered: Any, summaries: Any) -> Any:
         with _setting(ATTEMPT, attempt):
-            selections = nova(
-                *(self, context, spec, instance_uuids, offered),
-                *(provider_summaries, *args),
+            return nova(
+                *(self, context, spec, instance_uuids, offered, summaries),
+                *args,
                 **kwargs,
             )
-        if session and attempt:
-            session.report(attempt.decisions)
-        return selections
 
     # A rebuild has no candidates.
-    if session is None or alloc_reqs_by_rp_uuid is None:
-        return schedule(spec_obj, alloc_reqs_by_rp_uuid, None)
-    summaries, offered = provider_summaries or {}, alloc_reqs_by_rp_uuid
-    # Scheduling changes both, and a second attempt needs them as they came.
-    spare_spec = spec_obj.obj_clone() if servers > 1 else None
-    spare_offered = offered.copy()
-    attempt = session.attempt(offered, summaries, servers)
-    try:
-        return schedule(spec_obj, offered, attempt)
-    except nova_exception.NoValidHost:
-        if not (attempt and spare_spec and attempt.is_worth_retrying()):
-            raise
-    # Our choice for one server can take the room that another needed.
-    attempt.forget_servers()
-    attempt = session.attempt(spare_offered, summaries, servers, as_stock=True)
-    return schedule(spare_spec, spare_offered, attempt)
+    if session and alloc_reqs_by_rp_uuid is not None:
+        answer = Answer(alloc_reqs_by_rp_uuid, provider_summaries or {})
+        attempt = session.attempt(answer, spec_obj, servers)
+    while session and attempt:
+        # Placing a server changes it, and a retry needs it as it came.
+        spare_spec = spec_obj.obj_clone() if servers > 1 else spec_obj
+        try:
+            selections = schedule(
+                spec_obj, attempt.offered, attempt.answer.summaries
+            )
+        except nova_exception.NoValidHost:
+            spec_obj = spare_spec
+            if not (attempt := session.retry(attempt, spec_obj)):
+                raise
+        else:
+            session.report(attempt.decisions)
+            return selections
+    return schedule(spec_obj, alloc_reqs_by_rp_uuid, provider_summaries)
 
 
 def _get_all_host_states(
@@ -137,9 +159,11 @@ def _get_all_host_states(
     spec_obj: Any,
     provider_summaries: Mapping[str, Any] | None,
 ) -> Any:
-    hosts = nova(self, context, spec_obj, provider_summaries)
+    load = functools.partial(nova, self, context, spec_obj)
     attempt = ATTEMPT.get()
-    return attempt.admit(hosts) if attempt else hosts
+    return (
+        attempt.hosts(load, spec_obj) if attempt else load(provider_summaries)
+    )
 
 
 def _get_sorted_hosts(
@@ -148,8 +172,19 @@ def _get_sorted_hosts(
     attempt = ATTEMPT.get()
     if attempt is None:
         return nova(self, spec_obj, host_states, index)
-    hosts = nova(self, spec_obj, attempt.readmit(host_states), index)
-    return attempt.sorted(hosts)
+    hosts = self.host_manager
+
+    def get_filtered_hosts(states: Any, *args: Any) -> Any:
+        return attempt.filtered(
+            states, lambda some: hosts.get_filtered_hosts(some, *args), index
+        )
+
+    if any(attempt.supply):
+        supplied = Overlay(hosts, get_filtered_hosts=get_filtered_hosts)
+        self = Overlay(self, host_manager=supplied)
+    return attempt.sorted(
+        nova(self, spec_obj, attempt.readmit(host_states), index)
+    )
 
 
 def _consume_selected_host(

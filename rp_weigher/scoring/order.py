@@ -88,7 +88,10 @@ class Others:
         ranked: Ranked,
         held: Callable[[str], list[Claim]],
         chance: random.Random,
+        vary: Callable[[str, list[Claim]], None] | None = None,
     ) -> None:
+        """``vary`` adds to a host's claims, if not all have been listed."""
+        self._vary = vary
         self._run = run
         self._ranked = list(ranked)
         self._held = held
@@ -157,6 +160,8 @@ class Others:
 
     def _with_claims(self, *hosts: Iterable[str]) -> Iterator[str]:
         for host in itertools.chain(*hosts):
+            if self._vary:
+                self._vary(host, self._held(host))
             if len(held := self._held(host)) > 1:
                 self._choose_claim(host, held)
             yield host

@@ -112,6 +112,11 @@ class Ranker:
                 raise RuleFailed(term.name) from error
         return stale
 
+    def unsurveyed(self, candidate: model.Candidate) -> float:
+        """The points of the terms that need no survey."""
+        terms = [term for term in self.terms if term not in self.surveyors]
+        return math.fsum(_points(terms, candidate))
+
     def best(self, candidates: Sequence[model.Candidate]) -> Score:
         """``candidates`` are those of one host."""
         if len(candidates) == 1 or not self.terms:

@@ -66,7 +66,7 @@ class Pass:
             for name in request.classes
         )
         self._with_numa = request.guest is not None
-        self._rules = dict(rules)
+        self.rules = dict(rules)
         self._audience = audience
         self._rankers: dict[Policy, ranking.Ranker] = {}
         # By host: claims that break a hard rule now, but may not later.
@@ -161,6 +161,16 @@ class Pass:
             ranker = self._ranker(self.ledger.computes.policy(host))
             try:
                 return [ranker.best([each]) for each in candidates]
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def estimate(self, host: str, claim: Claim) -> float:
+        """Its score by the rules that need not see the other hosts."""
+        [candidate] = self.candidates(host, [claim])
+        while True:
+            ranker = self._ranker(self.ledger.computes.policy(host))
+            try:
+                return ranker.unsurveyed(candidate)
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
 
@@ -295,7 +305,7 @@ class Pass:
     def _ranker(self, policy: Policy) -> ranking.Ranker:
         while policy not in self._rankers:
             try:
-                ranker = ranking.Ranker(self.request, policy, self._rules)
+                ranker = ranking.Ranker(self.request, policy, self.rules)
                 self._rankers[policy] = ranker
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
@@ -304,7 +314,7 @@ class Pass:
     def _leave_out(self, failure: ranking.RuleFailed) -> None:
         """Every host must be judged by the same rules."""
         name, error = failure.name, failure.__cause__
-        del self._rules[name]
+        del self.rules[name]
         self.failed_rules.add(name)
         for ranker in self._rankers.values():
             ranker.leave_out(name)

@@ -78,31 +78,37 @@ SAVINGS = (
 ACTIVE = contextvars.ContextVar[frozenset[str]]('savings', default=frozenset())
 
 
-def install(savings: Iterable[Saving] = SAVINGS) -> None:
+def install(savings: Iterable[Saving]) -> None:
     """One that does not suit this Nova stays off."""
     for saving in savings:
-        if internals.is_wrapped(saving.owner, saving.method):
-            continue
-        try:
-            differences = list(_differences(saving))
-        except Exception as error:
-            differences = [repr(error)]
-        if differences:
-            LOG.warning(
-                'rp-weigher is not %s on this Nova, so requests take longer: '
-                '%s',
-                saving.title,
-                '; '.join(differences),
-            )
-        else:
+        if not internals.is_wrapped(saving.owner, saving.method) and passes(
+            saving.title, functools.partial(_differences, saving)
+        ):
             wrapper = functools.partial(_if_active, saving)
             internals.wrap_one(saving.owner, saving.method, wrapper)
 
 
-def suitable(has_foreign_code: bool) -> frozenset[str]:
+def passes(title: str, check: Callable[[], Iterable[str]]) -> bool:
+    """``check`` lists how this Nova differs. If it does, one line says so."""
+    try:
+        differences = list(check())
+    except Exception as error:
+        differences = [repr(error)]
+    if differences:
+        LOG.warning(
+            'rp-weigher is not %s on this Nova, so requests take longer: %s',
+            title,
+            '; '.join(differences),
+        )
+    return not differences
+
+
+def suitable(
+    savings: Iterable[Saving], has_foreign_code: bool
+) -> frozenset[str]:
     return frozenset(
         saving.title
-        for saving in SAVINGS
+        for saving in savings
         if not (has_foreign_code and saving.shares_objects)
     )
 

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Callable, Iterator
 import threading
-from typing import Any
+from typing import Any, TypeVar
 
 from nova import objects
 from nova.virt import hardware
@@ -17,6 +17,10 @@ MAX_LAYOUTS = 256
 
 # Where a NUMACell keeps the fields that no server changes.
 _LAYOUT = ('_obj_cpuset', '_obj_pcpuset', '_obj_siblings')
+# Only a topology that nobody changes has this attribute.
+_FACTS = '_rp_weigher_facts'
+
+_Fact = TypeVar('_Fact')
 
 
 class Topologies:
@@ -33,6 +37,7 @@ class Topologies:
         if known and known[0] == text:
             return known[1]
         topology = objects.NUMATopology.obj_from_db_obj(text)
+        vars(topology)[_FACTS] = {}
         with self._lock:
             for cell in topology.cells:
                 self._share_layout(vars(cell))
@@ -51,6 +56,14 @@ class Topologies:
 
 
 _TOPOLOGIES = Topologies()
+
+
+def derived(topology: Any, derive: Callable[[Any], _Fact]) -> _Fact:
+    """``derive(topology)``, worked out once if it is a remembered one."""
+    facts: dict[object, _Fact] = vars(topology).get(_FACTS, {})
+    if derive not in facts:
+        facts[derive] = derive(topology)
+    return facts[derive]
 
 
 def update_from_compute_node(

@@ -24,10 +24,11 @@ class Offer(NamedTuple):
 
 def totals(
     groups: Mapping[str, Mapping[str, int]], isolates: bool
-) -> dict[str, list[int]]:
+) -> dict[str, list[int]] | None:
     """By class: what several groups could take together, largest first.
 
-    ``groups`` are the amounts that each asks for, by suffix.
+    ``groups`` are the amounts that each asks for, by suffix. None if there
+    are too many sums.
     """
     found = {}
     for name in {name for g in groups.values() for name in g}:
@@ -43,7 +44,7 @@ def totals(
                 several |= {amount + other for other in alone | several}
                 alone.add(amount)
                 if len(several) > MAX_TOTALS:
-                    raise OverflowError(f'{name} adds up in too many ways')
+                    return None
         if '' in groups and (base := groups[''].get(name)):
             several |= {base + other for other in alone | several}
         if several:

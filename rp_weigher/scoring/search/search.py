@@ -1,6 +1,7 @@
 """Builds and rebuilds the candidates of one pass's hosts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+import functools
 import itertools
 
 from rp_weigher.scoring import cards
@@ -8,6 +9,8 @@ from rp_weigher.scoring import constraints
 from rp_weigher.scoring import sieve
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.rule import Reads
+from rp_weigher.scoring.rule import Rule
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search import variants
@@ -16,6 +19,8 @@ from rp_weigher.scoring.search.walk import Walk
 
 # When a filter refuses all that a host was given, it gets so many more.
 BATCHES = (32, 96, 384)
+# Of a host's candidates, how many are also offered on other twins.
+MAX_VARIED = 32
 
 
 class Search:
@@ -38,12 +43,14 @@ class Search:
         self._run = run
         self._allowance = allowance
         self._preferred, _ = constraints.soft(run.request)
+        self.has_foreign_code = has_foreign_code
         self._observer = twins.Observer.RULES
-        if has_foreign_code or run.has_foreign_rules:
+        if has_foreign_code or any(map(_may_tell_twins, run.rules.values())):
             self._observer = twins.Observer.ANYONE
         self._builders: dict[str, builder.Builder] = {}
         self._unbuilt: dict[str, Iterator[list[Claim]]] = {}
-        self._varied: set[str] = set()
+        # By host that has been varied: its claims before that.
+        self._unvaried: dict[str, list[Claim]] = {}
 
     def build(self, host: str) -> list[Claim]:
         """For the host as it is now."""
@@ -64,11 +71,11 @@ class Search:
             self._observer,
         )
         claims, is_complete = made.best_few(
-            lambda claim: run.score_each(host, [claim])[0].total,
+            functools.partial(run.estimate, host),
             self._preferred,
             builder.FEW + self._allowance,
         )
-        self._varied.discard(host)
+        self._unvaried.pop(host, None)
         self._unbuilt.pop(host, None)
         if is_complete:
             self._allowance -= max(len(claims) - builder.FEW, 0)
@@ -79,24 +86,26 @@ class Search:
             # So that the pass can say which rule removed the host.
             unruled = builder.Builder(run.request, viewed, offer)
             claims = [*itertools.islice(unruled.walk(), 1)]
-        return list(run.admit(host, claims)) or self.more(host)
+        return self._admitted(host, claims) or self.more(host)
 
     def more(self, host: str) -> list[Claim]:
         """Others, for a host whose candidates all failed; [] at the end."""
         for batch in self._unbuilt.get(host, ()):
-            if admitted := self._run.admit(host, batch):
-                return list(admitted)
+            if admitted := self._admitted(host, batch):
+                return admitted
         return []
 
-    def vary(self, host: str, held: list[Claim], is_winner: bool) -> None:
+    def vary(
+        self, host: str, held: list[Claim], is_winner: bool = False
+    ) -> None:
         """Adds the same candidates on other twins, for a host to claim on.
 
         The filters and rules cannot tell them apart, but a rival's claim
         can, and so can the cards that the devices are on.
         """
-        if host in self._varied or not held:
+        if host in self._unvaried or host not in self._builders or not held:
             return
-        self._varied.add(host)
+        self._unvaried[host] = held[:]
         run, kinds = self._run, self._builders[host].kinds
         [best] = run.candidates(host, held[:1])
         policy = run.ledger.computes.policy(host)
@@ -105,11 +114,14 @@ class Search:
             names = run.ledger.computes.provider_names(host)
         on_cards = cards.of(best.host, policy, names)
         held[:] = sieve.distinct(
-            [*held, *variants.of(held, kinds, on_cards)], self._sets(host)
+            [*held, *variants.of(held[:MAX_VARIED], kinds, on_cards)],
+            self._sets(host),
         )
 
     def repair(self, host: str, held: list[Claim]) -> None:
-        """Moves each to the twins that have the most room by now."""
+        """After a newer answer: adds each on the twins that have room."""
+        if host not in self._builders:
+            return
         providers = self._run.ledger.host(host, False).providers
         kinds = self._builders[host].kinds
 
@@ -117,7 +129,16 @@ class Search:
             return sum(i.used for i in providers[uuid].inventories.values())
 
         order = sorted(kinds, key=use)
-        held += [variants.moved(claim, kinds, order) for claim in held]
+        ways = self._unvaried.get(host, held)
+        moved = [variants.moved(claim, kinds, order) for claim in ways]
+        held[:] = sieve.distinct([*held, *moved], self._sets(host))
+
+    def _admitted(self, host: str, claims: list[Claim]) -> list[Claim]:
+        run = self._run
+        if admitted := list(run.admit(host, claims)):
+            # What was built earlier may have been spent, or sieved out.
+            run.removed.pop(run.ledger.computes.name(host), None)
+        return admitted
 
     def _sets(self, host: str) -> Sequence[Sequence[str]]:
         return self._run.alike(host) or [[s] for s in self._run.request.groups]
@@ -128,3 +149,8 @@ class Search:
             if batch := list(itertools.islice(ways, size)):
                 yield batch
         self.gave_up |= next(ways, None) is not None or walk.gave_up
+
+
+def _may_tell_twins(rule: type[Rule]) -> bool:
+    is_ours = rule.__module__.startswith('rp_weigher.scoring.')
+    return not is_ours and rule.reads is Reads.CANDIDATE

@@ -12,6 +12,7 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.savings import switch
 from rp_weigher.nova_plugin.savings import topologies
 from rp_weigher.tests.functional.scheduler import lab
@@ -184,5 +185,5 @@ def test_on_an_unknown_nova_a_saving_stays_off(caplog, body, cause):
 
 def test_every_saving_is_on_with_this_nova():
     with lab.scheduler(numa_hosts()):
-        for saving in switch.SAVINGS:
+        for saving in wrappers.SAVINGS:
             assert internals.is_wrapped(saving.owner, saving.method)

@@ -138,7 +138,13 @@ def test_a_multi_create_gets_fresh_devices_for_each_server():
 
 
 def test_a_failed_multi_create_is_tried_on_placements_own_list(monkeypatch):
-    monkeypatch.setattr(search.Search, 'rebuild', lambda *_: [])
+    build, built = search.Search.build, []
+
+    def build_only_once(self, host):
+        built.append(host)
+        return build(self, host) if len(built) == 1 else []
+
+    monkeypatch.setattr(search.Search, 'build', build_only_once)
     with lab.scheduler(gpu_hosts('a')) as nova:
         asked = lab.spy_on_placement(nova)
         nova.boot(nova.spec(asking('gpu:4')), 2)
@@ -199,14 +205,12 @@ def test_a_host_that_placement_cut_from_its_answer_is_found(monkeypatch):
             gpu = cloud.providers[uuid_for(f'{host}-gpu0')]
             gpu.inventories[lab.GPU_CLASS].used = int(host != full)
         with lab.scheduler(cloud) as nova:
-            if (
-                'max_allocation_candidates'
-                not in nova.placement.conf.placement
-            ):
+            conf, name = nova.placement.conf, 'max_allocation_candidates'
+            if name not in conf.placement:
                 pytest.skip('this Placement cuts nothing by itself')
-            nova.placement.conf.set_override(
-                'max_allocation_candidates', 1, 'placement'
-            )
+            conf.set_override(name, 1, 'placement')
+            # Every Placement of this process shares the group of options.
+            nova.callback(conf.clear_override, name, 'placement')
             [booted] = nova.boot(nova.spec(asking('gpu:8')))
         assert booted.host == full
 

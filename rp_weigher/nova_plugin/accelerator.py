@@ -1,0 +1,111 @@
+"""One request's narrowed query and shortlist, and the ways back from them."""
+
+import collections
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import nova.conf
+
+from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import narrowing
+from rp_weigher.nova_plugin import shortlist
+from rp_weigher.nova_plugin.known_hosts import Known
+from rp_weigher.nova_plugin.known_hosts import KnownHosts
+from rp_weigher.nova_plugin.known_hosts import Remembered
+from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.providers import CannotNarrow
+from rp_weigher.nova_plugin.providers import Providers
+from rp_weigher.nova_plugin.supply import Supply
+from rp_weigher.scoring import listeners
+from rp_weigher.scoring.ledger import Ledger
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.search.search import Search
+
+
+class Accelerator:
+    def __init__(
+        self,
+        scheduler: Any,
+        context: Any,
+        policy: Policy,
+        known: KnownHosts | None,
+        lookups: Lookups,
+    ) -> None:
+        """``known`` is None if this Nova cannot have a shortlist."""
+        self._hosts = hosts = scheduler.host_manager
+        self.has_foreign_code = any(
+            map(internals.is_foreign, hosts.enabled_filters + hosts.weighers)
+        )
+        self._providers: Callable[[], Providers] = lambda: Providers(
+            scheduler.placement_client, context
+        )
+        self._policy = policy
+        self._known = known if policy.accelerate and policy.shortlist else None
+        self._lookups = lookups
+        self._narrows = policy.accelerate
+        self._narrowing: narrowing.Narrowing | None = None
+        self._is_scheduling = False
+
+    def answer(self, run: Pass, query: Any, ask: narrowing.Ask) -> Any:
+        """In place of Placement's. A fault here costs only time."""
+        if not self._narrows:
+            return ask(query)
+        try:
+            current = self._narrowing
+            # A later query is for fresher summaries, and changes no offer.
+            if current is None or self._is_scheduling:
+                current = narrowing.Narrowing(
+                    run.request, run.hard, self._providers()
+                )
+                self._narrowing = self._narrowing or current
+            return current.answer(query, ask)
+        except CannotNarrow:
+            pass
+        except Exception as error:
+            self._lookups.report('a narrower query', error)
+        self._narrows = False
+        return ask(query)
+
+    def supply(self, run: Pass, spec: Any) -> Supply:
+        """Only the first attempt has a shortlist."""
+        search = listed = None
+        if self._narrowing and self._narrowing.offers:
+            search = Search(
+                run,
+                self._narrowing.offers,
+                nova.conf.CONF.scheduler.max_placement_results,
+                self.has_foreign_code,
+            )
+
+        def start_pass(known: Mapping[str, Known]) -> Pass:
+            ledger = Ledger(Remembered(known, self._policy, self._hosts))
+            # The real pass reports whatever is wrong.
+            silence = listeners.Audience(None, ())
+            return Pass(run.request, run.rules, ledger, silence)
+
+        if self._known and not self._is_scheduling and shortlist.suits(spec):
+            size = self._policy.shortlist
+            listed = shortlist.Shortlist(size, self._known, start_pass)
+        self._is_scheduling = True
+        return Supply(search, listed)
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether a host was left out that may have had a way."""
+        return bool(self._narrowing and self._narrowing.gave_up)
+
+    @property
+    def can_afford_novas_query(self) -> bool:
+        tried = self._narrowing
+        return not tried or tried.permutations <= narrowing.AFFORDABLE
+
+    def ask_as_nova(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Placement's own candidates, by provider, and its summaries."""
+        self._narrows, self._narrowing = False, None
+        claims, summaries = self._lookups.candidates()
+        offered = collections.defaultdict(list)
+        for claim in claims:
+            for uuid in claim['allocations']:
+                offered[uuid].append(claim)
+        return offered, summaries
