@@ -73,11 +73,16 @@ class _BestFit(fast_engine.FastEngine):
 
 
 _ENGINES = {'Random': _Random, 'BestFit': _BestFit}
+_SHORTLISTED = ' shortlist'
 
 
 def configuration_of(name: str) -> configurations.Configuration:
     if name == 'default':
         return configurations.plugin()
+    if name.endswith(_SHORTLISTED):
+        plain = configuration_of(name.removesuffix(_SHORTLISTED))
+        settings = {**plain.settings, 'resource_provider_shortlist': 24}
+        return dataclasses.replace(plain, settings=settings)
     if name == 'defragment':
         return configurations.plugin(strategy=name)
     stock = configurations.stock()

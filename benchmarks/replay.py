@@ -85,6 +85,8 @@ def replaying(case: scheduling_cases.Case) -> Iterator[Replay]:
     settings: dict[str, Any] = {
         'weight_classes': local_scheduler.WITH_PLUGIN,
         'pci_in_placement': True,
+        # What it saves would hide what scoring costs.
+        'resource_provider_accelerate': False,
         **case.options,
     }
     if case.filters:

@@ -1,4 +1,4 @@
-"""CPU time and memory of ``select_destinations``, against stock Nova."""
+"""What scoring costs: ``select_destinations`` with nothing to wait for."""
 
 import argparse
 import dataclasses

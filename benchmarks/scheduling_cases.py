@@ -39,6 +39,14 @@ def plain_hosts(count: int, traits: int = 80) -> Cloud:
     return cloud
 
 
+def pressed_hosts(count: int) -> Cloud:
+    """A fifth of them are under pressure."""
+    cloud = plain_hosts(count)
+    for host in cloud.hosts[::5]:
+        cloud.providers[host.uuid].traits.add('CUSTOM_PRESSURE_CPU')
+    return cloud
+
+
 def shared_gpu_hosts(count: int) -> Cloud:
     """Each has 8 GPUs of 8 vGPUs: some idle, some part-used, some full."""
     draw = random.Random(2)
@@ -116,8 +124,15 @@ CASES = {
         1000,
         _PREFER,
     ),
+    'traits': Case(
+        'The same with an avoided trait too, and a fifth under pressure',
+        1.15,
+        pressed_hosts,
+        1000,
+        {**_PREFER, 'trait:HW_CPU_X86_SSE42': 'avoided'},
+    ),
     'replacing': Case(
-        'The same, in place of the RAM, CPU, disk and PCI weighers',
+        '1,000 hosts, in place of the RAM, CPU, disk and PCI weighers',
         1.0,
         plain_hosts,
         1000,

@@ -33,10 +33,8 @@ class Accelerator:
         lookups: Lookups,
     ) -> None:
         """``known`` is None if this Nova cannot have a shortlist."""
-        self._hosts = hosts = scheduler.host_manager
-        self.has_foreign_code = any(
-            map(internals.is_foreign, hosts.enabled_filters + hosts.weighers)
-        )
+        self._hosts = scheduler.host_manager
+        self.has_foreign_code = internals.has_foreign_code(self._hosts)
         self._providers: Callable[[], Providers] = lambda: Providers(
             scheduler.placement_client, context
         )

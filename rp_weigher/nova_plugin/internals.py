@@ -122,10 +122,12 @@ def is_wrapped(owner: Any, name: str) -> bool:
     return hasattr(getattr(owner, name, None), _MARK)
 
 
-def is_foreign(part: object) -> bool:
-    """Whether a filter or a weigher is neither Nova's own nor ours."""
-    return not type(part).__module__.startswith(
-        ('nova.scheduler.', 'rp_weigher.nova_plugin.')
+def has_foreign_code(hosts: Any) -> bool:
+    """Whether a HostManager has a filter or weigher from a third package."""
+    known = 'nova.scheduler.', 'rp_weigher.nova_plugin.'
+    return not all(
+        type(part).__module__.startswith(known)
+        for part in (*hosts.enabled_filters, *hosts.weighers)
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import heapq
 import random
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import nova.conf
 
@@ -20,6 +20,21 @@ REFRESH_AFTER = 300
 REFRESH_SHARE = 4
 # Nova reads every service of a cell for each batch, so they grow quickly.
 GROWTH = 4
+
+
+class Sizes(NamedTuple):
+    first: int
+    # It widens until this many pass the filters.
+    wanted: int
+
+
+def sizes(option: int, servers: int) -> Sizes:
+    """Each server may use up a host, and the last still needs a choice."""
+    conf = nova.conf.CONF
+    choice = max(
+        conf.scheduler.max_attempts, conf.filter_scheduler.host_subset_size
+    )
+    return Sizes(max(option, choice) + servers - 1, choice + servers - 1)
 
 
 def suits(spec: Any) -> bool:
@@ -79,12 +94,7 @@ class Shortlist:
                 else:
                     known[uuid] = host
 
-        conf = nova.conf.CONF
-        # Each server may use up a host, and the last still needs a choice.
-        self._wanted = (servers - 1) + max(
-            conf.scheduler.max_attempts, conf.filter_scheduler.host_subset_size
-        )
-        self._size = max(self._size + servers - 1, self._wanted)
+        self._size, self._wanted = sizes(self._size, servers)
         if len(known) <= self._size:
             return [*always, *known]
         run = self._start_pass(known)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import dataclasses
+import math
 from typing import Any
 
 from nova import exception as nova_exception
@@ -12,6 +13,7 @@ from nova.scheduler import utils
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Flavor, Provider
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import query
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import local_scheduler
@@ -20,6 +22,7 @@ from rp_weigher.scoring import constraints
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.search.offer import Offer
 
 
 class Demand:
@@ -70,6 +73,9 @@ class Demand:
         texts = [one.to_querystring() for one in built if is_valid]
         self.queries = [memory_placement.Query(t, alike) for t in texts]
         self._uncollapsed = [memory_placement.Query(t) for t in texts]
+        self._may_be_wide = len(request.groups) > 2 and bool(
+            weigher and weigher.policies.current().accelerate
+        )
         if blind:
             self._overlook(blind)
 
@@ -118,3 +124,16 @@ class Demand:
             for claim in one.candidates(root, providers):
                 if root.uuid in claim['allocations']:
                     yield claim
+
+    def offer(
+        self, root: Provider, providers: memory_placement.Providers
+    ) -> Offer | None:
+        """For the search; None where listing the candidates will do."""
+        if not self._may_be_wide:
+            return None
+        offers = [one.offer(root, providers) for one in self.queries]
+        if not offers or not (first := offers[0]):
+            return None
+        if math.prod(map(len, first.able.values())) <= narrowing.NARROW_ABOVE:
+            return None
+        return first._replace(bases=[b for o in offers if o for b in o.bases])

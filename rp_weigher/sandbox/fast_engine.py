@@ -12,7 +12,9 @@ from typing import Any
 import nova.conf
 import numpy as np
 
+from rp_weigher.nova_plugin import shortlist
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import shortlisting
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.filtering import Filtering
@@ -37,7 +39,7 @@ class FastEngine:
         self._scheduler = scheduler
         self._fleet = fleet
         self._random = random.Random(seed)
-        self._tables: dict[tuple[Demand, bool], Table] = {}
+        self._tables: dict[tuple[Demand, bool, type], Table] = {}
         nodes = fleet.nodes
         self._weighing = weighing.Weighing(
             scheduler.manager.host_manager.weighers, nodes
@@ -55,17 +57,42 @@ class FastEngine:
             options.host_subset_size, options.shuffle_best_same_weighed_hosts
         )
         self._nodes = {node.uuid: node for node in nodes}
+        policy = scheduler.weigher and scheduler.weigher.policies.current()
+        self._shortlist = policy.shortlist * policy.accelerate if policy else 0
+        # The nodes that are not on this attempt's shortlist.
+        self._left_out: list[int] = []
 
     def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
         """All of the servers, or none."""
         run = self._fleet.start_pass(demand, len(uuids))
-        placed, fitted = self._attempt(self._table(demand, run), run, uuids)
+        table = self._table(demand, run)
+        if run and self._shortlist:
+            self._left_out = self._off_the_shortlist(table, run, len(uuids))
+        placed, fitted = self._attempt(table, run, uuids)
+        left_out, self._left_out = self._left_out, []
+        if left_out and not placed:
+            placed, fitted = self._attempt(table, run, uuids)
         if run and fitted and not placed and self._may_fit(run, len(uuids)):
             run = self._fleet.retry(run)
             table = self._table(demand, run, is_retry=True)
             placed, _ = self._attempt(table, run, uuids)
         self._fleet.learn_from(placed)
         return placed
+
+    def _off_the_shortlist(
+        self, table: Table, run: Pass, servers: int
+    ) -> list[int]:
+        demand, blind = table.filtering.demand, shortlisting.without_numa(run)
+        self._read_changes(demand.spec)
+        unloaded = self._table(demand, blind, kind=shortlisting.Unfiltered)
+        return shortlisting.left_out(
+            blind,
+            self._fleet.nodes,
+            self._our_scores(unloaded, blind, ()),
+            self._our_scores(table, run, ()),
+            shortlist.sizes(self._shortlist, servers),
+            self._random,
+        )
 
     def _may_fit(self, run: Pass, servers: int) -> bool:
         hosts = (self._fleet.ledger.host(uuid, False) for uuid in self._nodes)
@@ -108,6 +135,9 @@ class FastEngine:
             scores = self._our_scores(table, run, earlier)
         else:
             scores = self._stock_scores(table, earlier)
+        if self._left_out:
+            scores = scores.copy()
+            scores[self._left_out] = math.nan
         indexes = self._order[~np.isnan(scores[self._order])]
         if len(indexes) < 2:
             return indexes, np.zeros(len(indexes))
@@ -149,12 +179,16 @@ class FastEngine:
         table.catch_up(run, marks, self._largest)
 
     def _table(
-        self, demand: Demand, run: Pass | None, is_retry: bool = False
+        self,
+        demand: Demand,
+        run: Pass | None,
+        is_retry: bool = False,
+        kind: type[Filtering] = Filtering,
     ) -> Table:
-        table = self._tables.get((demand, is_retry))
+        table = self._tables.get((demand, is_retry, kind))
         if table is None:
-            table = self._tables[demand, is_retry] = Table(
-                Filtering(self._scheduler, self._fleet, demand),
+            table = self._tables[demand, is_retry, kind] = Table(
+                kind(self._scheduler, self._fleet, demand),
                 self._fleet.nodes,
                 self._random.getrandbits(32),
             )

@@ -4,12 +4,18 @@ from collections.abc import Hashable, Iterable
 import itertools
 from typing import Any
 
+import nova.conf
+
+from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.savings import filters
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.search.offer import Offer
+from rp_weigher.scoring.search.search import Search
 
 # With no server group or hint, these read only a node's ``setting``.
 _SETTING_FILTERS = frozenset(
@@ -27,28 +33,6 @@ _SETTING_FILTERS = frozenset(
         'ServerGroupAntiAffinityFilter',
     }
 )
-
-
-class _CheapToClone:
-    """A RequestSpec, for NUMATopologyFilter.
-
-    The filter clones all of it for every host, but changes only the guest's
-    topology.
-    """
-
-    def __init__(self, spec: Any) -> None:
-        self._spec = spec
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._spec, name)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._spec
-
-    def obj_clone(self) -> '_CheapToClone':
-        clone = _CheapToClone(self._spec)
-        vars(clone)['numa_topology'] = self._spec.numa_topology.obj_clone()
-        return clone
 
 
 class Filtering:
@@ -75,7 +59,9 @@ class Filtering:
             rule.__module__.startswith('rp_weigher.scoring.')
             for rule in demand.rules.values()
         )
-        for one in scheduler.manager.host_manager.enabled_filters:
+        hosts = scheduler.manager.host_manager
+        self._has_foreign_code = internals.has_foreign_code(hosts)
+        for one in hosts.enabled_filters:
             self._add_filter(one)
 
     def _add_filter(self, one: Any) -> None:
@@ -85,7 +71,7 @@ class Filtering:
         if name in _SETTING_FILTERS:
             self._setting_filters.append(one)
         elif name == 'NUMATopologyFilter':
-            self._filters += [(one, _CheapToClone(spec))] * bool(
+            self._filters += [(one, filters.cheap_to_clone(spec))] * bool(
                 spec.numa_topology
             )
         elif name == 'PciPassthroughFilter':
@@ -108,14 +94,20 @@ class Filtering:
         """
         if run is None:
             return self.passing(node, self._distinct(node, True), index)
+        if offer := self.demand.offer(node.root, node.providers):
+            return self._searched(node, run, offer, index, every)
         offered = [*self._distinct(node, bool(run.alike(node.uuid)), every)]
         return self.passing(node, run.admit(node.uuid, offered), index)
 
     def stock_takes(self, node: Node, index: int = 0) -> bool:
-        offered = self._distinct(node, True)
-        if not self._filters:
-            offered = itertools.islice(offered, 1)
-        return bool(self.passing(node, offered, index))
+        offered = iter(self._distinct(node, True))
+        while some := list(itertools.islice(offered, 1)):
+            if self.passing(node, some, index):
+                return True
+            # It was refused for itself, whatever the candidate.
+            if not self._settings[node.setting]:
+                break
+        return False
 
     def passing(
         self, node: Node, offered: Iterable[Claim], index: int = 0
@@ -135,6 +127,20 @@ class Filtering:
                 return []
             claims = state.allocation_candidates
         return claims
+
+    def _searched(
+        self, node: Node, run: Pass, offer: Offer, index: int, every: bool
+    ) -> list[Claim]:
+        limit = nova.conf.CONF.scheduler.max_placement_results
+        search = Search(run, {node.uuid: offer}, limit, self._has_foreign_code)
+        built = search.build(node.uuid)
+        while not (passed := self.passing(node, built, index)):
+            if not (built := search.more(node.uuid)):
+                return []
+        if every:
+            run.rerank(node.uuid, passed)
+            search.vary(node.uuid, passed, is_winner=True)
+        return passed
 
     def _distinct(
         self, node: Node, collapsed: bool, every: bool = False

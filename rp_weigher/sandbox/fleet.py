@@ -17,14 +17,12 @@ from rp_weigher.sandbox.demand import Demand
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
+from rp_weigher.scoring import topology
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.request_pass import NO_ROOM_FOR_ALL
 from rp_weigher.scoring.request_pass import Pass
-
-# These tell one device from another, and change nothing else.
-_IDENTITY_TAGS = ('rp_uuid', 'address')
 
 
 class Node:
@@ -258,7 +256,9 @@ class Fleet:
         pools = collections.defaultdict(list)
         for pool in node.state.pci_stats.pools:
             facts = [
-                (k, v) for k, v in pool.items() if k not in _IDENTITY_TAGS
+                (k, v)
+                for k, v in pool.items()
+                if k not in topology.IDENTITY_TAGS
             ]
             pools[pool.get('rp_uuid')].append(tuple(sorted(facts)))
         children = collections.defaultdict(list)

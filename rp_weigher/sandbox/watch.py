@@ -24,6 +24,7 @@ class Watch:
         # host -> weigher -> what it added to Nova's weight
         self.terms: dict[str, dict[str, float]] = {}
 
+        self._hosts = scheduler.computes.keys()
         self._ours = scheduler.weigher
         self._totals: dict[str, float] = {}
         self._weigher: Any = None
@@ -57,11 +58,16 @@ class Watch:
         found = (answer and answer[0]) or []
         self.offered.update(u for each in found for u in each['allocations'])
         limit = local_scheduler.CONF.scheduler.max_placement_results
-        self.is_cut_off |= len(found) >= limit
+        # With more candidates than that, the limit was on hosts.
+        hosts = len(self.offered.intersection(self._hosts))
+        self.is_cut_off |= len(found) == limit or hosts >= limit
         return answer
 
     def _filter(self, owner: Any, call: Any, hosts: Any, spec: Any) -> Any:
         passed = list(call(hosts, spec) or ())
+        for state in passed:
+            # It may have failed before, with other candidates.
+            self.filtered.pop(state.uuid, None)
         for state in set(hosts).difference(passed):
             self.filtered[state.uuid] = type(owner).__name__
         return passed

@@ -1,8 +1,13 @@
-"""Orders hosts by what Placement's summaries say, before Nova loads any."""
+"""Orders hosts by what Placement's summaries say, before Nova loads any.
 
-from collections.abc import Collection, Mapping, Sequence
+The hosts of the pass that it is given have no NUMA nodes.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+import functools
 import heapq
 import random
+from typing import TypeVar
 
 from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
@@ -12,6 +17,8 @@ from rp_weigher.scoring.request_pass import Pass
 # room, so that the losers and the alternates have somewhere to go.
 ROOMY_SHARE = 4
 
+_Host = TypeVar('_Host')
+
 
 def order(
     run: Pass,
@@ -20,31 +27,43 @@ def order(
     size: int,
     chance: random.Random,
 ) -> tuple[list[str], int]:
+    """Scores the hosts, and then does as ``arrange``."""
+    for host, claims in offered.items():
+        for claim in claims:
+            run.ledger.reach(host, claim['allocations'])
+    totals = run.rank({host: list(held) for host, held in offered.items()})
+    scores = dict(zip(offered, totals, strict=True))
+    room_on = functools.partial(fits, run)
+    return arrange(run, scores, failing, size, room_on, chance)
+
+
+def arrange(
+    run: Pass,
+    scores: Mapping[_Host, float],
+    failing: Collection[_Host],
+    size: int,
+    room_on: Callable[[_Host], int],
+    chance: random.Random,
+) -> tuple[list[_Host], int]:
     """Every host, and how many of them make the first list.
 
-    The pass's hosts have no NUMA nodes. ``failing`` have failed builds.
+    ``failing`` are those with failed builds. Chance settles a tie.
     """
-    hosts = list(offered)
+    hosts, unlikely = list(scores), set(failing)
     chance.shuffle(hosts)
-    for host in hosts:
-        for claim in offered[host]:
-            run.ledger.reach(host, claim['allocations'])
-    totals = run.rank({host: list(offered[host]) for host in hosts})
-    scores = dict(zip(hosts, totals, strict=True))
-    request, unlikely = run.request, set(failing)
-
-    def fits(host: str) -> int:
-        viewed = run.ledger.host(host, request.guest is not None)
-        return min(
-            room.at_most(request, viewed), room.on_node(request, viewed)
-        )
-
-    if request.has_untracked_pci:
-        unlikely.update(host for host in hosts if not fits(host))
+    if run.request.has_untracked_pci:
+        unlikely.update(host for host in hosts if not room_on(host))
     hosts.sort(key=lambda host: (host in unlikely, -scores[host]))
     if not run.is_contested:
         return hosts, size
     rest = [host for host in hosts[size:] if host not in unlikely]
-    roomy = heapq.nlargest(size // ROOMY_SHARE, rest, key=fits)
+    roomy = heapq.nlargest(size // ROOMY_SHARE, rest, key=room_on)
     in_order = dict.fromkeys([*hosts[:size], *roomy, *hosts[size:]])
     return list(in_order), size + len(roomy)
+
+
+def fits(run: Pass, host: str) -> int:
+    """Roughly how many servers like this one."""
+    request = run.request
+    viewed = run.ledger.host(host, request.guest is not None)
+    return min(room.at_most(request, viewed), room.on_node(request, viewed))

@@ -22,7 +22,7 @@ RULES = [
     'same_switch({a}:{b})',
     'same_switch({b})',
     '!same_switch({a}:{b})',
-    'group_resources({a}:{b})',
+    'group_resources={a}:{b}',
     'group_distance({a1}:{b1})<=2',
     'group_distance({a1}:{b1})>=2',
     'group_distance({b1}:{b1})!=4',
