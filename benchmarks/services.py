@@ -88,6 +88,12 @@ class Services:
             for table in _TABLES[name]:
                 connection.execute(table.delete())
 
+    def analyze(self, name: str) -> None:
+        """With the last cloud's statistics, a query can take seconds."""
+        tables = ', '.join(table.name for table in _TABLES[name])
+        with self.databases[name].writer.get_engine().begin() as connection:
+            connection.exec_driver_sql(f'ANALYZE TABLE {tables}')
+
     def _start_placement(self, tuned: bool) -> Any:
         supervisor, port = self._supervisor, self._supervisor.free_port()
         directory = supervisor.directory / f'placement-{port}'
@@ -153,6 +159,8 @@ class Scheduler(local_scheduler.LocalScheduler):
             services.databases['placement'].writer.get_engine(), self.cloud
         )
         self._fill_cell()
+        for name in _TABLES:
+            services.analyze(name)
         self.use_placement(tuned=False)
         self.manager = manager.SchedulerManager()
         # As the computes do. Until the second time, Nova asks the database

@@ -16,6 +16,7 @@ from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import shortlist
+from rp_weigher.scoring import sieve
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 
@@ -29,7 +30,7 @@ class Unfiltered(Filtering):
         offered = iter(self._distinct(node, True))
         if self.demand.offer(node.root, node.providers):
             return [claim for claim in [next(offered, None)] if claim]
-        return list(offered)
+        return list(sieve.without_fallback(list(offered)))
 
 
 def without_numa(run: Pass) -> Pass:

@@ -10,6 +10,7 @@ import random
 from typing import TypeVar
 
 from rp_weigher.scoring import room
+from rp_weigher.scoring import sieve
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 
@@ -31,6 +32,8 @@ def order(
     for host, claims in offered.items():
         for claim in claims:
             run.ledger.reach(host, claim['allocations'])
+    if 'PCPU' in run.request.classes:
+        offered = {h: sieve.without_fallback(c) for h, c in offered.items()}
     totals = run.rank({host: list(held) for host, held in offered.items()})
     scores = dict(zip(offered, totals, strict=True))
     room_on = functools.partial(fits, run)

@@ -1,6 +1,7 @@
 """The fast engine weighs and chooses as the real scheduler does."""
 
 import collections
+import copy
 import json
 import random
 
@@ -8,6 +9,7 @@ import pytest
 
 from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.nova_plugin import narrowing
 from rp_weigher.sandbox import fast_engine
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import real_engine
@@ -53,6 +55,8 @@ CONFIGURATIONS = {
         'max_instances_per_host': 4,
     },
     'default': {},
+    # With the search on every request of several groups.
+    'search': {},
     'defragment': {'resource_provider_strategy': 'defragment'},
 }
 
@@ -162,6 +166,8 @@ def spy_on(scheduler, real, follower, monkeypatch):
 @pytest.mark.parametrize('seed', range(2))
 @pytest.mark.parametrize('name', CONFIGURATIONS)
 def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
+    if name == 'search':
+        monkeypatch.setattr(narrowing, 'NARROW_ABOVE', 0)
     rng = random.Random(f'{name} {seed}')
     cloud = random_cloud(rng, pci_in_placement=seed % 2)
     overrides = {
@@ -221,3 +227,42 @@ def test_a_rule_that_compares_hosts_chooses_the_same(monkeypatch):
                 demand, [uuid_for(request + n) for n in '123']
             )
             assert [one.node.root.name[0] for one in placed] == ['B', 'A', 'C']
+
+
+def test_eight_devices_of_sixty_four_are_not_enumerated():
+    """There are four billion ways, and nine once twins count as one."""
+    cloud = lab.cloud_of(a=lab.size())
+    for number in range(64):
+        node = [f'CUSTOM_NUMA_NODE_{number % 2}']
+        cloud.add_provider(f'vf{number}', {'SRIOV_NET_VF': 1}, node, 'a')
+    specs = {f'resources{n}:SRIOV_NET_VF': '1' for n in range(8)}
+    flavor = lab.flavor({**specs, 'group_policy': 'isolate'})
+    for stock in (True, False):
+        with lab.scheduler(copy.deepcopy(cloud), stock) as scheduler:
+            engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
+            [placed] = engine.boot(Demand(scheduler, flavor), [uuid_for('s')])
+        used = [cloud.providers[uuid] for uuid in placed.claim['allocations']]
+        assert len(used) == 9
+    assert len(set().union(*(provider.traits for provider in used))) == 1
+
+
+@pytest.mark.parametrize(('size', 'expected'), [(0, 'h9'), (4, 'h3')])
+def test_a_shortlist_leaves_out_the_same_hosts(size, expected):
+    """Only Nova's weigher prefers the later hosts."""
+    cloud = lab.cloud_of(
+        **{f'h{n}': lab.size(100, 400, used=n / 50) for n in range(10)}
+    )
+    for number, host in enumerate(cloud.hosts):
+        host.hypervisor_version = number
+    with lab.scheduler(cloud, shortlist=size) as scheduler:
+        local_scheduler.CONF.set_override(
+            'hypervisor_version_weight_multiplier', 100, 'filter_scheduler'
+        )
+        # The first request teaches the worker its hosts.
+        for server in 'xy':
+            spec = scheduler.spec(lab.flavor())
+            [[real, *_]] = scheduler.select(spec, [uuid_for(server)])
+        engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
+        demand = Demand(scheduler, lab.flavor())
+        [placed] = engine.boot(demand, [uuid_for('z')])
+    assert placed.node.root.name == real.nodename == expected
