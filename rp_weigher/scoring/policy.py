@@ -79,8 +79,6 @@ class Policy:
     preferred_trait_multiplier: float = TRAIT_POINTS
     avoided_trait_multiplier: float = TRAIT_POINTS
     profile: mixes.Mix | None = None
-    accelerate: bool = True
-    shortlist: int = 0
     collapse_candidates: bool = True
     decision_records: bool = False
     # By rule name; a rule that is not here has 1.
@@ -101,6 +99,8 @@ class Policy:
     )
     # By resource class: the "vendor:product" that [pci] alias gives it.
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    accelerate: bool = True
+    shortlist: int = 0
 
     def setting_for(self, resource_class: str) -> ClassSetting:
         """A class's own entry, else the first glob, else weight 0."""

@@ -11,6 +11,7 @@ from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
+from rp_weigher.scoring.rules import server_group
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search import variants
@@ -82,6 +83,10 @@ class Search:
         else:
             self._allowance = 0
             self._unbuilt[host] = self._batches(made.walk_for_filters())
+        group = run.request.server_group
+        if group and server_group.POLICIES.get(group.policy, ('', 0))[1] > 0:
+            # That rule counts a host's room by its candidates.
+            claims += list(variants.of(claims[:MAX_VARIED], made.kinds, {}))
         if not claims and run.hard:
             # So that the pass can say which rule removed the host.
             unruled = builder.Builder(run.request, viewed, offer)

@@ -137,6 +137,19 @@ def test_a_multi_create_gets_fresh_devices_for_each_server():
     assert all(each.server for each in booted)
 
 
+def test_a_group_that_wants_one_host_gets_the_one_with_room():
+    """Packing would choose b, and each host has only one way to build."""
+    cloud = gpu_hosts('ab', per_switch=8)
+    for host in cloud.hosts:
+        for pool in host.pci_pools:
+            pool.numa_node = 0
+    cloud.providers[uuid_for('b-gpu0')].inventories[lab.GPU_CLASS].used = 1
+    group = lab.server_group('soft-affinity')
+    with lab.scheduler(cloud) as nova:
+        booted = lab.boot_members(nova, asking('gpu:4'), group, count=2)
+    assert [each.host for each in booted] == ['a', 'a']
+
+
 def test_a_failed_multi_create_is_tried_on_placements_own_list(monkeypatch):
     build, built = search.Search.build, []
 
