@@ -22,6 +22,7 @@ from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import offer as offers
+from rp_weigher.scoring.search.walk import Effort
 
 # Up to this many permutations in all, Placement lists them as fast as we
 # could build them.
@@ -57,6 +58,7 @@ class Narrowing:
         self.gave_up = False
         self._request = request
         self._providers = providers
+        self._effort = Effort()
         self._alike = symmetry.interchangeable(request, hard)
         # The others need what only Nova knows of a host.
         self._structural = [rule for rule in hard if rule.same_subtrees()]
@@ -171,7 +173,12 @@ class Narrowing:
             ceilings = offers.ceilings(serving, sums, self._providers.can_hold)
             offer = offers.Offer(bases, own, ceilings, isolates, subtrees)
             walk = builder.Builder(
-                request, host, offer, self._alike, self._structural
+                request,
+                host,
+                offer,
+                self._effort,
+                self._alike,
+                self._structural,
             ).walk()
             if claim := next(iter(walk), None):
                 found[root] = claim, offer

@@ -114,6 +114,13 @@ def _by_name_alone(name: str, policy: Policy) -> device_kinds.Verdict | None:
 
 def _take_stock(host: model.Host, policy: Policy) -> dict[str, Stock]:
     by_name = policy.by_name
+    # Most hosts have no device, and every request asks about each of them.
+    if len(host.tree) == 1 and not host.pci_pools:
+        for name in host.tree[host.uuid].inventories:
+            if (judged := by_name[name]) is None or judged.is_scarce:
+                break
+        else:
+            return {}
     sums: dict[str, list[int] | None] = {}
     for provider in host.tree.values():
         for name, (capacity, used) in provider.inventories.items():

@@ -16,6 +16,7 @@ from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.numa import places
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search.offer import Offer
+from rp_weigher.scoring.search.walk import Effort
 from rp_weigher.scoring.search.walk import Order
 from rp_weigher.scoring.search.walk import Walk
 
@@ -40,6 +41,7 @@ class Builder:
         request: model.Request,
         host: model.Host,
         offer: Offer,
+        effort: Effort,
         alike: Sequence[Sequence[str]] = (),
         hard: Sequence[constraints.Constraint] = (),
         observer: twins.Observer = twins.Observer.RULES,
@@ -49,6 +51,7 @@ class Builder:
         implied = [each for rule in hard for each in rule.same_subtrees()]
         subtrees = [s for s in offer.same_subtrees if sorted(s) not in implied]
         self._offer = offer._replace(same_subtrees=subtrees)
+        self._effort = effort
         self._hard = hard
         self._observer = observer
         numbers = {s: n for n, own in enumerate(alike) for s in own}
@@ -101,7 +104,14 @@ class Builder:
     ) -> Walk:
         host, offer = self._host, self._offer
         return Walk(
-            self._request, host, offer, self._sets, kinds, rules, order
+            self._request,
+            host,
+            offer,
+            self._sets,
+            kinds,
+            self._effort,
+            rules,
+            order,
         )
 
     def _starts(
@@ -169,5 +179,11 @@ class Builder:
         for its_bases, able in options:
             offer = self._offer._replace(bases=its_bases, able=able)
             yield from Walk(
-                self._request, self._host, offer, singly, kinds, self._hard
+                self._request,
+                self._host,
+                offer,
+                singly,
+                kinds,
+                self._effort,
+                self._hard,
             )

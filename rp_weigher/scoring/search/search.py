@@ -16,6 +16,7 @@ from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search import variants
 from rp_weigher.scoring.search.offer import Offer
+from rp_weigher.scoring.search.walk import Effort
 from rp_weigher.scoring.search.walk import Walk
 
 # When a filter refuses all that a host was given, it gets so many more.
@@ -43,6 +44,7 @@ class Search:
         self.gave_up = False
         self._run = run
         self._allowance = allowance
+        self._effort = Effort()
         self._preferred, _ = constraints.soft(run.request)
         self.has_foreign_code = has_foreign_code
         self._observer = twins.Observer.RULES
@@ -67,6 +69,7 @@ class Search:
             run.request,
             viewed,
             offer,
+            self._effort,
             run.alike(host),
             run.hard,
             self._observer,
@@ -89,7 +92,7 @@ class Search:
             claims += list(variants.of(claims[:MAX_VARIED], made.kinds, {}))
         if not claims and run.hard:
             # So that the pass can say which rule removed the host.
-            unruled = builder.Builder(run.request, viewed, offer)
+            unruled = builder.Builder(run.request, viewed, offer, self._effort)
             claims = [*itertools.islice(unruled.walk(), 1)]
         return self._admitted(host, claims) or self.more(host)
 

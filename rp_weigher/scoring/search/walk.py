@@ -17,9 +17,17 @@ from rp_weigher.scoring.search.offer import Offer
 # Rules that no way meets can have exponentially many near misses. This many
 # take about a second.
 MAX_DEAD_ENDS = 20_000
+# Once a request has met this many in all, each walk is allowed only a few.
+MAX_DEAD_ENDS_IN_ALL, FEW_DEAD_ENDS = 100_000, 300
 
 # From a provider, and those taken so far: how soon to try it, lowest first.
 Order = Callable[[str, Sequence[str]], float]
+
+
+class Effort:
+    """The dead ends that the walks of one request have met."""
+
+    dead_ends = 0
 
 
 class _Choice(NamedTuple):
@@ -43,10 +51,13 @@ class Walk:
         offer: Offer,
         sets: Sequence[Sequence[str]],
         kinds: Mapping[str, int],
+        effort: Effort,
         rules: Sequence[constraints.Constraint] = (),
         order: Order | None = None,
     ) -> None:
-        self.dead_ends = 0
+        self._effort = effort
+        is_tired = effort.dead_ends > MAX_DEAD_ENDS_IN_ALL
+        self._patience = FEW_DEAD_ENDS if is_tired else MAX_DEAD_ENDS
         self._request = request
         self._host = host
         self._offer = offer
@@ -62,7 +73,7 @@ class Walk:
 
     @property
     def gave_up(self) -> bool:
-        return self.dead_ends > MAX_DEAD_ENDS
+        return self._patience < 0
 
     def __iter__(self) -> Iterator[Claim]:
         providers = self._host.providers
@@ -76,6 +87,10 @@ class Walk:
                 start = model.Candidate(self._host, taken, base['mappings'])
                 if self._may_hold(start) and self._has_room(start):
                     yield from self._place(0, start)
+
+    def _note_dead_end(self) -> None:
+        self._patience -= 1
+        self._effort.dead_ends += 1
 
     def _has_room(self, start: model.Candidate) -> bool:
         return len(self._sets) < 2 or all(
@@ -94,7 +109,7 @@ class Walk:
             if self._host.uuid in so_far.allocations:
                 yield _claim(so_far)
             else:
-                self.dead_ends += 1
+                self._note_dead_end()
             return
         choices = self._choices(index, so_far)
         rooms = [choice.room for choice in reversed(choices)]
@@ -109,7 +124,8 @@ class Walk:
                 return
             for at in range(first, len(choices)):
                 if room_from[at] < len(left) or self.gave_up:
-                    self.dead_ends += at == first
+                    if at == first:
+                        self._note_dead_end()
                     return
                 _, look, uuid, room = choices[at]
                 if at and choices[at - 1].look == look:
@@ -173,7 +189,7 @@ class Walk:
     def _may_hold(self, partial: model.Candidate) -> bool:
         for rule in self._rules:
             if not pruning.may_hold(rule, self._request, partial, self._offer):
-                self.dead_ends += 1
+                self._note_dead_end()
                 return False
         return True
 

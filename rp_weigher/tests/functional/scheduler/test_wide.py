@@ -9,6 +9,7 @@ from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import search
+from rp_weigher.scoring.search import walk
 from rp_weigher.tests.functional.scheduler import lab
 
 
@@ -128,6 +129,22 @@ def test_more_are_built_when_a_filter_refuses_the_first(monkeypatch):
             [booted] = nova.boot(nova.spec(flavor))
         assert slots(booted) == expected
         assert all(lab.suffixed_groups(url) == 1 for url, _ in asked)
+
+
+def test_a_search_that_gives_up_leaves_it_to_placement(monkeypatch):
+    monkeypatch.setattr(walk, 'MAX_DEAD_ENDS', 0)
+    monkeypatch.setattr(narrowing, 'NARROW_ABOVE', 0)
+    cloud = gpu_hosts('a', per_switch=1)
+    # The only two that share a switch come last.
+    last = sorted(uuid_for(f'a-gpu{slot}') for slot in range(8))[-2:]
+    for uuid in last:
+        cloud.providers[uuid].traits.add('CUSTOM_PCIE_SWITCH_BOTH')
+    flavor = asking('gpu:2', rp_weigher__require='same_switch(pci.gpu)')
+    with lab.scheduler(cloud) as nova:
+        asked = lab.spy_on_placement(nova)
+        [booted] = nova.boot(nova.spec(flavor))
+    assert sorted(map(uuid_for, lab.devices(booted))) == last
+    assert [lab.suffixed_groups(url) for url, _ in asked] == [1, 2]
 
 
 def test_a_multi_create_gets_fresh_devices_for_each_server():
