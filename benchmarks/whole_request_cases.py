@@ -27,7 +27,8 @@ class Case:
 
     def cloud(self) -> Cloud:
         """Each host has two nodes, 128 threads, 60 traits, its own usage."""
-        draw = random.Random(4)
+        # No case may find its topologies remembered from another.
+        draw = random.Random(f'{self.title} {self.hosts}')
         cloud = scheduling_cases.plain_hosts(self.hosts, traits=60)
         for host in cloud.hosts:
             held = cloud.providers[host.uuid].inventories

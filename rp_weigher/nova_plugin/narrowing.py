@@ -126,9 +126,8 @@ class Narrowing:
 
         kept = list(found.items())[: internals.limit(query)]
         for root, (_, offer) in kept:
-            if earlier := self.offers.get(root):
-                offer = offer._replace(bases=[*earlier.bases, *offer.bases])
-            self.offers[root] = offer
+            earlier = self.offers.get(root)
+            self.offers[root] = earlier.joined(offer) if earlier else offer
         claims = [claim for _, (claim, _) in kept]
         used = [b for _, (_, offer) in kept for b in offer.bases] + claims
         return claims, _summaries_for(used, summaries), version

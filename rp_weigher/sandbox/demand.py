@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -136,4 +137,4 @@ class Demand:
             return None
         if math.prod(map(len, first.able.values())) <= narrowing.NARROW_ABOVE:
             return None
-        return first._replace(bases=[b for o in offers if o for b in o.bases])
+        return functools.reduce(Offer.joined, filter(None, offers))

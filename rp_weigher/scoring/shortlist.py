@@ -54,7 +54,7 @@ def arrange(
     """
     hosts, unlikely = list(scores), set(failing)
     chance.shuffle(hosts)
-    if run.request.has_untracked_pci:
+    if run.request.has_untracked_pci or 'PCPU' in run.request.classes:
         unlikely.update(host for host in hosts if not room_on(host))
     hosts.sort(key=lambda host: (host in unlikely, -scores[host]))
     if not run.is_contested:
@@ -69,4 +69,7 @@ def fits(run: Pass, host: str) -> int:
     """Roughly how many servers like this one."""
     request = run.request
     viewed = run.ledger.host(host, request.guest is not None)
+    # Nova's fallback query offers it, but the NUMA filter seldom agrees.
+    if 'PCPU' in request.classes and 'PCPU' not in viewed.totals():
+        return 0
     return min(room.at_most(request, viewed), room.on_node(request, viewed))

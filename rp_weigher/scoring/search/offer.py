@@ -21,6 +21,14 @@ class Offer(NamedTuple):
     isolates: bool = False
     same_subtrees: Sequence[Sequence[str]] = ()
 
+    def joined(self, other: 'Offer') -> 'Offer':
+        """With that for Nova's fallback query, which has VCPU for PCPU."""
+        highest = dict(self.ceilings)
+        for key, most in other.ceilings.items():
+            highest[key] = max(most, highest.get(key, 0))
+        bases = [*self.bases, *other.bases]
+        return self._replace(bases=bases, ceilings=highest)
+
 
 def totals(
     groups: Mapping[str, Mapping[str, int]], isolates: bool

@@ -6,7 +6,7 @@ import itertools
 from nova import objects
 import pytest
 
-from rp_weigher.cloud.data import uuid_for
+from rp_weigher.cloud.data import Inventory, uuid_for
 from rp_weigher.nova_plugin import shortlist
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -136,6 +136,17 @@ def test_it_learns_which_hosts_have_devices_outside_placement():
         [host] = hosts_of(nova, lab.flavor({'pci_passthrough:alias': 'vf:1'}))
     assert host in ('h37', 'h38', 'h39')
     assert len(loaded) < 10
+
+
+def test_for_a_pinned_guest_hosts_without_pcpu_come_last():
+    cloud = forty()
+    for number in range(8):
+        lab.add_numa_host(cloud, f'pinned{number}', [4, 4], ram_gib=16)
+        root = cloud.providers[uuid_for(f'pinned{number}')]
+        root.inventories['VCPU'] = Inventory(2)
+    with warm(cloud) as (nova, loaded):
+        assert hosts_of(nova, lab.flavor(lab.PINNED))
+    assert {name[:-1] for name in loaded} == {'pinned'}
 
 
 def test_hosts_not_seen_for_long_are_loaded_a_few_at_a_time(monkeypatch):
