@@ -180,7 +180,7 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     seen = collections.Counter()
     heard = local.record()
 
-    @hypothesis.settings(max_examples=200)
+    @hypothesis.settings(max_examples=280)
     @hypothesis.given(st.integers(0, 2**32).map(draw_case))
     def holds(case):
         # A batch is as large as stock Nova can place, which leaves no slack.
