@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import csv
 import pathlib
 import random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.simulator import workload
@@ -110,19 +110,25 @@ class NumaVms(NamedTuple):
     requests: list[tuple[int, ...]]
 
 
-def numa_vms(data: pathlib.Path, name: str) -> NumaVms:
-    """The requests' group constraints are left out."""
+def sheet(data: pathlib.Path, stem: str) -> list[tuple[Any, ...]]:
+    """The rows of one of the files of numa_vms, less the header."""
     import openpyxl
 
-    def sheet(stem: str, columns: int) -> list[tuple[int, ...]]:
-        book = openpyxl.load_workbook(
-            data / 'numa_vms' / f'{stem}.xlsx', read_only=True
-        )
-        _, *rows = book.active.values
-        book.close()
-        return [tuple(map(int, row[:columns])) for row in rows]
+    book = openpyxl.load_workbook(
+        data / 'numa_vms' / f'{stem}.xlsx', read_only=True
+    )
+    _, *rows = book.active.values
+    book.close()
+    return rows
 
-    return NumaVms(sheet('PM_res', 4), sheet(f'VM_data_{name}', 3))
+
+def numa_vms(data: pathlib.Path, name: str) -> NumaVms:
+    """The requests' group constraints are left out."""
+    hosts, requests = (
+        [tuple(map(int, row[:columns])) for row in sheet(data, stem)]
+        for stem, columns in (('PM_res', 4), (f'VM_data_{name}', 3))
+    )
+    return NumaVms(hosts, requests)
 
 
 def azure_vms(

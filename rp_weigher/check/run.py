@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from oslo_config import cfg
 
+from rp_weigher.check import domains
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
@@ -73,6 +74,7 @@ def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
                     f'no host has {trait}: check the spelling',
                 )
     yield from _aggregates(cloud, policy)
+    yield from domains.check(cloud, policy)
     yield from _flavors(conf, cloud, traits)
 
 

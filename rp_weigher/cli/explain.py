@@ -23,13 +23,16 @@ from rp_weigher.explain import table
 from rp_weigher.explain.query import read
 from rp_weigher.explain.query import run
 from rp_weigher.sandbox import offline
+from rp_weigher.scoring import model
+from rp_weigher.scoring.specs import hints
 
 LOG = logging.getLogger(__name__)
 
 _LIMIT = 10
 _SERVER_OPTIONS = (
     'config_file flavor vcpus ram disk property device_group '
-    'availability_zone project_id boot_from_volume mix'
+    'availability_zone project_id boot_from_volume mix hint '
+    'group_policy member'
 )
 
 
@@ -144,6 +147,25 @@ def _add_server_options(group: argparse._ArgumentGroup) -> None:
         help="do not count the flavor's root disk",
     )
     group.add_argument(
+        '--hint',
+        action='append',
+        default=[],
+        metavar='KEY=VALUE',
+        help='a scheduler hint; repeatable',
+    )
+    group.add_argument(
+        '--group-policy',
+        choices=model.GROUP_POLICIES,
+        help='boot in a server group of this policy',
+    )
+    group.add_argument(
+        '--member',
+        action='append',
+        default=[],
+        metavar='HOST',
+        help='the group already has a server on this host; repeatable',
+    )
+    group.add_argument(
         '--mix',
         metavar='ID',
         help='for defragment: the mix that a decision names, from --records',
@@ -177,6 +199,10 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
             "--mix needs --records, with the scheduler's log"
         )
     mix = past.find_mix(args.mix, args.records) if args.mix else None
+    if args.member and not args.group_policy:
+        raise exceptions.Error('--member needs --group-policy')
+    with exceptions.naming('--hint'):
+        given_hints = [hints.parse_pair(text) for text in args.hint]
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
     cloud = arguments.cloud_from_file(args) or capture.cloud(
@@ -189,6 +215,9 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
         args.availability_zone,
         args.project_id,
         args.boot_from_volume,
+        given_hints,
+        args.group_policy,
+        args.member,
     )
     from rp_weigher.explain import replay
 

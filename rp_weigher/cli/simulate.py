@@ -158,7 +158,9 @@ class Simulate(lister.Lister):
             load,
             configurations.choose(base, args.strategy, args.compare),
             range(args.first_seed, args.first_seed + args.seeds),
-            args.placement == 'real' or bool(args.burst),
+            args.placement == 'real'
+            or bool(args.burst)
+            or workload.relates_servers(load, cloud.flavors),
             args.burst and workload.Burst(args.burst, args.workers or 1),
         )
         with contextlib.ExitStack() as stack:

@@ -39,6 +39,7 @@ class _Anonymizer:
             'availability_zone': _Names('zone'),
             'instance_type': self._flavors,
             'filter_tenant_id': self._projects,
+            options.PREFIX + options.PREFERRED_PROJECTS: self._projects,
         }
         self._uuids = _renumber(
             [

@@ -1,12 +1,15 @@
 """The policy of a host: the options, with its aggregates' overrides."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
 from rp_weigher.conf import policies
+from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
+
+ZONE = 'availability_zone'
 
 
 class Aggregate(Protocol):
@@ -21,6 +24,28 @@ def overrides(aggregate: Aggregate) -> list[tuple[str, str]]:
         for key, value in aggregate.metadata.items()
         if key.startswith(options.PREFIX) or key.endswith(nova_weighers.SUFFIX)
     ]
+
+
+def domain_values(
+    aggregates: Iterable[Aggregate], levels: Sequence[str], default_zone: str
+) -> list[set[str]]:
+    """By level: the values that a host's aggregates give it."""
+    found: list[set[str]] = [set() for _ in levels]
+    for aggregate in aggregates:
+        metadata = aggregate.metadata
+        for values, level in zip(found, levels, strict=True):
+            if value := metadata.get(level, '').strip():
+                values.add(value)
+    if ZONE in levels and not found[levels.index(ZONE)]:
+        found[levels.index(ZONE)].add(default_zone)
+    return found
+
+
+def path(
+    aggregates: Iterable[Aggregate], levels: Sequence[str], default_zone: str
+) -> model.Path:
+    found = domain_values(aggregates, levels, default_zone)
+    return tuple([min(each) if len(each) == 1 else None for each in found])
 
 
 class Policies:

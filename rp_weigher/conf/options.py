@@ -10,6 +10,8 @@ from rp_weigher.scoring import policy
 
 GROUP = 'filter_scheduler'
 PREFIX = 'resource_provider_'
+# Aggregate metadata only, after the prefix.
+PREFERRED_PROJECTS = 'preferred_projects'
 # In device_classes: the classes that are found by what they are.
 AUTO = 'auto'
 
@@ -132,6 +134,20 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             'Nova loads, filters and weighs only this many of the best '
             'hosts, and more if too few pass. 0 is off. The hosts are chosen '
             "without Nova's weighers or the hosts' NUMA nodes.",
+        ),
+        _option(
+            'topology_levels',
+            types.List(),
+            [],
+            'Keys of aggregate metadata, widest first, such as pod,rack. A '
+            "host's value is its domain at that level. availability_zone can "
+            'be one.',
+        ),
+        _option(
+            'hint_traits',
+            types.List(),
+            [],
+            'Globs of the traits that a scheduler hint may prefer or avoid.',
         ),
         _option(
             'collapse_candidates',

@@ -25,8 +25,10 @@ from rp_weigher.scoring.policy import (
     ClassSetting,
     Policy,
 )
+from rp_weigher.scoring.specs import affinity_grammar
 
 MAX_MULTIPLIER = 1_000_000
+MAX_LEVELS = 8
 
 _GLOB = re.compile(r'[A-Z0-9_*?\[\]!-]+')
 _MULTIPLIER = '_multiplier'
@@ -77,6 +79,7 @@ def with_overrides(
     """
     found: dict[str, set[Any]] = {}
     novas: dict[str, list[float]] = {}
+    projects: set[str] = set()
     problems = []
     for key, value in metadata:
         if not key.startswith(options.PREFIX):
@@ -86,6 +89,9 @@ def with_overrides(
                 novas.setdefault(name, []).append(float(value))
             continue
         name = key.removeprefix(options.PREFIX)
+        if name == options.PREFERRED_PROJECTS:
+            projects.update(value.replace(',', ' ').split())
+            continue
         is_multiplier = name.endswith(_MULTIPLIER) and (
             name in _PARSERS
             or name.removesuffix(_MULTIPLIER) in policy.rule_multipliers
@@ -93,7 +99,8 @@ def with_overrides(
         try:
             if name != 'strategy' and not is_multiplier:
                 raise ValueError(
-                    'only our multipliers and the strategy can be set here'
+                    'only our multipliers, the strategy and the preferred '
+                    'projects can be set here'
                 )
             parsed = _parse(name, value)
         except ValueError as error:
@@ -110,6 +117,9 @@ def with_overrides(
         name: min(novas.get(name) or [value])
         for name, value in policy.nova_multipliers.items()
     }
+    policy = dataclasses.replace(
+        policy, preferred_projects=frozenset(projects)
+    )
     return beside_nova(_updated(policy, lowest), multipliers), problems
 
 
@@ -256,6 +266,23 @@ def _device_classes(values: Sequence[str] | None) -> dict[str, Any]:
     }
 
 
+def _levels(values: Sequence[str] | None) -> tuple[str, ...]:
+    levels = _items(values)
+    for level in levels:
+        if not affinity_grammar.LEVEL.fullmatch(level):
+            raise ValueError(
+                f'{level!r} is not a key of aggregate metadata: use letters, '
+                f'digits and _.:-, with commas between the levels'
+            )
+    if (
+        not len(levels)
+        == len({level.lower() for level in levels})
+        <= MAX_LEVELS
+    ):
+        raise ValueError(f'give at most {MAX_LEVELS} levels, each once')
+    return tuple(levels)
+
+
 def _weighted_traits(values: Sequence[str] | None) -> dict[str, float]:
     traits = {}
     for item in _items(values):
@@ -272,6 +299,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'resources': _resources,
     'device_classes': _device_classes,
     'traits': _globs,
+    'topology_levels': _levels,
+    'hint_traits': _globs,
     'preferred_traits': _weighted_traits,
     'avoided_traits': _weighted_traits,
     'preferred_trait_multiplier': _trait_multiplier,

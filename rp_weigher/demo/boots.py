@@ -56,7 +56,13 @@ def _cloud() -> Cloud:
             ],
             pci_pools=[PciPool('10de', '2330', numa_node=0)],
         )
+    switches = {'a': {'a-1': 6, 'a-2': 4}, 'b': {'b-1': 5}}
+    for switch, sizes in switches.items():
+        for name, cpus in sizes.items():
+            cloud.add_host(name, {'VCPU': cpus, 'MEMORY_MB': cpus * 4 * _GIB})
+        cloud.add_aggregate(f'switch {switch}', sizes, {'switch': switch})
     for zone, hosts in {
+        'job': ['a-1', 'a-2', 'b-1'],
         'gpu': ['gpu-1', 'plain-1'],
         'disk': ['hdd-1', 'ssd-1'],
         'load': ['busy-1', 'calm-1'],
@@ -85,6 +91,12 @@ def _cases() -> Iterator[Case]:
             {'hw:cpu_policy': 'dedicated', 'pci_passthrough:alias': 'gpu:1'}
         ),
     )
+    yield Case(
+        'job on one switch',
+        'job',
+        flavor({'rp_weigher:require': 'together(switch)'}),
+        2,
+    )
 
 
 def run() -> list[Row]:
@@ -103,6 +115,7 @@ def _boot_all(weight_classes: list[str]) -> list[tuple[str, str]]:
         'filter_scheduler': {
             'weight_classes': weight_classes,
             'enabled_filters': _FILTERS,
+            'resource_provider_topology_levels': ['switch'],
         },
         'pci': {'alias': [json.dumps(_GPU_ALIAS)]},
     }
@@ -128,6 +141,9 @@ def _where(booted: local_scheduler.Booted) -> str:
 
 
 def _why(made: decision.Decision) -> str:
+    if made.winner.score.candidate.host.path[0] and made.removed:
+        host, cause = next(iter(made.removed.items()))
+        return f'not {host}: {cause}'
     if made.runner_up is None:
         return f'best free device: {made.winner.score.reasons()["devices"]}'
     return f'{made.decided_by()}\n' + made.reason().replace('; ', '\n')

@@ -7,6 +7,7 @@ from typing import Any
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
 from rp_weigher.explain import removals
 from rp_weigher.explain import request
 from rp_weigher.explain import result
@@ -49,7 +50,8 @@ def explain(
     wanted = [_find_host(cloud, names, name) for name in asked_about]
     if conf.has_plugin():
         conf.policy()
-    cloud = _knowing(cloud, server)
+    homes = [_find_host(cloud, names, name) for name in server.member_hosts]
+    cloud = _with_members(_knowing(cloud, server), homes)
     overrides, notes = setup.overrides(conf)
     with (
         conf.scheduling_file() as path,
@@ -61,7 +63,7 @@ def explain(
         spec = _spec(scheduler, server)
         blind = blind_spots.BlindSpots(scheduler)
         rules = blind.fit(spec)
-        _leave_out_what_is_not_given(blind, server)
+        _leave_out_what_is_not_given(blind, server, cloud)
         watch = Watch(scheduler)
         if weigher := scheduler.weigher:
             weigher.rules = dict(rules)
@@ -89,11 +91,15 @@ def explain(
 
 
 def _leave_out_what_is_not_given(
-    blind: blind_spots.BlindSpots, server: request.Server
+    blind: blind_spots.BlindSpots, server: request.Server, cloud: Cloud
 ) -> None:
+    key = options.PREFIX + options.PREFERRED_PROJECTS
+    is_any_host_kept = any(key in each.metadata for each in cloud.aggregates)
     blind.leave_out(_NO_IMAGE, _IMAGE_FILTERS)
     prefilters = {'query_placement_for_image_type_support': _NO_IMAGE}
     if not server.project_id:
+        if is_any_host_kept:
+            blind.note(_NO_PROJECT, 'which hosts are kept for its project')
         blind.leave_out(_NO_PROJECT, ['AggregateMultiTenancyIsolation'])
         prefilters['limit_tenants_to_placement_aggregate'] = _NO_PROJECT
     for option, cause in prefilters.items():
@@ -130,6 +136,20 @@ def _knowing(cloud: Cloud, server: request.Server) -> Cloud:
     return dataclasses.replace(cloud, flavors={flavor.name: flavor})
 
 
+def _member(number: int) -> str:
+    return uuid_for(f'member {number} of the group')
+
+
+def _with_members(cloud: Cloud, homes: Sequence[str]) -> Cloud:
+    """Each takes the place of a server that the host has, if it has one."""
+    hosts = []
+    for host in cloud.hosts:
+        own = [_member(n) for n, home in enumerate(homes) if home == host.uuid]
+        instances = own + host.instances[len(own) :]
+        hosts.append(dataclasses.replace(host, instances=instances))
+    return dataclasses.replace(cloud, hosts=hosts)
+
+
 def _spec(
     scheduler: local_scheduler.LocalScheduler, server: request.Server
 ) -> Any:
@@ -146,6 +166,8 @@ def _spec(
                 'aggregate for the availability zone', zone, zones - {''}
             )
         )
+    members = [*map(_member, range(len(server.member_hosts))), _SERVER]
+    policy = server.group_policy
     return scheduler.spec(
         server.flavor,
         groups=[
@@ -163,6 +185,8 @@ def _spec(
         availability_zone=zone,
         project_id=server.project_id or 'project',
         is_bfv=server.boots_from_volume,
+        scheduler_hints=request_specs.hints(server.hints),
+        instance_group=policy and scheduler.server_group(policy, members),
     )
 
 
@@ -179,7 +203,7 @@ def _ranked(
     rows = {}
     for weighed in watch.weighed:
         uuid, candidates = weighed.obj.uuid, weighed.obj.allocation_candidates
-        if not candidates:
+        if not candidates or names[uuid] in watch.removed:
             continue
         score = scores.get(uuid)
         reasons = score.reasons() if score else {}

@@ -24,6 +24,10 @@ class Server:
     availability_zone: str | None = None
     project_id: str | None = None
     boots_from_volume: bool = False
+    hints: Sequence[tuple[str, str]] = ()
+    group_policy: str | None = None
+    # The host of each member that its group already has.
+    member_hosts: Sequence[str] = ()
 
 
 def flavor(

@@ -17,6 +17,7 @@ from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.scoring import listeners
+from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.request_pass import Pass
@@ -82,7 +83,9 @@ class Accelerator:
             silence = listeners.Audience(None, ())
             return Pass(run.request, run.rules, ledger, silence)
 
-        if self._known and not self._is_scheduling and shortlist.suits(spec):
+        # A domain is judged by all of its hosts.
+        suits = shortlist.suits(spec) and not domain_rules.matter(run.request)
+        if self._known and not self._is_scheduling and suits:
             size = self._policy.shortlist
             listed = shortlist.Shortlist(size, self._known, start_pass)
         self._is_scheduling = True

@@ -80,6 +80,8 @@ class Attempt:
         self._weighed: Sequence[Any] = ()
         self._order: list[Any] = []
         self._totals: dict[str, float] = {}
+        # Closed to this server by a domain rule, but wanted as alternates.
+        self._held_back: list[Any] = []
 
     def hosts(
         self, load: Callable[[Summaries], Iterable[Any]], spec: Any
@@ -111,7 +113,7 @@ class Attempt:
         """Before each server: the hosts that still have room."""
         if not isinstance(states, list):
             return states
-        states = states[:]
+        states = [*states[:], *self._held_back]
         if self._sieves and not self._guard.has_failed:
             with self._guard:
                 return list(filter(self._readmit, states))
@@ -136,7 +138,7 @@ class Attempt:
         self._order = states
         if states and not (self.as_stock or self._guard.has_failed):
             with self._guard:
-                self._order = self._turns(states)
+                self._order = self._turns(self._open(states))
         # Not an exception: this way Nova frees its earlier claims.
         return [] if self._guard.refuses else self._order
 
@@ -153,10 +155,13 @@ class Attempt:
             # An alternate replaces a claim, so the last one is not counted.
             if len(self._chosen) < self.servers:
                 self._run.claim(state.uuid, state.allocation_candidates[0])
+            else:
+                self._run.domains.open_for_alternates()
 
     def is_worth_retrying(self) -> bool:
         """After NoValidHost: whether other choices might have fitted all."""
-        if not self._chosen or self._guard.refuses:
+        # Stock Nova would ignore a hard domain rule, so it sets no standard.
+        if not self._chosen or self._guard.refuses or self._run.domains.hard:
             return False
         run, fits = self._run, len(self._chosen)
         with self._guard:
@@ -168,6 +173,18 @@ class Attempt:
         """Nova notes a group's new member in a list that outlives the call."""
         for instance, state in self._claimed.items():
             state.instances.pop(instance, None)
+
+    def _open(self, states: list[Any]) -> list[Any]:
+        run = self._run
+        if not run.domains.is_active:
+            return states
+        self._held_back = [
+            state
+            for state in states
+            if state.uuid in run.closed
+            and run.domains.may_serve_later(run.path(state.uuid))
+        ]
+        return [state for state in states if state.uuid not in run.closed]
 
     def _turns(self, states: list[Any]) -> list[Any]:
         weights = {host.obj.uuid: host.weight for host in self._weighed}

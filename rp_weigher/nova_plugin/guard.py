@@ -15,6 +15,8 @@ class Guard:
     ) -> None:
         self.hard_specs = hard_specs
         self.has_failed = False
+        # What is wrong with a hard rule, in words for the tenant.
+        self.cause = ''
         self._audience = audience
 
     @property
@@ -35,6 +37,7 @@ class Guard:
             return False
         self.has_failed = True
         if isinstance(error, exceptions.SpecError):
+            self.cause = str(error)
             self._audience.faulted(listeners.Where.HARD_SPEC, str(error))
         else:
             self._audience.faulted(listeners.Where.PLUGIN, repr(error), error)

@@ -6,6 +6,7 @@ from typing import Any
 
 from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import groups
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring.ledger import Summaries
@@ -20,7 +21,9 @@ class HostStates(dict[str, Any]):
         policy: Policy,
         audience: listeners.Audience,
         provider_names: Callable[[str], Mapping[str, str]],
+        limit: Callable[[Any, int], int] = lambda state, wanted: wanted,
     ) -> None:
+        self._limit = limit
         self._provider_names = provider_names
         self._policy = policy
         warn = functools.partial(audience.faulted, listeners.Where.AGGREGATE)
@@ -43,4 +46,19 @@ class HostStates(dict[str, Any]):
     def host(
         self, uuid: str, summaries: Summaries, with_numa: bool
     ) -> model.Host:
-        return convert.host(self[uuid], summaries, with_numa)
+        state = self[uuid]
+        host = convert.host(state, summaries, with_numa)
+        if self._policy.topology_levels:
+            host = host._replace(
+                path=groups.path_of(
+                    state.aggregates, self._policy.topology_levels
+                )
+            )
+        if state.aggregates and (
+            projects := self.policy(uuid).preferred_projects
+        ):
+            host = host._replace(projects=projects)
+        return host
+
+    def most_servers(self, uuid: str, wanted: int) -> int:
+        return self._limit(self[uuid], wanted)

@@ -1,6 +1,13 @@
 """The private parts of Nova that the plugin uses, and how they are checked."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 import copy
 import functools
 import inspect
@@ -86,6 +93,14 @@ def unknown_parts_of_queries() -> Iterator[str]:
     )
     for name in sorted(vars(utils.ResourceRequest()).keys() ^ known.split()):
         yield f'ResourceRequest.{name} is new or missing'
+
+
+def servers_on(host_manager: Any, host: str) -> Collection[str]:
+    """Their UUIDs, as far as the scheduler tracks them."""
+    servers: Collection[str] = host_manager._instance_info.get(host, {}).get(
+        'instances', ()
+    )
+    return servers
 
 
 def aggregates_of(hosts: Any, service: str) -> list[Any]:

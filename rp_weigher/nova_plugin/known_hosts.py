@@ -77,4 +77,10 @@ class Remembered:
         self, uuid: str, summaries: Summaries, with_numa: bool
     ) -> model.Host:
         pools = self._known[uuid].pci_pools
-        return convert.unloaded_host(uuid, summaries, pools)
+        host = convert.unloaded_host(uuid, summaries, pools)
+        if projects := self.policy(uuid).preferred_projects:
+            return host._replace(projects=projects)
+        return host
+
+    def most_servers(self, uuid: str, wanted: int) -> int:
+        return wanted

@@ -1,11 +1,14 @@
 """Our part in one ``select_destinations`` call."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+import functools
 from typing import Any, NamedTuple
 
 from nova import exception as nova_exception
 
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import counting_filters
+from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
@@ -22,9 +25,11 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import request_pass
 from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.domains import keeper
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.specs import extra_specs
+from rp_weigher.scoring.specs import hints
 
 
 class Call(NamedTuple):
@@ -32,8 +37,8 @@ class Call(NamedTuple):
 
     scheduler: Any
     context: Any
-    # None where the caller has left the number to the RequestSpec.
-    servers: int | None
+    # Empty where the caller has left their number to the RequestSpec.
+    uuids: Sequence[str]
 
 
 class Session:
@@ -75,9 +80,11 @@ class Session:
             with self._guard:
                 query.push_down(built, run.request, run.hard)
         if self._guard.refuses:
-            raise nova_exception.NoValidHost(
-                reason='A hard rp_weigher rule of the flavor is not valid.'
-            )
+            reason = 'A hard rp_weigher rule of the flavor is not valid.'
+            # A tenant sees this, and may not see the flavor's extra specs.
+            if self._guard.cause and hints.hard(groups.hints_of(spec)):
+                reason = f'A hard rule is not valid: {self._guard.cause}.'
+            raise nova_exception.NoValidHost(reason=reason)
         return built
 
     def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
@@ -97,7 +104,9 @@ class Session:
                 self._audience.faulted(
                     listeners.Where.MULTI_CREATE, request_pass.NO_ROOM_FOR_ALL
                 )
-                parts = self._parts_for(parts.run.request, {})
+                parts = self._parts_for(
+                    spec, parts.run.request, {}, keeper.NO_PLAN
+                )
             supply = self.accelerator.supply(parts.run, spec)
             parts.run.ledger.load(answer.summaries)
         wanted = self._audience.hosts_wanted()
@@ -106,8 +115,8 @@ class Session:
     def retry(self, failed: Attempt, spec: Any) -> Attempt | None:
         """After NoValidHost: an attempt that is more like stock Nova's.
 
-        First on every host, then on Placement's own candidates, and for a
-        multi-create with Nova's own choices.
+        First in other domains or on every host, then on Placement's own
+        candidates, and for a multi-create with Nova's own choices.
         """
         guard, speed = self._guard, self.accelerator
         if failed.as_stock or guard.refuses or self._parts is None:
@@ -115,7 +124,10 @@ class Session:
         (search, shortlist), answer = failed.supply, failed.answer
         # Our choice for one server can take the room that another needed.
         as_stock = False
-        if not (shortlist and shortlist.has_more):
+        lessons = (
+            None if guard.has_failed else self._parts.run.domains.lessons()
+        )
+        if not (lessons or (shortlist and shortlist.has_more)):
             as_stock = failed.is_worth_retrying()
             in_doubt = as_stock or speed.gave_up or (search and search.gave_up)
             if search and (
@@ -128,7 +140,9 @@ class Session:
         if not as_stock:
             with guard:
                 run = self._parts.run
-                self._parts = self._parts_for(run.request, run.rules)
+                self._parts = self._parts_for(
+                    spec, run.request, run.rules, lessons
+                )
         return self.attempt(answer, spec, failed.servers, as_stock)
 
     def report(self, decisions: Iterable[decision.Decision]) -> None:
@@ -149,20 +163,35 @@ class Session:
 
     def _start(self, spec: Any, built: Any) -> None:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
+        hard_specs |= hints.hard(groups.hints_of(spec))
         self._guard = Guard(self._audience, hard_specs)
         with self._guard:
-            filters = self._call.scheduler.host_manager.enabled_filters
+            hosts = self._call.scheduler.host_manager
+            request = groups.complete(
+                convert.request(spec, built, hosts.enabled_filters),
+                *(spec, hosts, self._policy, self._call.uuids),
+            )
             # On a move, num_instances is still the size of the first batch.
             request = self._learner.prepare(
-                convert.request(spec, built, filters),
-                self._call.servers or spec.num_instances,
+                request,
+                len(self._call.uuids) or spec.num_instances,
             )
-            self._parts = self._parts_for(request, self._rules)
+            self._parts = self._parts_for(spec, request, self._rules)
 
     def _parts_for(
-        self, request: model.Request, rules: ranking.RuleClasses
+        self,
+        spec: Any,
+        request: model.Request,
+        rules: ranking.RuleClasses,
+        lessons: keeper.Lessons | None = None,
     ) -> Parts:
         audience, lookups = self._audience, self._lookups
-        states = HostStates(self._policy, audience, lookups.provider_names)
-        run = request_pass.Pass(request, rules, Ledger(states), audience)
+        filters = self._call.scheduler.host_manager.enabled_filters
+        limit = functools.partial(counting_filters.most_servers, filters, spec)
+        states = HostStates(
+            self._policy, audience, lookups.provider_names, limit
+        )
+        run = request_pass.Pass(
+            request, rules, Ledger(states), audience, lessons
+        )
         return Parts(run, self._guard, states, lookups)

@@ -5,6 +5,7 @@ server's alternates. It takes a host's first candidate both times.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+import itertools
 import random
 from typing import Any
 
@@ -43,6 +44,7 @@ class Turns(list[Any]):
         self._guard = guard
         self._lookups = lookups
         self._chosen = chosen
+        self._walks = itertools.count()
         self._search = search
         self._ranked = [(state.uuid, weight) for state, weight in ranked]
         self._states = {state.uuid: state for state, _ in ranked}
@@ -94,10 +96,21 @@ class Turns(list[Any]):
     def _alternates(self) -> Iterator[str]:
         # Nova passes over this one, or stops here if it wants no alternate.
         yield from [s.uuid for s in self._chosen if s.uuid in self._states][:1]
-        cells = {state.cell_uuid for state in self._chosen}
+        # Nova walks the list once for each server, in their order.
+        server = self._chosen[next(self._walks) % len(self._chosen)]
+        run, states = self._run, self._states
         ranked = [
-            r for r in self._ranked if self._states[r[0]].cell_uuid in cells
+            r
+            for r in self._ranked
+            if states[r[0]].cell_uuid == server.cell_uuid
         ]
+        if run.domains.hard:
+            own = run.path(server.uuid)
+            ranked = [
+                r
+                for r in ranked
+                if run.domains.may_replace(own, run.path(r[0]))
+            ]
         yield from self._others(ranked).alternates(
             {state.uuid for state in self._chosen},
             nova.conf.CONF.scheduler.max_attempts - 1,

@@ -58,11 +58,11 @@ def install() -> None:
 
 def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
     given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-    scheduler, servers = args[0], len(given.get('instance_uuids') or ())
+    scheduler, uuids = args[0], given.get('instance_uuids') or ()
     session = None
     for weigher in scheduler.host_manager.weighers:
         if hasattr(weigher, 'start_session'):
-            call = Call(scheduler, given.get('context'), servers or None)
+            call = Call(scheduler, given.get('context'), uuids)
             session = weigher.start_session(call)
             break
     savings: frozenset[str] = frozenset()

@@ -137,6 +137,10 @@ class Cell(dict[str, Compute]):
     def instances(self, node: Any) -> dict[str, Any]:
         return dict(self[node.uuid].instances)
 
+    def servers_on(self, host: str) -> set[str]:
+        its = (c.instances for c in self.values() if c.host.name == host)
+        return set().union(*its)
+
 
 def _compute_node(host: Host, tree: Sequence[Provider]) -> Any:
     def summed(*classes: str) -> Inventory:

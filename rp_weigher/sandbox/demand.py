@@ -54,7 +54,10 @@ class Demand:
             self.flavor = dataclasses.replace(flavor, extra_specs=specs)
             request_filter.process_reqspec(scheduler.context(), spec)
             built = self._build_queries()
-            self.request = request = convert.request(spec, built[0], filters)
+            request = convert.request(spec, built[0], filters)
+            self.request = request = dataclasses.replace(
+                request, project_id=spec.project_id, levels=scheduler.levels
+            )
             hard = constraints.hard(request)
         except (nova_exception.NovaException, exceptions.SpecError) as error:
             hint = ''

@@ -1,6 +1,6 @@
 """The private parts of Nova that the tools use, beyond the plugin's own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 import contextlib
 import functools
 import types
@@ -59,6 +59,8 @@ class Cell(Protocol):
 
     def instances(self, node: Any) -> dict[str, Any]: ...
 
+    def servers_on(self, host: str) -> Collection[str]: ...
+
 
 def check() -> None:
     """Raises UnsupportedNova."""
@@ -100,9 +102,12 @@ def use_cell(hosts: Any, cell: Cell) -> None:
             and node in (None, each.hypervisor_hostname)
         ]
 
-    needed = 'cells enabled_filters weighers aggs_by_id'
+    needed = 'cells enabled_filters weighers aggs_by_id _instance_info'
     internals.require({}, [(hosts, needed)], _FIX)
     hosts.cells = {CELL: None}
+    hosts._instance_info = types.SimpleNamespace(
+        get=lambda host, default=None: {'instances': cell.servers_on(host)}
+    )
     hosts._get_computes_for_cells = computes
     hosts._get_instance_info = lambda context, node: cell.instances(node)
     hosts.get_compute_nodes_by_host_or_node = named

@@ -25,7 +25,7 @@ from nova.scheduler import utils as scheduler_utils
 import oslo_messaging
 from oslo_utils import uuidutils
 
-from rp_weigher.cloud.data import Cloud, Flavor
+from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
 from rp_weigher.conf import plugins
 from rp_weigher.conf import policies
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
@@ -129,6 +129,23 @@ class LocalScheduler(contextlib.ExitStack):
     def context() -> Any:
         return nova_context.RequestContext('user', 'project', is_admin=True)
 
+    def server_group(self, policy: str, members: Sequence[str]) -> Any:
+        """As the conductor sends it: with its members' hosts."""
+        hosts = {
+            compute.host.name
+            for compute in self.computes.values()
+            if not compute.instances.keys().isdisjoint(members)
+        }
+        return objects.InstanceGroup(
+            uuid=uuid_for('server group'),
+            name='group',
+            policy=policy,
+            policies=[policy],
+            members=list(members),
+            hosts=sorted(hosts),
+            rules={},
+        )
+
     def select(self, spec: Any, uuids: Sequence[str]) -> list[list[Any]]:
         """For each server a Selection and its alternates; [] if no host."""
         spec.num_instances = len(uuids)
@@ -171,6 +188,11 @@ class LocalScheduler(contextlib.ExitStack):
                 parts.remove(part)
                 found.append(type(part).__name__)
         return found
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The topology levels that are set, even if the plugin is off."""
+        return policies.to_policy(policies.read(CONF, ())).topology_levels
 
     @property
     def weigher(self) -> ResourceProviderWeigher | None:

@@ -1,6 +1,6 @@
 """Schedules through Nova's real manager and the real Placement."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 import json
 import random
 import time
@@ -30,9 +30,14 @@ class RealEngine:
         self.seconds: list[float] = []
         random.seed(seed)  # Nova uses the shared generator
 
-    def select(self, demand: Demand, uuids: Sequence[str]) -> list[Any]:
-        """Claims in Placement, and leaves the fleet as it is."""
-        spec = self._spec(demand)
+    def select(
+        self, demand: Demand, uuids: Sequence[str], **fields: Any
+    ) -> list[Any]:
+        """Claims in Placement, and leaves the fleet as it is.
+
+        ``fields`` are those of the RequestSpec, such as its group.
+        """
+        spec = self._spec(demand, fields)
         began = time.perf_counter()
         selections = self._scheduler.select(spec, uuids)
         self.seconds.append(time.perf_counter() - began)
@@ -60,9 +65,11 @@ class RealEngine:
         mappings = claim['mappings'].items()
         return {**claim, 'mappings': {names.get(k, k): v for k, v in mappings}}
 
-    def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
+    def boot(
+        self, demand: Demand, uuids: Sequence[str], **fields: Any
+    ) -> list[Placed]:
         """All of the servers, or none."""
-        selected = self.select(demand, uuids)
+        selected = self.select(demand, uuids, **fields)
         started = [
             self._fleet.start(node, demand, claim, uuid)
             for uuid, (node, claim) in zip(uuids, selected, strict=False)
@@ -71,16 +78,16 @@ class RealEngine:
 
     def boot_together(
         self,
-        wanted: Sequence[tuple[Demand, Sequence[str]]],
+        wanted: Sequence[tuple[Demand, Sequence[str], Mapping[str, Any]]],
         workers: int,
         tally: bursts.Tally,
     ) -> list[list[Placed]]:
         """Schedules them all, and only then builds them."""
 
         def request(
-            demand: Demand, uuids: Sequence[str]
+            demand: Demand, uuids: Sequence[str], fields: Mapping[str, Any]
         ) -> bursts.Request[Placed]:
-            spec = self._spec(demand)
+            spec = self._spec(demand, fields)
 
             def build(uuid: str, selection: Any) -> Placed | None:
                 claim = json.loads(selection.allocation_request)
@@ -94,13 +101,13 @@ class RealEngine:
         built = bursts.send(self._scheduler, requests, workers, tally)
         return [
             self._all_or_none(uuids, started)
-            for (_, uuids), started in zip(wanted, built, strict=True)
+            for (_, uuids, _), started in zip(wanted, built, strict=True)
         ]
 
-    def _spec(self, demand: Demand) -> Any:
+    def _spec(self, demand: Demand, fields: Mapping[str, Any]) -> Any:
         if weigher := self._scheduler.weigher:
             weigher.rules = dict(demand.rules)
-        return self._scheduler.spec(demand.flavor)
+        return self._scheduler.spec(demand.flavor, **fields)
 
     def _all_or_none(
         self, uuids: Sequence[str], started: Sequence[Placed | None]

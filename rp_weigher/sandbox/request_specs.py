@@ -1,6 +1,6 @@
 """Builds the RequestSpec that nova-api would send for a flavor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nova import objects
@@ -67,3 +67,11 @@ def device_group(number: int, group: model.Group) -> Any:
         required_traits=set(group.required),
         forbidden_traits=set(group.forbidden),
     )
+
+
+def hints(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Scheduler hints, as a RequestSpec holds them."""
+    found: dict[str, list[str]] = {}
+    for key, value in pairs:
+        found.setdefault(key, []).append(value)
+    return found

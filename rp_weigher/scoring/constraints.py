@@ -95,7 +95,11 @@ def hard(request: model.Request) -> list[Constraint]:
         raise exceptions.SpecError('; '.join(specs.hard_problems))
     return [
         *_nesting(request),
-        *(_bind(request, clause) for clause in specs.required),
+        *(
+            _bind(request, clause)
+            for clause in specs.required
+            if not clause.level
+        ),
     ]
 
 
@@ -105,7 +109,8 @@ def soft(request: model.Request) -> tuple[list[Constraint], list[str]]:
     problems = list(request.specs.soft_problems)
     for clause in request.specs.preferred:
         try:
-            bound.append(_bind(request, clause))
+            if not clause.level:
+                bound.append(_bind(request, clause))
         except exceptions.SpecError as error:
             problems.append(str(error))
     problems.extend(

@@ -22,6 +22,9 @@ class Computes(Protocol):
     def provider_names(self, uuid: str) -> Mapping[str, str]:
         """Of its tree, by UUID. It may cost a call to Placement."""
 
+    def most_servers(self, uuid: str, wanted: int) -> int:
+        """How many of so many more servers Nova's filters would pass."""
+
     def host(
         self, uuid: str, summaries: Summaries, with_numa: bool
     ) -> model.Host: ...

@@ -14,8 +14,19 @@ from rp_weigher.scoring.specs import extra_specs
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
 HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
 
+GROUP_POLICIES = (
+    'affinity',
+    'anti-affinity',
+    'soft-affinity',
+    'soft-anti-affinity',
+)
+
 # What affinity rules call the request groups of Neutron's ports.
 PORTS = 'ports'
+
+# A host's value at each topology level, widest first; None if it has not
+# exactly one. Its domain at a level is the path down to that level.
+Path = tuple[str | None, ...]
 
 _Given = TypeVar('_Given')
 _Fact = TypeVar('_Fact')
@@ -62,6 +73,9 @@ class Host(NamedTuple):
     # Whether its compute node puts a guest with no PCI device on the NUMA
     # node with the fewest. Before Nova 34, only the scheduler's filter did.
     spares_pci_nodes: bool = True
+    path: Path = ()
+    # The projects that its aggregates keep it for.
+    projects: frozenset[str] = frozenset()
 
     def derived(
         self, derive: Callable[[Host, _Given], _Fact], given: _Given
@@ -172,9 +186,22 @@ class Group(NamedTuple):
     origin: str = 'flavor'
 
 
+class MembersOnHost(NamedTuple):
+    """Nova does not always know how many there are."""
+
+    path: Path
+    least: int
+    most: int
+
+
 class ServerGroup(NamedTuple):
     policy: str  # as Nova spells it, such as soft-anti-affinity
     members: frozenset[str]  # servers' UUIDs
+    # Filled in only when topology levels are set. A server that is being
+    # moved is left out.
+    placed: Sequence[MembersOnHost] = ()
+    # Under anti-affinity: the most members that a host may have.
+    per_host: int = 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -192,6 +219,9 @@ class Request:
     server_group: ServerGroup | None = None
     # How many such servers are asked for at once.
     servers: int = 1
+    project_id: str | None = None
+    # The topology levels, widest first.
+    levels: tuple[str, ...] = ()
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

@@ -101,6 +101,10 @@ class Policy:
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
     accelerate: bool = True
     shortlist: int = 0
+    topology_levels: tuple[str, ...] = ()
+    hint_traits: tuple[str, ...] = ()
+    # Only aggregate metadata sets this.
+    preferred_projects: frozenset[str] = frozenset()
 
     def setting_for(self, resource_class: str) -> ClassSetting:
         """A class's own entry, else the first glob, else weight 0."""

@@ -96,12 +96,15 @@ class Ranker:
             or type(term.part).stale_after is not Rule.stale_after
         ]
 
-    def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> None:
+    def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> set[str]:
+        """Returns the hosts whose scores no longer hold."""
+        stale: set[str] = set()
         for term in self.surveyors:
             try:
-                term.part.survey(hosts)
+                stale.update(term.part.survey(hosts) or ())
             except Exception as error:
                 raise RuleFailed(term.name) from error
+        return stale
 
     def stale_after(self, claimed: model.Candidate) -> set[str]:
         stale: set[str] = set()

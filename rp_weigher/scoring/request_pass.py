@@ -4,6 +4,7 @@ The scheduler and every tool run this, so they cannot disagree.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+import functools
 
 from rp_weigher.scoring import cards
 from rp_weigher.scoring import claims
@@ -18,9 +19,11 @@ from rp_weigher.scoring import scarce
 from rp_weigher.scoring import sieve
 from rp_weigher.scoring import symmetry
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.domains import keeper
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import PACK, Policy
+from rp_weigher.scoring.rules import tiers
 
 SPENT = 'earlier servers of this request took what it had'
 PARTIAL_GROUP = 'it offers only part of a PCIe device group'
@@ -45,6 +48,7 @@ class Pass:
         rules: ranking.RuleClasses,
         ledger: Ledger,
         audience: listeners.Audience,
+        lessons: keeper.Lessons | None = None,
     ) -> None:
         """Raises SpecError for a hard rule that cannot be used."""
         self.request = request
@@ -55,8 +59,12 @@ class Pass:
         self.removed: dict[str, str] = {}
         self.failed_rules: set[str] = set()
 
+        self.domains = keeper.Keeper(request, lessons or keeper.Lessons())
+        # The hosts that the domain rules closed to the server last ranked.
+        self.closed: set[str] = set()
+
         preferred, problems = constraints.soft(request)
-        for problem in problems:
+        for problem in problems + self.domains.problems:
             audience.faulted(listeners.Where.SOFT_SPEC, problem)
         alike = symmetry.interchangeable(request, self.hard + preferred)
         self._alike = alike if any(len(each) > 1 for each in alike) else []
@@ -74,11 +82,12 @@ class Pass:
         # By host whose score still holds: how many claims, and the best.
         self._scored: dict[str, tuple[int, Claim]] = {}
         self._changed: set[str] = set()
+        self._listed: dict[str, list[model.Candidate]] = {}
 
     @property
     def has_constraints(self) -> bool:
         """Whether it forbids anything that stock Nova might choose."""
-        return bool(self.hard) or self._wants_group
+        return bool(self.hard or self.domains.hard) or self._wants_group
 
     @property
     def is_contested(self) -> bool:
@@ -133,12 +142,24 @@ class Pass:
 
     def rank(self, offers: Offers) -> list[float]:
         """Each host's total. Moves its best claim to the front of its list."""
+        open_offers, self.closed = offers, set()
+        if self.domains.is_active:
+            self.closed = self._close_domains(offers)
+            open_offers = {
+                h: offers[h] for h in offers if h not in self.closed
+            }
         while True:
             try:
-                self._survey(offers)
-                return [self._total(*offer) for offer in offers.items()]
+                self._survey(open_offers)
+                return [
+                    self._total(host, held) if host in open_offers else 0.0
+                    for host, held in offers.items()
+                ]
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
+
+    def path(self, host: str) -> model.Path:
+        return self._host(host).path
 
     def rerank(self, host: str, held: list[Claim]) -> float:
         """For one host that was ranked, with its claims listed anew."""
@@ -218,6 +239,7 @@ class Pass:
         """Counts it for the servers that follow."""
         claimed = claims.candidate(self._host(host), claim)
         self._note_change(self.ledger.claim(claim))
+        self.domains.claimed(claimed.host)
         try:
             for ranker in self._rankers.values():
                 for stale in ranker.stale_after(claimed):
@@ -259,6 +281,7 @@ class Pass:
         self._changed |= hosts
         for host in hosts:
             self._scored.pop(host, None)
+            self._listed.pop(host, None)
 
     def _enforce(self, host: str, offered: Sequence[Claim]) -> list[Claim]:
         kept: list[Claim] = []
@@ -280,9 +303,49 @@ class Pass:
     def _survey(self, offers: Offers) -> None:
         policies = set(map(self.ledger.computes.policy, offers))
         if self.surveys(policies):
-            hosts = [self.candidates(*offer) for offer in offers.items()]
+            hosts = [
+                self._list(*offer) for offer in offers.items() if offer[1]
+            ]
             for policy in policies:
-                self._ranker(policy).survey(list(filter(None, hosts)))
+                for stale in self._ranker(policy).survey(hosts):
+                    self._scored.pop(stale, None)
+
+    def _list(self, host: str, held: list[Claim]) -> list[model.Candidate]:
+        """The same list for as long as the host and its claims are."""
+        listed = self._listed.get(host)
+        if listed is None or len(listed) != len(held):
+            listed = self._listed[host] = self.candidates(host, held)
+        return listed
+
+    def _close_domains(self, offers: Offers) -> set[str]:
+        domains, computes = self.domains, self.ledger.computes
+        if domains.needs_plan:
+            allowed = functools.cache(domains.cause)
+            rankers = functools.cache(
+                functools.partial(tiers.Tiers, self.request)
+            )
+            domains.make_plan(
+                [
+                    keeper.Offer(
+                        viewed := self._host(host),
+                        rankers(computes.policy(host)).of(
+                            self._list(host, held)
+                        ),
+                        computes.most_servers(
+                            host, room.for_a_plan(self.request, viewed)
+                        ),
+                    )
+                    for host, held in offers.items()
+                    if held and not allowed(self.path(host))
+                ]
+            )
+        closed, cause_of = set(), functools.cache(domains.cause)
+        for host in offers:
+            viewed = self._host(host)
+            if cause := cause_of(viewed.path):
+                closed.add(host)
+                self.removed[viewed.name] = cause
+        return closed
 
     def _total(self, host: str, held: list[Claim]) -> float:
         if not held:

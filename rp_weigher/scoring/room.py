@@ -91,19 +91,35 @@ def of_host(
 
 def at_most(request: model.Request, host: model.Host) -> int:
     """No choice of devices can fit more."""
-    asked: dict[str, int] = {}
+    pieces: dict[str, list[int]] = {}
     for group in request.groups.values():
         for name, amount in group.resources.items():
-            asked[name] = asked.get(name, 0) + amount
-    # Nova may take VCPU in its place.
-    asked.pop('PCPU', None)
-    free = dict.fromkeys(asked, 0)
-    for provider in host.providers.values():
-        for name in asked.keys() & provider.inventories.keys():
-            free[name] += provider.inventories[name].free
-    return min(
-        (free[name] // asked[name] for name in asked), default=UNLIMITED
-    )
+            pieces.setdefault(name, []).append(amount)
+    fits = UNLIMITED
+    for name, amounts in pieces.items():
+        free = _free(host, name)
+        # Nova takes VCPU in its place on a host that has too little.
+        if name == 'PCPU':
+            free += _free(host, 'VCPU')
+        fits = min(fits, sum(free) // sum(amounts))
+        for size in set(amounts):
+            wanted = sum(amount // size for amount in amounts)
+            fits = min(fits, sum(left // size for left in free) // wanted)
+    return fits
+
+
+def members_on(host: model.Host, group: model.ServerGroup | None) -> int:
+    return host.derived(_count_members, group)
+
+
+def for_a_plan(request: model.Request, host: model.Host) -> int:
+    """No more can fit: by Placement, the compute node and anti-affinity."""
+    fits = min(at_most(request, host), on_node(request, host))
+    group = request.server_group
+    if group and group.policy == 'anti-affinity':
+        fits = min(fits, group.per_host - members_on(host, group))
+    # It has passed the filters, whatever we estimate.
+    return max(fits, 1)
 
 
 def on_node(request: model.Request, host: model.Host) -> int:
@@ -131,6 +147,15 @@ def builds_in_flight(request: model.Request, host: model.Host) -> int:
     return math.ceil((gap - 1) / each) if each else 0
 
 
+def _free(host: model.Host, name: str) -> list[int]:
+    held = (each.inventories.get(name) for each in host.providers.values())
+    return [inventory.free for inventory in held if inventory]
+
+
+def _count_members(host: model.Host, group: model.ServerGroup | None) -> int:
+    return len(group.members.intersection(host.servers)) if group else 0
+
+
 def _amounts(candidate: model.Candidate) -> _Amounts:
     return [
         ((uuid, name), amount)
@@ -147,9 +172,11 @@ def _on_node(host: model.Host, request: model.Request) -> int:
             free = sum(host.pci_pools[index].free for index in usable)
             fits = min(fits, free // max(pci.amount, 1))
     if request.guest and host.numa_nodes:
-        cell, *others = request.guest.cells
-        cells = sum(_cells(cell, node, host) for node in host.numa_nodes)
-        fits = min(fits, cells // (1 + len(others)))
+        cells = max(
+            sum(_cells(cell, node, host) for node in host.numa_nodes)
+            for cell in set(request.guest.cells)
+        )
+        fits = min(fits, cells // len(request.guest.cells))
     return fits
 
 

@@ -74,13 +74,15 @@ class Rule(abc.ABC):
         """A few words on the score, for people."""
         return ''
 
-    def survey(  # noqa: B027
+    def survey(
         self, hosts: Sequence[Sequence[model.Candidate]]
-    ) -> None:
+    ) -> Iterable[str] | None:
         """Sees every host's candidates, once for each server, before scoring.
 
-        Only a rule that compares hosts with each other needs it.
+        Only a rule that compares hosts with each other needs it. It may
+        return the UUIDs of hosts whose earlier scores no longer hold.
         """
+        return None
 
     def stale_after(self, claimed: model.Candidate) -> Iterable[str]:
         """The UUIDs of the hosts to score again for the next server.

@@ -47,6 +47,8 @@ class Outcome:
     local_devices: Tally = dataclasses.field(default_factory=Tally)
     # Counts by the fields of sandbox.bursts.Tally, in a run with bursts.
     bursts: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    # By title: how groups lie over the topology levels.
+    domains: Mapping[str, float] = dataclasses.field(default_factory=dict)
     scheduling_ms: float | None = None
     timeline: list[Sample] = dataclasses.field(default_factory=list)
     notes: set[str] = dataclasses.field(default_factory=set)
@@ -125,6 +127,9 @@ def _rows(results: Results) -> Iterator[tuple[Cell, ...]]:
     yield row('Preferences met (%)', lambda run: run.preferences.percent)
     yield row('Servers put on pressured hosts', lambda run: run.pressured.yes)
     yield row('Local devices (%)', lambda run: run.local_devices.percent)
+    runs = [run for each in results.values() for run in each]
+    for title in dict.fromkeys(title for run in runs for title in run.domains):
+        yield row(title, lambda run, key: run.domains.get(key), title)
     yield row('Scheduling time (ms)', lambda run: run.scheduling_ms)
     for name in flavors(results):
         yield row(f'Placed: {name}', lambda run, n: run.placed[n], name)

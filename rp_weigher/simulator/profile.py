@@ -54,7 +54,7 @@ def _counted(load: workload.Workload) -> dict[str, float]:
     servers: dict[str, float] = collections.defaultdict(float)
     if isinstance(load, workload.FlavorMix):
         total = sum(share.weight for share in load.shares)
-        for flavor, weight, count, _ in load.shares:
+        for flavor, weight, count, *_ in load.shares:
             servers[flavor] += load.requests * count * weight / total
     else:
         for event in load.listed:

@@ -9,6 +9,7 @@ import functools
 import heapq
 import itertools
 import statistics
+from typing import Any
 import uuid
 
 from rp_weigher.cloud.data import Cloud
@@ -23,6 +24,7 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.scoring import listeners
 from rp_weigher.simulator import configurations
+from rp_weigher.simulator import groups
 from rp_weigher.simulator import measures
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.outcome import Outcome
@@ -48,7 +50,9 @@ class _Faults(listeners.Listener):
 
     def faulted(self, fault: listeners.Fault) -> None:
         note = f'rp-weigher skipped {fault.what}.'
-        if fault.where is listeners.Where.PLUGIN:
+        if fault.where is listeners.Where.HARD_SPEC:
+            note = f'rp-weigher refused a request: {fault.what}.'
+        elif fault.where is listeners.Where.PLUGIN:
             note = f'rp-weigher failed on a request: {fault.what}.'
         self.notes.setdefault(
             note.partition(':')[0] if fault.error else note, note
@@ -81,6 +85,7 @@ class Replay:
         self.demands: dict[str, Demand] = {}
         self._nodes = {node.root.name: node for node in self.fleet.nodes}
         self._nodes |= {n.compute.host.name: n for n in self.fleet.nodes}
+        self.groups = groups.Groups(scheduler)
         self._tally = bursts.Tally()
         self._numbers = itertools.count(1)
         self._endings: list[tuple[float, int, Callable[[], None]]] = []
@@ -118,7 +123,8 @@ class Replay:
                 self._press(event, 1)
                 self._at_end(event, functools.partial(self._press, event, -1))
             elif burst is None:
-                servers = self.engine.boot(*self._request(event))
+                demand, uuids, fields = self._request(event)
+                servers = self.engine.boot(demand, uuids, **fields)
                 yield event, self._count(event, servers)
             else:
                 waiting.append(event)
@@ -155,11 +161,16 @@ class Replay:
                 engine.select(narrow[0], [str(uuid.uuid4())])
         return engine.seconds
 
-    def _request(self, event: workload.Boot) -> tuple[Demand, list[str]]:
+    def _request(
+        self, event: workload.Boot
+    ) -> tuple[Demand, list[str], dict[str, Any]]:
         numbers = itertools.islice(self._numbers, event.servers)
-        return self.demand(event.flavor), [
-            str(uuid.UUID(int=n)) for n in numbers
-        ]
+        uuids = [str(uuid.UUID(int=number)) for number in numbers]
+        return (
+            self.demand(event.flavor),
+            uuids,
+            self.groups.fields(event, uuids),
+        )
 
     def _boot_together(
         self, events: Sequence[workload.Boot], workers: int
@@ -174,17 +185,19 @@ class Replay:
 
     def _count(self, event: workload.Boot, servers: Sequence[Placed]) -> bool:
         outcome = self.outcome
+        self.groups.join(event, servers)
         for placed in servers:
             self.totals.add(placed, 1)
             measures.count_server(outcome, placed)
-            self._at_end(event, functools.partial(self._delete, placed))
+            self._at_end(event, functools.partial(self._delete, event, placed))
         if not servers and not outcome.refused:
             outcome.before_first_refusal = outcome.placed.total()
             outcome.first_refused = event.flavor
         (outcome.placed if servers else outcome.refused)[event.flavor] += 1
         return bool(servers)
 
-    def _delete(self, placed: Placed) -> None:
+    def _delete(self, event: workload.Boot, placed: Placed) -> None:
+        self.groups.leave(event, placed.server.uuid)
         self.engine.delete(placed)
         self.totals.add(placed, -1)
 
@@ -241,5 +254,6 @@ def run(
             outcome.scheduling_ms = 1000 * statistics.median(seconds)
         stranded = measures.stranded(replay.fleet, flavors)
         outcome.stranded = replay.totals.shares(stranded)
+        outcome.domains = replay.groups.measures()
         outcome.notes = replay.notes()
     return outcome

@@ -1,12 +1,16 @@
 """What happens to a simulated cloud, in order of time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 import dataclasses
 import random
 from typing import NamedTuple
 
+from rp_weigher import exceptions
+from rp_weigher.cloud.data import Flavor
+from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy
+from rp_weigher.scoring.specs import extra_specs
 
 MAX_REQUESTS = 1_000_000
 MAX_SERVERS = 1000  # in one request
@@ -18,11 +22,24 @@ _PRESSURE_TRAITS = {
 }
 
 
+class Group(NamedTuple):
+    """A server group. One with no name is new, and serves one request."""
+
+    policy: str
+    name: str | None = None
+
+
+# Each key with its value.
+Hints = tuple[tuple[str, str], ...]
+
+
 class Boot(NamedTuple):
     time: float
     flavor: str
     servers: int = 1
     lifetime: float | None = None
+    group: Group | None = None
+    hints: Hints = ()
 
 
 class Pressure(NamedTuple):
@@ -77,6 +94,8 @@ class Share(NamedTuple):
     weight: float
     servers: int = 1
     lifetime: float | None = None  # the mean
+    group: Group | None = None
+    hints: Hints = ()
 
 
 class Episodes(NamedTuple):
@@ -109,6 +128,8 @@ class FlavorMix:
                 share.flavor,
                 share.servers,
                 share.lifetime and generator.expovariate(1 / share.lifetime),
+                share.group,
+                share.hints,
             )
             for time, share in enumerate(drawn)
         ]
@@ -123,3 +144,26 @@ class FlavorMix:
 
 
 Workload = Trace | FlavorMix
+
+
+def group_policy(text: str) -> str:
+    policy = text.strip().lower().replace('_', '-').replace(' ', '-')
+    if policy not in model.GROUP_POLICIES:
+        raise ValueError(
+            exceptions.no_such('policy', text, model.GROUP_POLICIES)
+        )
+    return policy
+
+
+def relates_servers(load: Workload, flavors: Mapping[str, Flavor]) -> bool:
+    """Whether it has a group, a hint, or a rule over several servers."""
+    entries = load.listed if isinstance(load, Trace) else load.shares
+    specs = [extra_specs.parse(flavors[n].extra_specs) for n in load.flavors]
+    return any(
+        clause.level
+        for each in specs
+        for clause in each.required + each.preferred
+    ) or any(
+        not isinstance(entry, Pressure) and (entry.group or entry.hints)
+        for entry in entries
+    )

@@ -1,17 +1,20 @@
-"""Keeps a server group's policy above everything that we assume."""
+"""Keeps what a group of servers asks for above everything that we assume."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import room
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.domains import preference
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.rules import traits
+from rp_weigher.scoring.rules import tiers
 
 # By policy: the weigher of Nova's that serves it, and +1 if it draws the
-# members together. Nova's filter serves hard affinity.
+# members together. Nova's filters serve the hard ones.
 POLICIES = {
     'affinity': (None, 1),
+    'anti-affinity': (None, -1),
     'soft-affinity': ('soft_affinity', 1),
     'soft-anti-affinity': ('soft_anti_affinity', -1),
 }
@@ -19,14 +22,20 @@ POLICIES = {
 MAX_STEPS = 2
 
 
+class _Surveyed(NamedTuple):
+    candidates: Sequence[model.Candidate]
+    tier: tiers.Tier
+    # Negative under anti-affinity.
+    members: int
+    path: model.Path
+
+
 class ServerGroupRule(rule.Rule):
     """-1 for each better standing that another host has, down to -2.
 
-    A host's standing is its count of members. Under affinity it is then its
-    room for those to come, since packing would split the group.
-
-    A host is compared only with those that are level with it on traits and
-    failed builds, as those come first.
+    A host's standing is its count of members, then how well its domains
+    suit. Under affinity it is then its room for those to come, since packing
+    would split the group. It is compared only with the hosts of its tier.
     """
 
     # Above locality, devices and one of the flavor's own rules together.
@@ -37,40 +46,50 @@ class ServerGroupRule(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         group = request.server_group
-        self._weigher, self._sign = POLICIES.get(
-            group.policy if group else '', (None, 0)
-        )
+        weigher, sign = POLICIES.get(group.policy if group else '', (None, 0))
+        is_on = not weigher or policy.nova_multipliers.get(weigher, 0) > 0
+        self._sign = sign * is_on
+        self._is_soft = bool(weigher) and is_on
+        self._domains = preference.Preference(request, self._sign)
         self._servers_left = request.servers
         # By host.
-        self._steps: dict[str, int] = {}
-        self._candidates: dict[str, Sequence[model.Candidate]] = {}
+        self._surveyed: dict[str, _Surveyed] = {}
         self._rooms: dict[str, int] = {}
+        self._steps: dict[str, int] = {}
 
     def applies(self) -> bool:
-        if self._weigher is None:
-            return bool(self._sign)
-        return self.policy.nova_multipliers.get(self._weigher, 0) > 0
+        return self._is_soft or self._sign > 0 or bool(self._domains)
 
-    def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> None:
-        by_traits = traits.TraitsRule(self.request, self.policy)
-        minds_failures = self.policy.nova_multipliers.get('build_failure')
-        levels: dict[Hashable, list[model.Host]] = {}
+    def survey(
+        self, hosts: Sequence[Sequence[model.Candidate]]
+    ) -> Iterable[str]:
+        by_tier: dict[tiers.Tier, dict[str, _Surveyed]] = {}
+        ranker = tiers.Tiers(self.request, self.policy)
         for candidates in hosts:
             host = candidates[0].host
-            self._candidates[host.uuid] = candidates
-            points = max(map(by_traits.score, candidates))
-            level = points, minds_failures and host.failed_builds
-            levels.setdefault(level, []).append(host)
-        for peers in levels.values():
+            seen = self._surveyed.get(host.uuid)
+            if seen is None or seen.candidates is not candidates:
+                count = self._sign * self._is_soft * self._members(host)
+                seen = _Surveyed(
+                    candidates, ranker.of(candidates), count, host.path
+                )
+                self._surveyed[host.uuid] = seen
+                self._rooms.pop(host.uuid, None)
+            by_tier.setdefault(seen.tier, {})[host.uuid] = seen
+        before, self._steps = self._steps, {}
+        for peers in by_tier.values():
             standings = self._standings(peers)
-            better = sorted(set(standings), reverse=True)
-            for host, standing in zip(peers, standings, strict=True):
-                self._steps[host.uuid] = min(better.index(standing), MAX_STEPS)
+            best = sorted(set(standings.values()), reverse=True)[:MAX_STEPS]
+            steps = {standing: step for step, standing in enumerate(best)}
+            for uuid, standing in standings.items():
+                self._steps[uuid] = steps.get(standing, MAX_STEPS)
+        changed = self._steps.items() - before.items()
+        return [*self._rooms, *(uuid for uuid, _ in changed)]
 
     def stale_after(self, claimed: model.Candidate) -> Iterable[str]:
         self._servers_left -= 1
-        self._rooms.clear()
-        return self._steps
+        self._domains.census.add(claimed.host.path)
+        return ()
 
     def score(self, candidate: model.Candidate) -> float:
         uuid = candidate.host.uuid
@@ -78,39 +97,44 @@ class ServerGroupRule(rule.Rule):
         if self._steps[uuid] or fits < 2:
             return -self._steps[uuid]
         # The wrong devices would leave no room for the rest of the request.
-        others = self._candidates[uuid]
+        others = self._surveyed[uuid].candidates
         return -(room.of_host(self.request, others, fits, candidate) < fits)
 
     def reason(self, candidate: model.Candidate) -> str:
-        text = f'{self._members(candidate.host)} of its server group'
-        if self._sign < 0:
-            return text
-        fits = room.at_most(self.request, candidate.host)
-        return f'{text}, room for at most {fits}'
-
-    def _standings(self, hosts: list[model.Host]) -> list[tuple[int, ...]]:
-        counts = [self._sign * self._members(host) for host in hosts]
-        if self._sign < 0:
-            return [(count,) for count in counts]
-        most, limit = max(counts), max(self._servers_left, room.AMPLE)
-        rooms = {
-            host.uuid: room.of_host(
-                self.request, self._candidates[host.uuid], limit
+        host, parts = candidate.host, []
+        if self._sign:
+            parts.append(f'{self._members(host)} of its server group')
+        if self._sign > 0:
+            parts.append(
+                f'room for at most {room.at_most(self.request, host)}'
             )
-            for host, count in zip(hosts, counts, strict=True)
-            if count == most
-        }
-        self._rooms |= rooms
-        roomy = room.half_of_most(rooms.values())
-        fitting = [rooms.get(host.uuid, 0) for host in hosts]
-        return [
-            (count, min(fits, self._servers_left), fits >= roomy)
-            for count, fits in zip(counts, fitting, strict=True)
-        ]
+        parts.append(self._domains.describe(host.path))
+        return ', '.join(filter(None, parts))
+
+    def _standings(
+        self, peers: dict[str, _Surveyed]
+    ) -> dict[str, tuple[int, ...]]:
+        kinds = {(seen.members, seen.path) for seen in peers.values()}
+        of_kind = {k: (k[0], *self._domains.of(k[1])) for k in kinds}
+        standings = {u: of_kind[s.members, s.path] for u, s in peers.items()}
+        if self._sign <= 0:
+            return standings
+        best, limit = (
+            max(of_kind.values()),
+            max(self.request.servers, room.AMPLE),
+        )
+        leaders = [uuid for uuid in peers if standings[uuid] == best]
+        for uuid in leaders:
+            if uuid not in self._rooms:
+                candidates = peers[uuid].candidates
+                self._rooms[uuid] = room.of_host(
+                    self.request, candidates, limit
+                )
+        roomy = room.half_of_most(self._rooms[uuid] for uuid in leaders)
+        for uuid in leaders:
+            fits = self._rooms[uuid]
+            standings[uuid] += min(fits, self._servers_left), fits >= roomy
+        return standings
 
     def _members(self, host: model.Host) -> int:
-        return host.derived(_count, self.request.server_group)
-
-
-def _count(host: model.Host, group: model.ServerGroup | None) -> int:
-    return len(group.members.intersection(host.servers)) if group else 0
+        return room.members_on(host, self.request.server_group)

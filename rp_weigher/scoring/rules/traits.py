@@ -8,6 +8,8 @@ from rp_weigher.scoring import names
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import Policy
 
+HINTS_SHARE = 0.5
+
 
 class _Wish(NamedTuple):
     trait: str
@@ -105,4 +107,9 @@ class TraitsRule(rule.Rule):
             points[trait, group] = specs.weights.get(trait, 1.0) * (
                 for_it if preferred else against_it
             )
+        # All the hints together are worth less than any avoided trait.
+        least = min([for_it, *(-p for p in points.values() if p < 0)])
+        for trait, _, preferred in specs.hinted:
+            share = HINTS_SHARE * least / len(specs.hinted)
+            points[trait, ''] = share if preferred else -share
         return points

@@ -12,10 +12,23 @@ GROUP_DISTANCE = 'group_distance'
 SAME_NUMA = 'same_numa'
 SAME_SWITCH = 'same_switch'
 GUEST_NODE = 'guest_node'
+# These two are about several servers; the others, about one server's devices.
+TOGETHER = 'together'
+APART = 'apart'
+DOMAIN_KINDS = (TOGETHER, APART)
 
-_KINDS = (GROUP_RESOURCES, GROUP_DISTANCE, SAME_NUMA, SAME_SWITCH, GUEST_NODE)
+_KINDS = (
+    GROUP_RESOURCES,
+    GROUP_DISTANCE,
+    SAME_NUMA,
+    SAME_SWITCH,
+    GUEST_NODE,
+    *DOMAIN_KINDS,
+)
 _WORD = re.compile(r'[A-Za-z_]+')
 _GROUP = re.compile(r'[A-Za-z0-9_.-]+')
+LEVEL = re.compile(r'[A-Za-z0-9_.:-]{1,255}')
+_LIMIT = re.compile(r'[1-9][0-9]{0,3}(?![0-9])')
 _NUMBER = re.compile(r'[0-9]{1,4}(?![0-9])')
 _COMPARISON = re.compile(r'<=|>=|!=|[=<>]')
 
@@ -30,6 +43,7 @@ class Clause(NamedTuple):
     negated: bool = False
     comparison: str = '='
     number: int = 0
+    level: str = ''
 
 
 class _Scanner:
@@ -118,6 +132,8 @@ def parse(text: str, offset: int = 0) -> Clause:
             comparison=comparison,
             number=scanner.number(),
         )
+    elif kind in DOMAIN_KINDS:
+        clause = _domain_rule(scanner, clause)
     elif kind == GUEST_NODE:
         scanner.expect('(')
         group = scanner.group()
@@ -131,6 +147,17 @@ def parse(text: str, offset: int = 0) -> Clause:
     if not scanner.at_end():
         scanner.fail("';' or the end")
     return clause
+
+
+def _domain_rule(scanner: _Scanner, clause: Clause) -> Clause:
+    scanner.expect('(')
+    level = scanner.take(LEVEL, 'a topology level, such as rack')
+    scanner.expect(')')
+    limit = 1
+    if clause.kind == APART and scanner.accept('<'):
+        scanner.expect('=')
+        limit = int(scanner.take(_LIMIT, 'a whole number from 1 to 9999'))
+    return clause._replace(level=level, number=limit)
 
 
 def _group_list(scanner: _Scanner, clause: Clause) -> Clause:

@@ -33,7 +33,8 @@ KEYS = {
     'rp_weigher:require[.label]': (
         f'Affinity rules, separated by ";", that must hold. At most '
         f'{MAX_RULES} a flavor, of at most '
-        f'{affinity_grammar.MAX_GROUPS_IN_RULE} groups each.'
+        f'{affinity_grammar.MAX_GROUPS_IN_RULE} groups each. Also '
+        f'together(LEVEL) and apart(LEVEL), for several servers.'
     ),
     'rp_weigher:prefer[.label]': 'The same rules and limits, scored.',
     'rp_weigher:group_policy[S]': (
@@ -73,6 +74,8 @@ class Specs:
     # What could not be read. A soft problem is skipped; a hard one is fatal.
     soft_problems: list[str] = dataclasses.field(default_factory=list)
     hard_problems: list[str] = dataclasses.field(default_factory=list)
+    # The traits that a scheduler hint prefers or avoids.
+    hinted: list[TraitWish] = dataclasses.field(default_factory=list)
 
 
 def parse(extra_specs: Mapping[str, str]) -> Specs:

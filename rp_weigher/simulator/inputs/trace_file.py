@@ -9,10 +9,21 @@ import re
 from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.scoring.specs import hints
 from rp_weigher.simulator import workload
 
 MAX_MIB = 128
-COLUMNS = ('time', 'flavor', 'servers', 'lifetime', 'host', 'pressure')
+COLUMNS = (
+    'time',
+    'flavor',
+    'servers',
+    'lifetime',
+    'host',
+    'pressure',
+    'group',
+    'policy',
+    'hints',
+)
 
 _SEPARATORS = ',;\t|'
 _NUMBER = re.compile(r'\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?')
@@ -98,13 +109,29 @@ def _event(
                 f'to {workload.MAX_SERVERS}'
             )
         flavor = _known('flavor', flavor, flavors)
-        return workload.Boot(time, flavor, int(servers), lifetime)
+        return workload.Boot(
+            time,
+            flavor,
+            int(servers),
+            lifetime,
+            _group(row),
+            tuple(map(hints.parse_pair, row.get('hints', '').split())),
+        )
     if flavor or not host or not row.get('pressure'):
         raise ValueError('give either a flavor, or a host and its pressure')
     trait = workload.pressure_trait(row['pressure'])
     return workload.Pressure(
         time, _known('host', host, hosts), trait, lifetime
     )
+
+
+def _group(row: Mapping[str, str]) -> workload.Group | None:
+    if row.get('group') and not row.get('policy'):
+        raise ValueError('give the policy of its group too')
+    if not row.get('policy'):
+        return None
+    policy = workload.group_policy(row['policy'])
+    return workload.Group(policy, row.get('group') or None)
 
 
 def _known(what: str, name: str, known: Collection[str]) -> str:

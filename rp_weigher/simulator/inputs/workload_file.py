@@ -17,6 +17,8 @@ _SHARE = {
         weight=schema.POSITIVE,
         servers=schema.whole(1, workload.MAX_SERVERS),
         lifetime=schema.POSITIVE,
+        policy=schema.NAME,
+        hints=schema.map_of(schema.TEXT),
     ),
     'type': ['number', 'object'],
 }
@@ -60,6 +62,10 @@ def _build(document: description.Json, cloud: Cloud) -> workload.FlavorMix:
                 details.get('weight', 1),
                 int(details.get('servers', 1)),
                 details.get('lifetime', section.get('lifetime')),
+                workload.Group(workload.group_policy(details['policy']))
+                if 'policy' in details
+                else None,
+                tuple(details.get('hints', {}).items()),
             )
         )
     pressure = [

@@ -25,6 +25,7 @@ def test_the_plugin_chooses_better_in_every_row(tmp_path):
         ('busy-1', ['calm-1']),
         ('NoValidHost', ['gpu-1-card0', 'gpu-1-card1']),
         ('far-1', ['near-1']),
+        ('a-1\nb-1', ['a-1', 'a-2']),
     ]
 
 

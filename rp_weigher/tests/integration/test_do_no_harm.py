@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import itertools
 import random
 
@@ -140,7 +141,7 @@ def place(local, case, stock):
             novas = [w for w in hosts.weighers if w is not local.weigher]
             patch.setattr(hosts, 'weighers', novas)
         if case.group:
-            group = case.group.obj_clone()
+            group = copy.deepcopy(case.group)
             booted = lab.boot_members(local, case.flavor, group, case.servers)
         else:
             booted = local.boot(local.spec(case.flavor), case.servers)
@@ -172,7 +173,7 @@ def honours(case, hosts, possible):
 
 def has_better_devices(decision):
     """Whether the winner still had a preferred card, and another host not."""
-    points = [each.terms()['traits'] for each in decision.standings]
+    points = [each.terms().get('traits', 0) for each in decision.standings]
     return min(points) < points[0]
 
 

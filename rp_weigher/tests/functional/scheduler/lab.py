@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import types
 
 from nova import objects
 
@@ -172,25 +173,17 @@ def spy_on_candidates(nova):
 
 
 def server_group(policy, members=()):
-    objects.register_all()
-    return objects.InstanceGroup(
-        uuid=uuid_for('group'),
-        name='group',
-        policy=policy,
-        policies=[policy],
-        members=list(members),
-        hosts=[],
-        rules={},
-    )
+    return types.SimpleNamespace(policy=policy, members=list(members))
 
 
-def boot_members(nova, wanted, group, count=1):
+def boot_members(nova, wanted, group, count=1, **spec):
     """As nova-api would: the new servers join the group first."""
     first = len(group.members)
     uuids = [uuid_for(f'member {first + number}') for number in range(count)]
-    group.members = [*group.members, *uuids]
-    spec = nova.spec(wanted, instance_group=group)
+    joined = nova.server_group(group.policy, group.members + uuids)
+    spec = nova.spec(wanted, instance_group=joined, **spec)
     selected = nova.select(spec.obj_clone(), uuids)
+    group.members += uuids[: len(selected)]
     return [
         nova.start(spec.obj_clone(), uuid, choices[0])
         for uuid, choices in zip(uuids, selected, strict=False)

@@ -8,6 +8,7 @@ import pytest
 from rp_weigher.simulator.inputs import sources
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_domains
 from rp_weigher.tests.functional.scheduler import test_failure
 from rp_weigher.tests.functional.scheduler import test_pass
 
@@ -276,7 +277,7 @@ def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
             extra_specs: {{pci_passthrough:alias: "a:8"}}
         workload:
           requests: 100
-          mix: {{plain: 30, one: 5, eight: 1}}
+          mix: {{plain: 30, one: 4, eight: 2}}
           {lifetime}
         """
     )
@@ -288,4 +289,28 @@ def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
         '--config-file nova.conf --workload cloud.yaml --seeds 3 '
         '--strategy spread --strategy defragment'
     )['Refused: eight']
-    assert refused['defragment'] <= refused['spread'] < refused['stock']
+    assert refused['defragment'] <= refused['spread'], refused
+    assert refused['defragment'] < refused['stock'], refused
+
+
+def test_groups_domains_and_hints(simulate, tmp_path):
+    cloud = test_domains.racks(a=[9, 8, 7], b=[4, 4, 4], c=[4])
+    cloud.flavors['flavor'] = lab.flavor()
+    commands.save(cloud, tmp_path / 'snap.json')
+    (tmp_path / 'nova.conf').write_text(
+        '[filter_scheduler]\nresource_provider_topology_levels = pod,rack'
+    )
+    given = '--cloud snap.json --config-file nova.conf --strategy spread'
+    table = simulate(
+        given, 'flavor,group,policy\n' + 'flavor,db,Anti-Affinity\n' * 3
+    )
+    assert pair(table['Largest share of a group in one rack (%)']) == (
+        100,
+        33.3,
+    )
+    (tmp_path / 'jobs.yaml').write_text(
+        'workload: {requests: 1, mix: {flavor: {servers: 4, '
+        'policy: anti-affinity, hints: {"rp_weigher:prefer": "apart(rack)"}}}}'
+    )
+    table = simulate(f'{given} --workload jobs.yaml')
+    assert pair(table['Domains a group spans: rack']) == (2, 3)

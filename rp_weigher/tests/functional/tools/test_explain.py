@@ -5,6 +5,7 @@ from rp_weigher.cloud.data import Flavor
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_domains
 
 SMALL = ('--vcpus', 2, '--ram', 2048)
 
@@ -224,3 +225,15 @@ def test_the_default_zone_needs_no_aggregate(explain, cloud):
     assert rows[0]['Host'] == 'busy'
     conf = '[DEFAULT]\ndefault_availability_zone = main\n' + commands.ENABLED
     assert explain(cloud, *SMALL, '--availability-zone=main', conf=conf).json()
+
+
+def test_a_group_its_domains_and_a_hint(explain):
+    cloud = test_domains.racks(a=[9, 9], b=[4], c=[2])
+    conf = commands.ENABLED + 'resource_provider_topology_levels = pod,rack'
+    group = ['--group-policy=soft-anti-affinity', '--member=a0', '--member=b0']
+    chosen = explain(cloud, *SMALL, *group, conf=conf).json()[0]
+    assert (chosen['Host'], chosen['Decided by']) == ('c0', 'server_group')
+    assert 'in rack 1/c' in chosen['Why']
+    hint = '--hint=rp_weigher:require=apart(rack)'
+    rows = by_host(explain(cloud, *SMALL, *group, hint, conf=conf))
+    assert rows['a1']['Why'] == 'rp-weigher removed it: apart(rack)'

@@ -268,3 +268,18 @@ def test_a_device_with_two_owners(check, tmp_path, with_sysfs):
     assert check('', None, *arguments) == []
     [found] = check(spec, None, *arguments)
     assert 'is claimed by both [pcie_group_pair]' in found
+
+
+def test_hosts_with_no_domain_or_two_and_a_rule_with_no_level(check, cloud):
+    cloud.add_host('lost', {'VCPU': 8})
+    for rack in 'ab':
+        cloud.add_aggregate(rack, ['host'], {'rack': rack})
+    cloud.flavors['f'] = Flavor(
+        'f', extra_specs={'rp_weigher:require': 'apart(row)'}
+    )
+    two, rule, none = check(
+        f'{OURS}topology_levels = availability_zone,rack', cloud
+    )
+    assert two.startswith('error: host host: its rack is both a and b')
+    assert "apart(row): there is no topology level 'row'" in rule
+    assert '1 host(s) have no rack, so they meet no rule on it: lost.' in none

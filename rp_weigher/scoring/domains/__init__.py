@@ -1,0 +1,1 @@
+"""Racks, switches and other domains, for requests of several servers."""

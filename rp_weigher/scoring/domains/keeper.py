@@ -1,0 +1,153 @@
+"""Keeps one attempt's servers to the hard domain rules, and to its plan."""
+
+import collections
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import room
+from rp_weigher.scoring.domains import domain_rules
+from rp_weigher.scoring.domains import plan
+from rp_weigher.scoring.domains.census import Census
+
+# Each new plan claims again. After these, a preference goes without a plan,
+# and a hard rule refuses.
+MAX_PLANS = 16
+
+NO_ROOM = 'no domain has room for the whole request'
+NOT_PLANNED = 'the request was planned for other domains'
+
+
+class Lessons(NamedTuple):
+    """What the request's failed plans have shown."""
+
+    plans: int = 0
+    # By host: how many servers it really took.
+    rooms: Mapping[str, int] = {}
+
+
+NO_PLAN = Lessons(MAX_PLANS)
+
+
+class Offer(NamedTuple):
+    host: model.Host
+    # By what outranks the domain rules; the higher is the better.
+    tier: tuple[float, ...]
+    # No more servers than this can fit. Fewer may, which a failure shows.
+    room: int
+
+
+class Keeper:
+    """Raises SpecError for a hard rule that cannot be used."""
+
+    def __init__(self, request: model.Request, lessons: Lessons) -> None:
+        self.hard = domain_rules.hard(request)
+        preferred, self.problems = domain_rules.soft(request)
+        # A later rule, as a hint's is, gives way to an earlier one.
+        preferred = [
+            rule
+            for number, rule in enumerate(preferred)
+            if not any(
+                not other.is_together and other.depth <= rule.depth
+                for other in preferred[:number]
+            )
+        ]
+        self._request = request
+        self._lessons = lessons
+        self._census = Census(request)
+        self._planner = plan.Planner(
+            request.servers, self._census, self.hard, preferred
+        )
+        self.needs_plan = request.servers > 1 and bool(
+            self.hard or (self._planner.deepest and lessons.plans < MAX_PLANS)
+        )
+        self.is_active = self.needs_plan or bool(self.hard)
+        # None lets every path be used.
+        self._paths: set[model.Path] | None = None
+        # By planned host: how many servers it has taken.
+        self._taken: dict[str, int] = {}
+
+    def make_plan(self, offers: Sequence[Offer]) -> None:
+        """Call once, with the hosts that ``cause`` leaves."""
+        self.needs_plan = False
+        planner, lessons = self._planner, self._lessons
+        whole = _rooms(offers, lambda offer: offer.room)
+        if self.hard and planner.capacity(whole) < self._request.servers:
+            self._paths = set()
+            return
+        if planner.deepest and lessons.plans < MAX_PLANS:
+            choices = map(planner.choose, self._best_first(offers))
+            self._paths = next(filter(None, choices), None)
+        if self._paths:
+            self._taken = {
+                offer.host.uuid: 0
+                for offer in offers
+                if offer.host.path in self._paths
+            }
+        elif any(rule.is_together for rule in self.hard):
+            self._paths = set()
+
+    def cause(self, path: model.Path) -> str | None:
+        """Why the next server may not go there, if it may not."""
+        for rule in self.hard:
+            if not self._census.allows(rule, path):
+                return rule.text
+        if self._paths is None or path in self._paths:
+            return None
+        texts = '; '.join(rule.text for rule in self.hard)
+        return NOT_PLANNED if self._paths else f'{NO_ROOM}: {texts}'
+
+    def may_serve_later(self, path: model.Path) -> bool:
+        """Whether a host that ``cause`` rules out can be an alternate."""
+        depth = max((rule.depth for rule in self.hard), default=0)
+        return bool(self._census.least[path[:depth]])
+
+    def may_replace(self, chosen: model.Path, other: model.Path) -> bool:
+        """Several servers may go to their alternates at once.
+
+        So each stays in its own domain, where it changes no count.
+        """
+        if self._request.servers == 1:
+            return True
+        return all(chosen[: r.depth] == other[: r.depth] for r in self.hard)
+
+    def claimed(self, host: model.Host) -> None:
+        self._census.add(host.path)
+        if host.uuid in self._taken:
+            self._taken[host.uuid] += 1
+
+    def open_for_alternates(self) -> None:
+        """Call once all are claimed. ``may_replace`` takes over."""
+        self.is_active = False
+
+    def lessons(self) -> Lessons | None:
+        """After a failure. None unless another plan might succeed."""
+        if not self._taken or not self.is_active:
+            return None
+        plans, rooms = self._lessons
+        return Lessons(plans + 1, {**rooms, **self._taken})
+
+    def _best_first(self, offers: Sequence[Offer]) -> Iterator[plan.Rooms]:
+        """Ever more room: only what outranks the rule is given up last."""
+        proven, group = self._lessons.rooms, self._request.server_group
+
+        def fits(offer: Offer) -> int:
+            return min(offer.room, proven.get(offer.host.uuid, offer.room))
+
+        def fits_alone(offer: Offer) -> int:
+            return min(fits(offer), not room.members_on(offer.host, group))
+
+        for tier in sorted({offer.tier for offer in offers}, reverse=True):
+            good = [offer for offer in offers if offer.tier >= tier]
+            if group and group.policy == 'soft-anti-affinity':
+                yield _rooms(good, fits_alone)
+            yield _rooms(good, fits)
+
+
+def _rooms(
+    offers: Sequence[Offer], fits: Callable[[Offer], int]
+) -> plan.Rooms:
+    rooms = collections.Counter[model.Path]()
+    for offer in offers:
+        rooms[offer.host.path] += fits(offer)
+    return rooms
