@@ -119,7 +119,7 @@ def sheet(data: pathlib.Path, stem: str) -> list[tuple[Any, ...]]:
     )
     _, *rows = book.active.values
     book.close()
-    return rows
+    return list(rows)
 
 
 def numa_vms(data: pathlib.Path, name: str) -> NumaVms:

@@ -217,5 +217,4 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     holds()
     assert seen['placed'] > 120
     assert seen['several'] > 60
-    print(seen)
     assert seen['honoured in another way'] > 5

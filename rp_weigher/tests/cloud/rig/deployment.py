@@ -71,7 +71,7 @@ class Cloud:
 
         for name in ('keystone', 'placement'):
             self.start_api(name)
-        self._fill_keystone()
+        self._fill_keystone(stand_ins_url)
         rabbitmq.wait()
         self.start_api('nova')
         self._start_nova('conductor', 'conductor')
@@ -151,11 +151,12 @@ class Cloud:
                 *[self._manage(name, *words) for name, words in steps.items()]
             )
 
-    def _fill_keystone(self):
+    def _fill_keystone(self, stand_ins_url):
         self.api.add_user(self._users['service'], ['admin', 'service'])
         self.api.add_user(self._users['member'], ['member'])
         self.api.add_endpoint('placement', self._url('placement'))
         self.api.add_endpoint('compute', self._url('nova', '/v2.1'))
+        self.api.add_endpoint('image', stand_ins_url)
         # A token carries the catalog as it was.
         self.api.session.invalidate()
 

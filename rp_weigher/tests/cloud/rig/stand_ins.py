@@ -20,6 +20,15 @@ _IMAGE = {
     'min_ram': 0,
 }
 _ANSWERS = {
+    '/': {
+        'versions': [
+            {
+                'id': 'v2.0',
+                'status': 'CURRENT',
+                'links': [{'rel': 'self', 'href': '/v2/'}],
+            }
+        ]
+    },
     f'/v2/images/{IMAGE}': _IMAGE,
     '/v2/schemas/image': {
         'name': 'image',

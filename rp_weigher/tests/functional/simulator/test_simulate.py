@@ -290,7 +290,9 @@ def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
         '--strategy spread --strategy defragment'
     )['Refused: eight']
     assert refused['defragment'] <= refused['spread'], refused
-    assert refused['defragment'] < refused['stock'], refused
+    assert refused['defragment'] <= refused['stock'], refused
+    # Without departures, so small a cloud is full before it is fragmented.
+    assert not lifetime or refused['defragment'] < refused['stock'], refused
 
 
 def test_groups_domains_and_hints(simulate, tmp_path):
