@@ -163,6 +163,7 @@ class Scheduler(local_scheduler.LocalScheduler):
             services.analyze(name)
         self.use_placement(tuned=False)
         self.manager = manager.SchedulerManager()
+        self._load_aggregates()
         # As the computes do. Until the second time, Nova asks the database
         # for each host's servers on every request.
         for host in self.cloud.hosts * 2:

@@ -13,6 +13,7 @@ from rp_weigher.scoring import decision
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
+from rp_weigher.scoring import plan_offers
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import room
 from rp_weigher.scoring import scarce
@@ -23,7 +24,6 @@ from rp_weigher.scoring.domains import keeper
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import PACK, Policy
-from rp_weigher.scoring.rules import tiers
 
 SPENT = 'earlier servers of this request took what it had'
 PARTIAL_GROUP = 'it offers only part of a PCIe device group'
@@ -318,28 +318,15 @@ class Pass:
         return listed
 
     def _close_domains(self, offers: Offers) -> set[str]:
-        domains, computes = self.domains, self.ledger.computes
-        if domains.needs_plan:
-            allowed = functools.cache(domains.cause)
-            rankers = functools.cache(
-                functools.partial(tiers.Tiers, self.request)
-            )
-            domains.make_plan(
-                [
-                    keeper.Offer(
-                        viewed := self._host(host),
-                        rankers(computes.policy(host)).of(
-                            self._list(host, held)
-                        ),
-                        computes.most_servers(
-                            host, room.for_a_plan(self.request, viewed)
-                        ),
-                    )
-                    for host, held in offers.items()
-                    if held and not allowed(self.path(host))
-                ]
-            )
-        closed, cause_of = set(), functools.cache(domains.cause)
+        if self.domains.needs_plan:
+            hosts = [
+                self._list(host, held)
+                for host, held in offers.items()
+                if held and not self.domains.cause(self.path(host))
+            ]
+            found = plan_offers.of(self.request, hosts, self.ledger.computes)
+            self.domains.make_plan(list(found))
+        closed, cause_of = set(), functools.cache(self.domains.cause)
         for host in offers:
             viewed = self._host(host)
             if cause := cause_of(viewed.path):
