@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 import csv
 import datetime
 import io
+import logging
 import re
 
 from rp_weigher import exceptions
@@ -11,6 +12,8 @@ from rp_weigher import files
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.scoring.specs import hints
 from rp_weigher.simulator import workload
+
+LOG = logging.getLogger(__name__)
 
 MAX_MIB = 128
 COLUMNS = (
@@ -27,6 +30,8 @@ COLUMNS = (
 
 _SEPARATORS = ',;\t|'
 _NUMBER = re.compile(r'\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?')
+# Where semicolons separate the columns, a point often marks thousands.
+_MAYBE_THOUSANDS = re.compile(r'[1-9][0-9]{0,2}\.[0-9]{3}')
 
 
 def load(path: str, cloud: Cloud) -> workload.Trace:
@@ -73,6 +78,7 @@ def _rows(path: str, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     reader = csv.reader(
         lines, delimiter=separator, skipinitialspace=True, strict=True
     )
+    may_mislead = separator == ';'
     try:
         for name in filter(None, header):
             if name not in COLUMNS:
@@ -86,11 +92,26 @@ def _rows(path: str, text: str) -> Iterator[tuple[int, dict[str, str]]]:
             if any(cells):
                 cells += [''] * (len(header) - len(cells))
                 row = dict(zip(header, cells, strict=False))
-                yield above + reader.line_num, row
+                number = above + reader.line_num
+                may_mislead = may_mislead and not _warn(path, number, row)
+                yield number, row
     except csv.Error as error:
         raise exceptions.Error(
             f'{path}, line {above + reader.line_num}: {error}'
         ) from None
+
+
+def _warn(path: str, line: int, row: Mapping[str, str]) -> bool:
+    """Whether the row has a number that can be read in two ways."""
+    for column in ('time', 'lifetime', 'servers'):
+        if _MAYBE_THOUSANDS.fullmatch(text := row.get(column, '')):
+            LOG.warning(
+                '%s, line %d: %s %s is read as %g. If such points mark '
+                'thousands, take them out.',
+                *(path, line, column, text, float(text)),
+            )
+            return True
+    return False
 
 
 def _event(

@@ -105,6 +105,15 @@ def test_trace_as_people_save_it(read, text):
     assert read(trace=text)[1].events(0, []) == EVENTS
 
 
+@pytest.mark.parametrize(('separator', 'warnings'), [(';', 1), (',', 0)])
+def test_a_point_that_may_mark_thousands(read, caplog, separator, warnings):
+    text = 'flavor,lifetime\nsmall,3.600\nsmall,7.200\n'
+    _, trace = read(trace=text.replace(',', separator))
+    assert [boot.lifetime for boot in trace.events(0, [])] == [3.6, 7.2]
+    assert len(caplog.records) == warnings
+    assert caplog.text.count('2: lifetime 3.600 is read as 3.6') == warnings
+
+
 def test_trace_with_dates_or_no_times(read):
     _, trace = read(trace='time,flavor\n1970-01-01 01:00+01:00,small\n')
     assert trace.listed == [workload.Boot(0, 'small')]
