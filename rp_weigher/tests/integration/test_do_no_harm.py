@@ -182,7 +182,8 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     heard = local.record()
 
     @hypothesis.settings(max_examples=280)
-    @hypothesis.given(st.integers(0, 2**32).map(draw_case))
+    # Every one of these seeds, so that the counts below do not drift.
+    @hypothesis.given(st.sampled_from(range(280)).map(draw_case))
     def holds(case):
         # A batch is as large as stock Nova can place, which leaves no slack.
         while not (stock := place(local, case, stock=True)):

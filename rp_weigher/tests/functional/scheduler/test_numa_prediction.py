@@ -1,9 +1,10 @@
-"""Holds the predicted NUMA nodes to Nova's ``numa_fit_instance_to_host``."""
+"""Holds the predicted NUMA nodes to the compute node's own fit."""
 
 import itertools
 
 import hypothesis
 from hypothesis import strategies as st
+from nova import exception
 from nova import objects
 import nova.conf
 from nova.scheduler import host_manager
@@ -15,6 +16,7 @@ import pytest
 from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
 from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import computes
+from rp_weigher.sandbox import internals
 from rp_weigher.scoring import claims
 from rp_weigher.scoring.numa import numa_fit
 from rp_weigher.tests.functional.scheduler import lab
@@ -138,6 +140,21 @@ def novas_fit(state, spec, mappings):
         ram_allocation_ratio=state.ram_allocation_ratio,
         network_metadata=spec.network_metadata,
     )
+    if not spec.pci_requests.requests:
+        # Whether it looks at the devices then depends on the release.
+        node = objects.ComputeNode(
+            numa_topology=state.numa_topology._to_json()
+        )
+        try:
+            fitted = internals.claim(
+                node,
+                state.pci_stats,
+                spec.obj_clone(),
+                {'numa_topology': limits},
+            )
+        except exception.ComputeResourcesUnavailable:
+            return ()
+        return tuple(cell.id for cell in fitted.cells)
     fitted = hardware.numa_fit_instance_to_host(
         state.numa_topology,
         spec.numa_topology.obj_clone(),
