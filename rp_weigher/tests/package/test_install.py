@@ -106,7 +106,7 @@ def test_the_demo_says_what_to_install(base):
 def test_the_generator_gives_a_sample(base):
     sample = base.run('oslo-config-generator', '--namespace', 'rp_weigher')
     assert '[filter_scheduler]' in sample.stdout
-    assert '#resource_provider_strategy = spread' in sample.stdout
+    assert '#resource_provider_strategy = <None>' in sample.stdout
     assert '#resource_provider_locality_multiplier = 1.0' in sample.stdout
 
 

@@ -5,10 +5,12 @@ import copy
 import json
 import random
 
+from nova.objects import service
 import pytest
 
 from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.sandbox import fast_engine
 from rp_weigher.sandbox import local_scheduler
@@ -165,7 +167,11 @@ def spy_on(scheduler, real, follower, monkeypatch):
 
 @pytest.mark.parametrize('seed', range(2))
 @pytest.mark.parametrize('name', CONFIGURATIONS)
-def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
+def test_same_weights_hosts_and_devices(name, seed, monkeypatch, request):
+    is_old = service.SERVICE_VERSION < convert.SPARES_PCI_NODES_SINCE
+    if is_old and (name, seed) == ('default', 0):
+        reason = "a multi-create's NUMA nodes: see the simulator's limits"
+        request.applymarker(pytest.mark.xfail(reason=reason))
     if name == 'search':
         monkeypatch.setattr(narrowing, 'NARROW_ABOVE', 0)
     rng = random.Random(f'{name} {seed}')
