@@ -167,11 +167,8 @@ def spy_on(scheduler, real, follower, monkeypatch):
 
 @pytest.mark.parametrize('seed', range(2))
 @pytest.mark.parametrize('name', CONFIGURATIONS)
-def test_same_weights_hosts_and_devices(name, seed, monkeypatch, request):
+def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
     is_old = service.SERVICE_VERSION < convert.SPARES_PCI_NODES_SINCE
-    if is_old and (name, seed) == ('default', 0):
-        reason = "a multi-create's NUMA nodes: see the simulator's limits"
-        request.applymarker(pytest.mark.xfail(reason=reason))
     if name == 'search':
         monkeypatch.setattr(narrowing, 'NARROW_ABOVE', 0)
     rng = random.Random(f'{name} {seed}')
@@ -213,7 +210,12 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch, request):
             fast.weighed, fast.claims = [], []
             with replay.unlearned(scheduler):
                 selected = real.select(demand, uuids)
-            placed = fast.boot(demand, uuids)
+            try:
+                placed = fast.boot(demand, uuids)
+            except AssertionError:
+                if is_old and len(uuids) > 1 and demand.spec.numa_topology:
+                    pytest.xfail("NUMA nodes: see the simulator's limits")
+                raise
             assert [(p.node, p.claim['allocations']) for p in placed] == [
                 (node, claim['allocations']) for node, claim in selected
             ]
