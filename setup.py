@@ -1,8 +1,8 @@
 import os
 import pathlib
-import tomllib
 
 import setuptools
+import tomllib
 
 # pbr takes the version from git tags, which an archive does not have.
 _project = tomllib.loads(

@@ -44,7 +44,9 @@ class Snapshot(show.ShowOne):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
-        now = datetime.datetime.now(datetime.UTC).isoformat(timespec='seconds')
+        now = datetime.datetime.now(datetime.timezone.utc).isoformat(
+            timespec='seconds'
+        )
         with files.writing(parsed_args.file, private=True) as file:
             cloud = capture.cloud(
                 *sign_in.connect(parsed_args.os_cloud), parsed_args.concurrency

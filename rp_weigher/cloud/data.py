@@ -41,6 +41,17 @@ class Provider:
 
 
 @dataclasses.dataclass
+class CpuLayout:
+    """A NUMA node's CPUs, by their numbers on the host."""
+
+    shared: list[int]
+    dedicated: list[int]
+    pinned: list[int]
+    # The threads of each core.
+    siblings: list[list[int]]
+
+
+@dataclasses.dataclass
 class NumaNode:
     memory_mb: int
     pcpus: int = 0
@@ -54,6 +65,14 @@ class NumaNode:
     huge_pages: dict[int, tuple[int, int]] = dataclasses.field(
         default_factory=dict
     )
+    # The rest is known only from Nova's databases. Where ``cpus`` and
+    # ``pages`` are given, they outrank the counts above.
+    number: int | None = None  # None for its place in the host's list
+    cpus: CpuLayout | None = None
+    # page size in KiB -> (total, used, reserved), small pages included
+    pages: dict[int, tuple[int, int, int]] | None = None
+    physnets: list[str] = dataclasses.field(default_factory=list)
+    is_tunneled: bool = False
 
 
 @dataclasses.dataclass
@@ -84,6 +103,16 @@ class Host:
     reported: dict[str, int] = dataclasses.field(default_factory=dict)
     # Of nova-compute; None for that of the Nova that is installed.
     service_version: int | None = None
+    # The rest is known only from Nova's databases.
+    cell: str | None = None  # the cell's UUID
+    # Such as failed_builds and io_workload.
+    stats: dict[str, str] = dataclasses.field(default_factory=dict)
+    cpu_info: str = ''  # JSON
+    # Each is an architecture, a hypervisor and a mode.
+    supported_instances: list[list[str]] = dataclasses.field(
+        default_factory=list
+    )
+    metrics: str | None = None  # JSON, as a ComputeNode holds them
 
 
 @dataclasses.dataclass
@@ -105,6 +134,91 @@ class Flavor:
     swap_mb: int = 0
 
 
+@dataclasses.dataclass
+class ServerGroup:
+    """Its members are the servers that name it."""
+
+    uuid: str
+    name: str
+    policy: str
+    per_host: int = 1  # the rule max_server_per_host
+
+
+@dataclasses.dataclass
+class RequestGroup:
+    """What a port or a Cyborg device profile asks Placement for."""
+
+    # The UUID of a port or of one of its groups, or device_profile_<n>.
+    requester: str
+    resources: dict[str, int] = dataclasses.field(default_factory=dict)
+    required: list[str] = dataclasses.field(default_factory=list)
+    forbidden: list[str] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass
+class Port:
+    """One that bears on scheduling."""
+
+    uuid: str
+    vnic_type: str = 'normal'
+    # For SR-IOV: the tags that its PCI device must have.
+    device_spec: dict[str, str] | None = None
+    numa_policy: str | None = None
+    # With a QoS policy. Their providers must be in one subtree.
+    groups: list[RequestGroup] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass
+class GuestCell:
+    """What one of a guest's NUMA cells holds on its host."""
+
+    node: int
+    memory_mb: int
+    shared_cpus: int = 0
+    # The host's CPUs that it is pinned to, and those held back for its
+    # emulator thread or to isolate cores.
+    pinned: list[int] = dataclasses.field(default_factory=list)
+    reserved: list[int] = dataclasses.field(default_factory=list)
+    page_size_kb: int | None = None
+    thread_policy: str | None = None
+
+
+@dataclasses.dataclass
+class Server:
+    uuid: str
+    name: str
+    # As it was at the boot; the cloud's flavor of that name may differ.
+    flavor: Flavor
+    # The UUID of its compute node; None if it is on none.
+    host: str | None = None
+    # provider's UUID -> class -> amount. None if it is only described: then
+    # nothing of its host counts it yet, and the sandbox seats it there.
+    allocations: dict[str, dict[str, int]] | None = None
+    state: str = 'active'  # Nova's vm_state
+    task: str | None = None  # Nova's task_state
+    # The zone that it is held to, which is not always the one that it is in.
+    zone: str | None = None
+    group: str | None = None  # the UUID of its ServerGroup
+    project_id: str | None = None
+    boots_from_volume: bool = False
+    # Seconds since the epoch.
+    created_at: float | None = None
+    deleted_at: float | None = None
+    # From here on, None means that it is not known.
+    # As Glance has them, such as hw_cpu_policy and trait:NAME.
+    image_properties: dict[str, str] | None = None
+    image_id: str | None = None
+    disk_format: str | None = None
+    hints: dict[str, list[str]] | None = None
+    ports: list[Port] | None = None
+    physnets: list[str] = dataclasses.field(default_factory=list)
+    is_tunneled: bool = False
+    device_groups: list[RequestGroup] | None = None  # Cyborg's
+    cells: list[GuestCell] | None = None
+    # Each has the tags of the pool that it came from, and how many it took.
+    devices: list[PciPool] | None = None
+
+
 # A total, (total, used), or the whole inventory.
 Inventories = Mapping[str, int | tuple[int, int] | Inventory]
 
@@ -118,6 +232,20 @@ class Cloud:
     flavors: dict[str, Flavor] = dataclasses.field(default_factory=dict)
     # A description is all there is to know; a snapshot is what the APIs show.
     is_snapshot: bool = dataclasses.field(default=False, compare=False)
+    # A snapshot that also has what only Nova's databases hold.
+    is_from_database: bool = False
+    # By UUID. A host's ``instances`` has those that have allocations, and
+    # stand-ins for any that the file only counts.
+    servers: dict[str, Server] = dataclasses.field(default_factory=dict)
+    server_groups: dict[str, ServerGroup] = dataclasses.field(
+        default_factory=dict
+    )
+    # The cells that did not answer. Their hosts and servers are missing.
+    down_cells: list[str] = dataclasses.field(default_factory=list)
+    # Its start and end, in seconds since the epoch, and the servers that were
+    # deleted meanwhile. Each has its last host, and no allocations.
+    history: tuple[float, float] | None = None
+    deleted: list[Server] = dataclasses.field(default_factory=list)
 
     def add_provider(
         self,
@@ -160,6 +288,23 @@ class Cloud:
             if host.name in aggregate.hosts:
                 self.providers[host.uuid].aggregates.add(aggregate.uuid)
         return aggregate
+
+    def add_server(
+        self, name: str, flavor: Flavor, host: str, **details: Any
+    ) -> Server:
+        """``host`` is the name of one added earlier."""
+        server = Server(
+            uuid_for(f'server {name}'), name, flavor, uuid_for(host), **details
+        )
+        self.servers[server.uuid] = server
+        return server
+
+    def add_server_group(
+        self, name: str, policy: str, per_host: int = 1
+    ) -> ServerGroup:
+        group = ServerGroup(uuid_for(f'group {name}'), name, policy, per_host)
+        self.server_groups[group.uuid] = group
+        return group
 
     def root_of(self, uuid: str) -> str:
         while (parent := self.providers[uuid].parent) is not None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 import dataclasses
 import re
-from typing import Self
 
 # Domains behind Intel VMD have five digits.
 ADDRESS = re.compile(r'([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])')
@@ -36,7 +35,7 @@ class Pattern:
     fields: tuple[_Field, ...] = (None, None, None, None)
 
     @classmethod
-    def from_glob(cls, text: str) -> Self:
+    def from_glob(cls, text: str) -> 'Pattern':
         """Parse ``[[domain:]bus:]slot[.function]``; any part may be ``*``."""
         head, _, function = text.partition('.')
         parts = [*head.split(':'), function]
@@ -54,7 +53,7 @@ class Pattern:
         return cls(tuple(fields))
 
     @classmethod
-    def from_regexes(cls, regexes: Mapping[str, str]) -> Self:
+    def from_regexes(cls, regexes: Mapping[str, str]) -> 'Pattern':
         fields: list[_Field] = []
         for name, width in zip(_FIELDS, _WIDTHS, strict=True):
             text = regexes.get(name, '.*')

@@ -7,7 +7,7 @@ import io
 import pathlib
 import tempfile
 import threading
-from typing import Any, Self
+from typing import Any
 
 from keystoneauth1 import adapter
 from keystoneauth1 import session
@@ -65,7 +65,7 @@ class LocalPlacement(requests.adapters.BaseAdapter):
             raise_exc=False,
         )
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> 'LocalPlacement':
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -10,7 +10,7 @@ import contextlib
 import json
 import pathlib
 import tempfile
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from nova import config
 from nova import context as nova_context
@@ -103,7 +103,7 @@ class LocalScheduler(contextlib.ExitStack):
         self._overrides = overrides or {}
         self._config_files = list(config_files)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> 'LocalScheduler':
         try:
             self._configure()
             self._start()

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from typing import Any, Self
+from typing import Any
 from wsgiref import simple_server
 
 from keystoneauth1 import adapter as ks_adapter
@@ -37,7 +37,7 @@ class PlacementServer:
         self._process: subprocess.Popen[str] | None = None
         self.port = 0
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> 'PlacementServer':
         self.start()
         return self
 

@@ -180,4 +180,6 @@ def _time(text: str) -> float:
             f'time is {text[:40]!r}: write a number, such as 1500 or 2.5, or '
             f'a date, such as 2025-01-31T14:00:00'
         ) from None
-    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+    return moment.replace(
+        tzinfo=moment.tzinfo or datetime.timezone.utc
+    ).timestamp()

@@ -1,11 +1,11 @@
 """The manual's example rule, found by stevedore through its entry point."""
 
 import pathlib
-import tomllib
 
 import pytest
 from stevedore import _cache
 from stevedore import extension
+import tomllib
 
 from rp_weigher.tests.functional.scheduler import lab
 
