@@ -60,9 +60,9 @@ class Query:
 
     def __init__(self, text: str, alike: Sequence[Sequence[str]] = ()) -> None:
         self.groups: dict[str, Group] = {}
-        self._root = Group()
-        self._isolates = False
-        self._subtrees: list[list[str]] = []
+        self.root = Group()
+        self.isolates = False
+        self.subtrees: list[list[str]] = []
         for key, value in parse.parse_qsl(text):
             self._read(key, value)
         self._sets = [list(s) for s in alike if s[0] and s[0] in self.groups]
@@ -74,11 +74,11 @@ class Query:
 
     def _read(self, key: str, value: str) -> None:
         if key == 'group_policy':
-            self._isolates = value == 'isolate'
+            self.isolates = value == 'isolate'
         elif key == 'root_required':
-            self._root.add_traits(value)
+            self.root.add_traits(value)
         elif key == 'same_subtree':
-            self._subtrees.append(value.split(','))
+            self.subtrees.append(value.split(','))
         elif match := _GROUP_KEY.fullmatch(key):
             group = self.groups.setdefault(match[2], Group())
             if match[1] == 'required':
@@ -96,13 +96,13 @@ class Query:
         self, root: Provider, providers: Providers
     ) -> Iterator[Json]:
         """``providers`` are the host's tree and those that share with it."""
-        if not self._root.allows(root.traits):
+        if not self.root.allows(root.traits):
             return
-        able = [self._able(own[0], providers) for own in self._sets]
+        able = [self.able(own[0], providers) for own in self._sets]
         if not all(able):
             return
         plain = self.groups.get('', Group())
-        for spread in self._unsuffixed(plain, root, providers):
+        for spread in self.unsuffixed(plain, root, providers):
             for chosen in self._picks(able):
                 if made := self._merge(plain, spread, chosen, providers):
                     yield made
@@ -111,15 +111,15 @@ class Query:
         """For the search. None where the scheduler would not search."""
         if '' not in self.groups or len(self._suffixes) < 2:
             return None
-        able = {s: self._able(s, providers) for s in self._suffixes}
+        able = {s: self.able(s, providers) for s in self._suffixes}
         serving = {p.uuid: p for each in able.values() for p in each}
         if any(_SHARES in provider.traits for provider in serving.values()):
             return None
         plain, bases = self.groups[''], []
-        if self._root.allows(root.traits):
+        if self.root.allows(root.traits):
             bases = [
                 _base(plain, spread)
-                for spread in self._unsuffixed(plain, root, providers)
+                for spread in self.unsuffixed(plain, root, providers)
             ]
         return Offer(
             bases,
@@ -129,14 +129,14 @@ class Query:
                 for uuid, provider in serving.items()
                 for name, held in provider.inventories.items()
             },
-            self._isolates,
-            self._subtrees,
+            self.isolates,
+            self.subtrees,
         )
 
-    def _able(self, suffix: str, providers: Providers) -> Providers:
+    def able(self, suffix: str, providers: Providers) -> Providers:
         group = self.groups[suffix]
         for name, amount in group.resources.items():
-            providers = _with_room(providers, name, amount)
+            providers = with_room(providers, name, amount)
         return [
             provider
             for provider in providers
@@ -158,8 +158,8 @@ class Query:
         # With no room for two groups, repeats would only be thrown away.
         repeats = (
             len(own) > 1
-            and not self._isolates
-            and any(_can_hold(p, name, 2 * amount) for p in able[index])
+            and not self.isolates
+            and any(can_hold(p, name, 2 * amount) for p in able[index])
         )
         for pick in (
             itertools.combinations_with_replacement(able[index], len(own))
@@ -173,7 +173,7 @@ class Query:
             if is_dead_end:
                 return
 
-    def _unsuffixed(
+    def unsuffixed(
         self, group: Group, root: Provider, providers: Providers
     ) -> Iterator[tuple[Provider, ...]]:
         """A provider for each class. The root's aggregates span its tree."""
@@ -192,7 +192,7 @@ class Query:
                 )
             ]
         for spread in itertools.product(
-            *[_with_room(providers, *item) for item in group.resources.items()]
+            *[with_room(providers, *item) for item in group.resources.items()]
         ):
             if not group.required or group.required.issubset(
                 itertools.chain(*[provider.traits for provider in spread])
@@ -206,7 +206,7 @@ class Query:
         chosen: Providers,
         providers: Providers,
     ) -> Json | None:
-        if self._isolates and len({p.uuid for p in chosen}) < len(chosen):
+        if self.isolates and len({p.uuid for p in chosen}) < len(chosen):
             return None
         allocations, mappings = _base(plain, spread).values()
         for suffix, provider in zip(self._suffixes, chosen, strict=True):
@@ -215,16 +215,12 @@ class Query:
                 held = allocations.setdefault(provider.uuid, {'resources': {}})
                 amount += held['resources'].get(name, 0)
                 held['resources'][name] = amount
-                if self._may_overdraw and not _can_hold(
-                    provider, name, amount
-                ):
+                if self._may_overdraw and not can_hold(provider, name, amount):
                     return None
-        if self._subtrees:
+        if self.subtrees:
             parents = {p.uuid: p.parent for p in providers}
-            for suffixes in self._subtrees:
-                if not _is_subtree(
-                    {mappings[s][0] for s in suffixes}, parents
-                ):
+            for suffixes in self.subtrees:
+                if not is_subtree({mappings[s][0] for s in suffixes}, parents):
                     return None
         return {'allocations': allocations, 'mappings': mappings}
 
@@ -239,7 +235,7 @@ def _base(plain: Group, spread: Providers) -> Json:
     return {'allocations': allocations, 'mappings': mappings}
 
 
-def _with_room(providers: Providers, name: str, amount: int) -> list[Provider]:
+def with_room(providers: Providers, name: str, amount: int) -> list[Provider]:
     return [
         provider
         for provider in providers
@@ -251,12 +247,12 @@ def _with_room(providers: Providers, name: str, amount: int) -> list[Provider]:
     ]
 
 
-def _can_hold(provider: Provider, name: str, amount: int) -> bool:
+def can_hold(provider: Provider, name: str, amount: int) -> bool:
     held = provider.inventories.get(name)
     return not held or amount <= min(held.capacity - held.used, held.max_unit)
 
 
-def _is_subtree(uuids: set[str], parents: Mapping[str, str | None]) -> bool:
+def is_subtree(uuids: set[str], parents: Mapping[str, str | None]) -> bool:
     """Whether one of them is, or is an ancestor of, all the others."""
     tops = set(uuids)
     for uuid in uuids:
