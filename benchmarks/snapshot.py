@@ -21,7 +21,7 @@ from urllib import parse
 
 import os_traits
 
-from rp_weigher.cloud import snapshot_schema
+from rp_weigher.cloud import snapshot_layout
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import offline
 
@@ -81,7 +81,7 @@ def make_cloud(hosts: int, children: int) -> Cloud:
 
 def serve(cloud: Cloud, placement: Any) -> server.HTTPServer:
     hypervisors = [
-        dict.fromkeys((*snapshot_schema.REPORTED, 'disk_available_least'))
+        dict.fromkeys((*snapshot_layout.REPORTED, 'disk_available_least'))
         | {
             'id': host.uuid,
             'service': {'host': host.name},

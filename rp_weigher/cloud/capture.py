@@ -11,7 +11,7 @@ from rp_weigher.clients import compute
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
 from rp_weigher.cloud import snapshot
-from rp_weigher.cloud import snapshot_schema
+from rp_weigher.cloud import snapshot_layout
 from rp_weigher.cloud.data import Cloud, Provider
 
 CONCURRENCY = 8
@@ -137,7 +137,7 @@ def _provider(
 def _host(hypervisor: Json) -> Json:
     reported = {
         name: hypervisor[name]
-        for name in snapshot_schema.REPORTED
+        for name in snapshot_layout.REPORTED
         if hypervisor[name] is not None
     }
     # The scheduler takes the lower of the two.

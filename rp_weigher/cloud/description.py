@@ -8,6 +8,8 @@ import os_resource_classes
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import description_schema
+from rp_weigher.cloud import description_servers
+from rp_weigher.cloud import description_values
 from rp_weigher.cloud.data import (
     Cloud,
     Flavor,
@@ -21,7 +23,7 @@ from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
 from rp_weigher.scoring import names
 
-VERSION = 1
+VERSION = 2
 MAX_PROVIDERS = 500_000
 MAX_NUMA_CPUS = 4096
 
@@ -65,9 +67,7 @@ def build_cloud(document: Json) -> Cloud:
     cloud = Cloud(flavors=build_flavors(document))
     members: dict[str, list[str]] = {}
     for entry in entries:
-        count = int(entry.get('count', 1))
-        for number in range(1, count + 1):
-            name = entry['name'] + (f'-{number}' if 'count' in entry else '')
+        for name in description_values.names_of(entry):
             try:
                 _add_host(cloud, name, entry)
             except ValueError as error:
@@ -78,7 +78,10 @@ def build_cloud(document: Json) -> Cloud:
     for name in metadata.keys() - members.keys():
         raise ValueError(f'no host lists {name!r} in its aggregates')
     for name, hosts in members.items():
-        cloud.add_aggregate(name, hosts, _texts(metadata.get(name, {})))
+        cloud.add_aggregate(
+            name, hosts, description_values.texts(metadata.get(name, {}))
+        )
+    description_servers.add(cloud, document)
     return cloud
 
 
@@ -89,7 +92,9 @@ def build_flavors(document: Json) -> dict[str, Flavor]:
             int(entry['vcpus']),
             int(entry['ram_mb']),
             int(entry.get('disk_gb', 0)),
-            _texts(entry.get('extra_specs', {})),
+            description_values.texts(entry.get('extra_specs', {})),
+            int(entry.get('ephemeral_gb', 0)),
+            int(entry.get('swap_mb', 0)),
         )
         for name, entry in document.get('flavors', {}).items()
     }
@@ -190,10 +195,3 @@ def _classes(amounts: Json) -> dict[str, float]:
 
 def _traits(listed: Iterable[str]) -> list[str]:
     return [names.parse_trait(name) for name in listed]
-
-
-def _texts(values: Json) -> dict[str, str]:
-    return {
-        key: str(value).lower() if isinstance(value, bool) else str(value)
-        for key, value in values.items()
-    }

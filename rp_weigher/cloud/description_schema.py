@@ -1,8 +1,9 @@
-"""What a version 1 description of a cloud holds, as a JSON Schema."""
+"""What a description of a cloud holds, as a JSON Schema."""
 
 from rp_weigher.documents import schema
 
 MAX_HOSTS = 20_000
+MAX_SERVERS = 200_000
 MAX_DEVICES = 512  # in one entry
 
 _NAMES = schema.list_of(schema.NAME)
@@ -32,7 +33,30 @@ _FLAVOR = schema.closed_record(
     vcpus=schema.whole(1, 65536),
     ram_mb=schema.whole(1),
     disk_gb=schema.whole(),
+    ephemeral_gb=schema.whole(),
+    swap_mb=schema.whole(),
     extra_specs=_TEXTS,
+)
+# A policy alone, or the details.
+_GROUP = {
+    **schema.closed_record(
+        'policy', policy=schema.NAME, max_server_per_host=schema.whole(1)
+    ),
+    'type': ['string', 'object'],
+}
+_SERVER = schema.closed_record(
+    'name flavor',
+    name=schema.NAME,
+    count=schema.whole(1, MAX_SERVERS),
+    flavor=schema.NAME,
+    host=schema.NAME,
+    group=schema.NAME,
+    state=schema.NAME,
+    zone=schema.NAME,
+    project_id=schema.NAME,
+    boot_from_volume=schema.SWITCH,
+    image_properties=_TEXTS,
+    hints=schema.map_of({**_NAMES, 'type': ['string', 'array']}),
 )
 
 DESCRIPTION = schema.closed_record(
@@ -41,5 +65,7 @@ DESCRIPTION = schema.closed_record(
     hosts=schema.list_of(_HOST, 1),
     aggregates=schema.map_of(_TEXTS),
     flavors=schema.map_of(_FLAVOR),
+    server_groups=schema.map_of(_GROUP),
+    servers=schema.list_of(_SERVER),
     workload={},  # the simulator checks it
 )

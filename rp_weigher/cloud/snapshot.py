@@ -5,49 +5,85 @@ no new version.
 """
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
 import json
 from typing import Any
 
 from rp_weigher import exceptions
-from rp_weigher.cloud import snapshot_schema
+from rp_weigher.cloud import codec
+from rp_weigher.cloud import snapshot_layout
 from rp_weigher.cloud.data import (
     Aggregate,
     Cloud,
     Flavor,
     Host,
-    Inventory,
     Provider,
+    Server,
+    ServerGroup,
     uuid_for,
 )
 from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
 
 KIND = 'rp-weigher-snapshot'
-VERSION = 1
+VERSION = 2
 
-# 1,000 hosts with four devices each take about 3 MiB.
 MAX_MIB = 256
 MAX_TREE_DEPTH = 32
 
 _FIX = 'make it again with "rp-weigher snapshot"'
+_CODEC = snapshot_layout.CODEC
 
 Json = Mapping[str, Any]
 
 
+@dataclasses.dataclass
+class _Document:
+    version: int
+    providers: list[Provider]
+    hosts: list[Host]
+    aggregates: list[Aggregate]
+    flavors: list[Flavor]
+    # Since version 2.
+    from_database: bool = False
+    down_cells: list[str] = dataclasses.field(default_factory=list)
+    history: tuple[float, float] | None = None
+    server_groups: list[ServerGroup] = dataclasses.field(default_factory=list)
+    servers: list[Server] = dataclasses.field(default_factory=list)
+    deleted: list[Server] = dataclasses.field(default_factory=list)
+
+
+_read_document = _CODEC.reader(_Document)
+_read_count = codec.whole(0, snapshot_layout.MAX_SERVERS_ON_A_HOST)
+
+
 def dumps(cloud: Cloud, taken_at: str) -> str:
     """One line for each item, so that snapshots can be compared and cut."""
-    lists: dict[str, Iterable[Json]] = {
-        'providers': map(_provider_to_json, cloud.providers.values()),
-        'hosts': map(_host_to_json, cloud.hosts),
-        'aggregates': map(dataclasses.asdict, cloud.aggregates),
-        'flavors': map(dataclasses.asdict, cloud.flavors.values()),
+    head = {
+        'format': KIND,
+        'version': VERSION,
+        'taken_at': taken_at,
+        'from_database': cloud.is_from_database,
+        'down_cells': cloud.down_cells,
+        'history': cloud.history,
     }
-    head = {'format': KIND, 'version': VERSION, 'taken_at': taken_at}
-    parts = [f'"{key}": {json.dumps(value)}' for key, value in head.items()]
+    lists: dict[str, Iterable[Any]] = {
+        'providers': cloud.providers.values(),
+        'hosts': (
+            _CODEC.to_json(host) | {'servers': len(host.instances)}
+            for host in cloud.hosts
+        ),
+        'aggregates': cloud.aggregates,
+        'flavors': cloud.flavors.values(),
+        'server_groups': cloud.server_groups.values(),
+        'servers': cloud.servers.values(),
+        'deleted': cloud.deleted,
+    }
+    encode = json.JSONEncoder(default=_CODEC.to_json).encode
+    parts = [f'"{key}": {encode(value)}' for key, value in head.items()]
     for key, items in lists.items():
-        lines = ',\n'.join(map(json.dumps, items))
+        lines = ',\n'.join(map(encode, items))
         parts.append(f'"{key}": [\n{lines}\n]')
     return '{\n' + ',\n'.join(parts) + '\n}\n'
 
@@ -69,32 +105,47 @@ def load(path: str) -> Cloud:
 
 def from_json(document: Json) -> Cloud:
     """Raises ValueError, naming the place in the document."""
-    schema.check(document, snapshot_schema.SNAPSHOT)
-    for kind, keys in snapshot_schema.UNIQUE.items():
-        for key in keys:
-            counts = collections.Counter(item[key] for item in document[kind])
-            if len(counts) < len(document[kind]):
-                [(value, _)] = counts.most_common(1)
-                raise ValueError(f'two {kind} have the {key} {value!r}')
+    read: _Document = _read_document(document)
+    if not 1 <= read.version <= VERSION:
+        raise ValueError(f'version: write a number from 1 to {VERSION}')
+    _refuse_twins('providers', read.providers, 'uuid', 'name')
+    _refuse_twins('hosts', read.hosts, 'uuid')
+    _refuse_twins('aggregates', read.aggregates, 'uuid', 'name')
+    _refuse_twins('flavors', read.flavors, 'name')
+    _refuse_twins('server groups', read.server_groups, 'uuid')
+    _refuse_twins('servers', read.servers + read.deleted, 'uuid')
 
-    providers = parents_first(map(_provider, document['providers']))
-    for item in document['providers']:
-        if item['uuid'] not in providers:
+    providers = parents_first(read.providers)
+    for provider in read.providers:
+        if provider.uuid not in providers:
             raise ValueError(
-                f'the provider {item["name"]!r} has no root within '
+                f'the provider {provider.name!r} has no root within '
                 f'{MAX_TREE_DEPTH} levels above it'
             )
-    hosts = [_host(item) for item in document['hosts']]
-    for host in hosts:
+    for number, host in enumerate(read.hosts):
         if host.uuid not in providers or providers[host.uuid].parent:
             raise ValueError(f'the host {host.name!r} has no root provider')
-    return Cloud(
+        try:
+            _complete(host, document['hosts'][number])
+        except codec.Mismatch as error:
+            raise error.under('servers').under(number).under('hosts') from None
+    if read.history and read.history[0] > read.history[1]:
+        raise ValueError('history: it ends before it starts')
+    cloud = Cloud(
         providers,
-        hosts,
-        [_make(Aggregate, a) for a in document['aggregates']],
-        {item['name']: _make(Flavor, item) for item in document['flavors']},
+        read.hosts,
+        read.aggregates,
+        {flavor.name: flavor for flavor in read.flavors},
         is_snapshot=True,
+        is_from_database=read.from_database,
+        servers={server.uuid: server for server in read.servers},
+        server_groups={group.uuid: group for group in read.server_groups},
+        down_cells=read.down_cells,
+        history=read.history,
+        deleted=read.deleted,
     )
+    _check_servers(cloud)
+    return cloud
 
 
 def parents_first(
@@ -112,67 +163,45 @@ def parents_first(
     return ordered
 
 
-def _make(kind: Any, item: Json) -> Any:
-    """JSON does not tell 8 from 8.0, so whole-number fields are cast."""
-    values = {
-        field.name: int(item[field.name])
-        if field.type is int
-        else item[field.name]
-        for field in dataclasses.fields(kind)
-        if field.name in item
-    }
-    return kind(**values)
+def _refuse_twins(kind: str, items: Sequence[Any], *keys: str) -> None:
+    for key in keys:
+        counts = collections.Counter(getattr(item, key) for item in items)
+        if len(counts) < len(items):
+            [(value, _)] = counts.most_common(1)
+            raise ValueError(f'two {kind} have the {key} {value!r}')
 
 
-def _provider(item: Json) -> Provider:
-    return Provider(
-        item['uuid'],
-        item['name'],
-        item['parent'],
-        {
-            name: _make(Inventory, inventory)
-            for name, inventory in item['inventories'].items()
-        },
-        set(item['traits']),
-        set(item['aggregates']),
-    )
-
-
-def _host(item: Json) -> Host:
-    return Host(
-        item['uuid'],
-        item['name'],
-        instances=[
-            uuid_for(f'server {number} of {item["uuid"]}')
-            for number in range(int(item['servers']))
-        ],
-        hypervisor_type=item['hypervisor_type'],
-        hypervisor_version=int(item['hypervisor_version']),
-        is_enabled=item['enabled'],
-        is_up=item['up'],
-        reported={
-            name: int(item['reported'][name])
-            for name in snapshot_schema.REPORTED
-            if name in item['reported']
-        },
-    )
-
-
-def _provider_to_json(provider: Provider) -> Json:
-    return dataclasses.asdict(provider) | {
-        'traits': sorted(provider.traits),
-        'aggregates': sorted(provider.aggregates),
+def _complete(host: Host, item: Json) -> None:
+    """Gives it a stand-in for each server that the file only counts."""
+    unnamed = _read_count(item.get('servers')) - len(host.instances)
+    host.instances += [
+        uuid_for(f'server {number} of {host.uuid}')
+        for number in range(unnamed)
+    ]
+    host.reported = {
+        name: amount
+        for name, amount in host.reported.items()
+        if name in snapshot_layout.REPORTED
     }
 
 
-def _host_to_json(host: Host) -> Json:
-    return {
-        'uuid': host.uuid,
-        'name': host.name,
-        'servers': len(host.instances),
-        'hypervisor_type': host.hypervisor_type,
-        'hypervisor_version': host.hypervisor_version,
-        'enabled': host.is_enabled,
-        'up': host.is_up,
-        'reported': host.reported,
-    }
+def _check_servers(cloud: Cloud) -> None:
+    hosts = {host.uuid for host in cloud.hosts}
+    for server in (*cloud.servers.values(), *cloud.deleted):
+        lacks = None
+        if server.host is not None and server.host not in hosts:
+            lacks = f'host {server.host!r}'
+        elif server.group not in cloud.server_groups and server.group:
+            lacks = f'server group {server.group!r}'
+        for uuid, amounts in (server.allocations or {}).items():
+            if uuid not in cloud.providers:
+                lacks = f'provider {uuid!r}'
+            elif extra := set(amounts) - set(
+                cloud.providers[uuid].inventories
+            ):
+                lacks = f'inventory of {min(extra)!r} on {uuid}'
+        if lacks:
+            raise ValueError(
+                f'the server {server.uuid} has the {lacks[:200]}, which is '
+                f'not in the file'
+            )

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pathlib
 
@@ -5,10 +6,13 @@ import pytest
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import anonymize
+from rp_weigher.cloud import data
 from rp_weigher.cloud import snapshot
 from rp_weigher.tests import commands
+from rp_weigher.tests.unit.cloud import full_cloud
 
 SAMPLE = pathlib.Path(__file__).with_name('version-1.json')
+SAMPLE_2 = SAMPLE.with_name('version-2.json')
 
 
 def test_version_1_still_reads():
@@ -36,6 +40,68 @@ def test_order_encoding_and_new_keys_do_not_matter(tmp_path, encoding):
     assert snapshot.load(str(commands.save(cloud, path))) == cloud
 
 
+def test_version_2_reads_and_is_written_whole(tmp_path):
+    cloud = full_cloud.build()
+    assert snapshot.load(str(SAMPLE_2)) == cloud
+    path = commands.save(cloud, tmp_path / 's.json')
+    assert snapshot.load(str(path)) == cloud
+
+
+def test_the_sample_sets_every_field():
+    unset = {
+        (kind, field.name)
+        for kind in vars(data).values()
+        if dataclasses.is_dataclass(kind)
+        for field in dataclasses.fields(kind)
+    }
+
+    def visit(value):
+        if dataclasses.is_dataclass(value):
+            for field in dataclasses.fields(value):
+                held = getattr(value, field.name)
+                if held != field.default and held not in ([], {}, set()):
+                    unset.discard((type(value), field.name))
+                visit(held)
+        elif isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                visit(item)
+
+    visit(snapshot.load(str(SAMPLE_2)))
+    assert not unset
+
+
+@pytest.mark.parametrize(
+    ('place', 'value', 'message'),
+    [
+        ('version', 0, 'version: write a number from 1 to 2'),
+        ('history', [2, 1], 'ends before it starts'),
+        ('history', [1], 'history: found [1]; write a list of 2'),
+        ('hosts 1 servers', 10**6, 'hosts[2].servers: found 1000000'),
+        ('hosts 0 numa_nodes 0 pcpus', 10**9, 'from 0 to 65536'),
+        ('hosts 0 numa_nodes 0 pages', {'2M': [1, 0, 0]}, 'pages.2M: found'),
+        ('servers 0 cells 0 pinned 1', True, 'cells[1].pinned[2]: found True'),
+        ('servers 0 cells 0 node', 0.5, 'write a whole number'),
+        ('servers 0 flavor', 'small', 'write keys and values'),
+        ('servers 0 host', 'acme1', "has the host 'acme1', which is not in"),
+        ('servers 0 allocations', {'x': {}}, "has the provider 'x'"),
+        ('providers 0 inventories', {}, "inventory of 'MEMORY_MB'"),
+        ('server_groups', [], 'has the server group'),
+        ('server_groups 0 policy', 'near', 'write affinity or'),
+        ('deleted 0 uuid', data.uuid_for('server acme-db1'), 'two servers'),
+    ],
+)
+def test_a_bad_value_is_named(tmp_path, place, value, message):
+    holder = document = json.loads(SAMPLE_2.read_text())
+    *above, last = (int(p) if p.isdigit() else p for p in place.split())
+    for part in above:
+        holder = holder[part]
+    holder[last] = value
+    path = commands.write(tmp_path / 's.json', json.dumps(document))
+    with pytest.raises(exceptions.Error) as raised:
+        snapshot.load(str(path))
+    assert message in str(raised.value)
+
+
 def in_a_loop(text):
     document = json.loads(text)
     document['providers'][0]['parent'] = document['providers'][-1]['uuid']
@@ -49,7 +115,7 @@ def in_a_loop(text):
         (lambda text: '', 'is cut short'),
         (lambda text: '[]', 'is not an rp-weigher snapshot'),
         (lambda text: '[' * 100_000, 'nests too deeply'),
-        (lambda t: t.replace('"version": 1', '"version": 2'), 'upgrade'),
+        (lambda t: t.replace('"version": 1', '"version": 3'), 'upgrade'),
         (lambda t: t.replace('4.0', 'NaN'), 'VCPU.allocation_ratio'),
         (lambda t: t.replace('"total": 64', '"total": -1'), 'VCPU.total'),
         (lambda t: t.replace('"hosts": [\n', '"h": ['), "add the key 'hosts'"),

@@ -1,0 +1,133 @@
+"""The servers and server groups of a description."""
+
+from collections.abc import Collection, Mapping
+import itertools
+from typing import Any
+
+from rp_weigher import exceptions
+from rp_weigher.cloud import description_schema
+from rp_weigher.cloud import description_values
+from rp_weigher.cloud.data import Cloud, Server, uuid_for
+from rp_weigher.scoring import model
+
+Json = Mapping[str, Any]
+
+# Nova's vm_states.
+_ON_A_HOST = ('active', 'stopped', 'paused', 'suspended', 'rescued', 'shelved')
+_ON_NO_HOST = ('error', 'shelved_offloaded')
+# As "openstack server list" shows them.
+_STATUSES = {'shutoff': 'stopped', 'rescue': 'rescued'}
+_HINTS_OF_SERVERS = ('same_host', 'different_host')
+
+
+def add(cloud: Cloud, document: Json) -> None:
+    """The cloud has the document's hosts and flavors. Raises ValueError."""
+    for section in ('servers', 'server_groups'):
+        if section in document and document.get('version') == 1:
+            raise ValueError(f'"{section}:" needs "version: 2": write that')
+    for name, entry in document.get('server_groups', {}).items():
+        try:
+            _add_group(cloud, name, entry)
+        except ValueError as error:
+            raise ValueError(f'server group {name!r}: {error}') from None
+    entries = document.get('servers', ())
+    most = description_schema.MAX_SERVERS
+    if sum(entry.get('count', 1) for entry in entries) > most:
+        raise ValueError(f'use at most {most} servers')
+    hosts = {
+        entry['name']: description_values.names_of(entry)
+        for entry in document['hosts']
+    } | {host.name: [host.name] for host in cloud.hosts}
+    names = {n for e in entries for n in description_values.names_of(e)}
+    for entry in entries:
+        try:
+            _add_servers(cloud, entry, hosts, names)
+        except ValueError as error:
+            raise ValueError(f'server {entry["name"]!r}: {error}') from None
+
+
+def _add_group(cloud: Cloud, name: str, entry: Json | str) -> None:
+    details: Json = {'policy': entry} if isinstance(entry, str) else entry
+    policy = details['policy'].strip().lower().replace('_', '-')
+    _known('policy', policy, model.GROUP_POLICIES)
+    if 'max_server_per_host' in details and policy != 'anti-affinity':
+        raise ValueError('max_server_per_host needs the policy anti-affinity')
+    cloud.add_server_group(
+        name, policy, int(details.get('max_server_per_host', 1))
+    )
+
+
+def _add_servers(
+    cloud: Cloud,
+    entry: Json,
+    hosts: Mapping[str, list[str]],
+    server_names: Collection[str],
+) -> None:
+    """They are dealt in turn to the hosts of an entry that has a count."""
+    flavor = cloud.flavors[_known('flavor', entry['flavor'], cloud.flavors)]
+    state = _state(entry)
+    group = None
+    if 'group' in entry:
+        group = uuid_for(f'group {entry["group"]}')
+        if group not in cloud.server_groups:
+            known = [each.name for each in cloud.server_groups.values()]
+            _known('server group', entry['group'], known)
+    places: list[str | None] = [None]
+    if 'host' in entry:
+        places[:] = map(uuid_for, hosts[_known('host', entry['host'], hosts)])
+    hints = _hints(entry, server_names)
+    image = description_values.texts(entry.get('image_properties', {}))
+    has_profile = 'accel:device_profile' in flavor.extra_specs
+    for name, host in zip(
+        description_values.names_of(entry), itertools.cycle(places)
+    ):
+        uuid = uuid_for(f'server {name}')
+        if uuid in cloud.servers:
+            raise ValueError(f'the name {name!r} is taken: use another')
+        cloud.servers[uuid] = Server(
+            uuid,
+            name,
+            flavor,
+            host,
+            state=state,
+            zone=entry.get('zone'),
+            group=group,
+            project_id=entry.get('project_id'),
+            boots_from_volume=entry.get('boot_from_volume', False),
+            image_properties=dict(image),
+            hints=dict(hints),
+            ports=[],
+            device_groups=None if has_profile else [],
+        )
+
+
+def _state(entry: Json) -> str:
+    state: str = entry.get('state', 'active').strip().lower()
+    state = _STATUSES.get(state, state)
+    _known('state', state, _ON_A_HOST + _ON_NO_HOST)
+    if 'host' not in entry and state in _ON_A_HOST:
+        raise ValueError('add a host, or for a failed boot "state: error"')
+    if 'host' in entry and state == 'shelved_offloaded':
+        raise ValueError('an offloaded server is on no host: leave that out')
+    return state
+
+
+def _hints(entry: Json, server_names: Collection[str]) -> dict[str, list[str]]:
+    hints = {
+        key: [value] if isinstance(value, str) else value
+        for key, value in entry.get('hints', {}).items()
+    }
+    if 'group' in hints:
+        raise ValueError('write "group:" beside its name, not as a hint')
+    for key in hints.keys() & _HINTS_OF_SERVERS:
+        hints[key] = [
+            uuid_for(f'server {_known("server", name, server_names)}')
+            for name in hints[key]
+        ]
+    return hints
+
+
+def _known(what: str, name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise ValueError(exceptions.no_such(what, name, known))
+    return name

@@ -1,0 +1,20 @@
+"""Values that several sections of a description have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+
+
+def names_of(entry: Json) -> list[str]:
+    """With ``count: N``, NAME-1 to NAME-N."""
+    if 'count' not in entry:
+        return [entry['name']]
+    return [f'{entry["name"]}-{n + 1}' for n in range(int(entry['count']))]
+
+
+def texts(values: Json) -> dict[str, str]:
+    return {
+        key: str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in values.items()
+    }
