@@ -6,6 +6,8 @@ What needs those facts is left out of the pass, and is named.
 from collections.abc import Iterable
 from typing import Any
 
+from oslo_utils import uuidutils
+
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring.specs import affinity_grammar
@@ -42,9 +44,15 @@ class BlindSpots:
         self._cloud = cloud = scheduler.cloud
         self._rules = scheduler.weigher.rules if scheduler.weigher else {}
         self._left_out: dict[str, dict[str, None]] = {}
-        self.lacks_numa = not any(host.numa_nodes for host in cloud.hosts)
-        self.lacks_pools = not any(host.pci_pools for host in cloud.hosts)
-        if cloud.is_snapshot:
+        self._is_partial = cloud.is_snapshot and not cloud.is_from_database
+        # In Nova's databases, a host with no NUMA node or pool has none.
+        self.lacks_numa = not cloud.is_from_database and not any(
+            host.numa_nodes for host in cloud.hosts
+        )
+        self.lacks_pools = not cloud.is_from_database and not any(
+            host.pci_pools for host in cloud.hosts
+        )
+        if self._is_partial:
             self._fit_snapshot()
 
     def notes(self) -> list[str]:
@@ -74,7 +82,7 @@ class BlindSpots:
                 self.note(PCI, "the flavor's pci_passthrough:alias")
             elif not self._knows_pci_nodes():
                 self.note(PCI, 'the NUMA nodes of PCI devices')
-        if self._cloud.is_snapshot and any(
+        if self._is_partial and any(
             key.startswith('capabilities:') or key in _CAPABILITY_KEYS
             for key in specs
         ):
@@ -86,7 +94,13 @@ class BlindSpots:
         lacks_profile = 'accel:device_profile' in specs and not has_profile
         if lacks_profile:
             self.note(PROFILE, 'its devices')
-        self._drop_rules(specs, lacks_profile)
+        has_ports = any(
+            not each.alias_name for each in spec.pci_requests.requests
+        ) or any(
+            uuidutils.is_uuid_like(group.requester_id)
+            for group in spec.requested_resources or ()
+        )
+        self._drop_rules(specs, lacks_profile, has_ports)
         return rules
 
     def _fit_snapshot(self) -> None:
@@ -99,7 +113,9 @@ class BlindSpots:
         if len({'OWNER_NOVA' in root.traits for root in roots}) > 1:
             self.note(VERSIONS, 'whether Nova skips hosts without OWNER_NOVA')
 
-    def _drop_rules(self, specs: dict[str, str], lacks_profile: bool) -> None:
+    def _drop_rules(
+        self, specs: dict[str, str], lacks_profile: bool, has_ports: bool
+    ) -> None:
         """An unknown place breaks a rule, which here would be a guess."""
         for key, value in list(specs.items()):
             parsed = extra_specs.parse({key: value})
@@ -108,7 +124,9 @@ class BlindSpots:
             clauses = parsed.required + parsed.preferred
             kept = []
             for clause in clauses:
-                if cause := self._cannot_judge(clause, lacks_profile):
+                if cause := self._cannot_judge(
+                    clause, lacks_profile, has_ports
+                ):
                     self.note(cause, f'the rule {clause.text}')
                 else:
                     kept.append(clause.text)
@@ -121,14 +139,17 @@ class BlindSpots:
                     specs.setdefault('rp_weigher:group_policy', 'none')
 
     def _cannot_judge(
-        self, clause: affinity_grammar.Clause, lacks_profile: bool
+        self,
+        clause: affinity_grammar.Clause,
+        lacks_profile: bool,
+        has_ports: bool,
     ) -> str | None:
         kinds = {
             name.split('.')[0] for name in clause.groups + clause.excluded
         }
         if clause.kind == affinity_grammar.GUEST_NODE and self.lacks_numa:
             return NUMA
-        if 'ports' in kinds:
+        if 'ports' in kinds and not has_ports:
             return PORTS
         if 'accel' in kinds and lacks_profile:
             return PROFILE

@@ -1,8 +1,7 @@
 """Stands in for nova-compute: keeps a real ComputeNode up to date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 import dataclasses
-import itertools
 from typing import Any
 
 from nova import exception as nova_exception
@@ -11,11 +10,11 @@ from nova.pci import stats
 from nova.virt import hardware
 from oslo_utils import timeutils
 
-from rp_weigher.cloud.data import Host, Inventory, NumaNode, Provider
+from rp_weigher.cloud import data
+from rp_weigher.cloud.data import Host, Provider
 from rp_weigher.nova_plugin import convert
+from rp_weigher.sandbox import compute_nodes
 from rp_weigher.sandbox import internals
-
-_SMALL_PAGE_KB = 4
 
 
 @dataclasses.dataclass
@@ -50,9 +49,25 @@ class Compute:
         )
         if host.service_version:
             self.service.version = host.service_version
-        self.node = _compute_node(host, tree)
-        for name, value in host.reported.items():
-            setattr(self.node, name, value)
+        self.node = compute_nodes.build(host, tree)
+        self._started: dict[str, Server] = {}
+
+    def holding(self, server: data.Server) -> Server:
+        """What one of the cloud's own servers holds here."""
+        if server.uuid in self._started:
+            return self._started[server.uuid]
+        flavor, cells = server.flavor, server.cells
+        root_gb = 0 if server.boots_from_volume else flavor.disk_gb
+        return Server(
+            server.uuid,
+            flavor.vcpus,
+            flavor.ram_mb,
+            root_gb + flavor.ephemeral_gb,
+            objects.InstanceNUMATopology(cells=list(map(_guest_cell, cells)))
+            if cells and self.node.numa_topology
+            else None,
+            [compute_nodes.pool(p).to_dict() for p in server.devices or ()],
+        )
 
     def start(self, spec: Any, uuid: str, limits: Any = None) -> Server | None:
         """None if Nova's own Claim refuses it.
@@ -92,12 +107,18 @@ class Compute:
                 left = pool['count'] * any(p is pool for p in pci.pools)
                 if left < count:
                     server.devices.append({**pool, 'count': count - left})
-        self.instances[uuid] = objects.Instance(uuid=uuid)
-        self._account(server, 1)
+        self.resume(server)
         return server
 
+    def resume(self, server: Server) -> None:
+        """Takes exactly these CPUs and devices, as ``stop`` gave them back."""
+        self.instances[server.uuid] = objects.Instance(uuid=server.uuid)
+        self._started[server.uuid] = server
+        self._account(server, 1)
+
     def stop(self, server: Server) -> None:
-        del self.instances[server.uuid]
+        self.instances.pop(server.uuid, None)
+        self._started.pop(server.uuid, None)
         self._account(server, -1)
 
     def _numa(self) -> Any:
@@ -110,7 +131,8 @@ class Compute:
         node.free_ram_mb -= sign * server.ram_mb
         node.free_disk_gb -= sign * server.disk_gb
         node.local_gb_used += sign * server.disk_gb
-        node.stats = {'num_instances': str(len(self.instances))}
+        count = int(node.stats.get('num_instances', 0)) + sign
+        node.stats = {**node.stats, 'num_instances': str(count)}
         if server.numa_topology:
             node.numa_topology = internals.as_stored(
                 hardware.numa_usage_from_instance_numa(
@@ -118,14 +140,33 @@ class Compute:
                 )
             )
         for taken in server.devices:
-            for pool in node.pci_device_pools:
-                if {**pool.to_dict(), 'count': taken['count']} == taken:
-                    pool.count -= sign * taken['count']
-                    break
+            self._pool_of(taken).count -= sign * taken['count']
+
+    def _pool_of(self, taken: Mapping[str, Any]) -> Any:
+        pools, wanted = self.node.pci_device_pools, pool_identity(taken)
+        for pool in pools:
+            if pool_identity(pool.to_dict()) == wanted:
+                return pool
+        # A compute node does not report a pool that has no free device.
+        pools.objects.append(
+            objects.PciDevicePool.from_dict({**taken, 'count': 0})
+        )
+        return pools[-1]
 
 
 class Cell(dict[str, Compute]):
     """The compute nodes by UUID, in place of a cell's database."""
+
+    def __init__(self) -> None:
+        self._by_service: dict[str, list[Compute]] = {}
+
+    def clear(self) -> None:
+        super().clear()
+        self._by_service.clear()
+
+    def add(self, compute: Compute) -> None:
+        self[compute.host.uuid] = compute
+        self._by_service.setdefault(compute.host.name, []).append(compute)
 
     def nodes(self, uuids: Sequence[str] | None) -> list[Any]:
         wanted = self if uuids is None else filter(self.__contains__, uuids)
@@ -138,95 +179,26 @@ class Cell(dict[str, Compute]):
         return dict(self[node.uuid].instances)
 
     def servers_on(self, host: str) -> set[str]:
-        its = (c.instances for c in self.values() if c.host.name == host)
+        its = (compute.instances for compute in self._by_service.get(host, ()))
         return set().union(*its)
 
 
-def _compute_node(host: Host, tree: Sequence[Provider]) -> Any:
-    def summed(*classes: str) -> Inventory:
-        found = [
-            provider.inventories[name]
-            for name in classes
-            for provider in tree
-            if name in provider.inventories
-        ]
-        return Inventory(
-            sum(inventory.total for inventory in found),
-            sum(inventory.used + inventory.reserved for inventory in found),
-            found[0].allocation_ratio if found else 1.0,
-        )
-
-    cpu, ram = summed('VCPU', 'PCPU'), summed('MEMORY_MB')
-    disk = summed('DISK_GB')
-    cpu_ids = itertools.count()
-    numa = objects.NUMATopology(
-        cells=[
-            _numa_cell(number, node, cpu_ids)
-            for number, node in enumerate(host.numa_nodes)
-        ]
-    )
-    return objects.ComputeNode(
-        uuid=host.uuid,
-        host=host.name,
-        hypervisor_hostname=tree[0].name,
-        vcpus=cpu.total,
-        vcpus_used=cpu.used,
-        cpu_allocation_ratio=cpu.allocation_ratio,
-        memory_mb=ram.total,
-        free_ram_mb=ram.total - ram.used,
-        ram_allocation_ratio=ram.allocation_ratio,
-        local_gb=disk.total,
-        local_gb_used=disk.used,
-        free_disk_gb=disk.total - disk.used,
-        disk_available_least=None,
-        disk_allocation_ratio=disk.allocation_ratio,
-        numa_topology=internals.as_stored(numa) if host.numa_nodes else None,
-        pci_device_pools=objects.PciDevicePoolList(
-            objects=[
-                objects.PciDevicePool(
-                    **dataclasses.asdict(pool)
-                    | {'tags': {'dev_type': 'type-PCI', **pool.tags}}
-                )
-                for pool in host.pci_pools
-            ]
-        ),
-        hypervisor_type=host.hypervisor_type,
-        hypervisor_version=host.hypervisor_version,
-        host_ip='127.0.0.1',
-        cpu_info='',
-        supported_hv_specs=[],
-        stats={'num_instances': str(len(host.instances))},
-        metrics=None,
-        updated_at=None,
+def _guest_cell(cell: data.GuestCell) -> Any:
+    policy = 'mixed' if cell.shared_cpus else 'dedicated'
+    pinning = dict(enumerate(cell.pinned, cell.shared_cpus))
+    return objects.InstanceNUMACell(
+        id=cell.node,
+        memory=cell.memory_mb,
+        cpuset=set(range(cell.shared_cpus)),
+        pcpuset=set(pinning),
+        cpu_pinning_raw=pinning or None,
+        cpu_policy=policy if pinning else 'shared',
+        cpu_thread_policy=cell.thread_policy,
+        cpuset_reserved=set(cell.reserved) or None,
+        pagesize=cell.page_size_kb,
     )
 
 
-def _numa_cell(number: int, node: NumaNode, cpu_ids: Iterator[int]) -> Any:
-    dedicated = list(itertools.islice(cpu_ids, node.pcpus))
-    shared = list(itertools.islice(cpu_ids, node.vcpus))
-    threads = node.threads_per_core
-    huge = node.huge_pages
-    small_kb = node.memory_mb * 1024 - sum(s * huge[s][0] for s in huge)
-    used_kb = node.memory_mb_used * 1024 - sum(s * huge[s][1] for s in huge)
-    small = small_kb // _SMALL_PAGE_KB, max(used_kb, 0) // _SMALL_PAGE_KB
-    return objects.NUMACell(
-        id=number,
-        socket=number if node.socket is None else node.socket,
-        cpuset=set(shared),
-        pcpuset=set(dedicated),
-        pinned_cpus=set(dedicated[: node.pcpus_used]),
-        siblings=[
-            set(cpus[first : first + threads])
-            for cpus in (dedicated, shared)
-            for first in range(0, len(cpus), threads)
-        ],
-        cpu_usage=node.vcpus_used,
-        memory=node.memory_mb,
-        memory_usage=node.memory_mb_used,
-        mempages=[
-            objects.NUMAPagesTopology(
-                size_kb=size, total=total, used=used, reserved=0
-            )
-            for size, (total, used) in {_SMALL_PAGE_KB: small, **huge}.items()
-        ],
-    )
+def pool_identity(pool: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
+    """The same for a pool and for the devices that were taken from it."""
+    return frozenset(item for item in pool.items() if item[0] != 'count')

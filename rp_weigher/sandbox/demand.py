@@ -12,13 +12,15 @@ from nova.scheduler import request_filter
 from nova.scheduler import utils
 
 from rp_weigher import exceptions
-from rp_weigher.cloud.data import Flavor, Provider
+from rp_weigher.cloud.data import Flavor, Provider, Server
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import query
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import memory_placement
+from rp_weigher.sandbox import request_specs
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import symmetry
@@ -27,25 +29,37 @@ from rp_weigher.scoring.search.offer import Offer
 
 
 class Demand:
-    """Raises Error if the flavor cannot be used."""
+    """Raises Error if the flavor cannot be used.
+
+    For a ``server``, it has that one's image, ports, zone and hints, and its
+    group as that lies now. ``fields`` are set on its RequestSpec.
+    """
 
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
         flavor: Flavor,
         blind: blind_spots.BlindSpots | None = None,
+        server: Server | None = None,
+        **fields: Any,
     ) -> None:
         self._scheduler = scheduler
         weigher = scheduler.weigher
         filters = scheduler.manager.host_manager.enabled_filters
-        if 'accel:device_profile' in flavor.extra_specs:
+        if 'accel:device_profile' in flavor.extra_specs and not (
+            server and server.device_groups
+        ):
             raise exceptions.Error(
                 f'flavor {flavor.name!r} names a Cyborg device profile, which '
                 f'only Cyborg can expand: describe it in the workload file, '
                 f'with resources1:CLASS in its place'
             )
         try:
-            self.spec = spec = scheduler.spec(flavor)
+            self.spec = spec = (
+                scheduler.spec_of(server, **fields)
+                if server
+                else scheduler.spec(flavor, **fields)
+            )
             # The rules that can score it, less any that the cloud file cannot.
             self.rules: ranking.RuleClasses = weigher.rules if weigher else {}
             if blind:
@@ -55,17 +69,21 @@ class Demand:
             request_filter.process_reqspec(scheduler.context(), spec)
             built = self._build_queries()
             request = convert.request(spec, built[0], filters)
+            if server and weigher:
+                request = groups.complete(
+                    request,
+                    spec,
+                    scheduler.manager.host_manager,
+                    weigher.policies.current(),
+                    [server.uuid],
+                )
             self.request = request = dataclasses.replace(
                 request, project_id=spec.project_id, levels=scheduler.levels
             )
             hard = constraints.hard(request)
         except (nova_exception.NovaException, exceptions.SpecError) as error:
-            hint = ''
-            if isinstance(error, nova_exception.PciRequestAliasNotDefined):
-                hint = ': give a --config-file that has it in [pci] alias'
-            cause = ' '.join(str(error).split())
             raise exceptions.Error(
-                f'flavor {flavor.name!r} cannot be used: {cause}{hint}'
+                request_specs.refusal(flavor, error)
             ) from None
         # Stock Nova ignores these; they are still measured.
         self.soft, _ = constraints.soft(request)

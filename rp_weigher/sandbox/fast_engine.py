@@ -56,7 +56,7 @@ class FastEngine:
         self._scatter = order.Scatter(
             options.host_subset_size, options.shuffle_best_same_weighed_hosts
         )
-        self._nodes = {node.uuid: node for node in nodes}
+        self._nodes = fleet.by_uuid
         policy = scheduler.weigher and scheduler.weigher.policies.current()
         self._shortlist = policy.shortlist * policy.accelerate if policy else 0
         # The nodes that are not on this attempt's shortlist.

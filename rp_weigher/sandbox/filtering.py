@@ -6,6 +6,7 @@ from typing import Any
 
 import nova.conf
 
+from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.savings import filters
 from rp_weigher.sandbox import local_scheduler
@@ -17,7 +18,7 @@ from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.search.offer import Offer
 from rp_weigher.scoring.search.search import Search
 
-# With no server group or hint, these read only a node's ``setting``.
+# These read only a node's ``setting``.
 _SETTING_FILTERS = frozenset(
     {
         'AggregateImagePropertiesIsolation',
@@ -26,13 +27,17 @@ _SETTING_FILTERS = frozenset(
         'AggregateTypeAffinityFilter',
         'AllHostsFilter',
         'ComputeFilter',
-        'DifferentHostFilter',
         'ImagePropertiesFilter',
-        'SameHostFilter',
-        'ServerGroupAffinityFilter',
-        'ServerGroupAntiAffinityFilter',
     }
 )
+# These pass every host for a request that lacks the group or the hint.
+_GROUP_FILTERS = ('ServerGroupAffinityFilter', 'ServerGroupAntiAffinityFilter')
+_HINTS = {
+    'DifferentHostFilter': 'different_host',
+    'JsonFilter': 'query',
+    'SameHostFilter': 'same_host',
+    'SimpleCIDRAffinityFilter': 'build_near_host_ip',
+}
 
 
 class Filtering:
@@ -76,13 +81,21 @@ class Filtering:
             )
         elif name == 'PciPassthroughFilter':
             self._filters += [(one, spec)] * bool(spec.pci_requests.requests)
-        elif name != 'ComputeCapabilitiesFilter' or any(
-            key.startswith('capabilities:')
-            or hasattr(self._fleet.nodes[0].state, key)
-            for key in self.demand.flavor.extra_specs
-        ):
+        elif self._can_refuse(name):
             self._filters.append((one, spec))
             self.by_kind = False
+
+    def _can_refuse(self, name: str) -> bool:
+        spec = self.demand.spec
+        if name in _GROUP_FILTERS:
+            return bool(spec.instance_group)
+        if name in _HINTS:
+            return _HINTS[name] in groups.hints_of(spec)
+        return name != 'ComputeCapabilitiesFilter' or any(
+            key.startswith(('capabilities:', 'hw:maxphysaddr'))
+            or hasattr(self._fleet.nodes[0].state, key)
+            for key in self.demand.flavor.extra_specs
+        )
 
     def claims(
         self, node: Node, run: Pass | None, index: int = 0, every: bool = False

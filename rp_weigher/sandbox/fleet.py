@@ -6,13 +6,13 @@ import itertools
 from typing import Any, NamedTuple
 
 from nova import objects
-import os_traits
 
-from rp_weigher.cloud.data import Provider
+from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.sandbox import computes
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import listeners
@@ -53,6 +53,7 @@ class Node:
             compute.host.is_enabled and compute.host.is_up,
             state.hypervisor_type,
             state.hypervisor_version,
+            repr(compute.host.supported_instances),
         )
         # Whether the pass can tell its identical devices apart by their cards.
         self.has_cards = any(
@@ -91,6 +92,14 @@ class Placed(NamedTuple):
     server: computes.Server
 
 
+class Seated(NamedTuple):
+    """Where a server is, and what it holds there."""
+
+    node: Node
+    claim: Claim
+    server: computes.Server
+
+
 class Fleet:
     """Changes the scheduler's Cloud, so give that a copy."""
 
@@ -114,7 +123,7 @@ class Fleet:
         self._states = HostStates(
             weigher.policies.beside(weighers) if weigher else Policy(),
             self._audience(),
-            lambda root: {p.uuid: p.name for p in trees[root]},
+            lambda root: {p.uuid: p.name for p in reach[root][0]},
         )
         for state in scheduler.manager.host_manager.get_host_states_by_uuids(
             scheduler.context(), None, None
@@ -122,29 +131,19 @@ class Fleet:
             self._states[state.uuid] = state
         self.ledger = Ledger(self._states)
         self._summarize(cloud.providers.values())
-        trees = cloud.trees()
-        sharing = [
-            provider
-            for provider in cloud.providers.values()
-            if os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
-        ]
+        reach = memory_placement.within_reach(cloud)
         for index, host in enumerate(cloud.hosts):
-            root, *others = trees[host.uuid]
+            (root, *others), shared = reach[host.uuid]
             # Our rules settle a tie by UUID, so the first sibling must stay.
             tree = [root, *sorted(others, key=lambda p: p.uuid)]
-            aggregates = set().union(*(p.aggregates for p in tree))
-            shared = [
-                provider
-                for provider in sharing
-                if provider.aggregates & aggregates
-                and cloud.root_of(provider.uuid) != host.uuid
-            ]
             compute = scheduler.computes[host.uuid]
             node = Node(index, compute, self._states[host.uuid], tree, shared)
             self.ledger.reach(host.uuid, [each.uuid for each in shared])
             self.nodes.append(node)
             for provider in node.providers:
                 self._users[provider.uuid].append(node)
+        self.by_uuid = {node.uuid: node for node in self.nodes}
+        self._evicted: dict[str, Seated] = {}
         self._note(cloud.providers)
 
     def retry(self, run: Pass) -> Pass | None:
@@ -201,6 +200,44 @@ class Fleet:
         (run or self.ledger).release(placed.claim)
         self._account(placed.node, placed.claim, -1)
 
+    def seated(self, server: Server) -> Seated:
+        """One of the cloud's own servers, as the cloud has it."""
+        node = self.by_uuid[server.host or '']
+        providers = self.cloud.providers
+        # A snapshot is not of one instant, so an inventory may have gone.
+        allocations = {
+            uuid: {
+                'resources': {
+                    name: amount
+                    for name, amount in amounts.items()
+                    if name in providers[uuid].inventories
+                }
+            }
+            for uuid, amounts in (server.allocations or {}).items()
+            if uuid in providers
+        }
+        claim = {'allocations': allocations, 'mappings': {}}
+        return Seated(node, claim, node.compute.holding(server))
+
+    def evict(self, server: Server) -> None:
+        """Takes one of the cloud's own servers off its host."""
+        self._evicted[server.uuid] = self.seated(server)
+        self.lift(self._evicted[server.uuid])
+
+    def seat(self, server: Server) -> None:
+        """Undoes ``evict``. What the server held must still be free."""
+        self.put_back(self._evicted.pop(server.uuid))
+
+    def lift(self, seated: Seated) -> None:
+        seated.node.compute.stop(seated.server)
+        self.ledger.release(seated.claim)
+        self._account(seated.node, seated.claim, -1)
+
+    def put_back(self, seated: Seated) -> None:
+        seated.node.compute.resume(seated.server)
+        self.ledger.claim(seated.claim)
+        self._account(seated.node, seated.claim, 1)
+
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         (node.root.traits.add if is_on else node.root.traits.discard)(trait)
         self._summarize([node.root])
@@ -233,7 +270,7 @@ class Fleet:
                 inventories[name].used += sign * amount
         internals.update_state(node.state, node.compute.node)
         node.state.instances = node.compute.instances
-        self._note(claim['allocations'])
+        self._note({node.uuid, *claim['allocations']})
 
     def _note(self, uuids: Iterable[str]) -> None:
         """Call with the providers that changed."""

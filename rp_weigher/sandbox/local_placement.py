@@ -127,27 +127,36 @@ def _numbered(names: Iterable[str], first: int = 1) -> dict[str, int]:
     return {name: i for i, name in enumerate(dict.fromkeys(names), first)}
 
 
+def _names_in_requests(cloud: Cloud) -> tuple[set[str], set[str]]:
+    """Classes and traits. Placement refuses a query for one it has not met."""
+    keys = {key for each in cloud.flavors.values() for key in each.extra_specs}
+    groups = []
+    for server in cloud.servers.values():
+        keys.update(server.flavor.extra_specs, server.image_properties or ())
+        groups += server.device_groups or []
+        groups += [g for port in server.ports or () for g in port.groups]
+    named = [key.partition(':') for key in keys]
+    classes = {name for key, _, name in named if key.startswith('resources')}
+    traits = {name for key, _, name in named if key.startswith('trait')}
+    for group in groups:
+        classes.update(group.resources)
+        traits.update(group.required, group.forbidden)
+    return classes, traits
+
+
 def _rows(cloud: Cloud) -> Mapping[str, list[dict[str, Any]]]:
     providers = cloud.providers.values()
     ids = _numbered(cloud.providers)
-    flavor_names = [
-        key.partition(':')
-        for flavor in cloud.flavors.values()
-        for key in flavor.extra_specs
-    ]
+    wanted_classes, wanted_traits = _names_in_requests(cloud)
     classes = _numbered(
         [name for provider in providers for name in provider.inventories]
-        + [
-            name
-            for key, _, name in flavor_names
-            if key.startswith('resources')
-        ],
+        + sorted(wanted_classes),
         _FIRST_CUSTOM_CLASS_ID,
     ) | _numbered(os_resource_classes.STANDARDS, 0)
     traits = _numbered(
         os_traits.get_traits()
         + sorted(trait for provider in providers for trait in provider.traits)
-        + [name for key, _, name in flavor_names if key.startswith('trait')]
+        + sorted(wanted_traits)
     )
     aggregates = _numbered(sorted(a for p in providers for a in p.aggregates))
 

@@ -25,7 +25,7 @@ from nova.scheduler import utils as scheduler_utils
 import oslo_messaging
 from oslo_utils import uuidutils
 
-from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
+from rp_weigher.cloud.data import Cloud, Flavor, Server, uuid_for
 from rp_weigher.conf import plugins
 from rp_weigher.conf import policies
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
@@ -34,6 +34,7 @@ from rp_weigher.sandbox import database
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox import local_placement
 from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox import seating
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
 
@@ -113,17 +114,37 @@ class LocalScheduler(contextlib.ExitStack):
         return self
 
     def load(self, cloud: Cloud) -> None:
-        """Starts afresh on another cloud."""
-        self.cloud = cloud
-        self.placement.load(cloud)
+        """Starts afresh on another cloud.
+
+        If that has servers to seat, ``self.cloud`` is a copy that counts them.
+        """
+        has_unseated = bool(seating.unseated(cloud))
+        self.cloud = cloud = seating.own_copy(cloud) if has_unseated else cloud
         trees = cloud.trees()
         self.computes.clear()
         for host in cloud.hosts:
-            self.computes[host.uuid] = computes.Compute(host, trees[host.uuid])
+            self.computes.add(computes.Compute(host, trees[host.uuid]))
+        if has_unseated:
+            seating.seat_all(cloud, self.computes, self.context)
+        self._members: dict[str | None, list[str]] = {}
+        for server in cloud.servers.values():
+            self._members.setdefault(server.group, []).append(server.uuid)
+        self.placement.load(cloud)
         self._load_aggregates()
 
     def spec(self, flavor: Flavor, **details: Any) -> Any:
         return request_specs.build(self.context(), flavor, **details)
+
+    def spec_of(self, server: Server, **fields: Any) -> Any:
+        """The server need not be one of the cloud's."""
+        if group := self.cloud.server_groups.get(server.group or ''):
+            members = {*self._members.get(group.uuid, ()), server.uuid}
+            made = self.server_group(group.policy, sorted(members))
+            made.uuid, made.name = group.uuid, group.name
+            if group.per_host != 1:
+                made._rules = {'max_server_per_host': str(group.per_host)}
+            fields.setdefault('instance_group', made)
+        return request_specs.of_server(self.context(), server, **fields)
 
     @staticmethod
     def context() -> Any:
@@ -131,10 +152,11 @@ class LocalScheduler(contextlib.ExitStack):
 
     def server_group(self, policy: str, members: Sequence[str]) -> Any:
         """As the conductor sends it: with its members' hosts."""
+        wanted = set(members)
         hosts = {
             compute.host.name
             for compute in self.computes.values()
-            if not compute.instances.keys().isdisjoint(members)
+            if not wanted.isdisjoint(compute.instances)
         }
         return objects.InstanceGroup(
             uuid=uuid_for('server group'),

@@ -12,7 +12,7 @@ from urllib import parse
 
 import os_traits
 
-from rp_weigher.cloud.data import Provider
+from rp_weigher.cloud.data import Cloud, Provider
 from rp_weigher.scoring.search.offer import Offer
 
 # An allocation request, as Placement returns it.
@@ -223,6 +223,27 @@ class Query:
                 if not is_subtree({mappings[s][0] for s in suffixes}, parents):
                     return None
         return {'allocations': allocations, 'mappings': mappings}
+
+
+def within_reach(
+    cloud: Cloud,
+) -> dict[str, tuple[list[Provider], list[Provider]]]:
+    """By host: its tree, root first, and the providers that share with it."""
+    trees, found = cloud.trees(), {}
+    sharing = [p for p in cloud.providers.values() if _SHARES in p.traits]
+    for host in cloud.hosts:
+        tree = trees[host.uuid]
+        aggregates = set().union(*(provider.aggregates for provider in tree))
+        found[host.uuid] = (
+            tree,
+            [
+                provider
+                for provider in sharing
+                if provider.aggregates & aggregates
+                and cloud.root_of(provider.uuid) != host.uuid
+            ],
+        )
+    return found
 
 
 def _base(plain: Group, spread: Providers) -> Json:

@@ -25,7 +25,7 @@ class RealEngine:
     ) -> None:
         self._scheduler = scheduler
         self._fleet = fleet
-        self._nodes = {node.root.uuid: node for node in fleet.nodes}
+        self._nodes = fleet.by_uuid
         # How long each select_destinations took.
         self.seconds: list[float] = []
         random.seed(seed)  # Nova uses the shared generator
