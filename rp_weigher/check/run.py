@@ -8,6 +8,7 @@ from rp_weigher.check import domains
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
+from rp_weigher.check import loading
 from rp_weigher.check import settings
 from rp_weigher.check import speed
 from rp_weigher.check import weighers
@@ -28,7 +29,10 @@ _DEFAULT_MAX_RESULTS = 1000
 
 def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from settings.enabling(conf)
+    yield from loading.weighers(conf)
+    yield from loading.filters(conf)
     yield from settings.spelling(conf)
+    yield from settings.lines(conf)
     yield from settings.values(conf)[1] + weighers.read(conf)[1]
     policy = policy_of(conf)
     yield from weighers.scoring_off(policy)

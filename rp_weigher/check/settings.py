@@ -9,12 +9,15 @@ from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.conf import plugins
 from rp_weigher.conf import policies
+from rp_weigher.conf import reader
 from rp_weigher.scoring.policy import Policy
 
 _WEIGHT_CLASSES = f'[{options.GROUP}] weight_classes'
 _THE_LINE = f'{nova_conf.NOVA_WEIGHERS},{nova_conf.OUR_WEIGHERS[0]}'
 # Nova's own option, in [compute].
 _NOT_OURS = 'resource_provider_association_refresh'
+# These take a line for each entry.
+_REPEATABLE = ('available_filters', 'alias', 'pci_alias')
 
 
 def subject(name: str) -> str:
@@ -25,7 +28,6 @@ def enabling(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
     classes = conf.weight_classes()
     ours = [path for path in classes if path in nova_conf.OUR_WEIGHERS]
     for path in classes:
-        is_meant_as_ours = path.lower().replace('-', '_').startswith('rp_weig')
         if len(path.split()) != 1 or path != path.strip('\'"'):
             # What follows may be the next line, and that may be a secret.
             yield finding.error(
@@ -34,7 +36,7 @@ def enabling(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
                 'line, so the scheduler will not start: put one comma between '
                 'entries, and nothing after the last',
             )
-        elif is_meant_as_ours and path not in ours:
+        elif nova_conf.is_meant_as_ours(path) and path not in ours:
             yield finding.error(
                 _WEIGHT_CLASSES,
                 f'there is no {path!r}: write {nova_conf.OUR_WEIGHERS[0]}',
@@ -81,6 +83,30 @@ def spelling(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
         # Without "=", a line's key may run on into its value.
         word = name.split()[0]
         yield finding.error(f'[{section}] {word}', f'in {path}, {problem}')
+
+
+def lines(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
+    """Those that oslo.config reads otherwise than a person would."""
+    for line, problem in reader.overridden(conf.lines):
+        if line.name not in _REPEATABLE:
+            first = line.value.partition('\n')[0][:200]
+            yield finding.warning(
+                f'[{line.section}] {line.word}',
+                f'{line.place} ({first!r}) {problem}',
+            )
+    for line in conf.lines:
+        if line.has_comment:
+            yield finding.error(
+                f'[{line.section}] {line.word}',
+                f'in {line.place}, {reader.COMMENT}',
+            )
+    for path, section in dict.fromkeys(key[:2] for key in conf.keys):
+        likeness = difflib.SequenceMatcher(None, section, options.GROUP)
+        if 0.85 < likeness.ratio() < 1:
+            yield finding.error(
+                f'[{section}]',
+                f'in {path}, is not read: did you mean [{options.GROUP}]?',
+            )
 
 
 def values(

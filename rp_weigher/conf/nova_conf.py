@@ -18,6 +18,7 @@ from rp_weigher.conf import options
 from rp_weigher.conf import plugins
 from rp_weigher.conf import policies
 from rp_weigher.conf import reader
+from rp_weigher.conf import references
 from rp_weigher.scoring.policy import Policy
 
 NOVA_WEIGHERS = 'nova.scheduler.weights.all_weighers'
@@ -55,11 +56,18 @@ class NovaConf:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = list(paths)
-        self.keys: list[Key] = []
-        self._lines: list[str] = []
-        for path, section, keys in reader.sections(paths):
-            for name, texts in keys.items():
-                self._add(Key(path, section, name), texts)
+        lines = reader.lines(paths)
+        self.keys = list(
+            dict.fromkeys(Key(n.path, n.section, n.name) for n in lines)
+        )
+        # The lines that bear on scheduling, as they are written.
+        self.lines = [
+            line
+            for line in lines
+            if re.fullmatch(_SCHEDULING.get(line.section, ''), line.name)
+        ]
+        known = references.References(lines)
+        self._text = ''.join(_as_text(n, known.fill(n)) for n in self.lines)
         with self.scheduling_file() as path:
             self._conf = reader.load([path])
 
@@ -68,7 +76,7 @@ class NovaConf:
         """A temporary nova.conf that is safe to give to a LocalScheduler."""
         with tempfile.TemporaryDirectory(prefix='rp-weigher-') as directory:
             path = pathlib.Path(directory, 'nova.conf')
-            path.write_text(''.join(self._lines), 'utf-8')
+            path.write_text(self._text, 'utf-8')
             yield str(path)
 
     def get(self, section: str, option: cfg.Opt) -> Any:
@@ -105,12 +113,14 @@ class NovaConf:
             key[1:] == ('DEFAULT', 'config_source') for key in self.keys
         )
 
-    def _add(self, key: Key, texts: Sequence[str]) -> None:
-        self.keys.append(key)
-        wanted = _SCHEDULING.get(key.section)
-        if wanted and re.fullmatch(wanted, key.name):
-            for text in texts:
-                # The parser takes one pair of quotes off the first line.
-                first, *rest = text.split('\n')
-                value = '\n  '.join([f'"{first}"', *rest])
-                self._lines.append(f'[{key.section}]\n{key.name} = {value}\n')
+
+def _as_text(line: reader.Line, value: str) -> str:
+    # The parser takes one pair of quotes off the first line.
+    first, *rest = value.split('\n')
+    quoted = '\n  '.join([f'"{first}"', *rest])
+    return f'[{line.section}]\n{line.name} = {quoted}\n'
+
+
+def is_meant_as_ours(path: str) -> bool:
+    """Of an entry of ``weight_classes``, however it is misspelt."""
+    return path.lower().replace('-', '_').startswith('rp_weig')

@@ -5,7 +5,7 @@ import glob
 import io
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from oslo_config import cfg
 from oslo_config import iniparser
@@ -24,6 +24,34 @@ _SYNTAX = (
 
 # Each key's values, in order.
 Keys = dict[str, list[str]]
+
+COMMENT = (
+    'the comment after its value is read as part of the value: move it to a '
+    'line of its own'
+)
+
+
+class Line(NamedTuple):
+    """One ``option = value``, whether or not any option has that name."""
+
+    path: str
+    number: int
+    section: str
+    name: str
+    value: str  # it may be a secret
+
+    @property
+    def place(self) -> str:
+        return f'{self.path}, line {self.number}'
+
+    @property
+    def word(self) -> str:
+        """Safe to quote: without "=", a name may run on into its value."""
+        return self.name.split()[0]
+
+    @property
+    def has_comment(self) -> bool:
+        return bool(re.search(r'(^|\s)#|\s;', self.value))
 
 
 def load(paths: Sequence[str]) -> cfg.ConfigOpts:
@@ -63,11 +91,33 @@ def parse(conf: cfg.ConfigOpts, argv: Sequence[str], **settings: Any) -> None:
         ) from None
 
 
+def lines(paths: Iterable[str]) -> list[Line]:
+    """Of files, and of the ``*.conf`` files of directories, in order."""
+    return [line for path in expand(paths) for line in _read(path)]
+
+
 def sections(paths: Iterable[str]) -> Iterator[tuple[str, str, Keys]]:
     """Each file's path, section and keys, those that no option reads too."""
-    for path in expand(paths):
-        for name, keys in _read(path).items():
-            yield path, name if name == 'DEFAULT' else name.lower(), keys
+    found: dict[tuple[str, str], Keys] = {}
+    for path, _, section, name, text in lines(paths):
+        found.setdefault((path, section), {}).setdefault(name, []).append(text)
+    return ((*where, keys) for where, keys in found.items())
+
+
+def overridden(found: Sequence[Line]) -> Iterator[tuple[Line, str]]:
+    """Each line that a later one of its file undoes, with words for that.
+
+    To override another file is what a later file is for.
+    """
+    last = {(line.path, line.section, line.name): line for line in found}
+    for line in found:
+        winner = last[line.path, line.section, line.name]
+        if winner.value != line.value:
+            yield (
+                line,
+                f'is lost, because line {winner.number} sets it again: keep '
+                f'one line, with commas between the entries of a list',
+            )
 
 
 def value(conf: cfg.ConfigOpts, section: str, option: cfg.Opt) -> Any:
@@ -111,12 +161,36 @@ def expand(paths: Iterable[str]) -> Iterator[str]:
             )
 
 
-def _read(path: str) -> dict[str, Keys]:
-    found: dict[str, Keys] = {}
+class _Parser(iniparser.BaseParser):
+    """As oslo.config's own, but it keeps the lines' numbers."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self.lines: list[Line] = []
+        self._path = path
+        self._section: str | None = None
+
+    def new_section(self, section: str) -> None:
+        self._section = section if section == 'DEFAULT' else section.lower()
+
+    def assignment(self, key: str, value: list[str]) -> None:
+        # It is called on reaching the line after the value.
+        number = self.lineno - len(value)
+        if self._section is None:
+            raise iniparser.ParseError(
+                'Section must be started before assignment', number, ''
+            )
+        self.lines.append(
+            Line(self._path, number, self._section, key, '\n'.join(value))
+        )
+
+
+def _read(path: str) -> list[Line]:
+    parser = _Parser(path)
     try:
         # Not utf-8-sig: a file that the services refuse must fail here too.
-        lines = io.StringIO(files.read(path, _MAX_MIB, 'utf-8'), newline=None)
-        iniparser.BaseParser.parse(cfg.ConfigParser(path, found), lines)
+        text = io.StringIO(files.read(path, _MAX_MIB, 'utf-8'), newline=None)
+        parser.parse([*text, ''])
     except exceptions.Error as error:
         raise exceptions.ConfigError(str(error)) from None
     except iniparser.ParseError as error:
@@ -124,4 +198,4 @@ def _read(path: str) -> dict[str, Keys]:
         raise exceptions.ConfigError(
             f'{path}, line {error.lineno}: {error.msg}; {_SYNTAX}'
         ) from None
-    return found
+    return parser.lines

@@ -1,7 +1,8 @@
 """The options in cyborg.conf, and their conversion to kinds."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+import logging
 import os
 import re
 
@@ -11,6 +12,8 @@ from rp_weigher import exceptions
 from rp_weigher.conf import reader
 from rp_weigher.pcie import address
 from rp_weigher.pcie import kinds
+
+LOG = logging.getLogger(__name__)
 
 SECTION = 'pcie_groups'
 # Four times the GPUs and NICs of the largest servers.
@@ -61,10 +64,12 @@ _ALLOW = cfg.ListOpt(
     help='If set, only these PCI addresses may be members. Any part of an '
     'address may be ``*``. The address of a PF also stands for its VFs.',
 )
-_DENY = cfg.ListOpt(
+_DENY = cfg.MultiStrOpt(
     'deny_addresses',
     default=[],
-    help='PCI addresses that are never members, even if allowed.',
+    help='PCI addresses that are never members, even if allowed, with commas '
+    'between them. The option may be repeated: every line of every file '
+    'counts.',
 )
 _SPLIT_CARDS = cfg.BoolOpt(
     'split_cards',
@@ -89,10 +94,7 @@ def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
     known = {SECTION: _OPTS} | {
         kinds.SECTION_PREFIX + name: _KIND_OPTS for name in names
     }
-    paths = [*conf.config_file, *conf.config_dirs]
-    for path, section, keys in reader.sections(paths):
-        if section in known:
-            _check_names(path, section, keys, known[section])
+    _check_lines(reader.lines([*conf.config_file, *conf.config_dirs]), known)
 
     found: dict[str, kinds.Kind] = {}
     for name in dict.fromkeys(names):
@@ -130,18 +132,33 @@ def _may_exist(path: str) -> bool:
     return True
 
 
-def _check_names(
-    path: str,
-    section: str,
-    options: dict[str, list[str]],
-    known: Sequence[cfg.Opt],
+def _check_lines(
+    lines: Sequence[reader.Line], known: Mapping[str, Sequence[cfg.Opt]]
 ) -> None:
-    """A misspelt deny-list would otherwise give away the host's own NIC."""
-    names = [option.dest for option in known]
-    for name in options:
-        if name not in names:
-            problem = exceptions.no_such('option', name, names)
-            raise exceptions.ConfigError(f'{path}: in [{section}], {problem}')
+    """A deny-list that is not read would give away the host's own NIC."""
+    # A kind that is not enabled may keep its section.
+    spare = {line.section for line in lines if line.name == _MEMBERS.dest}
+    for line in lines:
+        names = [option.dest for option in known.get(line.section, ())]
+        if not names:
+            if line.name != _DENY.dest or line.section in spare:
+                continue
+            problem = (
+                f'{line.name} is not read: move it to the section of a kind, '
+                f'[{kinds.SECTION_PREFIX}<kind>]'
+            )
+        elif line.name not in names:
+            problem = exceptions.no_such('option', line.word, names)
+        elif line.has_comment and '#' in line.value:  # ";" separates entries
+            problem = f'{line.name}: {reader.COMMENT}'
+        else:
+            continue
+        raise exceptions.ConfigError(
+            f'{line.place}: in [{line.section}], {problem}'
+        )
+    for line, problem in reader.overridden(lines):
+        if line.section in known and line.name != _DENY.dest:
+            LOG.warning('%s: %s %s', line.place, line.name, problem)
 
 
 def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:

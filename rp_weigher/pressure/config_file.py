@@ -11,6 +11,7 @@ from oslo_log import log as logging
 from rp_weigher import exceptions
 from rp_weigher.conf import reader
 from rp_weigher.pressure import conf
+from rp_weigher.pressure import mistakes
 
 PROGRAM = 'rp-weigher-pressure-agent'
 
@@ -70,11 +71,6 @@ def read_option(
 
 
 def find_unknown_options(config: cfg.ConfigOpts) -> Iterator[str]:
-    """Describe keys in [pressure] that oslo.config passes over in silence."""
-    known = sorted(config.pressure)
+    """Describe what oslo.config passes over or misreads in silence."""
     paths = reader.expand([*config.config_file, *config.config_dirs])
-    for path, section, keys in reader.sections(filter(os.path.isfile, paths)):
-        if section == 'pressure':
-            for key in sorted(keys.keys() - known):
-                problem = exceptions.no_such('option', key, known)
-                yield f'{path}: in [pressure], {problem}'
+    return mistakes.find(reader.lines(filter(os.path.isfile, paths)))

@@ -1,11 +1,20 @@
+import pathlib
+import shutil
+
+from nova.scheduler import filters
+from nova.scheduler import weights
 import pytest
 
+from rp_weigher.check import loading
 from rp_weigher.check import weighers
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import setup
 from rp_weigher.scoring import policy
 from rp_weigher.tests import commands
 from rp_weigher.tests.unit.pcie import fake_sysfs
 
+PUBLIC = pathlib.Path(__file__).parents[2] / 'functional' / 'public'
 OURS = 'resource_provider_'
 PAIR = {'resources1:VCPU': '1', 'resources2:VCPU': '1'}
 
@@ -72,11 +81,78 @@ def test_enabling(check, line, expected):
             'CPUWeigher prefers the fullest',
         ),
         (f'{OURS}weight_multiplier = 0', 'nothing is scored'),
+        (
+            f'{OURS}traits = A,\n  B\n{OURS}traits = C',
+            "line 3 ('A,') is lost, because line 5 sets it again",
+        ),
+        ('enabled_filters = JsonFilter\nenabled_filters =', 'line 3'),
+        ('isolated_hosts = a # old', 'line 3, the comment after its value'),
+        ('[filter_schedular]\nhost_subset_size = 2', '[filter_scheduler]?'),
     ],
 )
 def test_one_mistake(check, line, words):
     [found] = check(line)
     assert words in found
+
+
+@pytest.mark.parametrize(
+    ('line', 'words'),
+    [
+        (
+            'weight_classes = nova.scheduler.weights.all_weigher',
+            'all_weighers',
+        ),
+        ('weight_classes = noav.scheduler.weights.all_weighers', "mean 'nova"),
+        ('weight_classes = nova.scheduler.weights.ram.RamWeigher', 'RAMWei'),
+        ('weight_classes = RAMWeigher', 'weights.ram.RAMWeigher'),
+        ('available_filters = nova.scheduler.filters.all', 'all_filters'),
+        (f'available_filters = {loading.ALL_FILTERS},a.B', 'line of its own'),
+        (f'available_filters = {loading.FILTERS[0]}', 'is not available'),
+        ('enabled_filters = NumaTopologyFilter', "mean 'NUMATopologyFilter'"),
+        ('enabled_filters = AvailabilityZoneFilter', 'there is no filter'),
+        ('enabled_filters = ComputeFilter JsonFilter', 'one comma'),
+    ],
+)
+def test_what_stops_the_scheduler_is_an_error(check, tmp_path, line, words):
+    found = [f for f in check(line) if 'scheduler will not start' in f]
+    assert found[0].startswith('error')
+    assert words in found[0]
+    with (
+        pytest.raises((*setup.REFUSALS, ValueError)),
+        local_scheduler.LocalScheduler(
+            Cloud(), config_files=[str(tmp_path / 'nova.conf')]
+        ),
+    ):
+        pass
+
+
+def test_novas_classes_are_all_known():
+    for listed, real in (
+        (loading.WEIGHERS, weights.all_weighers()),
+        (loading.FILTERS, filters.all_filters()),
+    ):
+        assert set(listed) == {f'{c.__module__}.{c.__name__}' for c in real}
+    with local_scheduler.LocalScheduler(Cloud()):
+        enabled = local_scheduler.CONF.filter_scheduler.enabled_filters
+    assert enabled == loading.DEFAULT_FILTERS
+
+
+def test_a_sites_filter_that_is_not_here_is_a_warning(check):
+    [found] = check(
+        f'available_filters = {loading.ALL_FILTERS}\n'
+        f'available_filters = acme.RackFilter\n'
+        f'enabled_filters = ComputeFilter,RackFilter'
+    )
+    assert found.startswith('warning')
+    assert "'acme.RackFilter' is not installed here" in found
+
+
+def test_a_profile_under_the_state_path(check, tmp_path):
+    shutil.copy(PUBLIC / 'mix-1.json', tmp_path)
+    lines = f'{OURS}profile = $state_path/mix-1.json\n[DEFAULT]\nstate_path = '
+    assert check(f'{lines}{tmp_path}') == []
+    [found] = check(f'{lines}/absent')
+    assert 'cannot read /absent/mix-1.json' in found
 
 
 def test_every_bad_value_is_listed(check):

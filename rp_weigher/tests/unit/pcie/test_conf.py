@@ -56,6 +56,9 @@ def test_names_and_scopes_in_any_case(read):
         (PAIR + 'deny_addresses = 0000:3b', 'write it as 0000:3b:00.0'),
         (PAIR + 'allow_addresses = 0000:3b:00.8', 'is not a PCI address'),
         (PAIR + 'deny = 3b:00.0', "no option 'deny'.*deny_addresses"),
+        (PAIR + 'deny_addresses = 3b:00.0 # ours', 'line 5.*line of its own'),
+        (PAIR + '[pcie_group_piar]\ndeny_addresses = 3b:00.0', 'is not read'),
+        (PAIR + '[DEFAULT]\ndeny_addresses = 3b:00.0', 'line 6.*is not read'),
         (PAIR.replace('pair', 'a.b'), 'cannot name a kind'),
         ('\ufeff' + PAIR, 'line 1: .*byte order mark'),
         ('enabled = pair', 'line 1: Section must be started'),
@@ -95,3 +98,23 @@ def test_later_files_in_a_directory_win(tmp_path):
     [kind] = conf.read_kinds(reader.load([str(tmp_path)]))
 
     assert kind.scope == 'numa'
+
+
+def test_every_line_of_a_deny_list_counts(tmp_path, caplog):
+    (tmp_path / '10.conf').write_text(
+        f'{PAIR}deny_addresses = 29:00.*, 2a:00.0\ndeny_addresses = 3b:00.*'
+    )
+    (tmp_path / '20.conf').write_text(f'{HEAD}deny_addresses = 4c:00.0')
+
+    [kind] = conf.read_kinds(reader.load([str(tmp_path)]))
+
+    for bus in ('29', '2a', '3b', '4c'):
+        assert any(one.matches(f'0000:{bus}:00.0') for one in kind.deny)
+    assert not caplog.text
+
+
+def test_another_repeated_option_names_the_line_that_is_lost(read, caplog):
+    [kind] = read(f'{PAIR}scope = switch\n\n# Later\nscope = numa')
+
+    assert kind.scope == 'numa'
+    assert 'line 5: scope is lost, because line 8 sets it' in caplog.text

@@ -109,3 +109,35 @@ def test_placement_section_takes_what_novas_does():
     novas = {opt.dest for opt in nova_placement.list_opts()['placement']}
     # These two belong to Keystone v2's plugin, which registers its own.
     assert novas - ours <= {'tenant_id', 'tenant_name'}
+
+
+@pytest.mark.parametrize(
+    ('text', 'words'),
+    [
+        ('[presure]\ninterval = 1\nsource = psi', 'did you mean [pressure]?'),
+        ('[default]\nhost = a', 'did you mean [DEFAULT]?'),
+        ('[DEFAULT]\nraise_after = 1', 'line 6: in [DEFAULT], raise_after is'),
+        ('[pressure]\nhost = a', 'move it to [DEFAULT]'),
+        ('[agent]\ncpu_raise_threshold = 1', 'move it to [pressure]'),
+        ('[prometheus]\nhost_lable = a', "did you mean 'host_label'?"),
+        ('region_nmae = a', "did you mean 'region_name'?"),
+        (f'tokne {SECRET}=', "did you mean 'token'?"),
+        ('[pressure]\nnetwork_interfaces = a,b*  # up', 'line of its own'),
+        ('[DEFAULT]\nhost = a ; ours', 'line of its own'),
+        (f'token = {SECRET}x', 'line 4: token is lost, because line 5'),
+    ],
+)
+def test_a_line_that_is_passed_over_is_named(tmp_path, text, words):
+    (message,) = config_file.find_unknown_options(load(tmp_path, GOOD + text))
+    assert words in message
+    assert SECRET not in message
+
+
+def test_novas_options_and_promql_comments_are_no_mistakes(tmp_path):
+    conf = load(
+        tmp_path,
+        f'{GOOD}[DEFAULT]\ndebug = true\nstate_path = /x\n[glance]\nurl = x\n'
+        '[prometheus]\ncpu_query = up # all\nauth_type = http_basic\n'
+        'username = a\npassword = b #c\n[pci]\nalias = 1\nalias = 2',
+    )
+    assert not list(config_file.find_unknown_options(conf))
