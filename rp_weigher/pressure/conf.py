@@ -151,6 +151,13 @@ PROMETHEUS_OPTS: list[cfg.Opt] = [
         'series has is used. A port in its value is ignored.',
     ),
     cfg.StrOpt(
+        'name_query',
+        default='node_uname_info',
+        help='PromQL for series whose nodename label names the host. It is '
+        'asked if host_label holds an IP address, as with kolla-ansible. '
+        'Empty turns it off.',
+    ),
+    cfg.StrOpt(
         'rate_window',
         default='2m',
         regex=r'^(\d+(ms|s|m|h))+$',

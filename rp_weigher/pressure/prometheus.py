@@ -1,9 +1,10 @@
 """Measures every host, by asking Prometheus or Aetos."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 import re
 
 from oslo_config import cfg
+from oslo_utils import netutils
 
 from rp_weigher import exceptions
 from rp_weigher.clients import service
@@ -11,6 +12,7 @@ from rp_weigher.pressure import connect
 from rp_weigher.pressure import source
 
 _WITH_PORT = re.compile(r'\[(.+)\](?::\d+)?|([^:]+):\d+')
+_NODE_NAME = 'nodename'
 
 
 class PrometheusSource(source.Source):
@@ -26,10 +28,13 @@ class PrometheusSource(source.Source):
                 'the host name, such as fqdn'
             )
         self._queries = {
-            measure: query
+            measure: _with_escapes(query, options.devices)
             for measure in source.MEASURES
             if (query := options[f'{measure}_query'].strip())
         }
+        self._name_query: str = options.name_query.strip()
+        # By address. They are kept through a query that fails.
+        self._host_names: dict[str, str] = {}
         self._name = 'Prometheus' if options.url else 'Aetos'
         self._service = service.Service(
             connect.to_prometheus(conf), self._name
@@ -50,7 +55,24 @@ class PrometheusSource(source.Source):
             f'[prometheus] {", ".join(options)}: {message}'
             for message, options in failed.items()
         ]
+        if self._name_query and any(map(_is_address, readings.values)):
+            try:
+                self._host_names = self._read_names()
+            except service.RequestError as error:
+                readings.errors.append(f'[prometheus] name_query: {error}')
+            readings.other_names = self._host_names
         return readings
+
+    def _read_names(self) -> dict[str, str]:
+        return {
+            host: labels[_NODE_NAME]
+            for labels, _ in self._ask(self._name_query, [_NODE_NAME])
+            if (host := self._host(labels)) and labels.get(_NODE_NAME)
+        }
+
+    def _host(self, labels: Mapping[str, str]) -> str | None:
+        host = next(filter(None, map(labels.get, self._labels)), None)
+        return host and strip_port(host)
 
     def _read_measure(self, measure: str, readings: source.Readings) -> None:
         results = self._ask(self._queries[measure])
@@ -60,19 +82,21 @@ class PrometheusSource(source.Source):
                 f'no series; check the query and the exporters'
             )
         for labels, value in results:
-            host = next(filter(None, map(labels.get, self._labels)), None)
-            if host is None:
+            if not (host := self._host(labels)):
                 readings.warnings.append(
                     f'[prometheus] {measure}_query has series with no '
                     f'{" or ".join(self._labels)} label; check host_label'
                 )
             else:
-                readings.add(strip_port(host), measure, value)
+                readings.add(host, measure, value)
 
-    def _ask(self, query: str) -> list[tuple[Mapping[str, str], float]]:
+    def _ask(
+        self, query: str, more_labels: Sequence[str] = ()
+    ) -> list[tuple[Mapping[str, str], float]]:
         # One series a host keeps the answer small however many links there
         # are. The line break ends any comment in the query.
-        grouped = f'max by ({", ".join(self._labels)}) ({query}\n)'
+        labels = ', '.join([*self._labels, *more_labels])
+        grouped = f'max by ({labels}) ({query}\n)'
         body = self._service.get('/api/v1/query', {'query': grouped})
         try:
             return [
@@ -89,6 +113,20 @@ class PrometheusSource(source.Source):
 def strip_port(address: str) -> str:
     found = _WITH_PORT.fullmatch(address)
     return (found[1] or found[2]) if found else address
+
+
+def _is_address(host: str) -> bool:
+    return bool(netutils.is_valid_ip(host))
+
+
+def _with_escapes(query: str, devices: str) -> str:
+    """oslo.config has put ``devices`` into the query's strings as it is.
+
+    No interface has a backslash in its name, so a doubled one is taken as
+    escaped already. A string in backticks needs no escapes.
+    """
+    escaped = re.sub(r'\\\\?', r'\\\\', devices).replace('"', r'\"')
+    return re.sub(f'(?<!`){re.escape(devices)}', lambda _: escaped, query)
 
 
 def _concerns_one_query(error: service.RequestError) -> bool:

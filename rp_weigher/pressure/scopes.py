@@ -107,6 +107,9 @@ class Fleet:
         ambiguous: list[str] = []
         for name, values in readings.values.items():
             found = self._directory.find(name)
+            if not found and name in readings.other_names:
+                name = readings.other_names[name]
+                found = self._directory.find(name)
             if len(found) == 1:
                 for measure, value in values.items():
                     merged.add(found[0].uuid, measure, value)

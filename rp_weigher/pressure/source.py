@@ -33,6 +33,8 @@ class Readings:
     # Each is logged once while it lasts. An error makes --once fail.
     warnings: list[str] = dataclasses.field(default_factory=list)
     errors: list[str] = dataclasses.field(default_factory=list)
+    # By host name: another to try, if no provider has that one.
+    other_names: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def add(self, host: str, measure: str, value: float) -> None:
         """Record a value. The highest wins; NaN and infinity are no value."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 import contextlib
 import dataclasses
+import itertools
 import signal
 
 from oslo_log import log as logging
@@ -16,7 +17,9 @@ LOG = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # After this many failures in a row it is Placement, not the providers.
-_MAX_FAILURES = 3
+_MAX_FAILURES = 10
+# Each failure takes seconds, so providers that failed before get fewer.
+_MAX_REPEATED_FAILURES = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Writer:
         self._dry_run = dry_run
         self._traits_created = False
         self._announced: set[Change] = set()
+        # The providers that could not be written, each with its turn to be
+        # tried again.
+        self._failed: dict[placement.Provider, int] = {}
+        self._turns = itertools.count(1)
 
     def create_traits(self) -> None:
         """Let flavors forbid the traits before any host has one."""
@@ -65,7 +72,7 @@ class Writer:
         )
 
     def apply(self, changes: Sequence[Change]) -> Outcome:
-        """One provider that cannot be written does not hold up the rest."""
+        """Providers that cannot be written go last, and take turns."""
         outcome = Outcome()
         if self._dry_run:
             for change in changes:
@@ -77,20 +84,34 @@ class Writer:
         if any(change.add for change in changes):
             # A trait that no provider has can be deleted at any time.
             self._client.ensure_traits(source.TRAITS)
+        failed = self._failed = {
+            each.provider: self._failed[each.provider]
+            for each in changes
+            if each.provider in self._failed
+        }
         failures = 0
-        for change in changes:
+        queue = sorted(changes, key=lambda each: failed.get(each.provider, 0))
+        for tried, change in enumerate(queue, 1):
+            limit = _MAX_FAILURES
+            if failed.pop(change.provider, None):
+                limit = _MAX_REPEATED_FAILURES
             try:
                 self._write(change)
             except service.NotFound:
                 outcome.provider_vanished = True
             except service.RequestError as error:
-                failures += 1
-                if error.status is None or isinstance(error, service.Refused):
+                failed[change.provider] = next(self._turns)
+                if not _concerns_one_provider(error):
                     raise
+                failures += 1
                 outcome.errors.append(
                     f'cannot update {change.provider.name!r}: {error}'
                 )
-                if failures == _MAX_FAILURES:
+                if failures >= limit and tried < len(queue):
+                    outcome.errors.append(
+                        f'{len(queue) - tried} more provider(s) were not '
+                        f'tried, after so many failures in a row'
+                    )
                     break
             else:
                 failures = 0
@@ -103,6 +124,13 @@ class Writer:
                 change.provider.uuid, change.add, change.remove
             )
             LOG.info('Done: %s', change)
+
+
+def _concerns_one_provider(error: service.RequestError) -> bool:
+    """A write can hang on one provider's row, while others go through."""
+    if isinstance(error, service.TimedOut):
+        return True
+    return error.status is not None and not isinstance(error, service.Refused)
 
 
 @contextlib.contextmanager

@@ -140,15 +140,19 @@ class Exporter(Server):
         self._lock = threading.Lock()
         self._rates = {}
         self._totals = {}
+        # What uname says, by the host's address.
+        self.names = {}
         self._advanced_at = time.monotonic()
 
-    def set_load(self, host, cpu=0, memory=0, io=0, sent=0, drops=0):
+    def set_load(
+        self, host, cpu=0, memory=0, io=0, sent=0, drops=0, link='eno1'
+    ):
         """Take percentages. Each host also has a tap that looks swamped."""
         rates = {
             (f'pressure_{name}_waiting_seconds', ''): value / 100
             for name, value in (('cpu', cpu), ('memory', memory), ('io', io))
         }
-        for device, use, lost in (('eno1', sent, drops), ('tap1', 500, 50)):
+        for device, use, lost in ((link, sent, drops), ('tap1', 500, 50)):
             rates['network_transmit_bytes', device] = use * 1e6
             rates['network_receive_bytes', device] = 0
             rates['network_transmit_packets', device] = 0
@@ -177,6 +181,9 @@ class Exporter(Server):
         with self._lock:
             self._advance()
             for host, rates in self._rates.items():
+                if node := self.names.get(host):
+                    labels = f'{{instance="{host}:9100",nodename="{node}"}}'
+                    lines.append(f'node_uname_info{labels} 1')
                 for name, device in rates:
                     labels = f'{{instance="{host}:9100",device="{device}"}}'
                     total = self._totals[host, (name, device)]

@@ -70,6 +70,37 @@ def test_reports_what_it_cannot_match(cloud, host, rig, exporter, front):
     cycle_until(agent, lambda _: CPU in cloud.get_traits(host))
 
 
+def test_hosts_that_are_labelled_by_address(cloud, rig, exporter, front):
+    """As kolla-ansible labels them. A provider may be named so too."""
+    names = {'192.0.2.1': 'four', '[2001:db8::1]': 'six', '192.0.2.3': 'own'}
+    exporter.names = names
+    providers = list(
+        map(cloud.add_provider, ['four.test', 'six', '192.0.2.3'])
+    )
+    for address in names:
+        exporter.set_load(address, cpu=90)
+    agent = rig.build()
+    cycle_until(agent, lambda _: all(map(cloud.get_traits, providers)))
+
+    front.intercept = lambda request: 422 if 'uname' in request.path else None
+    report = agent.run_cycle()
+    assert 'name_query' in report.errors[0]
+    assert not any('no resource provider' in w for w in report.warnings)
+
+
+@pytest.mark.parametrize(
+    'devices', [r'bond0\.\d+', r'bond0\\.\\d+', r'a"b|bond0\.12']
+)
+def test_devices_is_a_plain_regular_expression(
+    cloud, host, rig, exporter, front, devices
+):
+    rig.options['prometheus']['devices'] = devices
+    exporter.set_load('host1', sent=99, link='bond0.12')
+    agent = rig.build()
+    assert agent.run_cycle().errors == []
+    cycle_until(agent, lambda _: NETWORK in cloud.get_traits(host))
+
+
 def test_finds_a_host_that_joins(cloud, rig, exporter, front):
     agent = rig.build()
     agent.run_cycle()
@@ -167,6 +198,38 @@ def test_failing_provider_does_not_hold_up_others(
     proxy.intercept = lambda request: None
     agent.run_cycle()
     assert cloud.get_traits(stuck) == set()
+
+
+@pytest.mark.parametrize(('stuck', 'cycles'), [(5, 1), (12, 2)])
+def test_many_failing_providers_do_not_either(
+    cloud, host, rig, proxy, front, stuck, cycles
+):
+    first = [
+        cloud.add_provider(f'a{n:02}', traits=[CPU]) for n in range(stuck)
+    ]
+    cloud.set_traits(host, OTHERS | {CPU})
+    proxy.intercept = lambda request: (
+        400 if any(uuid in request.path for uuid in first) else None
+    )
+    agent = rig.build()
+    for _ in range(cycles):
+        assert agent.run_cycle().errors
+    assert cloud.get_traits(host) == OTHERS
+
+    mended = first.pop()
+    for _ in range(stuck // 3 + 1):
+        agent.run_cycle()
+    assert cloud.get_traits(mended) == set()
+
+
+def test_a_write_that_hangs_does_not_either(cloud, host, rig, proxy, front):
+    stuck = cloud.add_provider('a', traits=[CPU])
+    cloud.set_traits(host, OTHERS | {CPU})
+    rig.options['placement']['timeout'] = 2
+    proxy.intercept = lambda request: time.sleep(3 * (stuck in request.path))
+    (error,) = rig.build().run_cycle().errors
+    assert "cannot update 'a'" in error
+    assert cloud.get_traits(host) == OTHERS
 
 
 def test_requests_do_not_grow_with_the_fleet(cloud, rig, proxy, front):
