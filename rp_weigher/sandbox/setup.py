@@ -22,7 +22,7 @@ _MAX_COMPLAINT = 400
 REFUSALS = (nova_exception.NovaException, cfg.Error, ImportError)
 
 
-def overrides(
+def installed(
     conf: nova_conf.NovaConf,
 ) -> tuple[local_scheduler.Overrides, list[str]]:
     """Takes out the filters and weighers that are not installed here."""
@@ -54,14 +54,22 @@ def overrides(
         # An indented line continues a value, and may be a secret.
         shown = ', '.join(repr(name.partition('\n')[0]) for name in missing)
         notes.append(f'Misspelt, or not installed here. Left out: {shown}.')
+    if conf.has_remote_source():
+        notes.append('Options from [DEFAULT] config_source are not read.')
+    return {options.GROUP: values}, notes
+
+
+def overrides(
+    conf: nova_conf.NovaConf,
+) -> tuple[local_scheduler.Overrides, list[str]]:
+    """As ``installed``, for a tool that is expected to run the plugin."""
+    values, notes = installed(conf)
     if not conf.has_plugin():
         notes.append(
             'rp-weigher is not in [filter_scheduler] weight_classes, so this '
             "is stock Nova's choice."
         )
-    if conf.has_remote_source():
-        notes.append('Options from [DEFAULT] config_source are not read.')
-    return {options.GROUP: values}, notes
+    return values, notes
 
 
 def remove_chance() -> list[str]:
