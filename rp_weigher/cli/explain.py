@@ -32,12 +32,12 @@ _LIMIT = 10
 _SERVER_OPTIONS = (
     'config_file flavor vcpus ram disk property device_group '
     'availability_zone project_id boot_from_volume mix hint '
-    'group_policy member'
+    'group_policy member server'
 )
 
 
 class Explain(lister.Lister):
-    """Say which host and devices a server would get, and why.
+    """Say which host and devices a server would get, or why it gets none.
 
     It runs Nova's scheduler on a copy of the cloud, and claims nothing. With
     --request-id it shows a past decision; with --query, the candidates that
@@ -61,7 +61,7 @@ class Explain(lister.Lister):
             help='show the best N hosts and N of those removed; 0 shows all '
             '(default: %(default)s)',
         )
-        _add_server_options(parser.add_argument_group('a new server'))
+        _add_server_options(parser.add_argument_group('the server'))
         other = parser.add_argument_group('other questions')
         other.add_argument(
             '--request-id',
@@ -111,6 +111,12 @@ def _add_server_options(group: argparse._ArgumentGroup) -> None:
         group,
         '--config-file',
         "the scheduler's nova.conf, or a directory of *.conf",
+    )
+    group.add_argument(
+        '--server',
+        metavar='UUID',
+        help='ask as this server of the cloud did; the options below change '
+        'its request',
     )
     group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
     for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
@@ -183,11 +189,11 @@ def _refuse(args: argparse.Namespace, mode: str, names: str) -> None:
 
 def _replayed(args: argparse.Namespace) -> result.Explanation:
     if 0 in (args.vcpus, args.ram) or not (
-        args.flavor or (args.vcpus and args.ram)
+        args.server or args.flavor or (args.vcpus and args.ram)
     ):
         raise exceptions.Error(
             'say what to explain: give --flavor, or --vcpus and --ram of 1 or '
-            'more; or else --request-id or --query'
+            'more; or else --server, --request-id or --query'
         )
     if not args.config_file:
         raise exceptions.Error(
@@ -209,8 +215,10 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
         *sign_in.connect(args.os_cloud)
     )
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
+    existing = request.find_server(cloud, args.server) if args.server else None
+    base = existing.flavor if existing else None
     server = request.Server(
-        request.flavor(cloud, args.flavor, sizes, args.property),
+        request.flavor(cloud, args.flavor, sizes, args.property, base),
         groups,
         args.availability_zone,
         args.project_id,
@@ -218,6 +226,7 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
         given_hints,
         args.group_policy,
         args.member,
+        existing,
     )
     from rp_weigher.explain import replay
 

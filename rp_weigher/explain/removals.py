@@ -1,83 +1,210 @@
-"""Says why a host was not weighed."""
+"""Says why each host was not weighed, and how near it came."""
 
+from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
 from typing import Any
+from urllib import parse
 
-from rp_weigher.clients import placement
-from rp_weigher.explain import not_offered
+import os_traits
+
+from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.explain import result
+from rp_weigher.sandbox import filter_facts
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import memory_placement
+from rp_weigher.sandbox import shortfalls
+from rp_weigher.sandbox.shortfalls import Kind
+from rp_weigher.sandbox.shortfalls import Shortfall
 from rp_weigher.sandbox.watch import Watch
 from rp_weigher.scoring.specs import extra_specs
+from rp_weigher.scoring.specs import hints
 
 NOT_OFFERED = 'Placement offers no candidate on it'
 
 
+@dataclasses.dataclass
+class Miss:
+    """A host that was removed."""
+
+    cause: result.Cause
+    why: str
+    # What keeps Placement from offering it, if anything does.
+    faults: Sequence[Shortfall] = ()
+    # The filter that removed it.
+    by_filter: str | None = None
+
+    @property
+    def distance(self) -> float:
+        """1 for each fault; but for too little of a class, the share missing.
+
+        A host that Placement offered has come furthest.
+        """
+        return sum(
+            0.5 + 0.5 * max(1 - fault.free / fault.wanted, 0)
+            if fault.kind is Kind.RESOURCE
+            else 1.1
+            for fault in self.faults
+        )
+
+
 class Removals:
-    """Needs the scheduler open, and reloads its Placement."""
+    """Of the pass that was watched. Needs the scheduler open."""
 
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
         watch: Watch,
+        server: Server,
         spec: Any,
-        names: dict[str, str],
+        names: Mapping[str, str],
     ) -> None:
         self._scheduler = scheduler
-        self._placement = placement.Client(scheduler.placement.client)
         self._watch = watch
-        self._specs = spec.flavor.extra_specs
+        self._server = server
         self._names = names
+        self._providers = shortfalls.providers_by_host(scheduler.cloud)
+        self._aggregates = {a.uuid: a for a in scheduler.cloud.aggregates}
+        specs = spec.flavor.extra_specs
+        hard = extra_specs.hard_specs(specs) | hints.hard(server.hints or {})
+        self._rules = '; '.join(f'{key}={text}' for key, text in hard.items())
+        texts = list(dict.fromkeys(watch.queries))
+        # A second one is for a pinned guest on a host that has no PCPU.
+        self.queries = [memory_placement.Query(text) for text in texts]
+        self._as_stock = [
+            memory_placement.Query(_without_our_rules(text, server, specs))
+            for text in (texts if hard else ())
+        ]
 
-    def rows(self, uuids: set[str]) -> dict[str, result.Row]:
+    def misses(self, uuids: Iterable[str]) -> dict[str, Miss]:
+        """The nearest first."""
+        found = {uuid: self._miss(uuid) for uuid in uuids}
+        order = sorted(
+            found,
+            key=lambda u: (found[u].distance, -self._room(u), self._names[u]),
+        )
+        return {uuid: found[uuid] for uuid in order}
+
+    def row(self, uuid: str, miss: Miss, looks_closer: bool) -> result.Row:
+        row = result.Row(self._names[uuid], why=miss.why, cause=miss.cause.one)
+        if looks_closer and miss.by_filter:
+            compute = self._scheduler.computes[uuid]
+            if facts := filter_facts.of(miss.by_filter, compute, self._server):
+                row.why += f': {facts}'
+        return row
+
+    def _miss(self, uuid: str) -> Miss:
         watch = self._watch
-        by_us = watch.removed
-        hard = extra_specs.hard_specs(self._specs)
-        rules = '; '.join(f'{key}={value}' for key, value in hard.items())
-        by_placement = self._removed_by_pushed_down_rules() if hard else set()
-
-        def cause(uuid: str) -> str:
-            if watch.cannot_enforce:
-                return f'the hard rules cannot be enforced: {rules}'
-            if self._names[uuid] in by_us:
-                return f'rp-weigher removed it: {by_us[self._names[uuid]]}'
-            if uuid in watch.filtered:
-                return f'{watch.filtered[uuid]} removed it'
-            if uuid in by_placement:
-                return f'rp-weigher removed it, through Placement: {rules}'
-            return NOT_OFFERED
-
-        rows = {u: result.Row(self._names[u], why=cause(u)) for u in uuids}
-        return dict(
-            sorted(
-                rows.items(),
-                key=lambda item: (item[1].why == NOT_OFFERED, item[1].host),
+        if watch.cannot_enforce:
+            return Miss(
+                result.removed_by('hard rules that cannot be enforced'),
+                f'the hard rules cannot be enforced: {self._rules}',
             )
+        if rule := watch.removed.get(self._names[uuid]):
+            return Miss(
+                result.removed_by(f'rp-weigher ({rule})'),
+                f'rp-weigher removed it: {rule}',
+            )
+        if name := watch.filtered.get(uuid):
+            return Miss(
+                result.removed_by(name), f'{name} removed it', (), name
+            )
+        if not self.queries:
+            return Miss(
+                result.removed_by("one of Nova's prefilters"),
+                'Nova refused the request before it asked Placement',
+            )
+        if faults := self._faults(uuid, self.queries):
+            return self._not_offered(uuid, faults)
+        return self._passed_over(uuid)
+
+    def _not_offered(self, uuid: str, faults: Sequence[Shortfall]) -> Miss:
+        if (
+            self._as_stock
+            and faults[0].kind is Kind.LAYOUT
+            and not self._faults(uuid, self._as_stock)
+        ):
+            return Miss(
+                result.removed_by(f'rp-weigher ({self._rules})'),
+                f'rp-weigher removed it, through Placement: {self._rules}',
+            )
+        causes, details = zip(*map(self._in_words, faults), strict=True)
+        return Miss(causes[0], f'{NOT_OFFERED}: {"; ".join(details)}', faults)
+
+    def _passed_over(self, uuid: str) -> Miss:
+        """It has room."""
+        if self._watch.is_refused_by_placement:
+            return Miss(
+                result.removed_by('Placement, which refuses the query'),
+                'Placement refuses the query; the notes say why',
+            )
+        if uuid in self._watch.offered:
+            return Miss(
+                result.removed_by('the shortlist'),
+                'Placement offers it, but it is not on the shortlist',
+            )
+        if self._watch.is_cut_off:
+            limit = '[scheduler] max_placement_results'
+            return Miss(
+                result.removed_by(limit),
+                f'{NOT_OFFERED}: it fits, but is past {limit}',
+            )
+        return Miss(result.removed_by('Placement'), NOT_OFFERED)
+
+    def _faults(
+        self, uuid: str, queries: Sequence[memory_placement.Query]
+    ) -> Sequence[Shortfall]:
+        providers = self._providers[uuid]
+        found = [shortfalls.of(q, providers[0], providers) for q in queries]
+        return found[0] if all(found) else ()
+
+    def _in_words(self, fault: Shortfall) -> tuple[result.Cause, str]:
+        """With the names that Nova's operator knows."""
+        if fault.name == os_traits.COMPUTE_STATUS_DISABLED:
+            cause = result.Cause('disabled', 'are disabled')
+            return cause, 'its compute service is disabled'
+        name, detail = fault.name, fault.detail
+        if fault.kind in (Kind.AGGREGATE, Kind.FORBIDDEN_AGGREGATE):
+            known = [self._aggregates.get(u) for u in name.split(',')]
+            zones = {a and a.metadata.get('availability_zone') for a in known}
+            zone = self._server.zone
+            if fault.kind is Kind.AGGREGATE and zone and zones == {zone}:
+                where = f'outside zone {zone}'
+                return (
+                    result.Cause(where, f'are {where}'),
+                    f'its aggregates do not meet the request for zone {zone}',
+                )
+            name = ' or '.join(sorted(a.name for a in known if a)) or name
+            detail = detail.replace(fault.name, name)
+        one, many = fault.kind.value
+        return result.Cause(one.format(name), many.format(name)), detail
+
+    def _room(self, uuid: str) -> float:
+        """How many times the host has what the unsuffixed group asks for."""
+        group = self.queries[0].groups.get('') if self.queries else None
+        return min(
+            (
+                _most_free(self._providers[uuid], name) / amount
+                for name, amount in (group.resources.items() if group else ())
+            ),
+            default=0.0,
         )
 
-    def look_closer(self, uuid: str, row: result.Row) -> None:
-        if row.why != NOT_OFFERED or not self._watch.queries:
-            return
-        cloud = self._scheduler.cloud
-        self._scheduler.placement.load(not_offered.only(cloud, uuid))
-        unmet = not_offered.unmet(
-            self._placement, self._watch.queries[0], cloud.trees()[uuid]
-        )
-        if not unmet and self._watch.is_cut_off:
-            unmet = ['it fits, but is past [scheduler] max_placement_results']
-        if unmet:
-            row.why += ': ' + '; '.join(unmet)
 
-    def _removed_by_pushed_down_rules(self) -> set[str]:
-        watch = self._watch
-        if watch.is_cut_off or not self._scheduler.weigher:
-            return set()
-        # Without the claim that the pass made on the copy.
-        self._scheduler.placement.load(self._scheduler.cloud)
-        policy = self._specs.get('group_policy', 'none')
-        return {
-            uuid
-            for query in watch.queries
-            for uuid in not_offered.providers_without_hard_rules(
-                self._placement, query, policy
-            )
-        } - watch.offered
+def _most_free(providers: Iterable[Provider], name: str) -> int:
+    stocks = [p.inventories[name] for p in providers if name in p.inventories]
+    return max((stock.capacity - stock.used for stock in stocks), default=0)
+
+
+def _without_our_rules(
+    query: str, server: Server, specs: Mapping[str, str]
+) -> str:
+    """Of the subtrees, only those of ports are Nova's own."""
+    of_ports = {g.requester for p in server.ports or () for g in p.groups}
+    policy = specs.get('group_policy', 'none')
+    return parse.urlencode(
+        [
+            (key, policy if key == 'group_policy' else value)
+            for key, value in parse.parse_qsl(query)
+            if key != 'same_subtree' or of_ports.issuperset(value.split(','))
+        ]
+    )

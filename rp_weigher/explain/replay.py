@@ -1,40 +1,39 @@
-"""Runs Nova's real scheduler once, on a private copy of the cloud."""
+"""Runs Nova's real scheduler on a private copy of the cloud."""
 
-from collections.abc import Sequence
-import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+import math
 from typing import Any
 
 from rp_weigher import exceptions
-from rp_weigher.cloud.data import Cloud, uuid_for
+from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.conf import nova_conf
-from rp_weigher.conf import options
+from rp_weigher.explain import joining
+from rp_weigher.explain import refusal
 from rp_weigher.explain import removals
 from rp_weigher.explain import request
 from rp_weigher.explain import result
+from rp_weigher.explain import standings
+from rp_weigher.explain import unknowns
 from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox import seating
 from rp_weigher.sandbox import setup
 from rp_weigher.sandbox.watch import Watch
 from rp_weigher.scoring import mixes
-from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
 
 CONF = local_scheduler.CONF
 
-_SERVER = uuid_for('the server to explain')
-_NO_IMAGE = 'No image is given'
-_NO_PROJECT = 'No --project-id is given'
-_IMAGE_FILTERS = (
-    'ImagePropertiesFilter',
-    'AggregateImagePropertiesIsolation',
-    'IsolatedHostsFilter',
-)
 _UNKNOWN_MIX = (
     'No API shows the mix that defragment has learned, so this is the choice '
     'of a scheduler that has just started. Give --mix and --records for that '
     'of a running one.'
+)
+_CUT_OFF = (
+    'Placement found more than [scheduler] max_placement_results candidates; '
+    'the real one may cut off other hosts.'
 )
 
 
@@ -51,8 +50,9 @@ def explain(
     if conf.has_plugin():
         conf.policy()
     homes = [_find_host(cloud, names, name) for name in server.member_hosts]
-    cloud = _with_members(_knowing(cloud, server), homes)
+    cloud, asking = joining.join(seating.own_copy(cloud), server, homes)
     overrides, notes = setup.overrides(conf)
+    gaps = [note.rstrip('.') for note in setup.installed(conf)[1]]
     with (
         conf.scheduling_file() as path,
         setup.nova_errors(),
@@ -60,52 +60,133 @@ def explain(
         local_scheduler.LocalScheduler(cloud, overrides, [path]) as scheduler,
     ):
         notes += setup.remove_chance()
-        spec = _spec(scheduler, server)
-        blind = blind_spots.BlindSpots(scheduler)
+        _check_zone(cloud, server.availability_zone)
+        if server.existing:
+            notes += _take_off_its_host(scheduler, server.existing, names)
+        is_real = bool(server.existing) and cloud.is_snapshot
+        run = _Run(scheduler, asking, names, is_real, mix)
+        notes += complaints
+        explanation = run.explanation(wanted, notes, gaps)
+    if server.existing:
+        explanation.instance = server.existing.uuid
+    return explanation
+
+
+class _Run:
+    """One pass of the open scheduler."""
+
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        server: Server,
+        names: dict[str, str],
+        is_real: bool,
+        mix: mixes.Mix | None,
+    ) -> None:
+        self._scheduler, self._server, self._names = scheduler, server, names
+        self._spec = spec = scheduler.spec_of(server)
+        self._blind = blind = blind_spots.BlindSpots(scheduler)
         rules = blind.fit(spec)
-        _leave_out_what_is_not_given(blind, server, cloud)
-        watch = Watch(scheduler)
+        unknowns.leave_out(blind, server, scheduler.cloud, is_real)
         if weigher := scheduler.weigher:
             weigher.rules = dict(rules)
             if mix:
                 weigher.learner = mix_learner.Learner(mix)
-        scheduler.select(spec, [_SERVER])
-        if not mix and any(made.mix for made in watch.heard.decisions):
-            notes.append(_UNKNOWN_MIX)
-        ranked = _ranked(cloud, names, watch)
-        removed = removals.Removals(scheduler, watch, spec, names)
-        rows = ranked | removed.rows(names.keys() - ranked.keys())
-        for uuid in wanted:
-            removed.look_closer(uuid, rows[uuid])
-        if watch.is_cut_off:
-            notes.append(
-                'Placement found more than [scheduler] max_placement_results '
-                'candidates; the real one may cut off other hosts.'
+        self._watch = watch = Watch(scheduler)
+        # The scheduler changes its copy, which it would get over RPC.
+        self._selected = scheduler.select(spec.obj_clone(), [server.uuid])
+        watch.stop()
+        self._lacks_image = is_real and server.image_properties is None
+        self._lacks_mix = not mix and any(d.mix for d in watch.heard.decisions)
+
+    def explanation(
+        self, wanted: Sequence[str], notes: Sequence[str], gaps: Sequence[str]
+    ) -> result.Explanation:
+        """``gaps`` are the parts of the configuration that are missing."""
+        scheduler, watch, names = self._scheduler, self._watch, self._names
+        ranked = {}
+        if self._selected:
+            ranked = standings.ranked(scheduler.cloud, names, watch)
+        removed = removals.Removals(
+            scheduler, watch, self._server, self._spec, names
+        )
+        misses = removed.misses(names.keys() - ranked.keys())
+        rows = ranked | {
+            uuid: removed.row(uuid, miss, not ranked or uuid in wanted)
+            for uuid, miss in misses.items()
+        }
+        shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
+        made = result.Explanation([rows[uuid] for uuid in shown])
+        # Trials add to what the blind spots have noted.
+        notes = [*notes, *self._blind.notes()]
+        notes += [_UNKNOWN_MIX] * self._lacks_mix + [
+            _CUT_OFF
+        ] * watch.is_cut_off
+        if ranked:
+            self._finish_choice(list(ranked.values()), gaps)
+        else:
+            made.notes.append(self._verdict_on_refusal(misses))
+            refusal.Refusal(
+                scheduler, self._blind, self._server, misses, names
+            ).add_to(made, self._spec, next(iter(removed.queries), None))
+        made.notes += notes
+        return made
+
+    def _finish_choice(
+        self, rows: Sequence[result.Row], gaps: Iterable[str]
+    ) -> None:
+        first, lead = rows[0], math.inf
+        if len(rows) > 1:
+            lead = (first.weight or 0.0) - (rows[1].weight or 0.0)
+        doubts = [*self._blind.doubts(lead), *gaps]
+        if self._lacks_mix and len(rows) > 1:
+            doubts.append('The mix that defragment has learned is not known')
+        if self._watch.is_cut_off:
+            doubts.append('Placement may cut off other hosts')
+        selection: Any = self._selected[0][0]
+        if not standings.add_what_it_takes(
+            first, self._scheduler, self._blind, self._spec, selection
+        ):
+            doubts.append(
+                'Its compute node would refuse the server, and Nova would try '
+                'the next host'
             )
-    if not ranked:
-        notes.insert(0, 'No valid host.')
-    shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
-    return result.Explanation(
-        [rows[uuid] for uuid in shown], notes + complaints + blind.notes()
-    )
+        if doubts:
+            first.result = result.CANNOT_TELL
+            first.why = f'{". ".join(doubts)}. On what is known: {first.why}'
+
+    def _verdict_on_refusal(self, misses: Mapping[str, removals.Miss]) -> str:
+        """A filter or rule that was left out could only remove more hosts."""
+        cloud = self._scheduler.cloud
+        if self._watch.is_cut_off or cloud.down_cells:
+            return 'Cannot tell: none of the hosts that were seen is valid.'
+        if self._lacks_image and any(
+            unknowns.image_could_help(miss, cloud.providers[uuid])
+            for uuid, miss in misses.items()
+        ):
+            return 'Cannot tell: no host is valid, unless the image helps.'
+        return 'No valid host.'
 
 
-def _leave_out_what_is_not_given(
-    blind: blind_spots.BlindSpots, server: request.Server, cloud: Cloud
-) -> None:
-    key = options.PREFIX + options.PREFERRED_PROJECTS
-    is_any_host_kept = any(key in each.metadata for each in cloud.aggregates)
-    blind.leave_out(_NO_IMAGE, _IMAGE_FILTERS)
-    prefilters = {'query_placement_for_image_type_support': _NO_IMAGE}
-    if not server.project_id:
-        if is_any_host_kept:
-            blind.note(_NO_PROJECT, 'which hosts are kept for its project')
-        blind.leave_out(_NO_PROJECT, ['AggregateMultiTenancyIsolation'])
-        prefilters['limit_tenants_to_placement_aggregate'] = _NO_PROJECT
-    for option, cause in prefilters.items():
-        if CONF.scheduler[option]:
-            CONF.set_override(option, False, 'scheduler')
-            blind.note(cause, f'[scheduler] {option}')
+def _take_off_its_host(
+    scheduler: local_scheduler.LocalScheduler,
+    existing: Server,
+    names: dict[str, str],
+) -> list[str]:
+    """So that it does not stand in its own way."""
+    start = f'Server {existing.name} is in the state {existing.state}'
+    seated = scheduler.cloud.servers.get(existing.uuid)
+    if not seated or seated.host not in names:
+        return [
+            f'{start}, on no host. This is for the cloud as it is now, which '
+            f'may have changed since the boot.'
+        ]
+    fleet.Fleet(scheduler).evict(seated)
+    scheduler.placement.load(scheduler.cloud)
+    return [
+        f'{start}, on {names[seated.host]}. This is where it would go if it '
+        f'were deleted and booted again now.'
+    ]
 
 
 def _host_names(cloud: Cloud) -> dict[str, str]:
@@ -126,37 +207,10 @@ def _find_host(cloud: Cloud, names: dict[str, str], wanted: str) -> str:
     raise exceptions.Error(exceptions.no_such('host', wanted, names.values()))
 
 
-def _knowing(cloud: Cloud, server: request.Server) -> Cloud:
-    """The copy's Placement learns custom names from the cloud's flavors."""
-    specs = dict(server.flavor.extra_specs)
-    for group in server.device_groups:
-        specs |= {f'resources:{name}': '' for name in group.resources}
-        specs |= {f'trait:{t}': '' for t in group.required | group.forbidden}
-    flavor = dataclasses.replace(server.flavor, extra_specs=specs)
-    return dataclasses.replace(cloud, flavors={flavor.name: flavor})
-
-
-def _member(number: int) -> str:
-    return uuid_for(f'member {number} of the group')
-
-
-def _with_members(cloud: Cloud, homes: Sequence[str]) -> Cloud:
-    """Each takes the place of a server that the host has, if it has one."""
-    hosts = []
-    for host in cloud.hosts:
-        own = [_member(n) for n, home in enumerate(homes) if home == host.uuid]
-        instances = own + host.instances[len(own) :]
-        hosts.append(dataclasses.replace(host, instances=instances))
-    return dataclasses.replace(cloud, hosts=hosts)
-
-
-def _spec(
-    scheduler: local_scheduler.LocalScheduler, server: request.Server
-) -> Any:
-    zone = server.availability_zone
+def _check_zone(cloud: Cloud, zone: str | None) -> None:
     zones = {
         aggregate.metadata.get('availability_zone', '')
-        for aggregate in scheduler.cloud.aggregates
+        for aggregate in cloud.aggregates
     }
     # The default zone needs no aggregate.
     zones.add(CONF.default_availability_zone)
@@ -166,59 +220,3 @@ def _spec(
                 'aggregate for the availability zone', zone, zones - {''}
             )
         )
-    members = [*map(_member, range(len(server.member_hosts))), _SERVER]
-    policy = server.group_policy
-    return scheduler.spec(
-        server.flavor,
-        groups=[
-            request_specs.device_group(
-                number,
-                model.Group(
-                    '',
-                    group.resources,
-                    frozenset(group.required),
-                    frozenset(group.forbidden),
-                ),
-            )
-            for number, group in enumerate(server.device_groups)
-        ],
-        availability_zone=zone,
-        project_id=server.project_id or 'project',
-        is_bfv=server.boots_from_volume,
-        scheduler_hints=request_specs.hints(server.hints),
-        instance_group=policy and scheduler.server_group(policy, members),
-    )
-
-
-def _ranked(
-    cloud: Cloud, names: dict[str, str], watch: Watch
-) -> dict[str, result.Row]:
-    if watch.cannot_enforce:
-        return {}
-    scores = {
-        standing.score.candidate.host.uuid: standing.score
-        for made in watch.heard.decisions
-        for standing in made.standings
-    }
-    rows = {}
-    for weighed in watch.weighed:
-        uuid, candidates = weighed.obj.uuid, weighed.obj.allocation_candidates
-        if not candidates or names[uuid] in watch.removed:
-            continue
-        score = scores.get(uuid)
-        reasons = score.reasons() if score else {}
-        rows[uuid] = result.Row(
-            names[uuid],
-            weighed.weight if len(watch.weighed) > 1 else None,
-            (score.by_rule() if score else {}) | watch.terms[uuid],
-            {name: text for name, text in reasons.items() if text},
-            dict(
-                sorted(
-                    (cloud.providers[provider].name, claim['resources'])
-                    for provider, claim in candidates[0]['allocations'].items()
-                    if provider != uuid
-                )
-            ),
-        )
-    result.rank(list(rows.values()))
-    return rows

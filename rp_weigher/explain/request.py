@@ -5,6 +5,7 @@ import dataclasses
 import re
 
 from rp_weigher import exceptions
+from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Cloud, Flavor
 
 
@@ -28,6 +29,8 @@ class Server:
     group_policy: str | None = None
     # The host of each member that its group already has.
     member_hosts: Sequence[str] = ()
+    # One that exists, to which all of the above are changes.
+    existing: data.Server | None = None
 
 
 def flavor(
@@ -35,13 +38,14 @@ def flavor(
     name: str | None,
     sizes: Mapping[str, int | None],
     extra_specs: Sequence[str],
+    otherwise: Flavor | None = None,
 ) -> Flavor:
-    """The named flavor, or a new one, with these sizes and KEY=VALUE specs."""
+    """The named flavor, or another, with these sizes and KEY=VALUE specs."""
     if name is not None and name not in cloud.flavors:
         raise exceptions.Error(
             exceptions.no_such('flavor', name, cloud.flavors)
         )
-    base = cloud.flavors[name] if name else Flavor('inline')
+    base = cloud.flavors[name] if name else otherwise or Flavor('inline')
     specs = dict(base.extra_specs)
     for text in extra_specs:
         key, is_pair, value = text.partition('=')
@@ -71,3 +75,28 @@ def device_group(text: str) -> DeviceGroup:
             f'trait:NAME=required or forbidden, with commas between them'
         )
     return group
+
+
+def find_server(cloud: Cloud, wanted: str) -> data.Server:
+    """By its UUID, or by a name that no other has."""
+    wanted = wanted.strip()
+    servers = [*cloud.servers.values(), *cloud.deleted]
+    found = [s for s in servers if s.uuid == wanted.lower()] or [
+        s for s in servers if s.name == wanted
+    ]
+    if len(found) > 1:
+        raise exceptions.Error(
+            f'{len(found)} servers are named {wanted!r}: give a UUID, such '
+            f'as {found[0].uuid}'
+        )
+    if found:
+        return found[0]
+    problem = f'the cloud file has no server {wanted[:255]!r}'
+    if close := exceptions.closest(wanted[:255], {s.name for s in servers}):
+        raise exceptions.Error(f'{problem}: did you mean {close!r}?')
+    if cloud.down_cells:
+        problem += f' (it lacks the cells {", ".join(cloud.down_cells)})'
+    raise exceptions.Error(
+        f'{problem}: take a new snapshot, or give --os-cloud; for a server '
+        f'that has been deleted, give --request-id and --records'
+    )

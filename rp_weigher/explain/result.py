@@ -2,13 +2,41 @@
 
 from collections.abc import Mapping, Sequence
 import dataclasses
+from typing import NamedTuple
 
 from rp_weigher.scoring import decision
 
 CHOSEN, RUNNER_UP, RANKED, REMOVED = 'chosen', 'runner-up', 'ranked', 'removed'
 
+# In place of CHOSEN, where something unknown could change the answer.
+CANNOT_TELL = 'cannot tell'
+
+# What a Change is made to.
+REQUEST, CLOUD = 'request', 'cloud'
+
 ONLY_HOST = 'being the only host'
 TIE = 'a tie'
+
+
+class Cause(NamedTuple):
+    """What removed a host, in the same words for every such host."""
+
+    one: str  # "lacks trait X"
+    many: str  # "lack trait X"
+
+
+def removed_by(what: str) -> Cause:
+    return Cause(f'removed by {what}', f'removed by {what}')
+
+
+class Change(NamedTuple):
+    """With it the scheduler was run again, and placed the server."""
+
+    target: str
+    # They are needed together.
+    steps: Sequence[str]
+    host: str
+    size: float
 
 
 @dataclasses.dataclass
@@ -29,6 +57,12 @@ class Row:
     rank: int | None = None
     decided_by: str | None = None
     why: str = ''
+    # Of a removed host.
+    cause: str | None = None
+    # Of the chosen host, where its NUMA nodes and PCI pools are known: the
+    # node of each of the guest's cells, and pool -> how many of its devices.
+    numa_nodes: Sequence[int] | None = None
+    pci_devices: Mapping[str, int] | None = None
 
 
 @dataclasses.dataclass
@@ -38,6 +72,9 @@ class Explanation:
     rows: list[Row]
     notes: list[str] = dataclasses.field(default_factory=list)
     instance: str | None = None
+    # Of a refusal. The first is cause -> how many hosts.
+    funnel: dict[str, int] = dataclasses.field(default_factory=dict)
+    changes: list[Change] = dataclasses.field(default_factory=list)
 
 
 def rank(rows: Sequence[Row], decided_by: str | None = None) -> None:
@@ -69,6 +106,6 @@ def _compare(row: Row, other: Row, term: str | None, verb: str) -> str:
     gap = abs(row.terms.get(term, 0.0) - other.terms.get(term, 0.0))
     text = f'{verb} {other.host} by {gap:.4g} on {term}'
     here, there = row.reasons.get(term), other.reasons.get(term)
-    if here or there:
+    if here != there:
         text += f' (here: {here or "nothing"}; there: {there or "nothing"})'
     return text

@@ -34,6 +34,7 @@ def structured(explanations: Sequence[result.Explanation]) -> Table:
     """The same keys whatever the weighers are, and nothing rounded."""
     columns = ['Server', 'Rank', 'Host', 'Result', 'Weight', 'Terms']
     columns += ['Reasons', 'Devices', 'Decided by', 'Why', 'Notes']
+    columns += ['NUMA nodes', 'PCI devices', 'Cause', 'Funnel', 'Changes']
     return columns, [
         [
             each.instance,
@@ -47,6 +48,11 @@ def structured(explanations: Sequence[result.Explanation]) -> Table:
             row.decided_by,
             row.why,
             list(each.notes) if row is each.rows[0] else [],
+            row.numa_nodes,
+            row.pci_devices,
+            row.cause,
+            dict(each.funnel) if row is each.rows[0] else {},
+            list(map(_change, each.changes)) if row is each.rows[0] else [],
         ]
         for each in explanations
         for row in each.rows
@@ -71,7 +77,7 @@ def flat(explanations: Sequence[result.Explanation], wraps: bool) -> Table:
             row.result,
             _number(row.weight),
             *(_number(row.terms.get(name)) for name in terms),
-            separator.join(amounts(row.devices)),
+            separator.join(_taken(row)),
             textwrap.fill(row.why, _WHY_WIDTH, break_on_hyphens=False)
             if wraps
             else row.why,
@@ -87,6 +93,18 @@ def amounts(by_provider: Mapping[str, Mapping[str, int]]) -> list[str]:
         f'{provider} ({",".join(f"{c}:{n}" for c, n in resources.items())})'
         for provider, resources in by_provider.items()
     ]
+
+
+def _taken(row: result.Row) -> list[str]:
+    lines = amounts(row.devices)
+    lines += [f'{n} of {pool}' for pool, n in (row.pci_devices or {}).items()]
+    if nodes := row.numa_nodes:
+        lines.append(f'guest on NUMA node {", ".join(map(str, nodes))}')
+    return lines
+
+
+def _change(change: result.Change) -> dict[str, Any]:
+    return {'to': change.target, 'steps': change.steps, 'host': change.host}
 
 
 def _number(value: float | None) -> float | str:

@@ -4,6 +4,8 @@ What needs those facts is left out of the pass, and is named.
 """
 
 from collections.abc import Iterable
+import math
+import sys
 from typing import Any
 
 from oslo_utils import uuidutils
@@ -23,15 +25,16 @@ CAPABILITIES = "A snapshot does not hold hosts' capabilities"
 VERSIONS = "The APIs do not show the compute services' versions"
 PORTS = 'No ports are given'
 PROFILE = "No --device-group is given for the flavor's device profile"
+DOWN_CELLS = 'A cell did not answer when the cloud was copied'
 
-_READ_STATS = (
-    'AggregateIoOpsFilter',
-    'IoOpsFilter',
-    'MetricsFilter',
-    'BuildFailureWeigher',
-    'IoOpsWeigher',
-    'MetricsWeigher',
-)
+# How far what is left out could move a host's weight. Any other number is a
+# weigher's multiplier.
+REMOVES, REORDERS, NOTHING = math.inf, sys.float_info.max, 0.0
+
+_STATS_FILTERS = ('AggregateIoOpsFilter', 'IoOpsFilter', 'MetricsFilter')
+# These pass within minutes, so the answer is for hosts at rest.
+_BUILD_WEIGHERS = ('BuildFailureWeigher', 'IoOpsWeigher')
+_HOST_DEMANDS = ('hw_architecture', 'img_hv_type', 'hw_vm_mode')
 _CAPABILITY_KEYS = ('hw:maxphysaddr_bits', 'cpu_info', 'cpu_arch')
 _MANAGED_BY_NOVA = 'COMPUTE_MANAGED_PCI_DEVICE'
 
@@ -44,6 +47,7 @@ class BlindSpots:
         self._cloud = cloud = scheduler.cloud
         self._rules = scheduler.weigher.rules if scheduler.weigher else {}
         self._left_out: dict[str, dict[str, None]] = {}
+        self._sway: dict[str, float] = {}
         self._is_partial = cloud.is_snapshot and not cloud.is_from_database
         # In Nova's databases, a host with no NUMA node or pool has none.
         self.lacks_numa = not cloud.is_from_database and not any(
@@ -54,6 +58,9 @@ class BlindSpots:
         )
         if self._is_partial:
             self._fit_snapshot()
+        if cloud.down_cells:
+            cells = ', '.join(cloud.down_cells)
+            self.note(DOWN_CELLS, f'the hosts and servers of {cells}')
 
     def notes(self) -> list[str]:
         return [
@@ -61,13 +68,20 @@ class BlindSpots:
             for cause, parts in self._left_out.items()
         ]
 
-    def note(self, cause: str, *parts: str) -> None:
+    def doubts(self, lead: float) -> list[str]:
+        """The causes that could change a choice won by this much weight."""
+        return [c for c, sway in self._sway.items() if sway and sway >= lead]
+
+    def note(self, cause: str, *parts: str, sway: float = REMOVES) -> None:
         for part in parts:
             self._left_out.setdefault(cause, {})[part] = None
+            self._sway[cause] = max(sway, self._sway.get(cause, NOTHING))
 
-    def leave_out(self, cause: str, names: Iterable[str]) -> None:
+    def leave_out(
+        self, cause: str, names: Iterable[str], sway: float = REMOVES
+    ) -> None:
         """Turns off these filters and weighers, and names any that was on."""
-        self.note(cause, *self._scheduler.leave_out(set(names)))
+        self.note(cause, *self._scheduler.leave_out(set(names)), sway=sway)
 
     def fit(self, spec: Any) -> ranking.RuleClasses:
         """Changes the spec's flavor. Returns the rules that can score it."""
@@ -87,6 +101,10 @@ class BlindSpots:
             for key in specs
         ):
             self.leave_out(CAPABILITIES, ['ComputeCapabilitiesFilter'])
+        if any(map(spec.image.properties.get, _HOST_DEMANDS)) and not any(
+            host.supported_instances for host in self._cloud.hosts
+        ):
+            self.leave_out(CAPABILITIES, ['ImagePropertiesFilter'])
         has_profile = any(
             group.requester_id.startswith('device_profile_')
             for group in spec.requested_resources or ()
@@ -104,11 +122,21 @@ class BlindSpots:
         return rules
 
     def _fit_snapshot(self) -> None:
-        self.leave_out(STATS, _READ_STATS)
+        conf = local_scheduler.CONF
+        self.leave_out(STATS, _STATS_FILTERS)
+        self.leave_out(STATS, _BUILD_WEIGHERS, NOTHING)
+        metrics = abs(conf.metrics.weight_multiplier)
+        sway = metrics if conf.metrics.weight_setting else NOTHING
+        self.leave_out(STATS, ['MetricsWeigher'], sway)
         if self.lacks_pools:
-            self.leave_out(PCI, ['PCIWeigher'])
+            # An alias is the one sign here that hosts have PCI devices.
+            has_pci, options = bool(conf.pci.alias), conf.filter_scheduler
+            sway = options.pci_weight_multiplier if has_pci else NOTHING
+            self.leave_out(PCI, ['PCIWeigher'], sway)
             if 'devices' in self._rules:
-                self.note(PCI, 'devices that are not in Placement')
+                are_hidden = has_pci and not options.pci_in_placement
+                sway = REORDERS if are_hidden else NOTHING
+                self.note(PCI, 'devices that are not in Placement', sway=sway)
         roots = [self._cloud.providers[h.uuid] for h in self._cloud.hosts]
         if len({'OWNER_NOVA' in root.traits for root in roots}) > 1:
             self.note(VERSIONS, 'whether Nova skips hosts without OWNER_NOVA')
@@ -127,7 +155,8 @@ class BlindSpots:
                 if cause := self._cannot_judge(
                     clause, lacks_profile, has_ports
                 ):
-                    self.note(cause, f'the rule {clause.text}')
+                    sway = REMOVES if parsed.required else REORDERS
+                    self.note(cause, f'the rule {clause.text}', sway=sway)
                 else:
                     kept.append(clause.text)
             if clauses and kept:

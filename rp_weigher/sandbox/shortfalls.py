@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 import dataclasses
 import enum
 
-import os_traits
-
 from rp_weigher.cloud.data import Cloud, Provider
 from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox.matching import Matching
@@ -48,6 +46,8 @@ class Shortfall:
     free: int = 0
     # A sentence about this host, with its figures.
     detail: str = dataclasses.field(default='', compare=False)
+    # Those that would serve, but for a trait or for what they have in use.
+    providers: Providers = dataclasses.field(default=(), compare=False)
 
     @property
     def cause(self) -> str:
@@ -67,23 +67,8 @@ def of(query: Query, root: Provider, providers: Providers) -> list[Shortfall]:
 
 def providers_by_host(cloud: Cloud) -> dict[str, list[Provider]]:
     """Each host's tree, root first, then the providers that share with it."""
-    trees = cloud.trees()
-    sharing = [
-        provider
-        for provider in cloud.providers.values()
-        if os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
-    ]
-    found = {}
-    for host in cloud.hosts:
-        tree = trees[host.uuid]
-        aggregates = set().union(*(each.aggregates for each in tree))
-        found[host.uuid] = tree + [
-            provider
-            for provider in sharing
-            if provider.aggregates & aggregates
-            and cloud.root_of(provider.uuid) != host.uuid
-        ]
-    return found
+    reach = memory_placement.within_reach(cloud)
+    return {host: tree + shared for host, (tree, shared) in reach.items()}
 
 
 class _Host:
@@ -121,7 +106,10 @@ class _Host:
             if len(having) == 1:
                 having[0][0].suitable = having[0][1]
             elif not having:
-                self._found.append(_lacks(trait))
+                suitable = [p for need in needs for p in need.suitable]
+                # The root comes first, as the place for a host's trait.
+                suitable.sort(key=lambda p: p is not self._root)
+                self._narrow(suitable, [], _lacks(trait))
         return needs
 
     def _need(
@@ -180,7 +168,7 @@ class _Host:
     ) -> Providers:
         """A condition that none meets is noted, and then passed over."""
         if found and not kept:
-            self._found.append(fault)
+            self._found.append(dataclasses.replace(fault, providers=found))
         return kept or found
 
     def _wanted(self, name: str) -> int:
@@ -196,9 +184,8 @@ class _Host:
         ]
         if Matching(needs).succeeds():
             return
-        stocks = {
-            p.uuid: p.inventories[name] for n in needs for p in n.suitable
-        }.values()
+        suitable = {p.uuid: p for n in needs for p in n.suitable}.values()
+        stocks = [provider.inventories[name] for provider in suitable]
         free = sorted(max(each.capacity - each.used, 0) for each in stocks)
         wanted = self._wanted(name)
         detail = f'{name}:{wanted} does not fit ({sum(free)} free'
@@ -223,7 +210,14 @@ class _Host:
         if limits:
             kind, detail = Kind.UNIT, ', '.join([detail, *sorted(limits)])
         usable = sum(free[-len(needs) :])
-        self._found.append(Shortfall(kind, name, wanted, usable, f'{detail})'))
+        large = [
+            provider
+            for provider in suitable
+            if provider.inventories[name].capacity >= min(amounts)
+        ]
+        self._found.append(
+            Shortfall(kind, name, wanted, usable, f'{detail})', large)
+        )
 
     def _layout(self) -> Iterator[Shortfall]:
         """Each condition can be met, but perhaps not all at once."""

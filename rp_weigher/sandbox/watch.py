@@ -17,6 +17,7 @@ class Watch:
         self.queries: list[str] = []
         self.offered: set[str] = set()
         self.is_cut_off = False
+        self.is_refused_by_placement = False
         # host -> the filter that removed it
         self.filtered: dict[str, str] = {}
         # Nova's WeighedHosts, best first.
@@ -30,12 +31,23 @@ class Watch:
         self._weigher: Any = None
         manager = scheduler.manager.host_manager
         client = scheduler.manager.placement_client
-        internals.around(client, 'get_allocation_candidates', self._query)
-        internals.around(manager, 'get_weighed_hosts', self._weigh_all)
-        for each in manager.enabled_filters:
-            internals.around(each, 'filter_all', self._filter)
-        for each in manager.weighers:
-            internals.around(each, 'weigh_objects', self._weigh)
+        wrap = internals.around
+        self._undo = [
+            wrap(client, 'get_allocation_candidates', self._query),
+            wrap(manager, 'get_weighed_hosts', self._weigh_all),
+            *(
+                wrap(f, 'filter_all', self._filter)
+                for f in manager.enabled_filters
+            ),
+            *(wrap(w, 'weigh_objects', self._weigh) for w in manager.weighers),
+        ]
+
+    def stop(self) -> None:
+        """Before the scheduler is asked anything else."""
+        for undo in self._undo:
+            undo()
+        if self._ours:
+            self._ours.listeners.remove(self.heard)
 
     @property
     def removed(self) -> Mapping[str, str]:
@@ -55,6 +67,7 @@ class Watch:
     def _query(self, _: Any, call: Any, context: Any, query: Any) -> Any:
         self.queries.append(query.to_querystring())
         answer = call(context, query)
+        self.is_refused_by_placement |= not answer or answer[0] is None
         found = (answer and answer[0]) or []
         self.offered.update(u for each in found for u in each['allocations'])
         limit = local_scheduler.CONF.scheduler.max_placement_results

@@ -157,7 +157,7 @@ def test_what_the_apis_hide_is_left_out_and_said(explain, cloud):
     done = explain(cloud, *SMALL, *PAIR, *specs, conf=conf)
 
     chosen = done.json()[0]
-    assert (chosen['Host'], chosen['Result']) == ('near', 'chosen')
+    assert (chosen['Host'], chosen['Result']) == ('near', 'cannot tell')
     assert not {'locality', 'PCIWeigher'} & chosen['Terms'].keys()
     assert chosen['Notes'] == done.err.splitlines()
     for words in (
