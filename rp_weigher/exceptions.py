@@ -49,3 +49,10 @@ def no_such(what: str, name: str, known: Collection[str]) -> str:
     listed = ', '.join(map(repr, sorted(known)[:_MAX_LISTED])) or 'none'
     more = ', ...' if len(known) > _MAX_LISTED else ''
     return f'{start}; known: {listed}{more}'
+
+
+def printable(text: str) -> str:
+    """With line breaks and terminal escapes spelt out."""
+    if text.isprintable():
+        return text
+    return ''.join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -72,8 +72,8 @@ class Explain(lister.Lister):
         arguments.add_files(
             other,
             '--records',
-            "the scheduler's log, for --request-id or --mix: text, *.gz, or"
-            ' - for standard input',
+            "the scheduler's log, for --request-id or --mix: text or JSON, "
+            '*.gz, *.xz, *.bz2, or - for standard input',
         )
         other.add_argument(
             '--query',

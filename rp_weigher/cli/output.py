@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rp_weigher.exceptions import printable as printable
+
 Table = tuple[Sequence[str], list[tuple[Any, ...]]]
 
 STRUCTURED = ('json', 'yaml')
@@ -21,7 +23,3 @@ def as_text(
         return f"'{text}" if formatter == 'csv' and is_formula else text
 
     return columns, [tuple(map(cell, row)) for row in rows]
-
-
-def printable(text: str) -> str:
-    return ''.join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

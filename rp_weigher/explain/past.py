@@ -1,23 +1,24 @@
 """Finds a request's decision records in the scheduler's log."""
 
-from collections.abc import Iterator, Sequence
-import contextlib
-import gzip
+from collections.abc import Sequence
 import json
-import sys
-from typing import Any
-import zlib
+import re
 
 from rp_weigher import exceptions
-from rp_weigher import files
 from rp_weigher.documents import schema
+from rp_weigher.explain import log_files
 from rp_weigher.explain import result
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
+from rp_weigher.records.decision_records import Record
+from rp_weigher.scoring import decision
 from rp_weigher.scoring import mixes
+from rp_weigher.scoring import refusal
 
-# A longer line is read in pieces, and so is never taken for a record.
-MAX_LINE = 1024 * 1024
+_OPTION = '[filter_scheduler] resource_provider_decision_records'
+# How the scheduler's lines about a server read, with records on or off.
+_PLAIN_LINES = ' goes to ', ': no valid host; '
+_NAMELESS = re.compile(r'"instance\\*":null')
 
 NOT_RECORDED = (
     'it is not in the record: it ranked lower, or Placement or a filter left '
@@ -26,13 +27,20 @@ NOT_RECORDED = (
 
 _OPTIONAL_TEXT = schema.or_null(schema.TEXT)
 _HOST = schema.record(
+    'host weight terms reasons devices',
     host=schema.TEXT,
     weight=schema.or_null(schema.NUMBER),
     terms=schema.map_of(schema.NUMBER),
+    weighers=schema.map_of(schema.NUMBER),
     reasons=schema.map_of(schema.TEXT),
     devices=schema.map_of(schema.map_of(schema.whole())),
 )
+_STAGE = schema.record(
+    cause=schema.TEXT, name=schema.TEXT, hosts=schema.whole()
+)
 _RECORD = schema.record(
+    'version request_id instance decided_by hosts hosts_ranked removed '
+    'hosts_removed',
     version={'const': 1},
     request_id=_OPTIONAL_TEXT,
     instance=_OPTIONAL_TEXT,
@@ -41,38 +49,94 @@ _RECORD = schema.record(
     hosts_ranked=schema.whole(),
     removed=schema.map_of(schema.list_of(schema.TEXT)),
     hosts_removed=schema.whole(),
+    servers=schema.list_of(schema.TEXT),
+    refusal=schema.record(
+        stages=schema.list_of(_STAGE, least=1),
+        servers_asked=schema.whole(),
+        servers_placed=schema.whole(),
+        hard_rules=schema.map_of(schema.TEXT),
+    ),
 )
 
 
 def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
     """One for each decision about a request ID, or a server's UUID."""
-    wanted = wanted.strip().lower()
-    found: dict[str, decision_records.Record] = {}
-    damaged = []
+    search = _Search(wanted.strip().lower())
     for path in paths:
-        for number, line in _lines(path):
-            if decision_records.MARKER in line and wanted in line:
-                place = f'{path}, line {number}'
-                record = _parse(line, place)
-                if record is None:
-                    damaged.append(
-                        f'{place}: the decision record is cut short or '
-                        f'damaged; check the limit on the length of log lines'
-                    )
-                elif _is_about(record, wanted):
-                    # The same line may be in a log and in a copy of it.
-                    found[json.dumps(record)] = record
-    if not found:
-        raise exceptions.Error(
-            damaged[0]
-            if damaged
-            else f'no decision record for {wanted!r} in {", ".join(paths)}: '
-            f'give the log of every scheduler, in UTF-8, and check that '
-            f'[filter_scheduler] resource_provider_decision_records was true'
-        )
-    explanations = [_explanation(record) for record in found.values()]
-    explanations[0].notes += damaged
+        search.read(log_files.Log(path))
+    if not search.found:
+        raise exceptions.Error(search.why_none(paths))
+    explanations = [_explanation(record) for record in search.found.values()]
+    explanations[0].notes += search.damaged
     return explanations
+
+
+class _Search:
+    """Also gathers what may say why there is no record."""
+
+    def __init__(self, wanted: str) -> None:
+        self.found: dict[str, Record] = {}
+        self.damaged: list[str] = []
+        self._wanted = wanted
+        self._unread: list[str] = []
+        self._others = 0
+        self._has_nameless = False
+        # Where the scheduler speaks of it in a line that is no record.
+        self._mention = ''
+
+    def read(self, log: log_files.Log) -> None:
+        for number, line in log:
+            if decision_records.MARKER in line:
+                self._others += 1
+                self._has_nameless |= _NAMELESS.search(line) is not None
+                if self._wanted in line:
+                    self._take(line, f'{log.path}, line {number}')
+            elif self._wanted in line and any(s in line for s in _PLAIN_LINES):
+                self._mention = f'{log.path}, line {number}'
+        if log.problem:
+            self._unread.append(log.problem)
+
+    def why_none(self, paths: Sequence[str]) -> str:
+        if self.damaged:
+            return self.damaged[0]
+        start = f'no decision record for {self._wanted!r}'
+        if self._unread:
+            return f'{start}: {self._unread[0]}'
+        start += f' in {", ".join(paths)}'
+        if self._mention:
+            return (
+                f"{start}, only the scheduler's own line at {self._mention}: "
+                f'read that, and for the next time see that {_OPTION} is true '
+                f'and that rp_weigher.decisions logs at INFO'
+            )
+        if not self._others:
+            return (
+                f'{start}, nor any other: give the log of every scheduler, '
+                f'and check that {_OPTION} was true'
+            )
+        advice = (
+            f'{start}, among {self._others} other(s): check the ID, and give '
+            f'the log of every scheduler, with the rotated ones'
+        )
+        if self._has_nameless:
+            advice += '; some refusals there name only their request ID'
+        return advice
+
+    def _take(self, line: str, place: str) -> None:
+        record, wanted = _parse(line, place), self._wanted
+        if record is None:
+            self.damaged.append(
+                f'{place}: the decision record is cut short or damaged; '
+                f'check the limit on the length of log lines'
+            )
+            return
+        if wanted in record.pop('servers', ()):
+            record['instance'] = wanted
+        if record['instance'] == wanted or (
+            record['request_id'] in (wanted, f'req-{wanted}')
+        ):
+            # The same line may be in a log and in a copy of it.
+            self.found[json.dumps(record)] = record
 
 
 def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
@@ -83,47 +147,23 @@ def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
         f'decision, and the hour before it, in UTF-8'
     )
     for path in paths:
-        for number, line in _lines(path):
+        log = log_files.Log(path)
+        for number, line in log:
             if start in line:
                 try:
                     return mix_records.from_line(line)
                 except ValueError as error:
                     problem = f'{path}, line {number}: {error}'
+        problem = log.problem or problem
     raise exceptions.Error(problem)
 
 
-def _is_about(record: decision_records.Record, wanted: str) -> bool:
-    return record['instance'] == wanted or (
-        record['request_id'] in (wanted, f'req-{wanted}')
-    )
-
-
-def _lines(path: str) -> Iterator[tuple[int, str]]:
-    opener: Any = gzip.open if path.endswith('.gz') else open
+def _parse(line: str, place: str) -> Record | None:
     try:
-        with (
-            files.explaining('read', path),
-            contextlib.nullcontext(sys.stdin.buffer)
-            if path == '-'
-            else opener(path, 'rb') as file,
-        ):
-            number = 1
-            while data := file.readline(MAX_LINE):
-                yield number, data.decode('utf-8', 'replace')
-                number += data.endswith(b'\n')
-    except (EOFError, zlib.error) as error:
-        raise exceptions.Error(f'cannot read {path}: {error}') from None
-
-
-def _parse(line: str, place: str) -> decision_records.Record | None:
-    text = line.partition(decision_records.MARKER)[2]
-    decode = json.JSONDecoder().raw_decode
-    try:
-        # With use_json, or from "journalctl -o json", it is inside a string.
-        if text.startswith('{\\"'):
-            text = decode(f'"{text}')[0]
-        record: decision_records.Record = decode(text)[0]
-    except (ValueError, RecursionError):
+        record: Record = log_files.json_at(
+            line.partition(decision_records.MARKER)[2]
+        )
+    except ValueError:
         return None
     with exceptions.naming(place):
         schema.refuse_newer(
@@ -136,27 +176,60 @@ def _parse(line: str, place: str) -> decision_records.Record | None:
     return record
 
 
-def _explanation(record: decision_records.Record) -> result.Explanation:
-    rows = [
-        result.Row(
-            host['host'],
-            host['weight'],
-            host['terms'],
-            host['reasons'],
-            host['devices'],
-        )
-        for host in record['hosts']
-    ]
-    result.rank(rows, record['decided_by'])
+def _explanation(record: Record) -> result.Explanation:
+    rows = _rows(record)
     removed = [
         result.Row(host, why=cause)
         for cause, hosts in record['removed'].items()
         for host in hosts
     ]
     notes = [] if rows else ['No valid host.']
+    if 'refusal' in record:
+        notes += _refusal_notes(record['refusal'])
     for kind, listed in (('ranked', rows), ('removed', removed)):
         if (total := record[f'hosts_{kind}']) > len(listed):
             notes.append(
                 f'The record holds {len(listed)} of {total} {kind} hosts.'
             )
     return result.Explanation(rows + removed, notes, record['instance'])
+
+
+def _rows(ranking: Record) -> list[result.Row]:
+    rows = [
+        result.Row(
+            host['host'],
+            host['weight'],
+            decision.with_weighers(host['terms'], host.get('weighers', {})),
+            host['reasons'],
+            host['devices'],
+        )
+        for host in ranking['hosts']
+    ]
+    result.rank(rows, ranking['decided_by'])
+    return rows
+
+
+def _refusal_notes(refused: Record) -> list[str]:
+    known = {cause.value: cause for cause in refusal.Cause}
+    stages = [
+        refusal.Stage(known[each['cause']], each['name'], int(each['hosts']))
+        if each['cause'] in known
+        # From a later release. A filter's stage is shown as just its name.
+        else refusal.Stage(
+            refusal.Cause.FILTER,
+            f'{each["cause"]} {each["name"]}'.strip(),
+            int(each['hosts']),
+        )
+        for each in refused['stages']
+    ]
+    summary = refusal.summary(stages, len(stages))
+    notes = [f'{summary[:1].upper()}{summary[1:]}.']
+    if stages[-1].cause is refusal.Cause.PLACEMENT and refused['hard_rules']:
+        rules = '; '.join(map(' = '.join, refused['hard_rules'].items()))
+        notes.append(f'The query may have enforced a hard rule: {rules}.')
+    if (asked := refused['servers_asked']) > 1:
+        notes.append(
+            f'The request was for {asked} servers, all or none, and '
+            f'{refused["servers_placed"]} had found a host.'
+        )
+    return notes

@@ -14,8 +14,8 @@ CANNOT_TELL = 'cannot tell'
 # What a Change is made to.
 REQUEST, CLOUD = 'request', 'cloud'
 
-ONLY_HOST = 'being the only host'
-TIE = 'a tie'
+ONLY_HOST = decision.ONLY_HOST
+TIE = decision.TIE
 
 
 class Cause(NamedTuple):

@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import operator
 from typing import Any, NamedTuple
 
+from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.supply import Filter
 from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.nova_plugin.turns import Turns
+from rp_weigher.nova_plugin.weigher_terms import WeigherTerms
 from rp_weigher.scoring import decision
+from rp_weigher.scoring import refusal
 from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.refusal import Cause
 from rp_weigher.scoring.request_pass import Pass
 
 
@@ -69,6 +73,8 @@ class Attempt:
         self._load: Callable[[Summaries], Iterable[Any]] = lambda _: ()
         self.servers = servers
         self._hosts_wanted = hosts_wanted
+        self.funnel = funnel.Funnel(answer.summaries)
+        self.terms = WeigherTerms()
         self.as_stock = as_stock
         self._sieves = bool(
             self._run.has_constraints or supply.search or not as_stock
@@ -106,6 +112,7 @@ class Attempt:
             if not guard.has_failed:
                 with guard:
                     if not self._admit(state):
+                        self._drop(state, funnel.ADMITTING, Cause.PLACEMENT)
                         continue
             yield state
 
@@ -178,6 +185,9 @@ class Attempt:
         run = self._run
         if not run.domains.is_active:
             return states
+        for state in states:
+            if state.uuid in run.closed:
+                self._drop(state, funnel.DOMAINS, Cause.HARD_RULE)
         self._held_back = [
             state
             for state in states
@@ -244,7 +254,18 @@ class Attempt:
         if left is not held and search and state.uuid in search.offers:
             left = search.build(state.uuid)
         state.allocation_candidates = left
+        if not left:
+            self._drop(state, funnel.ADMITTING, Cause.CLAIMS)
         return bool(left)
+
+    def _drop(self, state: Any, step: int, cause: Cause) -> None:
+        """``cause`` stands unless the pass has given one."""
+        why = self._run.removed.get(self._states.name(state.uuid), '')
+        if why == refusal.SPENT:
+            cause, why = Cause.EARLIER_SERVERS, ''
+        elif why:
+            cause = Cause.HARD_RULE
+        self.funnel.reach([state], step, cause, why)
 
     def _rank(self, states: Sequence[Any]) -> list[float]:
         if not self._guard.has_failed:
@@ -266,4 +287,6 @@ class Attempt:
                 score = self._run.scores.get(uuid)
                 change = score.total - self._totals[uuid] if score else 0.0
                 weights[uuid] = host.weight + change
-        return self._run.decision(instance, weights, len(self._order))
+        return self._run.decision(
+            instance, weights, len(self._order), self.terms.of
+        )

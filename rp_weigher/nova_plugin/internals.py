@@ -13,6 +13,8 @@ import functools
 import inspect
 from typing import Any
 
+from nova import filters
+from nova import weights
 from nova.scheduler import host_manager
 from nova.scheduler import manager
 from nova.scheduler import utils
@@ -43,6 +45,9 @@ _WRAPPED: Functions = {
         _MANAGER,
         'selected_host spec_obj instance_uuid',
     ),
+    'get_filtered_objects': (filters.BaseFilterHandler, 'self filters ...'),
+    'get_weighed_objects': (weights.BaseWeightHandler, 'self weighers ...'),
+    'claim_resources': (utils, '...'),
 }
 _MARK = '_wrapped_by_rp_weigher'
 

@@ -8,6 +8,7 @@ from nova import exception as nova_exception
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import counting_filters
+from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.accelerator import Accelerator
@@ -18,15 +19,18 @@ from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.stopwatch import Stopwatch
 from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
+from rp_weigher.scoring import refusal
 from rp_weigher.scoring import request_pass
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.domains import keeper
 from rp_weigher.scoring.ledger import Ledger
+from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
@@ -69,6 +73,12 @@ class Session:
         )
         self._guard = Guard(audience, {})
         self._parts: Parts | None = None
+        self.stopwatch = Stopwatch()
+        self.failed_claims = 0
+        # That of the current attempt, and the one that explains a refusal.
+        self.funnel = funnel.Funnel()
+        self._story: funnel.Funnel | None = None
+        self._has_answer = True
 
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
@@ -90,8 +100,16 @@ class Session:
     def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
         """What Nova takes for Placement's answer to one of its queries."""
         if self._parts is None or self._guard.has_failed:
-            return ask(built)
-        return self.accelerator.answer(self._parts.run, built, ask)
+            answer = ask(built)
+        else:
+            answer = self.accelerator.answer(self._parts.run, built, ask)
+        self._has_answer &= bool(answer) and answer[0] is not None
+        return answer
+
+    def start_scheduling(self, summaries: Summaries | None) -> None:
+        """Placement has offered some host, or this is a rebuild."""
+        self.stopwatch.begin('load')
+        self._story = self.funnel = funnel.Funnel(summaries)
 
     def attempt(
         self, answer: Answer, spec: Any, servers: int, as_stock: bool = False
@@ -110,7 +128,13 @@ class Session:
             supply = self.accelerator.supply(parts.run, spec)
             parts.run.ledger.load(answer.summaries)
         wanted = self._audience.hosts_wanted()
-        return Attempt(parts, answer, supply, servers, wanted, as_stock)
+        attempt = Attempt(parts, answer, supply, servers, wanted, as_stock)
+        self.stopwatch.begin('load')
+        self.funnel = attempt.funnel
+        # A retry as stock Nova fails on claims that we knew to be spent.
+        if not as_stock:
+            self._story = attempt.funnel
+        return attempt
 
     def retry(self, failed: Attempt, spec: Any) -> Attempt | None:
         """After NoValidHost: an attempt that is more like stock Nova's.
@@ -133,6 +157,7 @@ class Session:
             if search and (
                 guard.has_failed or (in_doubt and speed.can_afford_novas_query)
             ):
+                self.stopwatch.begin('placement')
                 answer = Answer(*speed.ask_as_nova())
             elif not as_stock:
                 return None
@@ -157,9 +182,41 @@ class Session:
                     )
             self._audience.decided(made)
 
-    def report_refusal(self) -> None:
-        removed = self._parts.run.removed if self._parts else {}
-        self._audience.refused(removed, self._guard.hard_specs)
+    def report_refusal(self, error: Exception) -> None:
+        fates, placed = {}, 0
+        if self._story and not self._guard.refuses:
+            with Guard(self._audience, {}):
+                fates, placed = self._story.fates(), self._story.server
+        self._audience.refused(
+            refusal.Refusal(
+                self._audience.request_id,
+                dict(self._parts.run.removed) if self._parts else {},
+                dict(self._guard.hard_specs),
+                list(self._call.uuids),
+                placed,
+                funnel.stages(fates.values()) or [self._stop(error)],
+                fates,
+            )
+        )
+
+    def finish(self) -> None:
+        self._audience.finished(
+            listeners.Effort(self.stopwatch.seconds(), self.failed_claims)
+        )
+
+    def _stop(self, error: Exception) -> refusal.Stage:
+        """What ended a request that lost no host to any stage."""
+        stage, cause, guard = refusal.Stage, refusal.Cause, self._guard
+        if guard.refuses:
+            kind = cause.INVALID_RULE if guard.cause else cause.FAULT
+            return stage(kind, guard.cause)
+        if self._story:
+            return stage(cause.LOADING)
+        if self._lookups.queries:
+            why = '' if self._has_answer else refusal.NO_ANSWER
+            return stage(cause.PLACEMENT, why)
+        reason = getattr(error, 'kwargs', {}).get('reason')
+        return stage(cause.REQUEST_FILTER, str(reason or error))
 
     def _start(self, spec: Any, built: Any) -> None:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))

@@ -46,7 +46,8 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self._profile = policy.profile
         audience = listeners.Audience(
             getattr(call.context, 'request_id', None),
-            [decision_log.Log(policy.decision_records), *self.listeners],
+            # The log is last, to hear of the others' faults.
+            [*self.listeners, decision_log.Log(policy.decision_records)],
         )
         return Session(
             self,

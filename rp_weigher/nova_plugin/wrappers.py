@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from nova import exception as nova_exception
 from nova.scheduler.client import report
 
+from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
@@ -22,6 +23,8 @@ from rp_weigher.nova_plugin.savings import switch
 from rp_weigher.nova_plugin.savings.overlay import Overlay
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
+from rp_weigher.nova_plugin.weigher_terms import WeigherTerms
+from rp_weigher.scoring.refusal import Cause
 from rp_weigher.scoring.specs import extra_specs
 
 Function = Callable[..., Any]
@@ -49,6 +52,9 @@ def install() -> None:
             _schedule,
             _get_all_host_states,
             _get_sorted_hosts,
+            get_filtered_objects,
+            get_weighed_objects,
+            claim_resources,
             _consume_selected_host,
         ]
     )
@@ -70,15 +76,28 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
         savings = switch.suitable(
             SAVINGS, session.accelerator.has_foreign_code
         )
+    if session is None:
+        with _setting(SESSION, None), _setting(switch.ACTIVE, savings):
+            return nova(*args, **kwargs)
     try:
         with _setting(SESSION, session), _setting(switch.ACTIVE, savings):
-            return nova(*args, **kwargs)
+            selections = nova(*args, **kwargs)
     except Exception as error:
-        # oslo.messaging wraps the exceptions that a caller expects.
-        cause = getattr(error, 'exc_info', (None, error))[1]
-        if session and isinstance(cause, nova_exception.NoValidHost):
-            session.report_refusal()
-        raise
+        failure = error
+    else:
+        session.finish()
+        return selections
+    # Out here, since oslo.log ends a warning with the exception in hand.
+    # oslo.messaging wraps the exceptions that a caller expects.
+    cause = getattr(failure, 'exc_info', (None, failure))[1]
+    if isinstance(cause, nova_exception.NoValidHost):
+        session.report_refusal(cause)
+    session.finish()
+    try:
+        raise failure
+    finally:
+        # The traceback has this frame, which would keep every HostState.
+        del failure, cause
 
 
 def resources_from_request_spec(
@@ -131,6 +150,8 @@ def _schedule(
                 **kwargs,
             )
 
+    if session:
+        session.start_scheduling(provider_summaries)
     # A rebuild has no candidates.
     if session and alloc_reqs_by_rp_uuid is not None:
         answer = Answer(alloc_reqs_by_rp_uuid, provider_summaries or {})
@@ -169,22 +190,62 @@ def _get_all_host_states(
 def _get_sorted_hosts(
     nova: Function, self: Any, spec_obj: Any, host_states: Any, index: int
 ) -> Any:
-    attempt = ATTEMPT.get()
-    if attempt is None:
+    session, attempt = SESSION.get(), ATTEMPT.get()
+    if session is None:
         return nova(self, spec_obj, host_states, index)
-    hosts = self.host_manager
+    hosts, hosts_funnel = self.host_manager, session.funnel
+    hosts_funnel.server = index
 
     def get_filtered_hosts(states: Any, *args: Any) -> Any:
-        return attempt.filtered(
-            states, lambda some: hosts.get_filtered_hosts(some, *args), index
-        )
+        def run_filters(some: list[Any]) -> Any:
+            hosts_funnel.reach(some, funnel.ENTERED, Cause.DESTINATION)
+            # Given no host, Nova would log that its first filter left none.
+            return hosts.get_filtered_hosts(some, *args) if some else []
 
-    if any(attempt.supply):
-        supplied = Overlay(hosts, get_filtered_hosts=get_filtered_hosts)
-        self = Overlay(self, host_manager=supplied)
-    return attempt.sorted(
-        nova(self, spec_obj, attempt.readmit(host_states), index)
-    )
+        states = list(states)
+        session.stopwatch.begin('filter')
+        if attempt and any(attempt.supply):
+            passed = attempt.filtered(states, run_filters, index)
+        else:
+            passed = run_filters(states)
+        session.stopwatch.begin('weigh')
+        hosts_funnel.reach(passed or (), funnel.CLAIMING, Cause.CLAIMS)
+        return passed
+
+    watched = Overlay(hosts, get_filtered_hosts=get_filtered_hosts)
+    self = Overlay(self, host_manager=watched)
+    if attempt:
+        host_states = attempt.readmit(host_states)
+    ordered = nova(self, spec_obj, host_states, index)
+    if attempt:
+        ordered = attempt.sorted(ordered)
+    session.stopwatch.begin('claim')
+    return ordered
+
+
+def get_filtered_objects(
+    nova: Function, self: Any, filters: Any, *args: Any, **kwargs: Any
+) -> Any:
+    if session := SESSION.get():
+        filters = session.funnel.watching(filters)
+    return nova(self, filters, *args, **kwargs)
+
+
+def get_weighed_objects(
+    nova: Function, self: Any, weighers: Any, *args: Any, **kwargs: Any
+) -> Any:
+    session, attempt = SESSION.get(), ATTEMPT.get()
+    if session and attempt:
+        attempt.terms = WeigherTerms(session.weigher)
+        weighers = attempt.terms.watching(weighers)
+    return nova(self, weighers, *args, **kwargs)
+
+
+def claim_resources(nova: Function, *args: Any, **kwargs: Any) -> Any:
+    is_claimed = nova(*args, **kwargs)
+    if not is_claimed and (session := SESSION.get()):
+        session.failed_claims += 1
+    return is_claimed
 
 
 def _consume_selected_host(

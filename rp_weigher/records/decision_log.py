@@ -1,13 +1,13 @@
 """What the scheduler's log says about a request."""
 
-import collections
-
 from oslo_log import log as logging
 
+from rp_weigher import exceptions
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
+from rp_weigher.scoring import refusal as refusals
 
 # Operators' logging settings know them by these names.
 LOG = logging.getLogger('rp_weigher.nova_plugin.decision_log')
@@ -18,8 +18,11 @@ MAX_CAUSES = 5
 
 
 class Log(listeners.Listener):
+    """For one request."""
+
     def __init__(self, keeps_records: bool) -> None:
         self._keeps_records = keeps_records
+        self._faults: list[listeners.Fault] = []
 
     def hosts_wanted(self) -> int | None:
         if LOG.isEnabledFor(logging.DEBUG):
@@ -27,6 +30,7 @@ class Log(listeners.Listener):
         return decision_records.MAX_HOSTS if self._keeps_records else 2
 
     def decided(self, made: decision.Decision) -> None:
+        self._log_faults()
         if LOG.isEnabledFor(logging.INFO):
             _log_winner(made)
         if LOG.isEnabledFor(logging.DEBUG):
@@ -37,48 +41,87 @@ class Log(listeners.Listener):
             _record(decision_records.of_decision(made))
 
     def refused(self, refusal: listeners.Refusal) -> None:
-        request_id, removed, hard_specs = refusal
-        causes = collections.Counter(removed.values()).most_common(MAX_CAUSES)
-        facts = [f'{n} host(s) removed: {cause}' for cause, n in causes]
-        if hard_specs:
-            # Placement may have enforced them, and does not say which one bit.
-            facts.append(f'the hard rules are {hard_specs!r}')
-        if facts:
-            LOG.warning('%s: no valid host; %s', request_id, '; '.join(facts))
+        self._log_faults()
+        _log_refusal(refusal)
         if self._keeps_records:
-            _record(decision_records.of_refusal(request_id, removed))
+            for record in decision_records.of_refusal(refusal):
+                _record(record)
 
     def faulted(self, fault: listeners.Fault) -> None:
-        request_id, where, what, error = fault
-        if where is listeners.Where.HARD_SPEC:
-            ERRORS.error('Cannot enforce a hard rule of the flavor: %s', what)
-        elif where is listeners.Where.PLUGIN:
-            ERRORS.error('rp-weigher failed on this request', exc_info=error)
-        else:
-            LOG.warning('%s: skipping %s', request_id, what)
+        # For later: oslo.log ends a warning with the exception in hand.
+        self._faults.append(fault)
+
+    def finished(self, effort: listeners.Effort) -> None:
+        self._log_faults()
+
+    def _log_faults(self) -> None:
+        faults, self._faults = self._faults, []
+        for request_id, where, what, error in faults:
+            text = _plain(what)
+            if where is listeners.Where.HARD_SPEC:
+                ERRORS.error(
+                    'Cannot enforce a hard rule of the flavor: %s', text
+                )
+            elif where is listeners.Where.PLUGIN:
+                ERRORS.error(
+                    'rp-weigher failed on this request', exc_info=error
+                )
+            else:
+                LOG.warning('%s: skipping %s', request_id, text)
+
+
+def _log_refusal(refusal: listeners.Refusal) -> None:
+    facts = [refusals.summary(refusal.stages, MAX_CAUSES)]
+    if refusal.hard_specs:
+        # Placement may have enforced them, and does not say which one bit.
+        facts.append(f'the hard rules are {refusal.hard_specs!r}')
+    if servers := refusal.instances:
+        facts.append(f'server {refusal.instance}')
+    if len(servers) > 1:
+        facts[-1] += f', number {refusal.placed + 1} of {len(servers)}'
+    # Nova's own refusals are INFO.
+    is_ours = refusal.removed or refusal.hard_specs
+    LOG.log(
+        logging.WARNING if is_ours else logging.INFO,
+        '%s: no valid host; %s',
+        refusal.request_id,
+        _plain('; '.join(facts)),
+    )
 
 
 def _log_winner(made: decision.Decision) -> None:
-    reason = made.reason()
     LOG.info(
-        '%s: server %s goes to %s, runner-up %s, decided by %s%s',
+        '%s: server %s goes to %s',
         made.request_id,
         made.instance,
-        _with_weight(made.winner),
-        _with_weight(made.runner_up) if made.runner_up else 'none',
-        made.decided_by(),
-        f' ({reason})' if reason else '',
+        _plain(_contest(made)),
+    )
+
+
+def _contest(made: decision.Decision) -> str:
+    runner_up = _with_weight(made.runner_up) if made.runner_up else 'none'
+    reason = made.reason()
+    return (
+        f'{_with_weight(made.winner)}, runner-up {runner_up}, '
+        f'decided by {made.decided_by()}{f" ({reason})" if reason else ""}'
     )
 
 
 def _log_every_host(made: decision.Decision) -> None:
     rows = [
         f'{_with_weight(standing)}: '
-        + ' '.join(f'{k}={v:.6g}' for k, v in standing.terms().items())
+        + ' '.join(f'{k}={v:.6g}' for k, v in standing.named_terms().items())
         for standing in made.standings
     ]
     rows += [f'{h}: removed: {why}' for h, why in made.removed.items()]
-    LOG.debug('%s: all hosts:\n%s', made.request_id, '\n'.join(rows))
+    table = '\n'.join(map(_plain, rows))
+    LOG.debug('%s: all hosts:\n%s', made.request_id, table)
+
+
+def _plain(text: str) -> str:
+    """Names and hints can neither split a line nor pass for a record."""
+    marker = decision_records.MARKER
+    return exceptions.printable(text).replace(marker, f'{marker[:-1]}\\x20')
 
 
 def _record(record: decision_records.Record) -> None:

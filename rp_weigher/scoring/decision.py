@@ -9,6 +9,11 @@ from rp_weigher.scoring import ranking
 # The term that stands for all the other weighers together.
 NOVA = 'nova'
 
+# What decides where no rule or weigher does.
+ONLY_HOST = 'being the only host'
+TIE = 'a tie'
+CHANCE = 'host_subset_size or a failed claim'
+
 # A lead smaller than this is rounding, not a preference.
 _NOISE = 1e-10
 
@@ -19,6 +24,8 @@ class Standing(NamedTuple):
     score: ranking.Score
     # Nova's final weight; None when Nova had only one host to weigh.
     weight: float | None
+    # What each of Nova's other weighers added to it, by its class's name.
+    weighers: Mapping[str, float] = {}
 
     @property
     def host(self) -> str:
@@ -29,6 +36,33 @@ class Standing(NamedTuple):
         if self.weight is not None:
             terms[NOVA] = self.weight - self.score.total
         return terms
+
+    def named_terms(self) -> dict[str, float]:
+        return with_weighers(self.terms(), self.weighers)
+
+
+def with_weighers(
+    terms: Mapping[str, float], weighers: Mapping[str, float]
+) -> dict[str, float]:
+    """With each of Nova's weighers, if they are known, in place of NOVA."""
+    if not weighers:
+        return dict(terms)
+    return {k: v for k, v in terms.items() if k != NOVA} | dict(weighers)
+
+
+def told_apart(words: Sequence[str], points: Sequence[float]) -> Sequence[str]:
+    """Two hosts' reasons, with their points if the words are the same."""
+    if words[0] != words[1]:
+        return words
+    for digits in range(3, 18):
+        shown = [f'{value:.{digits}g} points' for value in points]
+        if shown[0] != shown[1]:
+            break
+    return [_joined(words[0], each) for each in shown]
+
+
+def _joined(*words: str) -> str:
+    return ', '.join(filter(None, words))
 
 
 def deciding_term(
@@ -68,19 +102,28 @@ class Decision(NamedTuple):
 
     def decided_by(self) -> str:
         if self.runner_up is None:
-            return 'being the only host'
-        winner, runner_up = self.winner.terms(), self.runner_up.terms()
+            return ONLY_HOST
+        winner = self.winner.named_terms()
+        runner_up = self.runner_up.named_terms()
         if term := deciding_term(winner, runner_up):
             return term
-        if deciding_term(runner_up, winner):
-            return 'host_subset_size or a failed claim'
-        return 'a tie'
+        return CHANCE if deciding_term(runner_up, winner) else TIE
+
+    def reasons(self) -> dict[str, str]:
+        """By host: what the deciding rule or weigher saw on the best two."""
+        name, pair = self.decided_by(), self.standings[:2]
+        if name in (ONLY_HOST, TIE, CHANCE):
+            return {}
+        scores = [standing.score for standing in pair]
+        words = [score.reasons().get(name, '') for score in scores]
+        if words[0] == words[1]:
+            words = [
+                _joined(words[0], one.detail(name, other))
+                for one, other in (scores, scores[::-1])
+            ]
+        points = [standing.named_terms().get(name, 0.0) for standing in pair]
+        apart = zip(pair, told_apart(words, points), strict=True)
+        return {standing.host: text for standing, text in apart if text}
 
     def reason(self) -> str:
-        """What the deciding rule saw on the two hosts."""
-        name = self.decided_by()
-        return '; '.join(
-            f'{standing.host}: {reason}'
-            for standing in (self.winner, self.runner_up)
-            if standing and (reason := standing.score.reasons().get(name))
-        )
+        return '; '.join(f'{h}: {text}' for h, text in self.reasons().items())

@@ -6,16 +6,15 @@ import enum
 from typing import NamedTuple
 
 from rp_weigher.scoring import decision
+from rp_weigher.scoring.refusal import Refusal as Refusal
 
 
-class Refusal(NamedTuple):
-    """A request that ended in NoValidHost."""
+class Effort(NamedTuple):
+    """What one request took, whether or not it got its hosts."""
 
-    request_id: str | None
-    # host -> the hard rule, or other cause, that removed it
-    removed: Mapping[str, str]
-    # The flavor's hard rules. Placement may have enforced some of them.
-    hard_specs: Mapping[str, str]
+    # By stage: placement, load, filter, weigh and claim.
+    seconds: Mapping[str, float]
+    failed_claims: int
 
 
 class Where(enum.Enum):
@@ -56,6 +55,9 @@ class Listener:
     def faulted(self, fault: Fault) -> None:
         """Once for each fault, however many hosts it concerns."""
 
+    def finished(self, effort: Effort) -> None:
+        """Last of all, for each request that the scheduler serves."""
+
 
 class Audience:
     """The listeners of one request. Nothing that they raise gets out."""
@@ -75,11 +77,11 @@ class Audience:
     def decided(self, made: decision.Decision) -> None:
         self._tell(lambda listener: listener.decided(made))
 
-    def refused(
-        self, removed: Mapping[str, str], hard_specs: Mapping[str, str]
-    ) -> None:
-        refusal = Refusal(self.request_id, dict(removed), dict(hard_specs))
+    def refused(self, refusal: Refusal) -> None:
         self._tell(lambda listener: listener.refused(refusal))
+
+    def finished(self, effort: Effort) -> None:
+        self._tell(lambda listener: listener.finished(effort))
 
     def faulted(
         self, where: Where, what: str, error: BaseException | None = None

@@ -1,6 +1,6 @@
 """Runs the rules over a host's candidates and picks the best."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 import math
 from typing import NamedTuple
 
@@ -55,7 +55,25 @@ class Score(NamedTuple):
 
     def reasons(self) -> dict[str, str]:
         rules = {term.name: term.rule for term in self.terms}
-        return {n: _reason(rules[n], self.candidate) for n in sorted(rules)}
+        return {
+            name: _words(rules[name].reason, self.candidate)
+            for name in sorted(rules)
+        }
+
+    def detail(self, name: str, other: 'Score') -> str:
+        """Of the rule's preference on which the two differ the most."""
+        theirs = {
+            type(term.part): points
+            for term, points in zip(other.terms, other.points, strict=True)
+        }
+        gaps = {
+            term.part: abs(points - theirs.get(type(term.part), 0.0))
+            for term, points in zip(self.terms, self.points, strict=True)
+            if term.name == name
+        }
+        if not gaps:
+            return ''
+        return _words(max(gaps, key=gaps.__getitem__).detail, self.candidate)
 
 
 class Ranker:
@@ -218,8 +236,10 @@ def _details(
     ]
 
 
-def _reason(rule: Rule, candidate: model.Candidate) -> str:
+def _words(
+    describe: Callable[[model.Candidate], str], candidate: model.Candidate
+) -> str:
     try:
-        return str(rule.reason(candidate))
+        return str(describe(candidate))
     except Exception as error:
         return f'no reason given ({error!r})'

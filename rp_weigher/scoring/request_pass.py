@@ -3,7 +3,7 @@
 The scheduler and every tool run this, so they cannot disagree.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
 
 from rp_weigher.scoring import cards
@@ -15,6 +15,7 @@ from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import plan_offers
 from rp_weigher.scoring import ranking
+from rp_weigher.scoring import refusal
 from rp_weigher.scoring import room
 from rp_weigher.scoring import scarce
 from rp_weigher.scoring import sieve
@@ -25,7 +26,7 @@ from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import PACK, Policy
 
-SPENT = 'earlier servers of this request took what it had'
+SPENT = refusal.SPENT
 PARTIAL_GROUP = 'it offers only part of a PCIe device group'
 NO_ROOM_FOR_ALL = (
     "our rules, whose choices left no room for the request's other servers"
@@ -258,6 +259,7 @@ class Pass:
         instance: str | None,
         weights: Mapping[str, float | None],
         hosts_ranked: int,
+        weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
         defragments = any(policy.defragments for policy in self._rankers)
@@ -265,7 +267,7 @@ class Pass:
             self._audience.request_id,
             instance,
             [
-                decision.Standing(self.scores[host], weight)
+                decision.Standing(self.scores[host], weight, weighers(host))
                 for host, weight in weights.items()
                 if host in self.scores
             ],

@@ -74,6 +74,10 @@ class Rule(abc.ABC):
         """A few words on the score, for people."""
         return ''
 
+    def detail(self, candidate: model.Candidate) -> str:
+        """More words, for two hosts whose reasons read the same."""
+        return ''
+
     def survey(
         self, hosts: Sequence[Sequence[model.Candidate]]
     ) -> Iterable[str] | None:

@@ -138,3 +138,10 @@ def _take_stock(host: model.Host, policy: Policy) -> dict[str, Stock]:
             free = found[name].free if name in found else 0
             found[name] = Stock(None, free + pool.free)
     return found
+
+
+def describe_stock(host: model.Host, policy: Policy) -> str:
+    return ', '.join(
+        f'{free}{f" of {capacity}" if capacity else ""} {name} free'
+        for name, (capacity, free) in sorted(stock(host, policy).items())
+    )

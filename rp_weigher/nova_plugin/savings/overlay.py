@@ -14,3 +14,11 @@ class Overlay:
 
     def __contains__(self, name: str) -> bool:
         return name in self._under
+
+
+class StandIn(Overlay):
+    """Also has the object's class, by which Nova's log names it."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Any]:
+        return type(self._under)

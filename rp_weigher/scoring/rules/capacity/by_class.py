@@ -47,6 +47,13 @@ class ByClass(rule.Rule):
     def reason(self, candidate: model.Candidate) -> str:
         return describe(candidate, self.policy)
 
+    def detail(self, candidate: model.Candidate) -> str:
+        return ', '.join(
+            f'{capacity} {name} in all'
+            for name, (_, capacity, _) in sorted(amounts(candidate).items())
+            if self.policy.settings[name].weight
+        )
+
     def _scoring_of(self, name: str) -> tuple[float, Strategy, Strategy]:
         """Its weight, its strategy, and its strategy where it is scarce."""
         _, weight, own = self.policy.settings[name]

@@ -37,8 +37,14 @@ class Plainest(rule.Rule):
         return self.policy.strategy != REFERENCE
 
     def score(self, candidate: model.Candidate) -> float:
+        return -TRAIT_COST * self._unrequested(candidate)
+
+    def detail(self, candidate: model.Candidate) -> str:
+        return f'{self._unrequested(candidate)} unrequested trait(s)'
+
+    def _unrequested(self, candidate: model.Candidate) -> int:
         traits = counted(candidate.traits(), self.policy)
         unrequested = len(traits)
         if self._requested:
             unrequested -= len(self._requested.intersection(traits))
-        return -TRAIT_COST * unrequested
+        return unrequested

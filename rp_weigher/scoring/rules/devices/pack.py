@@ -53,6 +53,9 @@ class Pack(rule.Rule):
         findings = self._findings(candidate)
         return ', '.join(text.format(name) for _, text, name in findings)
 
+    def detail(self, candidate: model.Candidate) -> str:
+        return scarce.describe_stock(candidate.host, self.policy)
+
     def _findings(
         self, candidate: model.Candidate
     ) -> list[tuple[float, str, str]]:

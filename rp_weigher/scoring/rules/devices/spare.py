@@ -32,6 +32,9 @@ class Spare(rule.Rule):
     def reason(self, candidate: model.Candidate) -> str:
         return ', '.join(f'idle {name}' for _, name in self._idle(candidate))
 
+    def detail(self, candidate: model.Candidate) -> str:
+        return scarce.describe_stock(candidate.host, self.policy)
+
     def _idle(self, candidate: model.Candidate) -> list[tuple[float, str]]:
         stock = scarce.stock(candidate.host, self.policy)
         taken = scarce.taken(self.request, candidate, self.policy)

@@ -38,6 +38,13 @@ class EvenNodes(rule.Rule):
             return 0.0
         return SHARE * self._measure(guest, candidate.host, nodes)
 
+    def detail(self, candidate: model.Candidate) -> str:
+        value = self.score(candidate) / SHARE
+        if self._measure is fullness:
+            return f'its nodes left {value:.0%} full'
+        how = 'more' if value >= 0 else 'less'
+        return f'nodes left {abs(value):.0%} {how} even'
+
 
 class _Resource(NamedTuple):
     """Each field is by host node."""

@@ -84,4 +84,7 @@ def test_a_refusal_is_recorded_only_when_asked(cloud, tmp_path):
     done = explain(request_id, path, '--limit=0')
 
     assert [row['Why'] for row in done.json()] == [rule] * 12
-    assert done.err == 'No valid host.\n'
+    assert done.err.splitlines() == [
+        'No valid host.',
+        f'Of 12 host(s), the last 12 removed: {rule} (a hard rule).',
+    ]

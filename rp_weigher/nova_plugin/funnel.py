@@ -1,0 +1,75 @@
+"""Notes how far each host gets, so that a refusal can say where all went."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import os_traits
+
+from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.savings.overlay import StandIn
+from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.refusal import Cause
+from rp_weigher.scoring.refusal import Stage
+
+# The steps of one server, in their order. The filters' lie after ENTERED.
+ADMITTING, ENTERED, DOMAINS, CLAIMING = 0, 1, 10_000, 10_001
+
+
+class _Step(NamedTuple):
+    server: int
+    order: int
+    stage: Stage
+
+
+class Funnel:
+    """For one call of ``_schedule``.
+
+    If that finds no host, the last step that a host reached removed it.
+    """
+
+    def __init__(self, summaries: Summaries | None = None) -> None:
+        # The index of the server that is being placed.
+        self.server = 0
+        self._summaries = summaries or {}
+        # By HostState.
+        self._reached: dict[Any, _Step] = {}
+
+    def reach(
+        self, states: Iterable[Any], order: int, cause: Cause, name: str = ''
+    ) -> None:
+        step = _Step(self.server, order, Stage(cause, name, 1))
+        self._reached.update(dict.fromkeys(states, step))
+
+    def watching(self, filters: Sequence[Any]) -> list[Any]:
+        """Stand-ins for Nova's filters."""
+
+        def watched(order: int, nova: Any) -> Any:
+            def filter_all(states: list[Any], spec: Any) -> Any:
+                self.reach(states, order, Cause.FILTER, type(nova).__name__)
+                return nova.filter_all(states, spec)
+
+            return StandIn(nova, filter_all=filter_all)
+
+        return [watched(*each) for each in enumerate(filters, ENTERED + 1)]
+
+    def fates(self) -> dict[str, Stage]:
+        """By host's name, or its UUID if it is not loaded; earliest first."""
+        loaded = {state.uuid for state in self._reached}
+        fates = {
+            uuid: Stage(Cause.LOADING, '', 1)
+            for uuid, summary in self._summaries.items()
+            if uuid == summary['root_provider_uuid']
+            and uuid not in loaded
+            and os_traits.MISC_SHARES_VIA_AGGREGATE not in summary['traits']
+        }
+        steps = sorted(self._reached.items(), key=lambda item: item[1][:2])
+        for state, step in steps:
+            fates[convert.host_name(state.host, state.nodename)] = step.stage
+        return fates
+
+
+def stages(fates: Iterable[Stage]) -> list[Stage]:
+    """With their counts, each where it removed its last host."""
+    counts = collections.Counter(reversed(list(fates)))
+    return [stage._replace(hosts=n) for stage, n in reversed(counts.items())]
