@@ -3,9 +3,14 @@
 import argparse
 from collections.abc import Callable
 
+from rp_weigher import exceptions
+from rp_weigher.clients import sign_in
+from rp_weigher.cloud import capture
+from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import loader
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import MAX_UNIT, Cloud
+from rp_weigher.sandbox import offline
 
 
 def whole(low: int = 0, high: int = MAX_UNIT) -> Callable[[str], int]:
@@ -52,10 +57,23 @@ def add_live_cloud(group: argparse._ActionsContainer) -> None:
     )
 
 
+def add_database(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        '--from-database',
+        action='store_true',
+        help='read the live cloud from the databases that --config-file '
+        'names, with the NUMA nodes and PCI devices that no API shows',
+    )
+
+
 def add_cloud(parser: argparse.ArgumentParser) -> argparse._ActionsContainer:
-    """A live cloud or a file. Returns the group, for further choices."""
+    """A live cloud or a file. Returns the group, for further choices.
+
+    The command must also have ``--config-file``.
+    """
     group = parser.add_mutually_exclusive_group()
     add_live_cloud(group)
+    add_database(group)
     add_cloud_file(group)
     group.add_argument(
         '--snapshot', metavar='FILE', help='a snapshot, whatever its name'
@@ -68,3 +86,33 @@ def cloud_from_file(args: argparse.Namespace) -> Cloud | None:
     if args.snapshot is not None:
         return snapshot.load(args.snapshot)
     return None if args.cloud is None else loader.load(args.cloud)
+
+
+def cloud(args: argparse.Namespace, with_servers: bool = True) -> Cloud:
+    """The one that the options of add_cloud name.
+
+    A live cloud is read much sooner without its servers.
+    """
+    return cloud_from_file(args) or live_cloud(args, with_servers)
+
+
+def live_cloud(
+    args: argparse.Namespace,
+    with_servers: bool = True,
+    concurrency: int = capture_placement.CONCURRENCY,
+    since: float | None = None,
+) -> Cloud:
+    if not args.from_database:
+        services = sign_in.connect(args.os_cloud)
+        return capture.cloud(*services, concurrency, with_servers, since)
+    if not args.config_file:
+        raise exceptions.Error(
+            "--from-database needs --config-file, with the scheduler's "
+            'nova.conf'
+        )
+    offline.require_sim_extra('nova')
+    from rp_weigher.sandbox.live import capture as from_database
+
+    return from_database.cloud(
+        args.config_file, concurrency, with_servers, since
+    )

@@ -13,8 +13,6 @@ from rp_weigher.check import finding
 from rp_weigher.check import run
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
-from rp_weigher.clients import sign_in
-from rp_weigher.cloud import capture
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
 
@@ -101,15 +99,12 @@ def _classes(
 
 
 def _cloud(args: argparse.Namespace) -> Cloud:
-    if cloud := arguments.cloud_from_file(args):
-        return cloud
     try:
-        services = sign_in.connect(args.os_cloud)
+        return arguments.cloud(args, with_servers=False)
     except exceptions.ConfigError as error:
         raise exceptions.ConfigError(
             f'{error}; or use --offline or --cloud'
         ) from None
-    return capture.cloud(*services)
 
 
 def _wrapped(text: str) -> str:

@@ -13,7 +13,6 @@ from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
-from rp_weigher.cloud import capture
 from rp_weigher.cloud.data import Flavor
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import past
@@ -86,10 +85,14 @@ class Explain(lister.Lister):
         args = parsed_args
         if args.query is not None:
             _refuse(args, '--query', _SERVER_OPTIONS)
-            _refuse(args, '--query', 'request_id records host')
+            _refuse(args, '--query', 'request_id records host from_database')
             return output.as_text(args.formatter, *_candidates(args))
         if args.request_id is not None:
-            _refuse(args, '--request-id', f'{_SERVER_OPTIONS} snapshot cloud')
+            _refuse(
+                args,
+                '--request-id',
+                f'{_SERVER_OPTIONS} snapshot cloud from_database',
+            )
             explanations = _recorded(args)
         else:
             if not args.mix:
@@ -211,9 +214,7 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
         given_hints = [hints.parse_pair(text) for text in args.hint]
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
-    cloud = arguments.cloud_from_file(args) or capture.cloud(
-        *sign_in.connect(args.os_cloud)
-    )
+    cloud = arguments.cloud(args, with_servers=False)
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
     existing = request.find_server(cloud, args.server) if args.server else None
     base = existing.flavor if existing else None

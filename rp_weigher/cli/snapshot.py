@@ -7,16 +7,19 @@ from typing import Any
 
 from cliff import show
 
+from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
-from rp_weigher.clients import sign_in
 from rp_weigher.cloud import anonymize
-from rp_weigher.cloud import capture
+from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import snapshot
+from rp_weigher.cloud.data import Cloud
+
+MAX_HISTORY_DAYS = 3650
 
 
 class Snapshot(show.ShowOne):
-    """Save a cloud's providers, hosts, aggregates and flavors in one file.
+    """Save a cloud's hosts, providers, flavors and servers in one file.
 
     It only reads from the cloud.
     """
@@ -24,42 +27,91 @@ class Snapshot(show.ShowOne):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument('file', help='the JSON file to write')
-        arguments.add_live_cloud(parser)
+        source = parser.add_mutually_exclusive_group()
+        arguments.add_live_cloud(source)
+        arguments.add_database(source)
+        arguments.add_files(
+            parser,
+            '--config-file',
+            "for --from-database: the scheduler's nova.conf, or a directory "
+            'of *.conf',
+        )
+        parser.add_argument(
+            '--history',
+            type=arguments.whole(1, MAX_HISTORY_DAYS),
+            metavar='DAYS',
+            help='also save the servers that were deleted in the last DAYS '
+            'days, for simulate to replay',
+        )
         parser.add_argument(
             '--anonymize',
             action='store_true',
             help='replace the names and UUIDs of hosts, providers, '
-            'aggregates, zones, projects and flavors',
+            'aggregates, zones, projects, flavors, servers and groups',
         )
         parser.add_argument(
             '--concurrency',
-            type=arguments.whole(1, capture.MAX_CONCURRENCY),
-            default=capture.CONCURRENCY,
+            type=arguments.whole(1, capture_placement.MAX_CONCURRENCY),
+            default=capture_placement.CONCURRENCY,
             metavar='N',
-            help=f'requests at a time, 1 to {capture.MAX_CONCURRENCY} '
-            f'(default: %(default)s)',
+            help=f'requests at a time, 1 to '
+            f'{capture_placement.MAX_CONCURRENCY} (default: %(default)s)',
         )
         return parser
 
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
-        now = datetime.datetime.now(datetime.timezone.utc).isoformat(
-            timespec='seconds'
-        )
-        with files.writing(parsed_args.file, private=True) as file:
-            cloud = capture.cloud(
-                *sign_in.connect(parsed_args.os_cloud), parsed_args.concurrency
+        args = parsed_args
+        if args.config_file and not args.from_database:
+            raise exceptions.Error(
+                '--config-file is for --from-database: add that, or leave it '
+                'out'
             )
-            if parsed_args.anonymize:
+        now = datetime.datetime.now(datetime.timezone.utc)
+        taken_at = now.isoformat(timespec='seconds')
+        since = None
+        if args.history:
+            since = (now - datetime.timedelta(args.history)).timestamp()
+        with files.writing(args.file, private=True) as file:
+            cloud = arguments.live_cloud(args, True, args.concurrency, since)
+            _refuse_empty(cloud, args.file)
+            if args.anonymize:
                 cloud = anonymize.cloud(cloud)
-            file.write(snapshot.dumps(cloud, now))
+            text = snapshot.dumps(cloud, taken_at)
+            if len(text) > snapshot.MAX_MIB * 2**20:
+                raise exceptions.Error(
+                    f'{args.file} would be over the limit of '
+                    f'{snapshot.MAX_MIB} MiB, and is left as it was: ask for '
+                    f'less --history'
+                )
+            file.write(text)
         summary = {
-            'file': parsed_args.file,
-            'taken_at': now,
+            'file': args.file,
+            'taken_at': taken_at,
             'hosts': len(cloud.hosts),
             'providers': len(cloud.providers),
             'aggregates': len(cloud.aggregates),
             'flavors': len(cloud.flavors),
+            'servers': len(cloud.servers),
+            'server_groups': len(cloud.server_groups),
+            'deleted_servers': len(cloud.deleted),
+            'down_cells': cloud.down_cells,
         }
         return list(summary), list(summary.values())
+
+
+def _refuse_empty(cloud: Cloud, path: str) -> None:
+    """A cloud without hosts is far more likely the wrong address."""
+    if not cloud.providers:
+        cause = 'Placement lists no provider: check its address and region'
+    elif cloud.hosts:
+        return
+    elif cloud.down_cells:
+        cause = "no cell with hosts answered: check the cells' databases"
+    else:
+        cause = (
+            "none of Nova's hosts is in Placement: check that both addresses "
+            'are those of one cloud'
+        )
+    raise exceptions.Error(f'{cause}; {path} is left as it was')

@@ -1,6 +1,8 @@
-"""Reads hosts, aggregates and flavors from Nova's REST API."""
+"""Reads hosts, aggregates, flavors and servers from Nova's REST API."""
 
 from collections.abc import Iterator
+import datetime
+from http import HTTPStatus
 from typing import Any
 
 from keystoneauth1 import adapter as ks_adapter
@@ -10,6 +12,9 @@ from rp_weigher.clients import service
 # From 2.61 flavors come with their extra specs. From 2.88 hypervisors lose
 # their usage, and listing them asks every compute service for its uptime.
 MICROVERSION = '2.61'
+# Newest first. Servers gained their hints, their image's properties and the
+# zone that they are held to; groups gained their rules.
+SERVER_MICROVERSIONS = ('2.100', '2.98', '2.96', '2.64')
 PAGE_SIZE = 500
 
 Json = dict[str, Any]
@@ -39,6 +44,48 @@ class Client(service.Service):
         return list(
             self._paged('/flavors/detail', 'flavors', is_public='None')
         )
+
+    def servers(self, **filters: str) -> Iterator[Json]:
+        """Of every project."""
+        return self._newest()._paged(
+            '/servers/detail', 'servers', all_tenants='true', **filters
+        )
+
+    def deleted_servers(self, since: datetime.datetime) -> Iterator[Json]:
+        """Those that Nova has not yet archived, soft-deleted ones included."""
+        start = since.isoformat(timespec='seconds')
+        return self.servers(deleted='true', **{'changes-since': start})
+
+    def server_groups(self) -> list[Json]:
+        client = self._at(SERVER_MICROVERSIONS[-1])
+        groups: dict[str, Json] = {}
+        while True:
+            params = {'all_projects': 'true', 'offset': len(groups)}
+            page = client.get('/os-server-groups', params)['server_groups']
+            if all(group['id'] in groups for group in page):
+                return list(groups.values())
+            groups |= {group['id']: group for group in page}
+
+    def _at(self, microversion: str) -> 'Client':
+        client = Client(self._adapter, backoff=self._backoff)
+        client.headers = {
+            **self.headers,
+            'OpenStack-API-Version': f'compute {microversion}',
+        }
+        return client
+
+    def _newest(self) -> 'Client':
+        """At the first of SERVER_MICROVERSIONS that this Nova serves."""
+        *newer, oldest = map(self._at, SERVER_MICROVERSIONS)
+        for client in newer:
+            try:
+                client.get('/flavors', {'limit': 1})
+            except service.RequestError as error:
+                if error.status != HTTPStatus.NOT_ACCEPTABLE:
+                    raise
+            else:
+                return client
+        return oldest
 
     def _paged(self, path: str, key: str, **params: str) -> Iterator[Json]:
         """Reads up to an empty page.

@@ -1,22 +1,23 @@
-"""Copies a live cloud, with GET requests alone."""
+"""Copies a live cloud through its APIs, with GET requests alone."""
 
 from collections.abc import Iterator, Mapping
-from concurrent import futures
-import contextlib
+import datetime
+import time
 from typing import Any
 
-import tqdm
+from oslo_utils import timeutils
 
+from rp_weigher.clients import accelerator
 from rp_weigher.clients import compute
 from rp_weigher.clients import placement
-from rp_weigher.clients import service
+from rp_weigher.cloud import capture_placement
+from rp_weigher.cloud import residents
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud import snapshot_layout
-from rp_weigher.cloud.data import Cloud, Provider
-
-CONCURRENCY = 8
-# The size of a keystoneauth session's connection pool.
-MAX_CONCURRENCY = 10
+from rp_weigher.cloud.capture_placement import CONCURRENCY
+from rp_weigher.cloud.capture_placement import expecting as expecting
+from rp_weigher.cloud.capture_placement import providers as providers
+from rp_weigher.cloud.data import Cloud, Flavor, Server, ServerGroup
 
 Json = Mapping[str, Any]
 
@@ -25,125 +26,119 @@ def cloud(
     placement_client: placement.Client,
     nova: compute.Client,
     concurrency: int = CONCURRENCY,
+    with_servers: bool = True,
+    since: float | None = None,
 ) -> Cloud:
+    """``since`` asks for the history from that time on."""
     with expecting('Nova'):
-        hosts = list(map(_host, nova.hosts()))
+        hypervisors = nova.hosts()
+        hosts = list(map(_host, hypervisors))
         aggregates = nova.aggregates()
         flavors = list(map(_flavor, nova.flavors()))
-    found = providers(placement_client, concurrency)
+    found = providers(placement_client, concurrency, with_servers)
+    with expecting('Nova or Placement'):
+        copy = without_servers(found, hosts, aggregates, flavors)
+    if not with_servers:
+        return copy
+    with expecting('Nova'):
+        nodes = {
+            (each['service']['host'], each['hypervisor_hostname']): each['id']
+            for each in hypervisors
+        }
+        servers = list(_servers(nova, nodes, since))
+        groups = [_group(item) for item in nova.server_groups()]
+    if since is not None:
+        copy.history = since, time.time()
+    residents.settle(copy, found, servers, groups)
+    residents.add_device_groups(copy, accelerator.Client.beside(nova))
+    return copy
+
+
+def without_servers(
+    found: list[Json],
+    hosts: list[Json],
+    aggregates: list[Any],
+    flavors: list[Json],
+) -> Cloud:
     # A host that Placement does not know is never offered to the scheduler.
     roots = {item['uuid'] for item in found if not item['parent']}
-    with expecting('Nova or Placement'):
-        return snapshot.from_json(
-            {
-                'version': snapshot.VERSION,
-                'providers': found,
-                'hosts': [host for host in hosts if host['uuid'] in roots],
-                'aggregates': aggregates,
-                'flavors': flavors,
-            }
-        )
-
-
-def providers(
-    client: placement.Client, concurrency: int = CONCURRENCY
-) -> list[Json]:
-    """As a snapshot holds them. One deleted meanwhile is left out."""
-    with expecting('Placement'):
-        listed = client.get('/resource_providers')['resource_providers']
-        summaries = _summaries(client)
-        pool = futures.ThreadPoolExecutor(concurrency)
-        try:
-            read = pool.map(
-                lambda item: _provider(client, item, summaries), listed
-            )
-            progress = tqdm.tqdm(
-                read,
-                'Reading providers',
-                len(listed),
-                leave=False,
-                unit='',
-                disable=None,
-            )
-            found = [item for item in progress if item]
-        finally:
-            pool.shutdown(cancel_futures=True)
-    rooted = snapshot.parents_first(
-        Provider(item['uuid'], item['name'], item['parent']) for item in found
+    return snapshot.from_json(
+        {
+            'version': snapshot.VERSION,
+            'providers': found,
+            'hosts': [host for host in hosts if host['uuid'] in roots],
+            'aggregates': aggregates,
+            'flavors': flavors,
+        }
     )
-    return [item for item in found if item['uuid'] in rooted]
 
 
-@contextlib.contextmanager
-def expecting(sender: str) -> Iterator[None]:
-    """For code that takes a service's answers apart."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise service.Refused(
-            f'an answer is not what {sender} sends ({error!r:.200}): check '
-            f"the endpoint's address, and that the user has the admin role"
-        ) from None
-    except service.NotFound as error:
-        raise service.Refused(
-            f"{error}; check the endpoint's address"
-        ) from None
+def _servers(
+    nova: compute.Client,
+    nodes: Mapping[tuple[str, str], str],
+    since: float | None,
+) -> Iterator[Server]:
+    for item in capture_placement.progress(nova.servers(), 'servers'):
+        yield _server(item, nodes)
+    if since is None:
+        return
+    start = datetime.datetime.fromtimestamp(since, datetime.timezone.utc)
+    listed = nova.deleted_servers(start)
+    for item in capture_placement.progress(listed, 'deleted servers'):
+        server = _server(item, nodes)
+        # A soft-deleted server can be restored, and still holds its place.
+        if server.state != 'soft-delete':
+            ended = item['OS-SRV-USG:terminated_at'] or item['updated']
+            server.deleted_at = _seconds(ended)
+        yield server
 
 
-def _summaries(client: placement.Client) -> Json:
-    """The usage and traits of every tree that has memory left, in one call.
-
-    This halves the requests, since Placement has no other bulk read.
-    """
-    try:
-        body = client.get(
-            '/allocation_candidates', {'resources': 'MEMORY_MB:1'}
+def _server(item: Json, nodes: Mapping[tuple[str, str], str]) -> Server:
+    flavor, image = item['flavor'], item['image'] or {}
+    node = (
+        item['OS-EXT-SRV-ATTR:host'],
+        item['OS-EXT-SRV-ATTR:hypervisor_hostname'],
+    )
+    server = Server(
+        item['id'],
+        item['name'] or '',
+        Flavor(
+            flavor['original_name'],
+            flavor['vcpus'],
+            flavor['ram'],
+            flavor['disk'],
+            flavor['extra_specs'],
+            flavor['ephemeral'] or 0,
+            flavor['swap'] or 0,
+        ),
+        nodes.get(node),
+        state=item['OS-EXT-STS:vm_state'] or 'building',
+        task=item['OS-EXT-STS:task_state'],
+        zone=item.get('pinned_availability_zone'),
+        project_id=item['tenant_id'],
+        boots_from_volume=not image,
+        created_at=_seconds(item['created']),
+        image_id=image.get('id'),
+        hints=item.get('scheduler_hints'),
+    )
+    if 'properties' in image:
+        server.image_properties = residents.scheduling_properties(
+            image['properties']
         )
-    except service.RequestError:
-        return {}
-    summaries: Json = body['provider_summaries']
-    return summaries
+    return server
 
 
-def _provider(
-    client: placement.Client, listed: Json, summaries: Json
-) -> Json | None:
-    def read(part: str) -> Any:
-        return client.get(f'/resource_providers/{listed["uuid"]}/{part}')[part]
+def _group(item: Json) -> tuple[ServerGroup, list[str]]:
+    per_host = int(item['rules'].get('max_server_per_host', 1))
+    group = ServerGroup(item['id'], item['name'], item['policy'], per_host)
+    return group, item['members']
 
-    try:
-        inventories, aggregates = read('inventories'), read('aggregates')
-        summary = summaries.get(listed['uuid'])
-        if summary and summary['resources'].keys() == inventories.keys():
-            traits = summary['traits']
-            used = {c: r['used'] for c, r in summary['resources'].items()}
-        else:
-            traits, used = read('traits'), read('usages')
-    except service.NotFound:
-        return None
-    return {
-        'uuid': listed['uuid'],
-        'name': listed['name'],
-        'parent': listed['parent_provider_uuid'],
-        'inventories': {
-            name: {**inventory, 'used': used.get(name, 0)}
-            for name, inventory in sorted(inventories.items())
-        },
-        'traits': traits,
-        'aggregates': aggregates,
-    }
+
+def _seconds(text: str) -> float:
+    return timeutils.parse_isotime(text).timestamp()
 
 
 def _host(hypervisor: Json) -> Json:
-    reported = {
-        name: hypervisor[name]
-        for name in snapshot_layout.REPORTED
-        if hypervisor[name] is not None
-    }
-    # The scheduler takes the lower of the two.
-    least = hypervisor['disk_available_least']
-    if least is not None and 'free_disk_gb' in reported:
-        reported['free_disk_gb'] = min(reported['free_disk_gb'], least)
     return {
         'uuid': hypervisor['id'],
         'name': hypervisor['service']['host'],
@@ -152,7 +147,7 @@ def _host(hypervisor: Json) -> Json:
         'hypervisor_version': hypervisor['hypervisor_version'],
         'enabled': hypervisor['status'] == 'enabled',
         'up': hypervisor['state'] == 'up',
-        'reported': reported,
+        'reported': snapshot_layout.reported(hypervisor),
     }
 
 

@@ -3,6 +3,9 @@
 What version 1 held is always written, under the keys that it had.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from rp_weigher.cloud import codec
 from rp_weigher.cloud import data
 from rp_weigher.scoring import model
@@ -69,6 +72,7 @@ CODEC = codec.Codec(
                 'memory_mb_used': _USAGE,
                 'vcpus_used': _USAGE,
                 'pages': _USAGE,
+                'huge_pages': _USAGE,
             }
         ),
         data.PciPool: codec.Layout(
@@ -93,3 +97,13 @@ CODEC = codec.Codec(
         ),
     }
 )
+
+
+def reported(node: Mapping[str, Any]) -> dict[str, int]:
+    """From a compute node, as the API or the database has it."""
+    found = {name: node[name] for name in REPORTED if node[name] is not None}
+    # The scheduler takes the lower of the two.
+    least = node['disk_available_least']
+    if least is not None and 'free_disk_gb' in found:
+        found['free_disk_gb'] = min(found['free_disk_gb'], least)
+    return found

@@ -12,33 +12,12 @@ from keystoneauth1 import session
 from keystoneauth1 import token_endpoint
 from nova.tests.functional import integrated_helpers
 import pytest
-import requests
 
 from rp_weigher.clients import compute
 from rp_weigher.cloud import snapshot
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
-
-
-class Gateway(http_servers.Server):
-    """Puts a fixture's API on loopback, in place of keystonemiddleware."""
-
-    def __init__(self, target):
-        self._target = target
-        self.methods = set()
-
-    def answer(self, request):
-        self.methods.add(request.command)
-        headers = {
-            'X-Auth-Token': 'admin',
-            'X-Auth-User': 'admin',
-            'X-Auth-Project-Id': 'project',
-            'X-Roles': 'admin,member,reader',
-            'Accept': 'application/json',
-            'OpenStack-API-Version': request.headers['OpenStack-API-Version'],
-        }
-        response = requests.get(self._target + request.path, headers=headers)
-        return response.status_code, {}, response.content
+from rp_weigher.tests.integration import outside
 
 
 class TestLiveCloud(
@@ -53,7 +32,7 @@ class TestLiveCloud(
         self.conf = commands.write(self.directory / 'n.conf', commands.ENABLED)
         nova_root = self.api_fixture.base_url.removesuffix('/v2.1')
         self.gateways = [
-            self.enterContext(Gateway(target))
+            self.enterContext(outside.Gateway(target))
             for target in (nova_root, self.placement_fixture.endpoint)
         ]
         nova, placement_api = (gateway.url for gateway in self.gateways)

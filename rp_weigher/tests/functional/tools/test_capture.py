@@ -1,8 +1,12 @@
 """Reading a real Placement over HTTP, and failing to."""
 
 import collections
+import contextlib
 import json
 import os
+import signal
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -147,3 +151,100 @@ def test_a_failure_is_one_line_and_keeps_the_old_file(
     assert 'hunter2' not in line
     assert http_servers.PASSWORD not in line
     assert [each.read_text() for each in path.parent.iterdir()] == ['old']
+
+
+class HostlessNova(http_servers.Server):
+    def answer(self, request):
+        lists = 'hypervisors aggregates flavors servers server_groups'
+        return 200, {}, json.dumps({k: [] for k in lists.split()}).encode()
+
+
+class EmptyPlacement(http_servers.Server):
+    def answer(self, request):
+        body = {'resource_providers': [], 'provider_summaries': {}}
+        return 200, {}, json.dumps(body).encode()
+
+
+@pytest.fixture
+def sign_in(monkeypatch):
+    with HostlessNova() as nova, contextlib.ExitStack() as stack:
+
+        def to(url):
+            endpoints = {'compute': f'{nova.url}/v2.1', 'placement': url}
+            keystone = stack.enter_context(http_servers.Keystone(endpoints))
+            env = {f'OS_{k.upper()}': v for k, v in keystone.options().items()}
+            monkeypatch.setattr(os, 'environ', commands.environment(env))
+
+        yield to
+
+
+@pytest.mark.parametrize(
+    'message',
+    ['lists no provider', 'HTTP 404 for each', "none of Nova's hosts"],
+)
+def test_an_empty_copy_keeps_the_old_file(tmp_path, proxy, sign_in, message):
+    path = commands.write(tmp_path / 'cloud.json', 'old')
+    if '404' in message:
+        proxy.intercept = lambda r: 404 if '_providers/' in r.path else None
+    with EmptyPlacement() as empty:
+        sign_in(empty.url if 'no provider' in message else proxy.url)
+        assert message in commands.run('snapshot', path).refusal()
+    assert path.read_text() == 'old'
+
+
+def test_ctrl_c_does_not_wait_for_placement(tmp_path, proxy, sign_in):
+    asked, released = threading.Event(), threading.Event()
+
+    def hang(request):
+        if '_providers/' in request.path:
+            asked.set()
+            released.wait()
+            return 503
+
+    proxy.intercept = hang
+    sign_in(proxy.url)
+    path = commands.write(tmp_path / 'cloud.json', 'old')
+    # A shell has its background jobs ignore SIGINT.
+    script = (
+        'import signal, sys; from rp_weigher.cli import main; '
+        'signal.signal(signal.SIGINT, signal.default_int_handler); '
+        'sys.exit(main.main())'
+    )
+    with subprocess.Popen(
+        [sys.executable, '-c', script, 'snapshot', path],
+        env=os.environ,
+        stderr=subprocess.PIPE,
+    ) as process:
+        try:
+            assert asked.wait(120)
+            process.send_signal(signal.SIGINT)
+            # Under the 60 seconds after which its requests would time out.
+            _, errors = process.communicate(timeout=40)
+        finally:
+            released.set()
+    assert (process.returncode, errors) == (130, b'')
+    assert [each.read_text() for each in tmp_path.iterdir()] == ['old']
+
+
+@pytest.mark.parametrize(
+    ('conf', 'message'),
+    [
+        (None, '--from-database needs --config-file'),
+        ('[DEFAULT]', '[api_database] connection is not set'),
+        ('hunter2', 'its address is not a database URL'),
+        ('absent://nova:hunter2@127.0.0.1/', 'is not a database URL'),
+        ('sqlite://', 'is not a database of Nova'),
+        ('sqlite:///$hunter2', 'write $$'),
+    ],
+)
+def test_an_unusable_nova_conf_is_one_line(tmp_path, conf, message):
+    options = []
+    if conf:
+        text = f'[api_database]\nconnection = {conf}'
+        text = conf if conf == '[DEFAULT]' else text
+        options = '--config-file', commands.write(tmp_path / 'n.conf', text)
+    line = commands.run(
+        'snapshot', tmp_path / 'cloud.json', '--from-database', *options
+    ).refusal()
+    assert message in line
+    assert 'hunter2' not in line

@@ -1,0 +1,128 @@
+"""Joins the servers that Nova lists to what Placement and Cyborg know."""
+
+import collections
+from collections.abc import Iterable, Mapping
+import logging
+import re
+from typing import Any
+
+from rp_weigher.clients import accelerator
+from rp_weigher.clients import service
+from rp_weigher.cloud import capture_placement
+from rp_weigher.cloud.data import Cloud, RequestGroup, Server, ServerGroup
+from rp_weigher.scoring import model
+
+LOG = logging.getLogger(__name__)
+
+Json = Mapping[str, Any]
+Allocations = dict[str, dict[str, int]]
+
+_PROFILE = 'accel:device_profile'
+# No filter reads these, and a kernel's command line may hold a password.
+_PRIVATE_PROPERTY = re.compile(
+    'os_command_line|os_admin_user|img_signature|secret|mapping'
+)
+
+
+def scheduling_properties(properties: Json) -> dict[str, str]:
+    """Of an image's standard properties, those that a snapshot keeps."""
+    return {
+        key: str(value)
+        for key, value in properties.items()
+        if not _PRIVATE_PROPERTY.search(key)
+    }
+
+
+def allocations(providers: Iterable[Json]) -> dict[str, Allocations]:
+    """By consumer, from what capture_placement read."""
+    found: dict[str, Allocations] = collections.defaultdict(dict)
+    for provider in providers:
+        for consumer, amounts in provider['consumers'].items():
+            found[consumer][provider['uuid']] = {
+                name: amount
+                for name, amount in amounts.items()
+                if name in provider['inventories']
+            }
+    return found
+
+
+def settle(
+    cloud: Cloud,
+    providers: Iterable[Json],
+    servers: Iterable[Server],
+    groups: Iterable[tuple[ServerGroup, Iterable[str]]],
+) -> None:
+    """Adds servers, and groups with their members.
+
+    A server listed twice was deleted between the listings: the last counts.
+    """
+    group_of = {}
+    for group, members in groups:
+        if group.policy in model.GROUP_POLICIES:
+            cloud.server_groups[group.uuid] = group
+            group_of.update(dict.fromkeys(members, group.uuid))
+    held = allocations(providers)
+    on_host: dict[str, list[str]] = {host.uuid: [] for host in cloud.hosts}
+    by_uuid = {server.uuid: server for server in servers}
+    for server in sorted(
+        by_uuid.values(), key=lambda each: (each.created_at, each.uuid)
+    ):
+        # The API does not list a group's deleted members.
+        hinted, *_ = (server.hints or {}).get('group') or ['']
+        server.group = group_of.get(server.uuid) or (
+            hinted if hinted in cloud.server_groups else None
+        )
+        if server.host not in on_host:
+            server.host = None
+        if server.deleted_at is None:
+            server.allocations = held[server.uuid]
+            cloud.servers[server.uuid] = server
+            if server.host:
+                on_host[server.host].append(server.uuid)
+        elif cloud.history and server.deleted_at >= cloud.history[0]:
+            server.allocations = {}
+            cloud.deleted.append(server)
+    for host in cloud.hosts:
+        listed = on_host[host.uuid]
+        unlisted = max(len(host.instances) - len(listed), 0)
+        host.instances = listed + host.instances[:unlisted]
+
+
+def add_device_groups(cloud: Cloud, cyborg: accelerator.Client) -> None:
+    """Nova does not store them: it asks Cyborg at each boot."""
+    servers = [*cloud.servers.values(), *cloud.deleted]
+    profiles: dict[str, list[RequestGroup]] = {}
+    specs = (server.flavor.extra_specs for server in servers)
+    if names := {each[_PROFILE] for each in specs if _PROFILE in each}:
+        try:
+            with capture_placement.expecting('Cyborg'):
+                profiles = {
+                    profile['name']: [
+                        _device_group(number, group)
+                        for number, group in enumerate(profile['groups'])
+                    ]
+                    for profile in cyborg.device_profiles()
+                }
+        except service.RequestError as error:
+            LOG.warning("Servers' device profiles are left out: %s", error)
+        else:
+            for lost in sorted(names - profiles.keys()):
+                LOG.warning(
+                    'Cyborg does not list the device profile %r.', lost
+                )
+    for server in servers:
+        name = server.flavor.extra_specs.get(_PROFILE)
+        server.device_groups = [] if name is None else profiles.get(name)
+
+
+def _device_group(number: int, keys: Json) -> RequestGroup:
+    group = RequestGroup(f'device_profile_{number}')
+    for key, value in keys.items():
+        kind, _, name = key.partition(':')
+        if kind == 'resources':
+            group.resources[name] = int(value)
+        elif kind == 'trait' and value == 'required':
+            group.required.append(name)
+        elif kind == 'trait' and value == 'forbidden':
+            group.forbidden.append(name)
+    return group

@@ -1,0 +1,1 @@
+"""Copies a running cloud from Nova's own databases."""
