@@ -1,11 +1,12 @@
 """``rp-weigher snapshot``"""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 import datetime
 from typing import Any
 
 from cliff import show
+from oslo_config import cfg
 
 from rp_weigher import exceptions
 from rp_weigher import files
@@ -14,6 +15,8 @@ from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import options
 
 MAX_HISTORY_DAYS = 3650
 
@@ -33,8 +36,8 @@ class Snapshot(show.ShowOne):
         arguments.add_files(
             parser,
             '--config-file',
-            "for --from-database: the scheduler's nova.conf, or a directory "
-            'of *.conf',
+            "the scheduler's nova.conf, or a directory of *.conf: it names "
+            'the databases, and the topology levels that --anonymize keeps',
         )
         parser.add_argument(
             '--history',
@@ -63,11 +66,12 @@ class Snapshot(show.ShowOne):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
         args = parsed_args
-        if args.config_file and not args.from_database:
+        if args.config_file and not (args.from_database or args.anonymize):
             raise exceptions.Error(
-                '--config-file is for --from-database: add that, or leave it '
-                'out'
+                '--config-file is for --from-database or --anonymize: add '
+                'one, or leave it out'
             )
+        hide = _anonymizer(args.config_file) if args.anonymize else None
         now = datetime.datetime.now(datetime.timezone.utc)
         taken_at = now.isoformat(timespec='seconds')
         since = None
@@ -76,8 +80,8 @@ class Snapshot(show.ShowOne):
         with files.writing(args.file, private=True) as file:
             cloud = arguments.live_cloud(args, True, args.concurrency, since)
             _refuse_empty(cloud, args.file)
-            if args.anonymize:
-                cloud = anonymize.cloud(cloud)
+            if hide:
+                cloud = hide(cloud)
             text = snapshot.dumps(cloud, taken_at)
             if len(text) > snapshot.MAX_MIB * 2**20:
                 raise exceptions.Error(
@@ -99,6 +103,17 @@ class Snapshot(show.ShowOne):
             'down_cells': cloud.down_cells,
         }
         return list(summary), list(summary.values())
+
+
+def _anonymizer(config_files: Sequence[str]) -> Callable[[Cloud], Cloud]:
+    conf = nova_conf.NovaConf(config_files)
+    levels = conf.get(
+        options.GROUP, cfg.ListOpt(f'{options.PREFIX}topology_levels')
+    )
+    zone = conf.get('DEFAULT', cfg.StrOpt('default_availability_zone'))
+    return lambda real: anonymize.cloud(
+        real, levels or (), zone or anonymize.DEFAULT_ZONE
+    )
 
 
 def _refuse_empty(cloud: Cloud, path: str) -> None:

@@ -1,136 +1,299 @@
 """Replaces a cloud's names and UUIDs, and keeps how it schedules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 import dataclasses
-from uuid import UUID
+import re
 
-from rp_weigher.cloud.data import Aggregate, Cloud, Flavor, Host, Provider
+from rp_weigher.cloud import aliases
+from rp_weigher.cloud.data import (
+    Aggregate,
+    Cloud,
+    Flavor,
+    Host,
+    PciPool,
+    Port,
+    Provider,
+    Server,
+)
+from rp_weigher.conf import aggregates
 from rp_weigher.conf import options
+from rp_weigher.scoring.specs import extra_specs
+from rp_weigher.scoring.specs import hints
+
+DEFAULT_ZONE = 'nova'
+# Taken for topology levels even if nothing says that they are.
+USUAL_LEVELS = ('site', 'room', 'pod', 'row', 'rack', 'switch', 'chassis')
 
 _AGGREGATE_SCOPE = 'aggregate_instance_extra_specs:'
-_OPERATORS = ('<or>', '<in>', '<all-in>', 's==', 's!=')
+_OPERATOR = re.compile(r'<or>|<in>|<all-in>|s?[<>=!]=?')
+_WORD = re.compile(r'\w(?:[\w.-]*\w)?')
+# Their values have a grammar, in which a host named "gpu" is not meant.
+_NOT_NAMES = re.compile(
+    r'(hw|accel|pci_passthrough|quota|rp_weigher|(resources|trait)[\w-]*):'
+    r'|group_policy$'
+)
+_LEVEL_IN_RULE = re.compile(r'(?:together|apart)\s*\(\s*([^\s)]+)', re.I)
+# At the end of a provider's name: it shows which functions share a card.
+_PCI_ADDRESS = re.compile(
+    r'(_pci)?_[0-9a-f]{4,8}[:_][0-9a-f]{2}[:_][0-9a-f]{2}[._][0-7]$', re.I
+)
+_HINTS_OF_UUIDS = ('group', 'same_host', 'different_host')
+_PROJECT_COUNT = 'num_proj_'
 
 
-class _Names(dict[str, str]):
-    """Numbers each name when it is first asked for."""
-
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
-
-    def __missing__(self, name: str) -> str:
-        self[name] = f'{self._kind}-{len(self) + 1}'
-        return self[name]
-
-    def of_list(self, text: str) -> str:
-        return ','.join(self[name.strip()] for name in text.split(','))
-
-
-def cloud(real: Cloud) -> Cloud:
-    return _Anonymizer(real).cloud()
+def cloud(
+    real: Cloud,
+    levels: Collection[str] = (),
+    default_zone: str = DEFAULT_ZONE,
+) -> Cloud:
+    """``levels`` and ``default_zone`` are those of its nova.conf."""
+    anonymizer = _Anonymizer(real, levels, default_zone)
+    anonymizer.cloud()
+    anonymizer.settle()
+    return anonymizer.cloud()
 
 
 class _Anonymizer:
-    def __init__(self, real: Cloud) -> None:
-        self._real = real
-        self._hosts, self._flavors = _Names('host'), _Names('flavor')
-        self._projects = _Names('project')
-        # The metadata keys whose values are names.
-        self._named = {
-            'availability_zone': _Names('zone'),
-            'instance_type': self._flavors,
-            'filter_tenant_id': self._projects,
-            options.PREFIX + options.PREFERRED_PROJECTS: self._projects,
-        }
-        self._uuids = _renumber(
-            [
-                *real.providers,
-                *(a for p in real.providers.values() for a in p.aggregates),
-                *(aggregate.uuid for aggregate in real.aggregates),
-            ]
-        )
+    def __init__(
+        self, real: Cloud, levels: Collection[str], default_zone: str
+    ) -> None:
+        self._real, self._default_zone = real, default_zone
+        self._uuid = aliases.uuids()
+        self._kinds: dict[str, aliases.Aliases] = {}
+        servers = [*real.servers.values(), *real.deleted]
+        flavors = [*real.flavors.values(), *(s.flavor for s in servers)]
+        specs = {item for f in flavors for item in f.extra_specs.items()}
+        # The metadata keys that a flavor or an image may have to match.
         self._matched = {
-            key.removeprefix(_AGGREGATE_SCOPE)
-            for flavor in real.flavors.values()
-            for key in flavor.extra_specs
+            *(key.removeprefix(_AGGREGATE_SCOPE) for key, _ in specs),
+            *(key for s in servers for key in s.image_properties or ()),
         }
+        rules = [v for k, v in specs if k.startswith(extra_specs.NAMESPACE)]
+        rules += [rule for server in servers for rule in _hinted_rules(server)]
+        levels = {
+            *USUAL_LEVELS,
+            *levels,
+            *_LEVEL_IN_RULE.findall(';'.join(rules)),
+        }
+        project = self._names('project')
+        # The metadata keys whose values are names.
+        self._named: dict[str, Callable[[str], str]] = {
+            **dict.fromkeys(levels, self._domain),
+            aggregates.ZONE: self._zone,
+            'instance_type': self._names('flavor'),
+            'filter_tenant_id': project,
+            'img_owner_id': project,
+            options.PREFIX + options.PREFERRED_PROJECTS: project,
+        }
+        # A node takes its host's name, unless the host has several.
+        one_node = {host.name: host.uuid for host in real.hosts}
+        self._host_of_node = {uuid: name for name, uuid in one_node.items()}
+        self._in_text: dict[str, str] = {}
+
+    def settle(self) -> None:
+        for each in (self._uuid, *self._kinds.values()):
+            each.settle()
+        real = self._real
+        hosts = [host.name for host in real.hosts]
+        hosts += [name for each in real.aggregates for name in each.hosts]
+        known = {
+            real.providers[host.uuid].name: self._provider_name(host.uuid)
+            for host in real.hosts
+        } | {name: self._names('host')(name) for name in hosts}
+        short = {name.partition('.')[0]: new for name, new in known.items()}
+        # A name in the wrong case matched nothing, and must not start to.
+        self._in_text = {
+            name.lower(): new.upper() for name, new in (short | known).items()
+        } | (short | known)
 
     def cloud(self) -> Cloud:
-        real, uuids = self._real, self._uuids
-        hosts = [
-            dataclasses.replace(
-                host, uuid=uuids[host.uuid], name=self._hosts[host.name]
-            )
-            for host in real.hosts
-        ]
-        flavors = [self._flavor(flavor) for flavor in real.flavors.values()]
-        aggregates = [
-            Aggregate(
-                uuids[aggregate.uuid],
-                f'aggregate-{number}',
-                [self._hosts[host] for host in aggregate.hosts],
-                self._metadata(aggregate.metadata),
-            )
-            for number, aggregate in enumerate(real.aggregates, 1)
-        ]
-        return Cloud(
-            self._providers(hosts),
-            hosts,
-            aggregates,
-            {flavor.name: flavor for flavor in flavors},
-            real.is_snapshot,
+        real, uuid = self._real, self._uuid
+        providers = map(self._provider, real.providers.values())
+        flavors = map(self._flavor, real.flavors.values())
+        servers = map(self._server, real.servers.values())
+        return dataclasses.replace(
+            real,
+            providers={provider.uuid: provider for provider in providers},
+            hosts=list(map(self._host, real.hosts)),
+            aggregates=list(map(self._aggregate, real.aggregates)),
+            flavors={flavor.name: flavor for flavor in flavors},
+            servers={server.uuid: server for server in servers},
+            server_groups={
+                uuid(key): dataclasses.replace(
+                    group,
+                    uuid=uuid(key),
+                    name=self._names('group')(group.name),
+                )
+                for key, group in real.server_groups.items()
+            },
+            down_cells=list(map(self._names('cell'), real.down_cells)),
+            deleted=list(map(self._server, real.deleted)),
         )
 
-    def _providers(self, hosts: Iterable[Host]) -> dict[str, Provider]:
-        # A node takes its host's name, unless the host has several.
-        one_node = {host.name: host.uuid for host in hosts}
-        names = {uuid: name for name, uuid in one_node.items()}
-        uuids, others = self._uuids, _Names('provider')
-        return {
-            uuids[uuid]: dataclasses.replace(
-                provider,
-                uuid=uuids[uuid],
-                name=names.get(uuids[uuid]) or others[uuid],
-                parent=provider.parent and uuids[provider.parent],
-                aggregates={uuids[each] for each in provider.aggregates},
-            )
-            for uuid, provider in self._real.providers.items()
-        }
+    def _names(self, kind: str) -> aliases.Aliases:
+        if kind not in self._kinds:
+            self._kinds[kind] = aliases.names(kind)
+        return self._kinds[kind]
 
-    def _flavor(self, flavor: Flavor) -> Flavor:
-        specs = dict(flavor.extra_specs)
-        for key, value in specs.items():
-            names = self._named.get(key.removeprefix(_AGGREGATE_SCOPE))
-            if names is not None:
-                specs[key] = ' '.join(
-                    word if word in _OPERATORS else names[word]
-                    for word in value.split()
-                )
+    def _zone(self, name: str) -> str:
+        """nova.conf puts every host that has no zone in the default one."""
+        is_default = name == self._default_zone
+        return name if is_default else self._names('zone')(name)
+
+    def _domain(self, name: str) -> str:
+        return name if name.isdecimal() else self._names('domain')(name)
+
+    def _text(self, text: str) -> str:
+        """Replaces the names of hosts, and known projects and UUIDs."""
+
+        def replace(match: re.Match[str]) -> str:
+            word = match[0]
+            for known in (self._uuid, self._names('project')):
+                if word in known:
+                    return known(word)
+            if word.isdecimal():
+                return word
+            other_case = self._in_text.get(word.lower(), '').upper()
+            return self._in_text.get(word) or other_case or word
+
+        return _WORD.sub(replace, text)
+
+    def _provider_name(self, uuid: str) -> str:
+        if uuid in self._host_of_node:
+            return self._names('host')(self._host_of_node[uuid])
+        name = self._real.providers[uuid].name
+        address = _PCI_ADDRESS.search(name)
+        return self._names('provider')(name) + (address[0] if address else '')
+
+    def _provider(self, provider: Provider) -> Provider:
         return dataclasses.replace(
-            flavor, name=self._flavors[flavor.name], extra_specs=specs
+            provider,
+            uuid=self._uuid(provider.uuid),
+            name=self._provider_name(provider.uuid),
+            parent=self._uuid.or_none(provider.parent),
+            aggregates=set(map(self._uuid, provider.aggregates)),
+        )
+
+    def _host(self, host: Host) -> Host:
+        stats = {}
+        for key, value in host.stats.items():
+            if key.startswith(_PROJECT_COUNT):
+                project = key.removeprefix(_PROJECT_COUNT)
+                key = _PROJECT_COUNT + self._names('project')(project)
+            stats[key] = self._text(value)
+        return dataclasses.replace(
+            host,
+            uuid=self._uuid(host.uuid),
+            name=self._names('host')(host.name),
+            pci_pools=list(map(self._pool, host.pci_pools)),
+            instances=list(map(self._uuid, host.instances)),
+            cell=self._uuid.or_none(host.cell),
+            stats=stats,
+        )
+
+    def _pool(self, pool: PciPool) -> PciPool:
+        tags = dict(pool.tags)
+        if 'rp_uuid' in tags:
+            tags['rp_uuid'] = self._uuid(tags['rp_uuid'])
+        return dataclasses.replace(pool, tags=tags)
+
+    def _aggregate(self, aggregate: Aggregate) -> Aggregate:
+        return Aggregate(
+            self._uuid(aggregate.uuid),
+            self._names('aggregate')(aggregate.name),
+            list(map(self._names('host'), aggregate.hosts)),
+            self._metadata(aggregate.metadata),
         )
 
     def _metadata(self, metadata: Mapping[str, str]) -> dict[str, str]:
         """Only what bears on scheduling: the rest is free text."""
         kept: dict[str, str] = {}
         for key, value in metadata.items():
-            if key.startswith('filter_tenant_id'):
+            is_tenants = key.startswith('filter_tenant_id')
+            rename = self._named.get('filter_tenant_id' if is_tenants else key)
+            if is_tenants and key != 'filter_tenant_id':
                 # Operators put the project's name in the key's tail.
-                tail = len(kept) if key != 'filter_tenant_id' else ''
-                kept[f'filter_tenant_id{tail}'] = self._projects.of_list(value)
-            elif key in self._named:
-                kept[key] = self._named[key].of_list(value)
-            elif (
-                key in self._matched
-                or key.startswith(('trait:', options.PREFIX))
-                or key.endswith(('_weight_multiplier', '_per_host'))
+                key = f'filter_tenant_id{len(kept)}'
+            if rename:
+                kept[key] = ','.join(
+                    rename(name.strip()) for name in value.split(',')
+                )
+            elif key.startswith(('trait:', options.PREFIX)) or key.endswith(
+                ('_weight_multiplier', '_per_host')
             ):
                 kept[key] = value
+            elif key in self._matched:
+                kept.update([self._pair(key, value)])
         return kept
 
+    def _pair(self, key: str, value: str) -> tuple[str, str]:
+        """An extra spec, or the metadata that it is matched with."""
+        bare = key.removeprefix(_AGGREGATE_SCOPE)
+        if rename := self._named.get(bare):
+            return key, ' '.join(
+                word if _OPERATOR.fullmatch(word) else rename(word)
+                for word in value.split()
+            )
+        if _NOT_NAMES.match(bare):
+            return key, value
+        return key.removesuffix(bare) + self._text(bare), self._text(value)
 
-def _renumber(uuids: Iterable[str]) -> dict[str, str]:
-    """In the same order, because UUIDs settle ties between devices."""
-    return {
-        uuid: str(UUID(int=number, version=4))
-        for number, uuid in enumerate(sorted(set(uuids)), 1)
-    }
+    def _flavor(self, flavor: Flavor) -> Flavor:
+        return dataclasses.replace(
+            flavor,
+            name=self._names('flavor')(flavor.name),
+            extra_specs=dict(
+                self._pair(*item) for item in flavor.extra_specs.items()
+            ),
+        )
+
+    def _server(self, server: Server) -> Server:
+        uuid, image = self._uuid, server.image_properties
+        return dataclasses.replace(
+            server,
+            uuid=uuid(server.uuid),
+            name=self._names('server')(server.name),
+            flavor=self._flavor(server.flavor),
+            host=uuid.or_none(server.host),
+            allocations=server.allocations
+            and {uuid(key): held for key, held in server.allocations.items()},
+            zone=server.zone and self._zone(server.zone),
+            group=uuid.or_none(server.group),
+            project_id=self._names('project').or_none(server.project_id),
+            image_properties=image
+            and image
+            | dict(
+                self._pair(k, v) for k, v in image.items() if k in self._named
+            ),
+            image_id=uuid.or_none(server.image_id),
+            hints=server.hints and self._hints(server.hints),
+            ports=server.ports and list(map(self._port, server.ports)),
+            devices=server.devices and list(map(self._pool, server.devices)),
+        )
+
+    def _hints(self, given: hints.Hints) -> dict[str, list[str]]:
+        """Only those that a filter reads: the rest is tenants' free text."""
+        kept = {}
+        for key, values in given.items():
+            if key in _HINTS_OF_UUIDS:
+                kept[key] = list(map(self._uuid, values))
+            elif key == 'query':  # JsonFilter's
+                kept[key] = list(map(self._text, values))
+            elif key.startswith((extra_specs.NAMESPACE, hints.TRAIT)):
+                kept[key] = list(values)
+        return kept
+
+    def _port(self, port: Port) -> Port:
+        return dataclasses.replace(
+            port,
+            uuid=self._uuid(port.uuid),
+            groups=[
+                dataclasses.replace(g, requester=self._uuid(g.requester))
+                for g in port.groups
+            ],
+        )
+
+
+def _hinted_rules(server: Server) -> Iterator[str]:
+    for key in (hints.REQUIRE, hints.PREFER):
+        yield from (server.hints or {}).get(key, ())
