@@ -36,7 +36,9 @@ _SCHEDULING = {
     'metrics': '.*',
     'pci': 'alias',
     'compute': 'packing_host_numa_cells_allocation_strategy',
-    'workarounds': 'disable_fallback_pcpu_query',
+    'workarounds': (
+        'disable_fallback_pcpu_query|skip_hypervisor_version_check_on_lm'
+    ),
 }
 
 

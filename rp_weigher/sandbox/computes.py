@@ -66,8 +66,13 @@ class Compute:
             objects.InstanceNUMATopology(cells=list(map(_guest_cell, cells)))
             if cells and self.node.numa_topology
             else None,
-            [compute_nodes.pool(p).to_dict() for p in server.devices or ()],
+            self.devices_of(server),
         )
+
+    def devices_of(self, server: data.Server) -> list[dict[str, Any]]:
+        if server.uuid in self._started:
+            return self._started[server.uuid].devices
+        return [compute_nodes.pool(p).to_dict() for p in server.devices or ()]
 
     def start(self, spec: Any, uuid: str, limits: Any = None) -> Server | None:
         """None if Nova's own Claim refuses it.

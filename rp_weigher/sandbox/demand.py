@@ -66,7 +66,7 @@ class Demand:
                 self.rules = blind.fit(spec)
             specs = dict(spec.flavor.extra_specs)
             self.flavor = dataclasses.replace(flavor, extra_specs=specs)
-            request_filter.process_reqspec(scheduler.context(), spec)
+            self._prefilter()
             built = self._build_queries()
             request = convert.request(spec, built[0], filters)
             if server and weigher:
@@ -99,13 +99,29 @@ class Demand:
             weigher and weigher.policies.current().accelerate
         )
         if blind:
-            self._overlook(blind)
+            self._overlook(blind, bool(server))
 
-    def _overlook(self, blind: blind_spots.BlindSpots) -> None:
+    def _prefilter(self) -> None:
+        """With no image, any host is taken to support its format."""
+        option, conf = 'query_placement_for_image_type_support', nova.conf.CONF
+        is_skipped = (
+            conf.scheduler[option] and 'disk_format' not in self.spec.image
+        )
+        if is_skipped:
+            conf.set_override(option, False, 'scheduler')
+        try:
+            request_filter.process_reqspec(
+                self._scheduler.context(), self.spec
+            )
+        finally:
+            if is_skipped:
+                conf.set_override(option, True, 'scheduler')
+
+    def _overlook(self, blind: blind_spots.BlindSpots, exists: bool) -> None:
         """So that a compute node takes the server on Placement's word."""
         if blind.lacks_numa:
             self.spec.numa_topology = None
-        if blind.lacks_pools and self.request.has_untracked_pci:
+        if blind.lacks_pools and self.request.has_untracked_pci and not exists:
             raise exceptions.Error(
                 f'flavor {self.flavor.name!r} needs PCI devices that are not '
                 f'in Placement, and no host shows any: describe the hosts in '

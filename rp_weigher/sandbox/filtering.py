@@ -2,10 +2,12 @@
 
 from collections.abc import Hashable, Iterable
 import itertools
+import re
 from typing import Any
 
 import nova.conf
 
+from rp_weigher.nova_plugin import counting_filters
 from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.savings import filters
@@ -13,6 +15,7 @@ from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
+from rp_weigher.scoring import constraints
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.search.offer import Offer
@@ -38,6 +41,11 @@ _HINTS = {
     'SameHostFilter': 'same_host',
     'SimpleCIDRAffinityFilter': 'build_near_host_ip',
 }
+# These judge candidates. Nova's other filters judge the host as a whole.
+_FITTING_FILTERS = ('NUMATopologyFilter', 'PciPassthroughFilter')
+_COUNTING_FILTERS = ('AggregateNumInstancesFilter', 'NumInstancesFilter')
+# What ComputeCapabilitiesFilter may read that a boot changes.
+_USAGE = re.compile(r'free_|_used|num_|limits|stats|instances')
 
 
 class Filtering:
@@ -57,7 +65,15 @@ class Filtering:
             for suffix, group in demand.request.groups.items()
         )
         self._has_fallback = len(demand.queries) > 1
-        self._settings: dict[Hashable, bool] = {}
+        # By setting: the filter that refuses it, if one does.
+        self._settings: dict[Hashable, str | None] = {}
+        # The filter that last left a host no candidate.
+        self.last_refuser: str | None = None
+        # Whether a boot can change only what arithmetic counts.
+        self.is_steady = True
+        self.has_hard_rules = bool(
+            scheduler.weigher and constraints.hard(demand.request)
+        )
         self._setting_filters: list[Any] = []
         self._filters: list[tuple[Any, Any]] = []  # each with its spec
         self.by_kind = all(
@@ -84,6 +100,14 @@ class Filtering:
         elif self._can_refuse(name):
             self._filters.append((one, spec))
             self.by_kind = False
+            self.is_steady &= bool(name) and not self._reads_usage(name)
+
+    def _reads_usage(self, name: str) -> bool:
+        return name == 'ComputeCapabilitiesFilter' and any(
+            _USAGE.search(key)
+            for key in self.demand.flavor.extra_specs
+            if key.startswith('capabilities:') or ':' not in key
+        )
 
     def _can_refuse(self, name: str) -> bool:
         spec = self.demand.spec
@@ -118,7 +142,7 @@ class Filtering:
             if self.passing(node, some, index):
                 return True
             # It was refused for itself, whatever the candidate.
-            if not self._settings[node.setting]:
+            if self._settings[node.setting]:
                 break
         return False
 
@@ -126,20 +150,70 @@ class Filtering:
         self, node: Node, offered: Iterable[Claim], index: int = 0
     ) -> list[Claim]:
         state = node.state
-        if node.setting not in self._settings:
-            self._settings[node.setting] = all(
-                one.host_passes(state, self.demand.spec)
-                for one in self._setting_filters
-            )
-        claims = list(offered) if self._settings[node.setting] else []
+        claims = [] if self._setting_refuser(node) else list(offered)
         for one, spec in self._filters:
             if index and not one.run_filter_for_index(index):
                 continue
             state.allocation_candidates = claims
-            if not claims or not one.host_passes(state, spec):
+            if not claims:
+                return []
+            if not one.host_passes(state, spec):
+                self.last_refuser = type(one).__name__
                 return []
             claims = state.allocation_candidates
         return claims
+
+    def best(
+        self, node: Node, run: Pass | None, index: int = 0
+    ) -> Claim | None:
+        """What the scheduler claims if this host wins, or is the only one."""
+        if run and run.domains.hard and run.domains.cause(run.path(node.uuid)):
+            return None
+        claims = self.claims(node, run, index, node.has_cards and bool(run))
+        if run and len(claims) > 1:
+            run.rank({node.uuid: claims})
+            run.settle(node.uuid, claims)
+        return claims[0] if claims else None
+
+    def suits(self, node: Node) -> bool:
+        """By what no server can change, and that hosts of a build share."""
+        host = node.compute.host
+        return (
+            host.is_enabled and host.is_up and not self._setting_refuser(node)
+        )
+
+    def refuser(self, node: Node) -> str | None:
+        """A filter of Nova's that refuses the host, whatever the candidate."""
+        for one, spec in self._filters:
+            name = type(one).__name__
+            if (
+                type(one).__module__.startswith('nova.')
+                and name not in _FITTING_FILTERS
+                and not one.host_passes(node.state, spec)
+            ):
+                return name
+        return self._setting_refuser(node)
+
+    def most_servers(self, node: Node, wanted: int) -> tuple[int, str]:
+        """By the filters that count a host's servers; and the strictest."""
+        most = wanted, ''
+        for one, spec in self._filters:
+            if (name := type(one).__name__) in _COUNTING_FILTERS:
+                fits = counting_filters.most_servers(
+                    [one], spec, node.state, wanted
+                )
+                most = min(most, (fits, name))
+        return most
+
+    def _setting_refuser(self, node: Node) -> str | None:
+        if node.setting not in self._settings:
+            refusing = (
+                type(one).__name__
+                for one in self._setting_filters
+                if not one.host_passes(node.state, self.demand.spec)
+            )
+            self._settings[node.setting] = next(refusing, None)
+        return self._settings[node.setting]
 
     def _searched(
         self, node: Node, run: Pass, offer: Offer, index: int, every: bool

@@ -61,10 +61,11 @@ def _with_page_size(
     return cell
 
 
-def _page_size_on(
+def pages_allowed(
     cell: topology.GuestCell, node: topology.NumaNode
-) -> int | None:
-    allowed = {
+) -> tuple[topology.Pages, ...]:
+    """Those that its ``hw:mem_page_size`` names, the smallest first."""
+    return {
         topology.SMALL_PAGES: node.pages[:1],
         topology.LARGE_PAGES: node.pages[1:],
         topology.ANY_PAGES: node.pages,
@@ -72,7 +73,12 @@ def _page_size_on(
         cell.page_size_kb or 0,
         tuple(p for p in node.pages if p.size_kb == cell.page_size_kb),
     )
-    for pages in reversed(allowed):
+
+
+def _page_size_on(
+    cell: topology.GuestCell, node: topology.NumaNode
+) -> int | None:
+    for pages in reversed(pages_allowed(cell, node)):
         if _pages_hold(cell, pages.size_kb, pages.free):
             return pages.size_kb
     return None

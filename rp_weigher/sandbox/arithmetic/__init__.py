@@ -1,0 +1,1 @@
+"""How many servers fit, by arithmetic over every host at once."""

@@ -1,0 +1,1 @@
+"""Moves servers between hosts, as Nova would allow."""

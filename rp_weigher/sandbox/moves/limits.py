@@ -1,0 +1,101 @@
+"""Nova's own limits on migration, beyond what its scheduler checks."""
+
+from typing import Any
+
+import nova.conf
+from nova.pci import request as pci_request
+from nova.virt import hardware
+import os_traits
+
+from rp_weigher.cloud.data import Host, Server
+from rp_weigher.sandbox.fleet import Node
+
+LIVE, COLD = 'live', 'cold'
+
+_STATES = {'active': (LIVE, COLD), 'paused': (LIVE,), 'stopped': (COLD,)}
+# QEMU 8.1, as a compute node reports it.
+_MDEVS_MIGRATE_SINCE = 8_001_000
+# These CPU traits are not features that a guest sees.
+_NOT_OF_THE_GUEST = (
+    os_traits.HW_CPU_HYPERTHREADING,
+    os_traits.HW_CPU_AMD_SEV,
+    os_traits.HW_CPU_X86_AMD_SEV,
+)
+
+
+def why_fixed(server: Server, host: Host, is_lost: bool) -> str | None:
+    """Why it cannot move at all. From a lost host, it is evacuated."""
+    if is_lost:
+        can_go = server.state in (
+            'active',
+            'stopped',
+            'error',
+            'paused',
+            'suspended',
+        )
+        return None if can_go else f'its state is {server.state}'
+    if host.hypervisor_type.lower() == 'ironic':
+        return 'it is on bare metal'
+    if not host.is_up:
+        return 'its host is down, so it can only be evacuated'
+    if 'accel:device_profile' in server.flavor.extra_specs or any(
+        port.vnic_type.startswith('accelerator') for port in server.ports or ()
+    ):
+        return 'Nova does not migrate a server with Cyborg devices'
+    if server.task:
+        return f'it is busy: {server.task}'
+    return None if server.state in _STATES else f'its state is {server.state}'
+
+
+def why_not_cold(server: Server) -> str | None:
+    return None if COLD in _STATES[server.state] else f'it is {server.state}'
+
+
+def why_not_live(server: Server, spec: Any) -> str | None:
+    """Wherever it goes."""
+    flavor, image = spec.flavor, spec.image
+    if LIVE not in _STATES[server.state]:
+        return f'it is {server.state}'
+    for request in pci_request.get_pci_requests_from_flavor(flavor).requests:
+        # Before Nova 31, no such device migrates live.
+        if not getattr(request, 'is_live_migratable', bool)():
+            return f'its PCI alias {request.alias_name} is not live_migratable'
+    if hardware.get_mem_encryption_constraint(flavor, image):
+        return 'its memory is encrypted'
+    secrets = getattr(hardware, 'get_tpm_secret_security_constraint', None)
+    if hardware.get_vtpm_constraint(flavor, image) and not (
+        secrets and secrets(flavor) == 'host'
+    ):
+        return 'it has a vTPM'
+    return None
+
+
+def why_not_live_between(
+    source: Node, target: Node, has_mdevs: bool
+) -> str | None:
+    old, new = source.compute.host, target.compute.host
+    if old.hypervisor_type != new.hypervisor_type:
+        return 'another type of hypervisor'
+    is_skipped = nova.conf.CONF.workarounds.skip_hypervisor_version_check_on_lm
+    if new.hypervisor_version < old.hypervisor_version and not is_skipped:
+        return 'an older hypervisor'
+    # Version 0 is one that the cloud file does not give.
+    if has_mdevs and any(
+        host.hypervisor_type == 'QEMU'
+        and 0 < host.hypervisor_version < _MDEVS_MIGRATE_SINCE
+        for host in (old, new)
+    ):
+        return 'a vGPU migrates live only between hosts with QEMU 8.1'
+    if any(
+        trait.startswith('HW_CPU_') and not trait.startswith(_NOT_OF_THE_GUEST)
+        for trait in source.root.traits - target.root.traits
+    ):
+        return 'fewer CPU features'
+    return None
+
+
+def page_size(server: Any) -> int | None:
+    """Of a ``computes.Server``. A live migration cannot change it."""
+    guest = server.numa_topology
+    size: int | None = guest.cells[0].pagesize if guest else None
+    return size

@@ -1,0 +1,265 @@
+"""Finds a server another host, and first makes way for it if need be."""
+
+from collections.abc import Hashable, Iterator, Sequence
+import dataclasses
+import itertools
+
+import numpy as np
+
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.arithmetic.bins import Ints
+from rp_weigher.sandbox.arithmetic.bins import Mask
+from rp_weigher.sandbox.arithmetic.sizing import Floats
+from rp_weigher.sandbox.moves import clearings
+from rp_weigher.sandbox.moves.board import Board
+from rp_weigher.sandbox.moves.board import Move
+from rp_weigher.sandbox.moves.board import Piece
+from rp_weigher.sandbox.moves.clearings import Clearing
+from rp_weigher.sandbox.moves.clearings import Worth
+from rp_weigher.sandbox.moves.referee import Referee
+
+# For one server: how many ways to make room are tried.
+MAX_WAYS = 12
+# How many servers may make way for one.
+MAX_IN_THE_WAY = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Taste:
+    """How to choose among the hosts that have room."""
+
+    # The hosts that get no server.
+    closed: Mask
+    # A host that would lose the least of this comes first.
+    worth: Worth | None = None
+    # Whether a host that would lose any of it is ruled out.
+    is_lossless: bool = False
+    # By host; the lower comes first.
+    reluctance: Floats | None = None
+    # Whether the roomiest comes first, and not the fullest.
+    spreads: bool = False
+    # Whether a server may go where it has less of what was asked for.
+    may_worsen: bool = True
+
+    def without(self, host: int) -> 'Taste':
+        closed = self.closed.copy()
+        closed[host] = True
+        return dataclasses.replace(self, closed=closed)
+
+
+def spreads_by_default() -> bool:
+    """Whether the scheduler's own weighers lean that way."""
+    options = local_scheduler.CONF.filter_scheduler
+    return bool(options.ram_weight_multiplier > 0)
+
+
+class Mover:
+    def __init__(self, board: Board, referee: Referee) -> None:
+        self.board, self.referee = board, referee
+        bins = board.bins
+        self._shares = np.divide(
+            1,
+            bins.capacity,
+            np.zeros(bins.free.shape),
+            where=bins.capacity > 0,
+        )
+        zones = {
+            host: each.metadata['availability_zone']
+            for each in board.bench.cloud.aggregates
+            if 'availability_zone' in each.metadata
+            for host in each.hosts
+        }
+        self._zones = np.unique(
+            [
+                zones.get(each.node.compute.host.name, '')
+                for each in bins.layouts
+            ],
+            return_inverse=True,
+        )[1]
+        self._memory = np.array([piece.memory_mb for piece in board.pieces])
+        self._cleared: dict[Hashable, list[Clearing]] = {}
+
+    def targets(
+        self, piece: Piece, taste: Taste, is_typical: bool = False
+    ) -> tuple[Ints, Ints]:
+        """The hosts with room, best first, and the worth each would lose.
+
+        ``is_typical`` is for any server of its shape, wherever that is.
+        """
+        board, sizes = self.board, self.board.shape(piece).sizes
+        wishes = self.referee.wishes(piece)
+        is_open = (
+            ~taste.closed if is_typical else self._open(piece, taste, wishes)
+        )
+        hosts = np.flatnonzero(is_open)
+        hosts = hosts[sizes.count(board.bins.free[hosts], hosts) > 0]
+        losses = np.zeros(len(hosts), np.int64)
+        if not len(hosts):
+            return hosts, losses
+        free = board.bins.free[hosts]
+        left = sizes.take(free, hosts)
+        if taste.worth:
+            both = taste.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
+            losses = both[: len(hosts)] - both[len(hosts) :]
+        shares = left * self._shares[hosts]
+        devices = (shares * board.bins.is_device[hosts]).sum(axis=1)
+        rest = shares.sum(axis=1) - devices
+        keys = [
+            losses,
+            *(-wish[hosts] for wish in wishes),
+            self._zones[hosts] != self._zones[piece.host],
+            self.referee.cold_hosts(piece)[hosts],
+            *([] if taste.reluctance is None else [taste.reluctance[hosts]]),
+            *([devices, -rest] if taste.spreads else [devices + rest]),
+        ]
+        order = np.lexsort(keys[::-1])
+        if taste.is_lossless:
+            order = order[losses[order] <= 0]
+        return hosts[order], losses[order]
+
+    def relocate(
+        self, piece: Piece, taste: Taste, why: str, depth: int = 0
+    ) -> bool:
+        """With ``depth``, it moves others to make way, and so on that deep."""
+        if self.move_to_first(
+            piece, self.targets(piece, taste)[0].tolist(), why
+        ):
+            return True
+        return bool(depth) and self.make_way(piece, taste, why, depth)
+
+    def move_to_first(
+        self, piece: Piece, hosts: Sequence[int], why: str
+    ) -> bool:
+        """To the first of these, which have room, that Nova would accept."""
+        board = self.board
+        filtering = (
+            board.filtering(piece) if hosts and not board.is_sketch else None
+        )
+        return any(
+            board.move(
+                Move(
+                    piece,
+                    piece.host,
+                    host,
+                    self.referee.kind(piece, host),
+                    why,
+                ),
+                filtering,
+            )
+            for host in hosts
+        )
+
+    def make_way(
+        self,
+        piece: Piece,
+        taste: Taste,
+        why: str,
+        depth: int,
+        most: int = MAX_IN_THE_WAY,
+    ) -> bool:
+        """Up to ``most`` servers leave one host, and it goes there."""
+        board, mark = self.board, len(self.board.moves)
+        for_it = f'makes way for {piece.server.name}'
+        for way in itertools.islice(
+            self._ways(piece, taste, depth, most), MAX_WAYS
+        ):
+            others, before = (
+                taste.without(way.host),
+                self._worth(way.host, taste),
+            )
+            if all(
+                self.relocate(each, others, for_it, depth - 1)
+                for each in largest_first(way.pieces)
+            ):
+                only = Taste(
+                    board.hosts != way.host, may_worsen=taste.may_worsen
+                )
+                if self.relocate(piece, only, why) and (
+                    self._worth(way.host, taste) >= before
+                ):
+                    return True
+            board.undo(mark)
+        return False
+
+    def _worth(self, host: int, taste: Taste) -> int:
+        """0 if the taste lets it be lost."""
+        if not (taste.worth and taste.is_lossless):
+            return 0
+        board, at = self.board, slice(host, host + 1)
+        return int(taste.worth.of(board.bins.free[at], board.hosts[at])[0])
+
+    def _open(self, piece: Piece, taste: Taste, wishes: list[Ints]) -> Mask:
+        is_open = self.referee.open_hosts(piece) & ~taste.closed
+        if not taste.may_worsen:
+            is_open &= compare(wishes, piece.host) >= 0
+        return is_open
+
+    def _ways(
+        self, piece: Piece, taste: Taste, depth: int, most: int
+    ) -> Iterator[Clearing]:
+        """The fewest servers first, and of those the least memory."""
+        board, sizes = self.board, self.board.shape(piece).sizes
+        is_open = self._open(piece, taste, self.referee.wishes(piece))
+        has_room: dict[Hashable, bool] = {}
+
+        def can_go(other: Piece) -> bool:
+            if len(other.trail) > 1 or self.referee.why_fixed(other):
+                return False
+            shape = board.shape(other)
+            if depth == 1 and shape not in has_room:
+                has_room[shape] = bool(
+                    len(self.targets(other, taste, True)[0])
+                )
+            return depth > 1 or has_room[shape]
+
+        # One server at a time can be tried for the whole cloud at once.
+        numbers = np.flatnonzero(is_open[board.where])
+        hosts = board.where[numbers]
+        rows = board.bins.free[hosts] + board.held[numbers]
+        fits = sizes.count(rows, hosts) > 0
+        numbers, hosts, rows = numbers[fits], hosts[fits], rows[fits]
+        if taste.worth and taste.is_lossless:
+            after = taste.worth.of(sizes.take(rows, hosts), hosts)
+            numbers = numbers[
+                after >= taste.worth.of(board.bins.free[hosts], hosts)
+            ]
+        singles = numbers[np.argsort(self._memory[numbers], kind='stable')]
+        able = filter(can_go, (board.pieces[number] for number in singles))
+        for other in itertools.islice(able, MAX_WAYS // (1 + (most > 1))):
+            yield Clearing(other.host, (other,), 1, 1)
+        if most > 1:
+            ways = []
+            for host in np.flatnonzero(is_open).tolist():
+                able_here = frozenset(filter(can_go, board.on[host].values()))
+                ways += self._clearings(piece, host, able_here, most)
+            ways = [way for way in ways if way.cost > 1]
+            yield from sorted(ways, key=lambda way: (way.cost, way.memory_mb))
+
+    def _clearings(
+        self, piece: Piece, host: int, able: frozenset[Piece], most: int
+    ) -> list[Clearing]:
+        board, shape = self.board, self.board.shape(piece)
+        key = shape, host, board.bins.free[host].tobytes(), able, most
+        if key not in self._cleared:
+            worth = Worth([(shape.sizes, 1)])
+            self._cleared[key] = clearings.of_host(
+                board,
+                host,
+                worth,
+                dict.fromkeys(able, clearings.Price()).get,
+                most,
+                1,
+            )
+        return self._cleared[key]
+
+
+def largest_first(pieces: Sequence[Piece]) -> list[Piece]:
+    return sorted(pieces, key=lambda p: (-p.memory_mb, -p.server.flavor.vcpus))
+
+
+def compare(wishes: Sequence[Ints], host: int) -> Ints:
+    """By host: 1 if it is better than this one, 0 if as good, or else -1."""
+    verdict = np.zeros(len(wishes[0]), np.int64)
+    for wish in wishes:
+        verdict = np.where(verdict, verdict, np.sign(wish - wish[host]))
+    return verdict
