@@ -13,11 +13,9 @@ from cliff import commandmanager
 class App(app.App):
     def __init__(self) -> None:
         super().__init__(
-            description='Explain, check and simulate Nova scheduling.',
+            description='Explain, check, simulate and plan Nova scheduling.',
             version=metadata.version('rp-weigher'),
-            command_manager=commandmanager.CommandManager(
-                'rp_weigher.cli', convert_underscores=False
-            ),
+            command_manager=commandmanager.CommandManager('rp_weigher.cli'),
             deferred_help=True,
         )
 

@@ -1,0 +1,1 @@
+"""How many more servers of each flavor really fit."""

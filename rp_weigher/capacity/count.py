@@ -1,0 +1,165 @@
+"""Counts flavors over a cloud and its parts."""
+
+import collections
+from collections.abc import Mapping, Sequence
+import functools
+
+import numpy as np
+
+from rp_weigher import exceptions
+from rp_weigher.capacity import result
+from rp_weigher.capacity import scopes
+from rp_weigher.cloud.data import Flavor
+from rp_weigher.sandbox import causes
+from rp_weigher.sandbox.arithmetic.counter import Counter
+from rp_weigher.sandbox.arithmetic.counter import Room
+from rp_weigher.sandbox.moves import vacating
+from rp_weigher.sandbox.moves.board import Board
+from rp_weigher.sandbox.moves.referee import Permit
+from rp_weigher.sandbox.moves.referee import Referee
+from rp_weigher.sandbox.moves.relocation import Mover
+from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring import room
+
+_MAX_LIMITS = 3
+
+
+def report(
+    bench: Workbench,
+    flavors: Sequence[str] = (),
+    by: Sequence[str] = (),
+    without: Sequence[str] = (),
+    project_id: str | None = None,
+) -> result.Report:
+    """With no flavor named, all of them. Raises Error."""
+    wanted = [
+        bench.flavor_named(n)
+        for n in dict.fromkeys(flavors or bench.cloud.flavors)
+    ]
+    lost = bench.hosts_named(without)
+    parts = {(result.CLOUD, result.CLOUD): list(range(len(bench.fleet.nodes)))}
+    for level in by:
+        named = scopes.parts(bench, level).items()
+        parts |= {
+            (level.strip().lower(), name): hosts for name, hosts in named
+        }
+    gone = set(lost)
+    parts = {key: [h for h in parts[key] if h not in gone] for key in parts}
+    loss = _lose(bench, lost) if without else None
+    fields = {'project_id': project_id} if project_id else {}
+    rows = []
+    for flavor in wanted:
+        try:
+            rows += _Count(
+                bench, flavor, bench.counter(flavor, **fields)
+            ).rows(parts)
+        except exceptions.Error as error:
+            why = f'cannot tell: {error}'
+            rows += [
+                result.Row(
+                    flavor.name, name, None, why, is_exact=False, by=level
+                )
+                for level, name in parts
+            ]
+    return result.Report(rows, bench.notes(), loss)
+
+
+def _lose(bench: Workbench, hosts: list[int]) -> result.Loss:
+    """Their servers are evacuated. No other server makes way."""
+    board = Board(bench)
+    displaced = int(board.population()[hosts].sum())
+    pieces = [p for host in hosts for _, p in sorted(board.on[host].items())]
+    others = {p.server.uuid for p in board.pieces} - {
+        p.server.uuid for p in pieces
+    }
+    referee = Referee(board, Permit(excluded=others, is_evacuation=True))
+    vacating.vacate(Mover(board, referee), hosts, room.UNLIMITED)
+    closed = np.isin(board.hosts, hosts)
+    stuck = referee.why_each_is_stuck(
+        [p for p in pieces if closed[p.host]], closed
+    )
+    return result.Loss(
+        displaced,
+        [(piece.server.name, why) for piece, why in stuck],
+        int(board.strangers[hosts].sum()),
+    )
+
+
+class _Count:
+    """Of one flavor."""
+
+    def __init__(
+        self, bench: Workbench, flavor: Flavor, counter: Counter
+    ) -> None:
+        self._bench, self._flavor, self._counter = bench, flavor, counter
+        self._demand = counter.filtering.demand
+        self._is_exact = not bench.overlooked(self._demand)
+
+    def rows(
+        self, parts: Mapping[tuple[str, str], list[int]]
+    ) -> list[result.Row]:
+        everywhere = np.array(parts[result.CLOUD, result.CLOUD], np.int64)
+        rooms = self._counter.rooms(everywhere)
+        rows = []
+        for (level, name), hosts in parts.items():
+            own = self._counter.shared_out(
+                {h: rooms[h] for h in hosts if h in rooms}
+            )
+            rows.append(
+                result.Row(
+                    self._flavor.name,
+                    name,
+                    sum(each.fits for each in own.values()),
+                    self._limits(own, hosts),
+                    self._unusable(own, hosts),
+                    self._is_exact,
+                    level,
+                )
+            )
+        return rows
+
+    def _limits(self, rooms: Mapping[int, Room], hosts: list[int]) -> str:
+        """On the hosts that could take it; if none could, why not."""
+        limits = collections.Counter(each.limit for each in rooms.values())
+        limits = limits or collections.Counter(
+            self._never[host] for host in hosts
+        )
+        if len(limits) < 2:
+            return next(iter(limits), 'no host')
+        return causes.tally(limits, _MAX_LIMITS)
+
+    @functools.cached_property
+    def _never(self) -> dict[int, str]:
+        bench, sizes = self._bench, self._counter.sizes
+        builds = [b.tolist() for b in bench.bins.builds if not sizes.on(b[0])]
+        return causes.by_build(bench.fleet, builds, self._counter.filtering)
+
+    def _unusable(
+        self, rooms: Mapping[int, Room], hosts: list[int]
+    ) -> dict[str, int]:
+        """On the hosts in service that have all the classes that it takes."""
+        wanted = collections.Counter[str]()
+        for group in self._demand.request.groups.values():
+            wanted.update(group.resources)
+        left = collections.Counter[str]()
+        for host in hosts:
+            node = self._bench.fleet.nodes[host]
+            fits = rooms[host].fits if host in rooms else 0
+            classes = {name for p in node.providers for name in p.inventories}
+            in_service = (
+                node.compute.host.is_enabled and node.compute.host.is_up
+            )
+            if not (
+                host in rooms or (in_service and classes >= wanted.keys())
+            ):
+                continue
+            for name, amount in wanted.items():
+                held = [
+                    p.inventories[name]
+                    for p in node.tree
+                    if name in p.inventories
+                ]
+                free = sum(max(each.capacity - each.used, 0) for each in held)
+                left[name] += max(free - fits * amount, 0)
+            left.update(self._counter.pooled_left(host, fits))
+        return {name: left[name] for name in sorted(left) if left[name]}

@@ -1,0 +1,43 @@
+"""What ``capacity`` and ``plan`` share: their cloud and their nova.conf."""
+
+import argparse
+from collections.abc import Iterator
+import contextlib
+from typing import TYPE_CHECKING
+
+from rp_weigher.cli import arguments
+from rp_weigher.conf import nova_conf
+from rp_weigher.sandbox import offline
+
+if TYPE_CHECKING:
+    from rp_weigher.sandbox.workbench import Workbench
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_cloud(parser)
+    arguments.add_files(
+        parser,
+        '--config-file',
+        "the scheduler's nova.conf, or a directory of *.conf",
+    )
+
+
+def add_project(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--project-id',
+        metavar='ID',
+        help='count for this project (default: one with no hosts of its own)',
+    )
+
+
+@contextlib.contextmanager
+def opened(
+    args: argparse.Namespace, with_servers: bool = True
+) -> Iterator['Workbench']:
+    conf = nova_conf.NovaConf(args.config_file)
+    offline.require_sim_extra('nova', 'placement', 'numpy')
+    cloud = arguments.cloud(args, with_servers)
+    from rp_weigher.sandbox import workbench
+
+    with workbench.opened(cloud, conf) as bench:
+        yield bench

@@ -1,0 +1,1 @@
+"""Plans migrations that Nova will accept. It carries none out."""

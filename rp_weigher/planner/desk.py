@@ -1,0 +1,147 @@
+"""What every goal plans with, and how its moves become a Plan."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+
+from rp_weigher import exceptions
+from rp_weigher.planner.plan import Measure
+from rp_weigher.planner.plan import Plan
+from rp_weigher.planner.plan import Step
+from rp_weigher.planner.plan import Stuck
+from rp_weigher.sandbox.moves.board import Board
+from rp_weigher.sandbox.moves.board import Piece
+from rp_weigher.sandbox.moves.referee import Permit
+from rp_weigher.sandbox.moves.referee import Referee
+from rp_weigher.sandbox.moves.relocation import Mover
+from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring import room
+
+
+class Desk:
+    """For one plan. Its moves stay made on the workbench. Raises Error."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        max_moves: int | None = None,
+        allow_cold: bool = False,
+        exclude: Sequence[str] = (),
+    ) -> None:
+        """``exclude`` are the names or UUIDs of the servers that stay."""
+        self.bench, self.board = bench, Board(bench)
+        if not self.board.pieces and self.board.strangers.any():
+            raise exceptions.Error(
+                'the cloud file has no servers to move, only what they use: '
+                'take a new snapshot, or list them under "servers"'
+            )
+        self.referee = Referee(
+            self.board, Permit(allow_cold, self._named(exclude))
+        )
+        self.mover = Mover(self.board, self.referee)
+        self.max_moves = room.UNLIMITED if max_moves is None else max_moves
+        self._measures: dict[str, tuple[int, Callable[[], int]]] = {}
+
+    @property
+    def moves_left(self) -> int:
+        return self.max_moves - len(self.board.moves)
+
+    @property
+    def over_budget(self) -> str:
+        return f'it would take more than --max-moves {self.max_moves}'
+
+    def watch(self, measures: Mapping[str, Callable[[], int]]) -> None:
+        """Each is taken now, and again when the plan is made."""
+        self._measures |= {name: (of(), of) for name, of in measures.items()}
+
+    def empty_hosts(self) -> int:
+        return int((self.board.population() == 0).sum())
+
+    def why_stuck(
+        self, pieces: Sequence[Piece], taste: Taste
+    ) -> list[tuple[Piece, str]]:
+        """For those that the plan leaves where they are."""
+        known: dict[Hashable, str | None] = {}
+        found = []
+        for piece, why in self.referee.why_each_is_stuck(pieces, taste.closed):
+            if not self.referee.why_fixed(piece):
+                if (key := self.referee.likeness(piece)) not in known:
+                    known[key] = self._why_not_moved(piece, taste)
+                why = known[key] or why
+            found.append((piece, why))
+        return found
+
+    def _why_not_moved(self, piece: Piece, taste: Taste) -> str | None:
+        """None if no host would take it."""
+        board, mark = self.board, len(self.board.moves)
+        try:
+            if self.mover.relocate(piece, taste, '', 1):
+                if self.max_moves < room.UNLIMITED:
+                    return self.over_budget
+                return (
+                    'it can move, but not with the others that would have to'
+                )
+            if self.mover.relocate(piece, Taste(taste.closed), ''):
+                return 'wherever it can go, it takes as much room as it leaves'
+            return None
+        finally:
+            board.undo(mark)
+
+    def plan(
+        self,
+        shortfall: str | None = None,
+        stuck: Iterable[tuple[Piece, str]] = (),
+    ) -> Plan:
+        board, bench = self.board, self.bench
+        steps = [
+            Step(
+                move.piece.server.name,
+                move.piece.server.uuid,
+                self._service(move.source),
+                self._service(move.target),
+                move.kind,
+                move.why,
+                move.piece.memory_mb,
+                self._unchecked(move.piece),
+            )
+            for move in board.moves
+        ]
+        return Plan(
+            steps,
+            [
+                Measure(name, was, of())
+                for name, (was, of) in self._measures.items()
+            ],
+            shortfall,
+            [
+                Stuck(p.server.name, p.server.uuid, self._service(p.host), why)
+                for p, why in stuck
+            ],
+            bench.notes(),
+        )
+
+    def _service(self, host: int) -> str:
+        return self.bench.fleet.nodes[host].compute.host.name
+
+    def _unchecked(self, piece: Piece) -> tuple[str, ...]:
+        server, cloud = piece.server, self.bench.cloud
+        found = self.bench.overlooked(self.board.shape(piece).demand)
+        if cloud.is_snapshot:
+            facts = {'image': server.image_properties, 'ports': server.ports}
+            found += [name for name, fact in facts.items() if fact is None]
+        return tuple(found)
+
+    def _named(self, names: Sequence[str]) -> set[str]:
+        servers, found = self.bench.cloud.servers.values(), set()
+        for name in names:
+            its = {
+                s.uuid
+                for s in servers
+                if name == s.name or name.lower() == s.uuid
+            }
+            if not its:
+                known = {server.name for server in servers}
+                raise exceptions.Error(
+                    f'--exclude: {exceptions.no_such("server", name, known)}'
+                )
+            found |= its
+        return found

@@ -1,0 +1,39 @@
+"""``capacity`` counts what the real scheduler then boots."""
+
+import os
+import random
+
+import hypothesis
+from hypothesis import strategies
+
+from rp_weigher.capacity import count
+from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.tests import random_clouds
+
+EXAMPLES = int(os.environ.get('RP_WEIGHER_EXAMPLES', '12'))
+
+
+@hypothesis.settings(max_examples=EXAMPLES, phases=['generate'])
+@hypothesis.given(strategies.integers(0, 2**32))
+def test_the_count_is_what_then_boots(seed):
+    rng = random.Random(seed)
+    tracked = rng.random() < 0.5
+    cloud = random_clouds.hardware(rng, 2, tracked)
+    random_clouds.populate(cloud, rng, rng.choice([0, 4, 8]), tracked)
+    options = {}
+    if rng.random() < 0.25:
+        options = {
+            'enabled_filters': [*random_clouds.FILTERS, 'NumInstancesFilter'],
+            'max_instances_per_host': 4,
+        }
+    flavors = rng.sample(list(cloud.flavors), 5)
+    with random_clouds.scheduler(
+        seating.own_copy(cloud), tracked, **options
+    ) as nova:
+        rows = count.report(Workbench(nova), flavors).rows
+        booted = {}
+        for name in flavors:
+            nova.load(cloud)
+            booted[name] = random_clouds.boots(nova, cloud.flavors[name])
+    assert {row.flavor: row.fits for row in rows} == booted

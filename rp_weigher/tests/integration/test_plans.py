@@ -1,0 +1,90 @@
+"""Nova's real scheduler and Placement accept every move of every plan."""
+
+import os
+import random
+
+import hypothesis
+from hypothesis import strategies
+import numpy as np
+import pytest
+
+from rp_weigher.planner import consolidate
+from rp_weigher.planner import empty
+from rp_weigher.planner import relieve
+from rp_weigher.planner import room_for
+from rp_weigher.planner.desk import Desk
+from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.tests import migrations
+from rp_weigher.tests import random_clouds
+
+EXAMPLES = int(os.environ.get('RP_WEIGHER_EXAMPLES', '8'))
+
+
+def goal_of(name, rng, bench):
+    """What plans it, and what checks on the real scheduler that it is met."""
+    if name == 'empty':
+        host = rng.choice(bench.cloud.hosts)
+        return (
+            lambda desk: empty.plan(desk, [host.name]),
+            lambda nova, plan: not nova.computes[host.uuid].instances,
+        )
+    if name == 'room-for':
+        flavor = bench.cloud.flavors[
+            rng.choice(['wide', 'card', 'gpus', 'near', 'huge', 'two-nodes'])
+        ]
+        fits = bench.counter(flavor).total(np.arange(len(bench.cloud.hosts)))
+        wanted = fits + rng.choice([1, 1, 2])
+        return (
+            lambda desk: room_for.plan(desk, flavor.name, wanted),
+            lambda nova, plan: (
+                random_clouds.boots(nova, flavor, wanted) == wanted
+            ),
+        )
+    if name == 'consolidate':
+        return (
+            consolidate.plan,
+            lambda nova, plan: (
+                plan.measures[0].after
+                == sum(
+                    not compute.instances for compute in nova.computes.values()
+                )
+            ),
+        )
+    return relieve.plan, lambda nova, plan: True
+
+
+@pytest.mark.parametrize(
+    'name', ['empty', 'room-for', 'consolidate', 'relieve']
+)
+def test_nova_accepts_each_move(name):
+    moves = []
+
+    @hypothesis.settings(max_examples=EXAMPLES, phases=['generate'])
+    @hypothesis.given(strategies.integers(0, 2**32))
+    def check(seed):
+        rng = random.Random(seed)
+        tracked = rng.random() < 0.5
+        cloud = random_clouds.hardware(rng, 5, tracked)
+        random_clouds.populate(cloud, rng, rng.choice([15, 30]), tracked)
+        cloud.providers[cloud.hosts[0].uuid].traits.add('CUSTOM_PRESSURE_CPU')
+        options = {'allow_cold': rng.random() < 0.8}
+        with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
+            bench = Workbench(nova)
+            make, is_met = goal_of(name, rng, bench)
+            plan = make(Desk(bench, **options))
+
+            nova.load(seating.own_copy(cloud))
+            for step in plan.steps:
+                assert migrations.migrate(nova, step), step
+                assert options['allow_cold'] or step.kind == 'live'
+            if plan.shortfall is None:
+                assert make(Desk(Workbench(nova), **options)).steps == []
+            if name in ('empty', 'room-for'):
+                assert plan.shortfall or is_met(nova, plan)
+            else:
+                assert is_met(nova, plan)
+        moves.extend(plan.steps)
+
+    check()
+    assert moves
