@@ -20,6 +20,7 @@ from rp_weigher.sandbox import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import sources
+from rp_weigher.simulator.inputs import times
 
 LOG = logging.getLogger(__name__)
 
@@ -47,6 +48,19 @@ class Simulate(lister.Lister):
             metavar='FILE',
             help='a flavor mix in a .yaml file, or a CSV trace (default: the '
             "workload in the cloud's YAML)",
+        )
+        parser.add_argument(
+            '--skip-unknown-flavors',
+            action='store_true',
+            help='leave out the requests for flavors that the cloud does not '
+            'have, and count them',
+        )
+        parser.add_argument(
+            '--time-format',
+            choices=times.FORMATS,
+            help="what a trace's times are: plain numbers, ISO 8601 dates, or "
+            "a spreadsheet's count of days (default: numbers or dates, by "
+            'their look)',
         )
         arguments.add_files(
             parser,
@@ -137,7 +151,13 @@ class Simulate(lister.Lister):
         cloud = sources.load_cloud(cloud_path)
         load = None
         if args.workload or not cloud.is_snapshot:
-            load = sources.load_workload(args.workload or cloud_path, cloud)
+            load = sources.load_workload(
+                args.workload or cloud_path,
+                cloud,
+                args.skip_unknown_flavors,
+                args.time_format,
+            )
+            _say(load.notes)
         if args.save_profile:
             return output.as_text(
                 args.formatter,
@@ -173,11 +193,15 @@ class Simulate(lister.Lister):
 
                 title = pathlib.Path(cloud_path).stem
                 page.write(report.render(title, plan, results))
-        for note in outcome.notes(results):
-            LOG.warning('%s', note)
+        _say(outcome.notes(results))
         return output.as_text(
             args.formatter, ['Measure', *results], outcome.table(results)
         )
+
+
+def _say(notes: Sequence[str]) -> None:
+    for note in notes:
+        LOG.warning('%s', output.printable(note))
 
 
 def _save_profile(

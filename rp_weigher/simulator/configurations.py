@@ -31,10 +31,11 @@ class Configuration:
 
     @contextlib.contextmanager
     def open(self, cloud: Cloud) -> Iterator[local_scheduler.LocalScheduler]:
-        overrides = {options.GROUP: self.settings}
+        conf = nova_conf.NovaConf(self.files)
         try:
+            overrides = self._overrides(conf)
             with (
-                nova_conf.NovaConf(self.files).scheduling_file() as path,
+                conf.scheduling_file() as path,
                 local_scheduler.LocalScheduler(
                     cloud, overrides, [path]
                 ) as scheduler,
@@ -45,6 +46,22 @@ class Configuration:
                 f'Nova cannot run with {" and ".join(self.files) or self.name}'
                 f': {" ".join(str(error).split())}'
             ) from error
+
+    def notes(self) -> list[str]:
+        """On what its files ask for that cannot run here."""
+        return setup.installed(nova_conf.NovaConf(self.files))[1]
+
+    def _overrides(
+        self, conf: nova_conf.NovaConf
+    ) -> local_scheduler.Overrides:
+        installed, _ = setup.installed(conf)
+        kept = installed[options.GROUP]['weight_classes']
+        missing = set(conf.weight_classes()).difference(kept)
+        values = {**installed[options.GROUP], **self.settings}
+        values['weight_classes'] = [
+            path for path in values['weight_classes'] if path not in missing
+        ]
+        return {**installed, options.GROUP: values}
 
     def lines(self) -> list[str]:
         """What to add to ``[filter_scheduler]`` to get this."""

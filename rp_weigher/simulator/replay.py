@@ -255,5 +255,5 @@ def run(
         stranded = measures.stranded(replay.fleet, flavors)
         outcome.stranded = replay.totals.shares(stranded)
         outcome.domains = replay.groups.measures()
-        outcome.notes = replay.notes()
+        outcome.notes = replay.notes().union(configuration.notes())
     return outcome

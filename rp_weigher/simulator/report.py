@@ -49,7 +49,7 @@ def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
         title=title,
         plan=plan,
         columns=list(results),
-        notes=outcome.notes(results),
+        notes=[*plan.load.notes, *outcome.notes(results)],
         measures=rows[:first],
         flavors=rows[first:],
         refusals=refusals,

@@ -76,6 +76,8 @@ class Trace:
     """The same for every seed."""
 
     listed: Sequence[Event]
+    # On how its file was read.
+    notes: Sequence[str] = ()
 
     @property
     def flavors(self) -> list[str]:
@@ -113,6 +115,7 @@ class FlavorMix:
     requests: int
     shares: Sequence[Share]
     pressure: Sequence[Episodes] = ()
+    notes: Sequence[str] = ()
 
     @property
     def flavors(self) -> list[str]:

@@ -20,8 +20,13 @@ def load_cloud(path: str) -> Cloud:
     return cloud
 
 
-def load_workload(path: str, cloud: Cloud) -> workload.Workload:
+def load_workload(
+    path: str,
+    cloud: Cloud,
+    skip_unknown: bool = False,
+    time_format: str | None = None,
+) -> workload.Workload:
     """Adds to the cloud any flavors that the file describes."""
     if yaml_file.is_yaml(path):
-        return workload_file.load(path, cloud)
-    return trace_file.load(path, cloud)
+        return workload_file.load(path, cloud, skip_unknown)
+    return trace_file.load(path, cloud, skip_unknown, time_format)

@@ -6,6 +6,7 @@ from rp_weigher.cloud.data import Cloud
 from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.inputs.unknown_flavors import UnknownFlavors
 
 MAX_PRESSURE_EVENTS = workload.MAX_REQUESTS
 
@@ -37,15 +38,21 @@ _WORKLOAD = schema.closed_record(
 )
 
 
-def load(path: str, cloud: Cloud) -> workload.FlavorMix:
+def load(
+    path: str, cloud: Cloud, skip_unknown: bool = False
+) -> workload.FlavorMix:
     """Adds to the cloud any flavors that the file describes."""
     with exceptions.naming(path):
         document = description.checked(yaml_file.load(path))
         cloud.flavors |= description.build_flavors(document)
-        return _build(document, cloud)
+        return _build(
+            document, cloud, UnknownFlavors(cloud.flavors, skip_unknown)
+        )
 
 
-def _build(document: description.Json, cloud: Cloud) -> workload.FlavorMix:
+def _build(
+    document: description.Json, cloud: Cloud, flavors: UnknownFlavors
+) -> workload.FlavorMix:
     schema.check(document, schema.record('', workload=_WORKLOAD))
     if 'mix' not in document.get('workload', ()):
         raise ValueError('add a "workload:" section, with a "mix:"')
@@ -53,8 +60,8 @@ def _build(document: description.Json, cloud: Cloud) -> workload.FlavorMix:
     requests = int(section['requests'])
     shares = []
     for name, entry in section['mix'].items():
-        if name not in cloud.flavors:
-            raise ValueError(exceptions.no_such('flavor', name, cloud.flavors))
+        if not flavors.keeps(name):
+            continue
         details = entry if isinstance(entry, dict) else {'weight': entry}
         shares.append(
             workload.Share(
@@ -68,6 +75,8 @@ def _build(document: description.Json, cloud: Cloud) -> workload.FlavorMix:
                 tuple(details.get('hints', {}).items()),
             )
         )
+    if not shares:
+        raise ValueError('the mix has no flavor of the cloud')
     pressure = [
         workload.Episodes(
             workload.pressure_trait(entry['kind']),
@@ -82,4 +91,6 @@ def _build(document: description.Json, cloud: Cloud) -> workload.FlavorMix:
             f'the pressure would make over {MAX_PRESSURE_EVENTS} events: '
             f'use a longer duration'
         )
-    return workload.FlavorMix(requests, sorted(shares), pressure)
+    return workload.FlavorMix(
+        requests, sorted(shares), pressure, flavors.notes('line(s) of the mix')
+    )

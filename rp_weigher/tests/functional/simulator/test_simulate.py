@@ -170,6 +170,24 @@ def test_bursts_have_late_refusals_and_alternates(simulate, tmp_path):
     assert pair(table['Failed claims']) == (0, 0)
 
 
+def test_what_is_left_out_or_in_doubt_is_said(simulate, tmp_path):
+    (tmp_path / 'nova.conf').write_text(
+        commands.ENABLED.replace('= ', '= acme.Weigher,')
+        + 'available_filters = nova.scheduler.filters.all_filters\n'
+        'available_filters = acme.RackFilter\n'
+        'enabled_filters = ComputeFilter,RackFilter\n'
+    )
+    table = simulate(
+        '--config-file nova.conf --strategy spread --skip-unknown-flavors '
+        '--report out.html',
+        'flavor;lifetime\ncpu;3.600\nold;\nvgpu;\n',
+    )
+    assert pair(table['Requests placed']) == (1, 2)
+    for words in ('acme.RackFilter', 'acme.Weigher', 'as 3.6', 'Skipped 1 '):
+        assert simulate.notes.count(words) == 1
+        assert words in (tmp_path / 'out.html').read_text()
+
+
 def test_a_rule_that_raises_is_named(simulate, monkeypatch):
     test_pass.install(monkeypatch, broken=test_failure.ScoresNan)
     table = simulate('--strategy spread')
@@ -239,8 +257,6 @@ def test_report_stands_alone_and_escapes_names(simulate, tmp_path):
         ('--report none/out.html', '', 'cannot write'),
         ('--compare none.conf', '', 'none.conf'),
         ('--compare bad', 'resource_provider_strategy = x', 'not a strategy'),
-        ('--config-file bad', 'enabled_filters = Nope', 'Nope'),
-        ('--config-file bad', 'weight_classes = no.Such', "'no'"),
         ('--config-file bad', 'ram_weight_multiplier = x', 'ram_weight_mul'),
     ],
 )

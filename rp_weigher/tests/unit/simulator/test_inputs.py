@@ -45,7 +45,7 @@ EVENTS = [
 
 @pytest.fixture
 def read(tmp_path):
-    def read(cloud_text=CLOUD, trace=None):
+    def read(cloud_text=CLOUD, trace=None, **options):
         path = tmp_path / 'cloud.yaml'
         path.write_text(cloud_text)
         cloud = sources.load_cloud(str(path))
@@ -54,7 +54,7 @@ def read(tmp_path):
             path.write_bytes(
                 trace.encode() if isinstance(trace, str) else trace
             )
-        return cloud, sources.load_workload(str(path), cloud)
+        return cloud, sources.load_workload(str(path), cloud, **options)
 
     return read
 
@@ -105,13 +105,66 @@ def test_trace_as_people_save_it(read, text):
     assert read(trace=text)[1].events(0, []) == EVENTS
 
 
-@pytest.mark.parametrize(('separator', 'warnings'), [(';', 1), (',', 0)])
-def test_a_point_that_may_mark_thousands(read, caplog, separator, warnings):
+@pytest.mark.parametrize(
+    ('separator', 'warnings'), [(';', 1), ('\t', 1), (',', 0)]
+)
+def test_a_point_that_may_mark_thousands(read, separator, warnings):
     text = 'flavor,lifetime\nsmall,3.600\nsmall,7.200\n'
     _, trace = read(trace=text.replace(',', separator))
     assert [boot.lifetime for boot in trace.events(0, [])] == [3.6, 7.2]
-    assert len(caplog.records) == warnings
-    assert caplog.text.count('2: lifetime 3.600 is read as 3.6') == warnings
+    assert len(trace.notes) == warnings
+    assert (
+        str(trace.notes).count('2: lifetime 3.600 is read as 3.6') == warnings
+    )
+
+
+@pytest.mark.parametrize(
+    ('text', 'form', 'hours', 'note'),
+    [
+        ('2025-01-03T14:00:00Z', None, 14, None),
+        ('2025-01-03 15:00:00.0 +0100', None, 14, None),
+        ('20250103T14', None, 14, None),
+        ('20250103', None, 0, 'line 2: time 20250103 is read as the date'),
+        ('20250103140000', None, 14, 'the date 2025-01-03 14:00'),
+        ('202501031400', 'date', 14, None),
+        ('45660.75', 'spreadsheet', 18, None),
+        ('45660.75', None, None, 'for 2025-01-03 18:00, give --time-format'),
+        ('20250103', 'number', None, None),
+        ('20251303', None, None, None),
+        ('1735862400', None, None, None),
+    ],
+)
+def test_times_that_look_like_numbers(read, text, form, hours, note):
+    _, trace = read(trace=f'time,flavor\n{text},small', time_format=form)
+    midnight = 1_735_862_400
+    meant = float(text) if hours is None else midnight + hours * 3600
+    assert trace.listed == [workload.Boot(meant, 'small')]
+    assert [note in each for each in trace.notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ('text', 'time'),
+    [
+        ('"ID","Name","Networks","Flavor"\n"1","a","n=1, 2","small"', 0),
+        ('ID,Flavor Name,Flavor ID,Host,Host Status\n1,small,9,gpu-1,UP', 0),
+        ('ID,Flavor,Created At\n1,small,1970-01-01T00:01:00Z', 60),
+    ],
+)
+def test_a_list_of_servers_is_a_trace(read, text, time):
+    _, trace = read(trace=text)
+    assert trace.listed == [workload.Boot(time, 'small')]
+    assert "columns are not read: 'id'" in trace.notes[0]
+
+
+def test_unknown_flavors_are_skipped_and_counted(read):
+    _, trace = read(trace='flavor\nold\nsmall\nold\nx\n', skip_unknown=True)
+    assert trace.listed == [workload.Boot(1, 'small')]
+    assert trace.notes == [
+        "Skipped 3 row(s) with an unknown flavor: 'old' (2), 'x' (1)."
+    ]
+    _, mix = read(CLOUD.replace('{small: 3', '{old: 3'), skip_unknown=True)
+    assert mix.flavors == ['1.10']
+    assert "'old'" in mix.notes[0]
 
 
 def test_trace_with_dates_or_no_times(read):
@@ -138,7 +191,9 @@ def test_trace_with_dates_or_no_times(read):
         ('time,flavor\n1,small\n2025-01-02,small\n', 'mixes'),
         ('flavor,host,pressure\n,gpu-9,cpu\n', "no host 'gpu-9'"),
         ('flavor,host,pressure\n,gpu-1,heat\n', 'not a kind of pressure'),
-        ('flavor,host\nsmall,gpu-1\n', 'either a flavor, or a host'),
+        ('flavor,host,pressure\nsmall,gpu-1\n', 'either a flavor, or a host'),
+        ('flavor,id\n,7\n', '--skip-unknown-flavors'),
+        ('time,flavor\n2025-01-02,small\n2025,small\n', "3: time is '2025'"),
         (TRACE.encode('utf-16'), 'save it as UTF-8'),
     ],
 )
