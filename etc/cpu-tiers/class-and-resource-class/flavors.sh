@@ -4,19 +4,22 @@
 # Gold needs a fast CPU and silver prefers one; bronze prefers a dense one.
 set -e
 
-openstack flavor create gold --vcpus 4 --ram 4096 --disk 10 \
+openstack --os-compute-api-version 2.86 \
+    flavor create gold --vcpus 4 --ram 4096 --disk 10 \
     --property trait:CUSTOM_CPU_CLASS_FAST=required \
     --property resources:VCPU=0 \
     --property resources:CUSTOM_VCPU_GOLD=4 \
     --property quota:cpu_shares=4000
 
-openstack flavor create silver --vcpus 4 --ram 4096 --disk 10 \
+openstack --os-compute-api-version 2.86 \
+    flavor create silver --vcpus 4 --ram 4096 --disk 10 \
     --property trait:CUSTOM_CPU_CLASS_FAST=preferred \
     --property resources:VCPU=0 \
     --property resources:CUSTOM_VCPU_SILVER=4 \
     --property quota:cpu_shares=2000
 
-openstack flavor create bronze --vcpus 4 --ram 4096 --disk 10 \
+openstack --os-compute-api-version 2.86 \
+    flavor create bronze --vcpus 4 --ram 4096 --disk 10 \
     --property trait:CUSTOM_CPU_CLASS_DENSE=preferred \
     --property resources:VCPU=0 \
     --property resources:CUSTOM_VCPU_BRONZE=4 \

@@ -18,6 +18,8 @@ from rp_weigher.check import cpu_time
 
 SAMPLES = pathlib.Path(__file__).parents[3] / 'etc' / 'cpu-tiers'
 TIME = 'CUSTOM_CPU_TIME_MICROSECONDS'
+# nova-api checks extra specs only from this microversion.
+CREATE = '--os-compute-api-version 2.86 flavor create'
 
 
 def read_flavors(sample):
@@ -29,8 +31,9 @@ def read_flavors(sample):
     script = (SAMPLES / sample / 'flavors.sh').read_text()
     for line in script.replace('\\\n', ' ').splitlines():
         words = shlex.split(line, comments=True)
-        if words[:3] == ['openstack', 'flavor', 'create']:
-            flavor = parser.parse_args(words[3:])
+        if words[:1] == ['openstack']:
+            assert words[1:5] == CREATE.split()
+            flavor = parser.parse_args(words[5:])
             flavor.specs = dict(p.split('=') for p in flavor.property)
             yield flavor
 
