@@ -1,8 +1,13 @@
 import os
 import pathlib
+import sys
 
 import setuptools
-import tomllib
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 # pbr takes the version from git tags, which an archive does not have.
 _project = tomllib.loads(

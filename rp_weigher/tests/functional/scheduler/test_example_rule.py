@@ -1,13 +1,19 @@
 """The manual's example rule, found by stevedore through its entry point."""
 
 import pathlib
+import sys
 
 import pytest
 from stevedore import _cache
 from stevedore import extension
-import tomllib
 
 from rp_weigher.tests.functional.scheduler import lab
+
+# pytest brings tomli to Python 3.10.
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 EXAMPLE = pathlib.Path(__file__).parents[4] / 'doc' / 'example-rule'
 
