@@ -44,6 +44,7 @@ class Demand:
         **fields: Any,
     ) -> None:
         self._scheduler = scheduler
+        self.server = server
         weigher = scheduler.weigher
         filters = scheduler.manager.host_manager.enabled_filters
         if 'accel:device_profile' in flavor.extra_specs and not (

@@ -119,6 +119,11 @@ class FastEngine:
             self._fleet.stop(one, run)
         return [], len(placed)
 
+    def forget(self, demand: Demand) -> None:
+        """Frees the scores of a demand that will not come again."""
+        for key in [key for key in self._tables if key[0] is demand]:
+            del self._tables[key]
+
     def delete(self, placed: Placed) -> None:
         self._fleet.stop(placed)
 

@@ -1,6 +1,7 @@
 """Schedules through Nova's real manager and the real Placement."""
 
 from collections.abc import Mapping, Sequence
+import dataclasses
 import json
 import random
 import time
@@ -107,6 +108,9 @@ class RealEngine:
     def _spec(self, demand: Demand, fields: Mapping[str, Any]) -> Any:
         if weigher := self._scheduler.weigher:
             weigher.rules = dict(demand.rules)
+        if demand.server:
+            server = dataclasses.replace(demand.server, flavor=demand.flavor)
+            return self._scheduler.spec_of(server, **fields)
         return self._scheduler.spec(demand.flavor, **fields)
 
     def _all_or_none(
@@ -127,6 +131,16 @@ class RealEngine:
         client.delete_allocation_for_instance(
             self._scheduler.context(), uuid, force=True
         )
+
+    def adopt(self, placed: Placed) -> None:
+        """Tells Placement of a server that was put straight on the fleet."""
+        body = {
+            'allocations': placed.claim['allocations'],
+            'consumer_generation': None,
+            'project_id': 'project',
+            'user_id': 'user',
+        }
+        self._call('PUT', f'/allocations/{placed.server.uuid}', json=body)
 
     def delete(self, placed: Placed) -> None:
         self._fleet.stop(placed)
