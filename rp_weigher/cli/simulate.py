@@ -19,6 +19,7 @@ from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.inputs import history
 from rp_weigher.simulator.inputs import sources
 from rp_weigher.simulator.inputs import times
 
@@ -47,7 +48,7 @@ class Simulate(lister.Lister):
             '--workload',
             metavar='FILE',
             help='a flavor mix in a .yaml file, or a CSV trace (default: the '
-            "workload in the cloud's YAML)",
+            "workload in the cloud's YAML, or a snapshot's history)",
         )
         parser.add_argument(
             '--skip-unknown-flavors',
@@ -164,14 +165,19 @@ class Simulate(lister.Lister):
                 *_save_profile(args.save_profile, cloud, load, base),
             )
         if load is None:
-            raise exceptions.Error(
-                'a snapshot holds no workload: name one with --workload'
-            )
+            if not cloud.history:
+                raise exceptions.Error(
+                    'a snapshot holds no workload: name one with --workload, '
+                    'or take the snapshot with --history'
+                )
+            load = history.load(cloud_path, cloud)
+            _say(load.notes)
 
         offline.require_sim_extra('nova', 'placement', 'numpy', 'matplotlib')
         from rp_weigher.simulator import comparison
         from rp_weigher.simulator import configurations
         from rp_weigher.simulator import outcome
+        from rp_weigher.simulator import verdict
 
         plan = comparison.Plan(
             cloud,
@@ -194,6 +200,8 @@ class Simulate(lister.Lister):
                 title = pathlib.Path(cloud_path).stem
                 page.write(report.render(title, plan, results))
         _say(outcome.notes(results))
+        if args.formatter == 'table':
+            _say([verdict.sentence(results)])
         return output.as_text(
             args.formatter, ['Measure', *results], outcome.table(results)
         )

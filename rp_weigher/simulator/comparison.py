@@ -126,7 +126,7 @@ def _run_one(
 ) -> outcome.Outcome:
     from rp_weigher.simulator import replay
 
-    return replay.run(
+    found = replay.run(
         plan.cloud,
         plan.load,
         plan.configurations[number],
@@ -135,3 +135,6 @@ def _run_one(
         on_request,
         plan.burst,
     )
+    if seed != plan.seeds[0]:
+        found.hosts.clear()  # only one run is drawn
+    return found

@@ -46,14 +46,14 @@ class Groups:
             for one in servers
         }
         key: Hashable = len(self._shapes)
-        if event.group and event.group.name:
-            key = event.group
+        if name := _name(event):
+            key = name
             paths = self._members[key] = self._members.get(key, {}) | paths
         if servers and len(paths) > 1:
             self._shapes[key] = list(paths.values())
 
     def leave(self, event: workload.Boot, uuid: str) -> None:
-        self._members.get(event.group, {}).pop(uuid, None)
+        self._members.get(_name(event), {}).pop(uuid, None)
 
     def measures(self) -> dict[str, float]:
         """By title: the mean over the groups of two or more."""
@@ -72,3 +72,10 @@ class Groups:
                 )
             )
         return found
+
+
+def _name(event: workload.Boot) -> Hashable:
+    """Of a group that outlasts one request."""
+    if event.server:
+        return event.server.group
+    return event.group if event.group and event.group.name else None

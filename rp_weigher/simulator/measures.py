@@ -1,17 +1,16 @@
 """What one run is judged by."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 import dataclasses
+from typing import Any
 
-from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.scoring import names
 from rp_weigher.scoring.numa import places
-from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.outcome import Outcome
 
@@ -59,29 +58,31 @@ class Totals:
 
     capacity: collections.Counter[str]
     used: collections.Counter[str]
+    # By host's UUID: its devices that Placement does not count, used or not.
+    pools: dict[str, collections.Counter[str]]
 
     @classmethod
-    def of(cls, cloud: Cloud) -> 'Totals':
-        totals = cls(collections.Counter(), collections.Counter())
-        for provider in cloud.providers.values():
+    def of(cls, fleet: Fleet) -> 'Totals':
+        totals = cls(collections.Counter(), collections.Counter(), {})
+        for provider in fleet.cloud.providers.values():
             for name, held in provider.inventories.items():
                 totals.capacity[name] += held.capacity
                 totals.used[name] += held.used
-        for host in cloud.hosts:
-            for pool in host.pci_pools:
-                if 'rp_uuid' not in pool.tags:
-                    name = _pool_class(pool.vendor_id, pool.product_id)
-                    totals.capacity[name] += pool.count
+        for node in fleet.nodes:
+            taken = pooled(_devices_taken(fleet, node))
+            totals.pools[node.uuid] = taken + pooled(
+                node.state.pci_stats.pools
+            )
+            totals.capacity.update(totals.pools[node.uuid])
+            totals.used.update(taken)
         return totals
 
-    def add(self, placed: Placed, sign: int) -> None:
-        for amounts in placed.candidate.allocations.values():
-            for name, amount in amounts.items():
+    def add(self, placed: Placed | Seated, sign: int) -> None:
+        for allocation in placed.claim['allocations'].values():
+            for name, amount in allocation['resources'].items():
                 self.used[name] += sign * amount
-        for pool in placed.server.devices:
-            if 'rp_uuid' not in pool:
-                name = _pool_class(pool['vendor_id'], pool['product_id'])
-                self.used[name] += sign * pool['count']
+        for name, count in pooled(placed.server.devices).items():
+            self.used[name] += sign * count
 
     def shares(self, amounts: collections.Counter[str]) -> dict[str, float]:
         return {
@@ -91,55 +92,21 @@ class Totals:
         }
 
 
-def stranded(
-    fleet: Fleet, flavors: Sequence[Filtering]
-) -> collections.Counter[str]:
-    """What is free, on a provider where none of the flavors can take it."""
-    total: collections.Counter[str] = collections.Counter()
-    by_kind = all(flavor.by_kind for flavor in flavors)
-    passes = {each: fleet.start_pass(each.demand, 1) for each in flavors}
-    known: dict[int, collections.Counter[str]] = {}
-    for node in fleet.nodes:
-        if not by_kind or node.kind not in known:
-            known[node.kind] = _stranded_on(node, passes)
-        total += known[node.kind]
-    return total
-
-
-def _stranded_on(
-    node: Node, passes: Mapping[Filtering, Pass | None]
-) -> collections.Counter[str]:
-    kinds = node.provider_kinds
-    free: collections.Counter[tuple[int | None, str]] = collections.Counter()
-    for provider in node.tree:
-        for name, held in provider.inventories.items():
-            free[kinds[provider.uuid], name] += held.capacity - held.used
-    for pool in node.state.pci_stats.pools:
+def pooled(pools: Iterable[Mapping[str, Any]]) -> collections.Counter[str]:
+    """The devices that Placement does not count, by class."""
+    counts: collections.Counter[str] = collections.Counter()
+    for pool in pools:
         if 'rp_uuid' not in pool:
-            name = _pool_class(pool['vendor_id'], pool['product_id'])
-            free[None, name] += pool['count']
-    free = +free
-    for flavor, run in passes.items():
-        request = flavor.demand.request
-        pools = {
-            _pool_class(spec.get('vendor_id'), spec.get('product_id'))
-            for pci in request.pci_requests
-            for spec in pci.specs
-        }
-        wanted = pools | request.classes
-        if not any(name in wanted for _, name in free):
-            continue
-        for claim in flavor.claims(node, run):
-            for name in pools:
-                del free[None, name]
-            for uuid, allocation in claim['allocations'].items():
-                for name in allocation['resources']:
-                    del free[kinds[uuid], name]
-    found: collections.Counter[str] = collections.Counter()
-    for (_, name), amount in free.items():
-        found[name] += amount
-    return found
+            counts[pool_class(pool)] += pool['count']
+    return counts
 
 
-def _pool_class(vendor: object, product: object) -> str:
-    return 'PCI ' + f'{vendor}:{product}'.lower()
+def _devices_taken(fleet: Fleet, node: Node) -> Iterator[Mapping[str, Any]]:
+    """By the servers on the node, as far as the cloud's file tells."""
+    for uuid in node.compute.instances:
+        if server := fleet.cloud.servers.get(uuid):
+            yield from node.compute.holding(server).devices
+
+
+def pool_class(pool: Mapping[str, Any]) -> str:
+    return 'PCI ' + f'{pool.get("vendor_id")}:{pool.get("product_id")}'.lower()

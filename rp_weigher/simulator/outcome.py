@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Iterator, Mapping, Sequence
 import dataclasses
+import functools
 import statistics
 from typing import NamedTuple
 
@@ -25,6 +26,20 @@ class Sample(NamedTuple):
     requests: int
     refused: int
     used: Mapping[str, float]  # share of capacity, by class
+
+
+class Holding(NamedTuple):
+    """Of one class on one host."""
+
+    capacity: int
+    used: int
+    stranded: int
+
+
+class HostUse(NamedTuple):
+    classes: Mapping[str, Holding]
+    # It is in service, and has no server.
+    is_whole: bool
 
 
 @dataclasses.dataclass
@@ -52,6 +67,12 @@ class Outcome:
     scheduling_ms: float | None = None
     timeline: list[Sample] = dataclasses.field(default_factory=list)
     notes: set[str] = dataclasses.field(default_factory=set)
+    # The rest is as at the end. Shares of capacity, by flavor and class.
+    stranded_by_flavor: Mapping[tuple[str, str], float] = dataclasses.field(
+        default_factory=dict
+    )
+    whole_hosts: int = 0
+    hosts: list[HostUse] = dataclasses.field(default_factory=list)
 
     @property
     def used(self) -> Mapping[str, float]:
@@ -61,11 +82,47 @@ class Outcome:
 # By configuration, one for each seed.
 Results = Mapping[str, Sequence[Outcome]]
 Cell = float | str | None
+Row = tuple[Cell, ...]
 
 
-def table(results: Results) -> list[tuple[Cell, ...]]:
+def table(results: Results) -> list[Row]:
     """A row for each measure that applies, with the means over the seeds."""
-    return [row for row in _rows(results) if set(row[1:]) != {None}]
+    return [
+        *overall(results),
+        *stranding_by_flavor(results),
+        *requests_by_flavor(results),
+    ]
+
+
+def overall(results: Results) -> list[Row]:
+    return [row for row in _overall(results) if set(row[1:]) != {None}]
+
+
+def stranding_by_flavor(results: Results) -> list[Row]:
+    runs = [run for each in results.values() for run in each]
+    return [
+        _row(
+            results,
+            f'{name} stranded for {flavor} (%)',
+            lambda run, *key: 100 * run.stranded_by_flavor.get(key, 0),
+            flavor,
+            name,
+        )
+        for flavor, name in sorted(
+            {k for r in runs for k in r.stranded_by_flavor}
+        )
+    ]
+
+
+def requests_by_flavor(results: Results) -> list[Row]:
+    return [
+        _row(results, f'{title}: {name}', read, name)
+        for name in flavors(results)
+        for title, read in (
+            ('Placed', lambda run, flavor: run.placed[flavor]),
+            ('Refused', lambda run, flavor: run.refused[flavor]),
+        )
+    ]
 
 
 def notes(results: Results) -> list[str]:
@@ -92,18 +149,18 @@ def classes(results: Results) -> list[str]:
     )
 
 
-def _rows(results: Results) -> Iterator[tuple[Cell, ...]]:
-    def row(
-        title: str, read: Callable[..., float | None], *args: str
-    ) -> tuple[Cell, ...]:
-        cells: list[Cell] = []
-        for runs in results.values():
-            values = [v for r in runs if (v := read(r, *args)) is not None]
-            cells.append(
-                round(statistics.fmean(values), 1) if values else None
-            )
-        return title, *cells
+def _row(
+    results: Results, title: str, read: Callable[..., float | None], *args: str
+) -> Row:
+    cells: list[Cell] = []
+    for runs in results.values():
+        values = [v for r in runs if (v := read(r, *args)) is not None]
+        cells.append(round(statistics.fmean(values), 1) if values else None)
+    return title, *cells
 
+
+def _overall(results: Results) -> Iterator[Row]:
+    row = functools.partial(_row, results)
     yield row('Requests placed', lambda run: run.placed.total())
     yield row('Requests refused', lambda run: run.refused.total())
     if any(run.refused for runs in results.values() for run in runs):
@@ -119,6 +176,7 @@ def _rows(results: Results) -> Iterator[tuple[Cell, ...]]:
     )
     yield row('Late refusals', lambda run: run.bursts.get('late_refusals'))
     yield row('Failed claims', lambda run: run.bursts.get('failed_claims'))
+    yield row('Whole hosts free', lambda run: run.whole_hosts)
     for name in classes(results):
         yield row(f'{name} used (%)', lambda r, n: 100 * r.used[n], name)
         yield row(
@@ -131,9 +189,6 @@ def _rows(results: Results) -> Iterator[tuple[Cell, ...]]:
     for title in dict.fromkeys(title for run in runs for title in run.domains):
         yield row(title, lambda run, key: run.domains.get(key), title)
     yield row('Scheduling time (ms)', lambda run: run.scheduling_ms)
-    for name in flavors(results):
-        yield row(f'Placed: {name}', lambda run, n: run.placed[n], name)
-        yield row(f'Refused: {name}', lambda run, n: run.refused[n], name)
 
 
 def _first_refused(runs: Sequence[Outcome]) -> str | None:

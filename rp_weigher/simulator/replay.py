@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import heapq
 import itertools
+import math
 import statistics
 from typing import Any
 import uuid
@@ -26,7 +27,10 @@ from rp_weigher.scoring import listeners
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import groups
 from rp_weigher.simulator import measures
+from rp_weigher.simulator import rewind
+from rp_weigher.simulator import stranding
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.demands import Demands
 from rp_weigher.simulator.outcome import Outcome
 from rp_weigher.simulator.outcome import Sample
 from rp_weigher.simulator.workload import Burst
@@ -80,9 +84,10 @@ class Replay:
             else fast_engine.FastEngine
         )
         self.engine: Engine = kind(scheduler, self.fleet, seed)
-        self.totals = measures.Totals.of(scheduler.cloud)
+        self.totals = measures.Totals.of(self.fleet)
         self.outcome = Outcome()
-        self.demands: dict[str, Demand] = {}
+        self._demands = Demands(scheduler, self._blind, self._forget)
+        self._notes: list[str] = []
         self._nodes = {node.root.name: node for node in self.fleet.nodes}
         self._nodes |= {n.compute.host.name: n for n in self.fleet.nodes}
         self.groups = groups.Groups(scheduler)
@@ -97,16 +102,32 @@ class Replay:
         )
 
     def demand(self, flavor: str) -> Demand:
-        if flavor not in self.demands:
-            self.demands[flavor] = Demand(
-                self.scheduler,
-                self.scheduler.cloud.flavors[flavor],
-                self._blind,
-            )
-        return self.demands[flavor]
+        return self._demands.of_flavor(flavor)
 
     def notes(self) -> set[str]:
-        return {*self._blind.notes(), *self._faults.notes.values()}
+        faults = self._faults.notes.values()
+        return {*self._blind.notes(), *faults, *self._notes}
+
+    def rewind(self, history: workload.History) -> list[workload.Boot]:
+        """Goes back to the history's start. Returns its requests."""
+        back = rewind.Rewind(history, self.fleet, self._demands)
+        for seated in back.take_off_later_servers():
+            self.totals.add(seated, -1)
+        if isinstance(self.engine, real_engine.RealEngine):
+            self.scheduler.placement.load(self.scheduler.cloud)
+        for server, placed in back.put_back_deleted_servers():
+            if isinstance(self.engine, real_engine.RealEngine):
+                self.engine.adopt(placed)
+            self.totals.add(placed, 1)
+            stay = workload.Boot(0, '', lifetime=server.deleted_at)
+            self._at_end(stay, functools.partial(self._delete, stay, placed))
+        self._notes += back.notes()
+        return back.boots
+
+    def finish(self, time: float = math.inf) -> None:
+        """Ends what is due by then."""
+        while self._endings and self._endings[0][0] <= time:
+            heapq.heappop(self._endings)[2]()
 
     def play(
         self, events: Sequence[workload.Event], burst: Burst | None = None
@@ -117,15 +138,12 @@ class Replay:
         """
         waiting: list[workload.Boot] = []
         for event in events:
-            while self._endings and self._endings[0][0] <= event.time:
-                heapq.heappop(self._endings)[2]()
+            self.finish(event.time)
             if not isinstance(event, workload.Boot):
                 self._press(event, 1)
                 self._at_end(event, functools.partial(self._press, event, -1))
             elif burst is None:
-                demand, uuids, fields = self._request(event)
-                servers = self.engine.boot(demand, uuids, **fields)
-                yield event, self._count(event, servers)
+                yield event, self._count(event, self._boot(event))
             else:
                 waiting.append(event)
                 if len(waiting) == burst.size:
@@ -161,9 +179,27 @@ class Replay:
                 engine.select(narrow[0], [str(uuid.uuid4())])
         return engine.seconds
 
+    def _boot(self, event: workload.Boot) -> list[Placed]:
+        demand, uuids, fields = self._request(event)
+        # Nova's soft weighers weigh these hosts for this request alone.
+        group = demand.spec.instance_group
+        homes = (
+            [self._nodes[name].index for name in group.hosts] if group else []
+        )
+        self.fleet.changed.update(homes)
+        servers = self.engine.boot(demand, uuids, **fields)
+        self.fleet.changed.update(homes)
+        return servers
+
+    def _forget(self, demand: Demand) -> None:
+        if isinstance(self.engine, fast_engine.FastEngine):
+            self.engine.forget(demand)
+
     def _request(
         self, event: workload.Boot
     ) -> tuple[Demand, list[str], dict[str, Any]]:
+        if server := event.server:
+            return self._demands.of_server(server), [server.uuid], {}
         numbers = itertools.islice(self._numbers, event.servers)
         uuids = [str(uuid.UUID(int=number)) for number in numbers]
         return (
@@ -232,28 +268,41 @@ def run(
     on_request: Callable[[], object] = lambda: None,
     burst: Burst | None = None,
 ) -> Outcome:
+    events: Sequence[workload.Event]
     events = load.events(seed, [host.name for host in cloud.hosts])
-    step = max(load.requests // TIMELINE_POINTS, 1)
-    with configuration.open(copy.deepcopy(cloud)) as scheduler:
+    cloud = copy.deepcopy(cloud)
+    if isinstance(load, workload.History):
+        rewind.add_deleted(cloud)
+    with configuration.open(cloud) as scheduler:
         replay = Replay(scheduler, seed, real_placement)
         engine, outcome = replay.engine, replay.outcome
-        flavors = [
-            Filtering(scheduler, replay.fleet, replay.demand(flavor))
-            for flavor in load.flavors
-        ]
+        if isinstance(load, workload.History):
+            events = boots = replay.rewind(load)
+            load = dataclasses.replace(load, listed=boots)
+        else:
+            for flavor in load.flavors:
+                replay.demand(flavor)  # refuses a bad one before any work
+        requests = load.requests
+        step = max(requests // TIMELINE_POINTS, 1)
         is_real = isinstance(engine, real_engine.RealEngine)
         seconds = getattr(engine, 'seconds', [])
         replay.sample()
         for number, _ in enumerate(replay.play(events, burst), 1):
-            if number % step == 0 or number == load.requests:
+            if number % step == 0 and number < requests:
                 replay.sample()
-            if number == (load.requests + 1) // 2 and not is_real:
+            if number == (requests + 1) // 2 and not is_real:
                 seconds = replay.time_real_scheduler()
             on_request()
+        if isinstance(load, workload.History):
+            replay.finish()  # some left after the last one came
+        replay.sample()
         if seconds:
             outcome.scheduling_ms = 1000 * statistics.median(seconds)
-        stranded = measures.stranded(replay.fleet, flavors)
-        outcome.stranded = replay.totals.shares(stranded)
+        flavors = {
+            name: Filtering(scheduler, replay.fleet, replay.demand(name))
+            for name in load.flavors
+        }
+        stranding.measure(outcome, replay.fleet, replay.totals, flavors)
         outcome.domains = replay.groups.measures()
         outcome.notes = replay.notes().union(configuration.notes())
     return outcome

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable
 import io
+import itertools
 import math
 import pathlib
 import statistics
@@ -16,16 +17,22 @@ from matplotlib.figure import Figure
 import numpy as np
 
 from rp_weigher.simulator import comparison
+from rp_weigher.simulator import host_picture
 from rp_weigher.simulator import outcome
+from rp_weigher.simulator import verdict
 
 MAX_PLOTTED_FLAVORS = 12
 MAX_PLOTTED_CLASSES = 12
 # Stock Nova is grey; the others are safe for colour-blind readers.
 COLOURS = ('#7f7f7f', '#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00')
+# Lines often coincide, and the gaps let the earlier ones show.
+DASHES = ('-', '-', (0, (3, 3)), (0, (1, 2)), (0, (5, 2, 1, 2)), (0, (6, 6)))
 
 _STYLE = {
     'text.parse_math': False,
     'svg.hashsalt': 'rp-weigher',
+    'figure.constrained_layout.h_pad': 0.1,
+    'axes.titlesize': 11,
     'axes.spines.top': False,
     'axes.spines.right': False,
     'axes.prop_cycle': rcsetup.cycler(color=COLOURS),
@@ -33,11 +40,11 @@ _STYLE = {
 
 
 def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
-    rows = outcome.table(results)
-    first = len(rows) - 2 * len(outcome.flavors(results))
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings('ignore', 'Glyph')
         refusals, usage = _refusals(results), _usage(results)
+        drawn = host_picture.draw({n: r[0].hosts for n, r in results.items()})
+        hosts = drawn and _image(drawn)
     page = pathlib.Path(__file__).with_name('report.html').read_text('utf-8')
     template = jinja2.Template(
         page,
@@ -50,8 +57,12 @@ def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
         plan=plan,
         columns=list(results),
         notes=[*plan.load.notes, *outcome.notes(results)],
-        measures=rows[:first],
-        flavors=rows[first:],
+        verdict=verdict.sentence(results),
+        requests=next(iter(results.values()))[0].timeline[-1].requests,
+        measures=outcome.overall(results),
+        stranding=outcome.stranding_by_flavor(results),
+        flavors=outcome.requests_by_flavor(results),
+        hosts=hosts,
         refusals=refusals,
         usage=usage,
     )
@@ -72,20 +83,25 @@ def _refusals(results: outcome.Results) -> str | None:
     )[:MAX_PLOTTED_FLAVORS]
     if not refused:
         return None
-    figure = Figure((10, 3.6), layout='constrained')
+    figure = Figure(
+        (10, max(3.6, 0.16 * len(refused) * len(results))),
+        layout='constrained',
+    )
     over_time, by_flavor = figure.subplots(1, 2)
     _lines(over_time, results, lambda sample: sample.refused)
     over_time.set(ylabel='Refused so far')
     _legend(figure, over_time, results)
     height = 0.8 / len(results)
     for number in range(len(results)):
-        by_flavor.barh(
+        bars = by_flavor.barh(
             np.arange(len(refused)) - 0.4 + height * (number + 0.5),
             [means[flavor][number] for flavor in refused],
             height,
         )
+        by_flavor.bar_label(bars, fmt='%.1f', padding=3, fontsize=8)
     by_flavor.set_yticks(range(len(refused)), [name[:30] for name in refused])
-    by_flavor.invert_yaxis()
+    by_flavor.set_ylim(max(len(refused), 3) - 0.5, -0.5)
+    by_flavor.margins(x=0.1)
     by_flavor.set(xlabel='Requests refused')
     return _image(figure)
 
@@ -109,10 +125,10 @@ def _lines(
     results: outcome.Results,
     read: Callable[[outcome.Sample], float],
 ) -> None:
-    for runs in results.values():
+    for runs, dashes in zip(results.values(), itertools.cycle(DASHES)):
         requests = [sample.requests for sample in runs[0].timeline]
         values = np.array([list(map(read, run.timeline)) for run in runs])
-        (line,) = axes.plot(requests, values.mean(axis=0))
+        (line,) = axes.plot(requests, values.mean(axis=0), ls=dashes)
         low, high = values.min(axis=0), values.max(axis=0)
         axes.fill_between(
             requests, low, high, color=line.get_color(), alpha=0.15, lw=0

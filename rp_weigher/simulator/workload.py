@@ -6,7 +6,7 @@ import random
 from typing import NamedTuple
 
 from rp_weigher import exceptions
-from rp_weigher.cloud.data import Flavor
+from rp_weigher.cloud.data import Flavor, Server
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy
@@ -40,6 +40,8 @@ class Boot(NamedTuple):
     lifetime: float | None = None
     group: Group | None = None
     hints: Hints = ()
+    # In a history: the server that was asked for.
+    server: Server | None = None
 
 
 class Pressure(NamedTuple):
@@ -89,6 +91,19 @@ class Trace:
 
     def events(self, seed: int, hosts: Sequence[str]) -> list[Event]:
         return sorted(self.listed, key=lambda event: event.time)
+
+
+@dataclasses.dataclass(frozen=True)
+class History(Trace):
+    """A cloud's own past. Its times are seconds since the epoch."""
+
+    listed: Sequence[Boot]
+    # The servers that were there at its start, and left before its end.
+    leaving: Sequence[Server] = ()
+
+    @property
+    def arriving(self) -> list[Server]:
+        return [boot.server for boot in self.listed if boot.server]
 
 
 class Share(NamedTuple):
@@ -159,7 +174,12 @@ def group_policy(text: str) -> str:
 
 
 def relates_servers(load: Workload, flavors: Mapping[str, Flavor]) -> bool:
-    """Whether it has a group, a hint, or a rule over several servers."""
+    """Whether it has a group, a hint, or a rule over several servers.
+
+    In a history, whose servers come one at a time, only such a rule counts.
+    """
+    if isinstance(load, History):
+        return any(map(_has_domain_rule, load.arriving))
     entries = load.listed if isinstance(load, Trace) else load.shares
     specs = [extra_specs.parse(flavors[n].extra_specs) for n in load.flavors]
     return any(
@@ -169,4 +189,13 @@ def relates_servers(load: Workload, flavors: Mapping[str, Flavor]) -> bool:
     ) or any(
         not isinstance(entry, Pressure) and (entry.group or entry.hints)
         for entry in entries
+    )
+
+
+def _has_domain_rule(server: Server) -> bool:
+    hinted = {k: ';'.join(v) for k, v in (server.hints or {}).items()}
+    return any(
+        clause.level
+        for each in map(extra_specs.parse, (server.flavor.extra_specs, hinted))
+        for clause in each.required + each.preferred
     )

@@ -19,6 +19,12 @@ class NovaTestMixin:
 
     WEIGHT_CLASSES = WITH_PLUGIN
 
+    def enterContext(self, manager):
+        """unittest has it only from Python 3.11."""
+        entered = manager.__enter__()
+        self.addCleanup(manager.__exit__, None, None, None)
+        return entered
+
     def setUp(self):
         set_up_warnings = nova_fixtures.WarningsFixture.setUp
 

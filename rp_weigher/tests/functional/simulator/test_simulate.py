@@ -245,7 +245,7 @@ def test_report_stands_alone_and_escapes_names(simulate, tmp_path):
     page = (tmp_path / 'out.html').read_text()
     assert 'Refused: &lt;b&gt;$x^$' in page
     assert '<b>' not in page
-    assert page.count('src="data:image/svg') == page.count('src=') == 2
+    assert page.count('src="data:image/svg') == page.count('src=') == 3
 
 
 @pytest.mark.parametrize(
@@ -332,3 +332,53 @@ def test_groups_domains_and_hints(simulate, tmp_path):
     )
     table = simulate(f'{given} --workload jobs.yaml')
     assert pair(table['Domains a group spans: rack']) == (2, 3)
+
+
+def test_devices_that_only_small_flavors_can_use(simulate, tmp_path):
+    (tmp_path / 'cloud.yaml').write_text(
+        """
+        hosts:
+          - name: h
+            count: 2
+            resources: {VCPU: 8, MEMORY_MB: 8}
+            devices: [{count: 4, resources: {PGPU: 1}}]
+        flavors:
+          one: {vcpus: 1, ram_mb: 1, extra_specs: {"resources:PGPU": 1}}
+          two:
+            vcpus: 8
+            ram_mb: 1
+            extra_specs:
+              {"resources1:PGPU": 1, "resources2:PGPU": 1, group_policy: none}
+        """
+    )
+    table = simulate('--strategy spread', 'flavor\none\none\ntwo\n')
+    assert pair(table['Refused: two']) == (1, 0)
+    assert pair(table['PGPU stranded for two (%)']) == (75, 50)
+    assert pair(table['PGPU stranded for one (%)']) == (0, 25)
+    assert pair(table['PGPU stranded (%)']) == (0, 25)
+
+
+def test_a_wide_flavor_on_many_devices_ends(simulate, tmp_path):
+    """The devices differ, so no two candidates are alike."""
+    devices = [{'resources': {'SRIOV_NET_VF': n}} for n in range(1, 65)]
+    specs = {f'resources{n}:SRIOV_NET_VF': 1 for n in range(8)}
+    cloud = {
+        'hosts': [
+            {
+                'name': 'h',
+                'resources': {'VCPU': 8, 'MEMORY_MB': 8},
+                'devices': devices,
+            }
+        ],
+        'flavors': {
+            'vf8': {
+                'vcpus': 1,
+                'ram_mb': 1,
+                'extra_specs': {'group_policy': 'isolate', **specs},
+            }
+        },
+    }
+    (tmp_path / 'cloud.yaml').write_text(json.dumps(cloud))
+    table = simulate('--strategy spread', 'flavor\nvf8\nvf8\n')
+    assert pair(table['Requests placed']) == (2, 2)
+    assert pair(table['SRIOV_NET_VF stranded (%)']) == (0, 0)

@@ -15,6 +15,7 @@ from rp_weigher.tests import commands
 from rp_weigher.tests.unit.pcie import fake_sysfs
 
 PUBLIC = pathlib.Path(__file__).parents[2] / 'functional' / 'public'
+NEWEST = 'nova.scheduler.weights.image_props.ImagePropertiesWeigher'
 OURS = 'resource_provider_'
 PAIR = {'resources1:VCPU': '1', 'resources2:VCPU': '1'}
 
@@ -131,7 +132,9 @@ def test_novas_classes_are_all_known():
         (loading.WEIGHERS, weights.all_weighers()),
         (loading.FILTERS, filters.all_filters()),
     ):
-        assert set(listed) == {f'{c.__module__}.{c.__name__}' for c in real}
+        paths = {f'{each.__module__}.{each.__name__}' for each in real}
+        # Older releases lack one weigher.
+        assert paths - {NEWEST} == set(listed) - {NEWEST}
     with local_scheduler.LocalScheduler(Cloud()):
         enabled = local_scheduler.CONF.filter_scheduler.enabled_filters
     assert enabled == loading.DEFAULT_FILTERS

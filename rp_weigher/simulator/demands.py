@@ -1,0 +1,74 @@
+"""The Demand for each request of a run, shared by requests that are alike."""
+
+from collections.abc import Callable, Hashable
+import dataclasses
+
+from rp_weigher.cloud.data import Server
+from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox.demand import Demand
+
+# The engine keeps a score for each host with each.
+MAX_KEPT = 500
+
+
+class Demands:
+    """``forget`` hears of each Demand that will not be given out again."""
+
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        blind: blind_spots.BlindSpots,
+        forget: Callable[[Demand], None],
+    ) -> None:
+        self._scheduler = scheduler
+        self._blind = blind
+        self._forget = forget
+        self._by_flavor: dict[str, Demand] = {}
+        # The one that was used longest ago is first.
+        self._by_likeness: dict[Hashable, Demand] = {}
+        # By flavor's name: a server with nothing of its own but its devices.
+        self._plain: dict[str, Server] = {}
+
+    def of_flavor(self, name: str) -> Demand:
+        """Where servers have come with a flavor of that name, the last's."""
+        if name in self._plain:
+            return self._shared(self._plain[name])
+        if name not in self._by_flavor:
+            flavor = self._scheduler.cloud.flavors[name]
+            self._by_flavor[name] = Demand(
+                self._scheduler, flavor, self._blind
+            )
+        return self._by_flavor[name]
+
+    def of_server(self, server: Server) -> Demand:
+        """With its group as that lies now."""
+        self._plain[server.flavor.name] = Server(
+            server.uuid,
+            server.name,
+            server.flavor,
+            boots_from_volume=server.boots_from_volume,
+            device_groups=server.device_groups,
+        )
+        if not server.group:
+            return self._shared(server)
+        if last := self._by_likeness.pop('in a group', None):
+            self._forget(last)
+        demand = self._by_likeness['in a group'] = self._make(server)
+        return demand
+
+    def without_group(self, server: Server) -> Demand:
+        return self._shared(dataclasses.replace(server, group=None))
+
+    def _shared(self, server: Server) -> Demand:
+        kept, key = self._by_likeness, request_specs.likeness(server)
+        demand = kept[key] = (
+            kept.pop(key) if key in kept else self._make(server)
+        )
+        if len(kept) > MAX_KEPT:
+            self._forget(kept.pop(next(iter(kept))))
+        return demand
+
+    def _make(self, server: Server) -> Demand:
+        return Demand(self._scheduler, server.flavor, self._blind, server)
