@@ -235,4 +235,8 @@ class Filtering:
         providers = node.providers
         if self.by_kind and not every:
             providers = node.representatives(self._width + self._has_fallback)
-        return self.demand.candidates(node.root, providers, collapsed)
+        # There can be billions, and Nova never hears of more than its limit.
+        return itertools.islice(
+            self.demand.candidates(node.root, providers, collapsed),
+            nova.conf.CONF.scheduler.max_placement_results,
+        )
