@@ -15,6 +15,10 @@ from rp_weigher.simulator.outcome import Holding
 from rp_weigher.simulator.outcome import HostUse
 from rp_weigher.simulator.outcome import Outcome
 
+# More numbered groups than this can have billions of candidates. If such a
+# flavor fits, it is taken to reach every provider that could serve a group.
+MAX_LISTED = 2
+
 _Amounts = collections.Counter[str]
 # A kind of provider, or None for the PCI pools, and a class.
 _Place = tuple[int | None, str]

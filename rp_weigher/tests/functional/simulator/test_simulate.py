@@ -129,6 +129,7 @@ def test_a_rule_that_a_snapshot_cannot_judge_is_left_out_and_named(
     specs = {'pci_passthrough:alias': 'gpu:1,vf:1', 'rp_weigher:require': rule}
     flavor = cloud.flavors['flavor'] = lab.flavor(specs)
     assert lab.in_turn(cloud, [flavor] * 4) == ['a'] * 4
+    cloud.hosts[0].pci_pools = []  # the APIs do not show them
     commands.save(cloud, tmp_path / 'snap.json')
     (tmp_path / 'nova.conf').write_text(
         commands.ENABLED + 'pci_in_placement = true\n[pci]\n'
@@ -379,6 +380,11 @@ def test_a_wide_flavor_on_many_devices_ends(simulate, tmp_path):
         },
     }
     (tmp_path / 'cloud.yaml').write_text(json.dumps(cloud))
-    table = simulate('--strategy spread', 'flavor\nvf8\nvf8\n')
+    (tmp_path / 'slow.conf').write_text(
+        commands.ENABLED + 'resource_provider_accelerate = false'
+    )
+    table = simulate(
+        '--strategy spread --compare slow.conf', 'flavor\nvf8\nvf8\n'
+    )
     assert pair(table['Requests placed']) == (2, 2)
     assert pair(table['SRIOV_NET_VF stranded (%)']) == (0, 0)
