@@ -41,13 +41,7 @@ def openstack(cloud, api):
             openstack('aggregate', 'add', 'host', rack, host)
     cloud.scheduler.run(resource_provider_topology_levels='rack')
     yield openstack
-    for aggregate in api.nova.get('/os-aggregates').json()['aggregates']:
-        url = f'/os-aggregates/{aggregate["id"]}'
-        for host in aggregate['hosts']:
-            api.nova.post(
-                f'{url}/action', json={'remove_host': {'host': host}}
-            )
-        api.nova.delete(url)
+    api.delete_aggregates()
 
 
 def test_apart_and_together_through_boots_and_migrations(api, openstack):

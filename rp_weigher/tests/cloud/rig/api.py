@@ -1,5 +1,6 @@
 """What an administrator does through Keystone, Nova and Placement."""
 
+import contextlib
 import uuid
 
 from keystoneauth1 import adapter
@@ -115,9 +116,9 @@ class Api:
                 found.setdefault(consumer, {})[name] = allocation['resources']
         return found
 
-    def flavor(self, specs, vcpus=1):
+    def flavor(self, specs, vcpus=1, name=None):
         """Returns its id, which is also its name."""
-        name = f'flavor-{uuid.uuid4().hex[:8]}'
+        name = name or f'flavor-{uuid.uuid4().hex[:8]}'
         sizes = {'vcpus': vcpus, 'ram': 512, 'disk': 1}
         self.nova.post(
             '/flavors', json={'flavor': {'id': name, 'name': name, **sizes}}
@@ -127,7 +128,7 @@ class Api:
         )
         return name
 
-    def boot(self, flavor, every=0.5, **fields):
+    def boot(self, flavor, every=0.5, hints=None, **fields):
         """Returns the server once it is ACTIVE or in ERROR."""
         body = {
             'name': flavor,
@@ -136,7 +137,8 @@ class Api:
             'networks': 'none',
             **fields,
         }
-        answer = self.nova.post('/servers', json={'server': body})
+        request = {'server': body, 'os:scheduler_hints': hints or {}}
+        answer = self.nova.post('/servers', json=request)
         return self.settled(answer.json()['server'], every=every)
 
     def act(self, server, action, arguments=None, until='ACTIVE'):
@@ -161,6 +163,42 @@ class Api:
 
     def servers(self):
         return self.nova.get('/servers').json()['servers']
+
+    def aggregates(self):
+        return self.nova.get('/os-aggregates').json()['aggregates']
+
+    def delete_aggregates(self):
+        for aggregate in self.aggregates():
+            url = f'/os-aggregates/{aggregate["id"]}'
+            for host in aggregate['hosts']:
+                self.nova.post(
+                    f'{url}/action', json={'remove_host': {'host': host}}
+                )
+            self.nova.delete(url)
+
+    @contextlib.contextmanager
+    def undoing(self):
+        """Undoes new servers, flavors and aggregates, and hosts' traits."""
+
+        def listed():
+            return {
+                f'/{kind}/{each["id"]}'
+                for kind in ('servers', 'flavors')
+                for each in self.nova.get(f'/{kind}').json()[kind]
+            }
+
+        before = listed()
+        traits = {host: self.traits(host) for host in self.ready_hosts()}
+        try:
+            yield
+        finally:
+            for url in listed() - before:
+                self.nova.delete(url)
+            self._wait('the servers to go', lambda: listed() <= before)
+            self.delete_aggregates()
+            for host, had in traits.items():
+                if (has := self.traits(host)) != had:
+                    self.change_traits(host, had - has, has - had)
 
     def delete_everything(self):
         for server in self.servers():
