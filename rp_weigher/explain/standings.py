@@ -6,6 +6,7 @@ from typing import Any
 
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.explain import result
+from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import filter_facts
 from rp_weigher.sandbox import local_scheduler
@@ -21,6 +22,12 @@ def ranked(
         for made in watch.heard.decisions
         for standing in made.standings
     }
+    # A record tells the best two apart where their reasons read the same.
+    contrasted = {
+        host['host']: host['reasons']
+        for made in watch.heard.decisions
+        for host in decision_records.of_decision(made)['hosts']
+    }
     rows = {}
     for weighed in watch.weighed:
         uuid, candidates = weighed.obj.uuid, weighed.obj.allocation_candidates
@@ -28,6 +35,7 @@ def ranked(
             continue
         score = scores.get(uuid)
         reasons = score.reasons() if score else {}
+        reasons |= contrasted.get(names[uuid], {})
         rows[uuid] = result.Row(
             names[uuid],
             weighed.weight if len(watch.weighed) > 1 else None,

@@ -61,6 +61,17 @@ def test_terms_runner_up_and_deciding_rule(explain, cloud):
     assert rows['far']['Terms']['RAMWeigher'] == pytest.approx(0.75)
 
 
+def test_hosts_whose_reasons_read_the_same_are_told_apart(explain):
+    """Both have idle GPUs, but one has more."""
+    cloud = lab.cloud_of(few=lab.size(), many=lab.size())
+    cloud.add_provider('card', {'VGPU': (8, 6)}, parent='few')
+    cloud.add_provider('other card', {'VGPU': 8}, parent='many')
+    first, second = explain(cloud, *SMALL).json()
+    here, there = first['Reasons']['devices'], second['Reasons']['devices']
+    assert here != there
+    assert first['Why'].endswith(f'devices (here: {here}; there: {there})')
+
+
 def test_stock_nova_is_explained_too(explain, cloud):
     del cloud.hosts[2]
     done = explain(cloud, *SMALL, conf='')
