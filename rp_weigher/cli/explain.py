@@ -15,6 +15,7 @@ from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud.data import Flavor
 from rp_weigher.conf import nova_conf
+from rp_weigher.explain import live_details
 from rp_weigher.explain import past
 from rp_weigher.explain import request
 from rp_weigher.explain import result
@@ -31,7 +32,7 @@ _LIMIT = 10
 _SERVER_OPTIONS = (
     'config_file flavor vcpus ram disk property device_group '
     'availability_zone project_id boot_from_volume mix hint '
-    'group_policy member server'
+    'group_policy member server port'
 )
 
 
@@ -120,6 +121,14 @@ def _add_server_options(group: argparse._ArgumentGroup) -> None:
         metavar='UUID',
         help='ask as this server of the cloud did; the options below change '
         'its request',
+    )
+    group.add_argument(
+        '--port',
+        action='append',
+        default=[],
+        metavar='UUID',
+        help='with --server and a live cloud: a port that the failed boot was '
+        'given; repeatable',
     )
     group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
     for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
@@ -214,9 +223,17 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
         given_hints = [hints.parse_pair(text) for text in args.hint]
     groups = [request.device_group(text) for text in args.device_group]
     offline.require_sim_extra('nova', 'placement')
-    cloud = arguments.cloud(args, with_servers=False)
+    is_live = not (args.cloud or args.snapshot or args.from_database)
+    if args.port and not (args.server and is_live):
+        raise exceptions.Error('--port needs --server, and --os-cloud')
+    # A hint can name a server or a group.
+    cloud = arguments.cloud(args, with_servers=bool(args.server or args.hint))
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
     existing = request.find_server(cloud, args.server) if args.server else None
+    notes: list[str] = []
+    if existing and is_live:
+        nova = sign_in.connect(args.os_cloud)[1]
+        existing, notes = live_details.complete(existing, nova, args.port)
     base = existing.flavor if existing else None
     server = request.Server(
         request.flavor(cloud, args.flavor, sizes, args.property, base),
@@ -231,7 +248,9 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
     )
     from rp_weigher.explain import replay
 
-    return replay.explain(cloud, conf, server, args.host, mix)
+    explanation = replay.explain(cloud, conf, server, args.host, mix)
+    explanation.notes += notes
+    return explanation
 
 
 def _recorded(args: argparse.Namespace) -> list[result.Explanation]:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 import re
-from typing import Any
+from typing import Any, TypeVar
+from urllib import parse
 
 from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import exceptions as ks_exceptions
@@ -14,6 +15,8 @@ from rp_weigher import exceptions
 
 ATTEMPTS = 4
 MAX_DETAIL_LENGTH = 300
+
+_Client = TypeVar('_Client', bound='InCatalog')
 
 
 class RequestError(exceptions.Error):
@@ -170,6 +173,36 @@ class Service:
             f'{_read_detail(response)}',
             status,
         )
+
+
+class InCatalog(Service):
+    """Version 2 of an API that only some commands need."""
+
+    title: str
+    service_type: str
+
+    def __init__(self, adapter: ks_adapter.Adapter) -> None:
+        super().__init__(adapter, self.title)
+
+    @classmethod
+    def beside(cls: type[_Client], other: Service) -> _Client:
+        """The one in the same catalog and region as another service."""
+        return cls(
+            ks_adapter.Adapter(
+                other._adapter.session,
+                service_type=cls.service_type,
+                interface=other._adapter.interface,
+                region_name=other._adapter.region_name,
+                version='2',
+            )
+        )
+
+    def find(self, collection: str, uuid: str) -> Any:
+        """None if there is no such thing."""
+        try:
+            return self.get(f'/{collection}/{parse.quote(uuid, safe="")}')
+        except NotFound:
+            return None
 
 
 def _is_transient(status: int) -> bool:

@@ -31,6 +31,11 @@ _UNKNOWN_MIX = (
     'of a scheduler that has just started. Give --mix and --records for that '
     'of a running one.'
 )
+_FITS_NOW = (
+    'A boot can also fail on its compute node, or because it named a host or '
+    'asked for several servers, which this leaves out. For what happened '
+    "then, see the server's fault, or give --request-id and --records."
+)
 _CUT_OFF = (
     'Placement found more than [scheduler] max_placement_results candidates; '
     'the real one may cut off other hosts.'
@@ -67,8 +72,11 @@ def explain(
         run = _Run(scheduler, asking, names, is_real, mix)
         notes += complaints
         explanation = run.explanation(wanted, notes, gaps)
-    if server.existing:
-        explanation.instance = server.existing.uuid
+    if existing := server.existing:
+        explanation.instance = existing.uuid
+        has_failed = existing.state == 'error' and not existing.host
+        if has_failed and any(row.rank for row in explanation.rows):
+            explanation.notes.append(_FITS_NOW)
     return explanation
 
 

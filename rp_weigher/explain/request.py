@@ -91,12 +91,12 @@ def find_server(cloud: Cloud, wanted: str) -> data.Server:
         )
     if found:
         return found[0]
-    problem = f'the cloud file has no server {wanted[:255]!r}'
+    problem = f'there is no server {wanted[:255]!r}'
     if close := exceptions.closest(wanted[:255], {s.name for s in servers}):
         raise exceptions.Error(f'{problem}: did you mean {close!r}?')
     if cloud.down_cells:
         problem += f' (it lacks the cells {", ".join(cloud.down_cells)})'
     raise exceptions.Error(
-        f'{problem}: take a new snapshot, or give --os-cloud; for a server '
-        f'that has been deleted, give --request-id and --records'
+        f'{problem}: if it is newer than the cloud file, take a new snapshot; '
+        f'if it has been deleted, give --request-id and --records'
     )

@@ -33,6 +33,11 @@ def leave_out(
         ):
             if known is None:
                 blind.note(cause, lost)
+        # Nova's API shows neither this nor the traits.
+        if server.image_id and not (
+            server.disk_format or cloud.is_from_database
+        ):
+            blind.note(_IMAGE, 'the traits that it requires')
     if is_real or server.ports:
         _turn_off(blind, _ROUTED, _SEGMENTS, REMOVES)
     _image(blind, server, cloud, _IMAGE if is_real else _NO_IMAGE)

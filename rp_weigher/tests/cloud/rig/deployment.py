@@ -157,6 +157,7 @@ class Cloud:
         self.api.add_endpoint('placement', self._url('placement'))
         self.api.add_endpoint('compute', self._url('nova', '/v2.1'))
         self.api.add_endpoint('image', stand_ins_url)
+        self.api.add_endpoint('network', f'{stand_ins_url}/network')
         # A token carries the catalog as it was.
         self.api.session.invalidate()
 

@@ -9,6 +9,7 @@ SSD = 'STORAGE_DISK_SSD'
 NEW = 'CUSTOM_NEW'
 PRESSURE = 'CUSTOM_PRESSURE_CPU'
 
+SSD_REQUIRED = {f'trait:{SSD}': 'required'}
 PREFERS_SSD = {f'trait:{SSD}': 'preferred'}
 PREFERS_NEW = {f'trait:{NEW}': 'preferred'}
 PAIR = {'resources_gpu:VGPU': '1', 'resources_nic:SRIOV_NET_VF': '1'}

@@ -19,16 +19,16 @@ _IMAGE = {
     'min_disk': 0,
     'min_ram': 0,
 }
+
+
+def versions(href):
+    link = {'rel': 'self', 'href': href}
+    return {'versions': [{'id': 'v2.0', 'status': 'CURRENT', 'links': [link]}]}
+
+
 _ANSWERS = {
-    '/': {
-        'versions': [
-            {
-                'id': 'v2.0',
-                'status': 'CURRENT',
-                'links': [{'rel': 'self', 'href': '/v2/'}],
-            }
-        ]
-    },
+    '/': versions('/v2/'),
+    '/network': versions('/v2.0/'),
     f'/v2/images/{IMAGE}': _IMAGE,
     '/v2/schemas/image': {
         'name': 'image',

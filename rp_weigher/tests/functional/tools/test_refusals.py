@@ -235,6 +235,8 @@ def test_a_failed_server_keeps_its_group_hints_and_image(described):
     hint = f'--hint=different_host={uuid_for("server db1")}'
     chosen = described(cloud, '--server=db2', hint).json()[0]
     assert (chosen['Host'], chosen['Result']) == ('edge-2', 'chosen')
+    assert 'or because it named a host' in chosen['Notes'][-1]
+    assert 'named a host' not in done.err
 
 
 def test_a_running_server_does_not_stand_in_its_own_way(described):

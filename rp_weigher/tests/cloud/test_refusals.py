@@ -1,0 +1,83 @@
+"""Boots that fail on the real cloud, explained from the server's UUID."""
+
+import pytest
+
+from rp_weigher.tests import commands
+from rp_weigher.tests.cloud.rig import hardware
+from rp_weigher.tests.cloud.rig.api import HOST
+
+
+@pytest.fixture
+def explain(cloud, monkeypatch):
+    cloud.scheduler.run(resource_provider_decision_records=True)
+    monkeypatch.setenv('OS_CLIENT_CONFIG_FILE', str(cloud.clouds_yaml))
+
+    def explain(server, *source):
+        assert 'No valid host' in server['fault']['message']
+        done = commands.run(
+            *('explain', '-fjson', '--server', server['id']),
+            *(source or ['--os-cloud=admin']),
+            *('--config-file', cloud.directory / 'nova.conf'),
+            *('--config-file', cloud.scheduler.config_file),
+        )
+        first = done.json()[0]
+        assert first['Notes'][0] == 'No valid host.'
+        assert 'could not be read' not in done.err
+        return first
+
+    return explain
+
+
+def steps(first):
+    return {c['to']: c['steps'] for c in reversed(first['Changes'])}
+
+
+def test_a_boot_that_fails_in_placement(api, explain):
+    wanted = {**hardware.SSD_REQUIRED, 'resources:VGPU': '70'}
+    first = explain(api.boot(api.flavor(wanted)))
+
+    assert first['Host'] == 'small1'
+    assert first['Notes'][1] == (
+        '2 hosts lack trait STORAGE_DISK_SSD, 1 is short of VGPU.'
+    )
+    assert steps(first) == {
+        'request': ['ask for 64 of resources:VGPU, not 70']
+    }
+    changed = api.flavor(wanted | {'resources:VGPU': '64'})
+    assert api.boot(changed)[HOST] == first['Changes'][0]['host']
+
+
+def test_a_boot_that_fails_in_a_filter(api, explain):
+    body = {'server_group': {'name': 'db', 'policy': 'anti-affinity'}}
+    group = api.nova.post('/os-server-groups', json=body).json()
+    hints = {'group': group['server_group']['id']}
+    flavor = api.flavor(hardware.SSD_REQUIRED)
+    assert api.boot(flavor, hints=hints)[HOST] == 'small1'
+    failed = api.boot(flavor, hints=hints)
+
+    for source in ([], ['--from-database']):
+        first = explain(failed, *source)
+        assert first['Funnel'] == {
+            'lacks trait STORAGE_DISK_SSD': 2,
+            'removed by ServerGroupAntiAffinityFilter': 1,
+        }
+        assert steps(first) == {
+            'request': ['drop trait:STORAGE_DISK_SSD=required'],
+            'cloud': ['give big the trait STORAGE_DISK_SSD'],
+        }
+
+
+def test_a_boot_that_fails_on_a_hard_rule(api, explain):
+    """Only big lacks both traits, and its GPU and NIC are on two nodes."""
+    only_big = {
+        f'trait:{t}': 'forbidden' for t in (hardware.SSD, hardware.NEW)
+    }
+    first = explain(api.boot(api.flavor(hardware.NEAR | only_big)))
+
+    assert (first['Host'], first['Cause']) == (
+        'big',
+        'removed by rp-weigher (same_numa(_gpu:_nic))',
+    )
+    assert [
+        'drop the rule same_numa(_gpu:_nic), setting group_policy=none'
+    ] in [change['steps'] for change in first['Changes']]
