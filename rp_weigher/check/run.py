@@ -9,6 +9,7 @@ from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
 from rp_weigher.check import loading
+from rp_weigher.check import rollout
 from rp_weigher.check import settings
 from rp_weigher.check import speed
 from rp_weigher.check import weighers
@@ -37,6 +38,7 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     policy = policy_of(conf)
     yield from weighers.scoring_off(policy)
     yield from speed.shortlist_unused(policy)
+    yield from rollout.unused_flavors(policy)
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)
 
@@ -79,6 +81,7 @@ def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
                 )
     yield from _aggregates(cloud, policy)
     yield from domains.check(cloud, policy)
+    yield from rollout.check(cloud, policy)
     yield from _flavors(conf, cloud, traits)
 
 

@@ -44,6 +44,20 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
     per_aggregate = 'Host-aggregate metadata of this name overrides it.'
     return [
         _option(
+            'mode',
+            types.String(),
+            policy.ACTIVE,
+            '"active" chooses hosts and devices. "shadow" scores, logs and '
+            'counts, but leaves the choice to Nova. Hard rules hold in both.',
+        ),
+        _option(
+            'active_flavors',
+            types.List(),
+            [],
+            'Globs of the flavor names that are active while the mode is '
+            'shadow. Case does not matter.',
+        ),
+        _option(
             'weight_multiplier',
             _Number(),
             1.0,

@@ -18,6 +18,7 @@ from rp_weigher.scoring import names
 from rp_weigher.scoring.policy import (
     CLASS_STRATEGIES,
     DEVICE_CLASSES,
+    MODES,
     NOVA_RESOURCE_WEIGHERS,
     PACK,
     SPREAD,
@@ -200,6 +201,13 @@ def _strategy(text: str, allowed: Sequence[str] = STRATEGIES) -> str:
     return strategy
 
 
+def _mode(text: str | None) -> str:
+    mode = (text or '').strip().lower()
+    if mode not in MODES:
+        raise ValueError(f'use {" or ".join(MODES)}')
+    return mode
+
+
 def _items(values: Sequence[str] | None) -> list[str]:
     """oslo.config leaves the quotes around a list that spans lines."""
     items = (value.strip(' \t\r\n"\'') for value in values or ())
@@ -309,4 +317,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'shortlist': _count,
     'collapse_candidates': _switch,
     'decision_records': _switch,
+    'mode': _mode,
+    'active_flavors': lambda values: tuple(_items(values)),
 }

@@ -49,6 +49,12 @@ _RECORD = schema.record(
     hosts_ranked=schema.whole(),
     removed=schema.map_of(schema.list_of(schema.TEXT)),
     hosts_removed=schema.whole(),
+    shadow=schema.record(
+        decided_by=schema.TEXT,
+        hosts=schema.list_of(_HOST, least=1),
+        differs=_OPTIONAL_TEXT,
+        reasons=schema.list_of(schema.TEXT),
+    ),
     servers=schema.list_of(schema.TEXT),
     refusal=schema.record(
         stages=schema.list_of(_STAGE, least=1),
@@ -184,6 +190,8 @@ def _explanation(record: Record) -> result.Explanation:
         for host in hosts
     ]
     notes = [] if rows else ['No valid host.']
+    if 'shadow' in record:
+        notes.append(decision_records.shadow_note(record['shadow']))
     if 'refusal' in record:
         notes += _refusal_notes(record['refusal'])
     for kind, listed in (('ranked', rows), ('removed', removed)):

@@ -15,6 +15,7 @@ from rp_weigher.explain import result
 from rp_weigher.explain import standings
 from rp_weigher.explain import unknowns
 from rp_weigher.nova_plugin import convert
+from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import local_scheduler
@@ -132,6 +133,10 @@ class _Run:
         ] * watch.is_cut_off
         if ranked:
             self._finish_choice(list(ranked.values()), gaps)
+            shadows = map(decision_records.of_shadow, watch.heard.decisions)
+            made.notes += map(
+                decision_records.shadow_note, filter(None, shadows)
+            )
         else:
             made.notes.append(self._verdict_on_refusal(misses))
             refusal.Refusal(

@@ -46,6 +46,11 @@ class Accelerator:
         self._narrowing: narrowing.Narrowing | None = None
         self._is_scheduling = False
 
+    def leave_hosts_to_nova(self, run: Pass) -> None:
+        """Only a hard rule still narrows: the limit could cut off its ways."""
+        self._known = None
+        self._narrows &= bool(run.hard)
+
     def answer(self, run: Pass, query: Any, ask: narrowing.Ask) -> Any:
         """In place of Placement's. A fault here costs only time."""
         if not self._narrows:

@@ -8,11 +8,14 @@ from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.supply import Filter
 from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.nova_plugin.turns import Turns
+from rp_weigher.nova_plugin.turns import novas_scatter
 from rp_weigher.nova_plugin.weigher_terms import WeigherTerms
 from rp_weigher.scoring import decision
+from rp_weigher.scoring import order
 from rp_weigher.scoring import refusal
 from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
@@ -62,6 +65,7 @@ class Attempt:
         servers: int,
         hosts_wanted: int | None,
         as_stock: bool = False,
+        shadow: Shadow | None = None,
     ) -> None:
         """``as_stock`` leaves every choice to Nova, within the hard rules."""
         self.decisions: list[decision.Decision] = []
@@ -76,6 +80,7 @@ class Attempt:
         self.funnel = funnel.Funnel(answer.summaries)
         self.terms = WeigherTerms()
         self.as_stock = as_stock
+        self._shadow = shadow
         self._sieves = bool(
             self._run.has_constraints or supply.search or not as_stock
         )
@@ -88,6 +93,7 @@ class Attempt:
         self._totals: dict[str, float] = {}
         # Closed to this server by a domain rule, but wanted as alternates.
         self._held_back: list[Any] = []
+        self._disagrees = False
 
     def hosts(
         self, load: Callable[[Summaries], Iterable[Any]], spec: Any
@@ -142,7 +148,7 @@ class Attempt:
         if len(states) == 1:
             self._weighed = ()
             self._rank(states)
-        self._order = states
+        self._order, self._disagrees = states, False
         if states and not (self.as_stock or self._guard.has_failed):
             with self._guard:
                 self._order = self._turns(self._open(states))
@@ -217,8 +223,26 @@ class Attempt:
         )
         turns.is_claiming = len(self._chosen) < self.servers
         if turns.is_claiming:
+            self._disagrees = self._overrules_nova(ranked)
             turns.choose_first()
         return turns
+
+    def _overrules_nova(self, ranked: Sequence[tuple[Any, float]]) -> bool:
+        """Whether we rule out the host that its weighers alone put first."""
+        run = self._run
+        forbidden = run.closed if run.domains.hard else ()
+        # Rounded, so that taking our points back leaves its ties as they were.
+        novas = {
+            uuid: round(host.weight - self._totals[uuid], 9)
+            for host in self._weighed
+            if (uuid := host.obj.uuid) not in forbidden
+        }
+        return bool(novas) and not order.could_be_first(
+            max(novas, key=novas.__getitem__),
+            [(state.uuid, weight) for state, weight in ranked],
+            run.scores.__getitem__,
+            novas_scatter(),
+        )
 
     def _load_more(self, uuids: list[str]) -> list[Any]:
         loaded = self._load({u: self.answer.summaries[u] for u in uuids})
@@ -245,7 +269,8 @@ class Attempt:
         self.offered[uuid] = _Uncopied(kept)
         if kept:
             state.provider_summaries = self._run.ledger.summaries(uuid)
-        return bool(kept)
+        # Stock Nova weighs even a host that has no candidate.
+        return bool(kept) or not self._sieves
 
     def _readmit(self, state: Any) -> bool:
         held = state.allocation_candidates
@@ -287,6 +312,12 @@ class Attempt:
                 score = self._run.scores.get(uuid)
                 change = score.total - self._totals[uuid] if score else 0.0
                 weights[uuid] = host.weight + change
-        return self._run.decision(
+        made = self._run.decision(
             instance, weights, len(self._order), self.terms.of
         )
+        if self._shadow:
+            novas = {host.obj.uuid: host.weight for host in self._weighed}
+            return self._shadow.add_to(
+                made, self._order[:], novas, self.terms.of
+            )
+        return made._replace(disagrees=self._disagrees)

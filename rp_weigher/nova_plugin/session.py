@@ -1,6 +1,7 @@
 """Our part in one ``select_destinations`` call."""
 
 from collections.abc import Callable, Iterable, Sequence
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.stopwatch import Stopwatch
 from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.scoring import decision
@@ -79,6 +81,8 @@ class Session:
         self.funnel = funnel.Funnel()
         self._story: funnel.Funnel | None = None
         self._has_answer = True
+        # In shadow mode: the request as we would have served it.
+        self._shadowed: model.Request | None = None
 
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
@@ -128,7 +132,15 @@ class Session:
             supply = self.accelerator.supply(parts.run, spec)
             parts.run.ledger.load(answer.summaries)
         wanted = self._audience.hosts_wanted()
-        attempt = Attempt(parts, answer, supply, servers, wanted, as_stock)
+        # Nova alone can neither keep a domain rule nor use a search.
+        is_novas = self._shadowed and not (
+            supply.search or parts.run.domains.hard
+        )
+        attempt = Attempt(
+            *(parts, answer, supply, servers, wanted),
+            as_stock=as_stock or bool(is_novas),
+            shadow=self._shadow(spec, answer),
+        )
         self.stopwatch.begin('load')
         self.funnel = attempt.funnel
         # A retry as stock Nova fails on claims that we knew to be spent.
@@ -233,7 +245,29 @@ class Session:
                 request,
                 len(self._call.uuids) or spec.num_instances,
             )
-            self._parts = self._parts_for(spec, request, self._rules)
+            flavor = convert.field(spec.flavor, 'name') or ''
+            for problem in request.specs.unknown_keys:
+                self._audience.faulted(
+                    listeners.Where.UNKNOWN_KEY,
+                    f'{problem} (flavor {flavor!r})',
+                )
+            if not self._policy.shadows(flavor):
+                self._parts = self._parts_for(spec, request, self._rules)
+                return
+            self._parts = self._parts_for(
+                spec, _without_plan(request), {}, keeper.PLAN_LATER
+            )
+            self.accelerator.leave_hosts_to_nova(self._parts.run)
+            self._shadowed = request
+
+    def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
+        shadow = None
+        if self._shadowed:
+            with (guard := Guard(self._audience, {})):
+                parts = self._parts_for(spec, self._shadowed, self._rules)
+                parts.run.ledger.load(answer.summaries)
+                shadow = Shadow(parts.run, guard, parts.states)
+        return shadow
 
     def _parts_for(
         self,
@@ -252,3 +286,10 @@ class Session:
             request, rules, Ledger(states), audience, lessons
         )
         return Parts(run, self._guard, states, lookups)
+
+
+def _without_plan(request: model.Request) -> model.Request:
+    """A preferred domain rule would close hosts, even with no rule scoring."""
+    kept = [clause for clause in request.specs.preferred if not clause.level]
+    specs = dataclasses.replace(request.specs, preferred=kept)
+    return dataclasses.replace(request, specs=specs)

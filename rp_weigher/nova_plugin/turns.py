@@ -25,6 +25,13 @@ MAX_LAST_CLAIMS = 16
 _CHANCE: random.Random = random  # type: ignore[assignment]
 
 
+def novas_scatter() -> order.Scatter:
+    options = nova.conf.CONF.filter_scheduler
+    return order.Scatter(
+        options.host_subset_size, options.shuffle_best_same_weighed_hosts
+    )
+
+
 class Turns(list[Any]):
     """The HostStates by weight, with the first choice in front."""
 
@@ -50,10 +57,7 @@ class Turns(list[Any]):
         self._states = {state.uuid: state for state, _ in ranked}
 
     def choose_first(self) -> None:
-        options = nova.conf.CONF.filter_scheduler
-        scatter = order.Scatter(
-            options.host_subset_size, options.shuffle_best_same_weighed_hosts
-        )
+        scatter = novas_scatter()
         host = self[0].uuid
         if scatter != (1, False):
             score_of = self._run.scores.__getitem__

@@ -34,6 +34,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.learner = mix_learner.Learner(self._profile)
         # Besides the log.
         self.listeners: list[listeners.Listener] = []
+        self._warned = decision_log.Warned()
         wrappers.install()
         self._known_hosts = None
         if switch.passes('shortlisting', internals.lacks_for_shortlist):
@@ -44,10 +45,11 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile
+        hearing = list(self.listeners)
+        # The log is last, to hear of the others' faults.
+        hearing.append(decision_log.Log(policy.decision_records, self._warned))
         audience = listeners.Audience(
-            getattr(call.context, 'request_id', None),
-            # The log is last, to hear of the others' faults.
-            [*self.listeners, decision_log.Log(policy.decision_records)],
+            getattr(call.context, 'request_id', None), hearing
         )
         return Session(
             self,

@@ -1,5 +1,7 @@
 """What the scheduler's log says about a request."""
 
+import time
+
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
@@ -15,12 +17,34 @@ ERRORS = logging.getLogger('rp_weigher.nova_plugin.session')
 RECORDS = logging.getLogger('rp_weigher.decisions')
 
 MAX_CAUSES = 5
+# An unknown key of a flavor is the same on each of its requests.
+REPEAT_SECONDS = 3600
+MAX_REMEMBERED = 1000
+
+
+class Warned:
+    """What one worker has lately warned of."""
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+
+    def is_due(self, text: str) -> bool:
+        now = time.monotonic()
+        if now < self._until.get(text, now):
+            return False
+        if len(self._until) >= MAX_REMEMBERED:
+            self._until.clear()
+        self._until[text] = now + REPEAT_SECONDS
+        return True
 
 
 class Log(listeners.Listener):
     """For one request."""
 
-    def __init__(self, keeps_records: bool) -> None:
+    def __init__(
+        self, keeps_records: bool, warned: Warned | None = None
+    ) -> None:
+        self._warned = warned or Warned()
         self._keeps_records = keeps_records
         self._faults: list[listeners.Fault] = []
 
@@ -66,7 +90,9 @@ class Log(listeners.Listener):
                 ERRORS.error(
                     'rp-weigher failed on this request', exc_info=error
                 )
-            else:
+            elif where is not listeners.Where.UNKNOWN_KEY or (
+                self._warned.is_due(text)
+            ):
                 LOG.warning('%s: skipping %s', request_id, text)
 
 
@@ -96,6 +122,13 @@ def _log_winner(made: decision.Decision) -> None:
         made.instance,
         _plain(_contest(made)),
     )
+    if shadow := decision_records.of_shadow(made):
+        LOG.info(
+            '%s: shadow mode: for server %s, %s',
+            made.request_id,
+            made.instance,
+            _plain(decision_records.shadow_in_words(shadow)),
+        )
 
 
 def _contest(made: decision.Decision) -> str:

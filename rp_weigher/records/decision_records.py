@@ -26,10 +26,58 @@ Record = dict[str, Any]
 
 
 def of_decision(made: decision.Decision) -> Record:
-    return _base(made.request_id, made.removed) | {
+    record = _base(made.request_id, made.removed) | {
         'instance': made.instance,
         **_ranking(made, MAX_HOSTS),
     }
+    if shadow := of_shadow(made):
+        record['shadow'] = shadow
+    return record
+
+
+def of_shadow(made: decision.Decision) -> Record | None:
+    """What we would have picked. ``differs`` is "host", "devices" or null."""
+    if not (would := made.shadow):
+        return None
+    ours, novas = would.winner.score.candidate, made.winner.score.candidate
+    differs = None
+    if ours.allocations != novas.allocations:
+        differs = 'devices' if ours.host.uuid == novas.host.uuid else 'host'
+    return _ranking(would, 2) | {
+        'differs': differs,
+        'reasons': list(would.reasons()),
+    }
+
+
+def shadow_note(shadow: Record) -> str:
+    return (
+        f"In shadow mode this is Nova's own choice; {shadow_in_words(shadow)}."
+    )
+
+
+def shadow_in_words(shadow: Record) -> str:
+    hosts, differs = shadow['hosts'], shadow['differs']
+    names = [host['host'] for host in hosts]
+    decided_by = shadow['decided_by']
+    if differs is None:
+        text = f'rp-weigher too would have picked {names[0]}'
+    elif differs == 'host':
+        text = f'rp-weigher would have picked {" and not ".join(names)}'
+    else:
+        devices = ', '.join(hosts[0]['devices']) or 'none'
+        text = (
+            f'rp-weigher would have picked {names[0]} too, but with other '
+            f'devices ({devices})'
+        )
+        names = ['ours', "Nova's"]
+    if differs and decided_by in (decision.TIE, decision.CHANCE):
+        # These are chosen outside the scores.
+        decided_by = {'host': 'the plan for its domains'}.get(
+            differs, 'the cards that the devices are on'
+        )
+    pairs = zip(names, shadow['reasons'], strict=False)
+    reason = '; '.join(f'{name}: {words}' for name, words in pairs if words)
+    return f'{text}, decided by {decided_by}{f" ({reason})" if reason else ""}'
 
 
 def of_refusal(refusal: Refusal) -> Iterator[Record]:
@@ -57,11 +105,11 @@ def of_refusal(refusal: Refusal) -> Iterator[Record]:
 
 
 def _ranking(made: decision.Decision, most: int) -> Record:
-    name, contrasted = made.decided_by(), made.reasons()
+    name = made.decided_by()
     hosts = [_host(standing) for standing in made.standings[:most]]
-    for host in hosts[:2]:
-        if name in host['terms'] and host['host'] in contrasted:
-            host['reasons'][name] = contrasted[host['host']]
+    for host, reason in zip(hosts, made.reasons(), strict=False):
+        if reason and name in host['terms']:
+            host['reasons'][name] = reason
     return {
         'decided_by': name,
         'hosts': hosts,

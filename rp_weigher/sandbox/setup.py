@@ -14,6 +14,7 @@ from rp_weigher import exceptions
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.scoring import policy
 
 _ALL_FILTERS = 'nova.scheduler.filters.all_filters'
 _MAX_COMPLAINT = 400
@@ -85,6 +86,19 @@ def remove_chance() -> list[str]:
     return [
         f'With host_subset_size = {subset}, Nova takes one of the first '
         f'{subset} hosts at random.'
+    ]
+
+
+def leave_shadow_mode(scheduler: local_scheduler.LocalScheduler) -> list[str]:
+    """For a tool that looks ahead: Nova's choice of devices is arbitrary."""
+    weigher = scheduler.weigher
+    if not weigher or weigher.policies.current().mode == policy.ACTIVE:
+        return []
+    option = f'{options.PREFIX}mode'
+    local_scheduler.CONF.set_override(option, policy.ACTIVE, options.GROUP)
+    return [
+        f'{option} is {policy.SHADOW}, but this is for {policy.ACTIVE} mode. '
+        f'Until then, Nova may choose other hosts and devices.'
     ]
 
 

@@ -42,10 +42,10 @@ class Workbench:
     def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
         self.scheduler = scheduler
         self.cloud = scheduler.cloud
+        self.setup_notes = setup.leave_shadow_mode(scheduler)
         self.blind = blind_spots.BlindSpots(scheduler)
         self.fleet = Fleet(scheduler)
         self.bins = Bins(self.fleet)
-        self.setup_notes: list[str] = []
 
     def filtering(
         self, flavor: Flavor, server: Server | None = None, **fields: Any
@@ -122,5 +122,5 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
         ) as scheduler,
     ):
         bench = Workbench(scheduler)
-        bench.setup_notes = notes
+        bench.setup_notes += notes
         yield bench

@@ -91,6 +91,11 @@ class Decision(NamedTuple):
     hosts_ranked: int
     # What ``defragment`` expected, if any host was scored by it.
     mix: mixes.Mix | None
+    # Whether Nova alone takes a host that we would not.
+    disagrees: bool = False
+    # In shadow mode, what we would have decided. Its runner-up is Nova's
+    # choice, if that differs in the host or the devices.
+    shadow: 'Decision | None' = None
 
     @property
     def winner(self) -> Standing:
@@ -109,11 +114,15 @@ class Decision(NamedTuple):
             return term
         return CHANCE if deciding_term(runner_up, winner) else TIE
 
-    def reasons(self) -> dict[str, str]:
-        """By host: what the deciding rule or weigher saw on the best two."""
+    def reason(self) -> str:
+        pairs = zip(self.standings, self.reasons(), strict=False)
+        return '; '.join(f'{one.host}: {text}' for one, text in pairs if text)
+
+    def reasons(self) -> Sequence[str]:
+        """What the deciding rule or weigher saw on each of the best two."""
         name, pair = self.decided_by(), self.standings[:2]
         if name in (ONLY_HOST, TIE, CHANCE):
-            return {}
+            return ()
         scores = [standing.score for standing in pair]
         words = [score.reasons().get(name, '') for score in scores]
         if words[0] == words[1]:
@@ -122,8 +131,4 @@ class Decision(NamedTuple):
                 for one, other in (scores, scores[::-1])
             ]
         points = [standing.named_terms().get(name, 0.0) for standing in pair]
-        apart = zip(pair, told_apart(words, points), strict=True)
-        return {standing.host: text for standing, text in apart if text}
-
-    def reason(self) -> str:
-        return '; '.join(f'{h}: {text}' for h, text in self.reasons().items())
+        return told_apart(words, points)

@@ -20,6 +20,7 @@ class Effort(NamedTuple):
 class Where(enum.Enum):
     # The request goes on without the part that is at fault.
     SOFT_SPEC = 'soft_spec'
+    UNKNOWN_KEY = 'unknown_key'
     AGGREGATE = 'aggregate'
     RULE = 'rule'
     LISTENER = 'listener'

@@ -4,7 +4,7 @@ Packing sends every request of a burst to the hosts with the least room. So
 only the first choice packs: the others are chosen for room, and vary.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import itertools
 import math
 import random
@@ -45,12 +45,34 @@ def first(
 
     Worse means on anything that matters more than capacity.
     """
+    ties, peers = _good_enough(ranked, score_of, scatter)
+    chance.shuffle(ties)
+    return chance.choice((ties + peers)[: scatter.subset_size])
+
+
+def could_be_first(
+    host: str,
+    ranked: Sequence[tuple[str, float]],
+    score_of: Callable[[str], ranking.Score],
+    scatter: Scatter,
+) -> bool:
+    """Whether it is as heavy as any, or ``first`` might draw it."""
+    if ranked[0][1] - dict(ranked).get(host, -math.inf) < _NOISE:
+        return True
+    ties, peers = _good_enough(ranked, score_of, scatter)
+    return host in ties or host in (ties + peers)[: scatter.subset_size]
+
+
+def _good_enough(
+    ranked: Ranked, score_of: Callable[[str], ranking.Score], scatter: Scatter
+) -> tuple[list[str], list[str]]:
+    """The heaviest with those that are shuffled with it; and the others."""
     hosts = iter(ranked)
     top, top_weight = next(hosts)
     best = score_of(top)
     good_enough = best.merit(Matters.PACKING) - _NOISE
     tie = top_weight - best.total + best.merit(Matters.CAPACITY)
-    peers, ties = [top], [top]
+    peers, ties = [], [top]
     for place, (host, weight) in enumerate(hosts, 2):
         may_tie = scatter.shuffles and weight > top_weight - _TIES
         if not may_tie and (
@@ -64,8 +86,7 @@ def first(
                 ties.append(host)
             elif place <= scatter.subset_size:
                 peers.append(host)
-    chance.shuffle(ties)
-    return chance.choice((ties + peers[1:])[: scatter.subset_size])
+    return ties, peers
 
 
 class _Option(NamedTuple):

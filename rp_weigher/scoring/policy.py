@@ -10,6 +10,8 @@ from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import names
 
+ACTIVE, SHADOW = MODES = 'active', 'shadow'
+
 SPREAD = 'spread'
 BALANCE = 'balance'
 PACK = 'pack'
@@ -105,6 +107,17 @@ class Policy:
     hint_traits: tuple[str, ...] = ()
     # Only aggregate metadata sets this.
     preferred_projects: frozenset[str] = frozenset()
+    mode: str = ACTIVE
+    active_flavors: tuple[str, ...] = ()
+
+    def shadows(self, flavor: str) -> bool:
+        """Whether Nova is left to place the flavor of this name."""
+        name = flavor.lower()
+        # A name can have brackets, which a glob takes for a set of letters.
+        return self.mode == SHADOW and not any(
+            name == glob or fnmatch.fnmatchcase(name, glob)
+            for glob in map(str.lower, self.active_flavors)
+        )
 
     def setting_for(self, resource_class: str) -> ClassSetting:
         """A class's own entry, else the first glob, else weight 0."""

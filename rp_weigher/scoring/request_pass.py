@@ -66,7 +66,9 @@ class Pass:
 
         preferred, problems = constraints.soft(request)
         for problem in problems + self.domains.problems:
-            audience.faulted(listeners.Where.SOFT_SPEC, problem)
+            # The scheduler reports those with the flavor's name.
+            if problem not in request.specs.unknown_keys:
+                audience.faulted(listeners.Where.SOFT_SPEC, problem)
         alike = symmetry.interchangeable(request, self.hard + preferred)
         self._alike = alike if any(len(each) > 1 for each in alike) else []
         self._wants_pcpu = 'PCPU' in request.classes

@@ -19,6 +19,7 @@ from rp_weigher.sandbox import bursts
 from rp_weigher.sandbox import fast_engine
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import real_engine
+from rp_weigher.sandbox import setup
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
@@ -73,6 +74,7 @@ class Replay:
         real_placement: bool = False,
     ) -> None:
         self.scheduler = scheduler
+        self._mode_notes = setup.leave_shadow_mode(scheduler)
         self._blind = blind_spots.BlindSpots(scheduler)
         self._faults = _Faults()
         if scheduler.weigher:
@@ -106,7 +108,7 @@ class Replay:
 
     def notes(self) -> set[str]:
         faults = self._faults.notes.values()
-        return {*self._blind.notes(), *faults, *self._notes}
+        return {*self._mode_notes, *self._blind.notes(), *faults, *self._notes}
 
     def rewind(self, history: workload.History) -> list[workload.Boot]:
         """Goes back to the history's start. Returns its requests."""

@@ -24,9 +24,12 @@ class Lessons(NamedTuple):
     plans: int = 0
     # By host: how many servers it really took.
     rooms: Mapping[str, int] = {}
+    # Whether to go without a plan until a hard rule is seen to need one.
+    waits: bool = False
 
 
 NO_PLAN = Lessons(MAX_PLANS)
+PLAN_LATER = Lessons(waits=True)
 
 
 class Offer(NamedTuple):
@@ -58,7 +61,8 @@ class Keeper:
         self._planner = plan.Planner(
             request.servers, self._census, self.hard, preferred
         )
-        self.needs_plan = request.servers > 1 and bool(
+        may_plan = request.servers > 1 and not lessons.waits
+        self.needs_plan = may_plan and bool(
             self.hard or (self._planner.deepest and lessons.plans < MAX_PLANS)
         )
         self.is_active = self.needs_plan or bool(self.hard)
@@ -66,6 +70,7 @@ class Keeper:
         self._paths: set[model.Path] | None = None
         # By planned host: how many servers it has taken.
         self._taken: dict[str, int] = {}
+        self._has_claimed = False
 
     def make_plan(self, offers: Sequence[Offer]) -> None:
         """Call once, with the hosts that ``cause`` leaves."""
@@ -113,6 +118,7 @@ class Keeper:
 
     def claimed(self, host: model.Host) -> None:
         self._census.add(host.path)
+        self._has_claimed = True
         if host.uuid in self._taken:
             self._taken[host.uuid] += 1
 
@@ -122,9 +128,11 @@ class Keeper:
 
     def lessons(self) -> Lessons | None:
         """After a failure. None unless another plan might succeed."""
+        plans, rooms, waits = self._lessons
+        if waits and self._has_claimed and self.is_active:
+            return Lessons()
         if not self._taken or not self.is_active:
             return None
-        plans, rooms = self._lessons
         return Lessons(plans + 1, {**rooms, **self._taken})
 
     def _best_first(self, offers: Sequence[Offer]) -> Iterator[plan.Rooms]:

@@ -48,6 +48,20 @@ _TRAIT_KEY = re.compile(rf'trait{_SUFFIX}:(.*)')
 _RULES_KEY = re.compile(rf'{NAMESPACE}(require|prefer)(\.[\w.-]+)?')
 _POLICY_KEY = re.compile(rf'{NAMESPACE}group_policy{_SUFFIX}')
 _WEIGHT_KEY = re.compile(rf'{NAMESPACE}trait_weight\.(.*)')
+# The namespace, as people mistype it.
+_NEAR_NAMESPACE = re.compile(r'\s*rp[-_. ]?weigh[a-z]*[:.]', re.IGNORECASE)
+# Each key's first word, and what must follow it.
+_STEMS = {
+    'trait_weight': '.NAME',
+    'tolerate': '',
+    'require': '',
+    'prefer': '',
+    'group_policy': '',
+}
+
+
+class _UnknownKey(ValueError):
+    pass
 
 
 class TraitWish(NamedTuple):
@@ -76,6 +90,8 @@ class Specs:
     hard_problems: list[str] = dataclasses.field(default_factory=list)
     # The traits that a scheduler hint prefers or avoids.
     hinted: list[TraitWish] = dataclasses.field(default_factory=list)
+    # Those of the soft problems that are keys which we do not know.
+    unknown_keys: list[str] = dataclasses.field(default_factory=list)
 
 
 def parse(extra_specs: Mapping[str, str]) -> Specs:
@@ -84,13 +100,16 @@ def parse(extra_specs: Mapping[str, str]) -> Specs:
     for key, value in sorted(extra_specs.items()):
         is_hard = key.startswith(HARD_PREFIXES)
         problems = specs.hard_problems if is_hard else specs.soft_problems
+        is_unknown = False
         try:
             errors = _read(specs, key, str(value))
         except ValueError as error:
-            errors = [str(error)]
+            errors, is_unknown = [str(error)], isinstance(error, _UnknownKey)
         problems.extend(
             f'{key!r} = {str(value)[:255]!r}: {error}' for error in errors
         )
+        if is_unknown and not is_hard:
+            specs.unknown_keys.append(problems[-1])
     return specs
 
 
@@ -116,7 +135,8 @@ def _read(specs: Specs, key: str, value: str) -> list[str]:
             trait = names.parse_trait(match[2])
             specs.wishes.append(TraitWish(trait, match[1], value == PREFERRED))
     elif not key.startswith(NAMESPACE):
-        pass
+        if _NEAR_NAMESPACE.match(key):
+            raise _UnknownKey(_advice_on(key))
     elif len(value) > MAX_VALUE_LENGTH:
         raise ValueError(f'use at most {MAX_VALUE_LENGTH} characters')
     elif match := _RULES_KEY.fullmatch(key):
@@ -134,8 +154,18 @@ def _read(specs: Specs, key: str, value: str) -> list[str]:
     elif key == f'{NAMESPACE}tolerate':
         return _read_tolerated(specs.tolerated, value)
     else:
-        raise ValueError(f'unknown key: use one of {", ".join(KEYS)}')
+        raise _UnknownKey(_advice_on(key))
     return []
+
+
+def _advice_on(key: str) -> str:
+    """With the known key that is nearest, if one is near."""
+    stem, dot, label = _NEAR_NAMESPACE.sub('', key[:255], 1).partition('.')
+    if close := exceptions.closest(stem, _STEMS):
+        meant = NAMESPACE + close + (dot + label or _STEMS[close])
+        if meant != key:
+            return f'unknown key: did you mean {meant!r}?'
+    return f'unknown key: use one of {", ".join(KEYS)}'
 
 
 def _read_rules(

@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import time
+import types
 
 import nova.conf
 from nova.scheduler import host_manager
@@ -11,6 +13,7 @@ import pytest
 from rp_weigher import exceptions
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import convert
+from rp_weigher.records import decision_log
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import rule
@@ -187,3 +190,29 @@ def test_debug_has_the_whole_table(caplog):
     lab.boot(lab.cloud_of(**{name: lab.size() for name in 'abcde'}))
     [table] = messages(caplog, logging.DEBUG)
     assert table.count('capacity=') == 5
+
+
+@pytest.mark.parametrize(
+    ('key', 'meant'),
+    [
+        ('rp_weigher:requre', 'rp_weigher:require'),
+        ('rp_weigher:Require.gpu', 'rp_weigher:require.gpu'),
+        ('rp-weigher:require', 'rp_weigher:require'),
+        ('RP_WEIGHTER:perfer', 'rp_weigher:prefer'),
+        ('rp_weigher:trait_weight', 'rp_weigher:trait_weight.NAME'),
+    ],
+)
+def test_an_unknown_key_is_named_once_with_the_nearest(
+    key, meant, caplog, monkeypatch
+):
+    wanted = lab.flavor({key: 'same_numa(1)'})
+    with lab.scheduler(cloud()) as local:
+        assert local.boot(local.spec(wanted))
+        assert local.boot(local.spec(wanted))
+        [warning] = messages(caplog, logging.WARNING)
+        later = time.monotonic() + decision_log.REPEAT_SECONDS
+        clock = types.SimpleNamespace(monotonic=lambda: later)
+        monkeypatch.setattr(decision_log, 'time', clock)
+        local.boot(local.spec(wanted))
+    assert f"did you mean {meant!r}? (flavor 'flavor')" in warning
+    assert len(messages(caplog, logging.WARNING)) == 2

@@ -159,7 +159,8 @@ def test_what_is_remembered_is_bounded_across_threads(monkeypatch):
     def is_right(number):
         text = texts[number % 5]
         fresh = objects.NUMATopology.obj_from_db_obj(text)
-        return known.parsed(str(number % 3), text) == fresh
+        remembered = known.parsed(str(number % 3), text)
+        return remembered.obj_to_primitive() == fresh.obj_to_primitive()
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_right, range(100)))

@@ -220,4 +220,4 @@ def test_two_hosts_never_get_the_same_reason(cloud, specs, ends):
         heard = nova.record()
         nova.boot(nova.spec(lab.flavor(specs)))
     reasons = heard.decisions[0].reasons()
-    assert [reasons[host].split(', ')[-1] for host in 'ab'] == ends
+    assert [reason.split(', ')[-1] for reason in reasons] == ends
