@@ -178,6 +178,13 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             'Log each decision as one line of JSON, at INFO, for '
             '"rp-weigher explain --request-id".',
         ),
+        _option(
+            'metrics_directory',
+            types.String(),
+            None,
+            "The directory of node_exporter's textfile collector, in which "
+            'the workers keep rp_weigher.prom. It needs the "metrics" extra.',
+        ),
         *(
             _option(
                 f'{name}_multiplier',

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import contextlib
 import dataclasses
+import os
 import re
 from typing import Any
 
@@ -208,6 +209,12 @@ def _mode(text: str | None) -> str:
     return mode
 
 
+def _directory(path: str | None) -> str | None:
+    if path and not os.path.isabs(path):
+        raise ValueError('give a path that starts with /')
+    return path or None
+
+
 def _items(values: Sequence[str] | None) -> list[str]:
     """oslo.config leaves the quotes around a list that spans lines."""
     items = (value.strip(' \t\r\n"\'') for value in values or ())
@@ -319,4 +326,5 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'decision_records': _switch,
     'mode': _mode,
     'active_flavors': lambda values: tuple(_items(values)),
+    'metrics_directory': _directory,
 }

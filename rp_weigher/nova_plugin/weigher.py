@@ -15,6 +15,8 @@ from rp_weigher.nova_plugin.savings import switch
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
+from rp_weigher.records import metrics
+from rp_weigher.records.metrics_file import MetricsFile
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring.defragment import mix_learner
 
@@ -32,10 +34,14 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.policies = policy_source.PolicySource(nova.conf.CONF, self.rules)
         self._profile = self.policies.current().profile
         self.learner = mix_learner.Learner(self._profile)
-        # Besides the log.
+        # Besides the log and the metrics.
         self.listeners: list[listeners.Listener] = []
         self._warned = decision_log.Warned()
         wrappers.install()
+        self.metrics = MetricsFile()
+        self.metrics.directory = self.policies.current().metrics_directory
+        # The zeros, and a warning of a bad directory, before any request.
+        self.metrics.write()
         self._known_hosts = None
         if switch.passes('shortlisting', internals.lacks_for_shortlist):
             self._known_hosts = KnownHosts()
@@ -46,6 +52,9 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile
         hearing = list(self.listeners)
+        self.metrics.directory = policy.metrics_directory
+        if policy.metrics_directory:
+            hearing.append(metrics.Tally(self.metrics.add))
         # The log is last, to hear of the others' faults.
         hearing.append(decision_log.Log(policy.decision_records, self._warned))
         audience = listeners.Audience(

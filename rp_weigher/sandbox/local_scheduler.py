@@ -52,7 +52,10 @@ _ISOLATION: Overrides = {
         'servicegroup_driver': 'db',
         'service_down_time': 10**9,
     },
-    'filter_scheduler': {'track_instance_changes': False},
+    'filter_scheduler': {
+        'track_instance_changes': False,
+        'resource_provider_metrics_directory': None,
+    },
     'notifications': {'notification_format': 'unversioned'},
     'oslo_messaging_notifications': {
         'driver': ['noop'],

@@ -109,6 +109,7 @@ class Policy:
     preferred_projects: frozenset[str] = frozenset()
     mode: str = ACTIVE
     active_flavors: tuple[str, ...] = ()
+    metrics_directory: str | None = None
 
     def shadows(self, flavor: str) -> bool:
         """Whether Nova is left to place the flavor of this name."""

@@ -1,4 +1,4 @@
-"""Servers on loopback for the agent to talk to."""
+"""Servers on loopback, for the agent and for the metrics."""
 
 import contextlib
 from http import server
@@ -9,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+import types
 
 import pytest
 import requests
@@ -194,12 +195,50 @@ class Exporter(Server):
         return 200, headers, '\n'.join([*lines, '']).encode()
 
 
+def need_program(name):
+    if not shutil.which(name):
+        stop = pytest.fail if os.environ.get('CI') == 'true' else pytest.skip
+        stop(f'needs the {name} program on PATH: see bindep.txt')
+
+
+def _free_port():
+    with socket.create_server(('127.0.0.1', 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def run_monitoring(directory, textfiles):
+    """Yield a function that puts PromQL to a real Prometheus.
+
+    That scrapes a real node_exporter, which reads only ``textfiles``.
+    """
+    need_program('prometheus-node-exporter')
+    exporter = types.SimpleNamespace(port=_free_port())
+    command = [
+        'prometheus-node-exporter',
+        f'--web.listen-address=127.0.0.1:{exporter.port}',
+        '--collector.disable-defaults',
+        '--collector.textfile',
+        f'--collector.textfile.directory={textfiles}',
+        '--log.level=error',
+    ]
+
+    def ask(query):
+        answer = requests.get(f'{url}/api/v1/query', {'query': query}).json()
+        return [float(each['value'][1]) for each in answer['data']['result']]
+
+    with subprocess.Popen(command) as process:
+        try:
+            with run_prometheus(directory, exporter) as url:
+                yield ask
+        finally:
+            process.kill()
+
+
 @contextlib.contextmanager
 def run_prometheus(directory, exporter, scrape_interval='200ms'):
     """Yield the URL of a real Prometheus that has scraped ``exporter``."""
-    if not shutil.which('prometheus'):
-        stop = pytest.fail if os.environ.get('CI') == 'true' else pytest.skip
-        stop('needs the prometheus program on PATH: see bindep.txt')
+    need_program('prometheus')
     job = {
         'job_name': 'node',
         'honor_labels': True,
@@ -208,8 +247,7 @@ def run_prometheus(directory, exporter, scrape_interval='200ms'):
     }
     config = directory / 'prometheus.yml'
     config.write_text(json.dumps({'scrape_configs': [job]}))
-    with socket.create_server(('127.0.0.1', 0)) as probe:
-        address = f'127.0.0.1:{probe.getsockname()[1]}'
+    address = f'127.0.0.1:{_free_port()}'
     command = [
         'prometheus',
         f'--config.file={config}',
