@@ -12,18 +12,34 @@ from unittest import mock
 from urllib import parse
 
 from lxml import etree
+from nova import context
+from nova import objects
 import nova.conf
+import nova.exception
+from nova.network import model
+from nova.network import neutron
+from oslo_utils import uuidutils
 import pytest
 
 from rp_weigher import exceptions
 from rp_weigher.clients import sign_in
+from rp_weigher.cloud import data
 from rp_weigher.explain import live_details
+from rp_weigher.sandbox import request_specs
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
 from rp_weigher.tests.cloud.rig import stand_ins
 from rp_weigher.tests.integration import outside
 
 CONF = nova.conf.CONF
+
+FAILED = data.Server(
+    data.uuid_for('vm'), 'vm', data.Flavor('f'), state='error'
+)
+BANDWIDTH = {
+    'resources': {'NET_BW_EGR_KILOBIT_PER_SEC': 1000},
+    'required': ['CUSTOM_PHYSNET_A'],
+}
 
 
 def nova_conf(test):
@@ -101,24 +117,27 @@ class GlanceAndNeutron(http_servers.Server):
         self._test = test
 
     def answer(self, request):
-        url = parse.urlsplit(request.path)
-        neutron, body = self._test.neutron, stand_ins.versions('/v2/')
+        try:
+            body = self._body(parse.urlsplit(request.path))
+        except nova.exception.NotFound:
+            return 404, {}, b'{}'
+        return 200, {}, json.dumps(body).encode()
+
+    def _body(self, url):
+        ports = self._test.neutron
         match re.findall('[^/]+', url.path):
             case ['v2', 'images', uuid]:
                 image = self._test.glance.show(None, uuid)
-                body = {'disk_format': image['disk_format']}
-                body |= image['properties']
+                own = {'disk_format': image['disk_format']}
+                return own | image['properties']
             case ['v2', 'ports']:
                 filters = dict(parse.parse_qsl(url.query))
-                body = neutron.list_ports(True, **filters)
+                return ports.list_ports(True, **filters)
             case ['v2', 'ports', uuid]:
-                try:
-                    body = neutron.show_port(uuid)
-                except Exception:
-                    return 404, {}, b'{}'
+                return ports.show_port(uuid)
             case ['v2', 'networks', uuid]:
-                body = neutron.show_network(uuid)
-        return 200, {}, json.dumps(body).encode()
+                return ports.show_network(uuid)
+        return stand_ins.versions('/v2/')
 
 
 class FailedServerTest(test_snapshot.Base):
@@ -172,14 +191,89 @@ class FailedServerTest(test_snapshot.Base):
         assert (live['Host'], live['Result']) == ('tagged', 'cannot tell')
         assert "Nova's PCI pools" in live['Why']
         assert 'ports are not known' not in live['Why']
+        assert 'image is not known' not in live['Why']
 
+
+class LiveDetailsTest(test_snapshot.Base):
+    def complete(self, server, ports=(), services=('image', 'network')):
+        url = self.enterContext(GlanceAndNeutron(self)).url
+        env = outside.api_environment(self, **dict.fromkeys(services, url))
         with mock.patch.dict(os.environ, commands.environment(env)):
             nova = sign_in.connect(None)[1]
-        known = self.from_database().servers[failed['id']]
-        unknown = dataclasses.replace(known, ports=None, image_properties=None)
-        read, _ = live_details.complete(unknown, nova, [port])
-        assert read.ports == known.ports
-        assert read.image_properties['trait:CUSTOM_NFV'] == 'required'
-        assert '--port' in live_details.complete(unknown, nova, [])[1][0]
+        return live_details.complete(server, nova, ports)
+
+    def port(self, **fields):
+        body = self.neutron.network_4_port_1 | fields
+        body['id'] = uuidutils.generate_uuid()
+        return self.neutron.create_port({'port': body})['port']['id']
+
+    def assert_asks_as_nova_does(self, ports):
+        admin = context.get_admin_context()
+        asked = [objects.NetworkRequest(port_id=port) for port in ports]
+        devices = objects.InstancePCIRequests(requests=[])
+        networks, groups, level = neutron.API().create_resource_requests(
+            admin, objects.NetworkRequestList(objects=asked), devices
+        )
+        ours = request_specs.of_server(admin, self.complete(FAILED, ports)[0])
+
+        def fields(items, names):
+            return [
+                [getattr(each, n) if n in each else None for n in names]
+                for each in items
+            ]
+
+        names = 'requester_id', 'count', 'spec', 'numa_policy'
+        assert fields(ours.pci_requests.requests, names) == fields(
+            devices.requests, names
+        )
+        names = 'requester_id', 'resources', 'required_traits'
+        assert groups
+        assert fields(ours.requested_resources, names) == fields(groups, names)
+        assert ours.same_subtree == level.same_subtree
+        assert ours.network_metadata.physnets == networks.physnets
+        assert ours.network_metadata.tunneled == networks.tunneled
+
+    def test_every_kind_of_port(self):
+        kinds = set(model.VNIC_TYPES_SRIOV) - set(model.VNIC_TYPES_ACCELERATOR)
+        self.assert_asks_as_nova_does(
+            [
+                *(self.port(**{'binding:vnic_type': k}) for k in kinds),
+                self.port(**{'binding:profile': {'trusted': 'yes'}}),
+                self.port(numa_affinity_policy='required'),
+                self.port(
+                    network_id=self.neutron.network_1['id'],
+                    resource_request=BANDWIDTH,
+                    **{'binding:vnic_type': 'normal'},
+                ),
+            ]
+        )
+
+    def test_a_port_with_several_request_groups(self):
+        self.stub_out(
+            'nova.network.neutron.API.has_extended_resource_request_extension',
+            lambda *_: True,
+        )
+        packets = {
+            'resources': {'NET_PACKET_RATE_KILOPACKET_PER_SEC': 100},
+            'required': ['CUSTOM_VNIC_TYPE_DIRECT'],
+        }
+        groups = {data.uuid_for('a'): BANDWIDTH, data.uuid_for('b'): packets}
+        request = {
+            'request_groups': [{'id': k, **v} for k, v in groups.items()],
+            'same_subtree': list(groups),
+        }
+        self.assert_asks_as_nova_does([self.port(resource_request=request)])
+
+    def test_what_cannot_be_read_stays_unknown(self):
+        server = dataclasses.replace(FAILED, image_id=data.uuid_for('gone'))
+        causes = {('image', 'network'): 'deleted', (): 'no endpoint'}
+        for services, cause in causes.items():
+            read, notes = self.complete(server, services=services)
+            assert read == server
+            assert notes[0].startswith('The image could not be read')
+            assert cause in notes[0]
+            assert '--port' in notes[-1]
         with pytest.raises(exceptions.Error, match=r"no port '\.\./x'"):
-            live_details.complete(unknown, nova, ['../x'])
+            self.complete(FAILED, ['../x'])
+        with pytest.raises(exceptions.Error, match='has a device profile'):
+            self.complete(FAILED, [self.port(device_profile='smartnic')])
