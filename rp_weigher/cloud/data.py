@@ -113,6 +113,11 @@ class Host:
         default_factory=list
     )
     metrics: str | None = None  # JSON, as a ComputeNode holds them
+    # For cpu, ram and disk. Nova's weighers and its NUMA filter read these,
+    # which differ from Placement's if those were set through its API.
+    allocation_ratios: dict[str, float] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 @dataclasses.dataclass

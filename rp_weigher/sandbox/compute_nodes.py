@@ -75,6 +75,8 @@ def build(host: Host, tree: Sequence[Provider]) -> Any:
     )
     for name, value in host.reported.items():
         setattr(node, name, value)
+    for kind in host.allocation_ratios.keys() & {'cpu', 'ram', 'disk'}:
+        setattr(node, f'{kind}_allocation_ratio', host.allocation_ratios[kind])
     return node
 
 

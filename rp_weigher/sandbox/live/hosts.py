@@ -71,6 +71,11 @@ def _host(row: Any) -> Host:
         cpu_info=row.cpu_info or '',
         supported_instances=json.loads(row.supported_instances or '[]'),
         metrics=row.metrics,
+        allocation_ratios={
+            kind: ratio
+            for kind in ('cpu', 'ram', 'disk')
+            if (ratio := getattr(row, f'{kind}_allocation_ratio'))
+        },
     )
 
 

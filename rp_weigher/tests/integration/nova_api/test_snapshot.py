@@ -168,6 +168,7 @@ class SnapshotTest(Base):
         assert (one.instances, two.instances) == ([nfv.uuid], [plain.uuid])
         assert one.cell == self.cell_mappings['cell1'].uuid != two.cell
         assert one.service_version == objects.service.SERVICE_VERSION
+        assert one.allocation_ratios == {'cpu': 4.0, 'ram': 1.0, 'disk': 1.0}
         assert one.stats['num_instances'] == '1'
         assert json.loads(one.cpu_info)['arch'] == 'x86_64'
         assert ['x86_64', 'kvm', 'hvm'] in one.supported_instances
@@ -227,19 +228,7 @@ class SnapshotTest(Base):
         assert listed.server_groups == cloud.server_groups
         assert listed.servers.keys() == cloud.servers.keys()
         for uuid, server in listed.servers.items():
-            for name in [
-                'name',
-                'flavor',
-                'host',
-                'allocations',
-                'state',
-                'group',
-                'project_id',
-                'created_at',
-                'boots_from_volume',
-                'image_id',
-                'zone',
-            ]:
+            for name in SHOWN_BY_THE_API.split():
                 known = getattr(cloud.servers[uuid], name)
                 # The APIs round times down.
                 known = int(known) if name == 'created_at' else known

@@ -91,6 +91,7 @@ def _add_host(cloud):
         cpu_info='{"arch": "x86_64"}',
         supported_instances=[['x86_64', 'kvm', 'hvm']],
         metrics='[]',
+        allocation_ratios={'cpu': 16.0},
     )
     cloud.add_provider(
         'acme1_0000:81:00.0', {'CUSTOM_VF': (8, 2)}, (), 'acme1'
