@@ -107,23 +107,22 @@ def _provider(
     try:
         inventories, aggregates = read('inventories'), read('aggregates')
         summary = summaries.get(listed['uuid'])
-        used = None
         if summary and summary['resources'].keys() == inventories.keys():
             traits = summary['traits']
             used = {c: r['used'] for c, r in summary['resources'].items()}
         else:
-            traits = read('traits')
-        if used is None or (with_consumers and any(used.values())):
+            traits, used = read('traits'), read('usages')
+        if with_consumers and any(used.values()):
             consumers = {
                 uuid: held['resources']
                 for uuid, held in read('allocations').items()
             }
-            used = {
-                name: sum(held.get(name, 0) for held in consumers.values())
-                for name in inventories
-            }
     except service.NotFound:
         return None
+    for name in inventories:
+        # A server that boots between the two answers is only in the second.
+        claimed = sum(held.get(name, 0) for held in consumers.values())
+        used[name] = max(used.get(name, 0), claimed)
     return {
         'uuid': listed['uuid'],
         'name': listed['name'],
