@@ -5,6 +5,7 @@ import dataclasses
 import re
 
 from rp_weigher.cloud import aliases
+from rp_weigher.cloud import anonymize_traits
 from rp_weigher.cloud.data import (
     Aggregate,
     Cloud,
@@ -50,7 +51,7 @@ def cloud(
     anonymizer = _Anonymizer(real, levels, default_zone)
     anonymizer.cloud()
     anonymizer.settle()
-    return anonymizer.cloud()
+    return anonymize_traits.hide(real, anonymizer.cloud())
 
 
 class _Anonymizer:

@@ -78,6 +78,26 @@ def test_a_word_of_a_grammar_is_not_taken_for_a_host():
     assert anonymize.cloud(real).flavors['flavor-1'].extra_specs == specs
 
 
+def test_only_a_trait_that_is_named_after_its_host_is_renamed():
+    real = data.Cloud()
+    kept = {'CUSTOM_GPU_READY', 'CUSTOM_NUMA_NODE_1'}
+    real.add_host('gpu', {'CUSTOM_GPU': 1}, ['CUSTOM_GPU_READY'])
+    real.add_host(
+        'node-1.acme.org', {'VCPU': 1}, [*kept, 'CUSTOM_NODE_1_ACME_ORG_ONLY']
+    )
+    specs = {
+        'resources:CUSTOM_GPU': '1',
+        'rp_weigher:tolerate': 'CUSTOM_NODE_1',
+    }
+    real.flavors['f'] = data.Flavor('f', extra_specs=specs)
+    hidden = anonymize.cloud(real)
+    _, node = hidden.providers.values()
+    assert node.traits == {*kept, 'CUSTOM_HOST_2_ONLY'}
+    assert hidden.flavors['flavor-1'].extra_specs == specs | {
+        'rp_weigher:tolerate': 'CUSTOM_HOST_2'
+    }
+
+
 def halls():
     """Twelve hosts, each larger than the last, in three halls."""
     cloud = data.Cloud(is_snapshot=True, is_from_database=True)
@@ -90,6 +110,7 @@ def halls():
     cloud.add_aggregate('e', names[1:3], {'availability_zone': 'acme-east'})
     cloud.add_aggregate('m', names[3:4], {'availability_zone': 'main'})
     cloud.add_aggregate('pin', names[5:6], {'only': names[5]})
+    cloud.providers[cloud.hosts[1].uuid].traits.add('CUSTOM_ON_ACME1')
     group = cloud.add_server_group('acme-db', 'anti-affinity').uuid
 
     def ask(specs=None, **details):
@@ -112,6 +133,7 @@ def halls():
         ask({'capabilities:hypervisor_hostname': '<in> acme9'}),
         ask({f'{scope}:only': names[5]}),
         ask({f'{scope}:hall': 'acme-north'}),
+        ask({'trait:CUSTOM_ON_ACME1': 'required'}),
     ):
         server.host = None
     return cloud
@@ -133,8 +155,8 @@ def test_the_scheduler_makes_the_same_choices(anonymized, tmp_path):
 
     real = halls()
     text, hidden = anonymized(real)
-    assert 'acme' not in text
-    assert choices(hidden) == choices(real) == [7, 2, 3, 10, 6, 4, 9, 5, 3]
+    assert 'acme' not in text.lower()
+    assert choices(hidden) == choices(real) == [7, 2, 3, 10, 6, 4, 9, 5, 3, 1]
 
 
 def test_a_level_is_known_from_a_rule_or_by_its_name():
