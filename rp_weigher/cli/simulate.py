@@ -132,7 +132,7 @@ class Simulate(lister.Lister):
             '--save-profile',
             metavar='FILE',
             help='simulate nothing, but write a mix for defragment to start '
-            "from: the workload's, or an estimate from a snapshot's usage",
+            "from: the workload's, or that of a snapshot's servers",
         )
         return parser
 

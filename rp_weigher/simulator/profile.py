@@ -1,7 +1,7 @@
 """A mix of requests for ``defragment`` to start from."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 import logging
 
 import numpy as np
@@ -26,7 +26,7 @@ def derive(
     load: workload.Workload | None,
     configuration: configurations.Configuration,
 ) -> tuple[mixes.Mix, Mapping[str, float]]:
-    """Also the servers by flavor: the workload's, or else an estimate."""
+    """Also the servers by flavor: the workload's, or else the cloud's."""
     shapes = {}
     with configuration.open(Cloud()) as scheduler:
         for name in load.flavors if load else cloud.flavors:
@@ -38,7 +38,10 @@ def derive(
                 LOG.error('Leaving out a flavor: %s', error)
             else:
                 shapes[name] = mix_learner.shape_of(request)
-    servers = _counted(load) if load else estimate(cloud, shapes)
+    if load:
+        servers = _counted(load)
+    else:
+        servers = _listed(cloud, shapes) or estimate(cloud, shapes)
     if not servers:
         raise exceptions.Error(
             'no flavor matches what the cloud has in use: give a --workload '
@@ -63,13 +66,18 @@ def _counted(load: workload.Workload) -> dict[str, float]:
     return servers
 
 
+def _listed(cloud: Cloud, flavors: Container[str]) -> dict[str, float]:
+    names = (s.flavor.name for s in (*cloud.servers.values(), *cloud.deleted))
+    return dict(collections.Counter(name for name in names if name in flavors))
+
+
 def estimate(
     cloud: Cloud, shapes: Mapping[str, mixes.Shape]
 ) -> dict[str, float]:
     """Numbers of servers that would add up to each host's usage.
 
-    A snapshot lists no servers. Where several answers fit, as when one flavor
-    is twice another, this is a blend of them.
+    For a snapshot that lists none. Where several answers fit, as when one
+    flavor is twice another, this is a blend of them.
     """
     totals = {name: shape.totals() for name, shape in shapes.items()}
     for amounts in totals.values():

@@ -4,6 +4,7 @@ import pytest
 
 from rp_weigher.cloud import loader
 from rp_weigher.tests import commands
+from rp_weigher.tests import manual
 
 DESCRIPTION = """\
 hosts:
@@ -67,6 +68,15 @@ def test_a_saved_profile_keeps_the_files_mode(cloud, tmp_path):
     assert done.json() == [{'Flavor': 'vgpu', 'Servers': 1}]
     assert 'VGPU' in path.read_text()
     assert path.stat().st_mode & 0o777 == 0o644
+
+
+def test_a_profile_counts_the_servers_of_the_manuals_description(tmp_path):
+    described = loader.load(str(manual.ROOT / 'etc' / 'cloud.yaml'))
+    path = commands.save(described, tmp_path / 'described.json')
+    assert run(f'simulate --cloud {path} --save-profile mix.json').json() == [
+        {'Flavor': 'small', 'Servers': 3},
+        {'Flavor': 'gpu', 'Servers': 1},
+    ]
 
 
 def test_the_snapshot_option_does_not_go_by_the_name():
