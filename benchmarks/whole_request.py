@@ -36,7 +36,7 @@ class Runner:
     def __init__(self, scheduler: Any, case: Case) -> None:
         self._scheduler = scheduler
         self._everyone = scheduler.manager.host_manager.weighers
-        self._ours = scheduler.weigher
+        self.weigher = scheduler.weigher
         self._spec = scheduler.spec(Flavor('flavor', 4, 8192, 20, case.specs))
 
     def seconds(self, variant: Variant) -> list[float]:
@@ -65,7 +65,9 @@ class Runner:
 
         scheduler, server = self._scheduler, uuid_for('server')
         scheduler.manager.host_manager.weighers = [
-            w for w in self._everyone if variant.plugin or w is not self._ours
+            w
+            for w in self._everyone
+            if variant.plugin or w is not self.weigher
         ]
         nova.conf.CONF.set_override(
             'resource_provider_shortlist',
@@ -87,7 +89,7 @@ class Runner:
 
 
 @contextlib.contextmanager
-def _runner(running: Any, case: Case) -> Iterator[Runner]:
+def runner_for(running: Any, case: Case) -> Iterator[Runner]:
     from benchmarks import services
     from rp_weigher.sandbox import local_scheduler
 
@@ -123,7 +125,7 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
             for each in ours
         ]
     samples: dict[Variant, list[list[float]]] = {stock: []}
-    with _runner(running, case) as runner:
+    with runner_for(running, case) as runner:
         # The plugin remembers nothing of this cloud yet.
         samples[Variant('first request')] = [runner.seconds(ours[0])]
         for variant in ours[1:]:
@@ -154,7 +156,7 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
     results, ours = [], Variant('one line')
     for count in (hosts // 10, hosts):
         case = dataclasses.replace(CASES['pinned'], hosts=count)
-        with _runner(running, case) as runner:
+        with runner_for(running, case) as runner:
             kept, peak = runner.traced_bytes(ours)
             seconds = statistics.median(
                 sum(runner.seconds(ours)) for _ in range(rounds)
