@@ -8,6 +8,7 @@ import pytest
 
 from rp_weigher.tests.cloud.rig import deployment
 from rp_weigher.tests.cloud.rig import hardware
+from rp_weigher.tests.cloud.rig.agents import flap
 from rp_weigher.tests.cloud.rig.api import HOST
 from rp_weigher.tests.cloud.rig.scheduler import MODES
 from rp_weigher.tests.cloud.rig.scheduler import WORKERS
@@ -30,15 +31,6 @@ KINDS = {
     },
     'plain': {},
 }
-
-
-def flap(agents, done):
-    """Returns how often a trait was seen to come and go."""
-    for count, agent in enumerate(itertools.cycle(agents)):
-        if done.is_set():
-            return count
-        agent.press(True)
-        agent.press(False)
 
 
 def boot_while_flapping(api, flavors, agents):

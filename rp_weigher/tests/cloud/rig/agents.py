@@ -1,5 +1,7 @@
 """A host's real pressure agent, reading kernel files that a test writes."""
 
+import itertools
+
 from rp_weigher.tests.cloud.rig import hardware
 from rp_weigher.tests.cloud.rig import launch
 from rp_weigher.tests.cloud.rig import processes
@@ -53,3 +55,12 @@ class Agent:
     def stop(self):
         if self.process in self._cloud.supervisor.services:
             self._cloud.supervisor.stop(self.process)
+
+
+def flap(agents, done):
+    """Returns how often a trait was seen to come and go."""
+    for count, agent in enumerate(itertools.cycle(agents)):
+        if done.is_set():
+            return count
+        agent.press(True)
+        agent.press(False)

@@ -1,0 +1,118 @@
+"""Many boots at once on the real cloud, with a scheduler worker killed midway.
+
+It needs the environment of ``tox -e cloud``. Each scheduler gets a new cloud.
+"""
+
+import argparse
+import collections
+from concurrent import futures
+import contextlib
+import itertools
+import os
+import pathlib
+import signal
+import tempfile
+import threading
+import time
+from typing import Any
+
+from benchmarks import load_boots
+from rp_weigher.records import metrics_file
+from rp_weigher.tests.cloud.rig import agents
+from rp_weigher.tests.cloud.rig import deployment
+from rp_weigher.tests.cloud.rig import hardware
+from rp_weigher.tests.cloud.rig import processes
+from rp_weigher.tests.cloud.rig import scheduler
+
+SIDES = ('stock', 'rp-weigher')
+
+
+def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
+    hardware.install(cloud.api)
+    tenant = load_boots.Tenant(cloud.api, at_a_time)
+    if side == 'stock':
+        cloud.scheduler.run(weight_classes=scheduler.STOCK)
+    else:
+        cloud.scheduler.run(
+            resource_provider_topology_levels='rack',
+            resource_provider_metrics_directory=cloud.directory,
+        )
+    pressing = [agents.Agent(cloud, host) for host in deployment.HOSTS]
+    counts = collections.Counter[str]()
+    done, started = threading.Event(), time.monotonic()
+    with futures.ThreadPoolExecutor(at_a_time + 2) as pool:
+        flaps = pool.submit(agents.flap, pressing, done)
+        watching = pool.submit(tenant.watch, done)
+        try:
+            requests = load_boots.requests(boots)
+            sent = [pool.submit(tenant.boot, *each) for each in requests]
+            for request in futures.as_completed(sent):
+                before = counts['boots']
+                counts.update(request.result())
+                if before < boots // 2 <= counts['boots']:
+                    cloud.scheduler.kill_worker()
+                if before // 50 < counts['boots'] // 50:
+                    seconds = time.monotonic() - started
+                    print(f'{side}, {seconds:.0f} s: {dict(counts)}')
+        finally:
+            done.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+        watching.result()
+        counts['pressure flaps'] = flaps.result()
+    counts['seconds'] = round(time.monotonic() - started)
+    counts['allocations left at the end'] = _left_over(cloud)
+    log = cloud.scheduler.process.log()
+    counts['requests sent again after the kill'] = (
+        (cloud.directory / 'nova-conductor.log')
+        .read_text()
+        .count('Retrying select_destinations after a MessagingTimeout')
+    )
+    if side != 'stock':
+        counts['warnings of ours'] = len(cloud.scheduler.complaints())
+        counts['placements logged'] = log.count(' goes to ')
+        counts['placements in the metrics'] = _placements(cloud.directory)
+    return counts
+
+
+def _left_over(cloud: Any) -> int:
+    cloud.supervisor.wait(
+        'the servers to go', lambda: not cloud.api.servers(), every=2
+    )
+    # A compute node frees an allocation just after it has deleted a server.
+    for _ in itertools.takewhile(lambda _: cloud.api.allocations(), range(10)):
+        time.sleep(3)
+    return len(cloud.api.allocations())
+
+
+def _placements(directory: pathlib.Path) -> int:
+    lines = (directory / metrics_file.NAME).read_text().splitlines()
+    ours = [each for each in lines if each.startswith('rp_weigher_placements')]
+    return round(sum(float(line.split()[-1]) for line in ours))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--boots', type=int, default=1000)
+    parser.add_argument('--at-a-time', type=int, default=50)
+    parser.add_argument('--only', choices=SIDES)
+    parser.add_argument('--logs', help="keep the services' logs under here")
+    args = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for variable in list(filter(processes.is_foreign, os.environ)):
+        del os.environ[variable]
+    for side in [args.only] if args.only else SIDES:
+        with contextlib.ExitStack() as stack:
+            parent = args.logs or stack.enter_context(
+                tempfile.TemporaryDirectory()
+            )
+            directory = pathlib.Path(parent, side).absolute()
+            directory.mkdir(parents=True)
+            cloud = stack.enter_context(deployment.running(directory))
+            counts = run(cloud, side, args.boots, args.at_a_time)
+        print(f'\n{side}')
+        for name, count in counts.items():
+            print(f'  {name}: {count}')
+
+
+if __name__ == '__main__':
+    main()
