@@ -119,7 +119,8 @@ def _add_host(cloud, rng, name, tracked):
             f'{name}-card{number}', {'VGPU': rng.choice([2, 3])}, parent=name
         )
     for kind, count, total in (
-        (lab.GPU, rng.choice([0, 3, 4]), 1),
+        # Nova fails with a TypeError on a class that no provider has.
+        (lab.GPU, rng.choice([0, 3, 4]) or 3 * (name == 'host0'), 1),
         (lab.VF, 2, 2),
     ):
         for number in range(count):
