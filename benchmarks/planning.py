@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from benchmarks.planning_program import Bound
     from benchmarks.planning_program import Program
     from rp_weigher.planner.desk import Desk
+    from rp_weigher.planner.plan import Plan
+
+Goal = Callable[['Desk'], 'Plan']
 
 TRACES = ('openb', 'numa_vms')
 GOALS = ('room-for', 'room', 'hosts')
@@ -131,7 +134,9 @@ def bound_of(
         if is_optimal or result.ours in found:
             break
     tightest = max if case.goal == 'room-for' else min
-    return Bound(tightest(found, default=None), is_optimal or result.ours in found)
+    return Bound(
+        tightest(found, default=None), is_optimal or result.ours in found
+    )
 
 
 def main() -> None:

@@ -134,7 +134,9 @@ class Program:
             scale = self._amount(self._empty, key)
             row = [*self._use.get(key, ()), *more.get(key, ())]
             free = self._amount(self._site, key) / scale
-            self._rows.append(([(v, f / scale) for v, f in row], -math.inf, free))
+            self._rows.append(
+                ([(v, f / scale) for v, f in row], -math.inf, free)
+            )
 
     def _amount(self, site: Site, key: tuple[int, ...]) -> int:
         return int((site.roots if len(key) == 2 else site.parts)[key])

@@ -24,7 +24,7 @@ class Wishes:
     def __init__(self, desk: Desk) -> None:
         self._desk, self._board = desk, desk.board
         self._fleet = desk.bench.fleet
-        self._seen: dict[Hashable, tuple[int, list[str], str]] = {}
+        self._seen: dict[Hashable, tuple[int, list[str], list[str]]] = {}
 
     def met(self, piece: Piece) -> tuple[int, ...]:
         """The higher is the better."""
@@ -51,14 +51,12 @@ class Wishes:
 
     def count_on_avoided_hosts(self) -> int:
         pieces = filter(self._has_request, self._board.pieces)
-        return sum('avoided' in self._here(piece)[2] for piece in pieces)
+        return sum(bool(self._here(piece)[2]) for piece in pieces)
 
     def complaint(self, piece: Piece) -> str:
         """What a move would mend."""
-        points, broken, said = self._here(piece)
-        if avoided := [
-            each for each in said.split(', ') if each.startswith('avoided')
-        ]:
+        points, broken, avoided = self._here(piece)
+        if avoided:
             return f'leaves {", ".join(avoided)}'
         is_open = self.better_hosts(piece)
         top, *of_group = self._desk.referee.wishes(piece)
@@ -74,8 +72,8 @@ class Wishes:
     def _has_request(self, piece: Piece) -> bool:
         return isinstance(self._board.shapes.of(piece.server), Shape)
 
-    def _here(self, piece: Piece) -> tuple[int, list[str], str]:
-        """Its points, the rules that it breaks, and its traits in words."""
+    def _here(self, piece: Piece) -> tuple[int, list[str], list[str]]:
+        """Its points, the rules that it breaks, and its avoided traits."""
         shape, claim = self._board.shape(piece), piece.seated.claim
         key = shape, piece.host, frozenset(claim['allocations'])
         if key not in self._seen:
@@ -93,7 +91,8 @@ class Wishes:
                 for one in options
             ]
             said = traits.TraitsRule(request, policy).reason(options[0])
-            self._seen[key] = points, min(broken, key=len), said
+            avoided = [t for t in said.split(', ') if t.startswith('avoided')]
+            self._seen[key] = points, min(broken, key=len), avoided
         return self._seen[key]
 
     def _candidates(

@@ -11,6 +11,7 @@ from typing import Any
 from oslo_utils import uuidutils
 
 from rp_weigher.sandbox import local_scheduler
+from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
@@ -68,6 +69,30 @@ class BlindSpots:
             for cause, parts in self._left_out.items()
         ]
 
+    def lacks_for(self, request: model.Request) -> list[str]:
+        """The hosts' state that this request depends on, in a word each."""
+        lacks = {
+            'NUMA': self.lacks_numa and request.guest,
+            'PCI': self.lacks_pools and request.has_untracked_pci,
+        }
+        return [name for name, is_lacking in lacks.items() if is_lacking]
+
+    def unjudged(self, before: dict[str, str], spec: Any) -> list[str]:
+        """What ``fit`` took from a request with these extra specs."""
+        after = spec.flavor.extra_specs
+        hard = [len(extra_specs.parse(s).required) for s in (before, after)]
+        lost = {
+            'hard rules': hard[0] > hard[1],
+            'capabilities': self._lacks_capabilities(before),
+        }
+        return [name for name, is_lost in lost.items() if is_lost]
+
+    def _lacks_capabilities(self, specs: dict[str, str]) -> bool:
+        return self._is_partial and any(
+            key.startswith('capabilities:') or key in _CAPABILITY_KEYS
+            for key in specs
+        )
+
     def doubts(self, lead: float) -> list[str]:
         """The causes that could change a choice won by this much weight."""
         return [c for c, sway in self._sway.items() if sway and sway >= lead]
@@ -96,10 +121,7 @@ class BlindSpots:
                 self.note(PCI, "the flavor's pci_passthrough:alias")
             elif not self._knows_pci_nodes():
                 self.note(PCI, 'the NUMA nodes of PCI devices')
-        if self._is_partial and any(
-            key.startswith('capabilities:') or key in _CAPABILITY_KEYS
-            for key in specs
-        ):
+        if self._lacks_capabilities(specs):
             self.leave_out(CAPABILITIES, ['ComputeCapabilitiesFilter'])
         if any(map(spec.image.properties.get, _HOST_DEMANDS)) and not any(
             host.supported_instances for host in self._cloud.hosts

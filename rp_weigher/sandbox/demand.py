@@ -63,8 +63,11 @@ class Demand:
             )
             # The rules that can score it, less any that the cloud file cannot.
             self.rules: ranking.RuleClasses = weigher.rules if weigher else {}
+            self.unjudged: list[str] = []
             if blind:
+                asked = dict(spec.flavor.extra_specs)
                 self.rules = blind.fit(spec)
+                self.unjudged = blind.unjudged(asked, spec)
             specs = dict(spec.flavor.extra_specs)
             self.flavor = dataclasses.replace(flavor, extra_specs=specs)
             self._prefilter()

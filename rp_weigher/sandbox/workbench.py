@@ -88,10 +88,7 @@ class Workbench:
 
     def overlooked(self, demand: Demand) -> list[str]:
         """What Nova would check for it, and the cloud file does not show."""
-        request, blind = demand.request, self.blind
-        return ['NUMA'] * bool(request.guest and blind.lacks_numa) + [
-            'PCI'
-        ] * bool(blind.lacks_pools and request.has_untracked_pci)
+        return self.blind.lacks_for(demand.request) + demand.unjudged
 
     def name_of(self, host: int) -> str:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)
