@@ -94,7 +94,7 @@ def allocated(data: pathlib.Path, seed: int) -> None:
     _offer(site, refused)
     after = 100 - 100 * site.parts.sum() / gpus
     print(
-        f'GPUs allocated: {before:.2f}%, and {after:.2f}% after {moves} moves: '
+        f'GPUs allocated: {before:.2f}%, {after:.2f}% after {moves} moves: '
         f'{(after - before) * gpus / 100_000:+.1f} GPUs'
     )
 

@@ -13,7 +13,7 @@ from rp_weigher.planner import shortcuts
 from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
 from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.arithmetic.sizing import Floats
+from rp_weigher.sandbox.arithmetic.needs import Floats
 from rp_weigher.sandbox.moves import relocation
 from rp_weigher.sandbox.moves.board import Move
 from rp_weigher.sandbox.moves.relocation import Taste

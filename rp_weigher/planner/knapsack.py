@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rp_weigher.sandbox.arithmetic.sizing import Floats
+from rp_weigher.sandbox.arithmetic.needs import Floats
 from rp_weigher.sandbox.moves.clearings import Clearing
 
 # Past this many moves, or this much gain, each host's best rate is taken.

@@ -91,6 +91,7 @@ class Demand:
             ) from None
         # Stock Nova ignores these; they are still measured.
         self.soft, _ = constraints.soft(request)
+        self.hard = hard if weigher else []
         for one in built if weigher and hard else ():
             query.push_down(one, request, hard)
         # Placement answers 400 to several groups without a policy.

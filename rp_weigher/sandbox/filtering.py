@@ -15,7 +15,6 @@ from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.search.offer import Offer
@@ -71,9 +70,6 @@ class Filtering:
         self.last_refuser: str | None = None
         # Whether a boot can change only what arithmetic counts.
         self.is_steady = True
-        self.has_hard_rules = bool(
-            scheduler.weigher and constraints.hard(demand.request)
-        )
         self._setting_filters: list[Any] = []
         self._filters: list[tuple[Any, Any]] = []  # each with its spec
         self.by_kind = all(

@@ -36,6 +36,7 @@ SPECS = {
     'card': {'resources:VGPU': '2'},
     'slices': _TWO | {'group_policy': 'none'},
     'cards': _TWO | {'group_policy': 'isolate'},
+    'switched': _TWO | {'rp_weigher:require': 'same_switch(1:2)'},
     'gpu': {'pci_passthrough:alias': 'gpu:1'},
     'gpus': {'pci_passthrough:alias': 'gpu:2'},
     'near': lab.PINNED | {'pci_passthrough:alias': 'gpu:1'},
@@ -48,10 +49,21 @@ SPECS = {
     'spanning': lab.PINNED
     | {'pci_passthrough:alias': 'gpu:2', 'hw:numa_nodes': '2'},
 }
+_PAIRED = {
+    'pci_passthrough:alias': 'gpu:1,vf:1',
+    'rp_weigher:require': 'same_numa(pci.gpu:pci.vf)',
+}
 IN_PLACEMENT = {
-    'paired': {
-        'pci_passthrough:alias': 'gpu:1,vf:1',
-        'rp_weigher:require': 'same_numa(pci.gpu:pci.vf)',
+    'paired': _PAIRED,
+    'paired-near': _PAIRED | lab.PINNED,
+    'paired-far': _PAIRED | lab.PINNED | {_POLICY: 'preferred'},
+    'paired-wide': _PAIRED | lab.PINNED | {'hw:numa_nodes': '2'},
+    'parted': _PAIRED | {'rp_weigher:require': '!same_numa(pci.gpu:pci.vf)'},
+    'card-near': lab.PINNED
+    | {
+        'pci_passthrough:alias': 'vf:1',
+        'resources1:VGPU': '1',
+        'rp_weigher:require': 'same_numa(1:pci.vf)',
     },
 }
 
@@ -116,7 +128,16 @@ def _add_host(cloud, rng, name, tracked):
     )
     for number in range(rng.choice([0, 2, 3])):
         cloud.add_provider(
-            f'{name}-card{number}', {'VGPU': rng.choice([2, 3])}, parent=name
+            f'{name}-card{number}',
+            {'VGPU': rng.choice([2, 3])},
+            [
+                f'CUSTOM_NUMA_NODE_{rng.randrange(len(nodes))}',
+                *(
+                    f'CUSTOM_PCIE_SWITCH_{s}'
+                    for s in rng.choice(['', 'A', 'B', 'AB'])
+                ),
+            ],
+            parent=name,
         )
     for kind, count, total in (
         # Nova fails with a TypeError on a class that no provider has.

@@ -66,6 +66,10 @@ class Layout:
         self.columns = {key: column for column, key in enumerate(keys)}
         self.shared = {p.uuid for p in node.providers[len(node.tree) :]}
 
+    def provider_of(self, column: int) -> str:
+        """Of an inventory's column."""
+        return [p.uuid for p in self.providers for _ in p.inventories][column]
+
     def build(self) -> Hashable:
         """Equal for hosts that, empty, would take the same servers."""
         return (

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 import math
 
 from rp_weigher.sandbox.arithmetic import bins
+from rp_weigher.sandbox.arithmetic.needs import Need
 from rp_weigher.sandbox.arithmetic.sizing import NUMA
-from rp_weigher.sandbox.arithmetic.sizing import Need
 from rp_weigher.sandbox.arithmetic.sizing import NodeNeeds
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.numa import cell_fit

@@ -14,6 +14,7 @@ from rp_weigher.cloud.data import uuid_for
 from rp_weigher.sandbox import causes
 from rp_weigher.sandbox.arithmetic.bins import Bins
 from rp_weigher.sandbox.arithmetic.bins import Ints
+from rp_weigher.sandbox.arithmetic.needs import Need
 from rp_weigher.sandbox.arithmetic.sizes import Sizes
 from rp_weigher.sandbox.arithmetic.sizing import NUMA
 from rp_weigher.sandbox.arithmetic.sizing import POOLED
@@ -114,6 +115,8 @@ class Counter:
         layout, sizing = self._bins.layouts[host], self.sizes.on(host)
         free = self._bins.free[host]
         for need in sizing.needs if sizing and layout.shared else ():
+            if not isinstance(need, Need):
+                continue
             shared = {
                 column: (uuid, need.name)
                 for uuid in sorted(layout.shared)

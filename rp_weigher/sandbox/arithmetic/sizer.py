@@ -6,11 +6,13 @@ import dataclasses
 import math
 
 from rp_weigher.cloud.data import Provider
+from rp_weigher.sandbox.arithmetic import bundles
 from rp_weigher.sandbox.arithmetic import cell_needs
 from rp_weigher.sandbox.arithmetic.bins import Layout
+from rp_weigher.sandbox.arithmetic.needs import Bundle
+from rp_weigher.sandbox.arithmetic.needs import Need
 from rp_weigher.sandbox.arithmetic.sizing import POOLED
 from rp_weigher.sandbox.arithmetic.sizing import Certainty
-from rp_weigher.sandbox.arithmetic.sizing import Need
 from rp_weigher.sandbox.arithmetic.sizing import NodeNeeds
 from rp_weigher.sandbox.arithmetic.sizing import Sizing
 from rp_weigher.sandbox.demand import Demand
@@ -21,9 +23,7 @@ from rp_weigher.scoring import topology
 from rp_weigher.scoring.numa import pci_fit
 
 
-def of(
-    demand: Demand, layout: Layout, may_fall_back: bool, has_rules: bool
-) -> Sizing | None:
+def of(demand: Demand, layout: Layout, may_fall_back: bool) -> Sizing | None:
     """None if it would not fit even on the empty host.
 
     ``may_fall_back`` lets a pinned guest take VCPU where there is no PCPU.
@@ -31,24 +31,25 @@ def of(
     root = layout.providers[0]
     for query in demand.queries[: 1 + may_fall_back]:
         if query.root.allows(root.traits):
-            sizer = _Sizer(demand, layout, query, has_rules)
+            sizer = _Sizer(demand, layout, query)
             if sizing := sizer.sizing():
                 return sizing
     return None
 
 
 class _Sizer:
-    def __init__(
-        self, demand: Demand, layout: Layout, query: Query, has_rules: bool
-    ) -> None:
+    def __init__(self, demand: Demand, layout: Layout, query: Query) -> None:
         self._request = request = demand.request
         self._layout, self._query = layout, query
+        self._rules = demand.hard
+        # The request groups that each need serves.
+        self._groups: dict[Need, Sequence[str]] = {}
         # The demand has dropped from its spec what the cloud file lacks.
         self._guest = request.guest if demand.spec.numa_topology else None
         has_pools = demand.spec.pci_requests.requests
         self._devices = request.pci_requests if has_pools else ()
         self._falls_back = len(demand.queries) > 1 and bool(self._guest)
-        is_exact = not (has_rules or query.subtrees) and not any(
+        is_exact = not query.subtrees and not any(
             name.startswith(device_kinds.PCIE_GROUP_PREFIX)
             for name in request.classes
         )
@@ -64,8 +65,12 @@ class _Sizer:
         self._doubt(_overlap(needs))
         if self._query.isolates:
             self._doubt(self._share_providers(suffixed))
+        self._groups |= {need: each.groups for each, need in pooled}
+        is_alone = bool(self._guest and len(self._guest.cells) == 1)
+        local = self._local(pooled) if is_alone else []
+        bundled = self._bundled(needs, local)
         if not self._guest:
-            return Sizing(tuple(needs), (), 0, self._certainty)
+            return Sizing(tuple(bundled), (), 0, self._certainty)
         nodes, is_exact = cell_needs.of(
             self._guest, self._layout, bool(pooled)
         )
@@ -73,10 +78,10 @@ class _Sizer:
         cells = len(self._guest.cells)
         if len(nodes) < cells:
             return None
-        if cells == 1:
-            local = self._local(pooled)
-            needs = [need for need in needs if need not in local]
-            nodes = {n: self._with(local, n, nodes[n]) for n in nodes}
+        if is_alone:
+            near = [each for each in bundled if self._is_near(each, local)]
+            bundled = [each for each in bundled if each not in near]
+            nodes = {n: self._with(near, local, n, nodes[n]) for n in nodes}
         elif pooled:
             self._doubt(len(self._layout.numa_nodes) > cells)
             # Those two policies refuse a device that is on no node.
@@ -86,8 +91,27 @@ class _Sizer:
         elif len(nodes) > cells:
             self._certainty = min(self._certainty, Certainty.STEPS)
         return Sizing(
-            tuple(needs), tuple(nodes.values()), cells, self._certainty
+            tuple(bundled), tuple(nodes.values()), cells, self._certainty
         )
+
+    def _bundled(
+        self, needs: Sequence[Need], local: Sequence[Need]
+    ) -> list[Need | Bundle]:
+        """A rule that arithmetic cannot follow is left out, and is a doubt."""
+        found: list[Need | Bundle] = list(needs)
+        for rule in self._rules if self._certainty > Certainty.BOUND else ():
+            members = bundles.members(rule, self._groups)
+            bundle = None
+            if members and all(need in found for need in members):
+                bundle = bundles.of(rule, members, self._layout)
+            if bundle and all(
+                len(self._nodes_of(place, local)) < 2
+                for place in bundle.places
+            ):
+                found = [bundle, *(n for n in found if n not in members)]
+            else:
+                self._doubt(True)
+        return found
 
     def _doubt(self, condition: bool) -> None:
         if condition:
@@ -126,7 +150,7 @@ class _Sizer:
 
     def _suffixed(self) -> Iterator[Need]:
         pooled = {suffix for each in self._devices for suffix in each.groups}
-        alike = collections.Counter[Need]()
+        alike: dict[Need, list[str]] = collections.defaultdict(list)
         for suffix, group in self._query.groups.items():
             if suffix and suffix not in pooled and group.resources:
                 able = self._query.able(suffix, self._layout.providers)
@@ -134,13 +158,16 @@ class _Sizer:
                 need = Need(
                     '+'.join(names), self._options(able, names), amounts
                 )
-                alike[need] += 1
-                self._check_units(able, group.resources, alike[need])
-        for need, copies in alike.items():
+                alike[need].append(suffix)
+                self._check_units(able, group.resources, len(alike[need]))
+        for one, suffixes in alike.items():
+            copies = len(suffixes)
             is_isolated = self._query.isolates and copies > 1
-            yield dataclasses.replace(
-                need, copies=copies, is_isolated=is_isolated
+            need = dataclasses.replace(
+                one, copies=copies, is_isolated=is_isolated
             )
+            self._groups[need] = suffixes
+            yield need
 
     def _check_units(
         self, able: Sequence[Provider], amounts: Mapping[str, int], copies: int
@@ -184,9 +211,8 @@ class _Sizer:
         return Need(name, options, (1, 1), request.amount, is_isolated)
 
     def _share_providers(self, needs: Sequence[Need]) -> bool:
-        keys = list(self._layout.columns)
         owners = [
-            {keys[option[0]][0] for option in need.options}  # type: ignore[index]
+            {self._layout.provider_of(option[0]) for option in need.options}
             for need in needs
         ]
         return len(set().union(*owners)) < sum(map(len, owners))
@@ -220,19 +246,42 @@ class _Sizer:
                 local.append(need)
         return local
 
+    def _nodes_of(
+        self, place: Sequence[Need], local: Sequence[Need]
+    ) -> set[int | None]:
+        """Of those of a place's devices that must be on the guest's node."""
+        bound = {option for need in local for option in need.options}
+        options = (option for need in place for option in need.options)
+        return set(map(self._node_of, bound.intersection(options)))
+
+    def _is_near(self, need: Need | Bundle, local: Sequence[Need]) -> bool:
+        if isinstance(need, Need):
+            return need in local
+        return any(self._nodes_of(place, local) for place in need.places)
+
     def _with(
-        self, local: Sequence[Need], number: int, node: NodeNeeds
+        self,
+        near: Sequence[Need | Bundle],
+        local: Sequence[Need],
+        number: int,
+        node: NodeNeeds,
     ) -> NodeNeeds:
-        near = [
-            dataclasses.replace(
-                need,
-                options=tuple(
+        """The node's needs, and its share of those that must be near it."""
+        own: list[Need | Bundle] = []
+        for need in near:
+            if isinstance(need, Need):
+                options = [
                     o for o in need.options if self._node_of(o) == number
-                ),
-            )
-            for need in local
-        ]
-        return dataclasses.replace(node, needs=(*near, *node.needs))
+                ]
+                own.append(dataclasses.replace(need, options=tuple(options)))
+            else:
+                places = [
+                    place
+                    for place in need.places
+                    if self._nodes_of(place, local) == {number}
+                ]
+                own.append(dataclasses.replace(need, places=tuple(places)))
+        return dataclasses.replace(node, needs=(*own, *node.needs))
 
 
 def _overlap(needs: Sequence[Need]) -> bool:

@@ -26,9 +26,7 @@ class Sizes:
         for hosts in bins.builds:
             layout = bins.layouts[hosts[0]]
             if filtering.suits(layout.node) and (
-                sizing := sizer.of(
-                    demand, layout, may_fall_back, filtering.has_hard_rules
-                )
+                sizing := sizer.of(demand, layout, may_fall_back)
             ):
                 self.numbers[hosts] = numbers.setdefault(sizing, len(numbers))
         self.sizings = list(numbers)

@@ -3,18 +3,20 @@
 Every function takes rows of free bins, and answers for each row.
 """
 
+from collections.abc import Iterator, Sequence
 import dataclasses
 import enum
-import functools
+import itertools
 
 import numpy as np
-import numpy.typing as npt
 
 from rp_weigher.sandbox.arithmetic.bins import Ints
 from rp_weigher.sandbox.arithmetic.bins import Mask
-from rp_weigher.scoring import room
-
-Floats = npt.NDArray[np.float64]
+from rp_weigher.sandbox.arithmetic.needs import Bundle
+from rp_weigher.sandbox.arithmetic.needs import Floats
+from rp_weigher.sandbox.arithmetic.needs import Need
+from rp_weigher.sandbox.arithmetic.needs import least
+from rp_weigher.sandbox.arithmetic.needs import most_sets
 
 NUMA = 'NUMA nodes'
 # Starts the name of a need for devices that are not in Placement.
@@ -32,75 +34,16 @@ class Certainty(enum.IntEnum):
 
 
 @dataclasses.dataclass(frozen=True)
-class Need:
-    """``copies`` times, the ``amounts`` from the columns of any one option."""
-
-    name: str
-    options: tuple[tuple[int, ...], ...]
-    amounts: tuple[int, ...]
-    copies: int = 1
-    # Each copy from another option.
-    is_isolated: bool = False
-    # The first option that has room is taken, and not the fullest.
-    is_ordered: bool = False
-    # False for what is counted as used, but refuses nothing.
-    binds: bool = True
-
-    @functools.cached_property
-    def _columns(self) -> Ints:
-        return np.array(self.options, np.int64).reshape(-1, len(self.amounts))
-
-    def slots(self, free: Ints) -> Ints:
-        """By row and option."""
-        slots: Ints = free[:, self._columns[:, 0]] // self.amounts[0]
-        for part, amount in enumerate(self.amounts[1:], 1):
-            slots = np.minimum(
-                slots, free[:, self._columns[:, part]] // amount
-            )
-        return np.maximum(slots, 0)
-
-    def count(self, free: Ints) -> Ints:
-        if self.is_isolated:
-            return most_sets(self.slots(free), self.copies)
-        count: Ints = self.slots(free).sum(axis=1) // self.copies
-        return count
-
-    def nearness(self, free: Ints) -> Floats:
-        """``count``, and a fraction that grows as one more comes near."""
-        slots = (free[:, self._columns] / self.amounts).min(axis=2).clip(0)
-        whole = np.floor(slots)
-        near: Floats = (whole + (slots - whole) ** 2 / 2).sum(axis=1)
-        return near / self.copies
-
-    def take(self, free: Ints, rows: Ints) -> None:
-        """Changes those rows."""
-        if len(self.options) == 1:
-            for column, amount in zip(
-                self.options[0], self.amounts, strict=True
-            ):
-                free[rows, column] -= amount * self.copies
-            return
-        is_taken = np.zeros((len(rows), len(self.options)), bool)
-        for _ in range(self.copies):
-            left = free[rows]
-            size = 0 if self.is_ordered else left[:, self._columns[:, 0]]
-            is_open = (self.slots(left) > 0) & ~is_taken
-            chosen = np.where(is_open, size, np.inf).argmin(axis=1)
-            free[rows[:, None], self._columns[chosen]] -= self.amounts
-            is_taken[np.arange(len(rows)), chosen] = self.is_isolated
-
-
-@dataclasses.dataclass(frozen=True)
 class NodeNeeds:
     """What a guest cell takes on one NUMA node."""
 
-    needs: tuple[Need, ...]
+    needs: tuple[Need | Bundle, ...]
     # Nova tries the nodes in this order. Each key adds up (column, factor)
     # pairs and a constant.
     keys: tuple[tuple[tuple[tuple[int, int], ...], int], ...]
 
     def count(self, free: Ints) -> Ints:
-        return _least(self.needs, free)
+        return least(self.needs, free)
 
     def key(self, free: Ints, number: int) -> Ints:
         terms, constant = self.keys[number]
@@ -110,20 +53,20 @@ class NodeNeeds:
 
 @dataclasses.dataclass(frozen=True)
 class Sizing:
-    needs: tuple[Need, ...]
+    needs: tuple[Need | Bundle, ...]
     nodes: tuple[NodeNeeds, ...]
     cells: int  # 0 for a server with no NUMA topology
     certainty: Certainty
 
     def count(self, free: Ints) -> Ints:
-        count = _least(self.needs, free)
+        count = least(self.needs, free)
         if self.cells:
             count = np.minimum(count, most_sets(self._cells(free), self.cells))
         return count
 
     def limits(self, free: Ints) -> list[str]:
         """What runs out first. What Placement counts is named if it ties."""
-        needs = [need for need in self.needs if need.binds]
+        needs = [n for n in self.needs if isinstance(n, Need) and n.binds]
         names = [need.name for need in needs]
         counts = [need.count(free) for need in needs]
         if 'PCPU' in names:
@@ -133,6 +76,10 @@ class Sizing:
         for name, (slots, copies) in self.slots(free).items():
             names.append(name)
             counts.append(slots // copies)
+        for bundle in self.needs:
+            if isinstance(bundle, Bundle):
+                names.append(bundle.name)
+                counts.append(bundle.count(free))
         if self.cells:
             names.append(NUMA)
             counts.append(most_sets(self._cells(free), self.cells))
@@ -141,7 +88,7 @@ class Sizing:
     def slots(self, free: Ints) -> dict[str, tuple[Ints, int]]:
         """By name: the slots on all nodes, and how many one server takes."""
         found: dict[str, tuple[Ints, int]] = {}
-        for needs in [self.needs, *(node.needs for node in self.nodes)]:
+        for needs in self._sets_of_needs():
             for need in {n.name: n for n in needs if n.name != NUMA}.values():
                 slots = need.slots(free).sum(axis=1)
                 if need.name in found:
@@ -152,7 +99,7 @@ class Sizing:
     def is_in_doubt(self, free: Ints) -> Mask:
         """Whether the order of the scheduler's choices can matter."""
         doubt = np.full(len(free), self.certainty is Certainty.BOUND)
-        for need in [*self.needs, *(n for o in self.nodes for n in o.needs)]:
+        for need in itertools.chain(*self._sets_of_needs()):
             if need.is_isolated and len(need.options) > need.copies:
                 slots = need.slots(free)
                 doubt |= (slots.max(1) > 1) & (
@@ -203,27 +150,13 @@ class Sizing:
             counts[rows] += 1
         return counts
 
+    def _sets_of_needs(self) -> Iterator[Sequence[Need]]:
+        """The host's, each node's and each place's."""
+        for needs in [self.needs, *(node.needs for node in self.nodes)]:
+            yield [need for need in needs if isinstance(need, Need)]
+            for bundle in needs:
+                if isinstance(bundle, Bundle):
+                    yield from bundle.places
+
     def _cells(self, free: Ints) -> Ints:
         return np.stack([node.count(free) for node in self.nodes], axis=1)
-
-
-def most_sets(slots: Ints, size: int) -> Ints:
-    """How many sets of ``size`` different columns each row has slots for.
-
-    With the j largest left aside, the others must fill size - j of each set.
-    """
-    if size > slots.shape[1]:
-        return np.zeros(len(slots), np.int64)
-    sums = slots.sum(axis=1, keepdims=True)
-    if size > 1:
-        sums = np.sort(slots, axis=1).cumsum(axis=1)[:, -size:]
-    sets: Ints = (sums // np.arange(1, size + 1)).min(axis=1)
-    return sets
-
-
-def _least(needs: tuple[Need, ...], free: Ints) -> Ints:
-    least = np.full(len(free), room.UNLIMITED)
-    for need in needs:
-        if need.binds:
-            least = np.minimum(least, need.count(free))
-    return least

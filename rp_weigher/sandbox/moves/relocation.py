@@ -9,7 +9,7 @@ import numpy as np
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.arithmetic.bins import Ints
 from rp_weigher.sandbox.arithmetic.bins import Mask
-from rp_weigher.sandbox.arithmetic.sizing import Floats
+from rp_weigher.sandbox.arithmetic.needs import Floats
 from rp_weigher.sandbox.moves import clearings
 from rp_weigher.sandbox.moves.board import Board
 from rp_weigher.sandbox.moves.board import Move

@@ -11,8 +11,8 @@ from rp_weigher import exceptions
 from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox.arithmetic.needs import Floats
 from rp_weigher.sandbox.arithmetic.sizes import Sizes
-from rp_weigher.sandbox.arithmetic.sizing import Floats
 from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring import claims
