@@ -36,9 +36,8 @@ def of(
     found, page_sizes = {}, set()
     for node in layout.numa_nodes:
         host = layout.host._replace(numa_nodes=[node])
+        page_sizes.update(sizes := _page_sizes(cell, node))
         if cell_fit.options(one, host, wants_pci) == [[node.id]]:
-            sizes = _page_sizes(cell, node)
-            page_sizes.update(sizes)
             is_exact &= _are_threads_counted(one, node)
             found[node.id] = NodeNeeds(
                 (
@@ -47,7 +46,8 @@ def of(
                 ),
                 _order(one, node, layout, wants_pci),
             )
-    # Nova settles on one size at the first node that has such pages free.
+    # Nova settles on one size at the first node that has such pages free,
+    # even if that node then lacks the CPUs.
     return found, is_exact and len(page_sizes) < 2
 
 

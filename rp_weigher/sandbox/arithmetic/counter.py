@@ -143,9 +143,9 @@ class Counter:
             most, name = filtering.most_servers(node, room.fits)
             return Room(most, name) if most < room.fits else room
         if not filtering.by_kind:
-            return self._boot(node, room)
+            return self.by_booting(node, room)
         if node.kind not in self._booted:
-            self._booted[node.kind] = self._boot(node, room)
+            self._booted[node.kind] = self.by_booting(node, room)
         return self._booted[node.kind]
 
     def _domain_rule(self, node: Node) -> str | None:
@@ -156,7 +156,8 @@ class Counter:
         )
         return f'hard rule {rule}' if rule else None
 
-    def _boot(self, node: Node, bound: Room) -> Room:
+    def by_booting(self, node: Node, bound: Room) -> Room:
+        """Up to ``bound``. The host is left as it was."""
         fleet, demand = self._fleet, self.filtering.demand
         placed: list[Placed] = []
         limit = bound.limit

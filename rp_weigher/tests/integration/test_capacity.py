@@ -5,9 +5,11 @@ import random
 
 import hypothesis
 from hypothesis import strategies
+import numpy as np
 
 from rp_weigher.capacity import count
 from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.arithmetic.counter import Room
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests import random_clouds
 
@@ -37,3 +39,19 @@ def test_the_count_is_what_then_boots(seed):
             nova.load(cloud)
             booted[name] = random_clouds.boots(nova, cloud.flavors[name])
     assert {row.flavor: row.fits for row in rows} == booted
+
+
+@hypothesis.settings(max_examples=EXAMPLES // 2, phases=['generate'])
+@hypothesis.given(strategies.integers(0, 2**32))
+def test_arithmetic_gives_what_booting_in_memory_does(seed):
+    """Far quicker than the real Placement, so it covers every flavor."""
+    rng = random.Random(seed)
+    tracked = rng.random() < 0.5
+    cloud = random_clouds.hardware(rng, 1, tracked)
+    random_clouds.populate(cloud, rng, rng.choice([0, 3, 6]), tracked)
+    with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
+        bench = Workbench(nova)
+        for flavor in cloud.flavors.values():
+            counter = bench.counter(flavor)
+            booted = counter.by_booting(bench.fleet.nodes[0], Room(100, ''))
+            assert counter.total(np.arange(1)) == booted.fits, flavor

@@ -3,7 +3,10 @@ import functools
 from prometheus_client import parser
 import pytest
 
-from rp_weigher.cloud.data import Flavor
+from rp_weigher.capacity import count
+from rp_weigher.cloud.data import Cloud, Flavor, NumaNode
+from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.tools import described
 from rp_weigher.tests.functional.tools.described import description
@@ -63,7 +66,7 @@ def test_parts(capacity, racks, by, parts):
 
 
 @pytest.mark.parametrize(
-    ('details', 'specs', 'count', 'limit'),
+    ('details', 'specs', 'servers', 'limit'),
     [
         # Each node has 5 CPUs, and a server takes 3 of one.
         ({'numa_nodes': 2, 'vcpus': 10}, {'hw:numa_nodes': 1}, 2, 'NUMA'),
@@ -83,10 +86,10 @@ def test_parts(capacity, racks, by, parts):
         ({}, {'rp_weigher:require': 'apart(rack)'}, 0, 'hard rule'),
     ],
 )
-def test_what_limits(capacity, details, specs, count, limit):
+def test_what_limits(capacity, details, specs, servers, limit):
     cloud = description([host('a', **details)], [], {'f': flavor(3, specs)})
     [row] = capacity(cloud, '--flavor', 'f').json()
-    assert row['Fits'] == count
+    assert row['Fits'] == servers
     assert limit in row['Limited by']
 
 
@@ -180,3 +183,19 @@ def test_a_wrong_name_leaves_the_old_file(
     path.write_text('old')
     assert words in capacity(racks, *arguments, '--prometheus', path).refusal()
     assert path.read_text() == 'old'
+
+
+def test_nova_keeps_the_page_size_of_a_node_that_it_passed_over():
+    """The node with huge pages is tried first, and lacks the CPUs."""
+    cloud = Cloud()
+    nodes = [
+        NumaNode(8192, vcpus=6, vcpus_used=2),
+        NumaNode(8192, vcpus=2, huge_pages={2048: (2048, 0)}),
+    ]
+    cloud.add_host('a', {'VCPU': (8, 2), 'MEMORY_MB': 16384}, numa_nodes=nodes)
+    cloud.flavors['f'] = Flavor('f', 4, 4096, 0, {'hw:mem_page_size': 'any'})
+    with lab.scheduler(seating.own_copy(cloud)) as nova:
+        [row] = count.report(Workbench(nova)).rows
+    assert (
+        row.fits == len(lab.boot(cloud, cloud.flavors['f'], stock=True)) == 0
+    )
