@@ -88,6 +88,7 @@ class Compute:
         requests = spec.pci_requests.requests
         if spec.numa_topology or requests:
             pci = stats.PciDeviceStats(self._numa(), node.pci_device_pools)
+            internals.share_topology(pci)
             mapping = spec.get_request_group_mapping()
             # As a compute node of a release before 34 does.
             is_old = self.service.version < convert.SPARES_PCI_NODES_SINCE

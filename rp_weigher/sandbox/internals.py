@@ -19,6 +19,7 @@ from nova.scheduler.client import report
 
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin.savings.overlay import Overlay
 
 CELL = uuid_for('cell1')
 
@@ -140,6 +141,15 @@ def claim(node: Any, pci_stats: Any, spec: Any, limits: Any) -> Any:
 def update_state(state: Any, node: Any) -> None:
     """``HostState.update`` would also take a lock and log the whole node."""
     state._update_from_compute_node(node)
+    share_topology(state.pci_stats)
+
+
+def share_topology(pci_stats: Any) -> None:
+    """Nova copies the stats for every trial, but only reads their topology."""
+    if topology := pci_stats.numa_topology:
+        pci_stats.numa_topology = Overlay(
+            topology, __deepcopy__=lambda memo: topology
+        )
 
 
 def as_stored(numa_topology: Any) -> str:
