@@ -17,7 +17,8 @@ def sentence(results: Results) -> str:
     refused, _ = _mean_cost(best)
     stock_refused, _ = _mean_cost(stock)
     if refused == stock_refused == 0:
-        first = f'places all {asked:,} requests, as stock Nova does'
+        every = f'all {asked:,} requests' if asked > 1 else 'the request'
+        first = f'places {every}, as stock Nova does'
     elif refused == stock_refused:
         first = f'refuses {refused:,g} of {asked:,} requests, like stock Nova'
     else:
