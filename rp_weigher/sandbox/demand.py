@@ -129,8 +129,9 @@ class Demand:
         if blind.lacks_pools and self.request.has_untracked_pci and not exists:
             raise exceptions.Error(
                 f'flavor {self.flavor.name!r} needs PCI devices that are not '
-                f'in Placement, and no host shows any: describe the hosts in '
-                f'YAML, or set [filter_scheduler] pci_in_placement'
+                f'in Placement, and no host shows any: take a snapshot with '
+                f'--from-database, describe the hosts in YAML, or set '
+                f'[filter_scheduler] pci_in_placement'
             )
         if blind.lacks_pools:
             self.spec.pci_requests.requests = []
