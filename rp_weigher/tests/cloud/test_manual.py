@@ -7,16 +7,19 @@ import contextlib
 import io
 import logging
 import os
+import pathlib
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import time
 
 from openstackclient import shell
 import pytest
 import yaml
 
+from rp_weigher.cloud import loader
 from rp_weigher.tests import commands
 from rp_weigher.tests import manual
 from rp_weigher.tests.cloud import manual_setting as setting
@@ -40,6 +43,7 @@ def start(cloud, tmp_path_factory):
     """A reader's directory, a running server, and one that failed."""
     api, directory = cloud.api, tmp_path_factory.mktemp('reader')
     cloud.scheduler.run(**setting.SCHEDULER_OPTIONS)
+    began = int(time.time())  # Nova's times are in whole seconds
     api.boot(api.flavor({}, name='m1.small'))
     failed = api.boot(api.flavor({'resources:VGPU': '65'}))['id']
     actions = api.nova.get(f'/servers/{failed}/os-instance-actions').json()
@@ -62,27 +66,28 @@ def start(cloud, tmp_path_factory):
         'ID2': 'another',
     }
     stand_ins = setting.stand_ins_for(create['request_id'], failed)
-    yield directory, variables, stand_ins
+    yield directory, variables, stand_ins, began
     api.delete_everything()
 
 
 @pytest.fixture
 def reader(cloud, start, tmp_path, monkeypatch):
     """Each page starts from the same cloud, and the same files."""
-    directory, variables, stand_ins = start
+    directory, variables, stand_ins, began = start
     shutil.copytree(directory, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     clouds = {'OS_CLIENT_CONFIG_FILE': str(tmp_path / 'clouds.yaml')}
     for name, value in (variables | clouds).items():
         monkeypatch.setenv(name, value)
     with cloud.api.undoing():
-        yield Reader(cloud.api, stand_ins)
+        yield Reader(cloud.api, stand_ins, began)
 
 
 class Reader:
-    def __init__(self, api, stand_ins):
+    def __init__(self, api, stand_ins, began):
         self._api = api
         self._stand_ins = stand_ins
+        self._began = began
 
     def type(self, text):
         for pattern, value in self._stand_ins.items():
@@ -99,6 +104,17 @@ class Reader:
             if server['id'] not in before:
                 booted = self._api.settled(server)
                 assert booted['status'] == 'ACTIVE', (text, booted['fault'])
+        if saved := re.search(r'--history .*?(\S+\.json)', text):
+            self._forget_other_tests(pathlib.Path(saved[1]))
+
+    def _forget_other_tests(self, path):
+        """Their hundreds of servers would take minutes to replay."""
+        cloud = loader.load(str(path))
+        cloud.history = self._began, cloud.history[1]
+        cloud.deleted = [
+            each for each in cloud.deleted if each.created_at >= self._began
+        ]
+        commands.save(cloud, path)
 
     def _provide_for(self, text):
         """What the page assumes that the reader has."""
