@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import json
 import threading
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from nova.scheduler import utils
 
@@ -16,7 +16,8 @@ from rp_weigher.sandbox.local_scheduler import LocalScheduler
 _Built = TypeVar('_Built')
 
 
-class Request(NamedTuple, Generic[_Built]):
+@dataclasses.dataclass(frozen=True)
+class Request(Generic[_Built]):
     spec: Any
     uuids: Sequence[str]
     # From a server's UUID and a Selection. None if the compute node refuses.
