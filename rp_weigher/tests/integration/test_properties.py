@@ -279,7 +279,7 @@ def test_filters_see_each_distinct_candidate_once(
     monkeypatch.setattr(
         local.manager.host_manager,
         'get_filtered_hosts',
-        lambda hosts, *_: seen.extend(next(hosts).allocation_candidates),
+        lambda hosts, *_: seen.extend(hosts[0].allocation_candidates),
     )
     groups = [lab.group(suffix, **{lab.GPU_CLASS: 1}) for suffix in outside]
     scores(local, cloud, lab.flavor(specs), groups=groups)

@@ -52,7 +52,10 @@ def test_listeners_hear_refusals_and_faults():
         heard = nova.record()
         nova.boot(nova.spec(lab.flavor({'rp_weigher:colour': 'red'})))
         nova.boot(nova.spec(lab.flavor({'rp_weigher:require': '?'})))
-    assert [f.where.value for f in heard.faults] == ['soft_spec', 'hard_spec']
+    assert [f.where.value for f in heard.faults] == [
+        'unknown_key',
+        'hard_spec',
+    ]
     [refusal] = heard.refusals
     assert refusal.hard_specs == {'rp_weigher:require': '?'}
 
