@@ -1,11 +1,13 @@
 """Times snapshot, then explain and check on its file, on a large cloud.
 
 The installed command reads a real Placement, on SQLite, which serves one
-request at a time on loopback. Nova's three listings come from a stand-in.
+request at a time on loopback. Nova's listings come from a stand-in, and
+have no servers.
 Times include starting Python.
 """
 
 import argparse
+from collections.abc import Callable
 import contextlib
 from http import server
 import json
@@ -85,6 +87,7 @@ def serve(cloud: Cloud, placement: Any) -> server.HTTPServer:
         | {
             'id': host.uuid,
             'service': {'host': host.name},
+            'hypervisor_hostname': host.name,
             'running_vms': 10,
             'hypervisor_type': 'QEMU',
             'hypervisor_version': 8002000,
@@ -98,11 +101,13 @@ def serve(cloud: Cloud, placement: Any) -> server.HTTPServer:
     class Handler(server.BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             url = parse.urlsplit(self.path)
-            if url.path.startswith(('/os-', '/flavors')):
+            if url.path.startswith(('/os-', '/flavors', '/servers')):
                 query = dict(parse.parse_qsl(url.query))
                 first = after.get(query.get('marker', ''), 0)
                 page = hypervisors[first:][: int(query.get('limit', 0))]
-                lists = {'hypervisors': page, 'aggregates': [], 'flavors': []}
+                lists: dict[str, Any] = {'hypervisors': page}
+                empty = 'aggregates', 'flavors', 'servers', 'server_groups'
+                lists |= {key: [] for key in empty}
                 status, body = 200, json.dumps(lists).encode()
             else:
                 answer = placement.get(self.path, headers=dict(self.headers))
@@ -122,21 +127,36 @@ def serve(cloud: Cloud, placement: Any) -> server.HTTPServer:
     return httpd
 
 
-def run(arguments: list[str], env: dict[str, str]) -> None:
+# A child's peak memory starts from its parent's, so a small parent reports it.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
+def run(
+    arguments: list[str],
+    env: dict[str, str],
+    served_so_far: Callable[[], float] = time.process_time,
+) -> None:
     command = pathlib.Path(sys.executable).with_name('rp-weigher')
-    start, served = time.monotonic(), time.process_time()
-    with tempfile.TemporaryFile('w+') as output:
-        process = subprocess.Popen(
-            [command, *arguments], env=env, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            output.seek(0)
-            sys.exit(output.read())
+    start, served = time.monotonic(), served_so_far()
+    done = subprocess.run(
+        [sys.executable, '-c', _MEASURE, command, *arguments],
+        env=env,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    seconds, mib = map(float, done.stdout.split())
     print(
         f'{arguments[0]}: {time.monotonic() - start:.1f} s; CPU: '
-        f'{usage.ru_utime + usage.ru_stime:.1f} s in the command, '
-        f'{time.process_time() - served:.1f} s in Placement',
+        f'{seconds:.1f} s in the command, '
+        f'{served_so_far() - served:.1f} s in the services; '
+        f'peak memory: {mib:.0f} MiB',
         flush=True,
     )
 
