@@ -2,6 +2,8 @@
 
 import pytest
 
+from rp_weigher.records import metrics_file
+from rp_weigher.tests import http_servers
 from rp_weigher.tests.cloud.rig import hardware
 from rp_weigher.tests.cloud.rig.api import HOST
 from rp_weigher.tests.cloud.rig.scheduler import MODES
@@ -31,8 +33,48 @@ def assert_every_worker_gives(cloud, flavor, host, points):
     cloud.supervisor.wait('each worker to place a server', boot)
 
 
+@pytest.fixture(scope='module')
+def monitoring(cloud, tmp_path_factory):
+    """The directory for the metrics, and a way to ask Prometheus."""
+    textfiles, data = map(tmp_path_factory.mktemp, ('textfiles', 'prometheus'))
+    with http_servers.run_monitoring(data, textfiles) as ask:
+        yield textfiles, ask
+
+
+def check_shadow_mode_and_metrics(cloud, flavor, textfiles, ask):
+    scheduler, path = cloud.scheduler, textfiles / metrics_file.NAME
+    shadow = {
+        'resource_provider_mode': 'shadow',
+        'resource_provider_metrics_directory': textfiles,
+    }
+    since = len(scheduler.process.log())
+
+    def wait_for_the_counts():
+        """Each server here is one that Nova alone puts on another host."""
+        placed = [scheduler.process.log()[since:].count(' goes to ')]
+        cloud.supervisor.wait(
+            'the metrics',
+            lambda: (
+                ask('sum(rp_weigher_placements_total)') == placed
+                and ask('rp_weigher_disagreements_total') == placed
+            ),
+        )
+
+    scheduler.sighup(**shadow)
+    assert_every_worker_gives(cloud, flavor, 'big', 0)
+    assert 'would have picked small1 and not big' in scheduler.process.log()
+    wait_for_the_counts()
+
+    scheduler.kill_worker()
+    scheduler.sighup(**shadow, resource_provider_active_flavors='flavor-*')
+    assert_every_worker_gives(cloud, flavor, 'small1', 1000)
+    wait_for_the_counts()
+    assert list(textfiles.iterdir()) == [path]
+    path.unlink()
+
+
 @in_both_modes
-def test_sighup_and_a_killed_worker(api, scheduler, cloud):
+def test_sighup_and_a_killed_worker(api, scheduler, cloud, monitoring):
     flavor = api.flavor(hardware.PREFERS_SSD)
     assert_every_worker_gives(cloud, flavor, 'small1', 1000)
 
@@ -52,6 +94,8 @@ def test_sighup_and_a_killed_worker(api, scheduler, cloud):
 
     scheduler.sighup(**{MULTIPLIER: 0})
     assert_every_worker_gives(cloud, flavor, 'big', 0)
+
+    check_shadow_mode_and_metrics(cloud, flavor, *monitoring)
 
 
 def test_a_bad_value_stops_the_scheduler_at_the_start(cloud):
