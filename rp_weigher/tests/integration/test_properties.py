@@ -257,7 +257,8 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
         did_collapse.append(len(seen) < listed)
 
     holds()
-    assert sum(did_collapse) > 0.6 * len(did_collapse)
+    # Some rules leave nothing to collapse, and each Python draws other cases.
+    assert sum(did_collapse) > len(did_collapse) / 3
 
 
 @pytest.mark.parametrize(
