@@ -35,7 +35,6 @@ NOT_RUN = {
     r'pcie-groups |--cyborg-config-file': (
         "it needs a compute node's /sys; unit/cli and unit/check make one up"
     ),
-    r'^journalctl ': 'its services do not log to a journal',
     r' --mix ': 'its scheduler does not defragment, so has logged no mix',
     r'simulate --example ': (
         'it needs no cloud, and takes long; functional/simulator runs it'
@@ -65,6 +64,8 @@ def stand_ins_for(request_id, server):
     """
     return {
         r'/(etc|var/log)/nova/': '',
+        # These services do not log to a journal.
+        r'^journalctl [^|]*': 'cat nova-scheduler.log ',
         r'req-(…|\.\.\.)': request_id,
         r'\bUUID\b': server,
         r'\bIMAGE\b': stand_ins.IMAGE,
