@@ -234,6 +234,12 @@ class _Sizer:
         for request, need in pooled:
             nodes = set(map(self._node_of, need.options))
             policy = request.numa_policy
+            # Nova hides the far devices if enough are near, even where those
+            # are not the ones that a rule or a trait calls for.
+            self._doubt(
+                policy == 'preferred'
+                and bool(self._rules or self._is_choosy(request))
+            )
             if policy == 'preferred' or (
                 policy == 'legacy' and nodes == {None}
             ):
@@ -245,6 +251,12 @@ class _Sizer:
             else:
                 local.append(need)
         return local
+
+    def _is_choosy(self, request: topology.PciRequest) -> bool:
+        """Whether Placement rules out a pool that its spec matches."""
+        pools = list(self._layout.pools.values())
+        usable = pci_fit.resolve(request, pools).usable
+        return len(self._pooled(request).options) < len(usable)
 
     def _nodes_of(
         self, place: Sequence[Need], local: Sequence[Need]

@@ -41,8 +41,9 @@ def test_the_count_is_what_then_boots(seed):
     assert {row.flavor: row.fits for row in rows} == booted
 
 
-@hypothesis.settings(max_examples=EXAMPLES // 2, phases=['generate'])
+@hypothesis.settings(max_examples=EXAMPLES, phases=['explicit', 'generate'])
 @hypothesis.given(strategies.integers(0, 2**32))
+@hypothesis.example(1)  # a near device hides those that a rule calls for
 def test_arithmetic_gives_what_booting_in_memory_does(seed):
     """Far quicker than the real Placement, so it covers every flavor."""
     rng = random.Random(seed)
