@@ -1,43 +1,35 @@
 """Moves servers so that the hosts have room for more of some flavors.
 
 Each host offers a few clearings, with an estimate of their cost. A knapsack
-chooses among them, a sketch shows what they really cost, and the estimates
-are corrected. The best sketch is then carried out.
+chooses among them, and a sketch shows what they really cost. If that is more,
+they compete for the same places, so other choices and orders are sketched. The
+best sketch is then carried out.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
-from typing import NamedTuple
+import math
+import random
 
 import numpy as np
 
 from rp_weigher.planner import knapsack
+from rp_weigher.planner.clearer import Cleared
+from rp_weigher.planner.clearer import Clearer
 from rp_weigher.planner.desk import Desk
-from rp_weigher.sandbox.arithmetic.bins import Ints
+from rp_weigher.planner.offers import Offers
 from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.moves import clearings
-from rp_weigher.sandbox.moves import relocation
 from rp_weigher.sandbox.moves.board import Piece
 from rp_weigher.sandbox.moves.clearings import Clearing
-from rp_weigher.sandbox.moves.clearings import Price
-from rp_weigher.sandbox.moves.clearings import Worth
 from rp_weigher.sandbox.moves.relocation import Taste
 
-# How often the estimates are corrected before moves are made: so many times,
-# or until so many moves have been sketched.
-MAX_SKETCHES, EFFORT = 30, 600
-# The most servers that leave one host at once.
-MAX_CLEARED = 64
+# The search is rationed by its steps and not by the clock, so that it repeats.
+# This is shared out over the hosts: in a small cloud one move counts for more.
+EFFORT = 600_000
+# It also ends after so many sketches in a row that are no better.
+MAX_STALE = 25
 
 _Key = tuple[Piece, ...]
-
-
-class _Outcome(NamedTuple):
-    """The lower is the better."""
-
-    missing: int
-    moves: int
-    memory_mb: int
 
 
 class Gains:
@@ -49,167 +41,169 @@ class Gains:
         why: str,
     ) -> None:
         """Each term is a flavor and its weight. ``why`` precedes a host."""
-        self._desk, self._board, self._mover = desk, desk.board, desk.mover
-        self._terms, self._why = terms, why
-        self.worth = Worth(
-            [(counter.sizes, weight) for counter, weight in terms]
-        )
+        self._desk, self._board = desk, desk.board
+        self._clearer = Clearer(desk, terms, why)
+        self.worth = self._clearer.worth
         # With one flavor, most servers can go where they cost it nothing.
         self._taste = dataclasses.replace(
             taste, worth=self.worth, is_lossless=len(terms) == 1
         )
-        self._prices: dict[Hashable, Price] = {}
-        self._offers: dict[Hashable, list[Clearing]] = {}
-        # What a clearing gained and cost when it was last tried.
-        self._tried: dict[_Key, tuple[int, int]] = {}
+        self._chance = random.Random(0)
+        self._effort = EFFORT // max(len(desk.board.hosts), 1)
+        # What was sketched, but which Nova would not then accept.
+        self._refused: set[_Key] = set()
+        # What proved dearer than its estimate, and may not if it came first.
+        self._crowded_out: dict[_Key, Clearing] = {}
 
-    def raise_by(self, wanted: int | None) -> int:
-        """With None, by as much as the moves allow. Returns the gain."""
-        gained, is_fresh = 0, True
-        while self._desk.moves_left > 0 and (
-            wanted is None or gained < wanted
-        ):
-            missing = None if wanted is None else wanted - gained
-            if chosen := self._best_sketch(missing):
-                gain = self._carry_out(chosen, missing)
-                gained += gain
-                is_fresh &= not gain
-            elif is_fresh:
+    def raise_by(self, wanted: int | None) -> None:
+        """With None, by as much as the moves allow."""
+        self._offers = Offers(self._desk, self.worth, self._taste, wanted)
+        missing, is_fresh = wanted or math.inf, True
+        while self._desk.moves_left > 0 and missing > 0:
+            if sketch := self._best_sketch(missing):
+                done = self._repeat(sketch, missing)
+                self._refused |= _keys(sketch) - _keys(done)
+                missing -= _gain(done)
+                is_fresh &= not done
+            elif wanted and not self._clearer.is_thorough:
+                self._clearer.is_thorough = True
+            elif is_fresh or not self._refused:
                 break
             else:
                 # What failed before may work now that servers have moved.
-                self._prices.clear()
-                self._tried.clear()
+                self._refused.clear()
                 is_fresh = True
-        return gained
 
-    def _best_sketch(self, wanted: int | None) -> list[Clearing]:
-        board, budget = self._board, self._desk.moves_left
-        offers = [
-            self._offers_of(host, wanted) for host in board.hosts.tolist()
-        ]
-        offers = list(filter(None, offers))
-        start, effort = len(board.moves), 0
-        best: tuple[_Outcome, list[Clearing]] | None = None
-        for _ in range(MAX_SKETCHES):
-            options = [list(self._corrected(each)) for each in offers]
-            if not (chosen := knapsack.choose(options, budget, wanted)):
-                break
-            with board.sketch():
-                gain = self._carry_out(chosen, wanted)
-                moves = board.moves[start:]
-            memory = sum(move.piece.memory_mb for move in moves)
-            missing = -gain if wanted is None else max(wanted - gain, 0)
-            outcome = _Outcome(missing, len(moves), memory)
-            if gain and (best is None or outcome < best[0]):
-                best = outcome, chosen
-            effort += sum(each.cost for each in chosen)
-            if list(self._corrected(chosen)) == chosen or (
-                best and effort > EFFORT
-            ):
-                break
-        return best[1] if best else chosen
+    def _best_sketch(self, wanted: float) -> list[Cleared]:
+        self._crowded_out = {}
+        with self._board.sketch():
+            best = self._extend(wanted, ())
+        stale = 0
+        while self._crowded_out and stale < MAX_STALE and self._has_effort():
+            with self._board.sketch():
+                other = self._varied(best, wanted)
+            was, now = _outcome(best, wanted), _outcome(other, wanted)
+            stale = 0 if now[:2] < was[:2] else stale + 1
+            best = other if now <= was else best
+        return best
 
-    def _corrected(self, offers: Iterable[Clearing]) -> Iterable[Clearing]:
-        for each in offers:
-            if (tried := self._tried.get(each.pieces)) is None:
-                yield each
-            elif tried[0] > 0:
-                yield each._replace(gain=tried[0], cost=tried[1])
+    def _has_effort(self) -> bool:
+        return self._desk.mover.searches + len(self._offers) < self._effort
 
-    def _carry_out(self, chosen: list[Clearing], wanted: int | None) -> int:
-        board, gained = self._board, 0
-        reluctance = np.zeros(len(board.hosts))
-        # Filling a host that is yet to be cleared would undo its turn.
-        reluctance[[each.host for each in chosen]] = np.arange(
-            len(chosen), 0, -1
+    def _varied(self, sketch: list[Cleared], wanted: float) -> list[Cleared]:
+        """Leaves some out, and may put one that was crowded out first."""
+        chance = self._chance
+        kept = sorted(
+            sketch,
+            key=lambda c: len(c.moves) / c.gain * chance.uniform(1, 1.5),
+        )[:-1]
+        for _ in range(min(chance.randrange(3), len(kept))):
+            kept.pop(chance.randrange(len(kept)))
+        left_out = sorted(
+            _keys(sketch) - _keys(kept), key=lambda key: key[0].number
         )
-        taste = dataclasses.replace(self._taste, reluctance=reluctance)
-        for each in chosen:
-            if wanted is not None and gained >= wanted:
+        banned = [key for key in left_out if chance.random() < 0.3]
+        done = []
+        if chance.random() < 0.6:
+            some = chance.choices(list(self._crowded_out.values()), k=2)
+            first = min(some, key=lambda each: each.cost / each.gain)
+            taste = self._sparing([each.clearing for each in kept])
+            done = list(filter(None, [self._clearer.clear(first, taste)]))
+        done += self._repeat(kept, wanted - _gain(done), is_choosy=True)
+        return done + self._extend(wanted - _gain(done), banned)
+
+    def _repeat(
+        self, sketch: list[Cleared], wanted: float, is_choosy: bool = False
+    ) -> list[Cleared]:
+        """``is_choosy`` leaves out what has become dearer."""
+        done: list[Cleared] = []
+        for place, each in enumerate(sketch):
+            if _gain(done) >= wanted:
                 break
-            mark = len(board.moves)
-            gain = self._clear(each, taste)
-            cost = len(board.moves) - mark
-            is_affordable = self._desk.moves_left >= 0
-            if gain <= 0 or not is_affordable:
-                board.undo(mark)
+            mark = len(self._board.moves)
+            again = self._clearer.repeat(each) or self._clearer.clear(
+                each.clearing,
+                self._sparing([c.clearing for c in sketch[place:]]),
+            )
+            if again and not (is_choosy and _rate(again) < _rate(each)):
+                done.append(again)
             else:
-                gained += gain
-            # It is not tried for real again until other moves are made.
-            is_spent = not (is_affordable or board.is_sketch)
-            self._tried[each.pieces] = (
-                0 if is_spent else min(gain, each.gain),
-                max(cost, each.cost),
+                self._board.undo(mark)
+        return done
+
+    def _extend(self, wanted: float, banned: Iterable[_Key]) -> list[Cleared]:
+        """Takes only what costs no more than its estimate, once corrected."""
+        desk, done = self._desk, list[Cleared]()
+        # What a clearing gained and cost when it was last tried.
+        tried = dict.fromkeys([*self._refused, *banned], (0, 0))
+        priced_at = None
+        while (missing := wanted - _gain(done)) > 0 and desk.moves_left > 0:
+            if priced_at != len(done):
+                priced_at = len(done)
+                self._offers.reprice()
+                offers = self._offers.by_host()
+            chosen = knapsack.choose(
+                [list(_corrected(each, tried)) for each in offers],
+                desk.moves_left,
+                None if missing == math.inf else int(missing),
             )
-            reluctance[each.host] = 0
-        return gained
+            if not chosen:
+                break
+            for place, each in enumerate(chosen):
+                if (missing := wanted - _gain(done)) <= 0:
+                    break
+                mark, taste = (
+                    len(desk.board.moves),
+                    self._sparing(chosen[place:]),
+                )
+                got = self._clearer.clear(each, taste)
+                gain, cost = (got.gain, len(got.moves)) if got else (0, 0)
+                if gain < min(each.gain, missing) or cost > each.cost:
+                    self._crowded_out.setdefault(each.pieces, each)
+                    tried[each.pieces] = (
+                        min(gain, each.gain),
+                        max(cost, each.cost),
+                    )
+                    if self._has_effort():
+                        desk.board.undo(mark)
+                        continue
+                done += filter(None, [got])
+        return done
 
-    def _clear(self, clearing: Clearing, taste: Taste) -> int:
-        """The gain, over every host that it touches; 0 if it fails."""
-        board, mover = self._board, self._mover
-        if any(piece.host != clearing.host for piece in clearing.pieces):
-            return 0
-        mark, free = len(board.moves), board.bins.free.copy()
-        taste = taste.without(clearing.host)
-        why = f'{self._why} {self._desk.bench.name_of(clearing.host)}'
-        lossy = dataclasses.replace(taste, is_lossless=False)
-        for piece in relocation.largest_first(clearing.pieces):
-            if not (
-                mover.relocate(piece, taste, why)
-                or mover.make_way(piece, taste, why, 1, most=1)
-                or (taste.is_lossless and mover.relocate(piece, lossy, why))
-            ):
-                return 0
-        moves = board.moves[mark:]
-        hosts = np.unique([host for move in moves for host in move[1:3]])
-        before = self.worth.of(free[hosts], hosts).sum()
-        gain = int(self.worth.of(board.bins.free[hosts], hosts).sum() - before)
-        if board.is_sketch or gain <= 0 or self._is_exact(hosts, free[hosts]):
-            return gain
-        after = self._counted(hosts)
-        board.undo(mark)
-        before = self._counted(hosts)
-        return after - before if all(map(board.move, moves)) else 0
-
-    def _is_exact(self, hosts: Ints, before: Ints) -> bool:
-        now = self._board.bins.free[hosts]
-        return all(
-            counter.is_plain_arithmetic(free, hosts)
-            for counter, _ in self._terms
-            for free in (before, now)
+    def _sparing(self, waiting: Sequence[Clearing]) -> Taste:
+        """Filling a host that is yet to be cleared would undo its turn."""
+        reluctance = np.zeros(len(self._board.hosts))
+        reluctance[[each.host for each in waiting]] = range(
+            len(waiting), 0, -1
         )
+        return dataclasses.replace(self._taste, reluctance=reluctance)
 
-    def _counted(self, hosts: Ints) -> int:
-        return sum(
-            room.fits * weight
-            for counter, weight in self._terms
-            for room in counter.rooms(hosts).values()
-        )
 
-    def _offers_of(self, host: int, wanted: int | None) -> list[Clearing]:
-        board = self._board
-        if self._taste.closed[host]:
-            return []
-        prices = {p: self._price(p) for p in board.on[host].values()}
-        key = host, board.bins.free[host].tobytes(), frozenset(prices.items())
-        offers = self._offers.get(key)
-        if offers is None:
-            most = min(self._desk.moves_left, MAX_CLEARED)
-            offers = self._offers[key] = clearings.of_host(
-                board, host, self.worth, prices.get, most, wanted
-            )
-        return offers
+def _corrected(
+    offers: Iterable[Clearing], tried: dict[_Key, tuple[int, int]]
+) -> Iterator[Clearing]:
+    for each in offers:
+        gain, cost = tried.get(each.pieces, (None, 0))
+        if gain is None:
+            yield each
+        elif gain:
+            yield each._replace(gain=gain, cost=cost)
 
-    def _price(self, piece: Piece) -> Price | None:
-        if self._desk.referee.why_fixed(piece):
-            return None
-        key = self._board.shape(piece)
-        if key not in self._prices:
-            losses = self._mover.targets(piece, self._taste, is_typical=True)[
-                1
-            ]
-            self._prices[key] = (
-                Price(1, int(losses[0])) if len(losses) else Price(2)
-            )
-        return self._prices[key]
+
+def _keys(sketch: Iterable[Cleared]) -> set[_Key]:
+    return {each.clearing.pieces for each in sketch}
+
+
+def _gain(sketch: Iterable[Cleared]) -> int:
+    return sum(each.gain for each in sketch)
+
+
+def _rate(cleared: Cleared) -> float:
+    return cleared.gain / len(cleared.moves)
+
+
+def _outcome(sketch: list[Cleared], wanted: float) -> tuple[float, int, int]:
+    """The lower is the better."""
+    moves = [move for each in sketch for move in each.moves]
+    memory = sum(move.piece.memory_mb for move in moves)
+    return -min(_gain(sketch), wanted), len(moves), memory

@@ -7,6 +7,7 @@ import numpy as np
 from rp_weigher.planner import gains
 from rp_weigher.planner import shortcuts
 from rp_weigher.planner.desk import Desk
+from rp_weigher.planner.offers import MAX_CLEARED
 from rp_weigher.planner.plan import Plan
 from rp_weigher.sandbox import causes
 from rp_weigher.sandbox.arithmetic.counter import Counter
@@ -84,7 +85,7 @@ def _in_the_way(desk: Desk, worth: clearings.Worth) -> list[tuple[Piece, str]]:
         for host in board.hosts.tolist()
         if (
             found := clearings.of_host(
-                board, host, worth, lambda _: price, gains.MAX_CLEARED, 1
+                board, host, worth, lambda _: price, MAX_CLEARED, 1
             )
         )
     ]

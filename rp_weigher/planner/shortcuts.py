@@ -33,8 +33,4 @@ def take(desk: Desk, achieved: Callable[[], object]) -> None:
 
 def _replay(desk: Desk, mark: int, moves: Sequence[Move]) -> bool:
     desk.board.undo(mark)
-    return all(
-        desk.referee.open_hosts(move.piece)[move.target]
-        and desk.mover.move_to_first(move.piece, [move.target], move.why)
-        for move in moves
-    )
+    return all(map(desk.mover.redo, moves))

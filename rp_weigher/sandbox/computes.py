@@ -16,6 +16,13 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import compute_nodes
 from rp_weigher.sandbox import internals
 
+# Once it backtracks, Nova can give a cell the CPUs that it found on another
+# node. The compute node then fails the build, as it counts them.
+_WRONG_PINNING = (
+    nova_exception.CPUPinningInvalid,
+    nova_exception.CPUPinningUnknown,
+)
+
 
 @dataclasses.dataclass
 class Server:
@@ -113,14 +120,17 @@ class Compute:
                 left = pool['count'] * any(p is pool for p in pci.pools)
                 if left < count:
                     server.devices.append({**pool, 'count': count - left})
-        self.resume(server)
+        try:
+            self.resume(server)
+        except _WRONG_PINNING:
+            return None
         return server
 
     def resume(self, server: Server) -> None:
         """Takes exactly these CPUs and devices, as ``stop`` gave them back."""
+        self._account(server, 1)
         self.instances[server.uuid] = objects.Instance(uuid=server.uuid)
         self._started[server.uuid] = server
-        self._account(server, 1)
 
     def stop(self, server: Server) -> None:
         self.instances.pop(server.uuid, None)
@@ -133,18 +143,18 @@ class Compute:
 
     def _account(self, server: Server, sign: int) -> None:
         node = self.node
-        node.vcpus_used += sign * server.vcpus
-        node.free_ram_mb -= sign * server.ram_mb
-        node.free_disk_gb -= sign * server.disk_gb
-        node.local_gb_used += sign * server.disk_gb
-        count = int(node.stats.get('num_instances', 0)) + sign
-        node.stats = {**node.stats, 'num_instances': str(count)}
         if server.numa_topology:
             node.numa_topology = internals.as_stored(
                 hardware.numa_usage_from_instance_numa(
                     self._numa(), server.numa_topology, free=sign < 0
                 )
             )
+        node.vcpus_used += sign * server.vcpus
+        node.free_ram_mb -= sign * server.ram_mb
+        node.free_disk_gb -= sign * server.disk_gb
+        node.local_gb_used += sign * server.disk_gb
+        count = int(node.stats.get('num_instances', 0)) + sign
+        node.stats = {**node.stats, 'num_instances': str(count)}
         for taken in server.devices:
             self._pool_of(taken).count -= sign * taken['count']
 

@@ -15,6 +15,7 @@ from rp_weigher.sandbox.moves.board import Board
 from rp_weigher.sandbox.moves.board import Move
 from rp_weigher.sandbox.moves.board import Piece
 from rp_weigher.sandbox.moves.clearings import Clearing
+from rp_weigher.sandbox.moves.clearings import Price
 from rp_weigher.sandbox.moves.clearings import Worth
 from rp_weigher.sandbox.moves.referee import Referee
 
@@ -77,6 +78,8 @@ class Mover:
             return_inverse=True,
         )[1]
         self._memory = np.array([piece.memory_mb for piece in board.pieces])
+        # How often hosts have been searched for room: a measure of effort.
+        self.searches = 0
         self._cleared: dict[Hashable, list[Clearing]] = {}
 
     def targets(
@@ -87,20 +90,18 @@ class Mover:
         ``is_typical`` is for any server of its shape, wherever that is.
         """
         board, sizes = self.board, self.board.shape(piece).sizes
+        self.searches += 1
         wishes = self.referee.wishes(piece)
         is_open = (
             ~taste.closed if is_typical else self._open(piece, taste, wishes)
         )
         hosts = np.flatnonzero(is_open)
         hosts = hosts[sizes.count(board.bins.free[hosts], hosts) > 0]
-        losses = np.zeros(len(hosts), np.int64)
         if not len(hosts):
-            return hosts, losses
-        free = board.bins.free[hosts]
-        left = sizes.take(free, hosts)
-        if taste.worth:
-            both = taste.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
-            losses = both[: len(hosts)] - both[len(hosts) :]
+            return hosts, hosts
+        left, losses = self._losses(
+            piece, taste, board.bins.free[hosts], hosts
+        )
         shares = left * self._shares[hosts]
         devices = (shares * board.bins.is_device[hosts]).sum(axis=1)
         rest = shares.sum(axis=1) - devices
@@ -116,6 +117,27 @@ class Mover:
         if taste.is_lossless:
             order = order[losses[order] <= 0]
         return hosts[order], losses[order]
+
+    def price(self, piece: Piece, taste: Taste) -> Price:
+        """For any server of its shape, wherever that is."""
+        if len(losses := self.targets(piece, taste, is_typical=True)[1]):
+            return Price(1, int(losses[0]))
+        _, hosts, rows = self._one_away(piece, ~taste.closed)
+        if not len(hosts):
+            return Price(3)
+        # The room that it takes there could have served the goal itself.
+        return Price(2, int(self._losses(piece, taste, rows, hosts)[1].min()))
+
+    def redo(self, move: Move) -> bool:
+        """The same server to the same host, if that is still possible."""
+        board, piece, at = self.board, move.piece, [move.target]
+        sizes = board.shape(piece).sizes
+        return bool(
+            piece.host == move.source
+            and self.referee.open_hosts(piece)[move.target]
+            and sizes.count(board.bins.free[at], board.hosts[at])[0]
+            and self.move_to_first(piece, at, move.why)
+        )
 
     def relocate(
         self, piece: Piece, taste: Taste, why: str, depth: int = 0
@@ -181,6 +203,28 @@ class Mover:
             board.undo(mark)
         return False
 
+    def _losses(
+        self, piece: Piece, taste: Taste, free: Ints, hosts: Ints
+    ) -> tuple[Ints, Ints]:
+        """For rows that have room for it: what is left, and the worth lost."""
+        left = self.board.shape(piece).sizes.take(free, hosts)
+        if not taste.worth:
+            return left, np.zeros(len(hosts), np.int64)
+        both = taste.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
+        return left, both[: len(hosts)] - both[len(hosts) :]
+
+    def _one_away(
+        self, piece: Piece, is_open: Mask
+    ) -> tuple[Ints, Ints, Ints]:
+        """Each server whose going would let it in, its host, and the row."""
+        board = self.board
+        self.searches += 1
+        numbers = np.flatnonzero(is_open[board.where])
+        hosts = board.where[numbers]
+        rows = board.bins.free[hosts] + board.held[numbers]
+        fits = board.shape(piece).sizes.count(rows, hosts) > 0
+        return numbers[fits], hosts[fits], rows[fits]
+
     def _worth(self, host: int, taste: Taste) -> int:
         """0 if the taste lets it be lost."""
         if not (taste.worth and taste.is_lossless):
@@ -213,11 +257,7 @@ class Mover:
             return depth > 1 or has_room[shape]
 
         # One server at a time can be tried for the whole cloud at once.
-        numbers = np.flatnonzero(is_open[board.where])
-        hosts = board.where[numbers]
-        rows = board.bins.free[hosts] + board.held[numbers]
-        fits = sizes.count(rows, hosts) > 0
-        numbers, hosts, rows = numbers[fits], hosts[fits], rows[fits]
+        numbers, hosts, rows = self._one_away(piece, is_open)
         if taste.worth and taste.is_lossless:
             after = taste.worth.of(sizes.take(rows, hosts), hosts)
             numbers = numbers[
@@ -246,7 +286,7 @@ class Mover:
                 board,
                 host,
                 worth,
-                dict.fromkeys(able, clearings.Price()).get,
+                dict.fromkeys(able, Price()).get,
                 most,
                 1,
             )
