@@ -48,7 +48,10 @@ class Clearer:
                     mover.relocate(piece, away, why)
                     or mover.make_way(piece, making_way, why, 1, most=1)
                     or (away.is_lossless and mover.relocate(piece, lossy, why))
-                    or (self.is_thorough and mover.relocate(piece, making_way, why, 1))
+                    or (
+                        self.is_thorough
+                        and mover.relocate(piece, making_way, why, 1)
+                    )
                 )
                 for piece in relocation.largest_first(clearing.pieces)
             )

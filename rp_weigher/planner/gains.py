@@ -26,8 +26,9 @@ from rp_weigher.sandbox.moves.relocation import Taste
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.
 EFFORT = 600_000
-# It also ends after so many sketches in a row that are no better.
-MAX_STALE = 25
+# It also ends after so many sketches in a row that are no better: fewer if
+# every estimate has held.
+MAX_STALE, MIN_STALE = 25, 3
 
 _Key = tuple[Piece, ...]
 
@@ -79,7 +80,11 @@ class Gains:
         with self._board.sketch():
             best = self._extend(wanted, ())
         stale = 0
-        while self._crowded_out and stale < MAX_STALE and self._has_effort():
+        while (
+            best
+            and self._has_effort()
+            and stale < (MAX_STALE if self._crowded_out else MIN_STALE)
+        ):
             with self._board.sketch():
                 other = self._varied(best, wanted)
             was, now = _outcome(best, wanted), _outcome(other, wanted)
@@ -104,7 +109,7 @@ class Gains:
         )
         banned = [key for key in left_out if chance.random() < 0.3]
         done = []
-        if chance.random() < 0.6:
+        if self._crowded_out and chance.random() < 0.6:
             some = chance.choices(list(self._crowded_out.values()), k=2)
             first = min(some, key=lambda each: each.cost / each.gain)
             taste = self._sparing([each.clearing for each in kept])

@@ -28,6 +28,8 @@ Mask = npt.NDArray[np.bool_]
 
 # With a NUMA node's number, these name its bins. So does a page size in KiB.
 DEDICATED, WHOLE_CORES, SHARED = 'dedicated', 'whole cores', 'shared'
+# Counts down from 0, since Nova orders the nodes by their shared CPUs in use.
+SHARED_IN_USE = 'shared in use'
 MEMORY, OVERCOMMITTED_MEMORY = 'memory', 'overcommitted memory'
 
 
@@ -228,6 +230,7 @@ def _of_node(
         DEDICATED: node.dedicated_cpus_free,
         WHOLE_CORES: node.free_threads_by_core.count(node.threads_per_core),
         SHARED: int(node.shared_cpus * host.cpu_ratio) - node.shared_cpus_used,
+        SHARED_IN_USE: -node.shared_cpus_used,
         MEMORY: node.memory_mb - node.memory_mb_used,
         OVERCOMMITTED_MEMORY: int(node.memory_mb * host.ram_ratio)
         - node.memory_mb_used,
@@ -253,6 +256,7 @@ def _held(seated: Seated, layout: Layout) -> Iterator[tuple[Hashable, int]]:
         yield (node.id, DEDICATED), pinned
         yield (node.id, WHOLE_CORES), math.ceil(pinned / node.threads_per_core)
         yield (node.id, SHARED), len(cell.cpuset)
+        yield (node.id, SHARED_IN_USE), len(cell.cpuset)
         yield (node.id, MEMORY), cell.memory
         yield (node.id, OVERCOMMITTED_MEMORY), cell.memory
         for pages in node.pages[:1]:

@@ -82,6 +82,8 @@ def _cpus(
     if cell.shared_cpus:
         column = columns[node.id, bins.SHARED]
         yield _need(column, cell.shared_cpus, guest.has_limits)
+        column = columns[node.id, bins.SHARED_IN_USE]
+        yield _need(column, cell.shared_cpus, False)
     if cell.dedicated_cpus:
         pinned = cell.dedicated_cpus + guest.isolates_emulator
         yield _need(columns[node.id, bins.DEDICATED], pinned)
@@ -122,17 +124,16 @@ def _order(
     node: topology.NumaNode,
     layout: bins.Layout,
     wants_pci: bool,
-) -> tuple[tuple[tuple[tuple[int, int], ...], int], ...]:
+) -> tuple[tuple[tuple[int, int], ...], ...]:
     """As ``cell_fit`` sorts nodes: by free devices, CPUs and memory."""
     columns, host = layout.columns, layout.host
     sign = -1 if wants_pci else int(host.spares_pci_nodes)
     pools = [key for key, pool in layout.pools.items() if pool.node == node.id]
     direction = 1 if guest.packs_nodes else -1
-    cpus, limit = bins.DEDICATED, 0
-    if guest.cells[0].cpu_policy == 'shared':
-        cpus, limit = bins.SHARED, int(node.shared_cpus * host.cpu_ratio)
+    is_shared = guest.cells[0].cpu_policy == 'shared'
+    cpus = bins.SHARED_IN_USE if is_shared else bins.DEDICATED
     return (
-        (tuple((columns[key], sign) for key in pools), 0),
-        (((columns[node.id, cpus], direction),), -direction * limit),
-        (((columns[node.id, bins.MEMORY], direction),), 0),
+        tuple((columns[key], sign) for key in pools),
+        ((columns[node.id, cpus], direction),),
+        ((columns[node.id, bins.MEMORY], direction),),
     )

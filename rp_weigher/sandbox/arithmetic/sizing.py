@@ -39,16 +39,15 @@ class NodeNeeds:
 
     needs: tuple[Need | Bundle, ...]
     # Nova tries the nodes in this order. Each key adds up (column, factor)
-    # pairs and a constant.
-    keys: tuple[tuple[tuple[tuple[int, int], ...], int], ...]
+    # pairs.
+    keys: tuple[tuple[tuple[int, int], ...], ...]
 
     def count(self, free: Ints) -> Ints:
         return least(self.needs, free)
 
     def key(self, free: Ints, number: int) -> Ints:
-        terms, constant = self.keys[number]
-        start = np.full(len(free), constant)
-        return sum((free[:, at] * factor for at, factor in terms), start)
+        terms = (free[:, at] * factor for at, factor in self.keys[number])
+        return sum(terms, np.zeros(len(free), np.int64))
 
 
 @dataclasses.dataclass(frozen=True)

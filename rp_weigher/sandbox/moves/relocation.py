@@ -104,6 +104,11 @@ class Mover:
         )
         shares = left * self._shares[hosts]
         devices = (shares * board.bins.is_device[hosts]).sum(axis=1)
+        # The fuller the devices that it takes, the lower this is.
+        squares = (
+            board.bins.free[hosts] * self._shares[hosts]
+        ) ** 2 - shares**2
+        slack = (squares * board.bins.is_device[hosts]).sum(axis=1).round(9)
         rest = shares.sum(axis=1) - devices
         keys = [
             losses,
@@ -111,7 +116,7 @@ class Mover:
             self._zones[hosts] != self._zones[piece.host],
             self.referee.cold_hosts(piece)[hosts],
             *([] if taste.reluctance is None else [taste.reluctance[hosts]]),
-            *([devices, -rest] if taste.spreads else [devices + rest]),
+            *([devices, -rest] if taste.spreads else [slack, devices + rest]),
         ]
         order = np.lexsort(keys[::-1])
         if taste.is_lossless:
