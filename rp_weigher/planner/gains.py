@@ -26,6 +26,8 @@ from rp_weigher.sandbox.moves.relocation import Taste
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.
 EFFORT = 600_000
+# It is so many times as much while no sketch gains all that is wanted.
+WHILE_SHORT = 10
 # It also ends after so many sketches in a row that are no better: fewer if
 # every estimate has held.
 MAX_STALE, MIN_STALE = 25, 3
@@ -80,11 +82,10 @@ class Gains:
         with self._board.sketch():
             best = self._extend(wanted, ())
         stale = 0
-        while (
-            best
-            and self._has_effort()
-            and stale < (MAX_STALE if self._crowded_out else MIN_STALE)
-        ):
+        while best and stale < (MAX_STALE if self._crowded_out else MIN_STALE):
+            is_short = _gain(best) < wanted < math.inf
+            if not self._has_effort(WHILE_SHORT if is_short else 1):
+                break
             with self._board.sketch():
                 other = self._varied(best, wanted)
             was, now = _outcome(best, wanted), _outcome(other, wanted)
@@ -92,8 +93,9 @@ class Gains:
             best = other if now <= was else best
         return best
 
-    def _has_effort(self) -> bool:
-        return self._desk.mover.searches + len(self._offers) < self._effort
+    def _has_effort(self, times: int = 1) -> bool:
+        spent = self._desk.mover.searches + len(self._offers)
+        return spent < self._effort * times
 
     def _varied(self, sketch: list[Cleared], wanted: float) -> list[Cleared]:
         """Leaves some out, and may put one that was crowded out first."""
