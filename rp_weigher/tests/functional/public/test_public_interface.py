@@ -99,7 +99,8 @@ ENTRY_POINTS = {
     'cyborg.accelerator.driver': 'pcie_group_driver',
     'nova.api.extra_spec_validators': 'rp_weigher',
     'oslo.config.opts': 'rp_weigher rp_weigher.pcie rp_weigher.pressure',
-    'rp_weigher.cli': 'check demo explain pcie-groups simulate snapshot',
+    'rp_weigher.cli': 'capacity check demo explain pcie-groups simulate '
+    'snapshot plan_consolidate plan_empty plan_relieve plan_room-for',
     'rp_weigher.pressure_sources': 'prometheus psi',
     'rp_weigher.rules': 'affinity capacity devices locality traits',
     'rp_weigher.weighers': 'resource_provider',
@@ -152,6 +153,8 @@ EXPLANATION = (
 )
 PCIE = 'pcie-groups --config-file cyborg.conf --sysfs sys'
 OUTPUT_KEYS = {
+    'capacity --cloud cloud.json': 'Flavor,Scope,Fits,Limited by,Unusable,'
+    'Exact',
     'check --config-file empty.conf --offline': 'Level,Subject,Problem',
     'demo': 'Boot,Stock Nova,rp-weigher,Why',
     'explain --snapshot cloud.json --config-file nova.conf --flavor '
