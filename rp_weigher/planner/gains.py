@@ -107,7 +107,8 @@ class Gains:
         for _ in range(min(chance.randrange(3), len(kept))):
             kept.pop(chance.randrange(len(kept)))
         left_out = sorted(
-            _keys(sketch) - _keys(kept), key=lambda key: key[0].number
+            _keys(sketch) - _keys(kept),
+            key=lambda key: [p.number for p in key],
         )
         banned = [key for key in left_out if chance.random() < 0.3]
         done = []

@@ -47,6 +47,9 @@ def build(
     devices = pci_request.get_pci_requests_from_flavor(
         nova_flavor, numa_policy
     )
+    # Nova's are random, and Placement's candidates are listed in their order.
+    for number, request in enumerate(devices.requests):
+        request.request_id = f'{number:08x}{uuid_for("alias")[8:]}'
     devices.requests += [
         _port_device(port, numa_policy) for port in ports if port.device_spec
     ]

@@ -30,6 +30,10 @@ _WITHOUT_A_FILE = {
         ],
     }
 }
+_NO_PLUGIN = (
+    'rp-weigher is not in weight_classes, so Nova takes any devices that fit. '
+    'If it takes others than those assumed here, fewer servers may then fit.'
+)
 _NO_FILE = (
     "With no --config-file, this assumes Nova's default filters, its NUMA and "
     'PCI filters, and rp-weigher.'
@@ -95,6 +99,8 @@ class Workbench:
 
     def notes(self) -> list[str]:
         notes = self.setup_notes + self.blind.notes()
+        if self.fleet.child_classes and not self.scheduler.weigher:
+            notes.append(_NO_PLUGIN)
         if cells := self.cloud.down_cells:
             notes.append(
                 f'The hosts and servers of a cell that was down are missing: '

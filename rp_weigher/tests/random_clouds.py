@@ -1,6 +1,7 @@
 """Small random clouds with NUMA nodes, devices, racks, groups and servers."""
 
 import copy
+import os
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory, NumaNode
@@ -66,6 +67,11 @@ IN_PLACEMENT = {
         'rp_weigher:require': 'same_numa(1:pci.vf)',
     },
 }
+
+
+def seeds(count):
+    """A number is all that a cloud is drawn from, so none is shrunk."""
+    return range(int(os.environ.get('RP_WEIGHER_EXAMPLES', count)))
 
 
 def scheduler(cloud, tracked, stock=False, **novas):

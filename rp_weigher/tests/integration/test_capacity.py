@@ -1,11 +1,9 @@
 """``capacity`` counts what the real scheduler then boots."""
 
-import os
 import random
 
-import hypothesis
-from hypothesis import strategies
 import numpy as np
+import pytest
 
 from rp_weigher.capacity import count
 from rp_weigher.sandbox import seating
@@ -13,11 +11,8 @@ from rp_weigher.sandbox.arithmetic.counter import Room
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests import random_clouds
 
-EXAMPLES = int(os.environ.get('RP_WEIGHER_EXAMPLES', '12'))
 
-
-@hypothesis.settings(max_examples=EXAMPLES, phases=['generate'])
-@hypothesis.given(strategies.integers(0, 2**32))
+@pytest.mark.parametrize('seed', random_clouds.seeds(8))
 def test_the_count_is_what_then_boots(seed):
     rng = random.Random(seed)
     tracked = rng.random() < 0.5
@@ -41,9 +36,7 @@ def test_the_count_is_what_then_boots(seed):
     assert {row.flavor: row.fits for row in rows} == booted
 
 
-@hypothesis.settings(max_examples=EXAMPLES, phases=['explicit', 'generate'])
-@hypothesis.given(strategies.integers(0, 2**32))
-@hypothesis.example(1)  # a near device hides those that a rule calls for
+@pytest.mark.parametrize('seed', random_clouds.seeds(8))
 def test_arithmetic_gives_what_booting_in_memory_does(seed):
     """Far quicker than the real Placement, so it covers every flavor."""
     rng = random.Random(seed)

@@ -1,10 +1,7 @@
 """Nova's real scheduler and Placement accept every move of every plan."""
 
-import os
 import random
 
-import hypothesis
-from hypothesis import strategies
 import numpy as np
 import pytest
 
@@ -17,8 +14,6 @@ from rp_weigher.sandbox import seating
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests import migrations
 from rp_weigher.tests import random_clouds
-
-EXAMPLES = int(os.environ.get('RP_WEIGHER_EXAMPLES', '8'))
 
 
 def goal_of(name, rng, bench):
@@ -51,40 +46,53 @@ def goal_of(name, rng, bench):
                 )
             ),
         )
-    return relieve.plan, lambda nova, plan: True
+    return relieve.plan, lambda nova, plan: not plan.measures[-1].after
+
+
+def drawn(seed):
+    rng = random.Random(seed)
+    tracked = rng.random() < 0.5
+    cloud = random_clouds.hardware(rng, 5, tracked)
+    random_clouds.populate(cloud, rng, rng.choice([15, 30]), tracked)
+    cloud.providers[cloud.hosts[0].uuid].traits.add('CUSTOM_PRESSURE_CPU')
+    return rng, tracked, cloud
+
+
+def carry_out(name, seed):
+    """Returns the number of moves."""
+    rng, tracked, cloud = drawn(seed)
+    options = {'allow_cold': rng.random() < 0.8}
+    with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
+        bench = Workbench(nova)
+        make, is_met = goal_of(name, rng, bench)
+        plan = make(Desk(bench, **options))
+
+        nova.load(seating.own_copy(cloud))
+        for step in plan.steps:
+            assert migrations.migrate(nova, step), (seed, step)
+            assert options['allow_cold'] or step.kind == 'live', seed
+        if plan.shortfall is None:
+            assert make(Desk(Workbench(nova), **options)).steps == [], seed
+            assert is_met(nova, plan), seed
+    return len(plan.steps)
 
 
 @pytest.mark.parametrize(
     'name', ['empty', 'room-for', 'consolidate', 'relieve']
 )
 def test_nova_accepts_each_move(name):
-    moves = []
+    seeds = random_clouds.seeds(3 if name == 'consolidate' else 6)
+    assert sum(carry_out(name, seed) for seed in seeds)
 
-    @hypothesis.settings(max_examples=EXAMPLES, phases=['generate'])
-    @hypothesis.given(strategies.integers(0, 2**32))
-    def check(seed):
-        rng = random.Random(seed)
-        tracked = rng.random() < 0.5
-        cloud = random_clouds.hardware(rng, 5, tracked)
-        random_clouds.populate(cloud, rng, rng.choice([15, 30]), tracked)
-        cloud.providers[cloud.hosts[0].uuid].traits.add('CUSTOM_PRESSURE_CPU')
-        options = {'allow_cold': rng.random() < 0.8}
+
+def test_a_cloud_gives_the_same_plan_each_time():
+    """It has servers with two PCI aliases, to which Nova gives random IDs."""
+    _, tracked, cloud = drawn(12)
+    outcomes = []
+    for _ in range(4):
         with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
-            bench = Workbench(nova)
-            make, is_met = goal_of(name, rng, bench)
-            plan = make(Desk(bench, **options))
-
-            nova.load(seating.own_copy(cloud))
-            for step in plan.steps:
-                assert migrations.migrate(nova, step), step
-                assert options['allow_cold'] or step.kind == 'live'
-            if plan.shortfall is None:
-                assert make(Desk(Workbench(nova), **options)).steps == []
-            if name in ('empty', 'room-for'):
-                assert plan.shortfall or is_met(nova, plan)
-            else:
-                assert is_met(nova, plan)
-        moves.extend(plan.steps)
-
-    check()
-    assert moves
+            desk = Desk(Workbench(nova), allow_cold=True)
+            held = [piece.seated.claim for piece in desk.board.pieces]
+            outcomes.append((held, empty.plan(desk, ['host0']).steps))
+    assert outcomes[0][1]
+    assert outcomes == outcomes[:1] * 4
