@@ -74,8 +74,10 @@ class Counter:
         """How many units of scarce devices one server takes."""
         for sizing, hosts in self.sizes.parts(np.arange(len(self._bins.free))):
             empty = np.full_like(self._bins.free[:1], UNLIMITED)
-            taken = (empty - sizing.take(empty))[0]
-            return int(taken[self._bins.is_device[hosts[0]]].sum())
+            # No node of this build may have all the devices that it needs.
+            if sizing.count(empty)[0]:
+                taken = (empty - sizing.take(empty))[0]
+                return int(taken[self._bins.is_device[hosts[0]]].sum())
         return 0
 
     def total(self, hosts: Ints) -> int:

@@ -97,8 +97,6 @@ class Bundle:
 
     def take(self, free: Ints, rows: Ints) -> None:
         """From the fullest place that has room."""
-        if not self.places:
-            return
         counts = np.array([least(place, free[rows]) for place in self.places])
         chosen = np.where(counts > 0, counts, np.inf).argmin(axis=0)
         for number, place in enumerate(self.places):
