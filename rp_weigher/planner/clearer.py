@@ -11,6 +11,7 @@ from rp_weigher.sandbox.arithmetic.bins import Ints
 from rp_weigher.sandbox.arithmetic.counter import Counter
 from rp_weigher.sandbox.moves import relocation
 from rp_weigher.sandbox.moves.board import Move
+from rp_weigher.sandbox.moves.board import Piece
 from rp_weigher.sandbox.moves.clearings import Clearing
 from rp_weigher.sandbox.moves.clearings import Worth
 from rp_weigher.sandbox.moves.relocation import Taste
@@ -27,11 +28,18 @@ class Clearer:
     """What gains nothing, or is over budget, is undone and gives None."""
 
     def __init__(
-        self, desk: Desk, terms: Sequence[tuple[Counter, int]], why: str
+        self,
+        desk: Desk,
+        terms: Sequence[tuple[Counter, int]],
+        why: str,
+        chain_effort: int,
     ) -> None:
-        """Each term is a flavor and its weight. ``why`` precedes a host."""
+        """Each term is a flavor and its weight. ``why`` precedes a host.
+
+        ``chain_effort`` is how many searches may go on chains of moves.
+        """
         self._desk, self._board, self._mover = desk, desk.board, desk.mover
-        self._terms, self._why = terms, why
+        self._terms, self._why, self._chain_effort = terms, why, chain_effort
         # Whether several servers may make way for one. That is slow to find.
         self.is_thorough = False
         self.worth = Worth([(each.sizes, weight) for each, weight in terms])
@@ -47,11 +55,8 @@ class Clearer:
                 and (
                     mover.relocate(piece, away, why)
                     or mover.make_way(piece, making_way, why, 1, most=1)
+                    or self._goes_the_long_way(piece, making_way, why)
                     or (away.is_lossless and mover.relocate(piece, lossy, why))
-                    or (
-                        self.is_thorough
-                        and mover.relocate(piece, making_way, why, 1)
-                    )
                 )
                 for piece in relocation.largest_first(clearing.pieces)
             )
@@ -65,6 +70,24 @@ class Clearer:
         """With the same moves."""
         return self._measured(
             before.clearing, lambda: all(map(self._mover.redo, before.moves))
+        )
+
+    def _goes_the_long_way(self, piece: Piece, taste: Taste, why: str) -> bool:
+        """Several leave one host for it, or each makes way for the last."""
+        mover = self._mover
+
+        def in_a_chain(depth: int) -> bool:
+            if self._chain_effort <= 0:
+                return False
+            before = mover.searches
+            is_done = mover.make_way(piece, taste, why, depth, most=1)
+            self._chain_effort -= mover.searches - before
+            return is_done
+
+        return self.is_thorough and (
+            in_a_chain(2)
+            or mover.make_way(piece, taste, why, 1)
+            or in_a_chain(3)
         )
 
     def _measured(

@@ -26,7 +26,8 @@ from rp_weigher.sandbox.moves.relocation import Taste
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.
 EFFORT = 600_000
-# It is so many times as much while no sketch gains all that is wanted.
+# It is so many times as much while no sketch gains all that is wanted, and
+# as much again for the chains of moves that are then tried.
 WHILE_SHORT = 10
 # It also ends after so many sketches in a row that are no better: fewer if
 # every estimate has held.
@@ -45,14 +46,14 @@ class Gains:
     ) -> None:
         """Each term is a flavor and its weight. ``why`` precedes a host."""
         self._desk, self._board = desk, desk.board
-        self._clearer = Clearer(desk, terms, why)
+        self._effort = EFFORT // max(len(desk.board.hosts), 1)
+        self._clearer = Clearer(desk, terms, why, self._effort * WHILE_SHORT)
         self.worth = self._clearer.worth
         # With one flavor, most servers can go where they cost it nothing.
         self._taste = dataclasses.replace(
             taste, worth=self.worth, is_lossless=len(terms) == 1
         )
         self._chance = random.Random(0)
-        self._effort = EFFORT // max(len(desk.board.hosts), 1)
         # What was sketched, but which Nova would not then accept.
         self._refused: set[_Key] = set()
         # What proved dearer than its estimate, and may not if it came first.

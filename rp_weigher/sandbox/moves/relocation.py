@@ -145,14 +145,19 @@ class Mover:
         )
 
     def relocate(
-        self, piece: Piece, taste: Taste, why: str, depth: int = 0
+        self,
+        piece: Piece,
+        taste: Taste,
+        why: str,
+        depth: int = 0,
+        most: int = MAX_IN_THE_WAY,
     ) -> bool:
         """With ``depth``, it moves others to make way, and so on that deep."""
         if self.move_to_first(
             piece, self.targets(piece, taste)[0].tolist(), why
         ):
             return True
-        return bool(depth) and self.make_way(piece, taste, why, depth)
+        return bool(depth) and self.make_way(piece, taste, why, depth, most)
 
     def move_to_first(
         self, piece: Piece, hosts: Sequence[int], why: str
@@ -195,7 +200,7 @@ class Mover:
                 self._worth(way.host, taste),
             )
             if all(
-                self.relocate(each, others, for_it, depth - 1)
+                self.relocate(each, others, for_it, depth - 1, most)
                 for each in largest_first(way.pieces)
             ):
                 only = Taste(
@@ -246,20 +251,27 @@ class Mover:
     def _ways(
         self, piece: Piece, taste: Taste, depth: int, most: int
     ) -> Iterator[Clearing]:
-        """The fewest servers first, and of those the least memory."""
+        """The fewest servers first, and of those the smallest."""
         board, sizes = self.board, self.board.shape(piece).sizes
         is_open = self._open(piece, taste, self.referee.wishes(piece))
-        has_room: dict[Hashable, bool] = {}
+        has_way: dict[Hashable, bool] = {}
 
-        def can_go(other: Piece) -> bool:
+        def can_go(other: Piece, moves: int = depth) -> bool:
+            """Perhaps, at the head of a chain of so many moves."""
             if len(other.trail) > 1 or self.referee.why_fixed(other):
                 return False
-            shape = board.shape(other)
-            if depth == 1 and shape not in has_room:
-                has_room[shape] = bool(
-                    len(self.targets(other, taste, True)[0])
+            if moves > 1 and most > 1:
+                return True
+            if (key := (board.shape(other), moves)) not in has_way:
+                has_way[key] = (
+                    bool(len(self.targets(other, taste, True)[0]))
+                    if moves == 1
+                    else any(
+                        can_go(board.pieces[number], moves - 1)
+                        for number in self._one_away(other, ~taste.closed)[0]
+                    )
                 )
-            return depth > 1 or has_room[shape]
+            return has_way[key]
 
         # One server at a time can be tried for the whole cloud at once.
         numbers, hosts, rows = self._one_away(piece, is_open)
@@ -268,7 +280,13 @@ class Mover:
             numbers = numbers[
                 after >= taste.worth.of(board.bins.free[hosts], hosts)
             ]
-        singles = numbers[np.argsort(self._memory[numbers], kind='stable')]
+        keys = [self._memory[numbers]]
+        if taste.worth:
+            # Free devices are what a search for room runs out of.
+            at = board.where[numbers]
+            shares = board.held[numbers] * self._shares[at]
+            keys.append((shares * board.bins.is_device[at]).sum(axis=1))
+        singles = numbers[np.lexsort(keys)]
         able = filter(can_go, (board.pieces[number] for number in singles))
         for other in itertools.islice(able, MAX_WAYS // (1 + (most > 1))):
             yield Clearing(other.host, (other,), 1, 1)

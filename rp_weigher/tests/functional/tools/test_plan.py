@@ -196,6 +196,43 @@ def test_room_takes_the_fewest_moves_then_the_least_memory(plan):
     assert 'room for 2 of c8, and not 3' in done.err
 
 
+@pytest.mark.parametrize(
+    ('sizes', 'order'),
+    [
+        # Two leave one host for it.
+        (
+            {'b': (4, ['c2', 'c2']), 'c': (2, []), 'd': (2, [])},
+            ['b0', 'b1', 'big'],
+        ),
+        # Each goes to the host of one that is smaller.
+        (
+            {'b': (4, ['c3']), 'c': (3, ['c2']), 'd': (2, [])},
+            ['c0', 'b0', 'big'],
+        ),
+        (
+            {'b': (4, ['c3']), 'c': (3, ['c2']), 'd': (2, ['c1'])}
+            | {'e': (1, [])},
+            ['d0', 'c0', 'b0', 'big'],
+        ),
+    ],
+)
+def test_room_is_made_the_long_way_and_an_empty_host_is_spared(
+    plan, sizes, order
+):
+    cloud = description(
+        [host('a'), host('empty')]
+        + [host(name, size) for name, (size, _) in sizes.items()],
+        [server('big', 'c4', 'a')]
+        + [
+            server(f'{name}{number}', each, name)
+            for name, (_, flavors) in sizes.items()
+            for number, each in enumerate(flavors)
+        ],
+    )
+    done = plan(cloud, 'room-for', 'c8', '--count', 2)
+    assert [name for name, *_ in moves(done)] == order
+
+
 def test_room_for_what_no_host_could_hold(plan):
     cloud = description([host('a', 4), host('b', 4)], [server('s', 'c1', 'a')])
     done = plan(cloud, 'room-for', 'c8')
