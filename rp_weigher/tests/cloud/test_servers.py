@@ -34,7 +34,7 @@ def test_a_hard_rule_that_cannot_be_met_is_named(api, scheduler):
         api.flavor({**hardware.PAIR, 'rp_weigher:require': rule})
     )
     assert 'No valid host' in server['fault']['message']
-    assert f'3 host(s) removed: {rule}' in scheduler.complaints()[-1]
+    assert f'3 removed: {rule} (a hard rule)' in scheduler.complaints()[-1]
     assert not api.allocations()
 
 
