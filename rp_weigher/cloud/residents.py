@@ -1,7 +1,7 @@
 """Joins the servers that Nova lists to what Placement and Cyborg know."""
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 import logging
 import re
 from typing import Any
@@ -48,7 +48,7 @@ def allocations(providers: Iterable[Json]) -> dict[str, Allocations]:
 
 def settle(
     cloud: Cloud,
-    providers: Iterable[Json],
+    providers: Sequence[Json],
     servers: Iterable[Server],
     groups: Iterable[tuple[ServerGroup, Iterable[str]]],
 ) -> None:
@@ -82,10 +82,24 @@ def settle(
         elif cloud.history and server.deleted_at >= cloud.history[0]:
             server.allocations = {}
             cloud.deleted.append(server)
+    roots = {provider['uuid']: provider for provider in providers}
     for host in cloud.hosts:
         listed = on_host[host.uuid]
         unlisted = max(len(host.instances) - len(listed), 0)
+        # Nova's count lags until the host's next audit, and Placement's does
+        # not: a server that holds nothing there has gone.
+        if (holders := _holders(roots.get(host.uuid))) is not None:
+            unlisted = min(unlisted, len(holders - cloud.servers.keys()))
         host.instances = listed + host.instances[:unlisted]
+
+
+def _holders(provider: Json | None) -> set[str] | None:
+    """The provider's consumers, or None if they were not read."""
+    if provider is None:
+        return None
+    is_used = any(each['used'] for each in provider['inventories'].values())
+    holders = set(provider['consumers'])
+    return holders if holders or not is_used else None
 
 
 def add_device_groups(cloud: Cloud, cyborg: accelerator.Client) -> None:

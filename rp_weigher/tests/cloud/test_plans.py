@@ -65,10 +65,7 @@ def test_the_script_empties_a_host_and_can_be_run_again(api, operator):
     }
     for _ in range(2):
         operator.run_script()
-        # Other tests' servers have been moved too.
-        moves = api.nova.get('/os-migrations').json()['migrations']
-        moved = [move['instance_uuid'] for move in moves]
-        assert [moved.count(each['id']) for each in (near, stopped)] == [1, 1]
+        assert len(api.nova.get('/os-migrations').json()['migrations']) == 2
     assert api.settled(near)[HOST] == 'small2'
     assert hardware.is_near(api.allocations()[near['id']])
     assert api.settled(stopped, 'SHUTOFF')[HOST] != 'small1'

@@ -18,6 +18,7 @@ import pytest
 
 from rp_weigher.clients import placement
 from rp_weigher.cloud import capture
+from rp_weigher.cloud import residents
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
 from rp_weigher.tests import placement_server
@@ -42,12 +43,13 @@ def proxy(server):
         yield proxy
 
 
-def read(proxy, concurrency=2):
+def read(proxy, concurrency=2, **options):
     token = token_endpoint.Token(proxy.url, 'admin')
     client = placement.Client(
         adapter.Adapter(session.Session(token), 'placement'), backoff=0.001
     )
-    return {p['name']: p for p in capture.providers(client, concurrency)}
+    found = capture.providers(client, concurrency, **options)
+    return {provider['name']: provider for provider in found}
 
 
 def test_a_failing_request_is_tried_again(proxy):
@@ -70,6 +72,23 @@ def test_a_provider_deleted_meanwhile_goes_with_its_children(proxy):
     gone = read(proxy)['full']['uuid']
     proxy.intercept = lambda request: 404 if gone in request.path else None
     assert read(proxy).keys() == {'roomy', 'roomy_gpu'}
+
+
+@pytest.mark.parametrize(
+    ('counted', 'with_servers', 'kept'),
+    [(3, True, 1), (1, True, 1), (0, True, 0), (3, False, 3)],
+)
+def test_servers_that_have_gone_leave_novas_stale_count(
+    proxy, counted, with_servers, kept
+):
+    found = read(proxy, with_consumers=with_servers)
+    host = {'uuid': found['roomy']['uuid'], 'name': 'roomy'}
+    providers = list(found.values())
+    cloud = capture.without_servers(
+        providers, [host | {'servers': counted}], [], []
+    )
+    residents.settle(cloud, providers, [], [])
+    assert [len(each.instances) for each in cloud.hosts] == [kept]
 
 
 def test_requests_overlap_up_to_the_bound(proxy):
