@@ -82,11 +82,18 @@ def test_servers_that_have_gone_leave_novas_stale_count(
     proxy, counted, with_servers, kept
 ):
     found = read(proxy, with_consumers=with_servers)
-    host = {'uuid': found['roomy']['uuid'], 'name': 'roomy'}
+    host = {
+        'uuid': found['roomy']['uuid'],
+        'name': 'roomy',
+        'servers': counted,
+        'hypervisor_type': 'QEMU',
+        'hypervisor_version': 0,
+        'enabled': True,
+        'up': True,
+        'reported': {},
+    }
     providers = list(found.values())
-    cloud = capture.without_servers(
-        providers, [host | {'servers': counted}], [], []
-    )
+    cloud = capture.without_servers(providers, [host], [], [])
     residents.settle(cloud, providers, [], [])
     assert [len(each.instances) for each in cloud.hosts] == [kept]
 
