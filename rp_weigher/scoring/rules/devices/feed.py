@@ -1,9 +1,8 @@
 """Prefers hosts that keep CPUs and memory for the devices that are left."""
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import rule
 from rp_weigher.scoring import scarce
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rules.devices import filling
 from rp_weigher.scoring.rules.devices import scale
 
 # A host's free devices are starved when their share is over this many times
@@ -16,22 +15,8 @@ MOST = 2 * scale.STEP
 _FEEDING = model.CPU_CLASSES | {'MEMORY_MB'}
 
 
-class Feed(rule.Rule):
-    """-STARVING * the change in the share of a class that is starved.
-
-    ``defragment`` does this better.
-    """
-
-    matters = rule.Matters.PACKING
-
-    def __init__(self, request: model.Request, policy: Policy) -> None:
-        super().__init__(request, policy)
-        if not request.has_untracked_pci:
-            self.reads = rule.Reads.AMOUNTS
-
-    def applies(self) -> bool:
-        policy = self.policy
-        return scarce.may_take(self.request, policy) and not policy.defragments
+class Feed(filling.Filling):
+    """-STARVING * the change in the share of a class that is starved."""
 
     def score(self, candidate: model.Candidate) -> float:
         change, _ = self._worst_change(candidate)

@@ -3,9 +3,8 @@
 import math
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import rule
 from rp_weigher.scoring import scarce
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rules.devices import filling
 from rp_weigher.scoring.rules.devices import scale
 
 
@@ -32,19 +31,8 @@ def packing(
     )
 
 
-class Pack(rule.Rule):
-    """The mean over the classes taken. ``defragment`` does this better."""
-
-    matters = rule.Matters.PACKING
-
-    def __init__(self, request: model.Request, policy: Policy) -> None:
-        super().__init__(request, policy)
-        if not request.has_untracked_pci:
-            self.reads = rule.Reads.AMOUNTS
-
-    def applies(self) -> bool:
-        policy = self.policy
-        return scarce.may_take(self.request, policy) and not policy.defragments
+class Pack(filling.Filling):
+    """The mean over the classes taken."""
 
     def score(self, candidate: model.Candidate) -> float:
         return math.fsum([found[0] for found in self._findings(candidate)])
