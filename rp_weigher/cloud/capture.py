@@ -50,6 +50,7 @@ def cloud(
     if since is not None:
         copy.history = since, time.time()
     residents.settle(copy, found, servers, groups)
+    residents.drop_departed(copy, found)
     residents.add_device_groups(copy, accelerator.Client.beside(nova))
     return copy
 

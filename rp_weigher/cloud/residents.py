@@ -82,24 +82,24 @@ def settle(
         elif cloud.history and server.deleted_at >= cloud.history[0]:
             server.allocations = {}
             cloud.deleted.append(server)
-    roots = {provider['uuid']: provider for provider in providers}
     for host in cloud.hosts:
         listed = on_host[host.uuid]
         unlisted = max(len(host.instances) - len(listed), 0)
-        # Nova's count lags until the host's next audit, and Placement's does
-        # not: a server that holds nothing there has gone.
-        if (holders := _holders(roots.get(host.uuid))) is not None:
-            unlisted = min(unlisted, len(holders - cloud.servers.keys()))
         host.instances = listed + host.instances[:unlisted]
 
 
-def _holders(provider: Json | None) -> set[str] | None:
-    """The provider's consumers, or None if they were not read."""
-    if provider is None:
-        return None
-    is_used = any(each['used'] for each in provider['inventories'].values())
-    holders = set(provider['consumers'])
-    return holders if holders or not is_used else None
+def drop_departed(cloud: Cloud, providers: Iterable[Json]) -> None:
+    """After settle, with providers whose consumers were read.
+
+    Nova's count of a host's servers lags until its next audit. Placement's
+    does not: a server that holds nothing there has gone.
+    """
+    consumers = {each['uuid']: each['consumers'] for each in providers}
+    known = cloud.servers.keys()
+    for host in cloud.hosts:
+        listed = sum(uuid in known for uuid in host.instances)
+        unlisted = sum(uuid not in known for uuid in consumers[host.uuid])
+        del host.instances[listed + unlisted :]
 
 
 def add_device_groups(cloud: Cloud, cyborg: accelerator.Client) -> None:

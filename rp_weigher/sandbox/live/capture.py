@@ -68,6 +68,8 @@ def cloud(
     if since is not None:
         copy.history = since, time.time()
     residents.settle(copy, found, listed, groups)
+    if with_servers:
+        residents.drop_departed(copy, found)
     residents.add_device_groups(copy, cyborg)
     return copy
 

@@ -74,14 +74,9 @@ def test_a_provider_deleted_meanwhile_goes_with_its_children(proxy):
     assert read(proxy).keys() == {'roomy', 'roomy_gpu'}
 
 
-@pytest.mark.parametrize(
-    ('counted', 'with_servers', 'kept'),
-    [(3, True, 1), (1, True, 1), (0, True, 0), (3, False, 3)],
-)
-def test_servers_that_have_gone_leave_novas_stale_count(
-    proxy, counted, with_servers, kept
-):
-    found = read(proxy, with_consumers=with_servers)
+@pytest.mark.parametrize(('counted', 'kept'), [(3, 1), (1, 1), (0, 0)])
+def test_servers_that_have_gone_leave_novas_stale_count(proxy, counted, kept):
+    found = read(proxy, with_consumers=True)
     host = {
         'uuid': found['roomy']['uuid'],
         'name': 'roomy',
@@ -95,6 +90,8 @@ def test_servers_that_have_gone_leave_novas_stale_count(
     providers = list(found.values())
     cloud = capture.without_servers(providers, [host], [], [])
     residents.settle(cloud, providers, [], [])
+    assert [len(each.instances) for each in cloud.hosts] == [counted]
+    residents.drop_departed(cloud, providers)
     assert [len(each.instances) for each in cloud.hosts] == [kept]
 
 
