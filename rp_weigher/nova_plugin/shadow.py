@@ -7,6 +7,7 @@ from typing import Any
 from rp_weigher.nova_plugin import turns
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.scoring import card_choice
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import order
 from rp_weigher.scoring.claims import Claim
@@ -83,8 +84,8 @@ class Shadow:
         [novas_score] = run.score_each(novas, [claim])
         if agrees and novas_score.total >= run.scores[ours].total:
             held.insert(0, claim)
-            run.choose(ours, held, [0])
-        run.settle(ours, held)
+            run.put_first(ours, held, 0)
+        card_choice.settle(run, ours, held)
 
         scores = [run.scores[ours]]
         if held[0]['allocations'] != claim['allocations']:

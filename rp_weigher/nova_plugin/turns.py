@@ -13,6 +13,7 @@ import nova.conf
 
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.scoring import card_choice
 from rp_weigher.scoring import order
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
@@ -65,7 +66,7 @@ class Turns(list[Any]):
             self.insert(0, self.pop(self.index(self._states[host])))
         if self._search:
             self._search.vary(host, self._held(host), is_winner=True)
-        self._run.settle(host, self._held(host))
+        card_choice.settle(self._run, host, self._held(host))
 
     def __iter__(self) -> Iterator[Any]:
         walk = self._to_claim if self.is_claiming else self._alternates

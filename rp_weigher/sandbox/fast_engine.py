@@ -22,6 +22,7 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.score_table import Table
+from rp_weigher.scoring import card_choice
 from rp_weigher.scoring import order
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import room
@@ -260,7 +261,7 @@ class FastEngine:
             claims = filtering.claims(node, run, index, node.has_cards)
             if len(claims) > 1:
                 run.rerank(node.uuid, claims)
-                run.settle(node.uuid, claims)
+                card_choice.settle(run, node.uuid, claims)
             return claims[0]
         # Stock Nova claims the first candidate that the filters leave, even
         # if it is spent. Placement's order is that of a set: arbitrary, but

@@ -15,6 +15,7 @@ from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
+from rp_weigher.scoring import card_choice
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.scoring.search.offer import Offer
@@ -168,7 +169,7 @@ class Filtering:
         claims = self.claims(node, run, index, node.has_cards and bool(run))
         if run and len(claims) > 1:
             run.rank({node.uuid: claims})
-            run.settle(node.uuid, claims)
+            card_choice.settle(run, node.uuid, claims)
         return claims[0] if claims else None
 
     def suits(self, node: Node) -> bool:

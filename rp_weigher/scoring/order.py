@@ -10,6 +10,7 @@ import math
 import random
 from typing import NamedTuple
 
+from rp_weigher.scoring import card_choice
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import room
 from rp_weigher.scoring.claims import Claim
@@ -203,7 +204,8 @@ class Others:
             for number in order
         }
         best = max(merits.values())
-        run.choose(host, held, [n for n in order if merits[n] == best])
+        tied = [number for number in order if merits[number] == best]
+        card_choice.choose(run, host, held, tied)
 
 
 def _is_ruled_out(gap: float) -> bool:

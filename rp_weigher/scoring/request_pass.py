@@ -6,7 +6,6 @@ The scheduler and every tool run this, so they cannot disagree.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
 
-from rp_weigher.scoring import cards
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import constraints
 from rp_weigher.scoring import decision
@@ -198,39 +197,13 @@ class Pass:
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
 
-    def settle(self, host: str, held: list[Claim]) -> None:
-        """Looks closer at the host that won, for the cards of its devices."""
-        policy = self.ledger.computes.policy(host)
-        terms = self._ranker(policy).terms
-        if len(held) < 2 or not (
-            terms and scarce.may_take(self.request, policy)
-        ):
-            return
-        [best] = self.candidates(host, held[:1])
-        names: Mapping[str, str] = {}
-        if cards.needs_names(best, policy):
-            names = self.ledger.computes.provider_names(host)
-        if cards.are_shared(cards.of(best.host, policy, names)):
-            totals = [score.total for score in self.score_each(host, held)]
-            most = max(totals)
-            tied = [n for n, total in enumerate(totals) if total == most]
-            self.choose(host, held, tied, names)
+    def has_rules(self, host: str) -> bool:
+        """Whether any rule applies to this request there."""
+        return bool(self._ranker(self.ledger.computes.policy(host)).terms)
 
-    def choose(
-        self,
-        host: str,
-        held: list[Claim],
-        tied: Sequence[int],
-        names: Mapping[str, str] | None = None,
-    ) -> None:
-        """Moves to the front whichever of these keeps best to its cards."""
-        policy, chosen = self.ledger.computes.policy(host), tied[0]
-        candidates = self.candidates(host, [held[number] for number in tied])
-        found = cards.of(candidates[0].host, policy, names or {})
-        if cards.are_shared(found):
-            merits = [cards.merit(each, policy, found) for each in candidates]
-            chosen = tied[merits.index(max(merits))]
-        held.insert(0, held.pop(chosen))
+    def put_first(self, host: str, held: list[Claim], number: int) -> None:
+        """That claim is now the host's choice, and gives it its score."""
+        held.insert(0, held.pop(number))
         [self.scores[host]] = self.score_each(host, held[:1])
         self._scored.pop(host, None)
 
