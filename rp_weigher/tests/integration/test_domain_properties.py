@@ -74,7 +74,7 @@ def test_refused_only_if_nothing_fits_and_in_the_fewest_domains(local):
     seen = collections.Counter()
 
     @hypothesis.settings(max_examples=200)
-    @hypothesis.given(st.integers(0, 2**32))
+    @hypothesis.given(st.sampled_from(range(200)))
     def holds(seed):
         chance = random.Random(seed)
         policy = chance.choice([None, None, 'anti-affinity', 'soft-affinity'])

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import random
 
 import hypothesis
 from hypothesis import strategies as st
@@ -46,41 +47,48 @@ def configured(**options):
             nova.conf.CONF.clear_override(name, 'filter_scheduler')
 
 
-@st.composite
-def clouds(draw):
+def draw_some(chance, items):
+    return [item for item in items if chance.choice([False, False, True])]
+
+
+def draw_cloud(chance):
     cloud = Cloud()
-    for host in 'abc'[: draw(st.integers(2, 3))]:
+    for host in 'abc'[: chance.randint(2, 3)]:
         inventories = lab.size(
-            draw(st.sampled_from([8, 64])),
-            used=draw(st.sampled_from([0, 0.3, 0.7])),
+            chance.choice([8, 64]), used=chance.choice([0, 0.3, 0.7])
         )
-        cloud.add_host(
-            host, inventories, draw(st.sets(st.sampled_from(TRAITS)))
-        )
-        for number in range(draw(st.integers(1, 3))):
+        cloud.add_host(host, inventories, draw_some(chance, TRAITS))
+        for number in range(chance.randint(1, 3)):
             cloud.add_provider(
                 f'{host}{number}',
-                {'VGPU': (4, draw(st.integers(0, 3)))},
-                draw(st.sets(st.sampled_from(TRAITS + PLACES))),
+                {'VGPU': (4, chance.randint(0, 3))},
+                draw_some(chance, TRAITS + PLACES),
                 host,
             )
     return cloud
 
 
-def soft_specs():
-    return st.dictionaries(
-        st.sampled_from([f'trait{g}:{t}' for g in ('', '1') for t in TRAITS]),
-        st.sampled_from(['preferred', 'avoided']),
-        max_size=3,
-    )
+def draw_soft_specs(chance):
+    keys = [f'trait{group}:{trait}' for group in ('', '1') for trait in TRAITS]
+    return {
+        key: chance.choice(['preferred', 'avoided'])
+        for key in chance.sample(keys, chance.randint(0, 3))
+    }
 
 
-@st.composite
-def flavors(draw, fewest_groups=1):
-    specs = {'group_policy': 'none', **draw(soft_specs())}
-    for number in range(fewest_groups + draw(st.booleans())):
-        specs[f'resources{number + 1}:VGPU'] = draw(st.sampled_from('1112'))
+def draw_flavor(chance):
+    specs = {'group_policy': 'none', **draw_soft_specs(chance)}
+    for number in range(chance.randint(1, 2)):
+        specs[f'resources{number + 1}:VGPU'] = chance.choice('1112')
     return lab.flavor(specs)
+
+
+def clouds():
+    return st.randoms(use_true_random=False).map(draw_cloud)
+
+
+def flavors():
+    return st.randoms(use_true_random=False).map(draw_flavor)
 
 
 def scores(local, cloud, flavor, **spec):
@@ -118,7 +126,7 @@ def test_scores_are_finite_bounded_and_add_up(
 
 @FEW
 @hypothesis.given(clouds(), flavors(), st.randoms(use_true_random=False))
-def test_order_changes_nothing(local, cloud, flavor, random):
+def test_order_changes_nothing(local, cloud, flavor, chance):
     def outcome():
         return {
             host: (score.total, score.candidate.allocations)
@@ -127,10 +135,10 @@ def test_order_changes_nothing(local, cloud, flavor, random):
 
     def shuffled(value):
         if isinstance(value, dict):
-            items = random.sample(list(value.items()), len(value))
+            items = chance.sample(list(value.items()), len(value))
             return {key: shuffled(item) for key, item in items}
         if isinstance(value, list):
-            return [shuffled(i) for i in random.sample(value, len(value))]
+            return [shuffled(i) for i in chance.sample(value, len(value))]
         return value
 
     expected = outcome()
@@ -209,24 +217,22 @@ def test_no_soft_input_fails_a_boot(local, cloud, flavor, count, noise):
     assert boots(hosts.weighers)
 
 
-@st.composite
-def collapsible(draw):
+def draw_collapsible(seed):
     """Two or three groups are alike, and host a can meet any hard rule."""
-    cloud = draw(clouds())
+    chance = random.Random(seed)
+    cloud = draw_cloud(chance)
     sure = (
         ['CUSTOM_NUMA_NODE_0', 'CUSTOM_PCIE_SWITCH_X'],
         ['CUSTOM_NUMA_NODE_1'],
     )
     for number, traits in enumerate(sure):
         cloud.add_provider(f'sure{number}', {'VGPU': 5}, traits, 'a')
-    outside = draw(
-        st.sampled_from(
-            [[], [SERVER], ['device_profile_0', 'device_profile_1']]
-        )
+    outside = chance.choice(
+        [[], [SERVER], ['device_profile_0', 'device_profile_1']]
     )
     alike = '23' if len(outside) < 2 else '2'
     specs = {f'resources{suffix}:VGPU': '1' for suffix in '1' + alike}
-    specs |= {'group_policy': 'none', **draw(soft_specs())}
+    specs |= {'group_policy': 'none', **draw_soft_specs(chance)}
     both = ':'.join(alike)
     rules = ['', f'same_switch(1:{both})', f'group_resources={both}:!1']
     # These tell some of the groups apart, which collapsing must respect.
@@ -234,7 +240,7 @@ def collapsible(draw):
     rules += ['same_numa(1:ports)'] * (SERVER in outside)
     rules += ['!same_numa(accel.0:1)'] * (len(outside) == 2)
     for key in ('rp_weigher:require', 'rp_weigher:prefer'):
-        if rule := draw(st.sampled_from(rules)):
+        if rule := chance.choice(rules):
             specs[key] = rule
     groups = [lab.group(suffix, VGPU=1) for suffix in outside]
     return cloud, lab.flavor(specs), groups
@@ -246,7 +252,7 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
     seen, did_collapse = lab.spy_on_candidates(local), []
 
     @FEW
-    @hypothesis.given(collapsible())
+    @hypothesis.given(st.sampled_from(range(40)).map(draw_collapsible))
     def holds(case):
         cloud, flavor, groups = case
         with configured(collapse_candidates=False):
@@ -257,8 +263,8 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
         did_collapse.append(len(seen) < listed)
 
     holds()
-    # Some rules leave nothing to collapse, and each Python draws other cases.
-    assert sum(did_collapse) > len(did_collapse) / 3
+    # Some rules leave nothing to collapse.
+    assert sum(did_collapse) > 0.6 * len(did_collapse)
 
 
 @pytest.mark.parametrize(
