@@ -19,7 +19,7 @@ from nova.scheduler.client import report
 
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin.savings.overlay import Overlay
+from rp_weigher.nova_plugin.savings import copies
 
 CELL = uuid_for('cell1')
 
@@ -147,7 +147,7 @@ def update_state(state: Any, node: Any) -> None:
 def share_topology(pci_stats: Any) -> None:
     """Nova copies the stats for every trial, but only reads their topology."""
     if topology := pci_stats.numa_topology:
-        pci_stats.numa_topology = Overlay(
+        pci_stats.numa_topology = copies.shallow(
             topology, __deepcopy__=lambda memo: topology
         )
 

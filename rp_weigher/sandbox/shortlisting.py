@@ -5,12 +5,11 @@ It takes the worker to know every host as it is now.
 
 import math
 import random
-from typing import Any
 
 import numpy as np
 
 from rp_weigher.nova_plugin import shortlist as novas_shortlist
-from rp_weigher.nova_plugin.savings.overlay import Overlay
+from rp_weigher.nova_plugin.savings import copies
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
@@ -36,7 +35,9 @@ class Unfiltered(Filtering):
 def without_numa(run: Pass) -> Pass:
     """The same request, on hosts whose NUMA nodes are not known."""
     ledger = run.ledger
-    blind: Any = Overlay(ledger, host=lambda uuid, _: ledger.host(uuid, False))
+    blind = copies.shallow(
+        ledger, host=lambda uuid, _: ledger.host(uuid, False)
+    )
     return Pass(run.request, run.rules, blind, listeners.Audience(None, ()))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 import copy
 from typing import Any
 
-from rp_weigher.nova_plugin.savings.overlay import Overlay
+from rp_weigher.nova_plugin.savings import copies
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.claims import Claim
 
@@ -20,9 +20,11 @@ def cheap_to_clone(spec: Any) -> Any:
 
     def obj_clone() -> Any:
         guest = spec.numa_topology
-        return Overlay(spec, numa_topology=guest and guest.obj_clone())
+        return copies.shallow(
+            spec, _obj_numa_topology=guest and guest.obj_clone()
+        )
 
-    return Overlay(spec, obj_clone=obj_clone)
+    return copies.shallow(spec, obj_clone=obj_clone)
 
 
 def numa_host_passes(
@@ -48,7 +50,7 @@ def support_requests(
     trial = copy.copy(self)
     trial.pools = [dict(pool) for pool in self.pools]
     return nova(
-        Overlay(self, __deepcopy__=lambda memo: trial), *args, **kwargs
+        copies.shallow(self, __deepcopy__=lambda memo: trial), *args, **kwargs
     )
 
 
@@ -73,7 +75,7 @@ def _asking_once(nova_filter: Any, spec: Any) -> Any:
         ]
         return good
 
-    return Overlay(nova_filter, filter_candidates=filter_candidates)
+    return copies.shallow(nova_filter, filter_candidates=filter_candidates)
 
 
 def _looks(state: Any, spec: Any, offered: Sequence[Claim]) -> list[Hashable]:

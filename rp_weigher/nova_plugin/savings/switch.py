@@ -11,6 +11,7 @@ from nova.scheduler.filters import numa_topology_filter
 from nova.scheduler.filters import pci_passthrough_filter
 from oslo_log import log as logging
 
+from rp_weigher.nova_plugin import fingerprints
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.savings import filters
 from rp_weigher.nova_plugin.savings import topologies
@@ -27,9 +28,8 @@ class Saving(NamedTuple):
     parameters: str
     # It gets the method as its first argument.
     wrapper: Callable[..., Any]
-    # Every name that the method may use. With another, it does something
-    # that nobody has checked against the wrapper.
-    names: str | None = None
+    # Whether the wrapper counts on how the method's own code works.
+    is_fingerprinted: bool = False
     probe: Callable[[], Iterable[str]] = tuple
     # Whether code from outside Nova could spoil it for other requests.
     shares_objects: bool = False
@@ -51,10 +51,7 @@ SAVINGS = (
         'host_passes',
         'self host_state spec_obj',
         filters.numa_host_passes,
-        'obj_clone ram_allocation_ratio cpu_allocation_ratio flavor '
-        'extra_specs image properties numa_topology pci_requests requests '
-        'network_metadata _satisfies_cpu_policy objects NUMATopologyLimits '
-        'filter_candidates LOG debug host nodename instance_uuid limits',
+        is_fingerprinted=True,
     ),
     Saving(
         'shortening PciPassthroughFilter',
@@ -62,7 +59,7 @@ SAVINGS = (
         'host_passes',
         'self host_state spec_obj',
         filters.pci_host_passes,
-        'pci_requests requests pci_stats filter_candidates LOG debug',
+        is_fingerprinted=True,
     ),
     Saving(
         'copying only the PCI pools',
@@ -70,7 +67,7 @@ SAVINGS = (
         'support_requests',
         'self requests provider_mapping numa_cells',
         filters.support_requests,
-        'copy deepcopy apply_requests exception PciDeviceRequestFailed',
+        is_fingerprinted=True,
     ),
 )
 
@@ -118,10 +115,11 @@ def _differences(saving: Saving) -> Iterator[str]:
     if changed := list(internals.changed(functions)):
         yield from changed
         return
-    if saving.names is not None:
-        used = getattr(saving.owner, saving.method).__code__.co_names
-        if new := set(used).difference(saving.names.split()):
-            yield f'{saving.method} also uses {", ".join(sorted(new))}'
+    if saving.is_fingerprinted:
+        name = f'{saving.owner.__name__}.{saving.method}'
+        method = getattr(saving.owner, saving.method)
+        if difference := fingerprints.difference(name, method):
+            yield difference
     yield from saving.probe()
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from nova import objects
 from nova.virt import hardware
 
-from rp_weigher.nova_plugin.savings.overlay import Overlay
+from rp_weigher.nova_plugin.savings import copies
 
 # Each takes about 15 kB. A deleted host is forgotten only past this.
 MAX_HOSTS = 20_000
@@ -73,7 +73,7 @@ def update_from_compute_node(
     if not text:
         return nova(self, compute)
     before = self.pci_stats
-    nova(self, Overlay(compute, numa_topology=None))
+    nova(self, copies.shallow(compute, _obj_numa_topology=None))
     # Nova ignores a node that has not reported its usage yet.
     if self.pci_stats is not before:
         self.numa_topology = _TOPOLOGIES.parsed(compute.uuid, text)

@@ -1,6 +1,9 @@
 """Short ways to describe a cloud and boot on it through the real scheduler."""
 
+import importlib.util
+import inspect
 import json
+import pathlib
 import random
 import re
 import types
@@ -225,3 +228,15 @@ def essence(claim):
     """Equal for claims that differ only in the order of their parts."""
     mappings = {group: sorted(p) for group, p in claim['mappings'].items()}
     return json.dumps([claim['allocations'], mappings], sort_keys=True)
+
+
+def edited(novas_class, directory, old, new):
+    """The class from a copy of its module, with one piece of text replaced."""
+    source = pathlib.Path(inspect.getfile(novas_class)).read_text()
+    assert source.count(old) == 1
+    path = directory / 'edited.py'
+    path.write_text(source.replace(old, new))
+    spec = importlib.util.spec_from_file_location('edited', path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, novas_class.__name__)

@@ -171,17 +171,37 @@ def test_what_is_remembered_is_bounded_across_threads(monkeypatch):
     ('body', 'cause'),
     [
         (lambda self, host_state, spec_obj, more: True, 'takes (self'),
-        (lambda self, host_state, spec_obj: spec_obj.save(), 'also uses save'),
+        (lambda self, host_state, spec_obj: spec_obj.save(), 'been changed'),
         (None, 'is missing'),
     ],
 )
 def test_on_an_unknown_nova_a_saving_stays_off(caplog, body, cause):
-    changed = type('Changed', (), {'host_passes': body})
+    changed = type('NUMATopologyFilter', (), {'host_passes': body})
     with caplog.at_level(logging.WARNING):
         switch.install([switch.SAVINGS[1]._replace(owner=changed)])
     [line] = caplog.messages
     assert cause in line
     assert changed.host_passes is body
+
+
+@pytest.mark.parametrize(
+    ('old', 'new', 'stays_on'),
+    [
+        ('limits=limits,', 'limits=None,', False),
+        (
+            'provider_mapping=candidate["mappings"]',
+            'provider_mapping={}',
+            False,
+        ),
+        ('limits=limits,', 'limits=limits,  # as ever', True),
+    ],
+)
+def test_the_check_sees_inside_a_lambda(tmp_path, old, new, stays_on):
+    """That is where the filter fits the guest."""
+    saving = switch.SAVINGS[1]
+    edited = lab.edited(saving.owner, tmp_path, old, new)
+    switch.install([saving._replace(owner=edited)])
+    assert internals.is_wrapped(edited, 'host_passes') == stays_on
 
 
 def test_every_saving_is_on_with_this_nova():

@@ -1,0 +1,16 @@
+"""Copies Nova's objects without the cost of a deep copy."""
+
+from typing import Any, TypeVar
+
+_T = TypeVar('_T')
+
+
+def shallow(original: _T, /, **attributes: Any) -> _T:
+    """A copy that shares everything but the attributes that are given.
+
+    A versioned object keeps its field ``x`` in the attribute ``_obj_x``.
+    Setting ``x`` on the copy would mark it as changed in the original too.
+    """
+    copied = object.__new__(type(original))
+    vars(copied).update(vars(original), **attributes)
+    return copied
