@@ -1,6 +1,6 @@
 """What the packing benchmarks share: the contestants, and one run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import random
@@ -11,68 +11,75 @@ from benchmarks import packing_data
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import fast_engine
 from rp_weigher.sandbox import weighing
+from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
-from rp_weigher.sandbox.fleet import Placed
-from rp_weigher.sandbox.score_table import Table
+from rp_weigher.sandbox.fleet_backend import FleetBackend
+from rp_weigher.sandbox.local_scheduler import LocalScheduler
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.request_pass import Pass
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator.replay import Replay
 
 
-class _Random(fast_engine.FastEngine):
+class _Random(FleetBackend):
     """The paper's Random: any host that fits, and any GPU of it."""
 
-    def weigh(
-        self, table: Table, run: Pass | None, earlier: Sequence[Placed]
-    ) -> tuple[weighing.Indexes, weighing.Floats]:
-        indexes, weights = super().weigh(table, run, earlier)
-        weights[:] = 0
-        if len(indexes):
-            weights[self._random.randrange(len(indexes))] = 1
-        table.salt = random.Random(table.salt).getrandbits(32)
-        return indexes, weights
+    def weights(self, hosts: weighing.Indexes) -> weighing.Floats:
+        weights = np.zeros(len(hosts))
+        if len(hosts):
+            weights[self.simulation.chance.randrange(len(hosts))] = 1
+        self.table.salt = random.Random(self.table.salt).getrandbits(32)
+        return weights
 
 
-class _BestFit(fast_engine.FastEngine):
+class _BestFit(FleetBackend):
     """The paper's BestFit, with the fullest GPU that fits."""
 
-    _left: weighing.Floats | None = None
+    # By node: its free CPUs and GPUs, as shares of the largest host's.
+    left: weighing.Floats
 
-    def weigh(
-        self, table: Table, run: Pass | None, earlier: Sequence[Placed]
-    ) -> tuple[weighing.Indexes, weighing.Floats]:
-        if self._left is None:
-            self._left = np.zeros(len(self._fleet.nodes))
-        for index in self._fleet.changed:
-            totals = self._fleet.ledger.host(
-                self._fleet.nodes[index].uuid, False
-            ).totals()
-            self._left[index] = (
+    def hosts(self, index: int) -> weighing.Indexes:
+        fleet = self.simulation.fleet
+        for changed in fleet.changed:
+            uuid = fleet.nodes[changed].uuid
+            totals = fleet.ledger.host(uuid, False).totals()
+            self.left[changed] = (
                 totals['VCPU'].free / 128 + totals[packing_data.GPU].free / 8
             )
-        indexes, _ = super().weigh(table, run, earlier)
-        return indexes, -self._left[indexes]
+        return super().hosts(index)
 
-    def _claim(
-        self,
-        table: Table,
-        run: Pass | None,
-        node: Node,
-        earlier: Sequence[Placed],
-    ) -> Claim:
-        providers = self._fleet.cloud.providers
-        return max(
-            table.filtering.claims(node, run),
+    def weights(self, hosts: weighing.Indexes) -> weighing.Floats:
+        return -self.left[hosts]
+
+    def list_for(self, node: Node) -> list[Claim]:
+        providers = self.simulation.fleet.cloud.providers
+        fullest = max(
+            self.table.filtering.claims(node, None),
             key=lambda claim: sum(
                 providers[uuid].inventories[packing_data.GPU].used
                 for uuid in claim['allocations']
                 if uuid != node.root.uuid
             ),
         )
+        return [fullest]
 
 
-_ENGINES = {'Random': _Random, 'BestFit': _BestFit}
+class _RandomEngine(fast_engine.FastEngine):
+    backend_class = _Random
+
+
+class _BestFitEngine(fast_engine.FastEngine):
+    def __init__(
+        self, scheduler: LocalScheduler, fleet: Fleet, seed: int
+    ) -> None:
+        super().__init__(scheduler, fleet, seed)
+
+        class OnThisFleet(_BestFit):
+            left = np.zeros(len(fleet.nodes))
+
+        self.backend_class = OnThisFleet
+
+
+_ENGINES = {'Random': _RandomEngine, 'BestFit': _BestFitEngine}
 _SHORTLISTED = ' shortlist'
 
 

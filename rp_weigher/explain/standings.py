@@ -39,7 +39,7 @@ def ranked(
         rows[uuid] = result.Row(
             names[uuid],
             weighed.weight if len(watch.weighed) > 1 else None,
-            (score.by_rule() if score else {}) | watch.terms[uuid],
+            (score.by_rule() if score else {}) | watch.terms(uuid),
             {name: text for name, text in reasons.items() if text},
             dict(
                 sorted(

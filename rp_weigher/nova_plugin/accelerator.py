@@ -4,8 +4,6 @@ import collections
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import nova.conf
-
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import shortlist
@@ -15,13 +13,12 @@ from rp_weigher.nova_plugin.known_hosts import Remembered
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
-from rp_weigher.nova_plugin.supply import Supply
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.request_pass import Pass
-from rp_weigher.scoring.search.search import Search
+from rp_weigher.scoring.search.offer import Offer
 
 
 class Accelerator:
@@ -44,12 +41,12 @@ class Accelerator:
         self._lookups = lookups
         self._narrows = policy.accelerate
         self._narrowing: narrowing.Narrowing | None = None
-        self._is_scheduling = False
+        # Once set, a query is for fresher summaries and changes no offer.
+        self.is_scheduling = False
 
-    def leave_hosts_to_nova(self, run: Pass) -> None:
-        """Only a hard rule still narrows: the limit could cut off its ways."""
+    def leave_hosts_to_nova(self, may_narrow: bool) -> None:
         self._known = None
-        self._narrows &= bool(run.hard)
+        self._narrows &= may_narrow
 
     def answer(self, run: Pass, query: Any, ask: narrowing.Ask) -> Any:
         """In place of Placement's. A fault here costs only time."""
@@ -57,8 +54,7 @@ class Accelerator:
             return ask(query)
         try:
             current = self._narrowing
-            # A later query is for fresher summaries, and changes no offer.
-            if current is None or self._is_scheduling:
+            if current is None or self.is_scheduling:
                 current = narrowing.Narrowing(
                     run.request, run.hard, self._providers()
                 )
@@ -71,17 +67,16 @@ class Accelerator:
         self._narrows = False
         return ask(query)
 
-    def supply(self, run: Pass, spec: Any) -> Supply:
-        """Only the first attempt has a shortlist."""
-        search = listed = None
-        if self._narrowing and self._narrowing.offers:
-            search = Search(
-                run,
-                self._narrowing.offers,
-                nova.conf.CONF.scheduler.max_placement_results,
-                self.has_foreign_code,
-            )
+    @property
+    def offers(self) -> Mapping[str, Offer]:
+        """By host: what to search, if the query was narrowed."""
+        return self._narrowing.offers if self._narrowing else {}
 
+    @property
+    def may_shortlist(self) -> bool:
+        return self._known is not None
+
+    def shortlist(self, run: Pass, spec: Any) -> shortlist.Shortlist | None:
         def start_pass(known: Mapping[str, Known]) -> Pass:
             ledger = Ledger(Remembered(known, self._policy, self._hosts))
             # The real pass reports whatever is wrong.
@@ -90,11 +85,10 @@ class Accelerator:
 
         # A domain is judged by all of its hosts.
         suits = shortlist.suits(spec) and not domain_rules.matter(run.request)
-        if self._known and not self._is_scheduling and suits:
-            size = self._policy.shortlist
-            listed = shortlist.Shortlist(size, self._known, start_pass)
-        self._is_scheduling = True
-        return Supply(search, listed)
+        if self._known is None or not suits:
+            return None
+        size = self._policy.shortlist
+        return shortlist.Shortlist(size, self._known, start_pass)
 
     @property
     def gave_up(self) -> bool:

@@ -16,6 +16,7 @@ from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.savings import topologies
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
+from rp_weigher.scoring import order
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.specs import extra_specs
 
@@ -292,4 +293,11 @@ def _pci_request(
         field(pci_request, 'numa_policy') or 'legacy',
         tuple(s for s in suffixes if not is_port and s.startswith(prefix)),
         (field(pci_request, 'requester_id') or '') if is_port else None,
+    )
+
+
+def scatter() -> order.Scatter:
+    options = nova.conf.CONF.filter_scheduler
+    return order.Scatter(
+        options.host_subset_size, options.shuffle_best_same_weighed_hosts
     )

@@ -59,7 +59,7 @@ def _of_code(code: types.CodeType, filename: str) -> str | None:
 
 def _words(node: Any) -> Iterator[str]:
     """Unlike ``ast.dump``, the same on every version of Python."""
-    if isinstance(node, ast.AnnAssign):
+    if isinstance(node, ast.AnnAssign) and node.value:
         node = ast.Assign(targets=[node.target], value=node.value)
     if not isinstance(node, ast.AST):
         yield repr(node)

@@ -1,13 +1,12 @@
 """Notes how far each host gets, so that a refusal can say where all went."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import os_traits
 
 from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin.savings.overlay import StandIn
 from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.refusal import Cause
 from rp_weigher.scoring.refusal import Stage
@@ -41,17 +40,12 @@ class Funnel:
         step = _Step(self.server, order, Stage(cause, name, 1))
         self._reached.update(dict.fromkeys(states, step))
 
-    def watching(self, filters: Sequence[Any]) -> list[Any]:
-        """Stand-ins for Nova's filters."""
-
-        def watched(order: int, nova: Any) -> Any:
-            def filter_all(states: list[Any], spec: Any) -> Any:
-                self.reach(states, order, Cause.FILTER, type(nova).__name__)
-                return nova.filter_all(states, spec)
-
-            return StandIn(nova, filter_all=filter_all)
-
-        return [watched(*each) for each in enumerate(filters, ENTERED + 1)]
+    def removed_by_filters(self) -> dict[str, str]:
+        """The filter's name, by the UUID of the host that it removed."""
+        last = {
+            state.uuid: step.stage for state, step in self._reached.items()
+        }
+        return {u: s.name for u, s in last.items() if s.cause is Cause.FILTER}
 
     def fates(self) -> dict[str, Stage]:
         """By host's name, or its UUID if it is not loaded; earliest first."""

@@ -1,14 +1,19 @@
 """Keeps a fault of ours from failing a boot that Nova could place."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+import contextlib
 from types import TracebackType
 
 from rp_weigher import exceptions
 from rp_weigher.scoring import listeners
 
 
+class _Stopped(Exception):
+    """Leaves the loop, after a fault that has been reported."""
+
+
 class Guard:
-    """A context manager that reports an exception, and lets none out."""
+    """A context manager that reports our exceptions, and lets none out."""
 
     def __init__(
         self, audience: listeners.Audience, hard_specs: Mapping[str, str]
@@ -18,11 +23,26 @@ class Guard:
         # What is wrong with a hard rule, in words for the tenant.
         self.cause = ''
         self._audience = audience
+        self._id_of_novas_error: int | None = None
 
     @property
     def refuses(self) -> bool:
         """Whether leaving the request to Nova could break a hard rule."""
         return self.has_failed and bool(self.hard_specs)
+
+    def stop_if_failed(self) -> None:
+        if self.has_failed:
+            raise _Stopped
+
+    @contextlib.contextmanager
+    def calling_nova(self) -> Iterator[None]:
+        """What Nova's own code raises gets out, as it would without us."""
+        try:
+            yield
+        except Exception as error:
+            # Not the error, whose traceback would keep every HostState.
+            self._id_of_novas_error = id(error)
+            raise
 
     def __enter__(self) -> None:
         pass
@@ -35,6 +55,10 @@ class Guard:
     ) -> bool:
         if not isinstance(error, Exception):
             return False
+        if id(error) == self._id_of_novas_error:
+            return False
+        if isinstance(error, _Stopped):
+            return True
         self.has_failed = True
         if isinstance(error, exceptions.SpecError):
             self.cause = str(error)

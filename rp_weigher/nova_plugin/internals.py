@@ -13,8 +13,6 @@ import functools
 import inspect
 from typing import Any
 
-from nova import filters
-from nova import weights
 from nova.scheduler import host_manager
 from nova.scheduler import manager
 from nova.scheduler import utils
@@ -36,18 +34,11 @@ _WRAPPED: Functions = {
         'self context spec_obj instance_uuids alloc_reqs_by_rp_uuid '
         'provider_summaries ...',
     ),
-    '_get_all_host_states': (
-        _MANAGER,
-        'self context spec_obj provider_summaries',
+    '_get_all_host_states': (_MANAGER, '...'),
+    'claim_resources': (
+        utils,
+        'ctx client spec_obj instance_uuid alloc_req ...',
     ),
-    '_get_sorted_hosts': (_MANAGER, 'self spec_obj host_states index'),
-    '_consume_selected_host': (
-        _MANAGER,
-        'selected_host spec_obj instance_uuid',
-    ),
-    'get_filtered_objects': (filters.BaseFilterHandler, 'self filters ...'),
-    'get_weighed_objects': (weights.BaseWeightHandler, 'self weighers ...'),
-    'claim_resources': (utils, '...'),
 }
 _MARK = '_wrapped_by_rp_weigher'
 
@@ -142,6 +133,14 @@ def is_wrapped(owner: Any, name: str) -> bool:
     return hasattr(getattr(owner, name, None), _MARK)
 
 
+def unwrapped(function: Any) -> Any:
+    """Nova's own, if this is our wrapper of it; otherwise, what was given."""
+    # functools.wraps copies the mark to a wrapper of our wrapper.
+    if getattr(function, _MARK, None) is function:
+        return getattr(function, '__wrapped__', None)
+    return function
+
+
 def has_foreign_code(hosts: Any) -> bool:
     """Whether a HostManager has a filter or weigher from a third package."""
     known = 'nova.scheduler.', 'rp_weigher.nova_plugin.'
@@ -191,6 +190,5 @@ def wrap_one(owner: Any, name: str, ours: Callable[..., Any]) -> None:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return ours(nova, *args, **kwargs)
 
-    setattr(wrapper, _MARK, True)
-    is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
-    setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
+    setattr(wrapper, _MARK, wrapper)
+    setattr(owner, name, wrapper)

@@ -11,6 +11,7 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import counting_filters
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin import novas_loop
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
@@ -21,14 +22,14 @@ from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.shadow import Shadow
-from rp_weigher.nova_plugin.stopwatch import Stopwatch
-from rp_weigher.nova_plugin.supply import Supply
+from rp_weigher.nova_plugin.watcher import Watcher
 from rp_weigher.scoring import decision
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import ranking
 from rp_weigher.scoring import refusal
 from rp_weigher.scoring import request_pass
+from rp_weigher.scoring.backend import Retry
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.domains import keeper
 from rp_weigher.scoring.ledger import Ledger
@@ -62,24 +63,29 @@ class Session:
     ) -> None:
         self.weigher = weigher
         self.accelerates = policy.accelerate
-        self._call = call
+        self.call = call
         self._policy = policy
         self._rules = rules
         self._learner = learner
         self._audience = audience
-        self._lookups = Lookups(
+        self.lookups = Lookups(
             call.scheduler.placement_client, call.context, audience
         )
         self.accelerator = Accelerator(
-            call.scheduler, call.context, policy, known_hosts, self._lookups
+            call.scheduler, call.context, policy, known_hosts, self.lookups
         )
-        self._guard = Guard(audience, {})
+        self.guard = Guard(audience, {})
         self._parts: Parts | None = None
-        self.stopwatch = Stopwatch()
+        self.attempt: Attempt | None = None
+        # Set while Nova's own loop runs with the weigher.
+        self.around_claim: Callable[..., bool] | None = None
+        self.watcher = Watcher(weigher)
+        self.stopwatch = self.watcher.stopwatch
+        self.servers = len(call.uuids)
         self.failed_claims = 0
-        # That of the current attempt, and the one that explains a refusal.
-        self.funnel = funnel.Funnel()
+        # That of the attempt which explains a refusal.
         self._story: funnel.Funnel | None = None
+        self._changes_to_nova = novas_loop.check(type(call.scheduler))
         self._has_answer = True
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
@@ -87,108 +93,93 @@ class Session:
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
         built = query.build(spec, build_as_nova)
-        if not self._lookups.queries:
+        if not self.lookups.queries:
             self._start(spec, built)
-        self._lookups.queries.append(built)
-        if self._parts and (run := self._parts.run).hard:
-            with self._guard:
+        self.lookups.queries.append(built)
+        if self._parts and (run := self._parts.cycle).hard:
+            with self.guard:
                 query.push_down(built, run.request, run.hard)
-        if self._guard.refuses:
+        if self.guard.refuses:
             reason = 'A hard rp_weigher rule of the flavor is not valid.'
             # A tenant sees this, and may not see the flavor's extra specs.
-            if self._guard.cause and hints.hard(groups.hints_of(spec)):
-                reason = f'A hard rule is not valid: {self._guard.cause}.'
+            if self.guard.cause and hints.hard(groups.hints_of(spec)):
+                reason = f'A hard rule is not valid: {self.guard.cause}.'
             raise nova_exception.NoValidHost(reason=reason)
         return built
 
     def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
         """What Nova takes for Placement's answer to one of its queries."""
-        if self._parts is None or self._guard.has_failed:
+        if self._parts is None or self.guard.has_failed:
             answer = ask(built)
         else:
-            answer = self.accelerator.answer(self._parts.run, built, ask)
+            answer = self.accelerator.answer(self._parts.cycle, built, ask)
         self._has_answer &= bool(answer) and answer[0] is not None
         return answer
 
+    @property
+    def has_cycle(self) -> bool:
+        return self._parts is not None
+
+    @property
+    def is_shadowed(self) -> bool:
+        return self._shadowed is not None
+
+    @property
+    def runs_our_loop(self) -> bool:
+        """Shadow mode does only for a search, or to plan for a domain rule."""
+        if self._parts is None or not self._may_run_our_loop:
+            return False
+        return not self.is_shadowed or bool(
+            self.accelerator.offers or self._parts.cycle.domains.hard
+        )
+
     def start_scheduling(self, summaries: Summaries | None) -> None:
         """Placement has offered some host, or this is a rebuild."""
+        self.accelerator.is_scheduling = True
         self.stopwatch.begin('load')
-        self._story = self.funnel = funnel.Funnel(summaries)
+        self._story = self.watcher.funnel = funnel.Funnel(summaries)
 
-    def attempt(
-        self, answer: Answer, spec: Any, servers: int, as_stock: bool = False
-    ) -> Attempt | None:
-        parts, supply = self._parts, Supply()
-        if parts is None:
-            return None
-        with self._guard:
+    def start_attempt(
+        self, spec: Any, answer: Answer, retry: Retry | None
+    ) -> Attempt:
+        assert self._parts
+        cycle, as_stock = self._parts.cycle, bool(retry and retry.as_stock)
+        self.stopwatch.begin('load')
+        self.watcher.funnel = funnel.Funnel(answer.summaries)
+        # Keep the first attempt's reason for the refusal: a retry as stock
+        # Nova only fails on devices that earlier servers took.
+        if not as_stock:
+            self._story = self.watcher.funnel
+        with self.guard:
             if as_stock:
                 self._audience.faulted(
                     listeners.Where.MULTI_CREATE, request_pass.NO_ROOM_FOR_ALL
                 )
-                parts = self._parts_for(
-                    spec, parts.run.request, {}, keeper.NO_PLAN
-                )
-            supply = self.accelerator.supply(parts.run, spec)
-            parts.run.ledger.load(answer.summaries)
-        wanted = self._audience.hosts_wanted()
-        # Nova alone can neither keep a domain rule nor use a search.
-        is_novas = self._shadowed and not (
-            supply.search or parts.run.domains.hard
-        )
-        attempt = Attempt(
-            *(parts, answer, supply, servers, wanted),
-            as_stock=as_stock or bool(is_novas),
-            shadow=self._shadow(spec, answer),
-        )
-        self.stopwatch.begin('load')
-        self.funnel = attempt.funnel
-        # A retry as stock Nova fails on claims that we knew to be spent.
-        if not as_stock:
-            self._story = attempt.funnel
-        return attempt
-
-    def retry(self, failed: Attempt, spec: Any) -> Attempt | None:
-        """After NoValidHost: an attempt that is more like stock Nova's.
-
-        First in other domains or on every host, then on Placement's own
-        candidates, and for a multi-create with Nova's own choices.
-        """
-        guard, speed = self._guard, self.accelerator
-        if failed.as_stock or guard.refuses or self._parts is None:
-            return None
-        (search, shortlist), answer = failed.supply, failed.answer
-        # Our choice for one server can take the room that another needed.
-        as_stock = False
-        lessons = (
-            None if guard.has_failed else self._parts.run.domains.lessons()
-        )
-        if not (lessons or (shortlist and shortlist.has_more)):
-            as_stock = failed.is_worth_retrying()
-            in_doubt = as_stock or speed.gave_up or (search and search.gave_up)
-            if search and (
-                guard.has_failed or (in_doubt and speed.can_afford_novas_query)
-            ):
-                self.stopwatch.begin('placement')
-                answer = Answer(*speed.ask_as_nova())
-            elif not as_stock:
-                return None
-        failed.forget_servers()
-        if not as_stock:
-            with guard:
-                run = self._parts.run
                 self._parts = self._parts_for(
-                    spec, run.request, run.rules, lessons
+                    spec, cycle.request, {}, keeper.NO_PLAN
                 )
-        return self.attempt(answer, spec, failed.servers, as_stock)
+            elif retry:
+                self._parts = self._parts_for(
+                    spec, cycle.request, cycle.rules, retry.lessons
+                )
+            self._parts.cycle.ledger.load(answer.summaries)
+        self.attempt = Attempt(
+            self._parts,
+            answer,
+            self.servers,
+            self._audience.hosts_wanted(),
+            as_stock,
+            self._shadow(spec, answer),
+        )
+        return self.attempt
 
     def report(self, decisions: Iterable[decision.Decision]) -> None:
         """Nova has its answer by now, so no listener can change it."""
         for made in decisions:
             if self._parts:
-                with self._guard:
+                with self.guard:
                     self._learner.learn_landing(
-                        self._parts.run.request,
+                        self._parts.cycle.request,
                         made.winner.score.candidate,
                         self._policy,
                     )
@@ -196,15 +187,15 @@ class Session:
 
     def report_refusal(self, error: Exception) -> None:
         fates, placed = {}, 0
-        if self._story and not self._guard.refuses:
+        if self._story and not self.guard.refuses:
             with Guard(self._audience, {}):
                 fates, placed = self._story.fates(), self._story.server
         self._audience.refused(
             refusal.Refusal(
                 self._audience.request_id,
-                dict(self._parts.run.removed) if self._parts else {},
-                dict(self._guard.hard_specs),
-                list(self._call.uuids),
+                dict(self._parts.cycle.removed) if self._parts else {},
+                dict(self.guard.hard_specs),
+                list(self.call.uuids),
                 placed,
                 funnel.stages(fates.values()) or [self._stop(error)],
                 fates,
@@ -218,13 +209,13 @@ class Session:
 
     def _stop(self, error: Exception) -> refusal.Stage:
         """What ended a request that lost no host to any stage."""
-        stage, cause, guard = refusal.Stage, refusal.Cause, self._guard
+        stage, cause, guard = refusal.Stage, refusal.Cause, self.guard
         if guard.refuses:
             kind = cause.INVALID_RULE if guard.cause else cause.FAULT
             return stage(kind, guard.cause)
         if self._story:
             return stage(cause.LOADING)
-        if self._lookups.queries:
+        if self.lookups.queries:
             why = '' if self._has_answer else refusal.NO_ANSWER
             return stage(cause.PLACEMENT, why)
         reason = getattr(error, 'kwargs', {}).get('reason')
@@ -233,18 +224,20 @@ class Session:
     def _start(self, spec: Any, built: Any) -> None:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
         hard_specs |= hints.hard(groups.hints_of(spec))
-        self._guard = Guard(self._audience, hard_specs)
-        with self._guard:
-            hosts = self._call.scheduler.host_manager
+        self.guard = Guard(self._audience, hard_specs)
+        for change in self._changes_to_nova[:1]:
+            self._audience.faulted(listeners.Where.CHANGED_NOVA, change)
+        if not self._may_run_our_loop:
+            self.accelerator.leave_hosts_to_nova(may_narrow=False)
+        with self.guard:
+            hosts = self.call.scheduler.host_manager
             request = groups.complete(
                 convert.request(spec, built, hosts.enabled_filters),
-                *(spec, hosts, self._policy, self._call.uuids),
+                *(spec, hosts, self._policy, self.call.uuids),
             )
             # On a move, num_instances is still the size of the first batch.
-            request = self._learner.prepare(
-                request,
-                len(self._call.uuids) or spec.num_instances,
-            )
+            self.servers = self.servers or spec.num_instances
+            request = self._learner.prepare(request, self.servers)
             flavor = convert.field(spec.flavor, 'name') or ''
             for problem in request.specs.unknown_keys:
                 self._audience.faulted(
@@ -252,21 +245,29 @@ class Session:
                     f'{problem} (flavor {flavor!r})',
                 )
             if not self._policy.shadows(flavor):
-                self._parts = self._parts_for(spec, request, self._rules)
+                # Only our loop can make another plan if the first one fails.
+                plan = None if self._may_run_our_loop else keeper.PLAN_LATER
+                self._parts = self._parts_for(spec, request, self._rules, plan)
                 return
             self._parts = self._parts_for(
                 spec, _without_plan(request), {}, keeper.PLAN_LATER
             )
-            self.accelerator.leave_hosts_to_nova(self._parts.run)
+            # The limit on candidates could cut off all that keep a hard rule.
+            self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
             self._shadowed = request
+
+    @property
+    def _may_run_our_loop(self) -> bool:
+        # Without the servers' UUIDs, Nova's loop claims nothing.
+        return bool(self.call.uuids) and not self._changes_to_nova
 
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
         shadow = None
         if self._shadowed:
             with (guard := Guard(self._audience, {})):
                 parts = self._parts_for(spec, self._shadowed, self._rules)
-                parts.run.ledger.load(answer.summaries)
-                shadow = Shadow(parts.run, guard, parts.states)
+                parts.cycle.ledger.load(answer.summaries)
+                shadow = Shadow(parts.cycle, guard, parts.states)
         return shadow
 
     def _parts_for(
@@ -276,8 +277,8 @@ class Session:
         rules: ranking.RuleClasses,
         lessons: keeper.Lessons | None = None,
     ) -> Parts:
-        audience, lookups = self._audience, self._lookups
-        filters = self._call.scheduler.host_manager.enabled_filters
+        audience, lookups = self._audience, self.lookups
+        filters = self.call.scheduler.host_manager.enabled_filters
         limit = functools.partial(counting_filters.most_servers, filters, spec)
         states = HostStates(
             self._policy, audience, lookups.provider_names, limit
@@ -285,7 +286,7 @@ class Session:
         run = request_pass.Pass(
             request, rules, Ledger(states), audience, lessons
         )
-        return Parts(run, self._guard, states, lookups)
+        return Parts(run, self.guard, states, self.watcher)
 
 
 def _without_plan(request: model.Request) -> model.Request:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 import operator
 from typing import Any
 
-from rp_weigher.nova_plugin import turns
+from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.scoring import card_choice
@@ -77,7 +77,7 @@ class Shadow:
             return made
         ranked.sort(key=operator.itemgetter(1), reverse=True)
         agrees = order.could_be_first(
-            novas, ranked, run.scores.__getitem__, turns.novas_scatter()
+            novas, ranked, run.scores.__getitem__, convert.scatter()
         )
         ours = novas if agrees else ranked[0][0]
         held = offers[ours][:]

@@ -74,10 +74,10 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self, weighed_obj_list: Sequence[Any], weight_properties: Any
     ) -> list[float]:
         """Unlike the base class's, this does not clamp to ``maxval``."""
-        session, attempt = wrappers.SESSION.get(), wrappers.ATTEMPT.get()
+        session = wrappers.SESSION.get()
         # If weight_classes lists us twice, only the first one counts.
-        if session and attempt and session.weigher is self:
-            return attempt.weigh(weighed_obj_list)
+        if session and session.attempt and session.weigher is self:
+            return session.attempt.rank([w.obj for w in weighed_obj_list])
         return [0.0] * len(weighed_obj_list)
 
     def _weigh_object(self, host_state: Any, weight_properties: Any) -> float:

@@ -1,7 +1,7 @@
-"""Hands each step of Nova's scheduler to the request's Session or Attempt.
+"""What we put in place of Nova's functions. Each is named for Nova's.
 
 The wrappers do nothing unless the scheduler that calls them has our weigher.
-They find the request in context variables, of which each thread and green
+They find the request in a context variable, of which each thread and green
 thread has its own.
 """
 
@@ -13,18 +13,16 @@ import logging
 from typing import Any, TypeVar
 
 from nova import exception as nova_exception
+from nova.scheduler import manager
 from nova.scheduler.client import report
 
-from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import novas_loop
+from rp_weigher.nova_plugin import scheduling
 from rp_weigher.nova_plugin.attempt import Answer
-from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.savings import switch
-from rp_weigher.nova_plugin.savings.overlay import Overlay
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
-from rp_weigher.nova_plugin.weigher_terms import WeigherTerms
-from rp_weigher.scoring.refusal import Cause
 from rp_weigher.scoring.specs import extra_specs
 
 Function = Callable[..., Any]
@@ -38,9 +36,9 @@ _PARAMETERS = (
     'spec_obj',
     'instance_uuids',
 )
+_SCHEDULE_OPTIONS = ('allocation_request_version', 'return_alternates')
 
 SESSION = contextvars.ContextVar[Session | None]('session', default=None)
-ATTEMPT = contextvars.ContextVar[Attempt | None]('attempt', default=None)
 
 
 def install() -> None:
@@ -51,13 +49,10 @@ def install() -> None:
             resources_from_request_spec,
             _schedule,
             _get_all_host_states,
-            _get_sorted_hosts,
-            get_filtered_objects,
-            get_weighed_objects,
             claim_resources,
-            _consume_selected_host,
         ]
     )
+    novas_loop.check(manager.SchedulerManager)
     switch.install(SAVINGS)
     logging.getLogger('nova.objects.request_spec').addFilter(_is_worth_logging)
 
@@ -80,7 +75,11 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
         with _setting(SESSION, None), _setting(switch.ACTIVE, savings):
             return nova(*args, **kwargs)
     try:
-        with _setting(SESSION, session), _setting(switch.ACTIVE, savings):
+        with (
+            _setting(SESSION, session),
+            _setting(switch.ACTIVE, savings),
+            session.watcher.watching(scheduler.host_manager),
+        ):
             selections = nova(*args, **kwargs)
     except Exception as error:
         failure = error
@@ -139,124 +138,57 @@ def _schedule(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    session, attempt = SESSION.get(), None
-    servers = len(instance_uuids or ()) or spec_obj.num_instances
+    def as_nova(spec: Any, answer: Sequence[Any]) -> Any:
+        return nova(
+            self, context, spec, instance_uuids, *answer, *args, **kwargs
+        )
 
-    def schedule(spec: Any, offered: Any, summaries: Any) -> Any:
-        with _setting(ATTEMPT, attempt):
-            return nova(
-                *(self, context, spec, instance_uuids, offered, summaries),
-                *args,
-                **kwargs,
-            )
-
-    if session:
+    if session := SESSION.get():
         session.start_scheduling(provider_summaries)
     # A rebuild has no candidates.
-    if session and alloc_reqs_by_rp_uuid is not None:
-        answer = Answer(alloc_reqs_by_rp_uuid, provider_summaries or {})
-        attempt = session.attempt(answer, spec_obj, servers)
-    while session and attempt:
-        # Placing a server changes it, and a retry needs it as it came.
-        spare_spec = spec_obj.obj_clone() if servers > 1 else spec_obj
-        try:
-            selections = schedule(
-                spec_obj, attempt.offered, attempt.answer.summaries
-            )
-        except nova_exception.NoValidHost:
-            spec_obj = spare_spec
-            if not (attempt := session.retry(attempt, spec_obj)):
-                raise
-        else:
-            session.report(attempt.decisions)
-            return selections
-    return schedule(spec_obj, alloc_reqs_by_rp_uuid, provider_summaries)
-
-
-def _get_all_host_states(
-    nova: Function,
-    self: Any,
-    context: Any,
-    spec_obj: Any,
-    provider_summaries: Mapping[str, Any] | None,
-) -> Any:
-    load = functools.partial(nova, self, context, spec_obj)
-    attempt = ATTEMPT.get()
-    return (
-        attempt.hosts(load, spec_obj) if attempt else load(provider_summaries)
+    if not (session and session.has_cycle) or alloc_reqs_by_rp_uuid is None:
+        return as_nova(spec_obj, (alloc_reqs_by_rp_uuid, provider_summaries))
+    given = dict(zip(_SCHEDULE_OPTIONS, args, strict=False)) | kwargs
+    return scheduling.schedule(
+        session,
+        as_nova,
+        spec_obj,
+        Answer(alloc_reqs_by_rp_uuid, provider_summaries or {}),
+        given.get('allocation_request_version'),
+        given.get('return_alternates', False),
     )
 
 
-def _get_sorted_hosts(
-    nova: Function, self: Any, spec_obj: Any, host_states: Any, index: int
-) -> Any:
-    session, attempt = SESSION.get(), ATTEMPT.get()
-    if session is None:
-        return nova(self, spec_obj, host_states, index)
-    hosts, hosts_funnel = self.host_manager, session.funnel
-    hosts_funnel.server = index
-
-    def get_filtered_hosts(states: Any, *args: Any) -> Any:
-        def run_filters(some: list[Any]) -> Any:
-            hosts_funnel.reach(some, funnel.ENTERED, Cause.DESTINATION)
-            # Given no host, Nova would log that its first filter left none.
-            return hosts.get_filtered_hosts(some, *args) if some else []
-
-        states = list(states)
-        session.stopwatch.begin('filter')
-        if attempt and any(attempt.supply):
-            passed = attempt.filtered(states, run_filters, index)
-        else:
-            passed = run_filters(states)
-        session.stopwatch.begin('weigh')
-        hosts_funnel.reach(passed or (), funnel.CLAIMING, Cause.CLAIMS)
-        return passed
-
-    watched = Overlay(hosts, get_filtered_hosts=get_filtered_hosts)
-    self = Overlay(self, host_manager=watched)
-    if attempt:
-        host_states = attempt.readmit(host_states)
-    ordered = nova(self, spec_obj, host_states, index)
-    if attempt:
-        ordered = attempt.sorted(ordered)
-    session.stopwatch.begin('claim')
-    return ordered
+def _get_all_host_states(nova: Function, *args: Any, **kwargs: Any) -> Any:
+    states, session = nova(*args, **kwargs), SESSION.get()
+    if session and session.attempt:
+        return session.attempt.admitted(states)
+    return states
 
 
-def get_filtered_objects(
-    nova: Function, self: Any, filters: Any, *args: Any, **kwargs: Any
-) -> Any:
-    if session := SESSION.get():
-        filters = session.funnel.watching(filters)
-    return nova(self, filters, *args, **kwargs)
-
-
-def get_weighed_objects(
-    nova: Function, self: Any, weighers: Any, *args: Any, **kwargs: Any
-) -> Any:
-    session, attempt = SESSION.get(), ATTEMPT.get()
-    if session and attempt:
-        attempt.terms = WeigherTerms(session.weigher)
-        weighers = attempt.terms.watching(weighers)
-    return nova(self, weighers, *args, **kwargs)
-
-
-def claim_resources(nova: Function, *args: Any, **kwargs: Any) -> Any:
-    is_claimed = nova(*args, **kwargs)
-    if not is_claimed and (session := SESSION.get()):
-        session.failed_claims += 1
-    return is_claimed
-
-
-def _consume_selected_host(
+def claim_resources(
     nova: Function,
-    selected_host: Any,
+    ctx: Any,
+    client: Any,
     spec_obj: Any,
-    instance_uuid: str | None = None,
-) -> None:
-    if attempt := ATTEMPT.get():
-        attempt.claimed(selected_host, instance_uuid)
-    nova(selected_host, spec_obj, instance_uuid=instance_uuid)
+    instance_uuid: str,
+    alloc_req: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    session = SESSION.get()
+
+    def claim() -> Any:
+        is_claimed = nova(
+            ctx, client, spec_obj, instance_uuid, alloc_req, *args, **kwargs
+        )
+        if session and not is_claimed:
+            session.failed_claims += 1
+        return is_claimed
+
+    if session and session.around_claim:
+        return session.around_claim(instance_uuid, alloc_req, claim)
+    return claim()
 
 
 @contextlib.contextmanager

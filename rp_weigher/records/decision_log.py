@@ -90,6 +90,8 @@ class Log(listeners.Listener):
                 ERRORS.error(
                     'rp-weigher failed on this request', exc_info=error
                 )
+            elif where is listeners.Where.CHANGED_NOVA:
+                pass  # It was logged at start.
             elif where is not listeners.Where.UNKNOWN_KEY or (
                 self._warned.is_due(text)
             ):

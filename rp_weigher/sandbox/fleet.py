@@ -18,7 +18,9 @@ from rp_weigher.scoring import claims
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.backend import Retry
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.domains import keeper
 from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.request_pass import NO_ROOM_FOR_ALL
@@ -146,12 +148,16 @@ class Fleet:
         self._evicted: dict[str, Seated] = {}
         self._note(cloud.providers)
 
-    def retry(self, run: Pass) -> Pass | None:
-        """For a second attempt, in which Nova makes every choice."""
+    def retry(self, run: Pass, retry: Retry) -> Pass | None:
+        """For the next attempt; None if that is just as stock Nova's."""
         audience = self._audience()
+        if not retry.as_stock:
+            return Pass(
+                run.request, run.rules, self.ledger, audience, retry.lessons
+            )
         audience.faulted(listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL)
         if run.has_constraints:
-            return Pass(run.request, {}, self.ledger, audience)
+            return Pass(run.request, {}, self.ledger, audience, keeper.NO_PLAN)
         return None
 
     def start_pass(self, demand: Demand, servers: int) -> Pass | None:

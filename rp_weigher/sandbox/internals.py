@@ -10,11 +10,9 @@ from nova import objects
 from nova.compute import claims
 from nova.compute import utils as compute_utils
 from nova.pci import request as pci_request
-from nova.scheduler import filters
 from nova.scheduler import host_manager
 from nova.scheduler import manager
 from nova.scheduler import request_filter
-from nova.scheduler import weights
 from nova.scheduler.client import report
 
 from rp_weigher.cloud.data import uuid_for
@@ -29,13 +27,7 @@ _FUNCTIONS: internals.Functions = {
     '_get_computes_for_cells': (_HOSTS, 'self context cells compute_uuids'),
     '_get_instance_info': (_HOSTS, 'self context compute'),
     'get_compute_nodes_by_host_or_node': (_HOSTS, 'self ctxt host node cell'),
-    'get_weighed_hosts': (_HOSTS, 'self hosts spec_obj'),
     '_update_from_compute_node': (host_manager.HostState, 'self compute'),
-    'filter_all': (filters.BaseHostFilter, 'self filter_obj_list spec_obj'),
-    'weigh_objects': (
-        weights.BaseHostWeigher,
-        'self weighed_obj_list weight_properties',
-    ),
     '__init__': (
         claims.Claim,
         'self context instance nodename tracker compute_node pci_requests ...',

@@ -13,10 +13,14 @@ from rp_weigher.nova_plugin.savings import copies
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet_backend import FleetBackend
 from rp_weigher.scoring import listeners
 from rp_weigher.scoring import shortlist
 from rp_weigher.scoring import sieve
+from rp_weigher.scoring.backend import Retry
+from rp_weigher.scoring.backend import Wrapper
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.request_pass import Pass
 
 
@@ -32,7 +36,42 @@ class Unfiltered(Filtering):
         return list(sieve.without_fallback(list(offered)))
 
 
-def without_numa(run: Pass) -> Pass:
+class Shortlisted(Wrapper[weighing.Indexes]):
+    """Only the first attempt has a shortlist."""
+
+    def __init__(self, base: FleetBackend, size: int, servers: int) -> None:
+        super().__init__(base)
+        self._base = base
+        self._sizes = novas_shortlist.sizes(size, servers)
+        self._left_out: list[int] = []
+
+    def start(self, retry: Retry | None) -> Pass | None:
+        run, self._left_out = self._base.start(retry), []
+        if run and retry is None and not domain_rules.matter(run.request):
+            fleet, cache, _, _, chance = self._base.simulation
+            table, blind = self._base.table, _without_numa(run)
+            unloaded = cache.table(
+                table.filtering.demand, blind, kind=Unfiltered
+            )
+            self._left_out = _left_out(
+                blind,
+                fleet.nodes,
+                cache.scores(unloaded, blind, ()),
+                cache.scores(table, run, ()),
+                self._sizes,
+                chance,
+            )
+        return run
+
+    def hosts(self, index: int) -> weighing.Indexes:
+        hosts = self._base.hosts(index)
+        return hosts[~np.isin(hosts, self._left_out)]
+
+    def was_partial(self) -> bool:
+        return bool(self._left_out)
+
+
+def _without_numa(run: Pass) -> Pass:
     """The same request, on hosts whose NUMA nodes are not known."""
     ledger = run.ledger
     blind = copies.shallow(
@@ -41,7 +80,7 @@ def without_numa(run: Pass) -> Pass:
     return Pass(run.request, run.rules, blind, listeners.Audience(None, ()))
 
 
-def left_out(
+def _left_out(
     run: Pass,
     nodes: list[Node],
     estimates: weighing.Floats,

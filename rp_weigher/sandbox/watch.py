@@ -1,8 +1,11 @@
 """Watches one pass of a LocalScheduler, and changes nothing in it."""
 
 from collections.abc import Mapping
+import contextlib
+import functools
 from typing import Any
 
+from rp_weigher.nova_plugin.watcher import Watcher
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.scoring import listeners
@@ -18,36 +21,37 @@ class Watch:
         self.offered: set[str] = set()
         self.is_cut_off = False
         self.is_refused_by_placement = False
-        # host -> the filter that removed it
-        self.filtered: dict[str, str] = {}
-        # Nova's WeighedHosts, best first.
-        self.weighed: list[Any] = []
-        # host -> weigher -> what it added to Nova's weight
-        self.terms: dict[str, dict[str, float]] = {}
 
         self._hosts = scheduler.computes.keys()
         self._ours = scheduler.weigher
-        self._totals: dict[str, float] = {}
-        self._weigher: Any = None
+        self._watcher = Watcher(scheduler.weigher)
         manager = scheduler.manager.host_manager
         client = scheduler.manager.placement_client
-        wrap = internals.around
-        self._undo = [
-            wrap(client, 'get_allocation_candidates', self._query),
-            wrap(manager, 'get_weighed_hosts', self._weigh_all),
-            *(
-                wrap(f, 'filter_all', self._filter)
-                for f in manager.enabled_filters
-            ),
-            *(wrap(w, 'weigh_objects', self._weigh) for w in manager.weighers),
-        ]
+        self._undo = contextlib.ExitStack()
+        self._undo.enter_context(self._watcher.watching(manager))
+        self._undo.callback(
+            internals.around(client, 'get_allocation_candidates', self._query)
+        )
 
     def stop(self) -> None:
         """Before the scheduler is asked anything else."""
-        for undo in self._undo:
-            undo()
+        self._undo.close()
         if self._ours:
             self._ours.listeners.remove(self.heard)
+
+    @functools.cached_property
+    def filtered(self) -> dict[str, str]:
+        """By host: the filter that removed it. Read it after ``stop``."""
+        return self._watcher.funnel.removed_by_filters()
+
+    @property
+    def weighed(self) -> list[Any]:
+        """Nova's WeighedHosts, best first."""
+        return self._watcher.weighed
+
+    def terms(self, host: str) -> dict[str, float]:
+        """What each weigher but ours added to Nova's weight."""
+        return self._watcher.terms(host)
 
     @property
     def removed(self) -> Mapping[str, str]:
@@ -75,34 +79,3 @@ class Watch:
         hosts = len(self.offered.intersection(self._hosts))
         self.is_cut_off |= len(found) == limit or hosts >= limit
         return answer
-
-    def _filter(self, owner: Any, call: Any, hosts: Any, spec: Any) -> Any:
-        passed = list(call(hosts, spec) or ())
-        for state in passed:
-            # It may have failed before, with other candidates.
-            self.filtered.pop(state.uuid, None)
-        for state in set(hosts).difference(passed):
-            self.filtered[state.uuid] = type(owner).__name__
-        return passed
-
-    def _weigh(self, owner: Any, call: Any, hosts: Any, spec: Any) -> Any:
-        self._close_term(hosts)
-        self._weigher = owner
-        return call(hosts, spec)
-
-    def _weigh_all(self, _: Any, call: Any, hosts: Any, spec: Any) -> Any:
-        weighed = call(hosts, spec)
-        self._close_term(weighed)
-        self.weighed = list(weighed)
-        return weighed
-
-    def _close_term(self, weighed: Any) -> None:
-        """A weigher's term is how far it moved Nova's running total."""
-        for host in weighed:
-            uuid = host.obj.uuid
-            terms = self.terms.setdefault(uuid, {})
-            if self._weigher not in (None, self._ours):
-                name = type(self._weigher).__name__
-                moved = host.weight - self._totals[uuid]
-                terms[name] = terms.get(name, 0.0) + moved
-            self._totals[uuid] = host.weight

@@ -27,6 +27,8 @@ class Where(enum.Enum):
     LOOKUP = 'lookup'
     # The request is tried again as stock Nova would place it.
     MULTI_CREATE = 'multi_create'
+    # Nova's loop has been changed, so the request has the weigher alone.
+    CHANGED_NOVA = 'changed_nova'
     # The request is refused.
     HARD_SPEC = 'hard_spec'
     # The request is left to Nova, or refused if it has a hard rule.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import itertools
 import math
 import random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rp_weigher.scoring import card_choice
 from rp_weigher.scoring import ranking
@@ -27,6 +27,7 @@ _TIES = 1e-3
 
 # Hosts' UUIDs with Nova's final weights, the heaviest first.
 Ranked = Iterable[tuple[str, float]]
+_Host = TypeVar('_Host')
 
 
 class Scatter(NamedTuple):
@@ -34,6 +35,27 @@ class Scatter(NamedTuple):
 
     subset_size: int
     shuffles: bool
+
+    @property
+    def is_on(self) -> bool:
+        return self.shuffles or self.subset_size > 1
+
+
+def as_nova(
+    heaviest_first: list[_Host],
+    scatter: Scatter,
+    chance: random.Random,
+    weight_of: Callable[[_Host], float],
+) -> list[_Host]:
+    """Stock Nova's order, from the same random numbers that it draws."""
+    hosts = heaviest_first[:]
+    if scatter.shuffles:
+        best = [h for h in hosts if weight_of(h) == weight_of(hosts[0])]
+        chance.shuffle(best)
+        hosts[: len(best)] = best
+    pick = chance.choice(hosts[: scatter.subset_size])
+    hosts.remove(pick)
+    return [pick, *hosts]
 
 
 def first(
@@ -110,10 +132,10 @@ class Others:
         ranked: Ranked,
         held: Callable[[str], list[Claim]],
         chance: random.Random,
-        vary: Callable[[str, list[Claim]], None] | None = None,
+        expand: Callable[[str], None] = lambda host: None,
     ) -> None:
-        """``vary`` adds to a host's claims, if not all have been listed."""
-        self._vary = vary
+        """``expand`` adds to a host's claims, if not all have been listed."""
+        self._expand = expand
         self._run = run
         self._ranked = list(ranked)
         self._held = held
@@ -182,8 +204,7 @@ class Others:
 
     def _with_claims(self, *hosts: Iterable[str]) -> Iterator[str]:
         for host in itertools.chain(*hosts):
-            if self._vary:
-                self._vary(host, self._held(host))
+            self._expand(host)
             if len(held := self._held(host)) > 1:
                 self._choose_claim(host, held)
             yield host

@@ -76,11 +76,11 @@ def test_sighup_takes_good_values_and_keeps_them_over_bad(tmp_path, caplog):
 
 
 def test_a_changed_nova_stops_the_service(monkeypatch):
-    def changed(self, spec_obj, host_states, index, something_new):
+    def changed(self, context, request):
         """As a later Nova might have it."""
 
-    monkeypatch.setattr(manager.SchedulerManager, '_get_sorted_hosts', changed)
-    with pytest.raises(exceptions.UnsupportedNova, match='_get_sorted_hosts'):
+    monkeypatch.setattr(manager.SchedulerManager, '_schedule', changed)
+    with pytest.raises(exceptions.UnsupportedNova, match='_schedule'):
         lab.boot(cloud())
 
 

@@ -17,6 +17,7 @@ from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import real_engine
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet_backend import FleetBackend
 from rp_weigher.simulator import replay
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_pass
@@ -118,31 +119,36 @@ def random_cloud(rng, pci_in_placement):
     return cloud
 
 
-class Follower(fast_engine.FastEngine):
+def following(scheduler, fleet, seed):
     """Takes the real scheduler's side wherever the choice is arbitrary."""
+    engine = fast_engine.FastEngine(scheduler, fleet, seed)
 
-    def weigh(self, table, run, earlier):
-        indexes, weights = super().weigh(table, run, earlier)
-        names = [self._fleet.nodes[index].root.name for index in indexes]
-        real = self.weighed[len(earlier) :][:1] or [{}]
-        assert dict(zip(names, weights, strict=True)) == pytest.approx(
-            real[0], abs=1e-12
-        )
-        for node, _ in self.claims[len(earlier) :][:1]:
-            weights[names.index(node.root.name)] += 1e-11
-        return indexes, weights
-
-    def _claim(self, table, run, node, earlier):
-        claim = super()._claim(table, run, node, earlier)
-        if claim and not run and len(earlier) < len(self.claims):
-            assert node is self.claims[len(earlier)][0]
-            claim = self.claims[len(earlier)][1]
-            offered = table.filtering.demand.candidates(
-                node.root, node.providers
+    class Follower(FleetBackend):
+        def weights(self, hosts):
+            weights, index = super().weights(hosts), len(self.placed)
+            names = [fleet.nodes[number].root.name for number in hosts]
+            real = engine.weighed[index:][:1] or [{}]
+            assert dict(zip(names, weights, strict=True)) == pytest.approx(
+                real[0], abs=1e-12
             )
-            passing = table.filtering.passing(node, offered, len(earlier))
+            for node, _ in engine.claims[index:][:1]:
+                weights[names.index(node.root.name)] += 1e-11
+            return weights
+
+        def list_for(self, node):
+            listed, index = super().list_for(node), len(self.placed)
+            if not listed or self.cycle or index >= len(engine.claims):
+                return listed
+            real_node, claim = engine.claims[index]
+            assert node is real_node
+            filtering = self.table.filtering
+            offered = filtering.demand.candidates(node.root, node.providers)
+            passing = filtering.passing(node, offered, index)
             assert claim['allocations'] in [c['allocations'] for c in passing]
-        return claim
+            return [claim]
+
+    engine.backend_class = Follower
+    return engine
 
 
 def spy_on(scheduler, real, follower, monkeypatch):
@@ -190,7 +196,7 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
     with local_scheduler.LocalScheduler(cloud, overrides) as scheduler:
         fleet = Fleet(scheduler)
         real = real_engine.RealEngine(scheduler, fleet, seed)
-        fast = Follower(scheduler, fleet, seed)
+        fast = following(scheduler, fleet, seed)
         spy_on(scheduler, real, fast, monkeypatch)
         demands = [
             Demand(scheduler, flavor) for flavor in cloud.flavors.values()

@@ -1,0 +1,243 @@
+"""The scheduling loop's steps, done with Nova's own helpers.
+
+Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+import operator
+import random
+from typing import Any
+
+from nova import exception as nova_exception
+from nova.scheduler import manager
+from nova.scheduler import utils
+
+from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import funnel
+from rp_weigher.nova_plugin.attempt import Answer
+from rp_weigher.nova_plugin.attempt import Attempt
+from rp_weigher.nova_plugin.session import Session
+from rp_weigher.scoring import loop
+from rp_weigher.scoring import order
+from rp_weigher.scoring.backend import Backend
+from rp_weigher.scoring.backend import Retry
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.refusal import Cause
+from rp_weigher.scoring.request_pass import Pass
+
+# Nova draws from the module's own generator too, so one seed settles both.
+CHANCE: random.Random = random  # type: ignore[assignment]
+_WEIGHT = operator.attrgetter('weight')
+
+
+class NovaBackend(Backend[list[Any]]):
+    """Its hosts are HostStates."""
+
+    attempt: Attempt
+
+    def __init__(
+        self, session: Session, spec: Any, answer: Answer, version: str | None
+    ) -> None:
+        """``version`` is the microversion of Placement's answer."""
+        self.spec = spec
+        self.answer = answer
+        # Nova's reason for the refusal, once an attempt has failed.
+        self.reason = ''
+        # By server, in this attempt.
+        self.claimed: list[loop.Choice] = []
+        # Placement's last answer lacks these, and it was not cut off.
+        self.full: set[str] = set()
+        # For the server being placed: the hosts that it may use, best first.
+        self.ranked: list[Any] = []
+        self._session = session
+        self._manager, self._context, self._uuids = session.call
+        self._elevated = self._context.elevated()
+        self._version = version
+        self._calling_nova = session.guard.calling_nova
+        self._unchanged_spec = spec
+        # Closed to this server by a domain rule, but wanted for a later one.
+        self._held_back: list[Any] = []
+
+    def start(self, retry: Retry | None) -> Pass:
+        # Placing a server changes the spec, and a retry needs it as it came.
+        if len(self._uuids) > 1:
+            self._unchanged_spec = self.spec.obj_clone()
+        self.ranked, self._held_back = [], []
+        self.attempt = self._session.start_attempt(
+            self.spec, self.answer, retry
+        )
+        return self.attempt.cycle
+
+    def hosts(self, index: int) -> list[Any]:
+        if index == 0:
+            return self.load(self.answer.summaries)
+        self._session.guard.stop_if_failed()
+        states = [*self.ranked, *self._held_back]
+        return list(filter(self.attempt.readmit, states))
+
+    def load(self, uuids: Iterable[str]) -> list[Any]:
+        """The hosts among these providers, each with its candidates."""
+        self._session.stopwatch.begin('load')
+        summaries = {uuid: self.answer.summaries[uuid] for uuid in uuids}
+        with self._calling_nova():
+            # Our wrapper of this passes them through Attempt.admitted.
+            states = list(
+                self._manager._get_all_host_states(
+                    self._elevated, self.spec, summaries
+                )
+            )
+        self._session.guard.stop_if_failed()
+        for state in states:
+            state.allocation_candidates = list(
+                self.attempt.offered[state.uuid]
+            )
+        return states
+
+    def filter(self, hosts: list[Any], index: int) -> list[Any]:
+        # Nova's notifications and log lines name the server by this.
+        self.spec.instance_uuid = self._uuids[index]
+        self.spec.obj_reset_changes(['instance_uuid'])
+        self.attempt.watcher.funnel.server = index
+        # Given no host, Nova would log that its first filter left none.
+        if not hosts:
+            return []
+        with self._calling_nova():
+            host_manager = self._manager.host_manager
+            passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
+            return list(passed or ())
+
+    def weigh(self, hosts: list[Any]) -> order.Ranked:
+        manager.LOG.debug('Filtered %(hosts)s', {'hosts': hosts})
+        self.ranked, self._held_back = [], []
+        if not hosts:
+            return []
+        with self._calling_nova():
+            host_manager = self._manager.host_manager
+            weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
+        manager.LOG.debug('Weighed %(hosts)s', {'hosts': weighed})
+        weighed = order.as_nova(weighed, convert.scatter(), CHANCE, _WEIGHT)
+        # Nova calls no weigher for a lone host; its devices still matter.
+        if len(hosts) == 1:
+            self.attempt.rank(hosts)
+        self._session.guard.stop_if_failed()
+        if not self.attempt.as_stock:
+            weighed.sort(key=_WEIGHT, reverse=True)
+            weighed = [w for w in weighed if w.obj.allocation_candidates]
+        self._note_ranking(weighed)
+        self._session.stopwatch.begin('claim')
+        return [(host.obj.uuid, host.weight) for host in weighed]
+
+    def candidates(self, host: str) -> list[Claim]:
+        held: list[Claim] = self.attempt.states[host].allocation_candidates
+        return held
+
+    def refresh(self) -> None:
+        if any(state.allocation_candidates for state in self.ranked):
+            self.reload()
+            self.drop_taken_candidates()
+
+    def reload(self) -> None:
+        """Asks Placement again, for its newer summaries."""
+        summaries, is_whole = self._session.lookups.ask_again()
+        self.attempt.cycle.reload(summaries)
+        hosts = {state.uuid for state in self.ranked}
+        self.full = hosts - summaries.keys() if is_whole else set()
+
+    def drop_taken_candidates(self) -> None:
+        fits = self.attempt.cycle.ledger.fits
+        for state in self.ranked:
+            held = state.allocation_candidates
+            held[:] = () if state.uuid in self.full else filter(fits, held[:])
+
+    def claim(self, index: int, host: str) -> bool:
+        state, instance = self.attempt.states[host], self._uuids[index]
+        if not state.allocation_candidates:
+            manager.LOG.debug(
+                'The nova scheduler removed every allocation candidate'
+                'for host %s so this host was skipped.',
+                state,
+            )
+            return False
+        candidate = state.allocation_candidates[0]
+        with self._calling_nova():
+            if not utils.claim_resources(
+                self._elevated,
+                self._manager.placement_client,
+                self.spec,
+                instance,
+                candidate,
+                allocation_request_version=self._version,
+            ):
+                return False
+        self.claimed.append(loop.Choice(host, candidate))
+        self.attempt.note_claim(state, instance, self.ranked)
+        with self._calling_nova():
+            for group in self.spec.requested_resources:
+                group.provider_uuids = candidate['mappings'][
+                    group.requester_id
+                ]
+            self._manager._consume_selected_host(
+                state, self.spec, instance_uuid=instance
+            )
+        return True
+
+    def release(self) -> None:
+        if self.ranked:
+            manager.LOG.debug('Unable to successfully claim against any host.')
+        states = [self.attempt.states[each.host] for each in self.claimed]
+        self.claimed = []
+        try:
+            with self._calling_nova():
+                self._manager._ensure_sufficient_hosts(
+                    self._context,
+                    states,
+                    len(self._uuids),
+                    self._uuids[: len(states)],
+                )
+        except nova_exception.NoValidHost as error:
+            self.reason = error.kwargs['reason']
+        if states:
+            self.attempt.forget_servers()
+            self.spec = self._unchanged_spec
+
+    def offered(self) -> Iterator[str]:
+        return filter(self.attempt.offered.get, self.attempt.states)
+
+    def cell(self, host: str) -> str | None:
+        cell: str | None = self.attempt.states[host].cell_uuid
+        return cell
+
+    def selections(self, choices: Sequence[loop.Choice]) -> list[Any]:
+        """Nova's Selections for one server: its host, then its alternates."""
+        (winner, claimed), *alternates = choices
+        states = self.attempt.states
+        for host, candidate in alternates:
+            # Nova takes the first, and a later server may have reordered them.
+            states[host].allocation_candidates.insert(0, candidate)
+        with self._calling_nova():
+            [selections] = self._manager._get_alternate_hosts(
+                [states[winner]],
+                self.spec,
+                [states[host] for host, _ in alternates],
+                0,
+                len(alternates),
+                self.attempt.offered,
+                self._version,
+                [claimed],
+            )
+        return list(selections)
+
+    def _note_ranking(self, weighed: Sequence[Any]) -> None:
+        attempt, cycle = self.attempt, self.attempt.cycle
+        ranked = []
+        for host in weighed:
+            state = host.obj
+            if attempt.as_stock or state.uuid not in cycle.closed:
+                self.ranked.append(state)
+                ranked.append((state.uuid, host.weight))
+                continue
+            attempt.drop(state, funnel.DOMAINS, Cause.HARD_RULE)
+            if cycle.domains.may_serve_later(cycle.path(state.uuid)):
+                self._held_back.append(state)
+        if not attempt.as_stock and len(self.claimed) < len(self._uuids):
+            attempt.compare_with_nova(ranked)

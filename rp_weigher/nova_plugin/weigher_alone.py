@@ -1,0 +1,165 @@
+"""Nova's own loop, with only the generator wrapper and the weigher.
+
+It serves shadow mode, and any Nova whose loop has been changed. That loop may
+do anything, so the hard rules are also checked on what it returns.
+"""
+
+from collections.abc import Callable, Sequence
+import json
+from typing import Any
+
+from nova import exception as nova_exception
+
+from rp_weigher.nova_plugin import funnel
+from rp_weigher.nova_plugin.attempt import Answer
+from rp_weigher.nova_plugin.attempt import Attempt
+from rp_weigher.nova_plugin.session import Session
+from rp_weigher.scoring import loop
+from rp_weigher.scoring.backend import Retry
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.refusal import Cause
+
+# Nova's ``_schedule``, given a RequestSpec and Placement's answer.
+NovasLoop = Callable[[Any, Answer], Any]
+
+CANNOT_ENFORCE = 'A hard rp_weigher rule cannot be enforced on this Nova.'
+
+
+class WeigherAlone:
+    _attempt: Attempt
+
+    def __init__(self, session: Session, novas_loop: NovasLoop) -> None:
+        self._session = session
+        self._novas_loop = novas_loop
+        # What ``claim`` has let through in this attempt.
+        self._claimed: list[Claim] = []
+
+    def schedule(self, spec: Any, answer: Answer) -> Any:
+        # Placing a server changes the spec, and a retry needs it as it came.
+        unchanged = spec.obj_clone() if self._session.servers > 1 else spec
+        try:
+            selections = self._try(spec, answer, None)
+        except nova_exception.NoValidHost:
+            if not self._stock_might_fit():
+                raise
+            self._attempt.forget_servers()
+            selections = self._try(unchanged, answer, Retry(as_stock=True))
+        if self._session.guard.hard_specs:
+            selections = self._within_hard_rules(selections)
+        self._session.report(self._attempt.decisions)
+        return selections
+
+    def claim(
+        self, instance: str, candidate: Claim, claim: Callable[[], bool]
+    ) -> bool:
+        """Around Nova's claim, which fails if it may break a hard rule."""
+        guard, state = self._attempt.guard, None
+        self._session.stopwatch.begin('claim')
+        if not guard.has_failed:
+            with guard:
+                state = self._open_host(candidate)
+        if (guard.hard_specs and not state) or not claim():
+            return False
+        self._claimed.append(candidate)
+        if state:
+            with guard:
+                self._note_claim(state, instance)
+        return True
+
+    def _try(self, spec: Any, answer: Answer, retry: Retry | None) -> Any:
+        self._claimed = []
+        attempt = self._session.start_attempt(spec, answer, retry)
+        self._attempt = attempt
+        if self._session.is_shadowed:
+            attempt.as_stock = True
+            attempt.sieves = attempt.cycle.has_constraints
+        return self._novas_loop(spec, answer._replace(offered=attempt.offered))
+
+    def _stock_might_fit(self) -> bool:
+        attempt = self._attempt
+        if attempt.as_stock or attempt.guard.refuses:
+            return False
+        with attempt.guard:
+            hosts = filter(attempt.offered.get, attempt.states)
+            return loop.stock_might_fit(
+                attempt.cycle, len(self._claimed), attempt.servers, hosts
+            )
+        return True
+
+    def _open_host(self, candidate: Claim) -> Any:
+        """Its HostState, if we have admitted the candidate there."""
+        attempt, cycle = self._attempt, self._attempt.cycle
+        for host in attempt.watcher.weighed:
+            state, held = host.obj, host.obj.allocation_candidates
+            if candidate not in held:
+                continue
+            held.insert(0, held.pop(held.index(candidate)))
+            # Nova has called no weigher for a lone host.
+            if len(attempt.watcher.weighed) == 1:
+                cycle.rank({state.uuid: held[:1]})
+            if state.uuid not in cycle.closed:
+                return state
+            attempt.drop(state, funnel.DOMAINS, Cause.HARD_RULE)
+        return None
+
+    def _note_claim(self, state: Any, instance: str) -> None:
+        attempt, weighed = self._attempt, self._attempt.watcher.weighed
+        states = [host.obj for host in weighed]
+        if not attempt.as_stock:
+            scored = attempt.cycle.scores
+            attempt.compare_with_nova(
+                [
+                    (h.obj.uuid, h.weight)
+                    for h in weighed
+                    if h.obj.uuid in scored
+                ]
+            )
+        attempt.note_claim(state, instance, states)
+        if len(self._claimed) < attempt.servers:
+            # Nova keeps a host in its list, but skips it if this empties it.
+            for each in states:
+                attempt.readmit(each)
+
+    def _within_hard_rules(self, selections: Sequence[Any]) -> list[list[Any]]:
+        """Drops an alternate that may break one, and refuses such a host."""
+        attempt = self._attempt
+        kept = []
+        with attempt.guard:
+            for state, candidate, (first, *alternates) in zip(
+                attempt.claimed, self._claimed, selections, strict=False
+            ):
+                if _takes_one_of(first, [candidate]):
+                    allowed = [a for a in alternates if self._allows(state, a)]
+                    kept.append([first, *allowed])
+        if len(kept) == len(selections) and not attempt.guard.has_failed:
+            return kept
+        manager, context, uuids = self._session.call
+        client = manager.placement_client
+        # Not all that the server holds: an evacuation keeps its source.
+        for uuid, (first, *_) in zip(uuids, selections, strict=False):
+            client.remove_provider_tree_from_instance_allocation(
+                context, uuid, first.compute_node_uuid
+            )
+        attempt.forget_servers()
+        raise nova_exception.NoValidHost(reason=CANNOT_ENFORCE)
+
+    def _allows(self, chosen: Any, alternate: Any) -> bool:
+        attempt, uuid = self._attempt, alternate.compute_node_uuid
+        state, cycle = attempt.states.get(uuid), attempt.cycle
+        if not (
+            state and _takes_one_of(alternate, state.allocation_candidates)
+        ):
+            return False
+        domains, path = cycle.domains, cycle.path(uuid)
+        if not domains.hard:
+            return True
+        if attempt.servers == 1:
+            return not domains.cause(path)
+        return domains.may_replace(cycle.path(chosen.uuid), path)
+
+
+def _takes_one_of(selection: Any, candidates: Sequence[Claim]) -> bool:
+    taken = json.loads(selection.allocation_request or 'null') or {}
+    return any(
+        taken.get('allocations') == c['allocations'] for c in candidates
+    )
