@@ -1,6 +1,7 @@
 """Runs every check that its inputs allow."""
 
 from collections.abc import Iterator, Sequence
+import importlib.util
 
 from oslo_config import cfg
 
@@ -41,6 +42,16 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from rollout.unused_flavors(policy)
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)
+
+
+def installed_nova() -> Findings:
+    """Only where Nova is installed, as it is beside the scheduler."""
+    if importlib.util.find_spec('nova') is None:
+        return
+    from rp_weigher.sandbox import installed_nova
+
+    for problem in installed_nova.problems():
+        yield finding.warning('the installed Nova', problem)
 
 
 def policy_of(conf: nova_conf.NovaConf) -> Policy:

@@ -71,7 +71,7 @@ class Check(lister.Lister):
         conf = nova_conf.NovaConf(args.config_file)
         if args.classes:
             return _classes(args, conf)
-        found = list(run.configuration(conf))
+        found = [*run.configuration(conf), *run.installed_nova()]
         if args.cyborg_config_file:
             found += run.devices(conf, args.cyborg_config_file, args.sysfs)
         if not args.offline:

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import shortlist
 from rp_weigher.nova_plugin.known_hosts import Known
@@ -32,7 +32,7 @@ class Accelerator:
     ) -> None:
         """``known`` is None if this Nova cannot have a shortlist."""
         self._hosts = scheduler.host_manager
-        self.has_foreign_code = internals.has_foreign_code(self._hosts)
+        self.has_foreign_code = declarations.has_foreign_code(self._hosts)
         self._providers: Callable[[], Providers] = lambda: Providers(
             scheduler.placement_client, context
         )

@@ -141,15 +141,6 @@ def unwrapped(function: Any) -> Any:
     return function
 
 
-def has_foreign_code(hosts: Any) -> bool:
-    """Whether a HostManager has a filter or weigher from a third package."""
-    known = 'nova.scheduler.', 'rp_weigher.nova_plugin.'
-    return not all(
-        type(part).__module__.startswith(known)
-        for part in (*hosts.enabled_filters, *hosts.weighers)
-    )
-
-
 def require(functions: Functions, attributes: Attributes, fix: str) -> None:
     """Raises UnsupportedNova, with every difference."""
     differences = [*changed(functions)]

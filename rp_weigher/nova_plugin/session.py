@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from nova import exception as nova_exception
 
+from rp_weigher.nova_plugin import compatibility
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import counting_filters
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import groups
-from rp_weigher.nova_plugin import novas_loop
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
@@ -85,7 +85,7 @@ class Session:
         self.failed_claims = 0
         # That of the attempt which explains a refusal.
         self._story: funnel.Funnel | None = None
-        self._changes_to_nova = novas_loop.check(type(call.scheduler))
+        self._loop_problem = compatibility.check_loop(type(call.scheduler))
         self._has_answer = True
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
@@ -225,8 +225,9 @@ class Session:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
         hard_specs |= hints.hard(groups.hints_of(spec))
         self.guard = Guard(self._audience, hard_specs)
-        for change in self._changes_to_nova[:1]:
-            self._audience.faulted(listeners.Where.CHANGED_NOVA, change)
+        if self._loop_problem:
+            where = listeners.Where.CHANGED_NOVA
+            self._audience.faulted(where, self._loop_problem)
         if not self._may_run_our_loop:
             self.accelerator.leave_hosts_to_nova(may_narrow=False)
         with self.guard:
@@ -259,7 +260,7 @@ class Session:
     @property
     def _may_run_our_loop(self) -> bool:
         # Without the servers' UUIDs, Nova's loop claims nothing.
-        return bool(self.call.uuids) and not self._changes_to_nova
+        return bool(self.call.uuids) and not self._loop_problem
 
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
         shadow = None

@@ -7,6 +7,7 @@ import nova.conf
 from nova.scheduler import weights
 
 from rp_weigher.conf import plugins
+from rp_weigher.nova_plugin import compatibility
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import wrappers
@@ -30,6 +31,18 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
+        self._start()
+
+    def __getstate__(self) -> dict[str, bool]:
+        """A worker that is spawned, not forked, gets the weigher pickled."""
+        return {'_is_started': False}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        # The worker may not have read nova.conf yet, so the rest has to wait.
+        self._is_started = state['_is_started']
+        wrappers.install()
+
+    def _start(self) -> None:
         self.rules = plugins.rules()
         self.policies = policy_source.PolicySource(nova.conf.CONF, self.rules)
         self._profile = self.policies.current().profile
@@ -38,6 +51,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.listeners: list[listeners.Listener] = []
         self._warned = decision_log.Warned()
         wrappers.install()
+        compatibility.log_problems()
         self.metrics = MetricsFile()
         self.metrics.directory = self.policies.current().metrics_directory
         # The zeros, and a warning of a bad directory, before any request.
@@ -45,8 +59,11 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self._known_hosts = None
         if switch.passes('shortlisting', internals.lacks_for_shortlist):
             self._known_hosts = KnownHosts()
+        self._is_started = True
 
     def start_session(self, call: Call) -> Session:
+        if not self._is_started:
+            self._start()
         policy = self.policies.beside(call.scheduler.host_manager.weighers)
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)

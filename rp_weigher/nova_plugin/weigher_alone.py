@@ -10,6 +10,7 @@ from typing import Any
 
 from nova import exception as nova_exception
 
+from rp_weigher import exceptions
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
@@ -141,6 +142,10 @@ class WeigherAlone:
                 context, uuid, first.compute_node_uuid
             )
         attempt.forget_servers()
+        with attempt.guard:
+            raise exceptions.UnsupportedNova(
+                "Nova's loop chose a host without a claim that we could check"
+            )
         raise nova_exception.NoValidHost(reason=CANNOT_ENFORCE)
 
     def _allows(self, chosen: Any, alternate: Any) -> bool:

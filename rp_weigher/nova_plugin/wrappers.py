@@ -13,11 +13,9 @@ import logging
 from typing import Any, TypeVar
 
 from nova import exception as nova_exception
-from nova.scheduler import manager
 from nova.scheduler.client import report
 
 from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin import novas_loop
 from rp_weigher.nova_plugin import scheduling
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.savings import switch
@@ -52,7 +50,6 @@ def install() -> None:
             claim_resources,
         ]
     )
-    novas_loop.check(manager.SchedulerManager)
     switch.install(SAVINGS)
     logging.getLogger('nova.objects.request_spec').addFilter(_is_worth_logging)
 

@@ -90,8 +90,7 @@ class Wishes:
                 ]
                 for one in options
             ]
-            said = traits.TraitsRule(request, policy).reason(options[0])
-            avoided = [t for t in said.split(', ') if t.startswith('avoided')]
+            avoided = traits.TraitsRule(request, policy).avoided(options[0])
             self._seen[key] = points, min(broken, key=len), avoided
         return self._seen[key]
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Iterable
 import itertools
-import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import nova.conf
+from nova.scheduler.filters import numa_topology_filter
 
 from rp_weigher.nova_plugin import counting_filters
-from rp_weigher.nova_plugin import groups
-from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin.savings import filters
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox.demand import Demand
@@ -18,34 +17,20 @@ from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring import card_choice
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.search.offer import Offer
 from rp_weigher.scoring.search.search import Search
 
-# These read only a node's ``setting``.
-_SETTING_FILTERS = frozenset(
-    {
-        'AggregateImagePropertiesIsolation',
-        'AggregateInstanceExtraSpecsFilter',
-        'AggregateMultiTenancyIsolation',
-        'AggregateTypeAffinityFilter',
-        'AllHostsFilter',
-        'ComputeFilter',
-        'ImagePropertiesFilter',
-    }
-)
-# These pass every host for a request that lacks the group or the hint.
-_GROUP_FILTERS = ('ServerGroupAffinityFilter', 'ServerGroupAntiAffinityFilter')
-_HINTS = {
-    'DifferentHostFilter': 'different_host',
-    'JsonFilter': 'query',
-    'SameHostFilter': 'same_host',
-    'SimpleCIDRAffinityFilter': 'build_near_host_ip',
-}
-# These judge candidates. Nova's other filters judge the host as a whole.
-_FITTING_FILTERS = ('NUMATopologyFilter', 'PciPassthroughFilter')
-_COUNTING_FILTERS = ('AggregateNumInstancesFilter', 'NumInstancesFilter')
-# What ComputeCapabilitiesFilter may read that a boot changes.
-_USAGE = re.compile(r'free_|_used|num_|limits|stats|instances')
+# A filter that reads only these gives one answer for each ``Node.setting``.
+_OF_SETTING = Facts.SETTINGS | Facts.PROJECT | Facts.IMAGE
+# These are the same on all hosts of one kind.
+_OF_KIND = _OF_SETTING | Facts.RESOURCES
+
+
+class _Filter(NamedTuple):
+    nova: Any
+    spec: Any
+    facts: Facts
 
 
 class Filtering:
@@ -72,51 +57,32 @@ class Filtering:
         # Whether a boot can change only what arithmetic counts.
         self.is_steady = True
         self._setting_filters: list[Any] = []
-        self._filters: list[tuple[Any, Any]] = []  # each with its spec
-        self.by_kind = all(
-            rule.__module__.startswith('rp_weigher.scoring.')
-            for rule in demand.rules.values()
-        )
+        self._filters: list[_Filter] = []
+        shared = _OF_KIND
+        if demand.request.server_group is None:
+            shared |= Facts.GROUP_MEMBERS
+        self.by_kind = all(r.facts in shared for r in demand.rules.values())
         hosts = scheduler.manager.host_manager
-        self._has_foreign_code = internals.has_foreign_code(hosts)
-        for one in hosts.enabled_filters:
-            self._add_filter(one)
+        self._has_foreign_code = declarations.has_foreign_code(hosts)
+        for one in hosts.enabled_filters if fleet.nodes else ():
+            facts = declarations.facts(one, demand.spec, fleet.nodes[0].state)
+            self.by_kind &= facts in shared
+            if facts:
+                self._add_filter(one, facts)
 
-    def _add_filter(self, one: Any) -> None:
-        spec, name = self.demand.spec, type(one).__name__
-        if not type(one).__module__.startswith('nova.'):
-            name = ''
-        if name in _SETTING_FILTERS:
-            self._setting_filters.append(one)
-        elif name == 'NUMATopologyFilter':
-            self._filters += [(one, filters.cheap_to_clone(spec))] * bool(
-                spec.numa_topology
-            )
-        elif name == 'PciPassthroughFilter':
-            self._filters += [(one, spec)] * bool(spec.pci_requests.requests)
-        elif self._can_refuse(name):
-            self._filters.append((one, spec))
-            self.by_kind = False
-            self.is_steady &= bool(name) and not self._reads_usage(name)
-
-    def _reads_usage(self, name: str) -> bool:
-        return name == 'ComputeCapabilitiesFilter' and any(
-            _USAGE.search(key)
-            for key in self.demand.flavor.extra_specs
-            if key.startswith('capabilities:') or ':' not in key
-        )
-
-    def _can_refuse(self, name: str) -> bool:
+    def _add_filter(self, one: Any, facts: Facts) -> None:
         spec = self.demand.spec
-        if name in _GROUP_FILTERS:
-            return bool(spec.instance_group)
-        if name in _HINTS:
-            return _HINTS[name] in groups.hints_of(spec)
-        return name != 'ComputeCapabilitiesFilter' or any(
-            key.startswith(('capabilities:', 'hw:maxphysaddr'))
-            or hasattr(self._fleet.nodes[0].state, key)
-            for key in self.demand.flavor.extra_specs
-        )
+        if facts in _OF_SETTING:
+            self._setting_filters.append(one)
+            return
+        if type(one) is numa_topology_filter.NUMATopologyFilter:
+            spec = filters.cheap_to_clone(spec)
+        self._filters.append(_Filter(one, spec, facts))
+        # Arithmetic follows Nova's own filters on resources and on counts.
+        unfollowed = Facts.USAGE
+        if not declarations.is_known(one):
+            unfollowed |= ~(_OF_SETTING | Facts.IDENTITY)
+        self.is_steady &= not facts & unfollowed
 
     def claims(
         self, node: Node, run: Pass | None, index: int = 0, every: bool = False
@@ -148,7 +114,7 @@ class Filtering:
     ) -> list[Claim]:
         state = node.state
         claims = [] if self._setting_refuser(node) else list(offered)
-        for one, spec in self._filters:
+        for one, spec, _ in self._filters:
             if index and not one.run_filter_for_index(index):
                 continue
             state.allocation_candidates = claims
@@ -180,26 +146,22 @@ class Filtering:
         )
 
     def refuser(self, node: Node) -> str | None:
-        """A filter of Nova's that refuses the host, whatever the candidate."""
-        for one, spec in self._filters:
-            name = type(one).__name__
-            if (
-                type(one).__module__.startswith('nova.')
-                and name not in _FITTING_FILTERS
-                and not one.host_passes(node.state, spec)
-            ):
-                return name
+        """A filter that refuses the host, whatever the candidate."""
+        for one, spec, facts in self._filters:
+            judges_candidates = Facts.RESOURCES in facts
+            if not (judges_candidates or one.host_passes(node.state, spec)):
+                return type(one).__name__
         return self._setting_refuser(node)
 
     def most_servers(self, node: Node, wanted: int) -> tuple[int, str]:
         """By the filters that count a host's servers; and the strictest."""
         most = wanted, ''
-        for one, spec in self._filters:
-            if (name := type(one).__name__) in _COUNTING_FILTERS:
+        for one, spec, facts in self._filters:
+            if facts & ~Facts.SETTINGS == Facts.SERVER_COUNT:
                 fits = counting_filters.most_servers(
                     [one], spec, node.state, wanted
                 )
-                most = min(most, (fits, name))
+                most = min(most, (fits, type(one).__name__))
         return most
 
     def _setting_refuser(self, node: Node) -> str | None:

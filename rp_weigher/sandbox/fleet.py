@@ -321,6 +321,9 @@ class Fleet:
         has_numa = node.state.numa_topology is not None
         node.kind = self._number(
             node.setting,
+            node.state.failed_builds,
+            node.state.total_usable_ram_mb,
+            node.state.free_ram_mb,
             kind_of(node.root.uuid),
             tuple(kind_of(provider.uuid) for provider in shared),
             tuple(pools.get(None, ())),

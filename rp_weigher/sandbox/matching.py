@@ -29,7 +29,11 @@ class Need:
 
 
 class Matching:
-    """Listing candidates to find none would try every permutation."""
+    """Decides whether a candidate exists, without listing candidates.
+
+    Unlike the scheduler's search it remembers dead ends, so it can prove
+    that there is none where the search would give up.
+    """
 
     def __init__(
         self,

@@ -7,18 +7,22 @@ from nova.scheduler import weights
 import numpy as np
 from numpy import typing as npt
 
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
 from rp_weigher.sandbox.fleet import Node
+from rp_weigher.scoring.rule import Facts
 
 Floats = npt.NDArray[np.float64]
 Indexes = npt.NDArray[np.intp]
 
+_OF_REQUEST = Facts.PROJECT | Facts.IMAGE
+
 
 class Weighing:
-    """With no server group, Nova's weighers look at the host alone.
+    """Asks a weigher about a host again only when the host changes.
 
-    So they are asked again only when a host changes. A weigher from another
-    package is asked about every host, every time.
+    One that we do not know, or that reads the request's project or image, is
+    asked about every host, every time. No request here has a server group.
     """
 
     def __init__(self, weighers: Sequence[Any], nodes: Sequence[Node]) -> None:
@@ -29,9 +33,11 @@ class Weighing:
                 [weigher.weight_multiplier(node.state) for node in nodes],
                 dtype=float,
             )
-            is_novas = type(weigher).__module__.startswith('nova.')
+            is_cached = declarations.is_known(weigher) and not (
+                declarations.always(weigher) & _OF_REQUEST
+            )
             if multipliers.any():
-                raw = np.zeros(len(nodes)) if is_novas else None
+                raw = np.zeros(len(nodes)) if is_cached else None
                 self._columns.append((weigher, multipliers, raw))
 
     def refresh(self, indexes: list[int], spec: Any) -> None:

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Iterable, Sequence
 import enum
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
@@ -20,6 +20,50 @@ class Reads(enum.Enum):
     AMOUNTS = enum.auto()
     #: All of it.
     CANDIDATE = enum.auto()
+
+
+class Facts(enum.Flag):
+    """What a rule, filter or weigher reads, and so what may be cached.
+
+    The tools give one answer to all hosts with the same ``SETTINGS`` and
+    ``RESOURCES``, unless something reads more of a host than those.
+    """
+
+    NOTHING = 0
+    #: A host's aggregates, hypervisor and service, which no boot changes.
+    SETTINGS = enum.auto()
+    #: Its providers with their usage and traits, NUMA nodes and PCI pools; the
+    #: memory that it has reported, and its failed builds.
+    RESOURCES = enum.auto()
+    #: Names, UUIDs, addresses, and all else that tells identical hosts or
+    #: identical devices apart.
+    IDENTITY = enum.auto()
+    #: Which servers are on it.
+    SERVERS = enum.auto()
+    #: Only which of them are in the request's server group.
+    GROUP_MEMBERS = enum.auto()
+    #: Only how many there are.
+    SERVER_COUNT = enum.auto()
+    #: How many builds are in progress there.
+    BUILDS = enum.auto()
+    #: Any other figure of a HostState that a boot changes.
+    USAGE = enum.auto()
+    #: The request's project.
+    PROJECT = enum.auto()
+    #: Which image the request has.
+    IMAGE = enum.auto()
+    ANYTHING = (
+        SETTINGS
+        | RESOURCES
+        | IDENTITY
+        | SERVERS
+        | GROUP_MEMBERS
+        | SERVER_COUNT
+        | BUILDS
+        | USAGE
+        | PROJECT
+        | IMAGE
+    )
 
 
 class Matters(enum.IntEnum):
@@ -57,6 +101,14 @@ class Rule(abc.ABC):
     #: When Nova scatters servers, or needs another host, this says how
     #: readily the preference is given up.
     matters: Matters = Matters.ASKED
+
+    #: What it reads of a host. A subclass does not inherit this, as it may
+    #: read more than its parent.
+    facts: ClassVar[Facts] = Facts.ANYTHING
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.facts = vars(cls).get('facts', Facts.ANYTHING)
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         self.request = request

@@ -9,6 +9,7 @@ import numpy as np
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Server
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.sandbox import local_scheduler
 from rp_weigher.sandbox import request_specs
 from rp_weigher.sandbox.arithmetic.needs import Floats
@@ -18,6 +19,7 @@ from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rules import tiers
 
 # Of an empty host's candidates, how many are asked for their traits.
@@ -76,14 +78,13 @@ class Shapes:
         self._of_likeness: dict[Hashable, Shape | str] = {}
         self._of_server: dict[str, Shape | str] = {}
         hosts = bench.scheduler.manager.host_manager
-        filters = [type(each) for each in hosts.enabled_filters]
-        names = {each.__name__ for each in filters}
-        is_foreign = any(not f.__module__.startswith('nova.') for f in filters)
-        self._reads_image_id = is_foreign or 'IsolatedHostsFilter' in names
+        read = Facts.NOTHING
+        for each in hosts.enabled_filters:
+            read |= declarations.always(each)
+        self._reads_image_id = Facts.IMAGE in read
         options = local_scheduler.CONF.scheduler
         self._reads_project = (
-            is_foreign
-            or 'AggregateMultiTenancyIsolation' in names
+            Facts.PROJECT in read
             or options.limit_tenants_to_placement_aggregate
             or any(each.host.projects for each in bench.bins.layouts)
         )

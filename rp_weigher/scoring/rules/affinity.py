@@ -15,6 +15,7 @@ class AffinityRule(rule.Rule):
     # A little over locality: what a flavor asks for beats what we assume.
     worth = 120.0
     symmetric = True
+    facts = rule.Facts.RESOURCES
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)

@@ -10,6 +10,7 @@ class ProjectsRule(rule.Rule):
 
     worth = TRAIT_POINTS
     symmetric = True
+    facts = rule.Facts.SETTINGS | rule.Facts.PROJECT
     reads = rule.Reads.HOST
 
     def applies(self) -> bool:

@@ -41,6 +41,9 @@ class ServerGroupRule(rule.Rule):
     # Above locality, devices and one of the flavor's own rules together.
     worth = 300.0
     symmetric = True
+    facts = (
+        rule.Facts.SETTINGS | rule.Facts.RESOURCES | rule.Facts.GROUP_MEMBERS
+    )
     reads = rule.Reads.AMOUNTS
 
     def __init__(self, request: model.Request, policy: Policy) -> None:

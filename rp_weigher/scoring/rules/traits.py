@@ -17,6 +17,12 @@ class _Wish(NamedTuple):
     spellings: frozenset[str]
     points: float
 
+    def __str__(self) -> str:
+        verb = 'preferred' if self.points > 0 else 'avoided'
+        return f'{verb} {self.trait}' + (
+            f' for group {self.group}' if self.group else ''
+        )
+
 
 class TraitsRule(rule.Rule):
     """Adds up weight * multiplier over the traits that are present.
@@ -26,6 +32,7 @@ class TraitsRule(rule.Rule):
     """
 
     symmetric = True
+    facts = rule.Facts.RESOURCES
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
@@ -57,14 +64,13 @@ class TraitsRule(rule.Rule):
         return math.fsum([wish.points for wish in self._present(candidate)])
 
     def reason(self, candidate: model.Candidate) -> str:
-        return (
-            ', '.join(
-                f'{"preferred" if wish.points > 0 else "avoided"} {wish.trait}'
-                + (f' for group {wish.group}' if wish.group else '')
-                for wish in sorted(self._present(candidate))
-            )
-            or 'no preferred or avoided trait'
-        )
+        present = ', '.join(map(str, sorted(self._present(candidate))))
+        return present or 'no preferred or avoided trait'
+
+    def avoided(self, candidate: model.Candidate) -> list[str]:
+        """A few words on each avoided trait that it has."""
+        present = sorted(self._present(candidate))
+        return [str(wish) for wish in present if wish.points < 0]
 
     def _present(self, candidate: model.Candidate) -> set[_Wish]:
         found = self._host_traits.intersection(candidate.traits())

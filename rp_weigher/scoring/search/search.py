@@ -9,6 +9,7 @@ from rp_weigher.scoring import constraints
 from rp_weigher.scoring import sieve
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
 from rp_weigher.scoring.rules import server_group
@@ -160,5 +161,4 @@ class Search:
 
 
 def _may_tell_twins(rule: type[Rule]) -> bool:
-    is_ours = rule.__module__.startswith('rp_weigher.scoring.')
-    return not is_ours and rule.reads is Reads.CANDIDATE
+    return Facts.IDENTITY in rule.facts and rule.reads is Reads.CANDIDATE

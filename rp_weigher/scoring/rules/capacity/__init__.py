@@ -11,6 +11,7 @@ class CapacityRule(rule.Combined):
     """The strategy decides which one of the first three applies."""
 
     symmetric = True
+    facts = rule.Facts.RESOURCES
     preferences = (
         by_class.ByClass,
         least_stranded.LeastStranded,

@@ -13,6 +13,7 @@ from rp_weigher.scoring.rules.devices import spare
 class DevicesRule(rule.Combined):
     worth = 10.0
     symmetric = True
+    facts = rule.Facts.RESOURCES
     preferences = (
         spare.Spare,
         pack.Pack,

@@ -9,6 +9,7 @@ from rp_weigher.scoring.rules.locality import near_guest
 class LocalityRule(rule.Combined):
     worth = 100.0
     symmetric = True
+    facts = rule.Facts.RESOURCES
     preferences = (
         near_guest.NearGuest,
         near_each_other.NearEachOther,
