@@ -81,7 +81,25 @@ class Compute:
             return self._started[server.uuid].devices
         return [compute_nodes.pool(p).to_dict() for p in server.devices or ()]
 
-    def start(self, spec: Any, uuid: str, limits: Any = None) -> Server | None:
+    def fits_as_scheduler(self, spec: Any) -> bool:
+        """Whether it picks the NUMA nodes that the scheduler expects.
+
+        For a guest without devices, the scheduler prefers nodes that have
+        none. A compute node does so only from Nova 34 on.
+        """
+        return bool(
+            self.service.version >= convert.SPARES_PCI_NODES_SINCE
+            or spec.pci_requests.requests
+            or not spec.numa_topology
+        )
+
+    def start(
+        self,
+        spec: Any,
+        uuid: str,
+        limits: Any = None,
+        as_scheduler: bool = False,
+    ) -> Server | None:
         """None if Nova's own Claim refuses it.
 
         ``spec.requested_resources`` must have their providers filled in.
@@ -97,15 +115,20 @@ class Compute:
             pci = stats.PciDeviceStats(self._numa(), node.pci_device_pools)
             internals.share_topology(pci)
             mapping = spec.get_request_group_mapping()
-            # As a compute node of a release before 34 does.
-            is_old = self.service.version < convert.SPARES_PCI_NODES_SINCE
+            is_alike = self.fits_as_scheduler(spec)
             try:
-                server.numa_topology = internals.claim(
-                    node,
-                    None if is_old and not requests else pci,
-                    spec,
-                    limits,
-                )
+                if as_scheduler and not is_alike:
+                    server.numa_topology = hardware.numa_fit_instance_to_host(
+                        self._numa(),
+                        spec.numa_topology.obj_clone(),
+                        mapping,
+                        (limits or {}).get('numa_topology'),
+                        pci_stats=pci,
+                    )
+                else:
+                    server.numa_topology = internals.claim(
+                        node, pci if is_alike else None, spec, limits
+                    )
             except nova_exception.ComputeResourcesUnavailable:
                 return None
             if spec.numa_topology and not server.numa_topology:

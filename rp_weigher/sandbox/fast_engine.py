@@ -55,9 +55,9 @@ class FastEngine:
             loop.schedule(
                 backend, loop.Options(len(uuids), 0, scatter, chance)
             )
+            base.build()
         except fleet_backend.ComputeRefused:
             base.release()
-        base.end_builds()
         fleet.learn_from(base.placed)
         return base.placed
 

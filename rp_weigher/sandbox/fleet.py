@@ -174,12 +174,15 @@ class Fleet:
         claim: Claim,
         uuid: str,
         run: Pass | None = None,
+        as_scheduler: bool = False,
     ) -> Placed | None:
         """None if the compute node cannot fit it after all."""
         host = self.ledger.host(node.uuid, demand.request.guest is not None)
         for group in demand.spec.requested_resources or ():
             group.provider_uuids = claim['mappings'][group.requester_id]
-        server = node.compute.start(demand.spec, uuid, _limits(node, demand))
+        server = node.compute.start(
+            demand.spec, uuid, _limits(node, demand), as_scheduler
+        )
         for group in demand.spec.requested_resources or ():
             group.provider_uuids = []
         if server is None:

@@ -148,22 +148,43 @@ class FleetBackend(Backend[Indexes]):
         """Raises ComputeRefused."""
         if not (held := self.candidates(host)):
             return False
-        node, uuid = self._fleet.by_uuid[host], self._uuids[index]
-        one = self._fleet.start(node, self._demand, held[0], uuid, self.cycle)
-        if one is None:
-            raise ComputeRefused
-        self.placed.append(one)
+        node = self._fleet.by_uuid[host]
+        self._start(node, held[0], as_scheduler=len(self._uuids) > 1)
         # Nova counts each as a build in progress, within this request.
         node.state.num_io_ops = sum(p.node is node for p in self.placed)
         return True
 
-    def end_builds(self) -> None:
+    def _start(self, node: Node, claim: Claim, as_scheduler: bool) -> None:
+        uuid = self._uuids[len(self.placed)]
+        one = self._fleet.start(
+            node, self._demand, claim, uuid, self.cycle, as_scheduler
+        )
+        if one is None:
+            raise ComputeRefused
+        self.placed.append(one)
+
+    def build(self) -> None:
+        """Moves each server to the NUMA nodes that its compute node picks.
+
+        Until now, several servers were where the scheduler counted them.
+        Raises ComputeRefused.
+        """
+        self._end_builds()
+        chosen, spec = self.placed, self._demand.spec
+        if len(chosen) > 1 and not all(
+            one.node.compute.fits_as_scheduler(spec) for one in chosen
+        ):
+            self.release()
+            for one in chosen:
+                self._start(one.node, one.claim, as_scheduler=False)
+
+    def _end_builds(self) -> None:
         for one in self.placed:
             one.node.state.num_io_ops = 0
             self._fleet.changed.add(one.node.index)
 
     def release(self) -> None:
-        self.end_builds()
+        self._end_builds()
         for one in self.placed:
             self._fleet.stop(one, self.cycle)
         self.placed = []

@@ -5,7 +5,6 @@ import copy
 import json
 import random
 
-from nova.objects import service
 import pytest
 
 from rp_weigher.cloud import description
@@ -174,7 +173,6 @@ def spy_on(scheduler, real, follower, monkeypatch):
 @pytest.mark.parametrize('seed', range(2))
 @pytest.mark.parametrize('name', CONFIGURATIONS)
 def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
-    is_old = service.SERVICE_VERSION < convert.SPARES_PCI_NODES_SINCE
     if name == 'search':
         monkeypatch.setattr(narrowing, 'NARROW_ABOVE', 0)
     rng = random.Random(f'{name} {seed}')
@@ -216,12 +214,7 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
             fast.weighed, fast.claims = [], []
             with replay.unlearned(scheduler):
                 selected = real.select(demand, uuids)
-            try:
-                placed = fast.boot(demand, uuids)
-            except AssertionError:
-                if is_old and len(uuids) > 1 and demand.spec.numa_topology:
-                    pytest.xfail("NUMA nodes: see the simulator's limits")
-                raise
+            placed = fast.boot(demand, uuids)
             assert [(p.node, p.claim['allocations']) for p in placed] == [
                 (node, claim['allocations']) for node, claim in selected
             ]
@@ -229,6 +222,31 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
             seen[bool(placed)] += 1
     assert seen[True] >= 8
     assert seen[False] >= 1
+
+
+def test_a_multi_create_is_built_where_an_old_compute_node_puts_it():
+    """The scheduler spares the NUMA node with devices, and Nova 33 did not."""
+    host = {
+        'name': 'a',
+        'resources': {'PCPU': 16, 'MEMORY_MB': 65536, 'DISK_GB': 100},
+        'numa_nodes': 2,
+        'devices': [{'count': 2, 'pci': '8086:154c', 'numa_node': 0}],
+    }
+    flavor = {'vcpus': 2, 'ram_mb': 1024, 'disk_gb': 1, 'extra_specs': PINNED}
+    for engine in (real_engine.RealEngine, fast_engine.FastEngine):
+        cloud = description.build_cloud(
+            {'hosts': [host], 'flavors': {'pinned': flavor}}
+        )
+        with lab.scheduler(cloud) as scheduler:
+            fleet = Fleet(scheduler)
+            service = fleet.nodes[0].compute.service
+            service.version = convert.SPARES_PCI_NODES_SINCE - 1
+            placed = engine(scheduler, fleet, 0).boot(
+                Demand(scheduler, cloud.flavors['pinned']),
+                [uuid_for('x'), uuid_for('y')],
+            )
+        nodes = [one.server.numa_topology.cells[0].id for one in placed]
+        assert nodes == [0, 1]
 
 
 def test_a_rule_that_compares_hosts_chooses_the_same(monkeypatch):
