@@ -6,8 +6,8 @@ import random
 from typing import Any, NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Flavor, NumaNode, PciPool, uuid_for
-from rp_weigher.sandbox import bursts
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.simulator.engine import bursts
 
 _GPU = {'vendor_id': '10de', 'product_id': '2330'}
 # A tenth of a host.

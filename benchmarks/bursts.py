@@ -9,7 +9,7 @@ import logging
 import statistics
 import warnings
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import warnings
 
 from benchmarks import whole_request_cases
 from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 SERVERS = [uuid_for(f'server {number}') for number in range(32)]
 HOSTS_A_RACK, RACKS_A_POD = 20, 10
@@ -86,7 +86,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, filename=os.devnull)
     offline.require_sim_extra('nova', 'placement')
     from benchmarks import services
-    from rp_weigher.sandbox import local_scheduler
+    from rp_weigher.sandbox.nova import local_scheduler
 
     overrides: local_scheduler.Overrides = {
         'filter_scheduler': {'weight_classes': local_scheduler.WITH_PLUGIN}

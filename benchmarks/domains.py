@@ -10,7 +10,7 @@ import pathlib
 import statistics
 import warnings
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 CASES = {'jobs': 'lingjun', 'groups': 'numa_vms'}
 

@@ -18,8 +18,8 @@ import warnings
 from benchmarks import whole_request
 from rp_weigher.records import metrics
 from rp_weigher.records import metrics_file
-from rp_weigher.sandbox import offline
-from rp_weigher.scoring import listeners
+from rp_weigher.sandbox.nova import offline
+from rp_weigher.scoring.results import listeners
 
 REPEATS = 200
 

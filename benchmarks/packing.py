@@ -17,7 +17,7 @@ import time
 from typing import Any, NamedTuple
 import warnings
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 POD_LISTS = ('default', 'cpu250', 'multigpu50', 'gpushare60', 'gpuspec25')
 GPU_CONTESTANTS = ('stock', 'default', 'defragment')

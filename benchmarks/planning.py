@@ -15,7 +15,7 @@ import pathlib
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 if TYPE_CHECKING:
     from benchmarks.planning_model import Kind

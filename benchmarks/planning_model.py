@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.packing_data import GPU
 from rp_weigher.cloud.data import Cloud, Flavor, GuestCell, NumaNode
-from rp_weigher.sandbox.arithmetic.bins import Ints
+from rp_weigher.sandbox.counting.bins import Ints
 
 
 class Kind(NamedTuple):

@@ -11,7 +11,7 @@ import time
 from typing import TYPE_CHECKING
 
 from benchmarks import planning
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 if TYPE_CHECKING:
     from benchmarks.planning_model import Kind

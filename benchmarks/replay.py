@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks import scheduling_cases
 from rp_weigher.cloud.data import Flavor, uuid_for
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 class Replay:
@@ -80,7 +80,7 @@ class Replay:
 @contextlib.contextmanager
 def replaying(case: scheduling_cases.Case) -> Iterator[Replay]:
     offline.require_sim_extra('nova', 'placement')
-    from rp_weigher.sandbox import local_scheduler
+    from rp_weigher.sandbox.nova import local_scheduler
 
     settings: dict[str, Any] = {
         'weight_classes': local_scheduler.WITH_PLUGIN,

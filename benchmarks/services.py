@@ -21,10 +21,10 @@ from placement.db.sqlalchemy import models as placement_models
 import requests
 
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox import computes
 from rp_weigher.sandbox import internals
-from rp_weigher.sandbox import local_placement
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.compute import computes
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.placement import local_placement
 from rp_weigher.tests.cloud.rig import backends
 from rp_weigher.tests.cloud.rig import launch
 from rp_weigher.tests.cloud.rig import processes

@@ -25,7 +25,7 @@ import os_traits
 
 from rp_weigher.cloud import snapshot_layout
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 CONF = """[filter_scheduler]
 weight_classes = nova.scheduler.weights.all_weighers,rp_weigher.all_weighers
@@ -42,7 +42,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement')
-    from rp_weigher.sandbox import local_placement
+    from rp_weigher.sandbox.placement import local_placement
 
     cloud = make_cloud(args.hosts, args.children)
     with contextlib.ExitStack() as stack:

@@ -14,7 +14,7 @@ import time
 from benchmarks import snapshot as timing
 from benchmarks import whole_request_cases
 from rp_weigher.cloud import snapshot
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ import warnings
 from benchmarks import whole_request_cases
 from benchmarks.whole_request_cases import Case
 from rp_weigher.cloud.data import Flavor, uuid_for
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 CASES = whole_request_cases.CASES
 SHORTLIST = 24
@@ -91,7 +91,7 @@ class Runner:
 @contextlib.contextmanager
 def runner_for(running: Any, case: Case) -> Iterator[Runner]:
     from benchmarks import services
-    from rp_weigher.sandbox import local_scheduler
+    from rp_weigher.sandbox.nova import local_scheduler
 
     aliases = whole_request_cases.ALIASES.items()
     defaults = local_scheduler.CONF.filter_scheduler.enabled_filters

@@ -10,16 +10,16 @@ from rp_weigher import exceptions
 from rp_weigher.capacity import result
 from rp_weigher.capacity import scopes
 from rp_weigher.cloud.data import Flavor
-from rp_weigher.sandbox import causes
-from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.arithmetic.counter import Room
-from rp_weigher.sandbox.moves import vacating
-from rp_weigher.sandbox.moves.board import Board
-from rp_weigher.sandbox.moves.referee import Permit
-from rp_weigher.sandbox.moves.referee import Referee
-from rp_weigher.sandbox.moves.relocation import Mover
+from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.counting.counter import Room
+from rp_weigher.sandbox.filters import causes
+from rp_weigher.sandbox.migration import vacating
+from rp_weigher.sandbox.migration.board import Board
+from rp_weigher.sandbox.migration.referee import Permit
+from rp_weigher.sandbox.migration.referee import Referee
+from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
-from rp_weigher.scoring import room
+from rp_weigher.scoring.fit import room
 
 _MAX_LIMITS = 3
 

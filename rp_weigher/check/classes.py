@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rp_weigher.cloud.data import Cloud, Host, Provider
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
-from rp_weigher.scoring import scarce
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
 

@@ -8,11 +8,11 @@ from rp_weigher import exceptions
 from rp_weigher.check import cpu_time
 from rp_weigher.check import finding
 from rp_weigher.cloud.data import Flavor
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 

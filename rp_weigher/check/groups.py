@@ -12,8 +12,8 @@ from rp_weigher import exceptions
 from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 
 _KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{0,64}):(.+)')
 _TRAITS = frozenset(os_traits.get_traits())

@@ -48,7 +48,7 @@ def installed_nova() -> Findings:
     """Only where Nova is installed, as it is beside the scheduler."""
     if importlib.util.find_spec('nova') is None:
         return
-    from rp_weigher.sandbox import installed_nova
+    from rp_weigher.sandbox.nova import installed_nova
 
     for problem in installed_nova.problems():
         yield finding.warning('the installed Nova', problem)

@@ -10,7 +10,7 @@ from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import loader
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import MAX_UNIT, Cloud
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 def whole(low: int = 0, high: int = MAX_UNIT) -> Callable[[str], int]:
@@ -111,7 +111,7 @@ def live_cloud(
             'nova.conf'
         )
     offline.require_sim_extra('nova')
-    from rp_weigher.sandbox.live import capture as from_database
+    from rp_weigher.databases import capture as from_database
 
     return from_database.cloud(
         args.config_file, concurrency, with_servers, since

@@ -6,7 +6,7 @@ import logging
 
 from cliff import lister
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 class Demo(lister.Lister):

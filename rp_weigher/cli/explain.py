@@ -22,7 +22,7 @@ from rp_weigher.explain import result
 from rp_weigher.explain import table
 from rp_weigher.explain.query import read
 from rp_weigher.explain.query import run
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import model
 from rp_weigher.scoring.specs import hints
 
@@ -279,7 +279,7 @@ def _candidates(args: argparse.Namespace) -> table.Table:
             client = sign_in.connect(args.os_cloud)[0]
         else:
             offline.require_sim_extra('placement')
-            from rp_weigher.sandbox import local_placement
+            from rp_weigher.sandbox.placement import local_placement
 
             names = Flavor('', extra_specs=query.custom_names())
             local = stack.enter_context(local_placement.LocalPlacement())

@@ -16,7 +16,7 @@ from rp_weigher import files
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import history

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rp_weigher.cli import arguments
 from rp_weigher.conf import nova_conf
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 if TYPE_CHECKING:
     from rp_weigher.sandbox.workbench import Workbench

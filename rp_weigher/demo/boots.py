@@ -5,8 +5,8 @@ import json
 from typing import NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Flavor, NumaNode, PciPool
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.scoring import decision
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.scoring.results import decision
 
 _GIB = 1024
 _FILTERS = ['ComputeFilter', 'NUMATopologyFilter', 'PciPassthroughFilter']

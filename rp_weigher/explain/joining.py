@@ -7,7 +7,7 @@ from rp_weigher import exceptions
 from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
 from rp_weigher.explain import request
-from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox.nova import request_specs
 
 _NEW = uuid_for('the server to explain')
 

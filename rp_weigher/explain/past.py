@@ -11,9 +11,9 @@ from rp_weigher.explain import result
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
 from rp_weigher.records.decision_records import Record
-from rp_weigher.scoring import decision
 from rp_weigher.scoring import mixes
-from rp_weigher.scoring import refusal
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results import refusal
 
 _OPTION = '[filter_scheduler] resource_provider_decision_records'
 # How the scheduler's lines about a server read, with records on or off.

@@ -10,8 +10,8 @@ from rp_weigher import exceptions
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
 from rp_weigher.cloud import capture
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 

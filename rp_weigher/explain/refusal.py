@@ -13,9 +13,9 @@ from rp_weigher.explain import repairs
 from rp_weigher.explain import result
 from rp_weigher.explain import smaller_request
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
 from rp_weigher.sandbox import trials
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.placement import memory_placement
 
 # Changes are tried on this many hosts, the nearest of each kind of miss.
 MAX_HOSTS = 48

@@ -9,13 +9,13 @@ import os_traits
 
 from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.explain import result
-from rp_weigher.sandbox import filter_facts
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
-from rp_weigher.sandbox import shortfalls
-from rp_weigher.sandbox.shortfalls import Kind
-from rp_weigher.sandbox.shortfalls import Shortfall
-from rp_weigher.sandbox.watch import Watch
+from rp_weigher.sandbox.filters import filter_facts
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova.watch import Watch
+from rp_weigher.sandbox.placement import memory_placement
+from rp_weigher.sandbox.placement import shortfalls
+from rp_weigher.sandbox.placement.shortfalls import Kind
+from rp_weigher.sandbox.placement.shortfalls import Shortfall
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 

@@ -8,10 +8,10 @@ import os_traits
 from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.explain import removals
 from rp_weigher.explain import result
-from rp_weigher.sandbox import memory_placement
-from rp_weigher.sandbox import shortfalls
-from rp_weigher.sandbox.shortfalls import Kind
-from rp_weigher.sandbox.shortfalls import Shortfall
+from rp_weigher.sandbox.placement import memory_placement
+from rp_weigher.sandbox.placement import shortfalls
+from rp_weigher.sandbox.placement.shortfalls import Kind
+from rp_weigher.sandbox.placement.shortfalls import Shortfall
 from rp_weigher.sandbox.trials import Trials
 
 _MAX_STEPS = 64

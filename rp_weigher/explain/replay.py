@@ -18,10 +18,10 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import seating
-from rp_weigher.sandbox import setup
-from rp_weigher.sandbox.watch import Watch
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import seating
+from rp_weigher.sandbox.nova import setup
+from rp_weigher.sandbox.nova.watch import Watch
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring.defragment import mix_learner
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 import dataclasses
 from typing import NamedTuple
 
-from rp_weigher.scoring import decision
+from rp_weigher.scoring.results import decision
 
 CHOSEN, RUNNER_UP, RANKED, REMOVED = 'chosen', 'runner-up', 'ranked', 'removed'
 

@@ -8,9 +8,9 @@ from rp_weigher.cloud.data import Cloud
 from rp_weigher.explain import result
 from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import filter_facts
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox.watch import Watch
+from rp_weigher.sandbox.filters import filter_facts
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova.watch import Watch
 
 
 def ranked(

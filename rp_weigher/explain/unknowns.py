@@ -4,11 +4,11 @@ from rp_weigher.cloud.data import Cloud, Provider, Server
 from rp_weigher.conf import options
 from rp_weigher.explain import removals
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import shortfalls
 from rp_weigher.sandbox.blind_spots import NOTHING
 from rp_weigher.sandbox.blind_spots import REMOVES
 from rp_weigher.sandbox.blind_spots import REORDERS
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.placement import shortfalls
 
 CONF = local_scheduler.CONF
 

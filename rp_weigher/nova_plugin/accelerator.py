@@ -13,11 +13,11 @@ from rp_weigher.nova_plugin.known_hosts import Remembered
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
-from rp_weigher.scoring import listeners
+from rp_weigher.scoring.candidates.ledger import Ledger
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.search.offer import Offer
 
 

@@ -13,13 +13,13 @@ from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.watcher import Watcher
-from rp_weigher.scoring import decision
-from rp_weigher.scoring import order
-from rp_weigher.scoring import refusal
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.ledger import Summaries
-from rp_weigher.scoring.refusal import Cause
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results import refusal
+from rp_weigher.scoring.results.refusal import Cause
 
 
 class _Uncopied(list[Claim]):

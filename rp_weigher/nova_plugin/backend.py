@@ -17,13 +17,13 @@ from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
-from rp_weigher.scoring import loop
-from rp_weigher.scoring import order
-from rp_weigher.scoring.backend import Backend
-from rp_weigher.scoring.backend import Retry
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.refusal import Cause
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle import loop
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.backend import Backend
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.results.refusal import Cause
 
 # Nova draws from the module's own generator too, so one seed settles both.
 CHANCE: random.Random = random  # type: ignore[assignment]

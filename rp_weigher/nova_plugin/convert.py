@@ -16,8 +16,8 @@ from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.savings import topologies
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
-from rp_weigher.scoring import order
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.specs import extra_specs
 
 Json = Mapping[str, Any]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import os_traits
 
 from rp_weigher.nova_plugin import convert
-from rp_weigher.scoring.ledger import Summaries
-from rp_weigher.scoring.refusal import Cause
-from rp_weigher.scoring.refusal import Stage
+from rp_weigher.scoring.candidates.ledger import Summaries
+from rp_weigher.scoring.results.refusal import Cause
+from rp_weigher.scoring.results.refusal import Stage
 
 # The steps of one server, in their order. The filters' lie after ENTERED.
 ADMITTING, ENTERED, DOMAINS, CLAIMING = 0, 1, 10_000, 10_001

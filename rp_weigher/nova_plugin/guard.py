@@ -5,7 +5,7 @@ import contextlib
 from types import TracebackType
 
 from rp_weigher import exceptions
-from rp_weigher.scoring import listeners
+from rp_weigher.scoring.results import listeners
 
 
 class _Stopped(Exception):

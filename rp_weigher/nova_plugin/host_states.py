@@ -7,10 +7,10 @@ from typing import Any
 from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import groups
-from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
-from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.results import listeners
 
 
 class HostStates(dict[str, Any]):

@@ -14,7 +14,7 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import internals
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
-from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
 
 # A deleted host is forgotten only past this.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import nova.conf
 
-from rp_weigher.scoring import listeners
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.ledger import Summaries
+from rp_weigher.scoring.results import listeners
 
 
 class Fresh(NamedTuple):

@@ -16,9 +16,9 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
-from rp_weigher.scoring import symmetry
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import offer as offers

@@ -15,7 +15,7 @@ from nova.virt import hardware
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring import model
-from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.fit import numa_fit
 
 _DEVICE = {'vendor_id': '10de', 'product_id': '2330'}
 _PAGE_KB = 2048

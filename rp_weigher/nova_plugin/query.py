@@ -5,8 +5,8 @@ from typing import Any
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import internals
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.specs import extra_specs
 
 

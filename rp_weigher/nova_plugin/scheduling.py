@@ -14,8 +14,8 @@ from rp_weigher.nova_plugin.session import Session
 from rp_weigher.nova_plugin.shortlisted_backend import ShortlistedBackend
 from rp_weigher.nova_plugin.weigher_alone import NovasLoop
 from rp_weigher.nova_plugin.weigher_alone import WeigherAlone
-from rp_weigher.scoring import loop
-from rp_weigher.scoring.backend import Backend
+from rp_weigher.scoring.cycle import loop
+from rp_weigher.scoring.cycle.backend import Backend
 
 
 def schedule(

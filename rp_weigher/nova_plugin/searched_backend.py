@@ -7,10 +7,10 @@ import nova.conf
 from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.backend import NovaBackend
-from rp_weigher.scoring.backend import Retry
-from rp_weigher.scoring.backend import Wrapper
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.backend import Wrapper
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
 from rp_weigher.scoring.search.search import Search
 
 

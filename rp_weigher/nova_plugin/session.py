@@ -23,18 +23,18 @@ from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.watcher import Watcher
-from rp_weigher.scoring import decision
-from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
-from rp_weigher.scoring import ranking
-from rp_weigher.scoring import refusal
-from rp_weigher.scoring import request_pass
-from rp_weigher.scoring.backend import Retry
+from rp_weigher.scoring.candidates.ledger import Ledger
+from rp_weigher.scoring.candidates.ledger import Summaries
+from rp_weigher.scoring.cycle import scheduling_cycle
+from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.domains import keeper
-from rp_weigher.scoring.ledger import Ledger
-from rp_weigher.scoring.ledger import Summaries
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results import ranking
+from rp_weigher.scoring.results import refusal
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 
@@ -153,7 +153,8 @@ class Session:
         with self.guard:
             if as_stock:
                 self._audience.faulted(
-                    listeners.Where.MULTI_CREATE, request_pass.NO_ROOM_FOR_ALL
+                    listeners.Where.MULTI_CREATE,
+                    scheduling_cycle.NO_ROOM_FOR_ALL,
                 )
                 self._parts = self._parts_for(
                     spec, cycle.request, {}, keeper.NO_PLAN
@@ -284,7 +285,7 @@ class Session:
         states = HostStates(
             self._policy, audience, lookups.provider_names, limit
         )
-        run = request_pass.Pass(
+        run = scheduling_cycle.Pass(
             request, rules, Ledger(states), audience, lessons
         )
         return Parts(run, self.guard, states, self.watcher)

@@ -7,11 +7,11 @@ from typing import Any
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
-from rp_weigher.scoring import card_choice
-from rp_weigher.scoring import decision
-from rp_weigher.scoring import order
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle import card_choice
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.results import decision
 
 
 class Shadow:

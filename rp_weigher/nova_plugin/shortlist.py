@@ -11,9 +11,9 @@ import nova.conf
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.known_hosts import Known
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
-from rp_weigher.scoring import shortlist
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle import shortlist
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
 
 # Seconds. Each request also loads a few hosts not seen for this long.
 REFRESH_AFTER = 300

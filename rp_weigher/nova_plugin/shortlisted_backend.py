@@ -5,10 +5,10 @@ from typing import Any
 
 from rp_weigher.nova_plugin.backend import NovaBackend
 from rp_weigher.nova_plugin.shortlist import Shortlist
-from rp_weigher.scoring.backend import Backend
-from rp_weigher.scoring.backend import Retry
-from rp_weigher.scoring.backend import Wrapper
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle.backend import Backend
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.backend import Wrapper
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
 
 
 class ShortlistedBackend(Wrapper[list[Any]]):

@@ -13,7 +13,7 @@ from typing import Any
 
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.stopwatch import Stopwatch
-from rp_weigher.scoring.refusal import Cause
+from rp_weigher.scoring.results.refusal import Cause
 
 Method = Callable[..., Any]
 

@@ -18,8 +18,8 @@ from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
 from rp_weigher.records import metrics
 from rp_weigher.records.metrics_file import MetricsFile
-from rp_weigher.scoring import listeners
 from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.results import listeners
 
 
 class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]

@@ -15,10 +15,10 @@ from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
-from rp_weigher.scoring import loop
-from rp_weigher.scoring.backend import Retry
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.refusal import Cause
+from rp_weigher.scoring.cycle import loop
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.results.refusal import Cause
 
 # Nova's ``_schedule``, given a RequestSpec and Placement's answer.
 NovasLoop = Callable[[Any, Answer], Any]

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rp_weigher.planner.desk import Desk
-from rp_weigher.sandbox.arithmetic.bins import Ints
-from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.moves import relocation
-from rp_weigher.sandbox.moves.board import Move
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.clearings import Clearing
-from rp_weigher.sandbox.moves.clearings import Worth
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.migration import relocation
+from rp_weigher.sandbox.migration.board import Move
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.clearings import Clearing
+from rp_weigher.sandbox.migration.clearings import Worth
+from rp_weigher.sandbox.migration.relocation import Taste
 
 
 class Cleared(NamedTuple):

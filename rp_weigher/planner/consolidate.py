@@ -12,11 +12,11 @@ from rp_weigher.planner import gains
 from rp_weigher.planner import shortcuts
 from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
-from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.arithmetic.needs import Floats
-from rp_weigher.sandbox.moves import relocation
-from rp_weigher.sandbox.moves.board import Move
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.counting.needs import Floats
+from rp_weigher.sandbox.migration import relocation
+from rp_weigher.sandbox.migration.board import Move
+from rp_weigher.sandbox.migration.relocation import Taste
 
 HOSTS, DEVICES = 'hosts', 'devices'
 # Devices are made usable for so many flavors.

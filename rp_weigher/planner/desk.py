@@ -7,14 +7,14 @@ from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
-from rp_weigher.sandbox.moves.board import Board
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.referee import Permit
-from rp_weigher.sandbox.moves.referee import Referee
-from rp_weigher.sandbox.moves.relocation import Mover
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.migration.board import Board
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.referee import Permit
+from rp_weigher.sandbox.migration.referee import Referee
+from rp_weigher.sandbox.migration.relocation import Mover
+from rp_weigher.sandbox.migration.relocation import Taste
 from rp_weigher.sandbox.workbench import Workbench
-from rp_weigher.scoring import room
+from rp_weigher.scoring.fit import room
 
 
 class Desk:

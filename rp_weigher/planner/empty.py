@@ -6,8 +6,8 @@ import numpy as np
 
 from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
-from rp_weigher.sandbox.moves import vacating
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.migration import vacating
+from rp_weigher.sandbox.migration.relocation import Taste
 
 
 def plan(desk: Desk, names: Sequence[str]) -> Plan:

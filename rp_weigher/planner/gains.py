@@ -18,10 +18,10 @@ from rp_weigher.planner.clearer import Cleared
 from rp_weigher.planner.clearer import Clearer
 from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.offers import Offers
-from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.clearings import Clearing
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.clearings import Clearing
+from rp_weigher.sandbox.migration.relocation import Taste
 
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.

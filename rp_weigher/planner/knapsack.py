@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rp_weigher.sandbox.arithmetic.needs import Floats
-from rp_weigher.sandbox.moves.clearings import Clearing
+from rp_weigher.sandbox.counting.needs import Floats
+from rp_weigher.sandbox.migration.clearings import Clearing
 
 # Past this many moves, or this much gain, each host's best rate is taken.
 MAX_SIZE = 1000

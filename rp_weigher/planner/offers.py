@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 
 from rp_weigher.planner.desk import Desk
-from rp_weigher.sandbox.moves import clearings
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.clearings import Clearing
-from rp_weigher.sandbox.moves.clearings import Price
-from rp_weigher.sandbox.moves.clearings import Worth
-from rp_weigher.sandbox.moves.relocation import Taste
-from rp_weigher.sandbox.moves.shapes import Shape
+from rp_weigher.sandbox.migration import clearings
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.clearings import Clearing
+from rp_weigher.sandbox.migration.clearings import Price
+from rp_weigher.sandbox.migration.clearings import Worth
+from rp_weigher.sandbox.migration.relocation import Taste
+from rp_weigher.sandbox.migration.shapes import Shape
 
 # The most servers that leave one host at once.
 MAX_CLEARED = 64

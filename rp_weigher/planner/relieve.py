@@ -10,9 +10,9 @@ from rp_weigher.planner import shortcuts
 from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.wishes import Wishes
-from rp_weigher.sandbox.moves import relocation
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.migration import relocation
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.relocation import Taste
 
 # For one server: on so many hosts, Nova's choice of devices is looked at.
 MAX_TRIES = 20

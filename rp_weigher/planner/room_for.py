@@ -9,11 +9,11 @@ from rp_weigher.planner import shortcuts
 from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.offers import MAX_CLEARED
 from rp_weigher.planner.plan import Plan
-from rp_weigher.sandbox import causes
-from rp_weigher.sandbox.arithmetic.counter import Counter
-from rp_weigher.sandbox.moves import clearings
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.relocation import Taste
+from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.filters import causes
+from rp_weigher.sandbox.migration import clearings
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.relocation import Taste
 
 # Of the hosts that came nearest, the servers of so many are named.
 _HOSTS_NAMED = 3

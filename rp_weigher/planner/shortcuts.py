@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rp_weigher.planner.desk import Desk
-from rp_weigher.sandbox.moves.board import Move
+from rp_weigher.sandbox.migration.board import Move
 
 # Each trial makes the plan's later moves again, so they are rationed.
 EFFORT = 400

@@ -6,13 +6,13 @@ import itertools
 import numpy as np
 
 from rp_weigher.planner.desk import Desk
-from rp_weigher.sandbox.arithmetic.bins import Ints
-from rp_weigher.sandbox.arithmetic.bins import Mask
-from rp_weigher.sandbox.moves.board import Piece
-from rp_weigher.sandbox.moves.shapes import Shape
+from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.bins import Mask
+from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.shapes import Shape
 from rp_weigher.scoring import claims
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.rules import traits
 from rp_weigher.scoring.specs import affinity_grammar
 

@@ -7,9 +7,9 @@ from oslo_log import log as logging
 from rp_weigher import exceptions
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
-from rp_weigher.scoring import decision
-from rp_weigher.scoring import listeners
-from rp_weigher.scoring import refusal as refusals
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results import refusal as refusals
 
 # Operators' logging settings know them by these names.
 LOG = logging.getLogger('rp_weigher.nova_plugin.decision_log')

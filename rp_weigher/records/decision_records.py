@@ -9,9 +9,9 @@ import itertools
 import json
 from typing import Any
 
-from rp_weigher.scoring import decision
 from rp_weigher.scoring import model
-from rp_weigher.scoring.refusal import Refusal
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results.refusal import Refusal
 
 MARKER = 'rp-weigher-decision '
 VERSION = 1

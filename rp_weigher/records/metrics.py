@@ -4,9 +4,9 @@ from collections.abc import Callable
 import math
 from typing import NamedTuple
 
-from rp_weigher.scoring import decision
-from rp_weigher.scoring import listeners
-from rp_weigher.scoring.refusal import Cause
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results.refusal import Cause
 
 
 class Family(NamedTuple):

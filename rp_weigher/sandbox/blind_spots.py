@@ -10,9 +10,9 @@ from typing import Any
 
 from oslo_utils import uuidutils
 
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import model
-from rp_weigher.scoring import ranking
+from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 

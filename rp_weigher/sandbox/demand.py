@@ -18,13 +18,13 @@ from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import query
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
-from rp_weigher.sandbox import request_specs
-from rp_weigher.scoring import constraints
-from rp_weigher.scoring import ranking
-from rp_weigher.scoring import symmetry
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import request_specs
+from rp_weigher.sandbox.placement import memory_placement
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.search.offer import Offer
 
 

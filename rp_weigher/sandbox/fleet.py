@@ -9,22 +9,22 @@ from nova import objects
 
 from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.nova_plugin.host_states import HostStates
-from rp_weigher.sandbox import computes
 from rp_weigher.sandbox import internals
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import memory_placement
+from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.scoring import claims
-from rp_weigher.scoring import listeners
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
-from rp_weigher.scoring.backend import Retry
+from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.scheduling_cycle import NO_ROOM_FOR_ALL
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
 from rp_weigher.scoring.domains import keeper
-from rp_weigher.scoring.ledger import Ledger
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.request_pass import NO_ROOM_FOR_ALL
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.results import listeners
 
 
 class Node:

@@ -7,9 +7,9 @@ import dataclasses
 
 from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import setup
-from rp_weigher.sandbox import shortfalls
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import setup
+from rp_weigher.sandbox.placement import shortfalls
 
 MAX_TRIALS = 300
 # Without our narrowing, Placement lists every permutation of the groups.

@@ -11,14 +11,14 @@ from rp_weigher.cloud.data import Cloud, Flavor, Server
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import seating
-from rp_weigher.sandbox import setup
-from rp_weigher.sandbox.arithmetic.bins import Bins
-from rp_weigher.sandbox.arithmetic.counter import Counter
+from rp_weigher.sandbox.counting.bins import Bins
+from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.demand import Demand
-from rp_weigher.sandbox.filtering import Filtering
+from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import seating
+from rp_weigher.sandbox.nova import setup
 
 _WITHOUT_A_FILE = {
     options.GROUP: {

@@ -14,7 +14,7 @@ import tqdm
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 from rp_weigher.simulator import outcome
 from rp_weigher.simulator import workload
 

@@ -10,8 +10,8 @@ from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import setup
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import setup
 from rp_weigher.scoring import policy
 
 STOCK = 'stock'

@@ -5,9 +5,9 @@ import dataclasses
 
 from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import request_specs
 from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import request_specs
 
 # The engine keeps a score for each host with each.
 MAX_KEPT = 500

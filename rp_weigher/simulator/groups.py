@@ -6,9 +6,9 @@ import statistics
 from typing import Any
 
 from rp_weigher.nova_plugin import groups
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import request_specs
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.scoring import model
 from rp_weigher.simulator import workload
 

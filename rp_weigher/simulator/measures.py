@@ -10,7 +10,7 @@ from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.scoring import names
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.fit import places
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.outcome import Outcome
 

@@ -15,16 +15,13 @@ import uuid
 
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import bursts
-from rp_weigher.sandbox import fast_engine
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import real_engine
-from rp_weigher.sandbox import setup
 from rp_weigher.sandbox.demand import Demand
-from rp_weigher.sandbox.filtering import Filtering
+from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
-from rp_weigher.scoring import listeners
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import setup
+from rp_weigher.scoring.results import listeners
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import groups
 from rp_weigher.simulator import measures
@@ -32,6 +29,9 @@ from rp_weigher.simulator import rewind
 from rp_weigher.simulator import stranding
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.demands import Demands
+from rp_weigher.simulator.engine import bursts
+from rp_weigher.simulator.engine import fast_engine
+from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.outcome import Outcome
 from rp_weigher.simulator.outcome import Sample
 from rp_weigher.simulator.workload import Burst

@@ -7,11 +7,11 @@ import itertools
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
-from rp_weigher.sandbox import seating
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.fleet import Seated
+from rp_weigher.sandbox.nova import seating
 from rp_weigher.simulator import demands
 from rp_weigher.simulator import workload
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 import itertools
 from typing import NamedTuple
 
-from rp_weigher.sandbox.filtering import Filtering
+from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring import model
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
 from rp_weigher.simulator import measures
 from rp_weigher.simulator.outcome import Holding
 from rp_weigher.simulator.outcome import HostUse

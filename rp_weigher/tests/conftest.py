@@ -4,7 +4,7 @@ import os
 import hypothesis
 import pytest
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 offline.skip_route_lookup()
 # The scheduler's default mode, on the releases that have a choice.

@@ -24,7 +24,7 @@ from keystoneauth1 import session as ks_session
 from keystoneauth1 import token_endpoint
 import requests
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 ADMIN_TOKEN = 'admin'
 

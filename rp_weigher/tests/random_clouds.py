@@ -5,8 +5,8 @@ import os
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory, NumaNode
-from rp_weigher.sandbox import computes
-from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.compute import computes
+from rp_weigher.sandbox.nova import seating
 from rp_weigher.tests.functional.scheduler import lab
 
 FILTERS = [

@@ -7,7 +7,7 @@ import threading
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
 # The mix is reviewed after 1, 2, 4, ... requests, then this often.

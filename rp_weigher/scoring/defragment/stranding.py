@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
-from rp_weigher.scoring import scarce
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment import stranded_capacity
 from rp_weigher.scoring.defragment import stranded_devices
 from rp_weigher.scoring.defragment.stranded_devices import Device
-from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.fit import numa_fit
 from rp_weigher.scoring.policy import Policy
 
 # Each class, and how much of it.

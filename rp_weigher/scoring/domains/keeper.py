@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import room
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains import plan
 from rp_weigher.scoring.domains.census import Census
+from rp_weigher.scoring.fit import room
 
 # Each new plan claims again. After these, a preference goes without a plan,
 # and a hard rule refuses.

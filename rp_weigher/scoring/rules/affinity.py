@@ -1,8 +1,8 @@
 """Prefers candidates that meet the flavor's ``rp_weigher:prefer`` rules."""
 
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.policy import Policy
 
 # More rules than this share the points, to stay below one trait.

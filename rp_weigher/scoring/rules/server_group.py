@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import room
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.domains import preference
+from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules import tiers
 

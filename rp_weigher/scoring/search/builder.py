@@ -10,10 +10,10 @@ import functools
 import itertools
 from typing import NamedTuple
 
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search.offer import Offer
 from rp_weigher.scoring.search.walk import Effort

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.search.offer import Offer
 from rp_weigher.scoring.specs import affinity_grammar as grammar
 

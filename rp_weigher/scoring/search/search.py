@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import functools
 import itertools
 
-from rp_weigher.scoring import cards
-from rp_weigher.scoring import constraints
-from rp_weigher.scoring import sieve
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.candidates import sieve
 from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.request_pass import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.devices import cards
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule

@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from rp_weigher.scoring import cards
 from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.devices import cards
 
 # Of one candidate, that share as few providers as can be.
 MAX_ROTATIONS = 8

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import itertools
 from typing import NamedTuple
 
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.search import pruning
 from rp_weigher.scoring.search.offer import Offer

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rp_weigher.capacity import count
-from rp_weigher.sandbox import seating
-from rp_weigher.sandbox.arithmetic.counter import Room
+from rp_weigher.sandbox.counting.counter import Room
+from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests import random_clouds
 

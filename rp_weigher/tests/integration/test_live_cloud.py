@@ -1,6 +1,6 @@
 """The commands against Nova's and Placement's real APIs."""
 
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.tests.integration import nova_base
 
 # isort: split

@@ -10,7 +10,7 @@ import yaml
 
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.records import metrics_file
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
 from rp_weigher.tests.functional.scheduler import lab

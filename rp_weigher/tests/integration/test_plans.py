@@ -10,7 +10,7 @@ from rp_weigher.planner import empty
 from rp_weigher.planner import relieve
 from rp_weigher.planner import room_for
 from rp_weigher.planner.desk import Desk
-from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests import migrations
 from rp_weigher.tests import random_clouds

@@ -8,7 +8,7 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.nova_plugin import narrowing
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring.search import builder
 from rp_weigher.tests.functional.scheduler import lab
 

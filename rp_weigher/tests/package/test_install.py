@@ -112,7 +112,8 @@ def test_the_generator_gives_a_sample(base):
 
 def validate(virtualenv, path, *arguments, succeeds=True):
     code = (
-        'from rp_weigher.sandbox import offline; offline.skip_route_lookup(); '
+        'from rp_weigher.sandbox.nova import offline; '
+        'offline.skip_route_lookup(); '
         'from oslo_config import validator; exit(validator.main())'
     )
     arguments = ['--input-file', path, *arguments]

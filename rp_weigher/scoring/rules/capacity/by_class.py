@@ -5,7 +5,7 @@ import math
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import rule
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import REFERENCE, Policy
 from rp_weigher.scoring.rules.capacity import strategies
 from rp_weigher.scoring.rules.capacity.strategies import Strategy

@@ -2,8 +2,8 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring import scarce
 from rp_weigher.scoring.defragment import stranding
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
 # What an empty host costs over a full one, so that near-ties are packed.

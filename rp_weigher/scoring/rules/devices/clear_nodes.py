@@ -5,9 +5,9 @@ It would use up the CPUs that sit next to them.
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring import scarce
-from rp_weigher.scoring.numa import numa_fit
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.fit import numa_fit
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.rules.devices import scale
 
 

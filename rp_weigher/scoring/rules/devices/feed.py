@@ -1,7 +1,7 @@
 """Prefers hosts that keep CPUs and memory for the devices that are left."""
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.rules.devices import filling
 from rp_weigher.scoring.rules.devices import scale
 

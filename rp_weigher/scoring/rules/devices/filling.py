@@ -2,7 +2,7 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
 

@@ -5,8 +5,8 @@ compute node reports, every request would see the same ones free.
 """
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import room
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.rules.devices import scale
 
 # More than packing and feeding can make up.

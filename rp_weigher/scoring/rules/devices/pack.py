@@ -3,7 +3,7 @@
 import math
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.rules.devices import filling
 from rp_weigher.scoring.rules.devices import scale
 

@@ -4,7 +4,7 @@ import math
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.devices import scale
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
-from rp_weigher.scoring import scarce
-from rp_weigher.scoring.numa import numa_fit
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.fit import numa_fit
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.policy import Policy
 
 

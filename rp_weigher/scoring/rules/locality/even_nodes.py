@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring import topology
-from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.fit import numa_fit
 from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
 
 # 0.4 points each way: like capacity, it only chooses among equals.

@@ -6,7 +6,7 @@ import math
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.rules.locality import devices
 
 SAME_SWITCH, SAME_NODE = 1.0, 0.5

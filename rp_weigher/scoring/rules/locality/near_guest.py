@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring.numa import numa_fit
-from rp_weigher.scoring.numa import pci_fit
-from rp_weigher.scoring.numa import places
+from rp_weigher.scoring.fit import numa_fit
+from rp_weigher.scoring.fit import pci_fit
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.locality import devices
 

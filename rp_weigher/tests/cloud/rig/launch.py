@@ -10,7 +10,7 @@ import socketserver
 import sys
 from wsgiref import simple_server
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 class _Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):

@@ -11,7 +11,7 @@ import types
 from nova import objects
 
 from rp_weigher.cloud.data import Cloud, Flavor, NumaNode, PciPool, uuid_for
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 
 GIB = 1024
 GPU_CLASS = 'CUSTOM_PCI_10DE_2330'

@@ -3,7 +3,7 @@
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.sandbox import bursts
+from rp_weigher.simulator.engine import bursts
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_claims
 

@@ -16,7 +16,7 @@ from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import compatibility
 from rp_weigher.nova_plugin import fingerprints
 from rp_weigher.records import metrics
-from rp_weigher.scoring import loop
+from rp_weigher.scoring.cycle import loop
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler.test_failure import PREFER_SSD

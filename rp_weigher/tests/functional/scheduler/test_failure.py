@@ -14,7 +14,7 @@ from rp_weigher import exceptions
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import convert
 from rp_weigher.records import decision_log
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import claims
 from rp_weigher.scoring import rule
 from rp_weigher.tests.functional.scheduler import lab

@@ -15,10 +15,10 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
 from rp_weigher.nova_plugin import convert
-from rp_weigher.sandbox import computes
 from rp_weigher.sandbox import internals
+from rp_weigher.sandbox.compute import computes
 from rp_weigher.scoring import claims
-from rp_weigher.scoring.numa import numa_fit
+from rp_weigher.scoring.fit import numa_fit
 from rp_weigher.tests.functional.scheduler import lab
 
 PACKING = 'packing_host_numa_cells_allocation_strategy'

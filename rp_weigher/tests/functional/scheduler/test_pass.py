@@ -5,8 +5,8 @@ import logging
 import pytest
 
 from rp_weigher.conf import plugins
-from rp_weigher.scoring import listeners
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.results import listeners
 from rp_weigher.tests.functional.scheduler import lab
 
 HARD = {'resources1:VCPU': '1', 'rp_weigher:require': 'group_resources=1'}

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox import local_placement
-from rp_weigher.scoring import constraints
+from rp_weigher.sandbox.placement import local_placement
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.tests import builders
 
 

@@ -8,11 +8,11 @@ import pytest
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import declarations
 from rp_weigher.sandbox.demand import Demand
-from rp_weigher.sandbox.fast_engine import FastEngine
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.real_engine import RealEngine
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.rules import capacity
+from rp_weigher.simulator.engine.fast_engine import FastEngine
+from rp_weigher.simulator.engine.real_engine import RealEngine
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_pass
 

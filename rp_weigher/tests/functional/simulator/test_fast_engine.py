@@ -11,13 +11,13 @@ from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import narrowing
-from rp_weigher.sandbox import fast_engine
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import real_engine
 from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet_backend import FleetBackend
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.simulator import replay
+from rp_weigher.simulator.engine import fast_engine
+from rp_weigher.simulator.engine import real_engine
+from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_pass
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
-from rp_weigher.sandbox import local_placement
-from rp_weigher.sandbox import memory_placement
+from rp_weigher.sandbox.placement import local_placement
+from rp_weigher.sandbox.placement import memory_placement
 
 SHARES = 'MISC_SHARES_VIA_AGGREGATE'
 TRAITS = ['HW_CPU_X86_AVX', 'STORAGE_DISK_SSD']

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
-from rp_weigher.sandbox import memory_placement
-from rp_weigher.sandbox import shortfalls
+from rp_weigher.sandbox.placement import memory_placement
+from rp_weigher.sandbox.placement import shortfalls
 from rp_weigher.tests.functional.simulator import test_memory_placement
 
 RACK = uuid_for('aggregate rack')

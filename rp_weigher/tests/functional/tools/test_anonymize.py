@@ -10,7 +10,7 @@ from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import capture
 from rp_weigher.cloud import data
 from rp_weigher.cloud import snapshot
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.tests import commands
 from rp_weigher.tests.unit.cloud import full_cloud
 

@@ -5,7 +5,7 @@ import pytest
 
 from rp_weigher.capacity import count
 from rp_weigher.cloud.data import Cloud, Flavor, NumaNode
-from rp_weigher.sandbox import seating
+from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.tools import described

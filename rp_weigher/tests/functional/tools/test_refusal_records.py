@@ -7,7 +7,7 @@ from oslo_log import formatters
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.scoring.refusal import Cause
+from rp_weigher.scoring.results.refusal import Cause
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 

@@ -13,7 +13,7 @@ import threading
 import traceback
 from wsgiref import simple_server
 
-from rp_weigher.sandbox import offline
+from rp_weigher.sandbox.nova import offline
 
 
 class _Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):

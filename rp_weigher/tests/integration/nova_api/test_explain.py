@@ -25,7 +25,7 @@ from rp_weigher import exceptions
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import data
 from rp_weigher.explain import live_details
-from rp_weigher.sandbox import request_specs
+from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
 from rp_weigher.tests.cloud.rig import stand_ins

@@ -8,8 +8,8 @@ import pytest
 from rp_weigher.check import loading
 from rp_weigher.check import weighers
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory
-from rp_weigher.sandbox import local_scheduler
-from rp_weigher.sandbox import setup
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import setup
 from rp_weigher.scoring import policy
 from rp_weigher.tests import commands
 from rp_weigher.tests.unit.pcie import fake_sysfs

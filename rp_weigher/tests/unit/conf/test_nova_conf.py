@@ -6,7 +6,7 @@ import pytest
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
-from rp_weigher.sandbox import local_scheduler
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.tests import commands
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher import exceptions
-from rp_weigher.scoring import constraints
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.tests import builders
 
 COMPARISONS = {

@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher.scoring import scarce
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.rules.devices import pack
 from rp_weigher.tests import builders
 

@@ -1,0 +1,256 @@
+"""A cell's servers, and what each asked of the scheduler."""
+
+from collections.abc import Iterator, Mapping, Sequence
+import datetime
+import functools
+import json
+import types
+from typing import Any
+
+from nova import objects
+from nova.db.api import models as api_models
+from nova.db.main import models
+from nova.objects import virtual_interface
+import sqlalchemy as sa
+
+from rp_weigher.cloud import capture_placement
+from rp_weigher.cloud import residents
+from rp_weigher.cloud.data import Cloud, Flavor, GuestCell, Server
+from rp_weigher.databases import devices
+from rp_weigher.databases import hosts
+
+PAGE_SIZE = 500
+
+# Named one by one, so that no key, password or user data is ever read.
+_COLUMNS = (
+    'id uuid display_name host node vm_state task_state project_id image_ref '
+    'created_at deleted deleted_at vcpus memory_mb root_gb ephemeral_gb'
+)
+_UTC = datetime.timezone.utc
+
+
+def flavor(nova: Any) -> Flavor:
+    return Flavor(
+        nova.name,
+        nova.vcpus,
+        nova.memory_mb,
+        nova.root_gb or 0,
+        hosts.texts(hosts.field(nova, 'extra_specs', {})),
+        nova.ephemeral_gb or 0,
+        nova.swap or 0,
+    )
+
+
+class Reader:
+    def __init__(
+        self,
+        cloud: Cloud,
+        held: Mapping[str, residents.Allocations],
+        since: float | None,
+    ) -> None:
+        self._held, self._since = held, since
+        self._providers = cloud.providers
+        self._uuids = {p.name: p.uuid for p in cloud.providers.values()}
+
+    def read(self, database: Any, nodes: Sequence[hosts.Node]) -> list[Server]:
+        by_name = {(node.host.name, node.name): node for node in nodes}
+        taken = devices.in_use(database)
+        found = []
+        for row in capture_placement.progress(self._rows(database), 'servers'):
+            node = by_name.get((row.host, row.node))
+            server = _server(row, node)
+            if not row.deleted:
+                its = taken.get((row.uuid, node.id), []) if node else []
+                self._add_holdings(server, row, node, its)
+            found.append(server)
+        return found
+
+    def add_requests(self, api: Any, servers: Sequence[Server]) -> None:
+        """From their request specs, which go when a server is archived."""
+        table = api_models.RequestSpec.__table__
+        for first in range(0, len(servers), PAGE_SIZE):
+            page = {s.uuid: s for s in servers[first : first + PAGE_SIZE]}
+            for uuid, stored in api.execute(
+                sa.select(table.c.instance_uuid, table.c.spec).where(
+                    table.c.instance_uuid.in_(page)
+                )
+            ):
+                _add_request(page[uuid], stored)
+
+    def _rows(self, database: Any) -> Iterator[Any]:
+        # "nova-manage db archive_deleted_rows" moves rows to shadow tables.
+        for prefix in ('',) if self._since is None else ('', 'shadow_'):
+            query, key = _query(prefix, self._since)
+            last = -1
+            while rows := database.execute(query.where(key > last)).all():
+                yield from rows
+                last = rows[-1].id
+
+    def _add_holdings(
+        self,
+        server: Server,
+        row: Any,
+        node: hosts.Node | None,
+        taken: Sequence[Any],
+    ) -> None:
+        requests = objects.InstancePCIRequests.obj_from_db(
+            None, row.uuid, row.pci_requests
+        ).requests
+        server.cells, server.devices = [], []
+        if node:
+            server.cells = _guest_cells(row.numa_topology)
+            server.devices = devices.pools(taken, node, requests, self._uuids)
+        vifs = json.loads(row.network_info or '[]')
+        vifs = [vif for vif in vifs if vif.get('network')]
+        held = self._held.get(row.uuid, {})
+        ports = devices.ports(vifs, requests, held, self._providers)
+        # Of a boot that failed, Nova keeps only what ports asked of PCI.
+        if node or vifs or ports:
+            server.ports = ports
+        if vifs:
+            # As Nova works them out for a move.
+            spec = objects.RequestSpec()
+            cache = types.SimpleNamespace(network_info=vifs)
+            spec.ensure_network_information(
+                types.SimpleNamespace(info_cache=cache)
+            )
+            server.physnets = sorted(spec.network_metadata.physnets)
+            server.is_tunneled = spec.network_metadata.tunneled
+
+
+def _query(prefix: str, since: float | None) -> tuple[Any, Any]:
+    """One page of servers, and the column that orders them."""
+    instances, extra, cache = (
+        model.__table__.to_metadata(
+            sa.MetaData(), name=prefix + model.__tablename__
+        )
+        for model in (
+            models.Instance,
+            models.InstanceExtra,
+            models.InstanceInfoCache,
+        )
+    )
+    wanted = instances.c.deleted == 0
+    if since is not None:
+        start = datetime.datetime.fromtimestamp(since, _UTC)
+        recent = instances.c.deleted_at >= start.replace(tzinfo=None)
+        wanted = recent if prefix else wanted | recent
+    uuid = instances.c.uuid
+    joined = instances.outerjoin(extra, extra.c.instance_uuid == uuid)
+    columns = [
+        *(instances.c[name] for name in _COLUMNS.split()),
+        extra.c.flavor,
+    ]
+    if not prefix:
+        joined = joined.outerjoin(cache, cache.c.instance_uuid == uuid)
+        columns += [
+            extra.c.numa_topology,
+            extra.c.pci_requests,
+            cache.c.network_info,
+        ]
+    query = (
+        sa.select(*columns)
+        .select_from(joined)
+        .where(
+            wanted,
+            # The other cell's copy, during a resize between cells.
+            instances.c.hidden.is_(None) | (instances.c.hidden == sa.false()),
+            # A marker that one of Nova's data migrations leaves.
+            uuid != virtual_interface.FAKE_UUID,
+        )
+        .order_by(instances.c.id)
+        .limit(PAGE_SIZE)
+    )
+    return query, instances.c.id
+
+
+def _server(row: Any, node: hosts.Node | None) -> Server:
+    if row.flavor:
+        size = _stored_flavor(row.flavor)
+    else:
+        size = Flavor('', row.vcpus or 0, row.memory_mb or 0, row.root_gb or 0)
+        size.ephemeral_gb = row.ephemeral_gb or 0
+    return Server(
+        row.uuid,
+        row.display_name or '',
+        size,
+        node.host.uuid if node else None,
+        state='deleted' if row.deleted else row.vm_state or 'building',
+        task=row.task_state,
+        project_id=row.project_id,
+        boots_from_volume=not row.image_ref,
+        created_at=_seconds(row.created_at),
+        deleted_at=_seconds(row.deleted_at) if row.deleted else None,
+        image_id=row.image_ref or None,
+    )
+
+
+def _seconds(moment: datetime.datetime | None) -> float:
+    return moment.replace(tzinfo=_UTC).timestamp() if moment else 0.0
+
+
+@functools.lru_cache(maxsize=4096)
+def _stored_flavor(stored: str) -> Flavor:
+    return flavor(objects.Flavor.obj_from_primitive(json.loads(stored)['cur']))
+
+
+def _guest_cells(stored: str | None) -> list[GuestCell] | None:
+    if not stored:
+        return []
+    primitive = json.loads(stored)
+    if 'nova_object.name' not in primitive:
+        return None  # from before 2015
+    found = []
+    for cell in objects.InstanceNUMATopology.obj_from_primitive(
+        primitive
+    ).cells:
+        pins = hosts.field(cell, 'cpu_pinning_raw', {})
+        found.append(
+            GuestCell(
+                cell.id,
+                cell.memory,
+                # Before Victoria, cpuset had the pinned CPUs too.
+                len(cell.cpuset - set(map(int, pins))),
+                sorted(pins.values()),
+                sorted(hosts.field(cell, 'cpuset_reserved', ())),
+                hosts.field(cell, 'pagesize'),
+                hosts.field(cell, 'cpu_thread_policy'),
+            )
+        )
+    return found
+
+
+def _add_request(server: Server, stored: str) -> None:
+    """Decodes only the image as an object: a whole spec takes far longer."""
+    spec = json.loads(stored)['nova_object.data']
+    server.zone = spec.get('availability_zone')
+    server.hints = spec.get('scheduler_hints') or {}
+    server.hints.pop('_nova_check_type', None)
+    server.boots_from_volume = spec.get('is_bfv', server.boots_from_volume)
+    server.image_properties = {}
+    if spec.get('image'):
+        image = spec['image']['nova_object.data']
+        server.disk_format = image.get('disk_format') or None
+        if 'properties' in image:
+            server.image_properties = _image_properties(
+                json.dumps(image['properties'])
+            )
+
+
+@functools.lru_cache(maxsize=4096)
+def _image_properties(stored: str) -> dict[str, str]:
+    """Back in the form that Glance has."""
+    image = objects.ImageMetaProps.obj_from_primitive(json.loads(stored))
+    found: dict[str, Any] = {}
+    for name in image.fields:
+        value = hosts.field(image, name)
+        if name == 'traits_required':
+            found |= {f'trait:{trait}': 'required' for trait in value or ()}
+        elif name == 'hw_numa_mem':
+            found |= {f'{name}.{n}': mb for n, mb in enumerate(value or ())}
+        elif name == 'hw_numa_cpus':
+            for number, cpus in enumerate(value or ()):
+                found[f'{name}.{number}'] = ','.join(map(str, sorted(cpus)))
+        elif isinstance(value, str | int):
+            found[name] = value
+    return residents.scheduling_properties(found)

@@ -1,0 +1,176 @@
+"""How many more servers of a flavor the scheduler would boot on each host.
+
+Arithmetic answers where no choice of the scheduler's can change the count.
+Elsewhere the servers are booted, one by one, and deleted again.
+"""
+
+from collections.abc import Iterator
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from rp_weigher.cloud.data import uuid_for
+from rp_weigher.sandbox.counting.bins import Bins
+from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.needs import Need
+from rp_weigher.sandbox.counting.sizes import Sizes
+from rp_weigher.sandbox.counting.sizing import NUMA
+from rp_weigher.sandbox.counting.sizing import POOLED
+from rp_weigher.sandbox.counting.sizing import Certainty
+from rp_weigher.sandbox.filters import causes
+from rp_weigher.sandbox.filters.filtering import Filtering
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.scoring.fit.room import UNLIMITED
+
+
+class Room(NamedTuple):
+    fits: int
+    limit: str  # what keeps one more out
+
+
+class Counter:
+    def __init__(self, fleet: Fleet, bins: Bins, filtering: Filtering) -> None:
+        self._fleet, self._bins = fleet, bins
+        self.filtering = filtering
+        self.sizes = Sizes(bins, filtering)
+        self._run = fleet.start_pass(filtering.demand, 1)
+        self._booted: dict[int, Room] = {}  # by kind of host
+
+    def rooms(self, hosts: Ints) -> dict[int, Room]:
+        """By host, less those that could never take it.
+
+        Each is as if no other host drew on the providers that it shares.
+        """
+        found = {}
+        for sizing, places in self.sizes.parts(hosts):
+            free = self._bins.free[hosts[places]]
+            counts, limits = sizing.count(free), sizing.limits(free)
+            doubts = sizing.is_in_doubt(free) | (not self.filtering.is_steady)
+            steps = counts
+            if sizing.certainty is Certainty.STEPS:
+                steps = np.where(doubts, counts, sizing.count_by_steps(free))
+            for row, host in enumerate(hosts[places].tolist()):
+                limit = NUMA if steps[row] < counts[row] else limits[row]
+                room = Room(int(steps[row]), limit)
+                found[host] = self._check(host, room, bool(doubts[row]))
+        return found
+
+    def is_plain_arithmetic(self, free: Ints, hosts: Ints) -> bool:
+        """Whether ``sizes.count`` alone is right for these."""
+        return (
+            self.filtering.by_kind
+            and not (self._run and self._run.domains.hard)
+            and all(
+                sizing.certainty is Certainty.EXACT
+                and not sizing.is_in_doubt(free[places]).any()
+                for sizing, places in self.sizes.parts(hosts)
+            )
+        )
+
+    def devices(self) -> int:
+        """How many units of scarce devices one server takes."""
+        for sizing, hosts in self.sizes.parts(np.arange(len(self._bins.free))):
+            empty = np.full_like(self._bins.free[:1], UNLIMITED)
+            # No node of this build may have all the devices that it needs.
+            if sizing.count(empty)[0]:
+                taken = (empty - sizing.take(empty))[0]
+                return int(taken[self._bins.is_device[hosts[0]]].sum())
+        return 0
+
+    def total(self, hosts: Ints) -> int:
+        return sum(r.fits for r in self.shared_out(self.rooms(hosts)).values())
+
+    def shared_out(self, rooms: dict[int, Room]) -> dict[int, Room]:
+        """With each sharing provider given to the first hosts that want it."""
+        rooms, spent = dict(rooms), dict[tuple[str, str], int]()
+        for host, room in rooms.items():
+            for name, amount, own, pools in self._shared_needs(host):
+                left = {k: n - spent.get(k, 0) for k, n in pools.items()}
+                most = own + sum(n // amount for n in left.values())
+                if most < room.fits:
+                    room = rooms[host] = Room(most, f'shared {name}')
+                wanted = max(room.fits - own, 0)
+                for key, free in left.items():
+                    taken = min(wanted, free // amount)
+                    spent[key] = spent.get(key, 0) + taken * amount
+                    wanted -= taken
+        return rooms
+
+    def pooled_left(self, host: int, fits: int) -> dict[str, int]:
+        """The devices outside Placement that so many servers leave free."""
+        free, sizing = self._bins.free[host : host + 1], self.sizes.on(host)
+        return {
+            name: int(slots[0]) - copies * fits
+            for name, (slots, copies) in (
+                sizing.slots(free) if sizing else {}
+            ).items()
+            if name.startswith(POOLED)
+        }
+
+    def _shared_needs(
+        self, host: int
+    ) -> Iterator[tuple[str, int, int, dict[tuple[str, str], int]]]:
+        """The class, its amount, the room of the host's own, and the pools."""
+        layout, sizing = self._bins.layouts[host], self.sizes.on(host)
+        free = self._bins.free[host]
+        for need in sizing.needs if sizing and layout.shared else ():
+            if not isinstance(need, Need):
+                continue
+            shared = {
+                column: (uuid, need.name)
+                for uuid in sorted(layout.shared)
+                if (column := layout.columns.get((uuid, need.name), -1),)
+                in need.options
+            }
+            if shared:
+                own = tuple(o for o in need.options if o[0] not in shared)
+                alone = dataclasses.replace(need, options=own)
+                yield (
+                    need.name,
+                    need.amounts[0] * need.copies,
+                    int(alone.count(free[None])[0]),
+                    {key: max(int(free[c]), 0) for c, key in shared.items()},
+                )
+
+    def _check(self, host: int, room: Room, is_in_doubt: bool) -> Room:
+        node, filtering = self._fleet.nodes[host], self.filtering
+        if not room.fits:
+            return room
+        if name := filtering.refuser(node) or self._domain_rule(node):
+            return Room(0, name)
+        if not is_in_doubt:
+            most, name = filtering.most_servers(node, room.fits)
+            return Room(most, name) if most < room.fits else room
+        if not filtering.by_kind:
+            return self.by_booting(node, room)
+        if node.kind not in self._booted:
+            self._booted[node.kind] = self.by_booting(node, room)
+        return self._booted[node.kind]
+
+    def _domain_rule(self, node: Node) -> str | None:
+        """A host whose domain is not known meets no such rule."""
+        run = self._run
+        rule = (
+            run and run.domains.hard and run.domains.cause(run.path(node.uuid))
+        )
+        return f'hard rule {rule}' if rule else None
+
+    def by_booting(self, node: Node, bound: Room) -> Room:
+        """Up to ``bound``. The host is left as it was."""
+        fleet, demand = self._fleet, self.filtering.demand
+        placed: list[Placed] = []
+        limit = bound.limit
+        while len(placed) < bound.fits:
+            run = fleet.start_pass(demand, 1)
+            claim = self.filtering.best(node, run)
+            uuid = uuid_for(f'counted {len(placed)}')
+            if not (one := claim and fleet.start(node, demand, claim, uuid)):
+                limit = causes.of(self.filtering, node, run)
+                break
+            placed.append(one)
+        for one in placed:
+            fleet.stop(one)
+        return Room(len(placed), limit)

@@ -1,0 +1,1 @@
+"""The real Placement in this process, and a faster one in memory."""

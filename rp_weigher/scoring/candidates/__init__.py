@@ -1,0 +1,1 @@
+"""Which of a host's allocation candidates can still be claimed."""

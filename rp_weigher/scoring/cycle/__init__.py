@@ -1,0 +1,1 @@
+"""The scheduling loop, and the state of one request as it runs."""

@@ -1,0 +1,120 @@
+"""How the scheduling loop reaches the world: Nova's, or the simulator's."""
+
+import abc
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.domains import keeper
+
+# Some hosts, in whatever form the backend filters and weighs them.
+Hosts = TypeVar('Hosts')
+
+
+class Retry(NamedTuple):
+    """How an attempt differs from the one that failed."""
+
+    # No rule scores, and Nova's order stands. Hard rules still hold.
+    as_stock: bool = False
+    lessons: keeper.Lessons | None = None
+
+
+class Backend(abc.ABC, Generic[Hosts]):
+    """Serves one request. A host is known by its compute node's UUID.
+
+    ``index`` is a server's place in the request.
+    """
+
+    @abc.abstractmethod
+    def start(self, retry: Retry | None) -> Pass | None:
+        """Begins an attempt. Returns None if this is stock Nova."""
+
+    @abc.abstractmethod
+    def hosts(self, index: int) -> Hosts:
+        """Those that are left for this server. The first call loads them."""
+
+    @abc.abstractmethod
+    def filter(self, hosts: Hosts, index: int) -> Hosts:
+        """Those that pass Nova's filters."""
+
+    @abc.abstractmethod
+    def weigh(self, hosts: Hosts) -> order.Ranked:
+        """The heaviest first; or, as stock Nova, in the order that it tries.
+
+        The result is false if it is empty, and can be read many times.
+        """
+
+    @abc.abstractmethod
+    def candidates(self, host: str) -> list[Claim]:
+        """The host's own list, which the loop may reorder or shorten."""
+
+    def expand(self, host: str, is_winner: bool) -> None:
+        """Adds to the candidates, if only enough to rank were listed."""
+
+    def refresh(self) -> None:
+        """Drops the candidates that other requests have taken since."""
+
+    @abc.abstractmethod
+    def claim(self, index: int, host: str) -> bool:
+        """Takes the host's first candidate, and counts it in the pass."""
+
+    @abc.abstractmethod
+    def release(self) -> None:
+        """Gives back all that this attempt has claimed."""
+
+    @abc.abstractmethod
+    def offered(self) -> Iterable[str]:
+        """The hosts that this attempt could have used."""
+
+    def was_partial(self) -> bool:
+        """Whether another attempt would be offered more than this one."""
+        return False
+
+    def cell(self, host: str) -> str | None:
+        """An alternate must be in the cell of the host that it replaces."""
+        return None
+
+
+class Wrapper(Backend[Hosts]):
+    """Passes every call on. A speed-up overrides those that it shortens."""
+
+    def __init__(self, inner: Backend[Hosts]) -> None:
+        self._inner = inner
+
+    def start(self, retry: Retry | None) -> Pass | None:
+        return self._inner.start(retry)
+
+    def hosts(self, index: int) -> Hosts:
+        return self._inner.hosts(index)
+
+    def filter(self, hosts: Hosts, index: int) -> Hosts:
+        return self._inner.filter(hosts, index)
+
+    def weigh(self, hosts: Hosts) -> order.Ranked:
+        return self._inner.weigh(hosts)
+
+    def candidates(self, host: str) -> list[Claim]:
+        return self._inner.candidates(host)
+
+    def expand(self, host: str, is_winner: bool) -> None:
+        self._inner.expand(host, is_winner)
+
+    def refresh(self) -> None:
+        self._inner.refresh()
+
+    def claim(self, index: int, host: str) -> bool:
+        return self._inner.claim(index, host)
+
+    def release(self) -> None:
+        self._inner.release()
+
+    def offered(self) -> Iterable[str]:
+        return self._inner.offered()
+
+    def was_partial(self) -> bool:
+        return self._inner.was_partial()
+
+    def cell(self, host: str) -> str | None:
+        return self._inner.cell(host)

@@ -1,0 +1,199 @@
+"""The scheduling loop: load, filter, weigh, choose, claim, alternates.
+
+It runs in place of Nova's ``_schedule``, and the simulator runs it too.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+import functools
+import itertools
+import random
+from typing import Any, NamedTuple
+
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.cycle import card_choice
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.backend import Backend
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.fit import room
+from rp_weigher.scoring.results import ranking
+
+# For one server, once a claim has failed on every host.
+MAX_LAST_CLAIMS = 16
+
+
+class Options(NamedTuple):
+    servers: int
+    # For each server.
+    alternates: int
+    scatter: order.Scatter
+    chance: random.Random
+
+
+class Choice(NamedTuple):
+    host: str
+    candidate: Claim
+
+
+def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
+    """For each server, what was claimed and then its alternates.
+
+    If they do not all fit, the list is empty and nothing stays claimed.
+    """
+    retry = None
+    while True:
+        cycle = backend.start(retry)
+        if retry and retry.as_stock:
+            cycle = None
+        attempt = _Attempt(backend, cycle, options)
+        claimed = attempt.claim_servers()
+        if len(claimed) == options.servers:
+            return attempt.add_alternates(claimed)
+        retry = None
+        if cycle:
+            retry = _retry(backend, cycle, len(claimed), options.servers)
+        backend.release()
+        if retry is None:
+            return []
+
+
+def _retry(
+    backend: Backend[Any], cycle: Pass, claimed: int, servers: int
+) -> Retry | None:
+    """Before we refuse, we try whatever stock Nova might have placed."""
+    other_domains = cycle.domains.lessons()
+    if other_domains or backend.was_partial():
+        return Retry(lessons=other_domains)
+    if stock_might_fit(cycle, claimed, servers, backend.offered()):
+        return Retry(as_stock=True)
+    return None
+
+
+def stock_might_fit(
+    cycle: Pass, claimed: int, servers: int, hosts: Iterable[str]
+) -> bool:
+    """Our choice for one server can take the room that another needed."""
+    # Stock Nova would ignore a hard domain rule, so it sets no standard.
+    if not claimed or cycle.domains.hard:
+        return False
+    fits = (
+        room.at_most(cycle.request, cycle.ledger.host(host, False))
+        for host in hosts
+    )
+    return any(claimed + n >= servers for n in itertools.accumulate(fits))
+
+
+class _Attempt:
+    """With no cycle, it takes hosts and candidates as stock Nova does."""
+
+    def __init__(
+        self, backend: Backend[Any], cycle: Pass | None, options: Options
+    ) -> None:
+        self._backend = backend
+        self._cycle = cycle
+        self._options = options
+        self._ranked: order.Ranked = ()
+
+    def claim_servers(self) -> list[Choice]:
+        """Stops at the first server that gets no host."""
+        claimed = []
+        for index in range(self._options.servers):
+            self._rank(index)
+            for host in self._hosts_to_try():
+                first = self._backend.candidates(host)[:1]
+                if self._backend.claim(index, host):
+                    claimed.append(Choice(host, first[0]))
+                    break
+            else:
+                break
+        return claimed
+
+    def _rank(self, index: int) -> None:
+        hosts = self._backend.hosts(index)
+        hosts = self._backend.filter(hosts, index)
+        self._ranked = self._backend.weigh(hosts)
+        # Weighing has shown which hosts a domain rule closes to this server.
+        if self._cycle and (closed := self._cycle.closed):
+            self._ranked = [r for r in self._ranked if r[0] not in closed]
+
+    def _hosts_to_try(self) -> Iterator[str]:
+        """Each host after the first is tried because a claim failed."""
+        cycle = self._cycle
+        if cycle is None or not self._ranked:
+            yield from (host for host, _ in self._ranked)
+            return
+        yield (host := self._first_choice(cycle))
+        self._drop_lost_candidate(host)
+        for host in self._others(cycle, self._ranked).after_lost_claim():
+            yield host
+            self._drop_lost_candidate(host)
+        # Every host has failed once. One query now costs less than claims on
+        # more candidates that are gone.
+        self._backend.refresh()
+        for _ in range(MAX_LAST_CLAIMS):
+            others = self._others(cycle, self._ranked).after_lost_claim()
+            if not (host := next(others, '')):
+                return
+            yield host
+            self._drop_lost_candidate(host)
+
+    def _first_choice(self, cycle: Pass) -> str:
+        """The best host, with its best candidate at the front of its list."""
+        backend, (_, _, scatter, chance) = self._backend, self._options
+
+        def score_of(host: str) -> ranking.Score:
+            cycle.rerank(host, backend.candidates(host))
+            return cycle.scores[host]
+
+        if scatter.is_on:
+            host = order.first(self._ranked, score_of, scatter, chance)
+        else:
+            host, _ = next(iter(self._ranked))
+        backend.expand(host, is_winner=True)
+        card_choice.settle(cycle, host, backend.candidates(host))
+        return host
+
+    def _drop_lost_candidate(self, host: str) -> None:
+        """And, if that leaves any, all that use one of its devices."""
+        lost, *others = candidates = self._backend.candidates(host)
+        contested = lost['allocations'].keys() - {host}
+        candidates[:] = [
+            each
+            for each in others
+            if contested.isdisjoint(each['allocations'])
+        ] or others
+
+    def add_alternates(self, claimed: Sequence[Choice]) -> list[list[Choice]]:
+        wanted, candidates = self._options.alternates, self._backend.candidates
+        if not wanted:
+            return [[choice] for choice in claimed]
+        if len(claimed) > 1:
+            self._rank(len(claimed) - 1)
+        taken = {choice.host for choice in claimed}
+        selections = []
+        for choice in claimed:
+            hosts = itertools.islice(self._alternates(choice, taken), wanted)
+            alternates = [Choice(h, candidates(h)[0]) for h in hosts]
+            selections.append([choice, *alternates])
+        return selections
+
+    def _alternates(self, choice: Choice, taken: set[str]) -> Iterator[str]:
+        backend, cycle = self._backend, self._cycle
+        cell = backend.cell(choice.host)
+        ranked = [r for r in self._ranked if backend.cell(r[0]) == cell]
+        if cycle is None:
+            free = (host for host, _ in ranked if host not in taken)
+            return filter(backend.candidates, free)
+        if cycle.domains.hard:
+            own, may_replace = (
+                cycle.path(choice.host),
+                cycle.domains.may_replace,
+            )
+            ranked = [r for r in ranked if may_replace(own, cycle.path(r[0]))]
+        others = self._others(cycle, ranked)
+        return others.alternates(taken, self._options.alternates)
+
+    def _others(self, cycle: Pass, ranked: order.Ranked) -> order.Others:
+        backend, chance = self._backend, self._options.chance
+        expand = functools.partial(backend.expand, is_winner=False)
+        return order.Others(cycle, ranked, backend.candidates, chance, expand)

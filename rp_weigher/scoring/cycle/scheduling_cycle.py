@@ -1,0 +1,350 @@
+"""The pass: all that happens between a request and its choices.
+
+The scheduler and every tool run this, so they cannot disagree.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+
+from rp_weigher.scoring import claims
+from rp_weigher.scoring import device_kinds
+from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.candidates import sieve
+from rp_weigher.scoring.candidates import symmetry
+from rp_weigher.scoring.candidates.ledger import Ledger
+from rp_weigher.scoring.candidates.ledger import Summaries
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.cycle import plan_offers
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.domains import keeper
+from rp_weigher.scoring.fit import room
+from rp_weigher.scoring.policy import PACK, Policy
+from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results import ranking
+from rp_weigher.scoring.results import refusal
+
+SPENT = refusal.SPENT
+PARTIAL_GROUP = 'it offers only part of a PCIe device group'
+NO_ROOM_FOR_ALL = (
+    "our rules, whose choices left no room for the request's other servers"
+)
+
+# By host: the claims that Nova's filters have left it.
+Offers = Mapping[str, list[Claim]]
+
+
+class Pass:
+    """Serves one request, of one server or of several.
+
+    Hosts are known by their UUIDs in the ledger. A rule that fails is left
+    out on every host from then on.
+    """
+
+    def __init__(
+        self,
+        request: model.Request,
+        rules: ranking.RuleClasses,
+        ledger: Ledger,
+        audience: listeners.Audience,
+        lessons: keeper.Lessons | None = None,
+    ) -> None:
+        """Raises SpecError for a hard rule that cannot be used."""
+        self.request = request
+        self.ledger = ledger
+        self.hard = constraints.hard(request)
+        self.scores: dict[str, ranking.Score] = {}
+        # By host's name: the hard rule, or other cause, that removed it.
+        self.removed: dict[str, str] = {}
+        self.failed_rules: set[str] = set()
+
+        self.domains = keeper.Keeper(request, lessons or keeper.Lessons())
+        # The hosts that the domain rules closed to the server last ranked.
+        self.closed: set[str] = set()
+
+        preferred, problems = constraints.soft(request)
+        for problem in problems + self.domains.problems:
+            # The scheduler reports those with the flavor's name.
+            if problem not in request.specs.unknown_keys:
+                audience.faulted(listeners.Where.SOFT_SPEC, problem)
+        alike = symmetry.interchangeable(request, self.hard + preferred)
+        self._alike = alike if any(len(each) > 1 for each in alike) else []
+        self._wants_pcpu = 'PCPU' in request.classes
+        self._wants_group = any(
+            name.startswith(device_kinds.PCIE_GROUP_PREFIX)
+            for name in request.classes
+        )
+        self._with_numa = request.guest is not None
+        self.rules = dict(rules)
+        self._audience = audience
+        self._rankers: dict[Policy, ranking.Ranker] = {}
+        # By host: claims that break a hard rule now, but may not later.
+        self._withheld: dict[str, list[Claim]] = {}
+        # By host whose score still holds: how many claims, and the best.
+        self._scored: dict[str, tuple[int, Claim]] = {}
+        self._changed: set[str] = set()
+        self._listed: dict[str, list[model.Candidate]] = {}
+
+    @property
+    def has_constraints(self) -> bool:
+        """Whether it forbids anything that stock Nova might choose."""
+        return bool(self.hard or self.domains.hard) or self._wants_group
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether requests that come together would want the same place."""
+        return room.can_be_refused_late(self.request) or any(
+            scarce.may_take(self.request, policy)
+            or policy.defragments
+            or (
+                policy.has_strategy
+                and policy.directed(policy.strategy) == PACK
+            )
+            for policy in self._rankers
+        )
+
+    def alike(self, host: str) -> Sequence[Sequence[str]]:
+        """Sets of request groups that nothing on this host tells apart."""
+        if not self._alike:
+            return ()
+        policy = self.ledger.computes.policy(host)
+        if policy.collapse_candidates and self._ranker(policy).is_symmetric:
+            return self._alike
+        return ()
+
+    def surveys(self, policies: Iterable[Policy]) -> bool:
+        """Whether a host's score can depend on the other hosts."""
+        return any(self._ranker(policy).surveyors for policy in policies)
+
+    def admit(self, host: str, offered: Sequence[Claim]) -> Sequence[Claim]:
+        """Sieves what Placement offers on a host, and enforces hard rules."""
+        if self._wants_pcpu:
+            offered = sieve.without_fallback(offered)
+        if self._alike and (alike := self.alike(host)):
+            offered = sieve.distinct(offered, alike)
+        for claim in offered:
+            self.ledger.reach(host, claim['allocations'])
+        if self._wants_group and offered:
+            offered = sieve.whole_groups(offered, self.ledger.summaries(host))
+            if not offered:
+                self.removed[self.ledger.computes.name(host)] = PARTIAL_GROUP
+        return self._enforce(host, offered) if self.hard else offered
+
+    def readmit(self, host: str, held: list[Claim]) -> list[Claim]:
+        """What is left of a host's claims after this request's own."""
+        if host not in self._changed:
+            return held
+        self._changed.remove(host)
+        offered = [*held, *self._withheld.pop(host, ())]
+        held = list(filter(self.ledger.fits, offered))
+        if not held:
+            self.removed[self.ledger.computes.name(host)] = SPENT
+        return self._enforce(host, held) if self.hard else held
+
+    def rank(self, offers: Offers) -> list[float]:
+        """Each host's total. Moves its best claim to the front of its list."""
+        open_offers, self.closed = offers, set()
+        if self.domains.is_active:
+            self.closed = self._close_domains(offers)
+            open_offers = {
+                h: offers[h] for h in offers if h not in self.closed
+            }
+        while True:
+            try:
+                self._survey(open_offers)
+                return [
+                    self._total(host, held) if host in open_offers else 0.0
+                    for host, held in offers.items()
+                ]
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def path(self, host: str) -> model.Path:
+        return self._host(host).path
+
+    def rerank(self, host: str, held: list[Claim]) -> float:
+        """For one host that was ranked, with its claims listed anew."""
+        while True:
+            try:
+                return self._total(host, held)
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def candidates(
+        self, host: str, held: Iterable[Claim]
+    ) -> list[model.Candidate]:
+        viewed = self._host(host)
+        return [claims.candidate(viewed, claim) for claim in held]
+
+    def score_each(self, host: str, held: list[Claim]) -> list[ranking.Score]:
+        """For one host that was ranked."""
+        candidates = self.candidates(host, held)
+        while True:
+            ranker = self._ranker(self.ledger.computes.policy(host))
+            try:
+                return [ranker.best([each]) for each in candidates]
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def estimate(self, host: str, claim: Claim) -> float:
+        """Its score by the rules that need not see the other hosts."""
+        [candidate] = self.candidates(host, [claim])
+        while True:
+            ranker = self._ranker(self.ledger.computes.policy(host))
+            try:
+                return ranker.unsurveyed(candidate)
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+
+    def has_rules(self, host: str) -> bool:
+        """Whether any rule applies to this request there."""
+        return bool(self._ranker(self.ledger.computes.policy(host)).terms)
+
+    def put_first(self, host: str, held: list[Claim], number: int) -> None:
+        """That claim is now the host's choice, and gives it its score."""
+        held.insert(0, held.pop(number))
+        [self.scores[host]] = self.score_each(host, held[:1])
+        self._scored.pop(host, None)
+
+    def reload(self, summaries: Summaries) -> None:
+        """Takes a newer answer from Placement."""
+        self._note_change(self.ledger.load(summaries))
+
+    def claim(self, host: str, claim: Claim) -> None:
+        """Counts it for the servers that follow."""
+        claimed = claims.candidate(self._host(host), claim)
+        self._note_change(self.ledger.claim(claim))
+        self.domains.claimed(claimed.host)
+        try:
+            for ranker in self._rankers.values():
+                for stale in ranker.stale_after(claimed):
+                    self._scored.pop(stale, None)
+        except ranking.RuleFailed as failure:
+            self._leave_out(failure)
+
+    def release(self, claim: Claim) -> None:
+        """Undoes a claim. The rules start afresh."""
+        self._note_change(self.ledger.release(claim))
+        self._rankers.clear()
+        self._scored.clear()
+
+    def decision(
+        self,
+        instance: str | None,
+        weights: Mapping[str, float | None],
+        hosts_ranked: int,
+        weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
+    ) -> decision.Decision:
+        """``weights`` are Nova's, by host, with the winner first."""
+        defragments = any(policy.defragments for policy in self._rankers)
+        return decision.Decision(
+            self._audience.request_id,
+            instance,
+            [
+                decision.Standing(self.scores[host], weight, weighers(host))
+                for host, weight in weights.items()
+                if host in self.scores
+            ],
+            dict(self.removed),
+            hosts_ranked,
+            self.request.mix if defragments else None,
+        )
+
+    def _host(self, host: str) -> model.Host:
+        return self.ledger.host(host, self._with_numa)
+
+    def _note_change(self, hosts: set[str]) -> None:
+        self._changed |= hosts
+        for host in hosts:
+            self._scored.pop(host, None)
+            self._listed.pop(host, None)
+
+    def _enforce(self, host: str, offered: Sequence[Claim]) -> list[Claim]:
+        kept: list[Claim] = []
+        withheld = self._withheld[host] = []
+        broken = set()
+        for claim in offered:
+            candidate = claims.candidate(self._host(host), claim)
+            for rule in self.hard:
+                if not rule.holds(self.request, candidate):
+                    broken.add(rule.clause.text)
+                    withheld.append(claim)
+                    break
+            else:
+                kept.append(claim)
+        if broken and not kept:
+            self.removed[self._host(host).name] = '; '.join(sorted(broken))
+        return kept
+
+    def _survey(self, offers: Offers) -> None:
+        policies = set(map(self.ledger.computes.policy, offers))
+        if self.surveys(policies):
+            hosts = [
+                self._list(*offer) for offer in offers.items() if offer[1]
+            ]
+            for policy in policies:
+                for stale in self._ranker(policy).survey(hosts):
+                    self._scored.pop(stale, None)
+
+    def _list(self, host: str, held: list[Claim]) -> list[model.Candidate]:
+        """The same list for as long as the host and its claims are."""
+        listed = self._listed.get(host)
+        if listed is None or len(listed) != len(held):
+            listed = self._listed[host] = self.candidates(host, held)
+        return listed
+
+    def _close_domains(self, offers: Offers) -> set[str]:
+        if self.domains.needs_plan:
+            hosts = [
+                self._list(host, held)
+                for host, held in offers.items()
+                if held and not self.domains.cause(self.path(host))
+            ]
+            found = plan_offers.of(self.request, hosts, self.ledger.computes)
+            self.domains.make_plan(list(found))
+        closed, cause_of = set(), functools.cache(self.domains.cause)
+        for host in offers:
+            viewed = self._host(host)
+            if cause := cause_of(viewed.path):
+                closed.add(host)
+                self.removed[viewed.name] = cause
+        return closed
+
+    def _total(self, host: str, held: list[Claim]) -> float:
+        if not held:
+            return 0.0
+        # Filters only ever remove claims.
+        count, first = self._scored.get(host, (0, None))
+        if count == len(held) and first is held[0]:
+            return self.scores[host].total
+        ledger = self.ledger
+        viewed = ledger.host(host, self._with_numa)
+        score = self._ranker(ledger.computes.policy(host)).best(
+            [claims.candidate(viewed, claim) for claim in held]
+        )
+        if score.position:
+            held.insert(0, held.pop(score.position))
+        self.scores[host] = score
+        self._scored[host] = len(held), held[0]
+        return score.total
+
+    def _ranker(self, policy: Policy) -> ranking.Ranker:
+        while policy not in self._rankers:
+            try:
+                ranker = ranking.Ranker(self.request, policy, self.rules)
+                self._rankers[policy] = ranker
+            except ranking.RuleFailed as failure:
+                self._leave_out(failure)
+        return self._rankers[policy]
+
+    def _leave_out(self, failure: ranking.RuleFailed) -> None:
+        """Every host must be judged by the same rules."""
+        name, error = failure.name, failure.__cause__
+        del self.rules[name]
+        self.failed_rules.add(name)
+        for ranker in self._rankers.values():
+            ranker.leave_out(name)
+        self._scored.clear()
+        what = f'the rule {name}, which failed: {error!r}'
+        self._audience.faulted(listeners.Where.RULE, what, error)

@@ -1,0 +1,1 @@
+"""Which resource classes are scarce, and the cards that hold them."""

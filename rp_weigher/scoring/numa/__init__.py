@@ -1,1 +1,0 @@
-"""Where devices sit, and where a guest will land."""

@@ -1,0 +1,1 @@
+"""What a request ends with: a ranking, a decision or a refusal."""

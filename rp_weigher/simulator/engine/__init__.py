@@ -1,0 +1,1 @@
+"""Boots simulated requests: on the real scheduler, or faster on arrays."""

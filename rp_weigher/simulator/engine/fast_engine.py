@@ -1,0 +1,72 @@
+"""Runs the scheduler's own loop on a simulated cloud, and much faster.
+
+A test holds its weights and its choices equal to the real scheduler's.
+"""
+
+from collections.abc import Sequence
+import random
+
+import numpy as np
+
+from rp_weigher.nova_plugin import convert
+from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.scoring.cycle import loop
+from rp_weigher.scoring.cycle.backend import Backend
+from rp_weigher.simulator.engine import fleet_backend
+from rp_weigher.simulator.engine import shortlisting
+from rp_weigher.simulator.engine.score_cache import ScoreCache
+from rp_weigher.simulator.engine.weighing import Indexes
+
+
+class FastEngine:
+    backend_class = fleet_backend.FleetBackend
+
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        fleet: Fleet,
+        seed: int,
+    ) -> None:
+        chance, count = random.Random(seed), len(fleet.nodes)
+        self._simulation = fleet_backend.Simulation(
+            fleet,
+            ScoreCache(scheduler, fleet, chance),
+            np.array(chance.sample(range(count), count), dtype=np.intp),
+            convert.scatter(),
+            chance,
+        )
+        policy = scheduler.weigher and scheduler.weigher.policies.current()
+        self._shortlist = policy.shortlist * policy.accelerate if policy else 0
+
+    def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
+        """All of the servers, or none."""
+        fleet, _, _, scatter, chance = self._simulation
+        base = self.backend_class(self._simulation, demand, uuids)
+        backend: Backend[Indexes] = base
+        if self._shortlist:
+            backend = shortlisting.Shortlisted(
+                base, self._shortlist, len(uuids)
+            )
+        try:
+            loop.schedule(
+                backend, loop.Options(len(uuids), 0, scatter, chance)
+            )
+            base.build()
+        except fleet_backend.ComputeRefused:
+            base.release()
+        fleet.learn_from(base.placed)
+        return base.placed
+
+    def forget(self, demand: Demand) -> None:
+        """Frees the scores of a demand that will not come again."""
+        self._simulation.cache.forget(demand)
+
+    def delete(self, placed: Placed) -> None:
+        self._simulation.fleet.stop(placed)
+
+    def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
+        self._simulation.fleet.set_trait(node, trait, is_on)

@@ -1,0 +1,193 @@
+"""The scheduling loop's steps, done on a simulated cloud's arrays."""
+
+from collections.abc import Iterable, Iterator
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from rp_weigher.sandbox.demand import Demand
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.backend import Backend
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.simulator.engine.score_cache import ScoreCache
+from rp_weigher.simulator.engine.score_table import Table
+from rp_weigher.simulator.engine.weighing import Floats
+from rp_weigher.simulator.engine.weighing import Indexes
+
+
+class ComputeRefused(Exception):
+    """nova-compute cannot fit a server that the scheduler sent it."""
+
+
+class Simulation(NamedTuple):
+    """What lasts from one request to the next."""
+
+    fleet: Fleet
+    cache: ScoreCache
+    # Nova lists hosts in an order that is arbitrary, but that it keeps.
+    listed: Indexes
+    scatter: order.Scatter
+    chance: random.Random
+
+
+class _Ranking:
+    """Sorts only if more than the heaviest host is wanted, which is rare."""
+
+    def __init__(
+        self, nodes: list[Node], indexes: Indexes, weights: Floats
+    ) -> None:
+        self._nodes, self._indexes, self._weights = nodes, indexes, weights
+
+    def __bool__(self) -> bool:
+        return bool(len(self._indexes))
+
+    def __iter__(self) -> Iterator[tuple[str, float]]:
+        if self:
+            yield self._at(int(self._weights.argmax()))
+            rest = np.argsort(-self._weights, kind='stable')[1:]
+            yield from map(self._at, rest.tolist())
+
+    def _at(self, place: int) -> tuple[str, float]:
+        return self._nodes[self._indexes[place]].uuid, self._weights[place]
+
+
+class FleetBackend(Backend[Indexes]):
+    """Its hosts are the indexes of the fleet's nodes."""
+
+    table: Table
+
+    def __init__(
+        self, simulation: Simulation, demand: Demand, uuids: Iterable[str]
+    ) -> None:
+        self.simulation = simulation
+        self.placed: list[Placed] = []
+        self.cycle: Pass | None = None
+        self._fleet = simulation.fleet
+        self._demand = demand
+        self._uuids = list(uuids)
+        self._as_stock = False
+        # For the server being placed.
+        self._scores: Floats = np.zeros(0)
+        self._candidates: dict[str, list[Claim]] = {}
+
+    def start(self, retry: Retry | None) -> Pass | None:
+        if retry and self.cycle:
+            self.cycle = self._fleet.retry(self.cycle, retry)
+        else:
+            self.cycle = self._fleet.start_pass(self._demand, len(self._uuids))
+        is_retry = bool(retry and retry.as_stock)
+        self._as_stock = is_retry or self.cycle is None
+        cache = self.simulation.cache
+        self.table = cache.table(self._demand, self.cycle, is_retry)
+        return self.cycle
+
+    def hosts(self, index: int) -> Indexes:
+        return self.simulation.listed
+
+    def filter(self, hosts: Indexes, index: int) -> Indexes:
+        cache, self._candidates = self.simulation.cache, {}
+        self._scores = cache.scores(self.table, self.cycle, self.placed)
+        return hosts[~np.isnan(self._scores[hosts])]
+
+    def weigh(self, hosts: Indexes) -> order.Ranked:
+        ranking = _Ranking(self._fleet.nodes, hosts, self.weights(hosts))
+        _, _, _, scatter, chance = self.simulation
+        if not (self._as_stock and scatter.is_on and ranking):
+            return ranking
+        return order.as_nova(list(ranking), scatter, chance, lambda r: r[1])
+
+    def weights(self, hosts: Indexes) -> Floats:
+        """Nova's totals. It calls no weigher for a lone host."""
+        if len(hosts) < 2:
+            return np.zeros(len(hosts))
+        return self.simulation.cache.weighing.weights(
+            hosts, self._scores[hosts], self._demand.spec
+        )
+
+    def candidates(self, host: str) -> list[Claim]:
+        if host not in self._candidates:
+            self._candidates[host] = self.list_for(self._fleet.by_uuid[host])
+        return self._candidates[host]
+
+    def list_for(self, node: Node) -> list[Claim]:
+        filtering, index = self.table.filtering, len(self.placed)
+        if self.cycle:
+            return filtering.claims(node, self.cycle, index)
+        # Stock Nova claims the first candidate that the filters leave, even
+        # if it is spent. Placement's order is that of a set: arbitrary, but
+        # much the same each time that a flavor is asked for.
+        for one in reversed(self.placed):
+            if one.node is node and filtering.passing(
+                node, [one.claim], index
+            ):
+                return (
+                    [one.claim] if self._fleet.ledger.fits(one.claim) else []
+                )
+        chance = random.Random(hash((self.table.salt, node.index)))
+        providers = chance.sample(node.providers, len(node.providers))
+        for claim in self._demand.candidates(node.root, providers):
+            if filtering.passing(node, [claim], index):
+                return [claim]
+        return []
+
+    def expand(self, host: str, is_winner: bool) -> None:
+        node, cycle = self._fleet.by_uuid[host], self.cycle
+        held = self._candidates[host] = self.table.filtering.claims(
+            node, cycle, len(self.placed), every=node.has_cards
+        )
+        if cycle and len(held) > 1:
+            cycle.rerank(host, held)
+
+    def claim(self, index: int, host: str) -> bool:
+        """Raises ComputeRefused."""
+        if not (held := self.candidates(host)):
+            return False
+        node = self._fleet.by_uuid[host]
+        self._start(node, held[0], as_scheduler=len(self._uuids) > 1)
+        # Nova counts each as a build in progress, within this request.
+        node.state.num_io_ops = sum(p.node is node for p in self.placed)
+        return True
+
+    def _start(self, node: Node, claim: Claim, as_scheduler: bool) -> None:
+        uuid = self._uuids[len(self.placed)]
+        one = self._fleet.start(
+            node, self._demand, claim, uuid, self.cycle, as_scheduler
+        )
+        if one is None:
+            raise ComputeRefused
+        self.placed.append(one)
+
+    def build(self) -> None:
+        """Moves each server to the NUMA nodes that its compute node picks.
+
+        Until now, several servers were where the scheduler counted them.
+        Raises ComputeRefused.
+        """
+        self._end_builds()
+        chosen, spec = self.placed, self._demand.spec
+        if len(chosen) > 1 and not all(
+            one.node.compute.fits_as_scheduler(spec) for one in chosen
+        ):
+            self.release()
+            for one in chosen:
+                self._start(one.node, one.claim, as_scheduler=False)
+
+    def _end_builds(self) -> None:
+        for one in self.placed:
+            one.node.state.num_io_ops = 0
+            self._fleet.changed.add(one.node.index)
+
+    def release(self) -> None:
+        self._end_builds()
+        for one in self.placed:
+            self._fleet.stop(one, self.cycle)
+        self.placed = []
+
+    def offered(self) -> Iterable[str]:
+        return self._fleet.by_uuid
