@@ -114,7 +114,7 @@ def run(case: Case, is_stock: bool, seed: int) -> Figures:
         },
         'pci': {'alias': [json.dumps({'name': 'gpu', **_GPU})]},
     }
-    cloud, tally = case.cloud(random.Random(seed)), bursts.Tally()
+    cloud, tally = case.cloud(random.Random(seed)), bursts.BurstTally()
     flavor = Flavor('flavor', _CPUS, _RAM_MB, extra_specs=dict(case.specs))
     with local_scheduler.LocalScheduler(cloud, overrides) as scheduler:
         requests = [

@@ -72,7 +72,7 @@ def groups(data: pathlib.Path, contestant: str, seed: int) -> Figures:
             cloud.flavors[name] = Flavor(
                 name, cpus, gib * GIB, extra_specs=specs
             )
-            its = workload.Group(policy, str(group))
+            its = workload.WorkloadGroup(policy, str(group))
             by_group[its].append(workload.Boot(0, name, group=its))
     boots: list[workload.Boot] = []
     for members in chance.sample([*by_group.values()], len(by_group)):

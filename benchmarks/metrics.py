@@ -53,7 +53,7 @@ def costs(heard: Heard, directory: str) -> tuple[float, float]:
 
     def count() -> metrics_file.MetricsFile:
         worker = next(turns)
-        tally = metrics.Tally(worker.add)
+        tally = metrics.RequestCounter(worker.add)
         tally.decided(heard.made)
         tally.finished(heard.effort)
         return worker

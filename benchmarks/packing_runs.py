@@ -12,7 +12,7 @@ from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.nova.local_scheduler import LocalScheduler
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import weighing
@@ -50,7 +50,7 @@ class _BestFit(FleetBackend):
     def weights(self, hosts: weighing.Indexes) -> weighing.Floats:
         return -self.left[hosts]
 
-    def list_for(self, node: Node) -> list[Claim]:
+    def list_for(self, node: Node) -> list[AllocationRequest]:
         providers = self.simulation.fleet.cloud.providers
         fullest = max(
             self.table.filtering.claims(node, None),

@@ -25,16 +25,16 @@ def _address(number: int) -> str:
     return f'{number // 256:04x}:{number % 256:02x}:00.0'
 
 
-def switches(tree: fake_sysfs.Sysfs, size: int) -> kinds.Kind:
+def switches(tree: fake_sysfs.Sysfs, size: int) -> kinds.DeviceKind:
     """A GPU and a NIC on each switch: six functions, with the bridges."""
     for number in range(-(-size // 6)):
         switch = tree.switch(tree.root_complex(number % 2))
         tree.card(switch, _address(2 * number), GPU)
         tree.card(switch, _address(2 * number + 1), NIC)
-    return kinds.Kind('pair', {GPU: 1, NIC: 1})
+    return kinds.DeviceKind('pair', {GPU: 1, NIC: 1})
 
 
-def virtual_functions(tree: fake_sysfs.Sysfs, size: int) -> kinds.Kind:
+def virtual_functions(tree: fake_sysfs.Sysfs, size: int) -> kinds.DeviceKind:
     """Eight switches, each with a GPU and a NIC that has many VFs."""
     for number in range(8):
         switch = tree.switch(tree.root_complex(number % 2))
@@ -43,19 +43,21 @@ def virtual_functions(tree: fake_sysfs.Sysfs, size: int) -> kinds.Kind:
         for vf in range(size // 8 - 6):
             address = f'{number + 1:04x}:{vf // 8:02x}:00.{vf % 8}'
             tree.virtual_function(nic, address)
-    return kinds.Kind('slice', {GPU: 1, VF: 1})
+    return kinds.DeviceKind('slice', {GPU: 1, VF: 1})
 
 
-def one_pool(tree: fake_sysfs.Sysfs, size: int) -> kinds.Kind:
+def one_pool(tree: fake_sysfs.Sysfs, size: int) -> kinds.DeviceKind:
     """The worst case: every function is a member, and none is nearer."""
     root = tree.root_complex()
     for number in range(size):
         tree.add(root, _address(number), GPU if number % 3 else NIC)
-    return kinds.Kind('trio', {GPU: 2, NIC: 1}, scope='numa')
+    return kinds.DeviceKind('trio', {GPU: 2, NIC: 1}, scope='numa')
 
 
 def _measure(
-    build: Callable[[fake_sysfs.Sysfs, int], kinds.Kind], size: int, runs: int
+    build: Callable[[fake_sysfs.Sysfs, int], kinds.DeviceKind],
+    size: int,
+    runs: int,
 ) -> str:
     with tempfile.TemporaryDirectory() as root:
         tree = fake_sysfs.Sysfs(root)

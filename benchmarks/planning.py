@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from benchmarks.planning_model import Site
     from benchmarks.planning_program import Bound
     from benchmarks.planning_program import Program
-    from rp_weigher.planner.desk import Desk
     from rp_weigher.planner.plan import Plan
+    from rp_weigher.planner.plan_context import PlanContext
 
-Goal = Callable[['Desk'], 'Plan']
+Goal = Callable[['PlanContext'], 'Plan']
 
 TRACES = ('openb', 'numa_vms')
 GOALS = ('room-for', 'room', 'hosts')
@@ -54,15 +54,15 @@ class Result(NamedTuple):
 
 
 @contextlib.contextmanager
-def desk_of(
+def context_of(
     site: 'Site', kinds: list['Kind'], max_moves: int | None
-) -> Iterator['Desk']:
+) -> Iterator['PlanContext']:
     from rp_weigher.conf import nova_conf
-    from rp_weigher.planner.desk import Desk
+    from rp_weigher.planner.plan_context import PlanContext
     from rp_weigher.sandbox import workbench
 
     with workbench.opened(site.cloud(kinds), nova_conf.NovaConf([])) as bench:
-        yield Desk(bench, max_moves)
+        yield PlanContext(bench, max_moves)
 
 
 def wanted_of(requests: list['Kind']) -> 'Kind':
@@ -80,14 +80,16 @@ def run(case: Case, site: 'Site', kind: 'Kind') -> Result:
     budget = round(case.hosts * MOVES_A_HOST)
     count = now + round(case.hosts * MORE_A_HOST)
     limit = None if case.goal == 'room-for' else budget
-    with desk_of(site, [kind], limit) as desk:
+    with context_of(site, [kind], limit) as context:
         start = time.process_time()
         if case.goal == 'room-for':
-            plan = room_for.plan(desk, kind.name, count)
+            plan = room_for.plan(context, kind.name, count)
         elif case.goal == 'room':
-            plan = consolidate.plan(desk, [consolidate.DEVICES], [kind.name])
+            plan = consolidate.plan(
+                context, [consolidate.DEVICES], [kind.name]
+            )
         else:
-            plan = consolidate.plan(desk, [consolidate.HOSTS])
+            plan = consolidate.plan(context, [consolidate.HOSTS])
         seconds = time.process_time() - start
     _, before, after = plan.measures[-1]
     if case.goal == 'hosts':

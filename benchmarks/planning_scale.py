@@ -42,24 +42,24 @@ def timed(data: pathlib.Path, size: str, seed: int) -> None:
     print(f'{hosts} hosts, {len(site.guests)} servers, {MOVES} moves')
     print(f'greedy: room for {now}, then {left.room(kind).sum()}')
     goals: dict[str, planning.Goal] = {
-        'consolidate --flavor': lambda desk: consolidate.plan(
-            desk, [consolidate.DEVICES], [kind.name]
+        'consolidate --flavor': lambda context: consolidate.plan(
+            context, [consolidate.DEVICES], [kind.name]
         ),
         'consolidate': consolidate.plan,
-        'consolidate --goal devices': lambda desk: consolidate.plan(
-            desk, [consolidate.DEVICES]
+        'consolidate --goal devices': lambda context: consolidate.plan(
+            context, [consolidate.DEVICES]
         ),
-        'room-for': lambda desk: room_for.plan(desk, kind.name, now + 5),
-        'empty': lambda desk: empty.plan(
-            desk, [f'host-{number}' for number in range(5)]
+        'room-for': lambda context: room_for.plan(context, kind.name, now + 5),
+        'empty': lambda context: empty.plan(
+            context, [f'host-{number}' for number in range(5)]
         ),
         'relieve': relieve.plan,
     }
     for name, goal in goals.items():
         start = time.process_time()
-        with planning.desk_of(site, [kind], MOVES) as desk:
+        with planning.context_of(site, [kind], MOVES) as context:
             loaded = time.process_time()
-            plan = goal(desk)
+            plan = goal(context)
             print(
                 f'{name}: {time.process_time() - loaded:.1f} s after '
                 f'{loaded - start:.1f} s of loading; {len(plan.steps)} moves; '
@@ -81,16 +81,16 @@ def allocated(data: pathlib.Path, seed: int) -> None:
     gpus = site.parts.sum()
     refused = _offer(site, list(map(sites.kind_of, pods)))
     before = 100 - 100 * site.parts.sum() / gpus
-    with planning.desk_of(site, refused, MOVES) as desk:
-        moves = len(consolidate.plan(desk, [consolidate.DEVICES]).steps)
-        providers, guests = desk.bench.cloud.providers, list(site.guests)
-        for piece in desk.board.pieces:
-            guest = guests[int(piece.server.name.rpartition('-')[2])]
-            if guest.host != piece.host:
-                held = map(providers.get, piece.seated.claim['allocations'])
+    with planning.context_of(site, refused, MOVES) as context:
+        moves = len(consolidate.plan(context, [consolidate.DEVICES]).steps)
+        providers, guests = context.bench.cloud.providers, list(site.guests)
+        for movable in context.cluster.movables:
+            guest = guests[int(movable.server.name.rpartition('-')[2])]
+            if guest.host != movable.host:
+                held = map(providers.get, movable.seated.claim['allocations'])
                 parts = [int(p.name[-1]) for p in held if p and p.parent]
                 site.remove(guest)
-                site.add(guest._replace(host=piece.host, parts=tuple(parts)))
+                site.add(guest._replace(host=movable.host, parts=tuple(parts)))
     _offer(site, refused)
     after = 100 - 100 * site.parts.sum() / gpus
     print(

@@ -14,9 +14,9 @@ from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.counter import Room
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.migration import vacating
-from rp_weigher.sandbox.migration.board import Board
-from rp_weigher.sandbox.migration.referee import Permit
-from rp_weigher.sandbox.migration.referee import Referee
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.migration_checks import Permit
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.fit import room
@@ -66,22 +66,26 @@ def report(
 
 def _lose(bench: Workbench, hosts: list[int]) -> result.Loss:
     """Their servers are evacuated. No other server makes way."""
-    board = Board(bench)
-    displaced = int(board.population()[hosts].sum())
-    pieces = [p for host in hosts for _, p in sorted(board.on[host].items())]
-    others = {p.server.uuid for p in board.pieces} - {
-        p.server.uuid for p in pieces
+    cluster = ClusterState(bench)
+    displaced = int(cluster.population()[hosts].sum())
+    movables = [
+        p for host in hosts for _, p in sorted(cluster.on[host].items())
+    ]
+    others = {p.server.uuid for p in cluster.movables} - {
+        p.server.uuid for p in movables
     }
-    referee = Referee(board, Permit(excluded=others, is_evacuation=True))
-    vacating.vacate(Mover(board, referee), hosts, room.UNLIMITED)
-    closed = np.isin(board.hosts, hosts)
-    stuck = referee.why_each_is_stuck(
-        [p for p in pieces if closed[p.host]], closed
+    checks = MigrationChecks(
+        cluster, Permit(excluded=others, is_evacuation=True)
+    )
+    vacating.vacate(Mover(cluster, checks), hosts, room.UNLIMITED)
+    closed = np.isin(cluster.hosts, hosts)
+    stuck = checks.why_each_is_stuck(
+        [p for p in movables if closed[p.host]], closed
     )
     return result.Loss(
         displaced,
-        [(piece.server.name, why) for piece, why in stuck],
-        int(board.strangers[hosts].sum()),
+        [(movable.server.name, why) for movable, why in stuck],
+        int(cluster.strangers[hosts].sum()),
     )
 
 
@@ -92,8 +96,8 @@ class _Count:
         self, bench: Workbench, flavor: Flavor, counter: Counter
     ) -> None:
         self._bench, self._flavor, self._counter = bench, flavor, counter
-        self._demand = counter.filtering.demand
-        self._is_exact = not bench.overlooked(self._demand)
+        self._prepared = counter.filtering.prepared
+        self._is_exact = not bench.overlooked(self._prepared)
 
     def rows(
         self, parts: Mapping[tuple[str, str], list[int]]
@@ -131,15 +135,19 @@ class _Count:
     @functools.cached_property
     def _never(self) -> dict[int, str]:
         bench, sizes = self._bench, self._counter.sizes
-        builds = [b.tolist() for b in bench.bins.builds if not sizes.on(b[0])]
-        return causes.by_build(bench.fleet, builds, self._counter.filtering)
+        host_classes = [
+            b.tolist() for b in bench.bins.host_classes if not sizes.on(b[0])
+        ]
+        return causes.by_host_class(
+            bench.fleet, host_classes, self._counter.filtering
+        )
 
     def _unusable(
         self, rooms: Mapping[int, Room], hosts: list[int]
     ) -> dict[str, int]:
         """On the hosts in service that have all the classes that it takes."""
         wanted = collections.Counter[str]()
-        for group in self._demand.request.groups.values():
+        for group in self._prepared.request.groups.values():
             wanted.update(group.resources)
         left = collections.Counter[str]()
         for host in hosts:

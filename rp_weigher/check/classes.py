@@ -11,7 +11,7 @@ from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
 
-class Row(NamedTuple):
+class ClassRow(NamedTuple):
     resource_class: str
     is_scarce: bool
     why: str
@@ -21,12 +21,12 @@ class Row(NamedTuple):
         return f'{self.resource_class} is {verdict}: {self.why}.'
 
 
-def verdicts(cloud: Cloud, policy: Policy) -> list[Row]:
+def verdicts(cloud: Cloud, policy: Policy) -> list[ClassRow]:
     """A class has two rows if it is one thing here and another there."""
     trees = cloud.trees()
     return sorted(
         {
-            Row(name, *verdict)
+            ClassRow(name, *verdict)
             for host in cloud.hosts
             for name, verdict in _of_host(host, trees[host.uuid], policy)
         }

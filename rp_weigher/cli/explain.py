@@ -235,7 +235,7 @@ def _replayed(args: argparse.Namespace) -> result.Explanation:
         nova = sign_in.connect(args.os_cloud)[1]
         existing, notes = live_details.complete(existing, nova, args.port)
     base = existing.flavor if existing else None
-    server = request.Server(
+    server = request.ExplainedServer(
         request.flavor(cloud, args.flavor, sizes, args.property, base),
         groups,
         args.availability_zone,
@@ -263,7 +263,7 @@ def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
         known = {row.host.lower(): row for row in each.rows}
         asked = [
             known.get(host.lower())
-            or result.Row(host, result='unknown', why=past.NOT_RECORDED)
+            or result.HostRow(host, result='unknown', why=past.NOT_RECORDED)
             for host in args.host
         ]
         chosen = [r for r in each.rows[:1] if r.rank and r not in asked]

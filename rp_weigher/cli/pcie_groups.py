@@ -118,7 +118,7 @@ def _discover(
     return host, grouping.form(host, enabled, owners)
 
 
-def _profile(kind: kinds.Kind) -> tuple[str, list[dict[str, str]]]:
+def _profile(kind: kinds.DeviceKind) -> tuple[str, list[dict[str, str]]]:
     return kind.name, [{f'resources:{kind.resource_class}': str(kind.size)}]
 
 

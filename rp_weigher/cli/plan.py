@@ -18,7 +18,7 @@ from rp_weigher.planner import script
 from rp_weigher.planner.plan import Plan
 
 if TYPE_CHECKING:
-    from rp_weigher.planner.desk import Desk
+    from rp_weigher.planner.plan_context import PlanContext
 
 _COLUMNS = ['Step', 'Server', 'From', 'To', 'Kind', 'Why', 'ID']
 
@@ -55,7 +55,9 @@ class _Plan(lister.Lister):
         return parser
 
     @abc.abstractmethod
-    def plan(self, desk: 'Desk', args: argparse.Namespace) -> Plan: ...
+    def plan(
+        self, context: 'PlanContext', args: argparse.Namespace
+    ) -> Plan: ...
 
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
@@ -64,12 +66,12 @@ class _Plan(lister.Lister):
                 files.writing(args.script)
             )
             with workbench.opened(args) as bench:
-                from rp_weigher.planner.desk import Desk
+                from rp_weigher.planner.plan_context import PlanContext
 
-                desk = Desk(
+                context = PlanContext(
                     bench, args.max_moves, args.allow_cold, args.exclude
                 )
-                self._plan = plan = self.plan(desk, args)
+                self._plan = plan = self.plan(context, args)
             if file:
                 file.write(script.text(plan))
         if args.script:
@@ -103,10 +105,10 @@ class Empty(_Plan):
         )
         return parser
 
-    def plan(self, desk: 'Desk', args: argparse.Namespace) -> Plan:
+    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
         from rp_weigher.planner import empty
 
-        return empty.plan(desk, args.hosts)
+        return empty.plan(context, args.hosts)
 
 
 class RoomFor(_Plan):
@@ -125,10 +127,10 @@ class RoomFor(_Plan):
         workbench.add_project(parser)
         return parser
 
-    def plan(self, desk: 'Desk', args: argparse.Namespace) -> Plan:
+    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
         from rp_weigher.planner import room_for
 
-        return room_for.plan(desk, args.flavor, args.count, args.project_id)
+        return room_for.plan(context, args.flavor, args.count, args.project_id)
 
 
 class Consolidate(_Plan):
@@ -152,13 +154,13 @@ class Consolidate(_Plan):
         )
         return parser
 
-    def plan(self, desk: 'Desk', args: argparse.Namespace) -> Plan:
+    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
         from rp_weigher.planner import consolidate
 
         goals = [consolidate.HOSTS, consolidate.DEVICES]
         if args.goal or args.flavor:
             goals = [args.goal or consolidate.DEVICES]
-        return consolidate.plan(desk, goals, args.flavor)
+        return consolidate.plan(context, goals, args.flavor)
 
 
 class Relieve(_Plan):
@@ -167,10 +169,10 @@ class Relieve(_Plan):
     It also restores soft policies and prefer rules. Changes nothing.
     """
 
-    def plan(self, desk: 'Desk', args: argparse.Namespace) -> Plan:
+    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
         from rp_weigher.planner import relieve
 
-        return relieve.plan(desk)
+        return relieve.plan(context)
 
 
 def _table(plan: Plan, formatter: str) -> output.Table:

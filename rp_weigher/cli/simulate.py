@@ -179,7 +179,7 @@ class Simulate(lister.Lister):
         from rp_weigher.simulator import outcome
         from rp_weigher.simulator import verdict
 
-        plan = comparison.Plan(
+        plan = comparison.ComparisonPlan(
             cloud,
             load,
             configurations.choose(base, args.strategy, args.compare),

@@ -16,7 +16,7 @@ CONFLICT_ATTEMPTS = 8
 
 
 @dataclasses.dataclass(frozen=True)
-class Provider:
+class ProviderRecord:
     uuid: str
     # A provider that is renamed or moved is still the same one.
     name: str = dataclasses.field(compare=False)
@@ -36,10 +36,10 @@ class Client(service.Service):
     ) -> None:
         super().__init__(adapter, 'Placement', backoff=backoff)
 
-    def list_providers(self, **filters: str) -> list[Provider]:
+    def list_providers(self, **filters: str) -> list[ProviderRecord]:
         body = self.get('/resource_providers', filters)
         return [
-            Provider(p['uuid'], p['name'], not p['parent_provider_uuid'])
+            ProviderRecord(p['uuid'], p['name'], not p['parent_provider_uuid'])
             for p in self._field(body, 'resource_providers')
         ]
 

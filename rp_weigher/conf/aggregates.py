@@ -12,12 +12,12 @@ from rp_weigher.scoring.policy import Policy
 ZONE = 'availability_zone'
 
 
-class Aggregate(Protocol):
+class AggregateSettings(Protocol):
     @property
     def metadata(self) -> Mapping[str, str]: ...
 
 
-def overrides(aggregate: Aggregate) -> list[tuple[str, str]]:
+def overrides(aggregate: AggregateSettings) -> list[tuple[str, str]]:
     """Ours, and the multipliers of Nova's weighers."""
     return [
         (key, value)
@@ -27,7 +27,9 @@ def overrides(aggregate: Aggregate) -> list[tuple[str, str]]:
 
 
 def domain_values(
-    aggregates: Iterable[Aggregate], levels: Sequence[str], default_zone: str
+    aggregates: Iterable[AggregateSettings],
+    levels: Sequence[str],
+    default_zone: str,
 ) -> list[set[str]]:
     """By level: the values that a host's aggregates give it."""
     found: list[set[str]] = [set() for _ in levels]
@@ -42,7 +44,9 @@ def domain_values(
 
 
 def path(
-    aggregates: Iterable[Aggregate], levels: Sequence[str], default_zone: str
+    aggregates: Iterable[AggregateSettings],
+    levels: Sequence[str],
+    default_zone: str,
 ) -> model.Path:
     found = domain_values(aggregates, levels, default_zone)
     return tuple([min(each) if len(each) == 1 else None for each in found])
@@ -60,7 +64,7 @@ class Policies:
         self._overrides: dict[int, list[tuple[str, str]]] = {}
         self._policies = {frozenset[tuple[str, str]](): policy}
 
-    def of(self, aggregates: Iterable[Aggregate]) -> Policy:
+    def of(self, aggregates: Iterable[AggregateSettings]) -> Policy:
         metadata: list[tuple[str, str]] = []
         for aggregate in aggregates:
             if id(aggregate) not in self._overrides:

@@ -27,7 +27,7 @@ LOG = logging.getLogger(__name__)
 
 LOCK_THREAD = 'lock-pcie-groups'
 
-_Published = Mapping[str, providers.Provider]
+_Published = Mapping[str, providers.DeviceProvider]
 
 
 class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
@@ -43,7 +43,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         # No kinds is valid: it retires the groups, each as it becomes free.
         self._kinds = conf.read_kinds(config)
         self._sysfs_root = reader.value(config, conf.SECTION, conf.SYSFS_ROOT)
-        self._providers = providers.Providers(
+        self._providers = providers.PlacementProviders(
             [config.agent.resource_provider_name, config.host]
         )
         # The providers in the last report, if there has been one.
@@ -83,8 +83,8 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         return {}
 
     def _reconcile(
-        self, below_host: Sequence[providers.Provider]
-    ) -> tuple[dict[str, group.Group], Sequence[str]]:
+        self, below_host: Sequence[providers.DeviceProvider]
+    ) -> tuple[dict[str, group.PcieGroup], Sequence[str]]:
         """Return the groups to report, and the providers to leave alone."""
         published = {
             name: provider
@@ -146,7 +146,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         host: topology.Topology,
         owners: Mapping[str, str],
         published: _Published,
-    ) -> tuple[dict[str, group.Group], list[str]]:
+    ) -> tuple[dict[str, group.PcieGroup], list[str]]:
         """Form groups around those that are busy and would be broken up."""
         keep: dict[str, frozenset[str]] = {}
         seen: set[str] = set()
@@ -164,7 +164,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
 
     def _without_placement(
         self,
-    ) -> tuple[dict[str, group.Group], Sequence[str]]:
+    ) -> tuple[dict[str, group.PcieGroup], Sequence[str]]:
         if self._reported is not None:
             return {}, self._reported
         # Nothing is known yet. Reporting what is there is safe: the conductor
@@ -172,7 +172,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         return self._reconcile([])
 
     def _survey(
-        self, below_host: Sequence[providers.Provider]
+        self, below_host: Sequence[providers.DeviceProvider]
     ) -> tuple[topology.Topology, dict[str, str]]:
         host = sysfs.read(self._sysfs_root)
         owners = claims.owners(self._read_claims(), host)

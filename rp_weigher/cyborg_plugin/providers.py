@@ -23,7 +23,7 @@ class PlacementError(exceptions.Error):
 
 
 @dataclasses.dataclass(frozen=True)
-class Provider:
+class DeviceProvider:
     uuid: str
     name: str
 
@@ -32,14 +32,14 @@ class Provider:
         return f'/resource_providers/{self.uuid}'
 
 
-class Providers:
+class PlacementProviders:
     """Uses the agent's own ``[placement]`` credentials."""
 
     def __init__(self, root_names: Sequence[str]) -> None:
         self._root_names = root_names
         self._client: Any = None
 
-    def below_host(self) -> list[Provider]:
+    def below_host(self) -> list[DeviceProvider]:
         for name in self._root_names:
             query = urllib.parse.urlencode({'name': name})
             for root in self._list(query):
@@ -49,14 +49,14 @@ class Providers:
             f'Placement has no provider named {" or ".join(self._root_names)}'
         )
 
-    def close_if_idle(self, provider: Provider) -> bool:
+    def close_if_idle(self, provider: DeviceProvider) -> bool:
         """Return whether the provider is idle, and will stay so."""
         if self._is_busy(provider):
             return False
         self.close(provider)
         return not self._is_busy(provider)
 
-    def _is_busy(self, provider: Provider) -> bool:
+    def _is_busy(self, provider: DeviceProvider) -> bool:
         """Whether a server holds it, or an operator has disabled it."""
         usages = self._get(f'{provider.url}/usages')['usages']
         inventories = self._get(f'{provider.url}/inventories')['inventories']
@@ -64,14 +64,14 @@ class Providers:
             inventory['reserved'] for inventory in inventories.values()
         )
 
-    def members(self, provider: Provider) -> frozenset[str]:
+    def members(self, provider: DeviceProvider) -> frozenset[str]:
         return naming.members(self._get(f'{provider.url}/traits')['traits'])
 
-    def lock(self, provider: Provider) -> None:
+    def lock(self, provider: DeviceProvider) -> None:
         """Let a server claim the whole inventory, and nothing less."""
         self._set_units(provider, extra_step=0)
 
-    def close(self, provider: Provider) -> None:
+    def close(self, provider: DeviceProvider) -> None:
         """Let no server claim it.
 
         A step larger than the total does that. ``reserved`` would too, but it
@@ -79,7 +79,7 @@ class Providers:
         """
         self._set_units(provider, extra_step=1)
 
-    def _set_units(self, provider: Provider, extra_step: int) -> None:
+    def _set_units(self, provider: DeviceProvider, extra_step: int) -> None:
         url = f'{provider.url}/inventories'
         for _ in range(_ATTEMPTS):
             body = self._get(url)
@@ -99,9 +99,9 @@ class Providers:
                 return
         raise PlacementError(f'Placement keeps answering 409 to PUT {url}')
 
-    def _list(self, query: str) -> list[Provider]:
+    def _list(self, query: str) -> list[DeviceProvider]:
         found = self._get(f'/resource_providers?{query}')['resource_providers']
-        return [Provider(each['uuid'], each['name']) for each in found]
+        return [DeviceProvider(each['uuid'], each['name']) for each in found]
 
     def _get(self, url: str) -> Any:
         try:

@@ -15,7 +15,7 @@ from rp_weigher.pcie import address
 from rp_weigher.pcie import group
 
 
-def device(found: group.Group, provider_name: str) -> Any:
+def device(found: group.PcieGroup, provider_name: str) -> Any:
     """One device with one deployable, which disabling a device relies on."""
     # Keys that hold the trait's name stay right when other traits change.
     # The conductor treats any other key that appears later as a trait too.

@@ -42,7 +42,7 @@ def in_use(database: Any) -> dict[tuple[str, int], list[Any]]:
 
 def pools(
     rows: Iterable[Any],
-    node: hosts.Node,
+    node: hosts.NodeRecord,
     requests: Sequence[Any],
     providers: Mapping[str, str],
 ) -> list[PciPool]:
@@ -76,7 +76,7 @@ def _tags_in_pool(row: Any, free: Iterable[PciPool]) -> dict[str, str] | None:
 
 def _tags_rebuilt(
     row: Any,
-    node: hosts.Node,
+    node: hosts.NodeRecord,
     requests: Sequence[Any],
     providers: Mapping[str, str],
 ) -> dict[str, str]:

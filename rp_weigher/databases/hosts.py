@@ -13,7 +13,7 @@ from rp_weigher.cloud import snapshot_layout
 from rp_weigher.cloud.data import Cloud, CpuLayout, Host, NumaNode, PciPool
 
 
-class Node(NamedTuple):
+class NodeRecord(NamedTuple):
     id: int  # in its cell's database
     name: str
     host: Host
@@ -21,7 +21,7 @@ class Node(NamedTuple):
 
 def read(
     database: Any, cell: Any, cloud: Cloud, down_after: float | None
-) -> list[Node]:
+) -> list[NodeRecord]:
     """Those that have a service, and a provider in ``cloud``."""
     services, nodes = models.Service.__table__, models.ComputeNode.__table__
     by_host = {
@@ -47,7 +47,7 @@ def read(
         host.is_up = not service.forced_down and (
             down_after is None or abs(silence.total_seconds()) <= down_after
         )
-        found.append(Node(row.id, row.hypervisor_hostname, host))
+        found.append(NodeRecord(row.id, row.hypervisor_hostname, host))
     return found
 
 

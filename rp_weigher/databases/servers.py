@@ -52,7 +52,9 @@ class Reader:
         self._providers = cloud.providers
         self._uuids = {p.name: p.uuid for p in cloud.providers.values()}
 
-    def read(self, database: Any, nodes: Sequence[hosts.Node]) -> list[Server]:
+    def read(
+        self, database: Any, nodes: Sequence[hosts.NodeRecord]
+    ) -> list[Server]:
         by_name = {(node.host.name, node.name): node for node in nodes}
         taken = devices.in_use(database)
         found = []
@@ -90,7 +92,7 @@ class Reader:
         self,
         server: Server,
         row: Any,
-        node: hosts.Node | None,
+        node: hosts.NodeRecord | None,
         taken: Sequence[Any],
     ) -> None:
         requests = objects.InstancePCIRequests.obj_from_db(
@@ -164,7 +166,7 @@ def _query(prefix: str, since: float | None) -> tuple[Any, Any]:
     return query, instances.c.id
 
 
-def _server(row: Any, node: hosts.Node | None) -> Server:
+def _server(row: Any, node: hosts.NodeRecord | None) -> Server:
     if row.flavor:
         size = _stored_flavor(row.flavor)
     else:

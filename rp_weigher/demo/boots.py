@@ -25,7 +25,7 @@ class Case(NamedTuple):
     servers: int = 1
 
 
-class Row(NamedTuple):
+class BootRow(NamedTuple):
     boot: str
     stock: str
     ours: str
@@ -99,11 +99,11 @@ def _cases() -> Iterator[Case]:
     )
 
 
-def run() -> list[Row]:
+def run() -> list[BootRow]:
     stock = _boot_all(local_scheduler.STOCK)
     ours = _boot_all(local_scheduler.WITH_PLUGIN)
     return [
-        Row(case.title, without[0], *with_plugin)
+        BootRow(case.title, without[0], *with_plugin)
         for case, without, with_plugin in zip(
             _cases(), stock, ours, strict=True
         )

@@ -9,13 +9,15 @@ _MAX_CAUSES = 8
 _SINGULAR = {'are': 'is', 'have': 'has', 'lack': 'lacks', 'hand': 'hands'}
 
 
-def count(causes: Iterable[result.Cause]) -> dict[result.Cause, int]:
+def count(
+    causes: Iterable[result.RemovalCause],
+) -> dict[result.RemovalCause, int]:
     """The most common first."""
     counts = collections.Counter(causes)
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
-def sentence(counts: dict[result.Cause, int]) -> str:
+def sentence(counts: dict[result.RemovalCause, int]) -> str:
     """Such as: 590 hosts lack trait X, 1 is short of VGPU."""
     parts: list[str] = []
     for cause, number in list(counts.items())[:_MAX_CAUSES]:

@@ -13,7 +13,7 @@ _NEW = uuid_for('the server to explain')
 
 
 def join(
-    cloud: Cloud, server: request.Server, homes: Sequence[str]
+    cloud: Cloud, server: request.ExplainedServer, homes: Sequence[str]
 ) -> tuple[Cloud, data.Server]:
     """A cloud that has the server and its group. ``homes`` are UUIDs."""
     base = server.existing or data.Server(_NEW, 'new', server.flavor)

@@ -30,7 +30,7 @@ _JOURNAL = re.compile(r'"MESSAGE" ?: ?(null|\[)')
 _DECODE = json.JSONDecoder().raw_decode
 
 
-class Log:
+class LogFile:
     """Iterating gives each message, with the number of its line."""
 
     def __init__(self, path: str) -> None:

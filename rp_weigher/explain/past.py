@@ -69,7 +69,7 @@ def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
     """One for each decision about a request ID, or a server's UUID."""
     search = _Search(wanted.strip().lower())
     for path in paths:
-        search.read(log_files.Log(path))
+        search.read(log_files.LogFile(path))
     if not search.found:
         raise exceptions.Error(search.why_none(paths))
     explanations = [_explanation(record) for record in search.found.values()]
@@ -90,7 +90,7 @@ class _Search:
         # Where the scheduler speaks of it in a line that is no record.
         self._mention = ''
 
-    def read(self, log: log_files.Log) -> None:
+    def read(self, log: log_files.LogFile) -> None:
         for number, line in log:
             if decision_records.MARKER in line:
                 self._others += 1
@@ -153,7 +153,7 @@ def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
         f'decision, and the hour before it, in UTF-8'
     )
     for path in paths:
-        log = log_files.Log(path)
+        log = log_files.LogFile(path)
         for number, line in log:
             if start in line:
                 try:
@@ -185,7 +185,7 @@ def _parse(line: str, place: str) -> Record | None:
 def _explanation(record: Record) -> result.Explanation:
     rows = _rows(record)
     removed = [
-        result.Row(host, why=cause)
+        result.HostRow(host, why=cause)
         for cause, hosts in record['removed'].items()
         for host in hosts
     ]
@@ -202,9 +202,9 @@ def _explanation(record: Record) -> result.Explanation:
     return result.Explanation(rows + removed, notes, record['instance'])
 
 
-def _rows(ranking: Record) -> list[result.Row]:
+def _rows(ranking: Record) -> list[result.HostRow]:
     rows = [
-        result.Row(
+        result.HostRow(
             host['host'],
             host['weight'],
             decision.with_weighers(host['terms'], host.get('weighers', {})),

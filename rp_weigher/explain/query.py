@@ -29,7 +29,7 @@ _RULE = re.compile(
 
 
 @dataclasses.dataclass
-class Query:
+class PlacementQuery:
     # What Placement is asked. Its suffixes have "_" in place of ".".
     params: list[tuple[str, str]]
     request: model.Request
@@ -55,7 +55,7 @@ class Match(NamedTuple):
     allocations: dict[str, dict[str, int]]
 
 
-def read(text: str) -> Query:
+def read(text: str) -> PlacementQuery:
     """Raises Error, naming the parameter."""
     if len(text) > MAX_LENGTH:
         raise _error(f'use at most {MAX_LENGTH} characters')
@@ -73,7 +73,7 @@ def read(text: str) -> Query:
 
 
 def run(
-    client: placement.Client, query: Query
+    client: placement.Client, query: PlacementQuery
 ) -> tuple[list[Match], list[str]]:
     """The candidates that satisfy it, and notes on what may be missing."""
     with capture.expecting('Placement'):
@@ -159,7 +159,7 @@ class _Reader:
         else:
             self._add_group(match[1], match[2], value)
 
-    def finish(self) -> Query:
+    def finish(self) -> PlacementQuery:
         nesting = self._specs.nesting
         for written in self._spellings.values():
             if parent := written.rpartition('.')[0]:
@@ -181,7 +181,9 @@ class _Reader:
             for rule in rules
             if not (isolates and rule.clause.kind == constraints.ISOLATE)
         ]
-        return Query(params, request, rules, self._spellings, self._limit)
+        return PlacementQuery(
+            params, request, rules, self._spellings, self._limit
+        )
 
     def _add_group(self, kind: str, written: str, value: str) -> None:
         if '.' in written and not all(written.split('.')):

@@ -6,8 +6,8 @@ import itertools
 from typing import Any
 
 from rp_weigher.cloud.data import Server
-from rp_weigher.explain import concessions
 from rp_weigher.explain import funnel
+from rp_weigher.explain import relaxations
 from rp_weigher.explain import removals
 from rp_weigher.explain import repairs
 from rp_weigher.explain import result
@@ -23,7 +23,7 @@ _MISSES_NAMED = 3
 _CHANGES_NAMED = 3
 
 
-class Refusal:
+class RefusalAnalysis:
     """``misses`` has the nearest first. It leaves Placement changed."""
 
     def __init__(
@@ -76,13 +76,13 @@ class Refusal:
 
     def _changes(
         self, spec: Any, query: memory_placement.Query | None
-    ) -> Iterator[result.Change]:
+    ) -> Iterator[result.ProvenChange]:
         if query:
             yield from itertools.islice(self._repairs(query), 1)
         cells = len(spec.numa_topology.cells) if spec.numa_topology else 0
-        yield from smaller_request.Search(
+        yield from smaller_request.SmallerRequestSearch(
             self._server,
-            concessions.of(self._server, cells),
+            relaxations.of(self._server, cells),
             lambda server: self._names.get(
                 self._trials.host_for(server) or ''
             ),
@@ -90,7 +90,7 @@ class Refusal:
 
     def _repairs(
         self, query: memory_placement.Query
-    ) -> Iterator[result.Change]:
+    ) -> Iterator[result.ProvenChange]:
         for uuid, miss in self._misses.items():
             host = uuid, self._names[uuid]
             if uuid in self._hosts and (
@@ -111,7 +111,9 @@ def _varied(misses: Mapping[str, removals.Miss]) -> list[str]:
     return list(itertools.islice(filter(None, in_turn), MAX_HOSTS))
 
 
-def _sentences(changes: list[result.Change], is_in_doubt: bool) -> list[str]:
+def _sentences(
+    changes: list[result.ProvenChange], is_in_doubt: bool
+) -> list[str]:
     end = ', as far as is known.' if is_in_doubt else '.'
     said: list[str] = []
     for target, own in itertools.groupby(changes, lambda each: each.target):

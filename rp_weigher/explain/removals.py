@@ -14,8 +14,8 @@ from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova.watch import Watch
 from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.sandbox.placement import shortfalls
-from rp_weigher.sandbox.placement.shortfalls import Kind
 from rp_weigher.sandbox.placement.shortfalls import Shortfall
+from rp_weigher.sandbox.placement.shortfalls import ShortfallKind
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 
@@ -26,7 +26,7 @@ NOT_OFFERED = 'Placement offers no candidate on it'
 class Miss:
     """A host that was removed."""
 
-    cause: result.Cause
+    cause: result.RemovalCause
     why: str
     # What keeps Placement from offering it, if anything does.
     faults: Sequence[Shortfall] = ()
@@ -41,14 +41,14 @@ class Miss:
         """
         return sum(
             0.5 + 0.5 * max(1 - fault.free / fault.wanted, 0)
-            if fault.kind is Kind.RESOURCE
+            if fault.kind is ShortfallKind.RESOURCE
             else 1.1
             for fault in self.faults
         )
 
 
 class Removals:
-    """Of the pass that was watched. Needs the scheduler open."""
+    """For the watched request. The scheduler must still be open."""
 
     def __init__(
         self,
@@ -84,8 +84,10 @@ class Removals:
         )
         return {uuid: found[uuid] for uuid in order}
 
-    def row(self, uuid: str, miss: Miss, looks_closer: bool) -> result.Row:
-        row = result.Row(self._names[uuid], why=miss.why, cause=miss.cause.one)
+    def row(self, uuid: str, miss: Miss, looks_closer: bool) -> result.HostRow:
+        row = result.HostRow(
+            self._names[uuid], why=miss.why, cause=miss.cause.one
+        )
         if looks_closer and miss.by_filter:
             compute = self._scheduler.computes[uuid]
             if facts := filter_facts.of(miss.by_filter, compute, self._server):
@@ -120,7 +122,7 @@ class Removals:
     def _not_offered(self, uuid: str, faults: Sequence[Shortfall]) -> Miss:
         if (
             self._as_stock
-            and faults[0].kind is Kind.LAYOUT
+            and faults[0].kind is ShortfallKind.LAYOUT
             and not self._faults(uuid, self._as_stock)
         ):
             return Miss(
@@ -157,26 +159,33 @@ class Removals:
         found = [shortfalls.of(q, providers[0], providers) for q in queries]
         return found[0] if all(found) else ()
 
-    def _in_words(self, fault: Shortfall) -> tuple[result.Cause, str]:
+    def _in_words(self, fault: Shortfall) -> tuple[result.RemovalCause, str]:
         """With the names that Nova's operator knows."""
         if fault.name == os_traits.COMPUTE_STATUS_DISABLED:
-            cause = result.Cause('disabled', 'are disabled')
+            cause = result.RemovalCause('disabled', 'are disabled')
             return cause, 'its compute service is disabled'
         name, detail = fault.name, fault.detail
-        if fault.kind in (Kind.AGGREGATE, Kind.FORBIDDEN_AGGREGATE):
+        if fault.kind in (
+            ShortfallKind.AGGREGATE,
+            ShortfallKind.FORBIDDEN_AGGREGATE,
+        ):
             known = [self._aggregates.get(u) for u in name.split(',')]
             zones = {a and a.metadata.get('availability_zone') for a in known}
             zone = self._server.zone
-            if fault.kind is Kind.AGGREGATE and zone and zones == {zone}:
+            if (
+                fault.kind is ShortfallKind.AGGREGATE
+                and zone
+                and zones == {zone}
+            ):
                 where = f'outside zone {zone}'
                 return (
-                    result.Cause(where, f'are {where}'),
+                    result.RemovalCause(where, f'are {where}'),
                     f'its aggregates do not meet the request for zone {zone}',
                 )
             name = ' or '.join(sorted(a.name for a in known if a)) or name
             detail = detail.replace(fault.name, name)
         one, many = fault.kind.value
-        return result.Cause(one.format(name), many.format(name)), detail
+        return result.RemovalCause(one.format(name), many.format(name)), detail
 
     def _room(self, uuid: str) -> float:
         """How many times the host has what the unsuffixed group asks for."""

@@ -10,8 +10,8 @@ from rp_weigher.explain import removals
 from rp_weigher.explain import result
 from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.sandbox.placement import shortfalls
-from rp_weigher.sandbox.placement.shortfalls import Kind
 from rp_weigher.sandbox.placement.shortfalls import Shortfall
+from rp_weigher.sandbox.placement.shortfalls import ShortfallKind
 from rp_weigher.sandbox.trials import Trials
 
 _MAX_STEPS = 64
@@ -24,7 +24,7 @@ def of_host(
     server: Server,
     host: tuple[str, str],
     miss: removals.Miss,
-) -> result.Change | None:
+) -> result.ProvenChange | None:
     """``host`` is a UUID and a name. None unless the scheduler confirms it."""
     uuid, name = host
     repair = _Repair(trials.providers_of(uuid))
@@ -33,7 +33,9 @@ def of_host(
         return None
     if not trials.fits_on(server, repair.providers, repair.revives):
         return None
-    return result.Change(result.CLOUD, repair.texts(), name, miss.distance)
+    return result.ProvenChange(
+        result.CLOUD, repair.texts(), name, miss.distance
+    )
 
 
 class _Repair:
@@ -63,12 +65,12 @@ class _Repair:
         if not fault.providers:
             return False
         first = fault.providers[0]
-        if fault.kind is Kind.RESOURCE:
+        if fault.kind is ShortfallKind.RESOURCE:
             return self._free(fault)
-        if fault.kind is Kind.TRAIT:
+        if fault.kind is ShortfallKind.TRAIT:
             first.traits.add(fault.name)
             self._traits.append(f'give {first.name} the trait {fault.name}')
-        elif fault.kind is not Kind.FORBIDDEN_TRAIT:
+        elif fault.kind is not ShortfallKind.FORBIDDEN_TRAIT:
             return False
         else:
             first.traits.discard(fault.name)

@@ -46,7 +46,7 @@ _CUT_OFF = (
 def explain(
     cloud: Cloud,
     conf: nova_conf.NovaConf,
-    server: request.Server,
+    server: request.ExplainedServer,
     asked_about: Sequence[str] = (),
     mix: mixes.Mix | None = None,
 ) -> result.Explanation:
@@ -82,7 +82,7 @@ def explain(
 
 
 class _Run:
-    """One pass of the open scheduler."""
+    """Sends one request to the open scheduler."""
 
     def __init__(
         self,
@@ -139,14 +139,14 @@ class _Run:
             )
         else:
             made.notes.append(self._verdict_on_refusal(misses))
-            refusal.Refusal(
+            refusal.RefusalAnalysis(
                 scheduler, self._blind, self._server, misses, names
             ).add_to(made, self._spec, next(iter(removed.queries), None))
         made.notes += notes
         return made
 
     def _finish_choice(
-        self, rows: Sequence[result.Row], gaps: Iterable[str]
+        self, rows: Sequence[result.HostRow], gaps: Iterable[str]
     ) -> None:
         first, lead = rows[0], math.inf
         if len(rows) > 1:

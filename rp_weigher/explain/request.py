@@ -19,7 +19,7 @@ class DeviceGroup:
 
 
 @dataclasses.dataclass
-class Server:
+class ExplainedServer:
     flavor: Flavor
     device_groups: Sequence[DeviceGroup] = ()
     availability_zone: str | None = None

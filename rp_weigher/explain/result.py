@@ -1,4 +1,4 @@
-"""An explanation, whether of a pass run now or of a recorded one."""
+"""An explanation, whether of a replayed request or of a recorded one."""
 
 from collections.abc import Mapping, Sequence
 import dataclasses
@@ -18,18 +18,18 @@ ONLY_HOST = decision.ONLY_HOST
 TIE = decision.TIE
 
 
-class Cause(NamedTuple):
+class RemovalCause(NamedTuple):
     """What removed a host, in the same words for every such host."""
 
     one: str  # "lacks trait X"
     many: str  # "lack trait X"
 
 
-def removed_by(what: str) -> Cause:
-    return Cause(f'removed by {what}', f'removed by {what}')
+def removed_by(what: str) -> RemovalCause:
+    return RemovalCause(f'removed by {what}', f'removed by {what}')
 
 
-class Change(NamedTuple):
+class ProvenChange(NamedTuple):
     """With it the scheduler was run again, and placed the server."""
 
     target: str
@@ -40,7 +40,7 @@ class Change(NamedTuple):
 
 
 @dataclasses.dataclass
-class Row:
+class HostRow:
     """One host."""
 
     host: str
@@ -69,15 +69,15 @@ class Row:
 class Explanation:
     """The placing of one server. Best host first; removed ones last."""
 
-    rows: list[Row]
+    rows: list[HostRow]
     notes: list[str] = dataclasses.field(default_factory=list)
     instance: str | None = None
     # Of a refusal. The first is cause -> how many hosts.
     funnel: dict[str, int] = dataclasses.field(default_factory=dict)
-    changes: list[Change] = dataclasses.field(default_factory=list)
+    changes: list[ProvenChange] = dataclasses.field(default_factory=list)
 
 
-def rank(rows: Sequence[Row], decided_by: str | None = None) -> None:
+def rank(rows: Sequence[HostRow], decided_by: str | None = None) -> None:
     """Says of each host, in Nova's order, how it stands to the first."""
     for number, row in enumerate(rows, 1):
         row.rank = number
@@ -95,7 +95,7 @@ def rank(rows: Sequence[Row], decided_by: str | None = None) -> None:
             row.why = _compare(row, winner, term, 'trails')
 
 
-def _compare(row: Row, other: Row, term: str | None, verb: str) -> str:
+def _compare(row: HostRow, other: HostRow, term: str | None, verb: str) -> str:
     if term is None:
         if abs(sum(row.terms.values()) - sum(other.terms.values())) > 1e-9:
             return (

@@ -5,42 +5,42 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rp_weigher.cloud.data import Server
 from rp_weigher.explain import result
-from rp_weigher.explain.concessions import Concession
+from rp_weigher.explain.relaxations import Relaxation
 
-# By the index of a concession: the step that is taken.
+# By the index of a relaxation: the step that is taken.
 Steps = Mapping[int, int]
 
 
-class Search:
+class SmallerRequestSearch:
     """``host_for`` runs the scheduler, and names the host or gives None."""
 
     def __init__(
         self,
         server: Server,
-        concessions: Sequence[Concession],
+        relaxations: Sequence[Relaxation],
         host_for: Callable[[Server], str | None],
     ) -> None:
         self._server = server
-        self._concessions = concessions
+        self._relaxations = relaxations
         self._host_for = host_for
         self._tried: dict[frozenset[tuple[int, int]], str | None] = {}
 
-    def changes(self) -> Iterator[result.Change]:
+    def changes(self) -> Iterator[result.ProvenChange]:
         """Each that is enough alone; failing that, one that has several."""
         is_any_enough = False
-        for index, concession in enumerate(self._concessions):
-            if self._host(utmost := {index: concession.steps}):
+        for index, relaxation in enumerate(self._relaxations):
+            if self._host(utmost := {index: relaxation.steps}):
                 is_any_enough = True
                 yield self._change(self._eased(utmost, index))
         if not is_any_enough:
             yield from self._combined()
 
-    def _combined(self) -> Iterator[result.Change]:
+    def _combined(self) -> Iterator[result.ProvenChange]:
         """Gives up everything, then takes back all that it can."""
         steps: Steps = {
-            index: concession.steps
-            for index, concession in enumerate(self._concessions)
-            if concession.only_loosens
+            index: relaxation.steps
+            for index, relaxation in enumerate(self._relaxations)
+            if relaxation.only_loosens
         }
         if not steps or not self._host(steps):
             return
@@ -70,13 +70,13 @@ class Search:
         if key not in self._tried:
             server = self._server
             for index, step in steps.items():
-                server = self._concessions[index].step(step).edit(server)
+                server = self._relaxations[index].step(step).edit(server)
             self._tried[key] = self._host_for(server)
         return self._tried[key]
 
-    def _change(self, steps: Steps) -> result.Change:
-        taken = [self._concessions[i].step(n) for i, n in steps.items()]
-        return result.Change(
+    def _change(self, steps: Steps) -> result.ProvenChange:
+        taken = [self._relaxations[i].step(n) for i, n in steps.items()]
+        return result.ProvenChange(
             result.REQUEST,
             [step.text for step in taken],
             self._host(steps) or '',

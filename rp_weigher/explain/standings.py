@@ -15,7 +15,7 @@ from rp_weigher.sandbox.nova.watch import Watch
 
 def ranked(
     cloud: Cloud, names: Mapping[str, str], watch: Watch
-) -> dict[str, result.Row]:
+) -> dict[str, result.HostRow]:
     """By the UUIDs of the hosts, best first."""
     scores = {
         standing.score.candidate.host.uuid: standing.score
@@ -36,7 +36,7 @@ def ranked(
         score = scores.get(uuid)
         reasons = score.reasons() if score else {}
         reasons |= contrasted.get(names[uuid], {})
-        rows[uuid] = result.Row(
+        rows[uuid] = result.HostRow(
             names[uuid],
             weighed.weight if len(watch.weighed) > 1 else None,
             (score.by_rule() if score else {}) | watch.terms(uuid),
@@ -54,7 +54,7 @@ def ranked(
 
 
 def add_what_it_takes(
-    row: result.Row,
+    row: result.HostRow,
     scheduler: local_scheduler.LocalScheduler,
     blind: blind_spots.BlindSpots,
     spec: Any,

@@ -95,7 +95,7 @@ def amounts(by_provider: Mapping[str, Mapping[str, int]]) -> list[str]:
     ]
 
 
-def _taken(row: result.Row) -> list[str]:
+def _taken(row: result.HostRow) -> list[str]:
     lines = amounts(row.devices)
     lines += [f'{n} of {pool}' for pool, n in (row.pci_devices or {}).items()]
     if nodes := row.numa_nodes:
@@ -103,7 +103,7 @@ def _taken(row: result.Row) -> list[str]:
     return lines
 
 
-def _change(change: result.Change) -> dict[str, Any]:
+def _change(change: result.ProvenChange) -> dict[str, Any]:
     return {'to': change.target, 'steps': change.steps, 'host': change.host}
 
 

@@ -1,4 +1,4 @@
-"""Leaves out of the pass what is not known of the server, and says so."""
+"""Leaves out of a replay what is not known of the server, and says so."""
 
 from rp_weigher.cloud.data import Cloud, Provider, Server
 from rp_weigher.conf import options
@@ -51,7 +51,7 @@ def image_could_help(miss: removals.Miss, root: Provider) -> bool:
         return True
     return bool(miss.faults) and all(
         (fault.name == 'VCPU' and 'PCPU' in root.inventories)
-        or fault.kind is shortfalls.Kind.FORBIDDEN_AGGREGATE
+        or fault.kind is shortfalls.ShortfallKind.FORBIDDEN_AGGREGATE
         for fault in miss.faults
     )
 

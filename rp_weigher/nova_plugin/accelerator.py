@@ -1,4 +1,4 @@
-"""One request's narrowed query and shortlist, and the ways back from them."""
+"""One request's narrowed query and shortlist, and how to undo each."""
 
 import collections
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.scoring.candidates.ledger import Ledger
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
@@ -48,7 +48,9 @@ class Accelerator:
         self._known = None
         self._narrows &= may_narrow
 
-    def answer(self, run: Pass, query: Any, ask: narrowing.Ask) -> Any:
+    def answer(
+        self, cycle: SchedulingCycle, query: Any, ask: narrowing.Ask
+    ) -> Any:
         """In place of Placement's. A fault here costs only time."""
         if not self._narrows:
             return ask(query)
@@ -56,7 +58,7 @@ class Accelerator:
             current = self._narrowing
             if current is None or self.is_scheduling:
                 current = narrowing.Narrowing(
-                    run.request, run.hard, self._providers()
+                    cycle.request, cycle.hard, self._providers()
                 )
                 self._narrowing = self._narrowing or current
             return current.answer(query, ask)
@@ -76,23 +78,27 @@ class Accelerator:
     def may_shortlist(self) -> bool:
         return self._known is not None
 
-    def shortlist(self, run: Pass, spec: Any) -> shortlist.Shortlist | None:
-        def start_pass(known: Mapping[str, Known]) -> Pass:
+    def shortlist(
+        self, cycle: SchedulingCycle, spec: Any
+    ) -> shortlist.Shortlist | None:
+        def start_cycle(known: Mapping[str, Known]) -> SchedulingCycle:
             ledger = Ledger(Remembered(known, self._policy, self._hosts))
             # The real pass reports whatever is wrong.
-            silence = listeners.Audience(None, ())
-            return Pass(run.request, run.rules, ledger, silence)
+            silence = listeners.Notifier(None, ())
+            return SchedulingCycle(cycle.request, cycle.rules, ledger, silence)
 
         # A domain is judged by all of its hosts.
-        suits = shortlist.suits(spec) and not domain_rules.matter(run.request)
+        suits = shortlist.suits(spec) and not domain_rules.matter(
+            cycle.request
+        )
         if self._known is None or not suits:
             return None
         size = self._policy.shortlist
-        return shortlist.Shortlist(size, self._known, start_pass)
+        return shortlist.Shortlist(size, self._known, start_cycle)
 
     @property
     def gave_up(self) -> bool:
-        """Whether a host was left out that may have had a way."""
+        """Whether a host was left out that may have had a candidate."""
         return bool(self._narrowing and self._narrowing.gave_up)
 
     @property

@@ -13,22 +13,22 @@ from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.watcher import Watcher
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates.ledger import Summaries
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.cycle import order
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import refusal
 from rp_weigher.scoring.results.refusal import Cause
 
 
-class _Uncopied(list[Claim]):
+class _Uncopied(list[AllocationRequest]):
     """Nova deep-copies a host's candidates, but only ever changes the list.
 
     Copying each one costs more than scoring it.
     """
 
-    def __deepcopy__(self, memo: object) -> list[Claim]:
+    def __deepcopy__(self, memo: object) -> list[AllocationRequest]:
         return list(self)
 
 
@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 class Parts(NamedTuple):
     """What an Attempt works with."""
 
-    cycle: Pass
+    cycle: SchedulingCycle
     guard: Guard
     states: HostStates
     watcher: Watcher
@@ -70,7 +70,9 @@ class Attempt:
         # Admitting changes this, and a retry needs the answer whole.
         self.offered = answer.offered.copy()
         # Gives a host's candidates in place of Placement's, or else None.
-        self.build: Callable[[str], list[Claim] | None] = lambda host: None
+        self.build: Callable[[str], list[AllocationRequest] | None] = (
+            lambda host: None
+        )
         self.servers = servers
         self.as_stock = as_stock
         # Whether it drops the candidates and hosts that it knows to be of no
@@ -113,7 +115,7 @@ class Attempt:
         return bool(left)
 
     def drop(self, state: Any, step: int, cause: Cause) -> None:
-        """Notes why a host is out. The pass's own reason comes first."""
+        """Notes why a host is out. The cycle's own reason comes first."""
         why = self.cycle.removed.get(self.states.name(state.uuid), '')
         if why == refusal.SPENT:
             cause, why = Cause.EARLIER_SERVERS, ''
@@ -174,7 +176,7 @@ class Attempt:
         uuid = state.uuid
         self.states[uuid] = state
         offered = self.offered.get(uuid)
-        kept: Sequence[Claim] | None = self.build(uuid)
+        kept: Sequence[AllocationRequest] | None = self.build(uuid)
         if kept is None:
             kept = self.cycle.admit(uuid, offered) if offered else ()
         if offered and not self.sieves:

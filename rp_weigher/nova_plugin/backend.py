@@ -17,12 +17,12 @@ from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.results.refusal import Cause
 
 # Nova draws from the module's own generator too, so one seed settles both.
@@ -58,7 +58,7 @@ class NovaBackend(Backend[list[Any]]):
         # Closed to this server by a domain rule, but wanted for a later one.
         self._held_back: list[Any] = []
 
-    def start(self, retry: Retry | None) -> Pass:
+    def start(self, retry: Retry | None) -> SchedulingCycle:
         # Placing a server changes the spec, and a retry needs it as it came.
         if len(self._uuids) > 1:
             self._unchanged_spec = self.spec.obj_clone()
@@ -127,8 +127,10 @@ class NovaBackend(Backend[list[Any]]):
         self._session.stopwatch.begin('claim')
         return [(host.obj.uuid, host.weight) for host in weighed]
 
-    def candidates(self, host: str) -> list[Claim]:
-        held: list[Claim] = self.attempt.states[host].allocation_candidates
+    def candidates(self, host: str) -> list[AllocationRequest]:
+        held: list[AllocationRequest] = self.attempt.states[
+            host
+        ].allocation_candidates
         return held
 
     def refresh(self) -> None:

@@ -13,7 +13,7 @@ from nova.scheduler.filters import numa_topology_filter
 from nova.virt import hardware
 
 from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin.savings import topologies
+from rp_weigher.nova_plugin.optimizations import topologies
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology

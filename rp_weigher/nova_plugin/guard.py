@@ -16,13 +16,13 @@ class Guard:
     """A context manager that reports our exceptions, and lets none out."""
 
     def __init__(
-        self, audience: listeners.Audience, hard_specs: Mapping[str, str]
+        self, notifier: listeners.Notifier, hard_specs: Mapping[str, str]
     ) -> None:
         self.hard_specs = hard_specs
         self.has_failed = False
         # What is wrong with a hard rule, in words for the tenant.
         self.cause = ''
-        self._audience = audience
+        self._notifier = notifier
         self._id_of_novas_error: int | None = None
 
     @property
@@ -62,7 +62,7 @@ class Guard:
         self.has_failed = True
         if isinstance(error, exceptions.SpecError):
             self.cause = str(error)
-            self._audience.faulted(listeners.Where.HARD_SPEC, str(error))
+            self._notifier.faulted(listeners.Where.HARD_SPEC, str(error))
         else:
-            self._audience.faulted(listeners.Where.PLUGIN, repr(error), error)
+            self._notifier.faulted(listeners.Where.PLUGIN, repr(error), error)
         return True

@@ -1,4 +1,4 @@
-"""Tells the pass what Nova's HostStates know and Placement does not."""
+"""Tells the cycle what Nova's HostStates know and Placement does not."""
 
 from collections.abc import Callable, Mapping
 import functools
@@ -19,14 +19,14 @@ class HostStates(dict[str, Any]):
     def __init__(
         self,
         policy: Policy,
-        audience: listeners.Audience,
+        notifier: listeners.Notifier,
         provider_names: Callable[[str], Mapping[str, str]],
         limit: Callable[[Any, int], int] = lambda state, wanted: wanted,
     ) -> None:
         self._limit = limit
         self._provider_names = provider_names
         self._policy = policy
-        warn = functools.partial(audience.faulted, listeners.Where.AGGREGATE)
+        warn = functools.partial(notifier.faulted, listeners.Where.AGGREGATE)
         self._policies = aggregates.Policies(policy, warn)
         self._known: dict[str, Policy] = {}
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import nova.conf
 
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates.ledger import Summaries
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.results import listeners
 
 
@@ -21,13 +21,13 @@ class Fresh(NamedTuple):
 
 class Lookups:
     def __init__(
-        self, client: Any, context: Any, audience: listeners.Audience
+        self, client: Any, context: Any, notifier: listeners.Notifier
     ) -> None:
         # Nova's ResourceRequests: one, or two with the PCPU fallback.
         self.queries: list[Any] = []
         self._client = client
         self._context = context
-        self._audience = audience
+        self._notifier = notifier
         self._names: dict[str, Mapping[str, str]] = {}
 
     def provider_names(self, root: str) -> Mapping[str, str]:
@@ -48,7 +48,7 @@ class Lookups:
             bool(answers) and all(len(each) < limit for each, _ in answers),
         )
 
-    def candidates(self) -> tuple[list[Claim], dict[str, Any]]:
+    def candidates(self) -> tuple[list[AllocationRequest], dict[str, Any]]:
         """Afresh, with their summaries."""
         claims, summaries = [], {}
         for listed, found in self._answers():
@@ -56,7 +56,7 @@ class Lookups:
             summaries.update(found)
         return claims, summaries
 
-    def _answers(self) -> list[tuple[list[Claim], dict[str, Any]]]:
+    def _answers(self) -> list[tuple[list[AllocationRequest], dict[str, Any]]]:
         """One for each query, or none."""
         answers = []
         try:
@@ -72,4 +72,4 @@ class Lookups:
 
     def report(self, what: str, error: Exception) -> None:
         what = f'{what}, which Placement did not give: {error!r}'
-        self._audience.faulted(listeners.Where.LOOKUP, what, error)
+        self._notifier.faulted(listeners.Where.LOOKUP, what, error)

@@ -17,12 +17,12 @@ from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.scoring import model
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import symmetry
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import offer as offers
-from rp_weigher.scoring.search.walk import Effort
+from rp_weigher.scoring.search.walk import DeadEnds
 
 # Up to this many permutations in all, Placement lists them as fast as we
 # could build them.
@@ -58,7 +58,7 @@ class Narrowing:
         self.gave_up = False
         self._request = request
         self._providers = providers
-        self._effort = Effort()
+        self._effort = DeadEnds()
         self._alike = symmetry.interchangeable(request, hard)
         # The others need what only Nova knows of a host.
         self._structural = [rule for rule in hard if rule.same_subtrees()]
@@ -136,11 +136,11 @@ class Narrowing:
         self,
         query: Any,
         sample: str,
-        listed: Iterable[Claim],
+        listed: Iterable[AllocationRequest],
         summaries: Mapping[str, Any],
         able: Able,
-    ) -> dict[str, tuple[Claim, offers.Offer]]:
-        """By host that has room for every group: a way, and its offer."""
+    ) -> dict[str, tuple[AllocationRequest, offers.Offer]]:
+        """By host with room for every group: a candidate, and its offer."""
         request = self._request
         trees: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         for uuid, summary in summaries.items():
@@ -187,12 +187,12 @@ class Narrowing:
     def _bases(
         self,
         sample: str,
-        listed: Iterable[Claim],
+        listed: Iterable[AllocationRequest],
         summaries: Mapping[str, Any],
-    ) -> dict[str, list[Claim]]:
+    ) -> dict[str, list[AllocationRequest]]:
         """By host: its candidates without the sample group, once each."""
         extra = self._request.groups[sample].resources
-        by_root: dict[str, list[Claim]] = {}
+        by_root: dict[str, list[AllocationRequest]] = {}
         for claim in listed:
             [device] = claim['mappings'][sample]
             allocations = {}
@@ -251,7 +251,7 @@ def _whole(query: Any, ask: Ask) -> Answer:
 
 
 def _summaries_for(
-    claims: Iterable[Claim], summaries: Mapping[str, Any]
+    claims: Iterable[AllocationRequest], summaries: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Nova loads every host that has a summary."""
     roots = {

@@ -7,10 +7,10 @@ import nova.conf
 from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.backend import NovaBackend
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.backend import Wrapper
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.search.search import Search
 
 
@@ -24,7 +24,7 @@ class SearchedBackend(Wrapper[list[Any]]):
         self._search: Search | None = None
         self._is_in_doubt = False
 
-    def start(self, retry: Retry | None) -> Pass:
+    def start(self, retry: Retry | None) -> SchedulingCycle:
         base, accelerator = self._base, self._accelerator
         as_stock = retry is not None and retry.as_stock
         if self._is_in_doubt or (as_stock and self._can_ask_placement()):
@@ -77,7 +77,7 @@ class SearchedBackend(Wrapper[list[Any]]):
     def _can_ask_placement(self) -> bool:
         return bool(self._search) and self._accelerator.can_afford_novas_query
 
-    def _build(self, host: str) -> list[Claim] | None:
+    def _build(self, host: str) -> list[AllocationRequest] | None:
         if self._search and host in self._search.offers:
             return self._search.build(host)
         return None

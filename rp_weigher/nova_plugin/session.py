@@ -29,7 +29,7 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import scheduling_cycle
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.domains import keeper
+from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
@@ -49,7 +49,7 @@ class Call(NamedTuple):
 
 
 class Session:
-    """The pass starts with Nova's query. A rebuild makes none."""
+    """The cycle starts with Nova's query. A rebuild makes none."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Session:
         policy: Policy,
         rules: ranking.RuleClasses,
         learner: mix_learner.Learner,
-        audience: listeners.Audience,
+        notifier: listeners.Notifier,
         known_hosts: KnownHosts | None,
     ) -> None:
         self.weigher = weigher
@@ -67,14 +67,14 @@ class Session:
         self._policy = policy
         self._rules = rules
         self._learner = learner
-        self._audience = audience
+        self._notifier = notifier
         self.lookups = Lookups(
-            call.scheduler.placement_client, call.context, audience
+            call.scheduler.placement_client, call.context, notifier
         )
         self.accelerator = Accelerator(
             call.scheduler, call.context, policy, known_hosts, self.lookups
         )
-        self.guard = Guard(audience, {})
+        self.guard = Guard(notifier, {})
         self._parts: Parts | None = None
         self.attempt: Attempt | None = None
         # Set while Nova's own loop runs with the weigher.
@@ -152,23 +152,23 @@ class Session:
             self._story = self.watcher.funnel
         with self.guard:
             if as_stock:
-                self._audience.faulted(
+                self._notifier.faulted(
                     listeners.Where.MULTI_CREATE,
                     scheduling_cycle.NO_ROOM_FOR_ALL,
                 )
                 self._parts = self._parts_for(
-                    spec, cycle.request, {}, keeper.NO_PLAN
+                    spec, cycle.request, {}, topology_constraints.NO_PLAN
                 )
             elif retry:
                 self._parts = self._parts_for(
-                    spec, cycle.request, cycle.rules, retry.lessons
+                    spec, cycle.request, cycle.rules, retry.retry_state
                 )
             self._parts.cycle.ledger.load(answer.summaries)
         self.attempt = Attempt(
             self._parts,
             answer,
             self.servers,
-            self._audience.hosts_wanted(),
+            self._notifier.hosts_wanted(),
             as_stock,
             self._shadow(spec, answer),
         )
@@ -184,16 +184,16 @@ class Session:
                         made.winner.score.candidate,
                         self._policy,
                     )
-            self._audience.decided(made)
+            self._notifier.decided(made)
 
     def report_refusal(self, error: Exception) -> None:
         fates, placed = {}, 0
         if self._story and not self.guard.refuses:
-            with Guard(self._audience, {}):
+            with Guard(self._notifier, {}):
                 fates, placed = self._story.fates(), self._story.server
-        self._audience.refused(
+        self._notifier.refused(
             refusal.Refusal(
-                self._audience.request_id,
+                self._notifier.request_id,
                 dict(self._parts.cycle.removed) if self._parts else {},
                 dict(self.guard.hard_specs),
                 list(self.call.uuids),
@@ -204,7 +204,7 @@ class Session:
         )
 
     def finish(self) -> None:
-        self._audience.finished(
+        self._notifier.finished(
             listeners.Effort(self.stopwatch.seconds(), self.failed_claims)
         )
 
@@ -225,10 +225,10 @@ class Session:
     def _start(self, spec: Any, built: Any) -> None:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
         hard_specs |= hints.hard(groups.hints_of(spec))
-        self.guard = Guard(self._audience, hard_specs)
+        self.guard = Guard(self._notifier, hard_specs)
         if self._loop_problem:
             where = listeners.Where.CHANGED_NOVA
-            self._audience.faulted(where, self._loop_problem)
+            self._notifier.faulted(where, self._loop_problem)
         if not self._may_run_our_loop:
             self.accelerator.leave_hosts_to_nova(may_narrow=False)
         with self.guard:
@@ -242,17 +242,24 @@ class Session:
             request = self._learner.prepare(request, self.servers)
             flavor = convert.field(spec.flavor, 'name') or ''
             for problem in request.specs.unknown_keys:
-                self._audience.faulted(
+                self._notifier.faulted(
                     listeners.Where.UNKNOWN_KEY,
                     f'{problem} (flavor {flavor!r})',
                 )
             if not self._policy.shadows(flavor):
                 # Only our loop can make another plan if the first one fails.
-                plan = None if self._may_run_our_loop else keeper.PLAN_LATER
+                plan = (
+                    None
+                    if self._may_run_our_loop
+                    else topology_constraints.PLAN_LATER
+                )
                 self._parts = self._parts_for(spec, request, self._rules, plan)
                 return
             self._parts = self._parts_for(
-                spec, _without_plan(request), {}, keeper.PLAN_LATER
+                spec,
+                _without_plan(request),
+                {},
+                topology_constraints.PLAN_LATER,
             )
             # The limit on candidates could cut off all that keep a hard rule.
             self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
@@ -266,7 +273,7 @@ class Session:
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
         shadow = None
         if self._shadowed:
-            with (guard := Guard(self._audience, {})):
+            with (guard := Guard(self._notifier, {})):
                 parts = self._parts_for(spec, self._shadowed, self._rules)
                 parts.cycle.ledger.load(answer.summaries)
                 shadow = Shadow(parts.cycle, guard, parts.states)
@@ -277,16 +284,16 @@ class Session:
         spec: Any,
         request: model.Request,
         rules: ranking.RuleClasses,
-        lessons: keeper.Lessons | None = None,
+        retry_state: topology_constraints.RetryState | None = None,
     ) -> Parts:
-        audience, lookups = self._audience, self.lookups
+        notifier, lookups = self._notifier, self.lookups
         filters = self.call.scheduler.host_manager.enabled_filters
         limit = functools.partial(counting_filters.most_servers, filters, spec)
         states = HostStates(
-            self._policy, audience, lookups.provider_names, limit
+            self._policy, notifier, lookups.provider_names, limit
         )
-        run = scheduling_cycle.Pass(
-            request, rules, Ledger(states), audience, lessons
+        run = scheduling_cycle.SchedulingCycle(
+            request, rules, Ledger(states), notifier, retry_state
         )
         return Parts(run, self.guard, states, self.watcher)
 

@@ -7,26 +7,30 @@ from typing import Any
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle import order
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.results import decision
 
 
 class Shadow:
-    """A pass of its own, which follows Nova's claims through one attempt.
+    """A cycle of its own, which follows Nova's claims through one attempt.
 
     It changes nothing of Nova's, and draws no random number. Its guard has no
     hard rule, so a fault here refuses nothing.
     """
 
-    def __init__(self, run: Pass, guard: Guard, states: HostStates) -> None:
-        self._run = run
+    def __init__(
+        self, cycle: SchedulingCycle, guard: Guard, states: HostStates
+    ) -> None:
+        self._cycle = cycle
         self._guard = guard
         self._states = states
         # By host: the claims that Nova last had, and those that we kept.
-        self._seen: dict[str, tuple[list[Claim], list[Claim]]] = {}
+        self._seen: dict[
+            str, tuple[list[AllocationRequest], list[AllocationRequest]]
+        ] = {}
 
     def add_to(
         self,
@@ -43,61 +47,65 @@ class Shadow:
                     s.uuid: held for s in states if (held := self._held(s))
                 }
                 claim = self._states[host].allocation_candidates[0]
-                self._run.ledger.reach(host, claim['allocations'])
+                self._cycle.ledger.reach(host, claim['allocations'])
                 made = self._judged(made, claim, offers, weights, weighers)
-                self._run.claim(host, claim)
+                self._cycle.claim(host, claim)
         return made
 
-    def _held(self, state: Any) -> list[Claim]:
-        run, uuid, given = self._run, state.uuid, state.allocation_candidates
+    def _held(self, state: Any) -> list[AllocationRequest]:
+        cycle, uuid, given = (
+            self._cycle,
+            state.uuid,
+            state.allocation_candidates,
+        )
         self._states[uuid] = state
         before, held = self._seen.get(uuid, ([], []))
         if before == given:
-            held = run.readmit(uuid, held)
+            held = cycle.readmit(uuid, held)
         else:
-            held = list(filter(run.ledger.fits, run.admit(uuid, given)))
+            held = list(filter(cycle.ledger.fits, cycle.admit(uuid, given)))
         self._seen[uuid] = list(given), held
         return held
 
     def _judged(
         self,
         made: decision.Decision,
-        claim: Claim,
-        offers: Mapping[str, list[Claim]],
+        claim: AllocationRequest,
+        offers: Mapping[str, list[AllocationRequest]],
         weights: Mapping[str, float],
         weighers: Callable[[str], Mapping[str, float]],
     ) -> decision.Decision:
-        run, novas = self._run, made.winner.score.candidate.host.uuid
+        cycle, novas = self._cycle, made.winner.score.candidate.host.uuid
         ranked = [
             (host, weights.get(host, 0.0) + total)
-            for host, total in zip(offers, run.rank(offers), strict=True)
-            if host not in run.closed
+            for host, total in zip(offers, cycle.rank(offers), strict=True)
+            if host not in cycle.closed
         ]
         if not ranked:
             return made
         ranked.sort(key=operator.itemgetter(1), reverse=True)
         agrees = order.could_be_first(
-            novas, ranked, run.scores.__getitem__, convert.scatter()
+            novas, ranked, cycle.scores.__getitem__, convert.scatter()
         )
         ours = novas if agrees else ranked[0][0]
         held = offers[ours][:]
-        [novas_score] = run.score_each(novas, [claim])
-        if agrees and novas_score.total >= run.scores[ours].total:
+        [novas_score] = cycle.score_each(novas, [claim])
+        if agrees and novas_score.total >= cycle.scores[ours].total:
             held.insert(0, claim)
-            run.put_first(ours, held, 0)
-        card_choice.settle(run, ours, held)
+            cycle.put_first(ours, held, 0)
+        card_choice.settle(cycle, ours, held)
 
-        scores = [run.scores[ours]]
+        scores = [cycle.scores[ours]]
         if held[0]['allocations'] != claim['allocations']:
             scores.append(novas_score)
         else:
-            scores += [run.scores[h] for h, _ in ranked[:2] if h != ours][:1]
+            scores += [cycle.scores[h] for h, _ in ranked[:2] if h != ours][:1]
         standings = []
         for score in scores:
             host = score.candidate.host.uuid
             weight = weights[host] + score.total if weights else None
             standings.append(decision.Standing(score, weight, weighers(host)))
-        would = run.decision(made.instance, {}, len(ranked))
+        would = cycle.decision(made.instance, {}, len(ranked))
         return made._replace(
             mix=would.mix,
             disagrees=not agrees,

@@ -11,9 +11,9 @@ import nova.conf
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.known_hosts import Known
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import shortlist
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
 # Seconds. Each request also loads a few hosts not seen for this long.
 REFRESH_AFTER = 300
@@ -22,19 +22,21 @@ REFRESH_SHARE = 4
 GROWTH = 4
 
 
-class Sizes(NamedTuple):
+class ShortlistSizes(NamedTuple):
     first: int
     # It widens until this many pass the filters.
     wanted: int
 
 
-def sizes(option: int, servers: int) -> Sizes:
+def sizes(option: int, servers: int) -> ShortlistSizes:
     """Each server may use up a host, and the last still needs a choice."""
     conf = nova.conf.CONF
     choice = max(
         conf.scheduler.max_attempts, conf.filter_scheduler.host_subset_size
     )
-    return Sizes(max(option, choice) + servers - 1, choice + servers - 1)
+    return ShortlistSizes(
+        max(option, choice) + servers - 1, choice + servers - 1
+    )
 
 
 def suits(spec: Any) -> bool:
@@ -60,11 +62,11 @@ class Shortlist:
         self,
         size: int,
         known: KnownHosts,
-        start_pass: Callable[[Mapping[str, Known]], Pass],
+        start_cycle: Callable[[Mapping[str, Known]], SchedulingCycle],
     ) -> None:
         self._size = size
         self._known = known
-        self._start_pass = start_pass
+        self._start_cycle = start_cycle
         self._waiting: list[str] = []
         self._wanted = 0
         self._group_hosts: set[str] = set()
@@ -75,7 +77,7 @@ class Shortlist:
 
     def first(
         self,
-        offered: Mapping[str, Sequence[Claim]],
+        offered: Mapping[str, Sequence[AllocationRequest]],
         summaries: Mapping[str, Any],
         spec: Any,
         servers: int,
@@ -97,7 +99,7 @@ class Shortlist:
         self._size, self._wanted = sizes(self._size, servers)
         if len(known) <= self._size:
             return [*always, *known]
-        run = self._start_pass(known)
+        run = self._start_cycle(known)
         run.ledger.load(summaries)
         ranked, count = shortlist.order(
             run,

@@ -8,7 +8,7 @@ from rp_weigher.nova_plugin.shortlist import Shortlist
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.backend import Wrapper
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
 
 class ShortlistedBackend(Wrapper[list[Any]]):
@@ -18,7 +18,7 @@ class ShortlistedBackend(Wrapper[list[Any]]):
         self,
         inner: Backend[list[Any]],
         base: NovaBackend,
-        make: Callable[[Pass, Any], Shortlist | None],
+        make: Callable[[SchedulingCycle, Any], Shortlist | None],
     ) -> None:
         """``make`` takes the cycle and the RequestSpec."""
         super().__init__(inner)
@@ -26,7 +26,7 @@ class ShortlistedBackend(Wrapper[list[Any]]):
         self._make = make
         self._shortlist: Shortlist | None = None
 
-    def start(self, retry: Retry | None) -> Pass | None:
+    def start(self, retry: Retry | None) -> SchedulingCycle | None:
         cycle, self._shortlist = self._inner.start(retry), None
         if cycle and retry is None:
             self._shortlist = self._make(cycle, self._base.spec)

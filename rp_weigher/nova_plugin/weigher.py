@@ -12,7 +12,7 @@ from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
-from rp_weigher.nova_plugin.savings import switch
+from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
@@ -71,10 +71,12 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         hearing = list(self.listeners)
         self.metrics.directory = policy.metrics_directory
         if policy.metrics_directory:
-            hearing.append(metrics.Tally(self.metrics.add))
+            hearing.append(metrics.RequestCounter(self.metrics.add))
         # The log is last, to hear of the others' faults.
-        hearing.append(decision_log.Log(policy.decision_records, self._warned))
-        audience = listeners.Audience(
+        hearing.append(
+            decision_log.DecisionLogger(policy.decision_records, self._warned)
+        )
+        notifier = listeners.Notifier(
             getattr(call.context, 'request_id', None), hearing
         )
         return Session(
@@ -83,7 +85,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             policy,
             self.rules,
             self.learner,
-            audience,
+            notifier,
             self._known_hosts,
         )
 

@@ -15,7 +15,7 @@ from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.results.refusal import Cause
@@ -33,7 +33,7 @@ class WeigherAlone:
         self._session = session
         self._novas_loop = novas_loop
         # What ``claim`` has let through in this attempt.
-        self._claimed: list[Claim] = []
+        self._claimed: list[AllocationRequest] = []
 
     def schedule(self, spec: Any, answer: Answer) -> Any:
         # Placing a server changes the spec, and a retry needs it as it came.
@@ -51,7 +51,10 @@ class WeigherAlone:
         return selections
 
     def claim(
-        self, instance: str, candidate: Claim, claim: Callable[[], bool]
+        self,
+        instance: str,
+        candidate: AllocationRequest,
+        claim: Callable[[], bool],
     ) -> bool:
         """Around Nova's claim, which fails if it may break a hard rule."""
         guard, state = self._attempt.guard, None
@@ -87,7 +90,7 @@ class WeigherAlone:
             )
         return True
 
-    def _open_host(self, candidate: Claim) -> Any:
+    def _open_host(self, candidate: AllocationRequest) -> Any:
         """Its HostState, if we have admitted the candidate there."""
         attempt, cycle = self._attempt, self._attempt.cycle
         for host in attempt.watcher.weighed:
@@ -163,7 +166,9 @@ class WeigherAlone:
         return domains.may_replace(cycle.path(chosen.uuid), path)
 
 
-def _takes_one_of(selection: Any, candidates: Sequence[Claim]) -> bool:
+def _takes_one_of(
+    selection: Any, candidates: Sequence[AllocationRequest]
+) -> bool:
     taken = json.loads(selection.allocation_request or 'null') or {}
     return any(
         taken.get('allocations') == c['allocations'] for c in candidates

@@ -18,7 +18,7 @@ from nova.scheduler.client import report
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import scheduling
 from rp_weigher.nova_plugin.attempt import Answer
-from rp_weigher.nova_plugin.savings import switch
+from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring.specs import extra_specs
@@ -50,7 +50,7 @@ def install() -> None:
             claim_resources,
         ]
     )
-    switch.install(SAVINGS)
+    switch.install(OPTIMIZATIONS)
     logging.getLogger('nova.objects.request_spec').addFilter(_is_worth_logging)
 
 
@@ -63,18 +63,18 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
             call = Call(scheduler, given.get('context'), uuids)
             session = weigher.start_session(call)
             break
-    savings: frozenset[str] = frozenset()
+    optimizations: frozenset[str] = frozenset()
     if session and session.accelerates:
-        savings = switch.suitable(
-            SAVINGS, session.accelerator.has_foreign_code
+        optimizations = switch.suitable(
+            OPTIMIZATIONS, session.accelerator.has_foreign_code
         )
     if session is None:
-        with _setting(SESSION, None), _setting(switch.ACTIVE, savings):
+        with _setting(SESSION, None), _setting(switch.ACTIVE, optimizations):
             return nova(*args, **kwargs)
     try:
         with (
             _setting(SESSION, session),
-            _setting(switch.ACTIVE, savings),
+            _setting(switch.ACTIVE, optimizations),
             session.watcher.watching(scheduler.host_manager),
         ):
             selections = nova(*args, **kwargs)
@@ -111,9 +111,9 @@ def get_allocation_candidates(
     return session.answer(resources, ask) if session else ask(resources)
 
 
-SAVINGS = (
-    *switch.SAVINGS,
-    switch.Saving(
+OPTIMIZATIONS = (
+    *switch.OPTIMIZATIONS,
+    switch.Optimization(
         "narrowing Placement's query",
         report.SchedulerReportClient,
         'get_allocation_candidates',

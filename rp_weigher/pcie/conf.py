@@ -88,7 +88,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     ]
 
 
-def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
+def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.DeviceKind]:
     """Return the enabled kinds, in order."""
     names = _words(reader.value(conf, SECTION, ENABLED))
     known = {SECTION: _OPTS} | {
@@ -96,7 +96,7 @@ def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
     }
     _check_lines(reader.lines([*conf.config_file, *conf.config_dirs]), known)
 
-    found: dict[str, kinds.Kind] = {}
+    found: dict[str, kinds.DeviceKind] = {}
     for name in dict.fromkeys(names):
         kind = _read_kind(conf, name)
         if found.setdefault(kind.resource_class, kind) is not kind:
@@ -107,7 +107,7 @@ def read_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
     return list(found.values())
 
 
-def require_kinds(conf: cfg.ConfigOpts) -> list[kinds.Kind]:
+def require_kinds(conf: cfg.ConfigOpts) -> list[kinds.DeviceKind]:
     if found := read_kinds(conf):
         return found
     raise exceptions.ConfigError(
@@ -161,7 +161,7 @@ def _check_lines(
             LOG.warning('%s: %s %s', line.place, line.name, problem)
 
 
-def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:
+def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.DeviceKind:
     if not _KIND_NAME.fullmatch(name):
         raise exceptions.ConfigError(
             f'[{SECTION}] enabled: {name!r} cannot name a kind; use up to 40 '
@@ -173,7 +173,7 @@ def _read_kind(conf: cfg.ConfigOpts, name: str) -> kinds.Kind:
         raise exceptions.ConfigError(
             f'[{section}] scope: {scope!r} is not a scope; use switch or numa'
         )
-    return kinds.Kind(
+    return kinds.DeviceKind(
         name=name,
         members=_read_members(conf, section),
         scope=scope,

@@ -11,8 +11,8 @@ from rp_weigher.pcie import topology
 
 
 @dataclasses.dataclass(frozen=True)
-class Group:
-    kind: kinds.Kind
+class PcieGroup:
+    kind: kinds.DeviceKind
     # In address order.
     functions: Sequence[topology.Function]
     # Every switch that holds all the members, topmost first.

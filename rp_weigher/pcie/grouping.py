@@ -13,14 +13,14 @@ from rp_weigher.pcie import topology
 
 @dataclasses.dataclass(frozen=True)
 class Grouping:
-    groups: Sequence[group.Group]
+    groups: Sequence[group.PcieGroup]
     # For each address that some kind lists as a member but no group took.
     left_out: Mapping[str, str]
 
 
 def form(
     host: topology.Topology,
-    enabled: Sequence[kinds.Kind],
+    enabled: Sequence[kinds.DeviceKind],
     other_owners: Mapping[str, str] | None = None,
     keep: Mapping[str, Collection[str]] | None = None,
 ) -> Grouping:
@@ -44,10 +44,10 @@ class _Former:
     def __init__(
         self,
         host: topology.Topology,
-        enabled: Sequence[kinds.Kind],
+        enabled: Sequence[kinds.DeviceKind],
         other_owners: Mapping[str, str],
     ) -> None:
-        self.groups: list[group.Group] = []
+        self.groups: list[group.PcieGroup] = []
         self._host = host
         self._enabled = enabled
         self._other_owners = other_owners
@@ -71,13 +71,13 @@ class _Former:
             all(kind.split_cards for kind in self._enabled),
         )
 
-    def take(self, found: group.Group) -> None:
+    def take(self, found: group.PcieGroup) -> None:
         self.groups.append(found)
         self._reserve(found.name, found.addresses, found.kind.split_cards)
 
     def pack(
-        self, kind: kinds.Kind, addresses: Collection[str]
-    ) -> Iterator[group.Group]:
+        self, kind: kinds.DeviceKind, addresses: Collection[str]
+    ) -> Iterator[group.PcieGroup]:
         units = {}
         for name in sorted(addresses, key=address.sort_key):
             function = self._host.functions.get(name)
@@ -100,7 +100,7 @@ class _Former:
             functions = [f for unit in chosen for f in unit.functions]
             functions.sort(key=lambda f: address.sort_key(f.address))
             shared = topology.common_path(f.path for f in functions)
-            yield group.Group(
+            yield group.PcieGroup(
                 kind, functions, self._host.switches_above(shared)
             )
 
@@ -116,7 +116,9 @@ class _Former:
                 )
         return reasons
 
-    def _why_not(self, kind: kinds.Kind, function: topology.Function) -> str:
+    def _why_not(
+        self, kind: kinds.DeviceKind, function: topology.Function
+    ) -> str:
         reason = self._refusal(kind, function)
         if reason := reason or self._spent(kind, function.address):
             return reason
@@ -145,14 +147,14 @@ class _Former:
                     f'to members, or set split_cards',
                 )
 
-    def _spent(self, kind: kinds.Kind, name: str) -> str | None:
+    def _spent(self, kind: kinds.DeviceKind, name: str) -> str | None:
         return self._taken.get(name) or self._cards_taken_for(kind).get(name)
 
-    def _cards_taken_for(self, kind: kinds.Kind) -> Mapping[str, str]:
+    def _cards_taken_for(self, kind: kinds.DeviceKind) -> Mapping[str, str]:
         return {} if kind.split_cards else self._card_taken
 
     def _refusal(
-        self, kind: kinds.Kind, function: topology.Function
+        self, kind: kinds.DeviceKind, function: topology.Function
     ) -> str | None:
         """Say why a function could not join even if all others were free."""
         if reason := self._own_refusal(kind, function):
@@ -180,7 +182,7 @@ class _Former:
         return 'its NUMA node is unknown, on a host that has several'
 
     def _own_refusal(
-        self, kind: kinds.Kind, function: topology.Function
+        self, kind: kinds.DeviceKind, function: topology.Function
     ) -> str | None:
         if reason := kind.refusal(function):
             return reason
@@ -195,7 +197,7 @@ class _Former:
         return None
 
     def _unit(
-        self, kind: kinds.Kind, function: topology.Function
+        self, kind: kinds.DeviceKind, function: topology.Function
     ) -> nearest.Unit:
         """The path is empty if the unit is outside every scope."""
         tied = [self._host.functions[a] for a in self._host.tied_to(function)]

@@ -10,7 +10,7 @@ SECTION_PREFIX = 'pcie_group_'
 
 
 @dataclasses.dataclass(frozen=True)
-class Kind:
+class DeviceKind:
     name: str
     # How many functions of each vendor:product make one group.
     members: Mapping[str, int]

@@ -38,7 +38,7 @@ def find_in_files(
 
 def on_host(
     host: topology.Topology,
-    enabled: Sequence[kinds.Kind],
+    enabled: Sequence[kinds.DeviceKind],
     other_owners: Mapping[str, str],
 ) -> list[str]:
     """Report the claimed devices that would otherwise be in a group."""
@@ -54,7 +54,7 @@ def on_host(
     ]
 
 
-def _on_paper(kind: kinds.Kind, claim: claims.Claim) -> str | None:
+def _on_paper(kind: kinds.DeviceKind, claim: claims.Claim) -> str | None:
     models = [model for model in kind.members if claim.matches_model(model)]
     if not models:
         return None

@@ -34,7 +34,7 @@ def read(root: str) -> topology.Topology:
             cause = str(error)
             if isinstance(error, OSError):
                 cause = f'cannot read {error.filename}: {error.strerror}'
-            unreadable.append(topology.Unreadable(name, cause, iommu_group))
+            unreadable.append(topology.SkippedEntry(name, cause, iommu_group))
 
     nodes = _list(root, 'devices/system/node')
     node_count = sum(bool(re.fullmatch(r'node\d+', node)) for node in nodes)

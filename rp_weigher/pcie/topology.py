@@ -35,7 +35,7 @@ class Function:
 
 
 @dataclasses.dataclass(frozen=True)
-class Unreadable:
+class SkippedEntry:
     """A sysfs entry that was skipped."""
 
     address: str
@@ -50,7 +50,7 @@ class Topology:
     def __init__(
         self,
         functions: Iterable[Function],
-        unreadable: Sequence[Unreadable] = (),
+        unreadable: Sequence[SkippedEntry] = (),
         numa_node_count: int = 0,
     ) -> None:
         self.functions: Mapping[str, Function] = {
@@ -119,7 +119,7 @@ class Topology:
     def _iommu_groups(self) -> Mapping[str | None, Sequence[str]]:
         bridges = {b for f in self.functions.values() for b in f.path}
         bridges.update(a for a, f in self.functions.items() if f.is_bridge)
-        entries: list[Function | Unreadable] = [
+        entries: list[Function | SkippedEntry] = [
             *self.functions.values(),
             *self.unreadable,
         ]

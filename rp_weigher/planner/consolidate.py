@@ -10,13 +10,13 @@ import numpy as np
 from rp_weigher import exceptions
 from rp_weigher.planner import gains
 from rp_weigher.planner import shortcuts
-from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
+from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.migration import relocation
-from rp_weigher.sandbox.migration.board import Move
-from rp_weigher.sandbox.migration.relocation import Taste
+from rp_weigher.sandbox.migration.cluster_state import Move
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 HOSTS, DEVICES = 'hosts', 'devices'
 # Devices are made usable for so many flavors.
@@ -24,50 +24,58 @@ MAX_FLAVORS = 8
 
 
 def plan(
-    desk: Desk,
+    context: PlanContext,
     goals: Sequence[str] = (HOSTS, DEVICES),
     flavors: Sequence[str] = (),
 ) -> Plan:
     """``flavors`` are those to make room for. Raises Error."""
-    board = desk.board
-    terms = _terms(desk, flavors) if DEVICES in goals else {}
-    desk.watch({'Empty hosts': desk.empty_hosts})
+    cluster = context.cluster
+    terms = _terms(context, flavors) if DEVICES in goals else {}
+    context.watch({'Empty hosts': context.empty_hosts})
     for name, (counter, _) in terms.items():
-        desk.watch(
-            {f'Room for {name}': functools.partial(counter.total, board.hosts)}
+        context.watch(
+            {
+                f'Room for {name}': functools.partial(
+                    counter.total, cluster.hosts
+                )
+            }
         )
     made: list[Move] | None = None
     # Either goal's moves can open the way for more of the other's.
-    while made != board.moves and desk.moves_left > 0:
-        made = list(board.moves)
+    while made != cluster.moves and context.moves_left > 0:
+        made = list(cluster.moves)
         if HOSTS in goals:
-            _empty_hosts(desk)
+            _empty_hosts(context)
         if terms:
-            closed = (board.population() == 0) & (HOSTS in goals)
+            closed = (cluster.population() == 0) & (HOSTS in goals)
             why = 'makes room on' if flavors else 'makes devices usable on'
-            taste = Taste(closed, may_worsen=False)
-            gains.Gains(desk, list(terms.values()), taste, why).raise_by(None)
+            policy = DestinationPolicy(closed, may_worsen=False)
+            gains.Gains(context, list(terms.values()), policy, why).raise_by(
+                None
+            )
         shortcuts.take(
-            desk,
+            context,
             lambda: [
-                desk.empty_hosts(),
-                *(c.total(board.hosts) for c, _ in terms.values()),
+                context.empty_hosts(),
+                *(c.total(cluster.hosts) for c, _ in terms.values()),
             ],
         )
-    result = desk.plan()
+    result = context.plan()
     if DEVICES in goals and HOSTS not in goals and not terms:
         result.notes.append('No flavor asks for devices that a host has.')
     return result
 
 
-def _terms(desk: Desk, names: Sequence[str]) -> dict[str, tuple[Counter, int]]:
+def _terms(
+    context: PlanContext, names: Sequence[str]
+) -> dict[str, tuple[Counter, int]]:
     """By flavor: its counter, and what one server of it is worth."""
-    bench = desk.bench
+    bench = context.bench
     if names:
         counters = {n: bench.counter(bench.flavor_named(n)) for n in names}
         return {name: (c, c.devices() or 1) for name, c in counters.items()}
     in_use = collections.Counter(
-        p.server.flavor.name for p in desk.board.pieces
+        p.server.flavor.name for p in context.cluster.movables
     )
     terms = {}
     for name, flavor in bench.cloud.flavors.items():
@@ -85,66 +93,71 @@ def _terms(desk: Desk, names: Sequence[str]) -> dict[str, tuple[Counter, int]]:
     }
 
 
-def _empty_hosts(desk: Desk) -> None:
-    """The cheapest first. A host that proves dearer waits its turn again."""
-    board = desk.board
+def _empty_hosts(context: PlanContext) -> None:
+    """The cheapest first. A host that exceeds its estimate is queued again."""
+    cluster = context.cluster
     waiting = [
         entry
-        for host in board.hosts.tolist()
-        if (entry := _estimate(desk, host))
+        for host in cluster.hosts.tolist()
+        if (entry := _estimate(context, host))
     ]
     heapq.heapify(waiting)
-    while waiting and waiting[0][0] <= desk.moves_left:
+    while waiting and waiting[0][0] <= context.moves_left:
         cost, memory, host = heapq.heappop(waiting)
-        if not (now := _estimate(desk, host)):
+        if not (now := _estimate(context, host)):
             continue
         if now[0] <= cost:
-            with board.sketch():
-                mark = len(board.moves)
-                is_possible = _vacate(desk, host)
-                now = len(board.moves) - mark, memory, host
+            with cluster.sketch():
+                mark = len(cluster.moves)
+                is_possible = _vacate(context, host)
+                now = len(cluster.moves) - mark, memory, host
             if not is_possible:
                 continue
         if now[0] > cost:
             heapq.heappush(waiting, now)
             continue
-        mark = len(board.moves)
-        if not _vacate(desk, host) or desk.moves_left < 0:
-            board.undo(mark)
+        mark = len(cluster.moves)
+        if not _vacate(context, host) or context.moves_left < 0:
+            cluster.undo(mark)
 
 
-def _estimate(desk: Desk, host: int) -> tuple[int, int, int] | None:
+def _estimate(context: PlanContext, host: int) -> tuple[int, int, int] | None:
     """The moves and the memory, at the least; None if it cannot be emptied."""
-    pieces = desk.board.on[host].values()
-    if desk.board.strangers[host] or any(map(desk.referee.why_fixed, pieces)):
+    movables = context.cluster.on[host].values()
+    if context.cluster.strangers[host] or any(
+        map(context.checks.why_fixed, movables)
+    ):
         return None
     return (
-        (len(pieces), sum(p.memory_mb for p in pieces), host)
-        if pieces
+        (len(movables), sum(p.memory_mb for p in movables), host)
+        if movables
         else None
     )
 
 
-def _vacate(desk: Desk, host: int) -> bool:
-    board, population = desk.board, desk.board.population()
+def _vacate(context: PlanContext, host: int) -> bool:
+    cluster, population = context.cluster, context.cluster.population()
     # The hosts with the fewest servers are the next to be emptied.
-    taste = Taste(
-        population == 0, reluctance=_next_in_line(desk), may_worsen=False
+    policy = DestinationPolicy(
+        population == 0, reluctance=_next_in_line(context), may_worsen=False
     )
-    taste, why = taste.without(host), f'empties {desk.bench.name_of(host)}'
-    pieces = [piece for _, piece in sorted(board.on[host].items())]
+    policy, why = (
+        policy.without(host),
+        f'empties {context.bench.name_of(host)}',
+    )
+    movables = [movable for _, movable in sorted(cluster.on[host].items())]
     return all(
-        desk.mover.relocate(piece, taste, why)
-        or desk.mover.make_way(piece, taste, why, 1, most=1)
-        for piece in relocation.largest_first(pieces)
+        context.mover.relocate(movable, policy, why)
+        or context.mover.make_way(movable, policy, why, 1, most=1)
+        for movable in relocation.largest_first(movables)
     )
 
 
-def _next_in_line(desk: Desk) -> Floats:
+def _next_in_line(context: PlanContext) -> Floats:
     """By host: above 0 if the moves that are left could empty it too."""
-    population = desk.board.population()
+    population = context.cluster.population()
     order = np.argsort(population, kind='stable')
-    within = order[population[order].cumsum() <= desk.moves_left]
+    within = order[population[order].cumsum() <= context.moves_left]
     reluctance = np.zeros(len(population))
     reluctance[within] = 1 / np.maximum(population[within], 1)
     return reluctance

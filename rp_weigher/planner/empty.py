@@ -4,29 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
+from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.migration import vacating
-from rp_weigher.sandbox.migration.relocation import Taste
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 
-def plan(desk: Desk, names: Sequence[str]) -> Plan:
+def plan(context: PlanContext, names: Sequence[str]) -> Plan:
     """``names`` are of hosts and aggregates. Raises Error."""
-    board, hosts = desk.board, desk.bench.hosts_named(names)
+    cluster, hosts = context.cluster, context.bench.hosts_named(names)
 
     def left() -> int:
-        return int(board.population()[hosts].sum())
+        return int(cluster.population()[hosts].sum())
 
-    desk.watch(
-        {'Servers on those hosts': left, 'Empty hosts': desk.empty_hosts}
+    context.watch(
+        {'Servers on those hosts': left, 'Empty hosts': context.empty_hosts}
     )
-    vacating.vacate(desk.mover, hosts, desk.moves_left)
+    vacating.vacate(context.mover, hosts, context.moves_left)
     if not left():
-        return desk.plan()
-    closed = np.isin(board.hosts, hosts)
-    pieces = [p for host in hosts for _, p in sorted(board.on[host].items())]
-    stuck = desk.why_stuck(pieces, Taste(closed))
+        return context.plan()
+    closed = np.isin(cluster.hosts, hosts)
+    movables = [
+        p for host in hosts for _, p in sorted(cluster.on[host].items())
+    ]
+    stuck = context.why_stuck(movables, DestinationPolicy(closed))
     shortfall = f'servers left on those hosts: {left()}'
-    if strangers := board.strangers[hosts].sum():
+    if strangers := cluster.strangers[hosts].sum():
         shortfall += f', of which the cloud file does not list {strangers}'
-    return desk.plan(shortfall, stuck)
+    return context.plan(shortfall, stuck)

@@ -1,6 +1,6 @@
 """Moves servers so that the hosts have room for more of some flavors.
 
-Each host offers a few clearings, with an estimate of their cost. A knapsack
+Each host offers a few eviction sets, each with an estimated cost. A knapsack
 chooses among them, and a sketch shows what they really cost. If that is more,
 they compete for the same places, so other choices and orders are sketched. The
 best sketch is then carried out.
@@ -16,12 +16,12 @@ import numpy as np
 from rp_weigher.planner import knapsack
 from rp_weigher.planner.clearer import Cleared
 from rp_weigher.planner.clearer import Clearer
-from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.offers import Offers
+from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.counter import Counter
-from rp_weigher.sandbox.migration.board import Piece
-from rp_weigher.sandbox.migration.clearings import Clearing
-from rp_weigher.sandbox.migration.relocation import Taste
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.
@@ -33,37 +33,40 @@ WHILE_SHORT = 10
 # every estimate has held.
 MAX_STALE, MIN_STALE = 25, 3
 
-_Key = tuple[Piece, ...]
+_Key = tuple[MovableServer, ...]
 
 
 class Gains:
     def __init__(
         self,
-        desk: Desk,
+        context: PlanContext,
         terms: Sequence[tuple[Counter, int]],
-        taste: Taste,
+        policy: DestinationPolicy,
         why: str,
     ) -> None:
         """Each term is a flavor and its weight. ``why`` precedes a host."""
-        self._desk, self._board = desk, desk.board
-        self._effort = EFFORT // max(len(desk.board.hosts), 1)
-        self._clearer = Clearer(desk, terms, why, self._effort * WHILE_SHORT)
+        self._context, self._cluster = context, context.cluster
+        self._effort = EFFORT // max(len(context.cluster.hosts), 1)
+        self._clearer = Clearer(
+            context, terms, why, self._effort * WHILE_SHORT
+        )
         self.worth = self._clearer.worth
         # With one flavor, most servers can go where they cost it nothing.
-        self._taste = dataclasses.replace(
-            taste, worth=self.worth, is_lossless=len(terms) == 1
+        self._policy = dataclasses.replace(
+            policy, worth=self.worth, is_lossless=len(terms) == 1
         )
         self._chance = random.Random(0)
         # What was sketched, but which Nova would not then accept.
         self._refused: set[_Key] = set()
-        # What proved dearer than its estimate, and may not if it came first.
-        self._crowded_out: dict[_Key, Clearing] = {}
+        # Evictions that needed more moves than estimated. They may need fewer
+        # if they are tried earlier.
+        self._crowded_out: dict[_Key, EvictionSet] = {}
 
     def raise_by(self, wanted: int | None) -> None:
         """With None, by as much as the moves allow."""
-        self._offers = Offers(self._desk, self.worth, self._taste, wanted)
+        self._offers = Offers(self._context, self.worth, self._policy, wanted)
         missing, is_fresh = wanted or math.inf, True
-        while self._desk.moves_left > 0 and missing > 0:
+        while self._context.moves_left > 0 and missing > 0:
             if sketch := self._best_sketch(missing):
                 done = self._repeat(sketch, missing)
                 self._refused |= _keys(sketch) - _keys(done)
@@ -80,14 +83,14 @@ class Gains:
 
     def _best_sketch(self, wanted: float) -> list[Cleared]:
         self._crowded_out = {}
-        with self._board.sketch():
+        with self._cluster.sketch():
             best = self._extend(wanted, ())
         stale = 0
         while best and stale < (MAX_STALE if self._crowded_out else MIN_STALE):
             is_short = _gain(best) < wanted < math.inf
             if not self._has_effort(WHILE_SHORT if is_short else 1):
                 break
-            with self._board.sketch():
+            with self._cluster.sketch():
                 other = self._varied(best, wanted)
             was, now = _outcome(best, wanted), _outcome(other, wanted)
             stale = 0 if now[:2] < was[:2] else stale + 1
@@ -95,7 +98,7 @@ class Gains:
         return best
 
     def _has_effort(self, times: int = 1) -> bool:
-        spent = self._desk.mover.searches + len(self._offers)
+        spent = self._context.mover.searches + len(self._offers)
         return spent < self._effort * times
 
     def _varied(self, sketch: list[Cleared], wanted: float) -> list[Cleared]:
@@ -116,44 +119,44 @@ class Gains:
         if self._crowded_out and chance.random() < 0.6:
             some = chance.choices(list(self._crowded_out.values()), k=2)
             first = min(some, key=lambda each: each.cost / each.gain)
-            taste = self._sparing([each.clearing for each in kept])
-            done = list(filter(None, [self._clearer.clear(first, taste)]))
+            policy = self._sparing([each.eviction for each in kept])
+            done = list(filter(None, [self._clearer.clear(first, policy)]))
         done += self._repeat(kept, wanted - _gain(done), is_choosy=True)
         return done + self._extend(wanted - _gain(done), banned)
 
     def _repeat(
         self, sketch: list[Cleared], wanted: float, is_choosy: bool = False
     ) -> list[Cleared]:
-        """``is_choosy`` leaves out what has become dearer."""
+        """``is_choosy`` leaves out what now costs more than its estimate."""
         done: list[Cleared] = []
         for place, each in enumerate(sketch):
             if _gain(done) >= wanted:
                 break
-            mark = len(self._board.moves)
+            mark = len(self._cluster.moves)
             again = self._clearer.repeat(each) or self._clearer.clear(
-                each.clearing,
-                self._sparing([c.clearing for c in sketch[place:]]),
+                each.eviction,
+                self._sparing([c.eviction for c in sketch[place:]]),
             )
             if again and not (is_choosy and _rate(again) < _rate(each)):
                 done.append(again)
             else:
-                self._board.undo(mark)
+                self._cluster.undo(mark)
         return done
 
     def _extend(self, wanted: float, banned: Iterable[_Key]) -> list[Cleared]:
         """Takes only what costs no more than its estimate, once corrected."""
-        desk, done = self._desk, list[Cleared]()
-        # What a clearing gained and cost when it was last tried.
+        context, done = self._context, list[Cleared]()
+        # What an eviction set gained and cost when it was last tried.
         tried = dict.fromkeys([*self._refused, *banned], (0, 0))
         priced_at = None
-        while (missing := wanted - _gain(done)) > 0 and desk.moves_left > 0:
+        while (missing := wanted - _gain(done)) > 0 and context.moves_left > 0:
             if priced_at != len(done):
                 priced_at = len(done)
                 self._offers.reprice()
                 offers = self._offers.by_host()
             chosen = knapsack.choose(
                 [list(_corrected(each, tried)) for each in offers],
-                desk.moves_left,
+                context.moves_left,
                 None if missing == math.inf else int(missing),
             )
             if not chosen:
@@ -161,38 +164,38 @@ class Gains:
             for place, each in enumerate(chosen):
                 if (missing := wanted - _gain(done)) <= 0:
                     break
-                mark, taste = (
-                    len(desk.board.moves),
+                mark, policy = (
+                    len(context.cluster.moves),
                     self._sparing(chosen[place:]),
                 )
-                got = self._clearer.clear(each, taste)
+                got = self._clearer.clear(each, policy)
                 gain, cost = (got.gain, len(got.moves)) if got else (0, 0)
                 if gain < min(each.gain, missing) or cost > each.cost:
-                    self._crowded_out.setdefault(each.pieces, each)
-                    tried[each.pieces] = (
+                    self._crowded_out.setdefault(each.movables, each)
+                    tried[each.movables] = (
                         min(gain, each.gain),
                         max(cost, each.cost),
                     )
                     if self._has_effort():
-                        desk.board.undo(mark)
+                        context.cluster.undo(mark)
                         continue
                 done += filter(None, [got])
         return done
 
-    def _sparing(self, waiting: Sequence[Clearing]) -> Taste:
+    def _sparing(self, waiting: Sequence[EvictionSet]) -> DestinationPolicy:
         """Filling a host that is yet to be cleared would undo its turn."""
-        reluctance = np.zeros(len(self._board.hosts))
+        reluctance = np.zeros(len(self._cluster.hosts))
         reluctance[[each.host for each in waiting]] = range(
             len(waiting), 0, -1
         )
-        return dataclasses.replace(self._taste, reluctance=reluctance)
+        return dataclasses.replace(self._policy, reluctance=reluctance)
 
 
 def _corrected(
-    offers: Iterable[Clearing], tried: dict[_Key, tuple[int, int]]
-) -> Iterator[Clearing]:
+    offers: Iterable[EvictionSet], tried: dict[_Key, tuple[int, int]]
+) -> Iterator[EvictionSet]:
     for each in offers:
-        gain, cost = tried.get(each.pieces, (None, 0))
+        gain, cost = tried.get(each.movables, (None, 0))
         if gain is None:
             yield each
         elif gain:
@@ -200,7 +203,7 @@ def _corrected(
 
 
 def _keys(sketch: Iterable[Cleared]) -> set[_Key]:
-    return {each.clearing.pieces for each in sketch}
+    return {each.eviction.movables for each in sketch}
 
 
 def _gain(sketch: Iterable[Cleared]) -> int:
@@ -214,5 +217,5 @@ def _rate(cleared: Cleared) -> float:
 def _outcome(sketch: list[Cleared], wanted: float) -> tuple[float, int, int]:
     """The lower is the better."""
     moves = [move for each in sketch for move in each.moves]
-    memory = sum(move.piece.memory_mb for move in moves)
+    memory = sum(move.movable.memory_mb for move in moves)
     return -min(_gain(sketch), wanted), len(moves), memory

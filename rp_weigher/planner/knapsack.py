@@ -1,23 +1,23 @@
-"""Chooses at most one clearing a host, for the most gain or fewest moves."""
+"""Chooses at most one eviction set a host, for most gain or fewest moves."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from rp_weigher.sandbox.counting.needs import Floats
-from rp_weigher.sandbox.migration.clearings import Clearing
+from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
 
 # Past this many moves, or this much gain, each host's best rate is taken.
 MAX_SIZE = 1000
 # A move outweighs any memory, in GiB; a gain outweighs any moves.
 _MOVE, _GAIN = 1e6, 1e6 * (MAX_SIZE + 1)
 
-Options = Sequence[Sequence[Clearing]]  # by host
+Options = Sequence[Sequence[EvictionSet]]  # by host
 
 
 def choose(
     options: Options, budget: int, wanted: int | None
-) -> list[Clearing]:
+) -> list[EvictionSet]:
     """With the best rate first. ``wanted`` is the gain that is enough."""
     options = [
         fit
@@ -37,21 +37,21 @@ def choose(
     return sorted(chosen, key=_rate)
 
 
-def _rate(clearing: Clearing) -> tuple[float, int]:
-    return -clearing.gain / clearing.cost, clearing.memory_mb
+def _rate(eviction: EvictionSet) -> tuple[float, int]:
+    return -eviction.gain / eviction.cost, eviction.memory_mb
 
 
-def _price(clearing: Clearing) -> float:
-    return clearing.cost * _MOVE + clearing.memory_mb / 1024
+def _price(eviction: EvictionSet) -> float:
+    return eviction.cost * _MOVE + eviction.memory_mb / 1024
 
 
-def _fewest_moves(options: Options, wanted: int) -> list[Clearing]:
+def _fewest_moves(options: Options, wanted: int) -> list[EvictionSet]:
     start = np.full(wanted + 1, -np.inf)
     start[0] = 0
     return _solve(options, start, lambda c: (c.gain, -_price(c)), True)
 
 
-def _most_gain(options: Options, budget: int) -> list[Clearing]:
+def _most_gain(options: Options, budget: int) -> list[EvictionSet]:
     start = np.zeros(budget + 1)
     return _solve(
         options, start, lambda c: (c.cost, c.gain * _GAIN - _price(c)), False
@@ -61,9 +61,9 @@ def _most_gain(options: Options, budget: int) -> list[Clearing]:
 def _solve(
     options: Options,
     best: Floats,
-    size_and_score: Callable[[Clearing], tuple[int, float]],
+    size_and_score: Callable[[EvictionSet], tuple[int, float]],
     may_overshoot: bool,
-) -> list[Clearing]:
+) -> list[EvictionSet]:
     """``best[n]`` is the top score with a size of n, as hosts are added."""
     picks = []
     for each in options:

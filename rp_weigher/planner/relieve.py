@@ -7,103 +7,126 @@ and domains; the flavor's own ``prefer`` rules.
 from collections.abc import Iterator
 
 from rp_weigher.planner import shortcuts
-from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.plan import Plan
-from rp_weigher.planner.wishes import Wishes
+from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.planner.soft_constraints import SoftConstraints
 from rp_weigher.sandbox.migration import relocation
-from rp_weigher.sandbox.migration.board import Piece
-from rp_weigher.sandbox.migration.relocation import Taste
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 # For one server: on so many hosts, Nova's choice of devices is looked at.
 MAX_TRIES = 20
 
 
-def plan(desk: Desk) -> Plan:
-    board, wishes = desk.board, Wishes(desk)
-    desk.watch(
+def plan(context: PlanContext) -> Plan:
+    cluster, soft_rules = context.cluster, SoftConstraints(context)
+    context.watch(
         {
-            'Servers on avoided hosts': wishes.count_on_avoided_hosts,
+            'Servers on avoided hosts': soft_rules.count_on_avoided_hosts,
             'Servers with a better place': lambda: len(
-                list(_improvable(desk, wishes))
+                list(_improvable(context, soft_rules))
             ),
         }
     )
     made = -1
     # A move can free a better place for another server.
-    while made < len(board.moves):
-        made = len(board.moves)
-        for piece in _neediest_first(desk, wishes):
-            if desk.moves_left > 0 and not desk.referee.why_fixed(piece):
-                _improve(desk, wishes, piece)
-    shortcuts.take(desk, lambda: [wishes.met(p) for p in _planned(desk)])
+    while made < len(cluster.moves):
+        made = len(cluster.moves)
+        for movable in _neediest_first(context, soft_rules):
+            if context.moves_left > 0 and not context.checks.why_fixed(
+                movable
+            ):
+                _improve(context, soft_rules, movable)
+    shortcuts.take(
+        context, lambda: [soft_rules.met(p) for p in _planned(context)]
+    )
     stuck = [
-        (piece, desk.referee.why_fixed(piece) or desk.over_budget)
-        for piece in _improvable(desk, wishes)
+        (movable, context.checks.why_fixed(movable) or context.over_budget)
+        for movable in _improvable(context, soft_rules)
     ]
     shortfall = f'servers that have a better place, but stay: {len(stuck)}'
-    result = desk.plan(shortfall if stuck else None, stuck)
-    if left := wishes.count_on_avoided_hosts():
+    result = context.plan(shortfall if stuck else None, stuck)
+    if left := soft_rules.count_on_avoided_hosts():
         result.notes.append(
             f'Servers that are still on an avoided host: {left}.'
         )
     return result
 
 
-def _planned(desk: Desk) -> list[Piece]:
-    return [piece for piece in desk.board.pieces if len(piece.trail) > 1]
+def _planned(context: PlanContext) -> list[MovableServer]:
+    return [
+        movable
+        for movable in context.cluster.movables
+        if len(movable.trail) > 1
+    ]
 
 
-def _neediest_first(desk: Desk, wishes: Wishes) -> list[Piece]:
+def _neediest_first(
+    context: PlanContext, soft_rules: SoftConstraints
+) -> list[MovableServer]:
     """In turns over the hosts, so that a few moves relieve each of them."""
-    turns: dict[Piece, tuple[int, ...]] = {}
-    for pieces in desk.board.on:
-        needy = [p for p in pieces.values() if wishes.could_gain(p)]
-        needy.sort(key=lambda p: (wishes.met(p)[0], p.memory_mb, p.number))
-        for turn, piece in enumerate(needy):
-            turns[piece] = (
-                wishes.met(piece)[0],
+    turns: dict[MovableServer, tuple[int, ...]] = {}
+    for movables in context.cluster.on:
+        needy = [p for p in movables.values() if soft_rules.could_gain(p)]
+        needy.sort(key=lambda p: (soft_rules.met(p)[0], p.memory_mb, p.number))
+        for turn, movable in enumerate(needy):
+            turns[movable] = (
+                soft_rules.met(movable)[0],
                 turn,
-                piece.memory_mb,
-                piece.number,
+                movable.memory_mb,
+                movable.number,
             )
     return sorted(turns, key=turns.__getitem__)
 
 
-def _improvable(desk: Desk, wishes: Wishes) -> Iterator[Piece]:
+def _improvable(
+    context: PlanContext, soft_rules: SoftConstraints
+) -> Iterator[MovableServer]:
     """Whether or not they may move."""
-    board, mark = desk.board, len(desk.board.moves)
-    for piece in filter(wishes.could_gain, board.pieces):
-        if desk.referee.why_fixed(piece):
+    cluster, mark = context.cluster, len(context.cluster.moves)
+    for movable in filter(soft_rules.could_gain, cluster.movables):
+        if context.checks.why_fixed(movable):
             can_gain = bool(
-                _better_hosts(desk, wishes, piece, is_typical=True)
+                _better_hosts(context, soft_rules, movable, is_typical=True)
             )
         else:
-            can_gain = _improve(desk, wishes, piece)
-            board.undo(mark)
+            can_gain = _improve(context, soft_rules, movable)
+            cluster.undo(mark)
         if can_gain:
-            yield piece
+            yield movable
 
 
 def _better_hosts(
-    desk: Desk, wishes: Wishes, piece: Piece, is_typical: bool = False
+    context: PlanContext,
+    soft_rules: SoftConstraints,
+    movable: MovableServer,
+    is_typical: bool = False,
 ) -> list[int]:
-    closed = ~wishes.better_hosts(piece)
-    for hosts in desk.referee.groups.forbidden(piece).values():
+    closed = ~soft_rules.better_hosts(movable)
+    for hosts in context.checks.groups.forbidden(movable).values():
         closed |= hosts
-    taste = Taste(closed, spreads=relocation.spreads_by_default())
-    found: list[int] = desk.mover.targets(piece, taste, is_typical)[0].tolist()
+    policy = DestinationPolicy(closed, spreads=relocation.spreads_by_default())
+    found: list[int] = context.mover.targets(movable, policy, is_typical)[
+        0
+    ].tolist()
     return found
 
 
-def _improve(desk: Desk, wishes: Wishes, piece: Piece) -> bool:
-    board, mark, before = desk.board, len(desk.board.moves), wishes.met(piece)
-    why = wishes.complaint(piece)
+def _improve(
+    context: PlanContext, soft_rules: SoftConstraints, movable: MovableServer
+) -> bool:
+    cluster, mark, before = (
+        context.cluster,
+        len(context.cluster.moves),
+        soft_rules.met(movable),
+    )
+    why = soft_rules.complaint(movable)
     tries = 0
-    for host in _better_hosts(desk, wishes, piece):
-        if desk.mover.move_to_first(piece, [host], why):
-            if wishes.met(piece) > before:
+    for host in _better_hosts(context, soft_rules, movable):
+        if context.mover.move_to_first(movable, [host], why):
+            if soft_rules.met(movable) > before:
                 return True
-            board.undo(mark)
+            cluster.undo(mark)
             if (tries := tries + 1) == MAX_TRIES:
                 break
     return False

@@ -6,69 +6,72 @@ import numpy as np
 
 from rp_weigher.planner import gains
 from rp_weigher.planner import shortcuts
-from rp_weigher.planner.desk import Desk
 from rp_weigher.planner.offers import MAX_CLEARED
 from rp_weigher.planner.plan import Plan
+from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.filters import causes
-from rp_weigher.sandbox.migration import clearings
-from rp_weigher.sandbox.migration.board import Piece
-from rp_weigher.sandbox.migration.relocation import Taste
+from rp_weigher.sandbox.migration import eviction_sets
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 # Of the hosts that came nearest, the servers of so many are named.
 _HOSTS_NAMED = 3
 
 
 def plan(
-    desk: Desk, flavor: str, count: int = 1, project_id: str | None = None
+    context: PlanContext,
+    flavor: str,
+    count: int = 1,
+    project_id: str | None = None,
 ) -> Plan:
     """Raises Error."""
-    board, bench = desk.board, desk.bench
+    cluster, bench = context.cluster, context.bench
     fields = {'project_id': project_id} if project_id else {}
     counter = bench.counter(bench.flavor_named(flavor), **fields)
 
     def fits() -> int:
-        return counter.total(board.hosts)
+        return counter.total(cluster.hosts)
 
-    desk.watch({f'Room for {flavor}': fits})
-    taste = Taste(np.zeros(len(board.hosts), bool))
+    context.watch({f'Room for {flavor}': fits})
+    policy = DestinationPolicy(np.zeros(len(cluster.hosts), bool))
     search = gains.Gains(
-        desk, [(counter, 1)], taste, f'makes room for {flavor} on'
+        context, [(counter, 1)], policy, f'makes room for {flavor} on'
     )
     before = now = fits()
     # One round is enough, unless a provider that hosts share runs out.
     while now < count:
-        mark = len(board.moves)
+        mark = len(cluster.moves)
         search.raise_by(count - now)
         if (now := fits()) <= before:
-            board.undo(mark)
+            cluster.undo(mark)
             now = before
             break
         before = now
-    shortcuts.take(desk, lambda: min(fits(), count))
+    shortcuts.take(context, lambda: min(fits(), count))
     if now >= count:
-        made = desk.plan()
+        made = context.plan()
     elif not counter.sizes.sizings:
-        made = desk.plan(
+        made = context.plan(
             f'no host could take {flavor}, even if empty: '
-            + _never(desk, counter)
+            + _never(context, counter)
         )
     else:
-        made = desk.plan(
+        made = context.plan(
             f'there is room for {now} of {flavor}, and not {count}',
-            _in_the_way(desk, search.worth),
+            _in_the_way(context, search.worth),
         )
-    if unknown := bench.overlooked(counter.filtering.demand):
+    if unknown := bench.overlooked(counter.filtering.prepared):
         made.notes.append(
             f'The room for {flavor} is unchecked for {" and ".join(unknown)}.'
         )
     return made
 
 
-def _never(desk: Desk, counter: Counter) -> str:
-    found = causes.by_build(
-        desk.bench.fleet,
-        [b.tolist() for b in desk.bench.bins.builds],
+def _never(context: PlanContext, counter: Counter) -> str:
+    found = causes.by_host_class(
+        context.bench.fleet,
+        [b.tolist() for b in context.bench.bins.host_classes],
         counter.filtering,
     )
     return (
@@ -77,20 +80,24 @@ def _never(desk: Desk, counter: Counter) -> str:
     )
 
 
-def _in_the_way(desk: Desk, worth: clearings.Worth) -> list[tuple[Piece, str]]:
+def _in_the_way(
+    context: PlanContext, worth: eviction_sets.Worth
+) -> list[tuple[MovableServer, str]]:
     """On the hosts that would be the cheapest, if any server could move."""
-    board, price = desk.board, clearings.Price()
+    cluster, price = context.cluster, eviction_sets.Price()
     offers = [
         min(found, key=lambda each: (each.cost, each.memory_mb))
-        for host in board.hosts.tolist()
+        for host in cluster.hosts.tolist()
         if (
-            found := clearings.of_host(
-                board, host, worth, lambda _: price, MAX_CLEARED, 1
+            found := eviction_sets.of_host(
+                cluster, host, worth, lambda _: price, MAX_CLEARED, 1
             )
         )
     ]
     stuck = []
     for each in sorted(offers, key=lambda c: c.cost)[:_HOSTS_NAMED]:
-        taste = Taste(board.hosts == each.host, worth, is_lossless=True)
-        stuck += desk.why_stuck(each.pieces, taste)
+        policy = DestinationPolicy(
+            cluster.hosts == each.host, worth, is_lossless=True
+        )
+        stuck += context.why_stuck(each.movables, policy)
     return stuck

@@ -18,7 +18,7 @@ _Latches = dict[str, thresholds.Latch]
 
 
 @dataclasses.dataclass
-class Report:
+class RoundReport:
     warnings: list[str]
     errors: list[str]
     # How many traits will change if the values stay as they are.
@@ -31,7 +31,7 @@ class Agent:
         meter: source.Source,
         scope: scopes.Scope,
         trait_writer: writer.Writer,
-        policy: thresholds.Policy,
+        policy: thresholds.ThresholdPolicy,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._source = meter
@@ -39,9 +39,9 @@ class Agent:
         self._writer = trait_writer
         self._policy = policy
         self._clock = clock
-        self._latches: dict[placement.Provider, _Latches] = {}
+        self._latches: dict[placement.ProviderRecord, _Latches] = {}
 
-    def run_cycle(self) -> Report:
+    def run_cycle(self) -> RoundReport:
         """Raise an ``Error`` if Placement or the provider is not there."""
         readings = self._read()
         now = self._clock()
@@ -63,7 +63,7 @@ class Agent:
         if outcome.provider_vanished:
             self._scope.forget_providers()
         self._drop_idle_latches({c.provider for c in changes} - outcome.done)
-        return Report(
+        return RoundReport(
             readings.warnings + survey.warnings,
             readings.errors + outcome.errors,
             self._count_waiting(),
@@ -84,11 +84,11 @@ class Agent:
 
     def _decide(
         self,
-        provider: placement.Provider,
+        provider: placement.ProviderRecord,
         values: Mapping[str, float],
         present: frozenset[str],
         now: float,
-    ) -> writer.Change | None:
+    ) -> writer.TraitChange | None:
         latches = self._latches.setdefault(provider, {})
         for trait in source.TRAITS:
             if trait not in latches:
@@ -104,11 +104,13 @@ class Agent:
         wanted = frozenset(t for t, latch in latches.items() if latch.raised)
         if wanted == present:
             return None
-        return writer.Change(
+        return writer.TraitChange(
             provider, wanted - present, present - wanted, measured
         )
 
-    def _drop_idle_latches(self, unwritten: set[placement.Provider]) -> None:
+    def _drop_idle_latches(
+        self, unwritten: set[placement.ProviderRecord]
+    ) -> None:
         """Forget what has neither values nor a trait, such as old hosts."""
         for provider in self._latches.keys() - unwritten:
             self._latches[provider] = {

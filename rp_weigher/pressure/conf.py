@@ -216,7 +216,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return copy.deepcopy(list(groups.items()))
 
 
-def load_policy(conf: cfg.ConfigOpts) -> thresholds.Policy:
+def load_policy(conf: cfg.ConfigOpts) -> thresholds.ThresholdPolicy:
     options = conf.pressure
     limits = {}
     for measure in source.MEASURES:
@@ -228,6 +228,6 @@ def load_policy(conf: cfg.ConfigOpts) -> thresholds.Policy:
                 f'lower than {measure}_raise_threshold, which is {high:g}'
             )
         limits[measure] = thresholds.Threshold(high, low)
-    return thresholds.Policy(
+    return thresholds.ThresholdPolicy(
         limits, options.raise_after, options.clear_after, options.stale_after
     )

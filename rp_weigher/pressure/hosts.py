@@ -16,13 +16,13 @@ class UnknownProvider(exceptions.ConfigError):
 class Directory:
     """The root providers, by name."""
 
-    def __init__(self, providers: Iterable[placement.Provider]) -> None:
+    def __init__(self, providers: Iterable[placement.ProviderRecord]) -> None:
         self.roots = [provider for provider in providers if provider.is_root]
         self._by_short_name = collections.defaultdict(list)
         for provider in self.roots:
             self._by_short_name[_shorten(provider.name)].append(provider)
 
-    def find(self, name: str) -> list[placement.Provider]:
+    def find(self, name: str) -> list[placement.ProviderRecord]:
         """Return the best matches. More than one means it is ambiguous.
 
         A short name matches an FQDN either way round. Two FQDNs in different

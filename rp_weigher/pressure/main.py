@@ -43,7 +43,7 @@ def build_agent(config: cfg.ConfigOpts) -> agent.Agent:
     meter = _load_source(config)
     client = placement.Client(connect.to_placement(config))
     scope: scopes.Scope = (
-        scopes.Fleet(client)
+        scopes.RootProviders(client)
         if meter.covers_fleet
         else scopes.OwnHost(client, config.host)
     )

@@ -16,12 +16,12 @@ DIRECTORY_LIFETIME = 300
 _MAX_NAMES_SHOWN = 20
 
 # The pressure traits that each provider has.
-Holders = dict[placement.Provider, frozenset[str]]
+Holders = dict[placement.ProviderRecord, frozenset[str]]
 
 
 @dataclasses.dataclass
 class Survey:
-    values: dict[placement.Provider, Mapping[str, float]]
+    values: dict[placement.ProviderRecord, Mapping[str, float]]
     holders: Holders
     warnings: list[str] = dataclasses.field(default_factory=list)
 
@@ -48,7 +48,7 @@ class OwnHost:
     def __init__(self, client: placement.Client, host: str) -> None:
         self._client = client
         self._host = host
-        self._provider: placement.Provider | None = None
+        self._provider: placement.ProviderRecord | None = None
 
     def survey(self, readings: source.Readings, now: float) -> Survey:
         holders = self.find_holders()
@@ -67,12 +67,12 @@ class OwnHost:
     def forget_providers(self) -> None:
         self._provider = None
 
-    def _read_traits(self, provider: placement.Provider) -> Holders:
+    def _read_traits(self, provider: placement.ProviderRecord) -> Holders:
         traits = self._client.get_traits(provider.uuid)
         return {provider: traits & source.TRAITS}
 
-    def _find_provider(self) -> placement.Provider:
-        def find(**filters: str) -> list[placement.Provider]:
+    def _find_provider(self) -> placement.ProviderRecord:
+        def find(**filters: str) -> list[placement.ProviderRecord]:
             providers = self._client.list_providers(**filters)
             return hosts.Directory(providers).find(self._host)
 
@@ -90,7 +90,7 @@ class OwnHost:
         )
 
 
-class Fleet:
+class RootProviders:
     """Every root provider, with metrics or without."""
 
     def __init__(self, client: placement.Client) -> None:

@@ -21,7 +21,7 @@ class Threshold:
 
 
 @dataclasses.dataclass(frozen=True)
-class Policy:
+class ThresholdPolicy:
     """Thresholds by measure, and times in seconds."""
 
     thresholds: Mapping[str, Threshold]
@@ -50,7 +50,9 @@ class Latch:
 
     __slots__ = ('_expires', '_policy', 'changing_since', 'level', 'raised')
 
-    def __init__(self, policy: Policy, raised: bool, now: float) -> None:
+    def __init__(
+        self, policy: ThresholdPolicy, raised: bool, now: float
+    ) -> None:
         self._policy = policy
         self.raised = raised
         self.level = Level.MISSING

@@ -23,8 +23,8 @@ _MAX_REPEATED_FAILURES = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Change:
-    provider: placement.Provider
+class TraitChange:
+    provider: placement.ProviderRecord
     add: frozenset[str]
     remove: frozenset[str]
     reason: str = dataclasses.field(compare=False)
@@ -39,8 +39,10 @@ class Change:
 
 
 @dataclasses.dataclass
-class Outcome:
-    done: set[placement.Provider] = dataclasses.field(default_factory=set)
+class WriteOutcome:
+    done: set[placement.ProviderRecord] = dataclasses.field(
+        default_factory=set
+    )
     errors: list[str] = dataclasses.field(default_factory=list)
     provider_vanished: bool = False
 
@@ -50,10 +52,10 @@ class Writer:
         self._client = client
         self._dry_run = dry_run
         self._traits_created = False
-        self._announced: set[Change] = set()
+        self._announced: set[TraitChange] = set()
         # The providers that could not be written, each with its turn to be
         # tried again.
-        self._failed: dict[placement.Provider, int] = {}
+        self._failed: dict[placement.ProviderRecord, int] = {}
         self._turns = itertools.count(1)
 
     def create_traits(self) -> None:
@@ -62,18 +64,18 @@ class Writer:
             self._client.ensure_traits(source.TRAITS)
             self._traits_created = True
 
-    def clear(self, holders: scopes.Holders, reason: str) -> Outcome:
+    def clear(self, holders: scopes.Holders, reason: str) -> WriteOutcome:
         return self.apply(
             [
-                Change(provider, frozenset(), traits, reason)
+                TraitChange(provider, frozenset(), traits, reason)
                 for provider, traits in holders.items()
                 if traits
             ]
         )
 
-    def apply(self, changes: Sequence[Change]) -> Outcome:
+    def apply(self, changes: Sequence[TraitChange]) -> WriteOutcome:
         """Providers that cannot be written go last, and take turns."""
-        outcome = Outcome()
+        outcome = WriteOutcome()
         if self._dry_run:
             for change in changes:
                 if change not in self._announced:
@@ -118,7 +120,7 @@ class Writer:
                 outcome.done.add(change.provider)
         return outcome
 
-    def _write(self, change: Change) -> None:
+    def _write(self, change: TraitChange) -> None:
         with _stop_deferred():
             self._client.change_traits(
                 change.provider.uuid, change.add, change.remove

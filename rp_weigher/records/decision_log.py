@@ -38,7 +38,7 @@ class Warned:
         return True
 
 
-class Log(listeners.Listener):
+class DecisionLogger(listeners.Listener):
     """For one request."""
 
     def __init__(

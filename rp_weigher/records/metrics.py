@@ -78,7 +78,7 @@ def observed(stage: str, seconds: float) -> Counts:
     return counts
 
 
-class Tally(listeners.Listener):
+class RequestCounter(listeners.Listener):
     """Counts one request, and hands the counts on at its end."""
 
     def __init__(self, hand_on: Callable[[Counts], None]) -> None:

@@ -1,6 +1,6 @@
 """The one list of what a cloud file cannot tell.
 
-What needs those facts is left out of the pass, and is named.
+What needs those facts is left out of the request, and is named.
 """
 
 from collections.abc import Iterable

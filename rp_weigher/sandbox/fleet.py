@@ -11,18 +11,18 @@ from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import memory_placement
-from rp_weigher.scoring import claims
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates.ledger import Ledger
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import NO_ROOM_FOR_ALL
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
-from rp_weigher.scoring.domains import keeper
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
 
@@ -57,7 +57,7 @@ class Node:
             state.hypervisor_version,
             repr(compute.host.supported_instances),
         )
-        # Whether the pass can tell its identical devices apart by their cards.
+        # Whether its identical devices can be told apart by their cards.
         self.has_cards = any(
             '_pci_' in each.name or each.parent not in (None, self.uuid)
             for each in tree
@@ -87,19 +87,19 @@ class Node:
 
 class Placed(NamedTuple):
     node: Node
-    demand: Demand
-    claim: Claim
+    prepared: PreparedRequest
+    claim: AllocationRequest
     # On the host as it was before the claim.
     candidate: model.Candidate
-    server: computes.Server
+    server: computes.RunningServer
 
 
 class Seated(NamedTuple):
     """Where a server is, and what it holds there."""
 
     node: Node
-    claim: Claim
-    server: computes.Server
+    claim: AllocationRequest
+    server: computes.RunningServer
 
 
 class Fleet:
@@ -124,7 +124,7 @@ class Fleet:
         weighers = scheduler.manager.host_manager.weighers
         self._states = HostStates(
             weigher.policies.beside(weighers) if weigher else Policy(),
-            self._audience(),
+            self._notifier(),
             lambda root: {p.uuid: p.name for p in reach[root][0]},
         )
         for state in scheduler.manager.host_manager.get_host_states_by_uuids(
@@ -148,65 +148,83 @@ class Fleet:
         self._evicted: dict[str, Seated] = {}
         self._note(cloud.providers)
 
-    def retry(self, run: Pass, retry: Retry) -> Pass | None:
+    def retry(
+        self, cycle: SchedulingCycle, retry: Retry
+    ) -> SchedulingCycle | None:
         """For the next attempt; None if that is just as stock Nova's."""
-        audience = self._audience()
+        notifier = self._notifier()
         if not retry.as_stock:
-            return Pass(
-                run.request, run.rules, self.ledger, audience, retry.lessons
+            return SchedulingCycle(
+                cycle.request,
+                cycle.rules,
+                self.ledger,
+                notifier,
+                retry.retry_state,
             )
-        audience.faulted(listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL)
-        if run.has_constraints:
-            return Pass(run.request, {}, self.ledger, audience, keeper.NO_PLAN)
+        notifier.faulted(listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL)
+        if cycle.has_constraints:
+            return SchedulingCycle(
+                cycle.request,
+                {},
+                self.ledger,
+                notifier,
+                topology_constraints.NO_PLAN,
+            )
         return None
 
-    def start_pass(self, demand: Demand, servers: int) -> Pass | None:
+    def start_cycle(
+        self, prepared: PreparedRequest, servers: int
+    ) -> SchedulingCycle | None:
         """As the weigher would for a request; None for stock Nova."""
         if self._weigher is None:
             return None
-        request = self._weigher.learner.prepare(demand.request, servers)
-        return Pass(request, demand.rules, self.ledger, self._audience())
+        request = self._weigher.learner.prepare(prepared.request, servers)
+        return SchedulingCycle(
+            request, prepared.rules, self.ledger, self._notifier()
+        )
 
     def start(
         self,
         node: Node,
-        demand: Demand,
-        claim: Claim,
+        prepared: PreparedRequest,
+        claim: AllocationRequest,
         uuid: str,
-        run: Pass | None = None,
+        cycle: SchedulingCycle | None = None,
         as_scheduler: bool = False,
     ) -> Placed | None:
         """None if the compute node cannot fit it after all."""
-        host = self.ledger.host(node.uuid, demand.request.guest is not None)
-        for group in demand.spec.requested_resources or ():
+        host = self.ledger.host(node.uuid, prepared.request.guest is not None)
+        for group in prepared.spec.requested_resources or ():
             group.provider_uuids = claim['mappings'][group.requester_id]
         server = node.compute.start(
-            demand.spec, uuid, _limits(node, demand), as_scheduler
+            prepared.spec, uuid, _limits(node, prepared), as_scheduler
         )
-        for group in demand.spec.requested_resources or ():
+        for group in prepared.spec.requested_resources or ():
             group.provider_uuids = []
         if server is None:
             return None
-        if run:
-            run.claim(node.uuid, claim)
+        if cycle:
+            cycle.claim(node.uuid, claim)
         else:
             self.ledger.claim(claim)
         self._account(node, claim, 1)
-        candidate = claims.candidate(host, claim)
-        return Placed(node, demand, claim, candidate, server)
+        candidate = allocation_requests.candidate(host, claim)
+        return Placed(node, prepared, claim, candidate, server)
 
     def learn_from(self, request: Iterable[Placed]) -> None:
         """As the weigher does once all of a request's servers are placed."""
         if weigher := self._weigher:
-            for node, demand, _, candidate, _ in request:
+            for node, prepared, _, candidate, _ in request:
                 policy = self._states.policy(node.uuid)
                 weigher.learner.learn_landing(
-                    demand.request, candidate, policy
+                    prepared.request, candidate, policy
                 )
 
-    def stop(self, placed: Placed, run: Pass | None = None) -> None:
+    def stop(
+        self, placed: Placed, cycle: SchedulingCycle | None = None
+    ) -> None:
         placed.node.compute.stop(placed.server)
-        (run or self.ledger).release(placed.claim)
+        (cycle or self.ledger).release(placed.claim)
         self._account(placed.node, placed.claim, -1)
 
     def seated(self, server: Server) -> Seated:
@@ -252,9 +270,9 @@ class Fleet:
         self._summarize([node.root])
         self._note([node.uuid])
 
-    def _audience(self) -> listeners.Audience:
+    def _notifier(self) -> listeners.Notifier:
         weigher = self._weigher
-        return listeners.Audience(None, weigher.listeners if weigher else ())
+        return listeners.Notifier(None, weigher.listeners if weigher else ())
 
     def _summarize(self, providers: Iterable[Provider]) -> None:
         self.ledger.load(
@@ -272,7 +290,9 @@ class Fleet:
             }
         )
 
-    def _account(self, node: Node, claim: Claim, sign: int) -> None:
+    def _account(
+        self, node: Node, claim: AllocationRequest, sign: int
+    ) -> None:
         for uuid, allocation in claim['allocations'].items():
             inventories = self.cloud.providers[uuid].inventories
             for name, amount in allocation['resources'].items():
@@ -339,9 +359,9 @@ class Fleet:
         return self._kinds.setdefault(facts, len(self._kinds))
 
 
-def _limits(node: Node, demand: Demand) -> dict[str, Any]:
+def _limits(node: Node, prepared: PreparedRequest) -> dict[str, Any]:
     """As NUMATopologyFilter would have set them."""
-    guest = demand.request.guest
+    guest = prepared.request.guest
     if guest is None or not guest.has_limits:
         return {}
     limits = objects.NUMATopologyLimits(

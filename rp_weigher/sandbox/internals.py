@@ -17,7 +17,7 @@ from nova.scheduler.client import report
 
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin.savings import copies
+from rp_weigher.nova_plugin.optimizations import copies
 
 CELL = uuid_for('cell1')
 
@@ -42,7 +42,7 @@ _FUNCTIONS: internals.Functions = {
 }
 
 
-class Cell(Protocol):
+class CellDatabase(Protocol):
     """Stands in for a cell's database."""
 
     def nodes(self, uuids: Sequence[str] | None) -> list[Any]:
@@ -80,7 +80,7 @@ def away_from_the_cloud(placement: Any) -> Iterator[None]:
         report.PLACEMENTCLIENT = None
 
 
-def use_cell(hosts: Any, cell: Cell) -> None:
+def use_cell(hosts: Any, cell: CellDatabase) -> None:
     """Makes a HostManager read its compute nodes from there."""
 
     def computes(context: Any, cells: Any, compute_uuids: Any) -> Any:

@@ -13,12 +13,12 @@ from rp_weigher.conf import options
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox.counting.bins import Bins
 from rp_weigher.sandbox.counting.counter import Counter
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 
 _WITHOUT_A_FILE = {
     options.GROUP: {
@@ -55,8 +55,10 @@ class Workbench:
         self, flavor: Flavor, server: Server | None = None, **fields: Any
     ) -> Filtering:
         """Raises Error if Nova would make no request of it."""
-        demand = Demand(self.scheduler, flavor, self.blind, server, **fields)
-        return Filtering(self.scheduler, self.fleet, demand)
+        prepared = PreparedRequest(
+            self.scheduler, flavor, self.blind, server, **fields
+        )
+        return Filtering(self.scheduler, self.fleet, prepared)
 
     def counter(self, flavor: Flavor, **fields: Any) -> Counter:
         return Counter(self.fleet, self.bins, self.filtering(flavor, **fields))
@@ -90,9 +92,9 @@ class Workbench:
             )
         return self.cloud.flavors[name]
 
-    def overlooked(self, demand: Demand) -> list[str]:
+    def overlooked(self, prepared: PreparedRequest) -> list[str]:
         """What Nova would check for it, and the cloud file does not show."""
-        return self.blind.lacks_for(demand.request) + demand.unjudged
+        return self.blind.lacks_for(prepared.request) + prepared.unjudged
 
     def name_of(self, host: int) -> str:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)

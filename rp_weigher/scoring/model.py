@@ -1,4 +1,4 @@
-"""What a rule sees: a request, and the ways to fit it on a host."""
+"""What a rule sees: a request, and its candidates on each host."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.2
 _requests_done: Any = None
 
 
-class Plan(NamedTuple):
+class ComparisonPlan(NamedTuple):
     cloud: Cloud
     load: workload.Workload
     configurations: Sequence['configurations.Configuration']
@@ -37,7 +37,9 @@ class Plan(NamedTuple):
     burst: workload.Burst | None = None
 
 
-def run(plan: Plan, jobs: int = 1, progress: bool = False) -> outcome.Results:
+def run(
+    plan: ComparisonPlan, jobs: int = 1, progress: bool = False
+) -> outcome.Results:
     runs = [
         (number, seed)
         for seed in plan.seeds
@@ -60,7 +62,7 @@ def run(plan: Plan, jobs: int = 1, progress: bool = False) -> outcome.Results:
 
 
 def _run_in_processes(
-    plan: Plan, runs: Sequence[tuple[int, int]], jobs: int, bar: Any
+    plan: ComparisonPlan, runs: Sequence[tuple[int, int]], jobs: int, bar: Any
 ) -> list[outcome.Outcome]:
     # A fork need not import Nova again, but cannot have its hashes fixed.
     forks = sys.platform == 'linux' and not plan.real_placement
@@ -122,7 +124,10 @@ def _count() -> None:
 
 
 def _run_one(
-    plan: Plan, number: int, seed: int, on_request: Callable[[], object]
+    plan: ComparisonPlan,
+    number: int,
+    seed: int,
+    on_request: Callable[[], object],
 ) -> outcome.Outcome:
     from rp_weigher.simulator import replay
 

@@ -23,7 +23,7 @@ def count_server(outcome: Outcome, placed: Placed) -> None:
             for trait in candidate.host.traits
         )
     )
-    request = placed.demand.request
+    request = placed.prepared.request
     for trait, group, preferred in request.specs.wishes:
         if not group:
             traits = candidate.traits()
@@ -34,7 +34,7 @@ def count_server(outcome: Outcome, placed: Placed) -> None:
             continue
         is_there = not names.spellings(trait).isdisjoint(traits)
         outcome.preferences.add(is_there == preferred)
-    for rule in placed.demand.soft:
+    for rule in placed.prepared.soft:
         outcome.preferences.add(rule.holds(request, candidate))
     if nodes := placed.server.numa_nodes:
         for node in _device_nodes(placed):

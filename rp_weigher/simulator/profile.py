@@ -8,7 +8,7 @@ import numpy as np
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.sandbox import demand
+from rp_weigher.sandbox import prepared_request
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.simulator import configurations
@@ -31,7 +31,9 @@ def derive(
     with configuration.open(Cloud()) as scheduler:
         for name in load.flavors if load else cloud.flavors:
             try:
-                request = demand.Demand(scheduler, cloud.flavors[name]).request
+                request = prepared_request.PreparedRequest(
+                    scheduler, cloud.flavors[name]
+                ).request
             except exceptions.Error as error:
                 if load:
                     raise

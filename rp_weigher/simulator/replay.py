@@ -15,12 +15,12 @@ import uuid
 
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import setup
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.results import listeners
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import groups
@@ -28,12 +28,12 @@ from rp_weigher.simulator import measures
 from rp_weigher.simulator import rewind
 from rp_weigher.simulator import stranding
 from rp_weigher.simulator import workload
-from rp_weigher.simulator.demands import Demands
 from rp_weigher.simulator.engine import bursts
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.outcome import Outcome
 from rp_weigher.simulator.outcome import Sample
+from rp_weigher.simulator.prepared_requests import PreparedRequests
 from rp_weigher.simulator.workload import Burst
 
 TIMELINE_POINTS = 100
@@ -88,12 +88,14 @@ class Replay:
         self.engine: Engine = kind(scheduler, self.fleet, seed)
         self.totals = measures.Totals.of(self.fleet)
         self.outcome = Outcome()
-        self._demands = Demands(scheduler, self._blind, self._forget)
+        self._prepared_requests = PreparedRequests(
+            scheduler, self._blind, self._forget
+        )
         self._notes: list[str] = []
         self._nodes = {node.root.name: node for node in self.fleet.nodes}
         self._nodes |= {n.compute.host.name: n for n in self.fleet.nodes}
         self.groups = groups.Groups(scheduler)
-        self._tally = bursts.Tally()
+        self._tally = bursts.BurstTally()
         self._numbers = itertools.count(1)
         self._endings: list[tuple[float, int, Callable[[], None]]] = []
         # How many reasons each host has for each pressure trait.
@@ -103,8 +105,8 @@ class Replay:
             for trait in node.root.traits
         )
 
-    def demand(self, flavor: str) -> Demand:
-        return self._demands.of_flavor(flavor)
+    def prepared(self, flavor: str) -> PreparedRequest:
+        return self._prepared_requests.of_flavor(flavor)
 
     def notes(self) -> set[str]:
         faults = self._faults.notes.values()
@@ -112,7 +114,7 @@ class Replay:
 
     def rewind(self, history: workload.History) -> list[workload.Boot]:
         """Goes back to the history's start. Returns its requests."""
-        back = rewind.Rewind(history, self.fleet, self._demands)
+        back = rewind.Rewind(history, self.fleet, self._prepared_requests)
         for seated in back.take_off_later_servers():
             self.totals.add(seated, -1)
         if isinstance(self.engine, real_engine.RealEngine):
@@ -168,9 +170,11 @@ class Replay:
     def time_real_scheduler(self) -> list[float]:
         """Times a few requests on the cloud as it is now, and keeps none."""
         asked = (self.outcome.placed + self.outcome.refused).most_common()
-        demands = [self.demand(flavor) for flavor, _ in asked]
+        prepared_requests = [self.prepared(flavor) for flavor, _ in asked]
         narrow = [
-            d for d in demands if len(d.request.groups) <= MAX_TIMED_GROUPS
+            d
+            for d in prepared_requests
+            if len(d.request.groups) <= MAX_TIMED_GROUPS
         ]
         if not narrow:
             return []
@@ -182,30 +186,30 @@ class Replay:
         return engine.seconds
 
     def _boot(self, event: workload.Boot) -> list[Placed]:
-        demand, uuids, fields = self._request(event)
+        prepared, uuids, fields = self._request(event)
         # Nova's soft weighers weigh these hosts for this request alone.
-        group = demand.spec.instance_group
+        group = prepared.spec.instance_group
         homes = (
             [self._nodes[name].index for name in group.hosts] if group else []
         )
         self.fleet.changed.update(homes)
-        servers = self.engine.boot(demand, uuids, **fields)
+        servers = self.engine.boot(prepared, uuids, **fields)
         self.fleet.changed.update(homes)
         return servers
 
-    def _forget(self, demand: Demand) -> None:
+    def _forget(self, prepared: PreparedRequest) -> None:
         if isinstance(self.engine, fast_engine.FastEngine):
-            self.engine.forget(demand)
+            self.engine.forget(prepared)
 
     def _request(
         self, event: workload.Boot
-    ) -> tuple[Demand, list[str], dict[str, Any]]:
+    ) -> tuple[PreparedRequest, list[str], dict[str, Any]]:
         if server := event.server:
-            return self._demands.of_server(server), [server.uuid], {}
+            return self._prepared_requests.of_server(server), [server.uuid], {}
         numbers = itertools.islice(self._numbers, event.servers)
         uuids = [str(uuid.UUID(int=number)) for number in numbers]
         return (
-            self.demand(event.flavor),
+            self.prepared(event.flavor),
             uuids,
             self.groups.fields(event, uuids),
         )
@@ -283,7 +287,7 @@ def run(
             load = dataclasses.replace(load, listed=boots)
         else:
             for flavor in load.flavors:
-                replay.demand(flavor)  # refuses a bad one before any work
+                replay.prepared(flavor)  # refuses a bad one before any work
         requests = load.requests
         step = max(requests // TIMELINE_POINTS, 1)
         is_real = isinstance(engine, real_engine.RealEngine)
@@ -301,7 +305,7 @@ def run(
         if seconds:
             outcome.scheduling_ms = 1000 * statistics.median(seconds)
         flavors = {
-            name: Filtering(scheduler, replay.fleet, replay.demand(name))
+            name: Filtering(scheduler, replay.fleet, replay.prepared(name))
             for name in load.flavors
         }
         stranding.measure(outcome, replay.fleet, replay.totals, flavors)

@@ -39,7 +39,9 @@ _STYLE = {
 }
 
 
-def render(title: str, plan: comparison.Plan, results: outcome.Results) -> str:
+def render(
+    title: str, plan: comparison.ComparisonPlan, results: outcome.Results
+) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings('ignore', 'Glyph')
         refusals, usage = _refusals(results), _usage(results)

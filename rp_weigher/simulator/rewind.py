@@ -7,12 +7,12 @@ import itertools
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.nova import seating
-from rp_weigher.simulator import demands
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.simulator import prepared_requests
 from rp_weigher.simulator import workload
 
 
@@ -26,17 +26,20 @@ class Rewind:
     """A server whose request cannot be made stays as the snapshot has it."""
 
     def __init__(
-        self, history: workload.History, fleet: Fleet, made: demands.Demands
+        self,
+        history: workload.History,
+        fleet: Fleet,
+        made: prepared_requests.PreparedRequests,
     ) -> None:
         self._history = history
         self._fleet = fleet
-        self._demands = made
+        self._prepared_requests = made
         # How many servers each cause has left out.
         self._left_out: collections.Counter[str] = collections.Counter()
         self.boots = [
             boot
             for boot in sorted(history.listed, key=lambda boot: boot.time)
-            if boot.server and self._demand(boot.server)
+            if boot.server and self._prepared(boot.server)
         ]
         if not self.boots:
             raise exceptions.Error(
@@ -57,9 +60,9 @@ class Rewind:
     def put_back_deleted_servers(self) -> Iterator[tuple[Server, Placed]]:
         """Each on its last host, on the first devices that will do."""
         for server in self._history.leaving:
-            if not (demand := self._demand(server)):
+            if not (prepared := self._prepared(server)):
                 continue
-            if placed := self._seat(server, demand):
+            if placed := self._seat(server, prepared):
                 yield server, placed
             else:
                 self._left_out[
@@ -73,17 +76,19 @@ class Rewind:
             for cause, count in self._left_out.items()
         ]
 
-    def _seat(self, server: Server, demand: Demand) -> Placed | None:
+    def _seat(
+        self, server: Server, prepared: PreparedRequest
+    ) -> Placed | None:
         node = self._fleet.by_uuid[server.host or '']
-        claims = demand.candidates(node.root, node.providers)
+        claims = prepared.candidates(node.root, node.providers)
         for claim in itertools.islice(claims, seating.MAX_CANDIDATES):
-            if placed := self._fleet.start(node, demand, claim, server.uuid):
+            if placed := self._fleet.start(node, prepared, claim, server.uuid):
                 return placed
         return None
 
-    def _demand(self, server: Server) -> Demand | None:
+    def _prepared(self, server: Server) -> PreparedRequest | None:
         try:
-            return self._demands.without_group(server)
+            return self._prepared_requests.without_group(server)
         except exceptions.Error as error:
             self._left_out[str(error)] += 1
             return None

@@ -9,7 +9,7 @@ from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring import model
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator import measures
 from rp_weigher.simulator.outcome import Holding
 from rp_weigher.simulator.outcome import HostUse
@@ -25,10 +25,12 @@ _Place = tuple[int | None, str]
 
 
 class _Flavor:
-    def __init__(self, filtering: Filtering, run: Pass | None) -> None:
+    def __init__(
+        self, filtering: Filtering, cycle: SchedulingCycle | None
+    ) -> None:
         self._filtering = filtering
-        self._run = run
-        request = filtering.demand.request
+        self._cycle = cycle
+        request = filtering.prepared.request
         self._pools = {
             measures.pool_class(spec)
             for pci in request.pci_requests
@@ -48,23 +50,23 @@ class _Flavor:
 
     def _taken(self, node: Node) -> Iterator[tuple[str, str]]:
         """Each provider's UUID, with a class."""
-        filtering, demand = self._filtering, self._filtering.demand
+        filtering, prepared = self._filtering, self._filtering.prepared
         offer = None
         if (
-            demand.queries
-            and len({*demand.request.groups} - {''}) > MAX_LISTED
+            prepared.queries
+            and len({*prepared.request.groups} - {''}) > MAX_LISTED
         ):
-            offer = demand.queries[0].offer(node.root, node.providers)
+            offer = prepared.queries[0].offer(node.root, node.providers)
         if offer is None:
-            claims = filtering.claims(node, self._run)
+            claims = filtering.claims(node, self._cycle)
         elif (
-            filtering.claims(node, self._run)
-            if self._run
+            filtering.claims(node, self._cycle)
+            if self._cycle
             else (filtering.stock_takes(node))
         ):
             claims = list(offer.bases)
             for suffix, uuids in offer.able.items():
-                names = demand.request.groups[suffix].resources
+                names = prepared.request.groups[suffix].resources
                 yield from itertools.product(uuids, names)
         else:
             return
@@ -86,7 +88,7 @@ def measure(
     filterings: Mapping[str, Filtering],
 ) -> None:
     flavors = {
-        name: _Flavor(each, fleet.start_pass(each.demand, 1))
+        name: _Flavor(each, fleet.start_cycle(each.prepared, 1))
         for name, each in filterings.items()
     }
     by_kind = all(each.by_kind for each in filterings.values())

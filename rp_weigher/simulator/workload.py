@@ -22,7 +22,7 @@ _PRESSURE_TRAITS = {
 }
 
 
-class Group(NamedTuple):
+class WorkloadGroup(NamedTuple):
     """A server group. One with no name is new, and serves one request."""
 
     policy: str
@@ -38,7 +38,7 @@ class Boot(NamedTuple):
     flavor: str
     servers: int = 1
     lifetime: float | None = None
-    group: Group | None = None
+    group: WorkloadGroup | None = None
     hints: Hints = ()
     # In a history: the server that was asked for.
     server: Server | None = None
@@ -111,7 +111,7 @@ class Share(NamedTuple):
     weight: float
     servers: int = 1
     lifetime: float | None = None  # the mean
-    group: Group | None = None
+    group: WorkloadGroup | None = None
     hints: Hints = ()
 
 

@@ -25,7 +25,7 @@ _WRONG_PINNING = (
 
 
 @dataclasses.dataclass
-class Server:
+class RunningServer:
     """What one server holds on its host."""
 
     uuid: str
@@ -57,15 +57,15 @@ class Compute:
         if host.service_version:
             self.service.version = host.service_version
         self.node = compute_nodes.build(host, tree)
-        self._started: dict[str, Server] = {}
+        self._started: dict[str, RunningServer] = {}
 
-    def holding(self, server: data.Server) -> Server:
+    def holding(self, server: data.Server) -> RunningServer:
         """What one of the cloud's own servers holds here."""
         if server.uuid in self._started:
             return self._started[server.uuid]
         flavor, cells = server.flavor, server.cells
         root_gb = 0 if server.boots_from_volume else flavor.disk_gb
-        return Server(
+        return RunningServer(
             server.uuid,
             flavor.vcpus,
             flavor.ram_mb,
@@ -99,7 +99,7 @@ class Compute:
         uuid: str,
         limits: Any = None,
         as_scheduler: bool = False,
-    ) -> Server | None:
+    ) -> RunningServer | None:
         """None if Nova's own Claim refuses it.
 
         ``spec.requested_resources`` must have their providers filled in.
@@ -107,7 +107,7 @@ class Compute:
         """
         node = self.node
         root_gb = 0 if spec.is_bfv else spec.root_gb
-        server = Server(
+        server = RunningServer(
             uuid, spec.vcpus, spec.memory_mb, root_gb + spec.ephemeral_gb
         )
         requests = spec.pci_requests.requests
@@ -149,13 +149,13 @@ class Compute:
             return None
         return server
 
-    def resume(self, server: Server) -> None:
+    def resume(self, server: RunningServer) -> None:
         """Takes exactly these CPUs and devices, as ``stop`` gave them back."""
         self._account(server, 1)
         self.instances[server.uuid] = objects.Instance(uuid=server.uuid)
         self._started[server.uuid] = server
 
-    def stop(self, server: Server) -> None:
+    def stop(self, server: RunningServer) -> None:
         self.instances.pop(server.uuid, None)
         self._started.pop(server.uuid, None)
         self._account(server, -1)
@@ -164,7 +164,7 @@ class Compute:
         stored = self.node.numa_topology
         return objects.NUMATopology.obj_from_db_obj(stored) if stored else None
 
-    def _account(self, server: Server, sign: int) -> None:
+    def _account(self, server: RunningServer, sign: int) -> None:
         node = self.node
         if server.numa_topology:
             node.numa_topology = internals.as_stored(

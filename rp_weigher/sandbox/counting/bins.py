@@ -33,7 +33,7 @@ SHARED_IN_USE = 'shared in use'
 MEMORY, OVERCOMMITTED_MEMORY = 'memory', 'overcommitted memory'
 
 
-class Layout:
+class HostColumns:
     """One host's columns, and the host as it would be with no server."""
 
     def __init__(
@@ -72,7 +72,7 @@ class Layout:
         """Of an inventory's column."""
         return [p.uuid for p in self.providers for _ in p.inventories][column]
 
-    def build(self) -> Hashable:
+    def host_class(self) -> Hashable:
         """Equal for hosts that, empty, would take the same servers."""
         return (
             self.node.setting,
@@ -111,19 +111,23 @@ class Bins:
         for server in fleet.cloud.servers.values():
             if node := fleet.by_uuid.get(server.host or ''):
                 taken[node.index] += node.compute.devices_of(server)
-        self.layouts = [Layout(fleet, n, taken[n.index]) for n in fleet.nodes]
+        self.layouts = [
+            HostColumns(fleet, n, taken[n.index]) for n in fleet.nodes
+        ]
         width = max((len(each.columns) for each in self.layouts), default=0)
         self.free: Ints = np.zeros((len(self.layouts), width), np.int64)
         # Of the inventories and the pools outside Placement; 0 elsewhere.
         self.capacity = np.zeros_like(self.free)
         self.is_device: Mask = np.zeros(self.free.shape, bool)
-        builds = collections.defaultdict(list)
+        host_classes = collections.defaultdict(list)
         for index, layout in enumerate(self.layouts):
-            builds[layout.build()].append(index)
+            host_classes[layout.host_class()].append(index)
             self.read(index)
             self._describe(index, taken[index])
-        # The hosts of each build.
-        self.builds: list[Ints] = list(map(np.array, builds.values()))
+        # The hosts of each class, which have the same hardware.
+        self.host_classes: list[Ints] = list(
+            map(np.array, host_classes.values())
+        )
 
     def read(self, index: int) -> None:
         """Brings one host's row up to date with the fleet."""
@@ -241,7 +245,9 @@ def _of_node(
     return (((node.id, name), amount) for name, amount in free.items())
 
 
-def _held(seated: Seated, layout: Layout) -> Iterator[tuple[Hashable, int]]:
+def _held(
+    seated: Seated, layout: HostColumns
+) -> Iterator[tuple[Hashable, int]]:
     for uuid, allocation in seated.claim['allocations'].items():
         for name, amount in allocation['resources'].items():
             yield (uuid, name), amount

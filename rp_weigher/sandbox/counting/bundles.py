@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 import dataclasses
 
-from rp_weigher.sandbox.counting.bins import Layout
+from rp_weigher.sandbox.counting.bins import HostColumns
 from rp_weigher.sandbox.counting.needs import Bundle
 from rp_weigher.sandbox.counting.needs import Need
 from rp_weigher.scoring.candidates import constraints
@@ -21,7 +21,7 @@ def members(
 
 
 def of(
-    rule: constraints.Constraint, needs: Sequence[Need], layout: Layout
+    rule: constraints.Constraint, needs: Sequence[Need], layout: HostColumns
 ) -> Bundle | None:
     """None if the places that meet the rule are not separate ones."""
     kind, pools = rule.clause.kind, list(layout.pools.values())

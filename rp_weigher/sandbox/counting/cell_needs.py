@@ -12,7 +12,7 @@ from rp_weigher.scoring.fit import cell_fit
 
 
 def of(
-    guest: topology.Guest, layout: bins.Layout, wants_pci: bool
+    guest: topology.Guest, layout: bins.HostColumns, wants_pci: bool
 ) -> tuple[dict[int, NodeNeeds], bool]:
     """By node's number; and whether counting these is exact.
 
@@ -76,7 +76,7 @@ def _need(column: int, amount: int, binds: bool = True) -> Need:
 
 
 def _cpus(
-    guest: topology.Guest, node: topology.NumaNode, layout: bins.Layout
+    guest: topology.Guest, node: topology.NumaNode, layout: bins.HostColumns
 ) -> Iterator[Need]:
     [cell], columns = guest.cells, layout.columns
     if cell.shared_cpus:
@@ -95,7 +95,7 @@ def _cpus(
 def _memory(
     guest: topology.Guest,
     node: topology.NumaNode,
-    layout: bins.Layout,
+    layout: bins.HostColumns,
     page_sizes: list[int],
 ) -> Iterator[Need]:
     [cell], columns = guest.cells, layout.columns
@@ -122,7 +122,7 @@ def _memory(
 def _order(
     guest: topology.Guest,
     node: topology.NumaNode,
-    layout: bins.Layout,
+    layout: bins.HostColumns,
     wants_pci: bool,
 ) -> tuple[tuple[tuple[int, int], ...], ...]:
     """As ``cell_fit`` sorts nodes: by free devices, CPUs and memory."""

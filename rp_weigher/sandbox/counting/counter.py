@@ -36,7 +36,7 @@ class Counter:
         self._fleet, self._bins = fleet, bins
         self.filtering = filtering
         self.sizes = Sizes(bins, filtering)
-        self._run = fleet.start_pass(filtering.demand, 1)
+        self._run = fleet.start_cycle(filtering.prepared, 1)
         self._booted: dict[int, Room] = {}  # by kind of host
 
     def rooms(self, hosts: Ints) -> dict[int, Room]:
@@ -160,14 +160,14 @@ class Counter:
 
     def by_booting(self, node: Node, bound: Room) -> Room:
         """Up to ``bound``. The host is left as it was."""
-        fleet, demand = self._fleet, self.filtering.demand
+        fleet, prepared = self._fleet, self.filtering.prepared
         placed: list[Placed] = []
         limit = bound.limit
         while len(placed) < bound.fits:
-            run = fleet.start_pass(demand, 1)
+            run = fleet.start_cycle(prepared, 1)
             claim = self.filtering.best(node, run)
             uuid = uuid_for(f'counted {len(placed)}')
-            if not (one := claim and fleet.start(node, demand, claim, uuid)):
+            if not (one := claim and fleet.start(node, prepared, claim, uuid)):
                 limit = causes.of(self.filtering, node, run)
                 break
             placed.append(one)

@@ -1,4 +1,4 @@
-"""Works out a request's Sizing on one build of host."""
+"""Works out a request's Sizing on one class of host."""
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,47 +8,51 @@ import math
 from rp_weigher.cloud.data import Provider
 from rp_weigher.sandbox.counting import bundles
 from rp_weigher.sandbox.counting import cell_needs
-from rp_weigher.sandbox.counting.bins import Layout
+from rp_weigher.sandbox.counting.bins import HostColumns
 from rp_weigher.sandbox.counting.needs import Bundle
 from rp_weigher.sandbox.counting.needs import Need
 from rp_weigher.sandbox.counting.sizing import POOLED
 from rp_weigher.sandbox.counting.sizing import Certainty
 from rp_weigher.sandbox.counting.sizing import NodeNeeds
 from rp_weigher.sandbox.counting.sizing import Sizing
-from rp_weigher.sandbox.demand import Demand
-from rp_weigher.sandbox.placement.memory_placement import Group
 from rp_weigher.sandbox.placement.memory_placement import Query
+from rp_weigher.sandbox.placement.memory_placement import QueryGroup
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.fit import pci_fit
 
 
-def of(demand: Demand, layout: Layout, may_fall_back: bool) -> Sizing | None:
+def of(
+    prepared: PreparedRequest, layout: HostColumns, may_fall_back: bool
+) -> Sizing | None:
     """None if it would not fit even on the empty host.
 
     ``may_fall_back`` lets a pinned guest take VCPU where there is no PCPU.
     """
     root = layout.providers[0]
-    for query in demand.queries[: 1 + may_fall_back]:
+    for query in prepared.queries[: 1 + may_fall_back]:
         if query.root.allows(root.traits):
-            sizer = _Sizer(demand, layout, query)
+            sizer = _Sizer(prepared, layout, query)
             if sizing := sizer.sizing():
                 return sizing
     return None
 
 
 class _Sizer:
-    def __init__(self, demand: Demand, layout: Layout, query: Query) -> None:
-        self._request = request = demand.request
+    def __init__(
+        self, prepared: PreparedRequest, layout: HostColumns, query: Query
+    ) -> None:
+        self._request = request = prepared.request
         self._layout, self._query = layout, query
-        self._rules = demand.hard
+        self._rules = prepared.hard
         # The request groups that each need serves.
         self._groups: dict[Need, Sequence[str]] = {}
-        # The demand has dropped from its spec what the cloud file lacks.
-        self._guest = request.guest if demand.spec.numa_topology else None
-        has_pools = demand.spec.pci_requests.requests
+        # The request's spec already omits what the cloud file lacks.
+        self._guest = request.guest if prepared.spec.numa_topology else None
+        has_pools = prepared.spec.pci_requests.requests
         self._devices = request.pci_requests if has_pools else ()
-        self._falls_back = len(demand.queries) > 1 and bool(self._guest)
+        self._falls_back = len(prepared.queries) > 1 and bool(self._guest)
         is_exact = not query.subtrees and not any(
             name.startswith(device_kinds.PCIE_GROUP_PREFIX)
             for name in request.classes
@@ -126,7 +130,7 @@ class _Sizer:
         )
 
     def _unsuffixed(self) -> Iterator[Need]:
-        group = self._query.groups.get('', Group())
+        group = self._query.groups.get('', QueryGroup())
         providers = self._layout.providers
         spreads = list(self._query.unsuffixed(group, providers[0], providers))
         sizes = []
@@ -140,7 +144,7 @@ class _Sizer:
         # A required trait can tie one class's provider to another's.
         self._doubt(len(spreads) != math.prod(sizes))
 
-    def _with_fallback(self, need: Need, group: Group) -> Need:
+    def _with_fallback(self, need: Need, group: QueryGroup) -> Need:
         """With PCPU spent, Nova asks for VCPU, and the NUMA nodes decide."""
         root = self._layout.providers[0]
         if 'VCPU' in group.resources or 'VCPU' not in root.inventories:

@@ -15,18 +15,18 @@ class Sizes:
     """``free`` has a row for each of ``hosts``, which are indexes."""
 
     def __init__(self, bins: Bins, filtering: Filtering) -> None:
-        demand = filtering.demand
+        prepared = filtering.prepared
         # Without NUMA nodes, only PCPU shows which hosts can pin.
-        may_fall_back = bool(demand.spec.numa_topology) or not any(
+        may_fall_back = bool(prepared.spec.numa_topology) or not any(
             'PCPU' in each.node.root.inventories for each in bins.layouts
         )
         numbers: dict[Sizing, int] = {}
         # By host: its Sizing's number, or -1 where it can never fit.
         self.numbers: Ints = np.full(len(bins.layouts), -1)
-        for hosts in bins.builds:
+        for hosts in bins.host_classes:
             layout = bins.layouts[hosts[0]]
             if filtering.suits(layout.node) and (
-                sizing := sizer.of(demand, layout, may_fall_back)
+                sizing := sizer.of(prepared, layout, may_fall_back)
             ):
                 self.numbers[hosts] = numbers.setdefault(sizing, len(numbers))
         self.sizings = list(numbers)

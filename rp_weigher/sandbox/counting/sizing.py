@@ -1,4 +1,4 @@
-"""What one server takes from one build of host, and so how many fit.
+"""What one server takes from one class of host, and so how many fit.
 
 Every function takes rows of free bins, and answers for each row.
 """

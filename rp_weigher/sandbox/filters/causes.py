@@ -7,34 +7,36 @@ from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.placement import shortfalls
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
 DISABLED, DOWN = 'disabled', 'down'
 COMPUTE_NODE = "the compute node's claim"
 
 
-def of(filtering: Filtering, node: Node, run: Pass | None) -> str:
+def of(filtering: Filtering, node: Node, cycle: SchedulingCycle | None) -> str:
     """The same words for all hosts with the same fault."""
-    demand, host = filtering.demand, node.compute.host
+    prepared, host = filtering.prepared, node.compute.host
     if not (host.is_enabled and host.is_up):
         return DISABLED if host.is_up else DOWN
-    if not demand.queries:
+    if not prepared.queries:
         return 'the flavor has several groups and no group_policy'
     if name := filtering.refuser(node):
         return name
-    if rule := run and run.domains.cause(run.path(node.uuid)):
+    if rule := cycle and cycle.domains.cause(cycle.path(node.uuid)):
         return f'hard rule {rule}'
     faults = [
-        shortfalls.of(q, node.root, node.providers) for q in demand.queries
+        shortfalls.of(q, node.root, node.providers) for q in prepared.queries
     ]
     if all(faults):
         return faults[0][0].cause
     filtering.last_refuser = None
-    filtering.claims(node, run)
+    filtering.claims(node, cycle)
     if filtering.last_refuser:
         return filtering.last_refuser
-    if rule := run and run.removed.get(run.ledger.computes.name(node.uuid)):
-        return f'hard rule {rule}' if run and run.hard else rule
+    if rule := cycle and cycle.removed.get(
+        cycle.ledger.computes.name(node.uuid)
+    ):
+        return f'hard rule {rule}' if cycle and cycle.hard else rule
     return faults[0][0].cause if faults[0] else COMPUTE_NODE
 
 
@@ -48,12 +50,12 @@ def tally(hosts: collections.Counter[str], most: int) -> str:
     )
 
 
-def by_build(
-    fleet: Fleet, builds: Iterable[Sequence[int]], filtering: Filtering
+def by_host_class(
+    fleet: Fleet, host_classes: Iterable[Sequence[int]], filtering: Filtering
 ) -> dict[int, str]:
     """By host, for hosts that could not take it even if they were empty."""
-    run, found = fleet.start_pass(filtering.demand, 1), {}
-    for hosts in builds:
-        cause = of(filtering, fleet.nodes[hosts[0]], run)
+    cycle, found = fleet.start_cycle(filtering.prepared, 1), {}
+    for hosts in host_classes:
+        cause = of(filtering, fleet.nodes[hosts[0]], cycle)
         found.update(dict.fromkeys(hosts, cause))
     return found

@@ -9,14 +9,14 @@ from nova.scheduler.filters import numa_topology_filter
 
 from rp_weigher.nova_plugin import counting_filters
 from rp_weigher.nova_plugin import declarations
-from rp_weigher.nova_plugin.savings import filters
-from rp_weigher.sandbox.demand import Demand
+from rp_weigher.nova_plugin.optimizations import filters
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.nova import local_scheduler
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.search.offer import Offer
 from rp_weigher.scoring.search.search import Search
@@ -40,16 +40,16 @@ class Filtering:
         self,
         scheduler: local_scheduler.LocalScheduler,
         fleet: Fleet,
-        demand: Demand,
+        prepared: PreparedRequest,
     ) -> None:
-        self.demand = demand
+        self.prepared = prepared
         self._fleet = fleet
         # How many child providers one candidate can use.
         self._width = sum(
             1 if suffix else len(fleet.child_classes & group.resources.keys())
-            for suffix, group in demand.request.groups.items()
+            for suffix, group in prepared.request.groups.items()
         )
-        self._has_fallback = len(demand.queries) > 1
+        self._has_fallback = len(prepared.queries) > 1
         # By setting: the filter that refuses it, if one does.
         self._settings: dict[Hashable, str | None] = {}
         # The filter that last left a host no candidate.
@@ -59,19 +59,21 @@ class Filtering:
         self._setting_filters: list[Any] = []
         self._filters: list[_Filter] = []
         shared = _OF_KIND
-        if demand.request.server_group is None:
+        if prepared.request.server_group is None:
             shared |= Facts.GROUP_MEMBERS
-        self.by_kind = all(r.facts in shared for r in demand.rules.values())
+        self.by_kind = all(r.facts in shared for r in prepared.rules.values())
         hosts = scheduler.manager.host_manager
         self._has_foreign_code = declarations.has_foreign_code(hosts)
         for one in hosts.enabled_filters if fleet.nodes else ():
-            facts = declarations.facts(one, demand.spec, fleet.nodes[0].state)
+            facts = declarations.facts(
+                one, prepared.spec, fleet.nodes[0].state
+            )
             self.by_kind &= facts in shared
             if facts:
                 self._add_filter(one, facts)
 
     def _add_filter(self, one: Any, facts: Facts) -> None:
-        spec = self.demand.spec
+        spec = self.prepared.spec
         if facts in _OF_SETTING:
             self._setting_filters.append(one)
             return
@@ -85,19 +87,23 @@ class Filtering:
         self.is_steady &= not facts & unfollowed
 
     def claims(
-        self, node: Node, run: Pass | None, index: int = 0, every: bool = False
-    ) -> list[Claim]:
+        self,
+        node: Node,
+        cycle: SchedulingCycle | None,
+        index: int = 0,
+        every: bool = False,
+    ) -> list[AllocationRequest]:
         """What passes, less what only swaps identical providers.
 
-        ``run`` is None for stock Nova. ``index`` is the server's in its
+        ``cycle`` is None for stock Nova. ``index`` is the server's in its
         request. With ``every``, identical providers are listed too.
         """
-        if run is None:
+        if cycle is None:
             return self.passing(node, self._distinct(node, True), index)
-        if offer := self.demand.offer(node.root, node.providers):
-            return self._searched(node, run, offer, index, every)
-        offered = [*self._distinct(node, bool(run.alike(node.uuid)), every)]
-        return self.passing(node, run.admit(node.uuid, offered), index)
+        if offer := self.prepared.offer(node.root, node.providers):
+            return self._searched(node, cycle, offer, index, every)
+        offered = [*self._distinct(node, bool(cycle.alike(node.uuid)), every)]
+        return self.passing(node, cycle.admit(node.uuid, offered), index)
 
     def stock_takes(self, node: Node, index: int = 0) -> bool:
         offered = iter(self._distinct(node, True))
@@ -110,8 +116,8 @@ class Filtering:
         return False
 
     def passing(
-        self, node: Node, offered: Iterable[Claim], index: int = 0
-    ) -> list[Claim]:
+        self, node: Node, offered: Iterable[AllocationRequest], index: int = 0
+    ) -> list[AllocationRequest]:
         state = node.state
         claims = [] if self._setting_refuser(node) else list(offered)
         for one, spec, _ in self._filters:
@@ -127,19 +133,25 @@ class Filtering:
         return claims
 
     def best(
-        self, node: Node, run: Pass | None, index: int = 0
-    ) -> Claim | None:
+        self, node: Node, cycle: SchedulingCycle | None, index: int = 0
+    ) -> AllocationRequest | None:
         """What the scheduler claims if this host wins, or is the only one."""
-        if run and run.domains.hard and run.domains.cause(run.path(node.uuid)):
+        if (
+            cycle
+            and cycle.domains.hard
+            and cycle.domains.cause(cycle.path(node.uuid))
+        ):
             return None
-        claims = self.claims(node, run, index, node.has_cards and bool(run))
-        if run and len(claims) > 1:
-            run.rank({node.uuid: claims})
-            card_choice.settle(run, node.uuid, claims)
+        claims = self.claims(
+            node, cycle, index, node.has_cards and bool(cycle)
+        )
+        if cycle and len(claims) > 1:
+            cycle.rank({node.uuid: claims})
+            card_choice.settle(cycle, node.uuid, claims)
         return claims[0] if claims else None
 
     def suits(self, node: Node) -> bool:
-        """By what no server can change, and that hosts of a build share."""
+        """By what no server can change, and that hosts of a class share."""
         host = node.compute.host
         return (
             host.is_enabled and host.is_up and not self._setting_refuser(node)
@@ -169,33 +181,40 @@ class Filtering:
             refusing = (
                 type(one).__name__
                 for one in self._setting_filters
-                if not one.host_passes(node.state, self.demand.spec)
+                if not one.host_passes(node.state, self.prepared.spec)
             )
             self._settings[node.setting] = next(refusing, None)
         return self._settings[node.setting]
 
     def _searched(
-        self, node: Node, run: Pass, offer: Offer, index: int, every: bool
-    ) -> list[Claim]:
+        self,
+        node: Node,
+        cycle: SchedulingCycle,
+        offer: Offer,
+        index: int,
+        every: bool,
+    ) -> list[AllocationRequest]:
         limit = nova.conf.CONF.scheduler.max_placement_results
-        search = Search(run, {node.uuid: offer}, limit, self._has_foreign_code)
+        search = Search(
+            cycle, {node.uuid: offer}, limit, self._has_foreign_code
+        )
         built = search.build(node.uuid)
         while not (passed := self.passing(node, built, index)):
             if not (built := search.more(node.uuid)):
                 return []
         if every:
-            run.rerank(node.uuid, passed)
+            cycle.rerank(node.uuid, passed)
             search.vary(node.uuid, passed, is_winner=True)
         return passed
 
     def _distinct(
         self, node: Node, collapsed: bool, every: bool = False
-    ) -> Iterable[Claim]:
+    ) -> Iterable[AllocationRequest]:
         providers = node.providers
         if self.by_kind and not every:
             providers = node.representatives(self._width + self._has_fallback)
         # There can be billions, and Nova never hears of more than its limit.
         return itertools.islice(
-            self.demand.candidates(node.root, providers, collapsed),
+            self.prepared.candidates(node.root, providers, collapsed),
             nova.conf.CONF.scheduler.max_placement_results,
         )

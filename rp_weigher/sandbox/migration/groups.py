@@ -6,73 +6,75 @@ import numpy as np
 
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
-from rp_weigher.sandbox.migration.board import Board
-from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains.preference import Preference
 from rp_weigher.scoring.rules import server_group
 
 
-class Groups:
-    """By where the board has the other members, sketched moves included."""
+class GroupPolicies:
+    """Judges by where the other members are after the planned moves."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._has_plugin = bool(board.bench.scheduler.weigher)
-        paths = [layout.host.path for layout in board.bins.layouts]
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster = cluster
+        self._has_plugin = bool(cluster.bench.scheduler.weigher)
+        paths = [layout.host.path for layout in cluster.bins.layouts]
         self._paths = list(dict.fromkeys(paths))
         self._path_numbers = np.array(
             list(map(self._paths.index, paths)), np.int64
         )
 
-    def forbidden(self, piece: Piece) -> dict[str, Mask]:
+    def forbidden(self, movable: MovableServer) -> dict[str, Mask]:
         """By cause: the hosts that its group or a domain rule closes to it."""
-        board, found = self._board, {}
-        group = board.bench.cloud.server_groups.get(piece.server.group or '')
+        cluster, found = self._cluster, {}
+        group = cluster.bench.cloud.server_groups.get(
+            movable.server.group or ''
+        )
         if group and group.policy == 'anti-affinity':
-            is_full = self._others(piece) >= group.per_host
+            is_full = self._others(movable) >= group.per_host
             found['another member of its anti-affinity group'] = is_full
         elif group and group.policy == 'affinity':
             # Nova counts the server itself, so even a lone member stays.
-            found['outside its affinity group'] = self._others(piece) == 0
-        request = board.shape(piece).demand.request
+            found['outside its affinity group'] = self._others(movable) == 0
+        request = cluster.shape(movable).prepared.request
         for rule in domain_rules.hard(request) if self._has_plugin else ():
-            census = self._preference(piece, 0).census
+            census = self._preference(movable, 0).census
             allows = np.array([census.allows(rule, p) for p in self._paths])
             found[f'hard rule {rule.text}'] = ~allows[self._path_numbers]
         return found
 
-    def wishes(self, piece: Piece) -> list[Ints]:
+    def soft_rules(self, movable: MovableServer) -> list[Ints]:
         """By host, the weightiest first. The higher is the better."""
-        group = self._board.bench.cloud.server_groups.get(
-            piece.server.group or ''
+        group = self._cluster.bench.cloud.server_groups.get(
+            movable.server.group or ''
         )
         if not group:
             return []
         is_soft, sign = server_group.POLICIES.get(group.policy, (None, 0))
-        wishes = [self._others(piece) * sign] if is_soft else []
-        if preference := self._preference(piece, sign):
+        soft_rules = [self._others(movable) * sign] if is_soft else []
+        if preference := self._preference(movable, sign):
             by_path = np.array(list(map(preference.of, self._paths)))
-            wishes += list(by_path[self._path_numbers].T)
-        return wishes
+            soft_rules += list(by_path[self._path_numbers].T)
+        return soft_rules
 
-    def _fellows(self, piece: Piece) -> list[int]:
-        members = self._board.members.get(piece.server.group or '', ())
-        return [other.host for other in members if other is not piece]
+    def _fellows(self, movable: MovableServer) -> list[int]:
+        members = self._cluster.members.get(movable.server.group or '', ())
+        return [other.host for other in members if other is not movable]
 
-    def _others(self, piece: Piece) -> Ints:
-        hosts = np.array(self._fellows(piece), np.int64)
+    def _others(self, movable: MovableServer) -> Ints:
+        hosts = np.array(self._fellows(movable), np.int64)
         return np.bincount(hosts, minlength=len(self._path_numbers))
 
-    def _preference(self, piece: Piece, sign: int) -> Preference:
-        layouts = self._board.bins.layouts
+    def _preference(self, movable: MovableServer, sign: int) -> Preference:
+        layouts = self._cluster.bins.layouts
         placed = [
             model.MembersOnHost(layouts[host].host.path, 1, 1)
-            for host in self._fellows(piece)
+            for host in self._fellows(movable)
         ]
         request = dataclasses.replace(
-            self._board.shape(piece).demand.request,
+            self._cluster.shape(movable).prepared.request,
             server_group=model.ServerGroup('', frozenset(), placed),
         )
         return Preference(request, sign)

@@ -9,24 +9,24 @@ import numpy as np
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.counting.needs import Floats
-from rp_weigher.sandbox.migration import clearings
-from rp_weigher.sandbox.migration.board import Board
-from rp_weigher.sandbox.migration.board import Move
-from rp_weigher.sandbox.migration.board import Piece
-from rp_weigher.sandbox.migration.clearings import Clearing
-from rp_weigher.sandbox.migration.clearings import Price
-from rp_weigher.sandbox.migration.clearings import Worth
-from rp_weigher.sandbox.migration.referee import Referee
+from rp_weigher.sandbox.migration import eviction_sets
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.cluster_state import Move
+from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
+from rp_weigher.sandbox.migration.eviction_sets import Price
+from rp_weigher.sandbox.migration.eviction_sets import Worth
+from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
 from rp_weigher.sandbox.nova import local_scheduler
 
 # For one server: how many ways to make room are tried.
-MAX_WAYS = 12
+MAX_EVICTION_SETS = 12
 # How many servers may make way for one.
 MAX_IN_THE_WAY = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Taste:
+class DestinationPolicy:
     """How to choose among the hosts that have room."""
 
     # The hosts that get no server.
@@ -42,7 +42,7 @@ class Taste:
     # Whether a server may go where it has less of what was asked for.
     may_worsen: bool = True
 
-    def without(self, host: int) -> 'Taste':
+    def without(self, host: int) -> 'DestinationPolicy':
         closed = self.closed.copy()
         closed[host] = True
         return dataclasses.replace(self, closed=closed)
@@ -55,9 +55,9 @@ def spreads_by_default() -> bool:
 
 
 class Mover:
-    def __init__(self, board: Board, referee: Referee) -> None:
-        self.board, self.referee = board, referee
-        bins = board.bins
+    def __init__(self, cluster: ClusterState, checks: MigrationChecks) -> None:
+        self.cluster, self.checks = cluster, checks
+        bins = cluster.bins
         self._shares = np.divide(
             1,
             bins.capacity,
@@ -66,7 +66,7 @@ class Mover:
         )
         zones = {
             host: each.metadata['availability_zone']
-            for each in board.bench.cloud.aggregates
+            for each in cluster.bench.cloud.aggregates
             if 'availability_zone' in each.metadata
             for host in each.hosts
         }
@@ -77,103 +77,116 @@ class Mover:
             ],
             return_inverse=True,
         )[1]
-        self._memory = np.array([piece.memory_mb for piece in board.pieces])
+        self._memory = np.array(
+            [movable.memory_mb for movable in cluster.movables]
+        )
         # How often hosts have been searched for room: a measure of effort.
         self.searches = 0
-        self._cleared: dict[Hashable, list[Clearing]] = {}
+        self._cleared: dict[Hashable, list[EvictionSet]] = {}
 
     def targets(
-        self, piece: Piece, taste: Taste, is_typical: bool = False
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        is_typical: bool = False,
     ) -> tuple[Ints, Ints]:
         """The hosts with room, best first, and the worth each would lose.
 
         ``is_typical`` is for any server of its shape, wherever that is.
         """
-        board, sizes = self.board, self.board.shape(piece).sizes
+        cluster, sizes = self.cluster, self.cluster.shape(movable).sizes
         self.searches += 1
-        wishes = self.referee.wishes(piece)
+        soft_rules = self.checks.soft_rules(movable)
         is_open = (
-            ~taste.closed if is_typical else self._open(piece, taste, wishes)
+            ~policy.closed
+            if is_typical
+            else self._open(movable, policy, soft_rules)
         )
         hosts = np.flatnonzero(is_open)
-        hosts = hosts[sizes.count(board.bins.free[hosts], hosts) > 0]
+        hosts = hosts[sizes.count(cluster.bins.free[hosts], hosts) > 0]
         if not len(hosts):
             return hosts, hosts
         left, losses = self._losses(
-            piece, taste, board.bins.free[hosts], hosts
+            movable, policy, cluster.bins.free[hosts], hosts
         )
         shares = left * self._shares[hosts]
-        devices = (shares * board.bins.is_device[hosts]).sum(axis=1)
+        devices = (shares * cluster.bins.is_device[hosts]).sum(axis=1)
         # The fuller the devices that it takes, the lower this is.
         squares = (
-            board.bins.free[hosts] * self._shares[hosts]
+            cluster.bins.free[hosts] * self._shares[hosts]
         ) ** 2 - shares**2
-        slack = (squares * board.bins.is_device[hosts]).sum(axis=1).round(9)
+        slack = (squares * cluster.bins.is_device[hosts]).sum(axis=1).round(9)
         rest = shares.sum(axis=1) - devices
         keys = [
             losses,
-            *(-wish[hosts] for wish in wishes),
-            self._zones[hosts] != self._zones[piece.host],
-            self.referee.cold_hosts(piece)[hosts],
-            *([] if taste.reluctance is None else [taste.reluctance[hosts]]),
-            *([devices, -rest] if taste.spreads else [slack, devices + rest]),
+            *(-wish[hosts] for wish in soft_rules),
+            self._zones[hosts] != self._zones[movable.host],
+            self.checks.cold_hosts(movable)[hosts],
+            *([] if policy.reluctance is None else [policy.reluctance[hosts]]),
+            *([devices, -rest] if policy.spreads else [slack, devices + rest]),
         ]
         order = np.lexsort(keys[::-1])
-        if taste.is_lossless:
+        if policy.is_lossless:
             order = order[losses[order] <= 0]
         return hosts[order], losses[order]
 
-    def price(self, piece: Piece, taste: Taste) -> Price:
+    def price(
+        self, movable: MovableServer, policy: DestinationPolicy
+    ) -> Price:
         """For any server of its shape, wherever that is."""
-        if len(losses := self.targets(piece, taste, is_typical=True)[1]):
+        if len(losses := self.targets(movable, policy, is_typical=True)[1]):
             return Price(1, int(losses[0]))
-        _, hosts, rows = self._one_away(piece, ~taste.closed)
+        _, hosts, rows = self._one_away(movable, ~policy.closed)
         if not len(hosts):
             return Price(3)
         # The room that it takes there could have served the goal itself.
-        return Price(2, int(self._losses(piece, taste, rows, hosts)[1].min()))
+        return Price(
+            2, int(self._losses(movable, policy, rows, hosts)[1].min())
+        )
 
     def redo(self, move: Move) -> bool:
         """The same server to the same host, if that is still possible."""
-        board, piece, at = self.board, move.piece, [move.target]
-        sizes = board.shape(piece).sizes
+        cluster, movable, at = self.cluster, move.movable, [move.target]
+        sizes = cluster.shape(movable).sizes
         return bool(
-            piece.host == move.source
-            and self.referee.open_hosts(piece)[move.target]
-            and sizes.count(board.bins.free[at], board.hosts[at])[0]
-            and self.move_to_first(piece, at, move.why)
+            movable.host == move.source
+            and self.checks.open_hosts(movable)[move.target]
+            and sizes.count(cluster.bins.free[at], cluster.hosts[at])[0]
+            and self.move_to_first(movable, at, move.why)
         )
 
     def relocate(
         self,
-        piece: Piece,
-        taste: Taste,
+        movable: MovableServer,
+        policy: DestinationPolicy,
         why: str,
         depth: int = 0,
         most: int = MAX_IN_THE_WAY,
     ) -> bool:
         """With ``depth``, it moves others to make way, and so on that deep."""
         if self.move_to_first(
-            piece, self.targets(piece, taste)[0].tolist(), why
+            movable, self.targets(movable, policy)[0].tolist(), why
         ):
             return True
-        return bool(depth) and self.make_way(piece, taste, why, depth, most)
+        return bool(depth) and self.make_way(movable, policy, why, depth, most)
 
     def move_to_first(
-        self, piece: Piece, hosts: Sequence[int], why: str
+        self, movable: MovableServer, hosts: Sequence[int], why: str
     ) -> bool:
         """To the first of these, which have room, that Nova would accept."""
-        board = self.board
+        cluster = self.cluster
         filtering = (
-            board.filtering(piece) if hosts and not board.is_sketch else None
+            cluster.filtering(movable)
+            if hosts and not cluster.is_sketch
+            else None
         )
         return any(
-            board.move(
+            cluster.move(
                 Move(
-                    piece,
-                    piece.host,
+                    movable,
+                    movable.host,
                     host,
-                    self.referee.kind(piece, host),
+                    self.checks.kind(movable, host),
                     why,
                 ),
                 filtering,
@@ -183,130 +196,160 @@ class Mover:
 
     def make_way(
         self,
-        piece: Piece,
-        taste: Taste,
+        movable: MovableServer,
+        policy: DestinationPolicy,
         why: str,
         depth: int,
         most: int = MAX_IN_THE_WAY,
     ) -> bool:
         """Up to ``most`` servers leave one host, and it goes there."""
-        board, mark = self.board, len(self.board.moves)
-        for_it = f'makes way for {piece.server.name}'
-        for way in itertools.islice(
-            self._ways(piece, taste, depth, most), MAX_WAYS
+        cluster, mark = self.cluster, len(self.cluster.moves)
+        for_it = f'makes way for {movable.server.name}'
+        for eviction in itertools.islice(
+            self._eviction_sets(movable, policy, depth, most),
+            MAX_EVICTION_SETS,
         ):
             others, before = (
-                taste.without(way.host),
-                self._worth(way.host, taste),
+                policy.without(eviction.host),
+                self._worth(eviction.host, policy),
             )
             if all(
                 self.relocate(each, others, for_it, depth - 1, most)
-                for each in largest_first(way.pieces)
+                for each in largest_first(eviction.movables)
             ):
-                only = Taste(
-                    board.hosts != way.host, may_worsen=taste.may_worsen
+                only = DestinationPolicy(
+                    cluster.hosts != eviction.host,
+                    may_worsen=policy.may_worsen,
                 )
-                if self.relocate(piece, only, why) and (
-                    self._worth(way.host, taste) >= before
+                if self.relocate(movable, only, why) and (
+                    self._worth(eviction.host, policy) >= before
                 ):
                     return True
-            board.undo(mark)
+            cluster.undo(mark)
         return False
 
     def _losses(
-        self, piece: Piece, taste: Taste, free: Ints, hosts: Ints
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        free: Ints,
+        hosts: Ints,
     ) -> tuple[Ints, Ints]:
         """For rows that have room for it: what is left, and the worth lost."""
-        left = self.board.shape(piece).sizes.take(free, hosts)
-        if not taste.worth:
+        left = self.cluster.shape(movable).sizes.take(free, hosts)
+        if not policy.worth:
             return left, np.zeros(len(hosts), np.int64)
-        both = taste.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
+        both = policy.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
         return left, both[: len(hosts)] - both[len(hosts) :]
 
     def _one_away(
-        self, piece: Piece, is_open: Mask
+        self, movable: MovableServer, is_open: Mask
     ) -> tuple[Ints, Ints, Ints]:
         """Each server whose going would let it in, its host, and the row."""
-        board = self.board
+        cluster = self.cluster
         self.searches += 1
-        numbers = np.flatnonzero(is_open[board.where])
-        hosts = board.where[numbers]
-        rows = board.bins.free[hosts] + board.held[numbers]
-        fits = board.shape(piece).sizes.count(rows, hosts) > 0
+        numbers = np.flatnonzero(is_open[cluster.where])
+        hosts = cluster.where[numbers]
+        rows = cluster.bins.free[hosts] + cluster.held[numbers]
+        fits = cluster.shape(movable).sizes.count(rows, hosts) > 0
         return numbers[fits], hosts[fits], rows[fits]
 
-    def _worth(self, host: int, taste: Taste) -> int:
-        """0 if the taste lets it be lost."""
-        if not (taste.worth and taste.is_lossless):
+    def _worth(self, host: int, policy: DestinationPolicy) -> int:
+        """0 if the policy lets it be lost."""
+        if not (policy.worth and policy.is_lossless):
             return 0
-        board, at = self.board, slice(host, host + 1)
-        return int(taste.worth.of(board.bins.free[at], board.hosts[at])[0])
+        cluster, at = self.cluster, slice(host, host + 1)
+        return int(
+            policy.worth.of(cluster.bins.free[at], cluster.hosts[at])[0]
+        )
 
-    def _open(self, piece: Piece, taste: Taste, wishes: list[Ints]) -> Mask:
-        is_open = self.referee.open_hosts(piece) & ~taste.closed
-        if not taste.may_worsen:
-            is_open &= compare(wishes, piece.host) >= 0
+    def _open(
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        soft_rules: list[Ints],
+    ) -> Mask:
+        is_open = self.checks.open_hosts(movable) & ~policy.closed
+        if not policy.may_worsen:
+            is_open &= compare(soft_rules, movable.host) >= 0
         return is_open
 
-    def _ways(
-        self, piece: Piece, taste: Taste, depth: int, most: int
-    ) -> Iterator[Clearing]:
+    def _eviction_sets(
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        depth: int,
+        most: int,
+    ) -> Iterator[EvictionSet]:
         """The fewest servers first, and of those the smallest."""
-        board, sizes = self.board, self.board.shape(piece).sizes
-        is_open = self._open(piece, taste, self.referee.wishes(piece))
-        has_way: dict[Hashable, bool] = {}
+        cluster, sizes = self.cluster, self.cluster.shape(movable).sizes
+        is_open = self._open(movable, policy, self.checks.soft_rules(movable))
+        can_leave: dict[Hashable, bool] = {}
 
-        def can_go(other: Piece, moves: int = depth) -> bool:
+        def can_go(other: MovableServer, moves: int = depth) -> bool:
             """Perhaps, at the head of a chain of so many moves."""
-            if len(other.trail) > 1 or self.referee.why_fixed(other):
+            if len(other.trail) > 1 or self.checks.why_fixed(other):
                 return False
             if moves > 1 and most > 1:
                 return True
-            if (key := (board.shape(other), moves)) not in has_way:
-                has_way[key] = (
-                    bool(len(self.targets(other, taste, True)[0]))
+            if (key := (cluster.shape(other), moves)) not in can_leave:
+                can_leave[key] = (
+                    bool(len(self.targets(other, policy, True)[0]))
                     if moves == 1
                     else any(
-                        can_go(board.pieces[number], moves - 1)
-                        for number in self._one_away(other, ~taste.closed)[0]
+                        can_go(cluster.movables[number], moves - 1)
+                        for number in self._one_away(other, ~policy.closed)[0]
                     )
                 )
-            return has_way[key]
+            return can_leave[key]
 
         # One server at a time can be tried for the whole cloud at once.
-        numbers, hosts, rows = self._one_away(piece, is_open)
-        if taste.worth and taste.is_lossless:
-            after = taste.worth.of(sizes.take(rows, hosts), hosts)
+        numbers, hosts, rows = self._one_away(movable, is_open)
+        if policy.worth and policy.is_lossless:
+            after = policy.worth.of(sizes.take(rows, hosts), hosts)
             numbers = numbers[
-                after >= taste.worth.of(board.bins.free[hosts], hosts)
+                after >= policy.worth.of(cluster.bins.free[hosts], hosts)
             ]
         keys = [self._memory[numbers]]
-        if taste.worth:
+        if policy.worth:
             # Free devices are what a search for room runs out of.
-            at = board.where[numbers]
-            shares = board.held[numbers] * self._shares[at]
-            keys.append((shares * board.bins.is_device[at]).sum(axis=1))
+            at = cluster.where[numbers]
+            shares = cluster.held[numbers] * self._shares[at]
+            keys.append((shares * cluster.bins.is_device[at]).sum(axis=1))
         singles = numbers[np.lexsort(keys)]
-        able = filter(can_go, (board.pieces[number] for number in singles))
-        for other in itertools.islice(able, MAX_WAYS // (1 + (most > 1))):
-            yield Clearing(other.host, (other,), 1, 1)
+        able = filter(can_go, (cluster.movables[number] for number in singles))
+        for other in itertools.islice(
+            able, MAX_EVICTION_SETS // (1 + (most > 1))
+        ):
+            yield EvictionSet(other.host, (other,), 1, 1)
         if most > 1:
-            ways = []
+            evictions = []
             for host in np.flatnonzero(is_open).tolist():
-                able_here = frozenset(filter(can_go, board.on[host].values()))
-                ways += self._clearings(piece, host, able_here, most)
-            ways = [way for way in ways if way.cost > 1]
-            yield from sorted(ways, key=lambda way: (way.cost, way.memory_mb))
+                able_here = frozenset(
+                    filter(can_go, cluster.on[host].values())
+                )
+                evictions += self._evictions(movable, host, able_here, most)
+            evictions = [
+                eviction for eviction in evictions if eviction.cost > 1
+            ]
+            yield from sorted(
+                evictions,
+                key=lambda eviction: (eviction.cost, eviction.memory_mb),
+            )
 
-    def _clearings(
-        self, piece: Piece, host: int, able: frozenset[Piece], most: int
-    ) -> list[Clearing]:
-        board, shape = self.board, self.board.shape(piece)
-        key = shape, host, board.bins.free[host].tobytes(), able, most
+    def _evictions(
+        self,
+        movable: MovableServer,
+        host: int,
+        able: frozenset[MovableServer],
+        most: int,
+    ) -> list[EvictionSet]:
+        cluster, shape = self.cluster, self.cluster.shape(movable)
+        key = shape, host, cluster.bins.free[host].tobytes(), able, most
         if key not in self._cleared:
             worth = Worth([(shape.sizes, 1)])
-            self._cleared[key] = clearings.of_host(
-                board,
+            self._cleared[key] = eviction_sets.of_host(
+                cluster,
                 host,
                 worth,
                 dict.fromkeys(able, Price()).get,
@@ -316,13 +359,15 @@ class Mover:
         return self._cleared[key]
 
 
-def largest_first(pieces: Sequence[Piece]) -> list[Piece]:
-    return sorted(pieces, key=lambda p: (-p.memory_mb, -p.server.flavor.vcpus))
+def largest_first(movables: Sequence[MovableServer]) -> list[MovableServer]:
+    return sorted(
+        movables, key=lambda p: (-p.memory_mb, -p.server.flavor.vcpus)
+    )
 
 
-def compare(wishes: Sequence[Ints], host: int) -> Ints:
+def compare(soft_rules: Sequence[Ints], host: int) -> Ints:
     """By host: 1 if it is better than this one, 0 if as good, or else -1."""
-    verdict = np.zeros(len(wishes[0]), np.int64)
-    for wish in wishes:
+    verdict = np.zeros(len(soft_rules[0]), np.int64)
+    for wish in soft_rules:
         verdict = np.where(verdict, verdict, np.sign(wish - wish[host]))
     return verdict

@@ -16,7 +16,7 @@ from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.workbench import Workbench
-from rp_weigher.scoring import claims
+from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rule import Facts
@@ -26,13 +26,13 @@ from rp_weigher.scoring.rules import tiers
 _MAX_CANDIDATES = 64
 
 
-class Shape:
+class RequestShape:
     """A request less its server group. Raises Error."""
 
     def __init__(self, bench: Workbench, example: Server) -> None:
         self._bench = bench
         self.filtering: Filtering = bench.filtering(example.flavor, example)
-        self.demand = self.filtering.demand
+        self.prepared = self.filtering.prepared
 
     @functools.cached_property
     def sizes(self) -> Sizes:
@@ -43,15 +43,15 @@ class Shape:
         """By host: the most that traits and preferred projects can give."""
         bins = self._bench.bins
         points = np.zeros(len(bins.layouts))
-        for hosts in bins.builds:
+        for hosts in bins.host_classes:
             layout = bins.layouts[hosts[0]]
             # Which device is taken matters only if one has traits.
             is_plain = not any(p.traits for p in layout.providers[1:])
-            offered = self.demand.candidates(
+            offered = self.prepared.candidates(
                 layout.providers[0], layout.providers
             )
             if candidates := [
-                claims.candidate(layout.host, claim)
+                allocation_requests.candidate(layout.host, claim)
                 for claim in itertools.islice(
                     offered, 1 if is_plain else _MAX_CANDIDATES
                 )
@@ -68,15 +68,15 @@ class Shape:
     @functools.cached_property
     def _tiers(self) -> Callable[[Policy], tiers.Tiers]:
         return functools.cache(
-            functools.partial(tiers.Tiers, self.demand.request)
+            functools.partial(tiers.Tiers, self.prepared.request)
         )
 
 
 class Shapes:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._of_likeness: dict[Hashable, Shape | str] = {}
-        self._of_server: dict[str, Shape | str] = {}
+        self._of_likeness: dict[Hashable, RequestShape | str] = {}
+        self._of_server: dict[str, RequestShape | str] = {}
         hosts = bench.scheduler.manager.host_manager
         read = Facts.NOTHING
         for each in hosts.enabled_filters:
@@ -89,7 +89,7 @@ class Shapes:
             or any(each.host.projects for each in bench.bins.layouts)
         )
 
-    def of(self, server: Server) -> Shape | str:
+    def of(self, server: Server) -> RequestShape | str:
         """Or else why Nova would make no request for it."""
         if server.uuid not in self._of_server:
             example = dataclasses.replace(
@@ -101,7 +101,7 @@ class Shapes:
             key = request_specs.likeness(example)
             if key not in self._of_likeness:
                 try:
-                    self._of_likeness[key] = Shape(self._bench, example)
+                    self._of_likeness[key] = RequestShape(self._bench, example)
                 except exceptions.Error as error:
                     self._of_likeness[key] = str(error)
             self._of_server[server.uuid] = self._of_likeness[key]

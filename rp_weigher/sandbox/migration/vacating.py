@@ -7,45 +7,53 @@ import random
 import numpy as np
 
 from rp_weigher.sandbox.migration import relocation
-from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 from rp_weigher.sandbox.migration.relocation import Mover
-from rp_weigher.sandbox.migration.relocation import Taste
 
 # Other orders are tried until so many servers have been sketched, but no
 # more than so many times.
 EFFORT, MAX_ORDERS = 1500, 24
-# A server makes way for one that makes way.
+# The deepest chain: a server moves for one that moves for another.
 DEPTH = 2
 
 
 def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
     """As far as it can within so many moves."""
-    board, start = mover.board, len(mover.board.moves)
-    pieces = [
-        piece
+    cluster, start = mover.cluster, len(mover.cluster.moves)
+    movables = [
+        movable
         for host in hosts
-        for _, piece in sorted(board.on[host].items())
-        if not mover.referee.why_fixed(piece)
+        for _, movable in sorted(cluster.on[host].items())
+        if not mover.checks.why_fixed(movable)
     ]
-    closed = np.isin(board.hosts, hosts)
+    closed = np.isin(cluster.hosts, hosts)
 
-    def run(order: Sequence[Piece], taste: Taste) -> tuple[int, ...]:
-        _move_all(mover, order, taste, start + budget)
-        moves = board.moves[start:]
+    def run(
+        order: Sequence[MovableServer], policy: DestinationPolicy
+    ) -> tuple[int, ...]:
+        _move_all(mover, order, policy, start + budget)
+        moves = cluster.moves[start:]
         return (
-            int(np.count_nonzero(closed[board.where])),
+            int(np.count_nonzero(closed[cluster.where])),
             len(moves),
-            sum(move.piece.memory_mb for move in moves),
+            sum(move.movable.memory_mb for move in moves),
         )
 
-    tried: list[tuple[tuple[int, ...], int, tuple[list[Piece], Taste]]] = []
-    for attempt in _attempts(mover, pieces, Taste(closed), budget):
-        with board.sketch():
+    tried: list[
+        tuple[
+            tuple[int, ...], int, tuple[list[MovableServer], DestinationPolicy]
+        ]
+    ] = []
+    for attempt in _attempts(
+        mover, movables, DestinationPolicy(closed), budget
+    ):
+        with cluster.sketch():
             tried.append((run(*attempt), len(tried), attempt))
             # None could do better.
-            if len(board.moves) - start == min(len(pieces), budget) and all(
-                closed[move.source] for move in board.moves[start:]
-            ):
+            if len(cluster.moves) - start == min(
+                len(movables), budget
+            ) and all(closed[move.source] for move in cluster.moves[start:]):
                 break
     # Nova may choose other devices or nodes than the sketch did.
     real = []
@@ -53,56 +61,70 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
         real.append((run(*attempt), number, attempt))
         if real[-1][0] <= hoped:
             break
-        board.undo(start)
-    if min(real) is not real[-1] or len(board.moves) == start:
-        board.undo(start)
+        cluster.undo(start)
+    if min(real) is not real[-1] or len(cluster.moves) == start:
+        cluster.undo(start)
         run(*min(real)[2])
 
 
 def _attempts(
-    mover: Mover, pieces: list[Piece], taste: Taste, budget: int
-) -> Iterator[tuple[list[Piece], Taste]]:
+    mover: Mover,
+    movables: list[MovableServer],
+    policy: DestinationPolicy,
+    budget: int,
+) -> Iterator[tuple[list[MovableServer], DestinationPolicy]]:
     """Those with the fewest places to go are first, then the largest."""
-    places = {piece: len(mover.targets(piece, taste)[0]) for piece in pieces}
-    if budget < len(pieces):
+    places = {
+        movable: len(mover.targets(movable, policy)[0]) for movable in movables
+    }
+    if budget < len(movables):
         # Whole hosts, as many as can be.
-        sizes = mover.board.population()
+        sizes = mover.cluster.population()
         yield (
-            sorted(pieces, key=lambda p: (sizes[p.host], p.host, p.memory_mb)),
-            taste,
+            sorted(
+                movables, key=lambda p: (sizes[p.host], p.host, p.memory_mb)
+            ),
+            policy,
         )
         return
-    largest = relocation.largest_first(pieces)
+    largest = relocation.largest_first(movables)
     hardest = sorted(largest, key=places.__getitem__)
     if relocation.spreads_by_default():
-        yield hardest, dataclasses.replace(taste, spreads=True)
-    yield hardest, taste
-    yield largest, taste
+        yield hardest, dataclasses.replace(policy, spreads=True)
+    yield hardest, policy
+    yield largest, policy
     chance, ranks = random.Random(0), {p: n for n, p in enumerate(hardest)}
-    for _ in range(min(MAX_ORDERS, EFFORT // max(len(pieces), 1))):
-        noise = np.array([chance.random() < 0.3 for _ in taste.closed], float)
-        blurred = {p: (ranks[p] + 1) * chance.uniform(0.2, 1) for p in pieces}
+    for _ in range(min(MAX_ORDERS, EFFORT // max(len(movables), 1))):
+        noise = np.array([chance.random() < 0.3 for _ in policy.closed], float)
+        blurred = {
+            p: (ranks[p] + 1) * chance.uniform(0.2, 1) for p in movables
+        }
         yield (
-            sorted(pieces, key=blurred.__getitem__),
-            dataclasses.replace(taste, reluctance=noise),
+            sorted(movables, key=blurred.__getitem__),
+            dataclasses.replace(policy, reluctance=noise),
         )
 
 
 def _move_all(
-    mover: Mover, order: Sequence[Piece], taste: Taste, limit: int
+    mover: Mover,
+    order: Sequence[MovableServer],
+    policy: DestinationPolicy,
+    limit: int,
 ) -> None:
-    board, bench = mover.board, mover.board.bench
+    cluster, bench = mover.cluster, mover.cluster.bench
     waiting = list(order)
     # All that can go directly do, before any other server is disturbed.
     for depth in range(DEPTH + 1):
         hopeless = set()
-        for piece in waiting:
-            mark, kind = len(board.moves), mover.referee.likeness(piece)
+        for movable in waiting:
+            mark, kind = len(cluster.moves), mover.checks.likeness(movable)
             if mark >= limit or kind in hopeless:
                 continue
-            why = f'empties {bench.name_of(piece.host)}'
-            if not mover.relocate(piece, taste, why, depth):
+            why = f'empties {bench.name_of(movable.host)}'
+            if not mover.relocate(movable, policy, why, depth):
                 hopeless.add(kind)
-            elif len(board.moves) > limit:
-                board.undo(mark)
-        waiting = [piece for piece in waiting if taste.closed[piece.host]]
+            elif len(cluster.moves) > limit:
+                cluster.undo(mark)
+        waiting = [
+            movable for movable in waiting if policy.closed[movable.host]
+        ]

@@ -71,7 +71,7 @@ class Booted(NamedTuple):
     # request group -> providers' names
     mappings: dict[str, list[str]]
     # None if the compute node could not fit it after all.
-    server: computes.Server | None
+    server: computes.RunningServer | None
 
 
 class Recorder(listeners.Listener):

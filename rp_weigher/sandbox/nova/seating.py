@@ -15,7 +15,7 @@ from rp_weigher.cloud.data import Cloud, Host, Provider, Server
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.placement import memory_placement
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 
 # Of one host, that its compute node is asked about.
 MAX_CANDIDATES = 1000
@@ -103,7 +103,7 @@ class _Seat:
 
     def take(
         self, compute: computes.Compute, uuid: str, providers: list[Provider]
-    ) -> Claim | None:
+    ) -> AllocationRequest | None:
         spec, node = self._spec_for(compute.host), compute.node
         limits = objects.NUMATopologyLimits(
             cpu_allocation_ratio=node.cpu_allocation_ratio,
@@ -130,7 +130,9 @@ class _Seat:
                 spec.pci_requests.requests = []
         return self._specs[key]
 
-    def _claims(self, providers: list[Provider]) -> Iterator[Claim]:
+    def _claims(
+        self, providers: list[Provider]
+    ) -> Iterator[AllocationRequest]:
         root = providers[0]
         for query in self._queries:
             for claim in query.candidates(root, providers):

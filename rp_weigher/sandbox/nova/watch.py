@@ -1,4 +1,4 @@
-"""Watches one pass of a LocalScheduler, and changes nothing in it."""
+"""Watches one request to a LocalScheduler, and changes nothing in it."""
 
 from collections.abc import Mapping
 import contextlib

@@ -13,7 +13,7 @@ MAX_DEAD_ENDS = 20_000
 
 
 @dataclasses.dataclass
-class Need:
+class GroupNeed:
     """A suffixed group, or one class of the unsuffixed one."""
 
     suffix: str
@@ -37,7 +37,7 @@ class Matching:
 
     def __init__(
         self,
-        needs: Sequence[Need],
+        needs: Sequence[GroupNeed],
         isolates: bool = False,
         subtrees: Sequence[Sequence[str]] = (),
         is_subtree: Callable[[set[str]], bool] = bool,
@@ -115,7 +115,7 @@ class Matching:
             frozenset(chosen.values() if self._isolates else ()),
         )
 
-    def _takes(self, need: Need, provider: Provider) -> bool:
+    def _takes(self, need: GroupNeed, provider: Provider) -> bool:
         is_used = provider.uuid in self._chosen.values()
         return not (self._isolates and need.suffix and is_used) and all(
             memory_placement.can_hold(
@@ -124,7 +124,7 @@ class Matching:
             for name, amount in need.resources.items()
         )
 
-    def _account(self, need: Need, provider: Provider, sign: int) -> None:
+    def _account(self, need: GroupNeed, provider: Provider, sign: int) -> None:
         for name, amount in need.resources.items():
             self._taken[provider.uuid, name] += sign * amount
         if need.suffix and sign > 0:
@@ -132,7 +132,7 @@ class Matching:
         else:
             self._chosen.pop(need.suffix, None)
 
-    def _keeps_subtrees(self, need: Need) -> bool:
+    def _keeps_subtrees(self, need: GroupNeed) -> bool:
         return all(
             self._is_subtree({self._chosen[suffix] for suffix in subtree})
             for subtree in self._subtrees

@@ -24,7 +24,7 @@ _GROUP_KEY = re.compile(r'(resources|required|member_of)(.*)')
 
 
 @dataclasses.dataclass
-class Group:
+class QueryGroup:
     resources: dict[str, int] = dataclasses.field(default_factory=dict)
     required: set[str] = dataclasses.field(default_factory=set)
     forbidden: set[str] = dataclasses.field(default_factory=set)
@@ -59,8 +59,8 @@ class Query:
     """
 
     def __init__(self, text: str, alike: Sequence[Sequence[str]] = ()) -> None:
-        self.groups: dict[str, Group] = {}
-        self.root = Group()
+        self.groups: dict[str, QueryGroup] = {}
+        self.root = QueryGroup()
         self.isolates = False
         self.subtrees: list[list[str]] = []
         for key, value in parse.parse_qsl(text):
@@ -80,7 +80,7 @@ class Query:
         elif key == 'same_subtree':
             self.subtrees.append(value.split(','))
         elif match := _GROUP_KEY.fullmatch(key):
-            group = self.groups.setdefault(match[2], Group())
+            group = self.groups.setdefault(match[2], QueryGroup())
             if match[1] == 'required':
                 group.add_traits(value)
             elif match[1] == 'member_of':
@@ -101,7 +101,7 @@ class Query:
         able = [self.able(own[0], providers) for own in self._sets]
         if not all(able):
             return
-        plain = self.groups.get('', Group())
+        plain = self.groups.get('', QueryGroup())
         for spread in self.unsuffixed(plain, root, providers):
             for chosen in self._picks(able):
                 if made := self._merge(plain, spread, chosen, providers):
@@ -174,7 +174,7 @@ class Query:
                 return
 
     def unsuffixed(
-        self, group: Group, root: Provider, providers: Providers
+        self, group: QueryGroup, root: Provider, providers: Providers
     ) -> Iterator[tuple[Provider, ...]]:
         """A provider for each class. The root's aggregates span its tree."""
         if group.not_member_of & root.aggregates:
@@ -201,7 +201,7 @@ class Query:
 
     def _merge(
         self,
-        plain: Group,
+        plain: QueryGroup,
         spread: Providers,
         chosen: Providers,
         providers: Providers,
@@ -246,7 +246,7 @@ def within_reach(
     return found
 
 
-def _base(plain: Group, spread: Providers) -> Json:
+def _base(plain: QueryGroup, spread: Providers) -> Json:
     """The candidate for the unsuffixed group alone."""
     allocations: Json = {}
     for provider, name in zip(spread, plain.resources, strict=True):

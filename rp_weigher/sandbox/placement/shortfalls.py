@@ -6,14 +6,14 @@ import enum
 
 from rp_weigher.cloud.data import Cloud, Provider
 from rp_weigher.sandbox.placement import memory_placement
+from rp_weigher.sandbox.placement.matching import GroupNeed
 from rp_weigher.sandbox.placement.matching import Matching
-from rp_weigher.sandbox.placement.matching import Need
-from rp_weigher.sandbox.placement.memory_placement import Group
 from rp_weigher.sandbox.placement.memory_placement import Providers
 from rp_weigher.sandbox.placement.memory_placement import Query
+from rp_weigher.sandbox.placement.memory_placement import QueryGroup
 
 
-class Kind(enum.Enum):
+class ShortfallKind(enum.Enum):
     """What is said of one host, and of several. The most lasting is first."""
 
     AGGREGATE = 'outside aggregate {}', 'are outside aggregate {}'
@@ -37,7 +37,7 @@ _GROUPS = 'the request groups'
 
 @dataclasses.dataclass(frozen=True)
 class Shortfall:
-    kind: Kind
+    kind: ShortfallKind
     # The class or trait; or the UUIDs, with commas, of which one would do.
     name: str
     # Of a class: what all the groups ask for, and what is free on as many
@@ -62,7 +62,9 @@ def of(query: Query, root: Provider, providers: Providers) -> list[Shortfall]:
     """
     host = _Host(query, root, providers)
     found = list(dict.fromkeys(host.shortfalls()))
-    return sorted(found, key=lambda s: (list(Kind).index(s.kind), s.name))
+    return sorted(
+        found, key=lambda s: (list(ShortfallKind).index(s.kind), s.name)
+    )
 
 
 def providers_by_host(cloud: Cloud) -> dict[str, list[Provider]]:
@@ -90,7 +92,7 @@ class _Host:
             self._count(name, [n for n in needs if name in n.resources])
         return self._found or list(self._layout())
 
-    def _unsuffixed(self, group: Group) -> list[Need]:
+    def _unsuffixed(self, group: QueryGroup) -> list[GroupNeed]:
         """Any one of its providers may have a required trait."""
         each = dataclasses.replace(group, required=set())
         needs = [
@@ -113,34 +115,38 @@ class _Host:
         return needs
 
     def _need(
-        self, suffix: str, group: Group, resources: dict[str, int]
-    ) -> Need:
+        self, suffix: str, group: QueryGroup, resources: dict[str, int]
+    ) -> GroupNeed:
         found = self._providers
         for name in resources:
             if not any(name in p.inventories for p in self._providers):
                 detail = f'it has no {name}'
                 wanted = self._wanted(name)
                 self._found.append(
-                    Shortfall(Kind.NO_CLASS, name, wanted, 0, detail)
+                    Shortfall(ShortfallKind.NO_CLASS, name, wanted, 0, detail)
                 )
-                return Need(suffix, resources, [])
+                return GroupNeed(suffix, resources, [])
             found = [p for p in found if name in p.inventories]
         found = self._meeting_aggregates(found, group, spans=not suffix)
-        return Need(suffix, resources, self._meeting_traits(found, group))
+        return GroupNeed(suffix, resources, self._meeting_traits(found, group))
 
-    def _meeting_traits(self, found: Providers, group: Group) -> Providers:
+    def _meeting_traits(
+        self, found: Providers, group: QueryGroup
+    ) -> Providers:
         for trait in sorted(group.required):
             kept = [p for p in found if trait in p.traits]
             found = self._narrow(found, kept, _lacks(trait))
         for trait in sorted(group.forbidden):
             kept = [p for p in found if trait not in p.traits]
             detail = f'it has the forbidden trait {trait}'
-            fault = Shortfall(Kind.FORBIDDEN_TRAIT, trait, detail=detail)
+            fault = Shortfall(
+                ShortfallKind.FORBIDDEN_TRAIT, trait, detail=detail
+            )
             found = self._narrow(found, kept, fault)
         return found
 
     def _meeting_aggregates(
-        self, found: Providers, group: Group, spans: bool
+        self, found: Providers, group: QueryGroup, spans: bool
     ) -> Providers:
         """For the unsuffixed group, the root's aggregates span its tree."""
         root = self._root
@@ -153,13 +159,15 @@ class _Host:
             ]
             name = ','.join(sorted(uuids))
             detail = f'it is outside aggregate {name}'
-            fault = Shortfall(Kind.AGGREGATE, name, detail=detail)
+            fault = Shortfall(ShortfallKind.AGGREGATE, name, detail=detail)
             found = self._narrow(found, kept, fault)
         for uuid in sorted(group.not_member_of):
             inherits = spans and uuid in root.aggregates
             kept = [p for p in found if not (inherits or uuid in p.aggregates)]
             detail = f'it is in the forbidden aggregate {uuid}'
-            fault = Shortfall(Kind.FORBIDDEN_AGGREGATE, uuid, detail=detail)
+            fault = Shortfall(
+                ShortfallKind.FORBIDDEN_AGGREGATE, uuid, detail=detail
+            )
             found = self._narrow(found, kept, fault)
         return found
 
@@ -175,10 +183,10 @@ class _Host:
         groups = self._query.groups.values()
         return sum(group.resources.get(name, 0) for group in groups)
 
-    def _count(self, name: str, needs: Sequence[Need]) -> None:
+    def _count(self, name: str, needs: Sequence[GroupNeed]) -> None:
         """Notes it if this class alone does not go round."""
         needs = [
-            Need(need.suffix, {name: need.resources[name]}, need.suitable)
+            GroupNeed(need.suffix, {name: need.resources[name]}, need.suitable)
             for need in needs
             if need.suitable
         ]
@@ -191,7 +199,7 @@ class _Host:
         detail = f'{name}:{wanted} does not fit ({sum(free)} free'
         if len(free) > 1:
             detail += f', on {sum(map(bool, free))} of {len(free)} providers'
-        kind = Kind.RESOURCE
+        kind = ShortfallKind.RESOURCE
         amounts = {need.resources[name] for need in needs}
         limits = {
             limit
@@ -208,7 +216,10 @@ class _Host:
             if is_broken
         }
         if limits:
-            kind, detail = Kind.UNIT, ', '.join([detail, *sorted(limits)])
+            kind, detail = (
+                ShortfallKind.UNIT,
+                ', '.join([detail, *sorted(limits)]),
+            )
         usable = sum(free[-len(needs) :])
         large = [
             provider
@@ -222,10 +233,12 @@ class _Host:
     def _layout(self) -> Iterator[Shortfall]:
         """Each condition can be met, but perhaps not all at once."""
         query = self._query
-        plain = query.groups.get('', Group())
+        plain = query.groups.get('', QueryGroup())
         spreads = list(query.unsuffixed(plain, self._root, self._providers))
         suffixed = [
-            Need(suffix, group.resources, query.able(suffix, self._providers))
+            GroupNeed(
+                suffix, group.resources, query.able(suffix, self._providers)
+            )
             for suffix, group in query.groups.items()
             if suffix
         ]
@@ -235,7 +248,7 @@ class _Host:
             return any(
                 Matching(
                     [
-                        Need('', dict([item]), [provider])
+                        GroupNeed('', dict([item]), [provider])
                         for item, provider in zip(
                             plain.resources.items(), spread, strict=True
                         )
@@ -255,8 +268,10 @@ class _Host:
         else:
             name = ISOLATE if fits(False, ()) else _GROUPS
         detail = f'its free providers cannot meet {name}'
-        yield Shortfall(Kind.LAYOUT, name, detail=detail)
+        yield Shortfall(ShortfallKind.LAYOUT, name, detail=detail)
 
 
 def _lacks(trait: str) -> Shortfall:
-    return Shortfall(Kind.TRAIT, trait, detail=f'it lacks the trait {trait}')
+    return Shortfall(
+        ShortfallKind.TRAIT, trait, detail=f'it lacks the trait {trait}'
+    )

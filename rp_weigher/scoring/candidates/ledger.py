@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.policy import Policy
 
 # Placement's provider summaries, by provider.
@@ -79,7 +79,7 @@ class Ledger:
             self._hosts[with_numa][uuid] = host
         return host
 
-    def fits(self, claim: Claim) -> bool:
+    def fits(self, claim: AllocationRequest) -> bool:
         return all(
             (held := self._summaries[uuid]['resources'][name])['capacity']
             >= held['used'] + amount
@@ -87,14 +87,14 @@ class Ledger:
             for name, amount in allocation['resources'].items()
         )
 
-    def claim(self, claim: Claim) -> set[str]:
+    def claim(self, claim: AllocationRequest) -> set[str]:
         """Returns the hosts that it changes, as ``release`` does."""
         return self._count(claim, 1)
 
-    def release(self, claim: Claim) -> set[str]:
+    def release(self, claim: AllocationRequest) -> set[str]:
         return self._count(claim, -1)
 
-    def _count(self, claim: Claim, sign: int) -> set[str]:
+    def _count(self, claim: AllocationRequest, sign: int) -> set[str]:
         changed = {}
         for uuid, allocation in claim['allocations'].items():
             summary = self._summaries[uuid]

@@ -3,12 +3,14 @@
 from collections.abc import Hashable, Sequence
 
 from rp_weigher.scoring import device_kinds
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Summaries
-from rp_weigher.scoring.claims import Claim
 
 
-def without_fallback(claims: Sequence[Claim]) -> Sequence[Claim]:
+def without_fallback(
+    claims: Sequence[AllocationRequest],
+) -> Sequence[AllocationRequest]:
     """For a pinned guest, Nova also asks for VCPU, for hosts with no PCPU.
 
     It lists those answers last, and counts on claiming the first.
@@ -22,11 +24,11 @@ def without_fallback(claims: Sequence[Claim]) -> Sequence[Claim]:
 
 
 def distinct(
-    claims: Sequence[Claim], alike: Sequence[Sequence[str]]
-) -> list[Claim]:
+    claims: Sequence[AllocationRequest], alike: Sequence[Sequence[str]]
+) -> list[AllocationRequest]:
     """One of those that differ only by swapping groups that are alike."""
     kept = []
-    seen: dict[Hashable, list[Claim]] = {}
+    seen: dict[Hashable, list[AllocationRequest]] = {}
     for claim in claims:
         # The unsuffixed group can use the same providers in several ways.
         same = seen.setdefault(symmetry.shape(alike, claim['mappings']), [])
@@ -36,7 +38,9 @@ def distinct(
     return kept
 
 
-def whole_groups(claims: Sequence[Claim], summaries: Summaries) -> list[Claim]:
+def whole_groups(
+    claims: Sequence[AllocationRequest], summaries: Summaries
+) -> list[AllocationRequest]:
     """Two servers must never share a PCIe device group."""
     return [
         claim

@@ -4,10 +4,10 @@ import abc
 from collections.abc import Iterable
 from typing import Generic, NamedTuple, TypeVar
 
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import order
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
-from rp_weigher.scoring.domains import keeper
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.domains import topology_constraints
 
 # Some hosts, in whatever form the backend filters and weighs them.
 Hosts = TypeVar('Hosts')
@@ -18,7 +18,7 @@ class Retry(NamedTuple):
 
     # No rule scores, and Nova's order stands. Hard rules still hold.
     as_stock: bool = False
-    lessons: keeper.Lessons | None = None
+    retry_state: topology_constraints.RetryState | None = None
 
 
 class Backend(abc.ABC, Generic[Hosts]):
@@ -28,7 +28,7 @@ class Backend(abc.ABC, Generic[Hosts]):
     """
 
     @abc.abstractmethod
-    def start(self, retry: Retry | None) -> Pass | None:
+    def start(self, retry: Retry | None) -> SchedulingCycle | None:
         """Begins an attempt. Returns None if this is stock Nova."""
 
     @abc.abstractmethod
@@ -47,7 +47,7 @@ class Backend(abc.ABC, Generic[Hosts]):
         """
 
     @abc.abstractmethod
-    def candidates(self, host: str) -> list[Claim]:
+    def candidates(self, host: str) -> list[AllocationRequest]:
         """The host's own list, which the loop may reorder or shorten."""
 
     def expand(self, host: str, is_winner: bool) -> None:
@@ -58,7 +58,7 @@ class Backend(abc.ABC, Generic[Hosts]):
 
     @abc.abstractmethod
     def claim(self, index: int, host: str) -> bool:
-        """Takes the host's first candidate, and counts it in the pass."""
+        """Takes the host's first candidate, and counts it in the cycle."""
 
     @abc.abstractmethod
     def release(self) -> None:
@@ -83,7 +83,7 @@ class Wrapper(Backend[Hosts]):
     def __init__(self, inner: Backend[Hosts]) -> None:
         self._inner = inner
 
-    def start(self, retry: Retry | None) -> Pass | None:
+    def start(self, retry: Retry | None) -> SchedulingCycle | None:
         return self._inner.start(retry)
 
     def hosts(self, index: int) -> Hosts:
@@ -95,7 +95,7 @@ class Wrapper(Backend[Hosts]):
     def weigh(self, hosts: Hosts) -> order.Ranked:
         return self._inner.weigh(hosts)
 
-    def candidates(self, host: str) -> list[Claim]:
+    def candidates(self, host: str) -> list[AllocationRequest]:
         return self._inner.candidates(host)
 
     def expand(self, host: str, is_winner: bool) -> None:

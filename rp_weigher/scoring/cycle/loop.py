@@ -9,12 +9,12 @@ import itertools
 import random
 from typing import Any, NamedTuple
 
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.results import ranking
 
@@ -32,7 +32,7 @@ class Options(NamedTuple):
 
 class Choice(NamedTuple):
     host: str
-    candidate: Claim
+    candidate: AllocationRequest
 
 
 def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
@@ -58,19 +58,19 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
 
 
 def _retry(
-    backend: Backend[Any], cycle: Pass, claimed: int, servers: int
+    backend: Backend[Any], cycle: SchedulingCycle, claimed: int, servers: int
 ) -> Retry | None:
     """Before we refuse, we try whatever stock Nova might have placed."""
-    other_domains = cycle.domains.lessons()
+    other_domains = cycle.domains.retry_state()
     if other_domains or backend.was_partial():
-        return Retry(lessons=other_domains)
+        return Retry(retry_state=other_domains)
     if stock_might_fit(cycle, claimed, servers, backend.offered()):
         return Retry(as_stock=True)
     return None
 
 
 def stock_might_fit(
-    cycle: Pass, claimed: int, servers: int, hosts: Iterable[str]
+    cycle: SchedulingCycle, claimed: int, servers: int, hosts: Iterable[str]
 ) -> bool:
     """Our choice for one server can take the room that another needed."""
     # Stock Nova would ignore a hard domain rule, so it sets no standard.
@@ -87,7 +87,10 @@ class _Attempt:
     """With no cycle, it takes hosts and candidates as stock Nova does."""
 
     def __init__(
-        self, backend: Backend[Any], cycle: Pass | None, options: Options
+        self,
+        backend: Backend[Any],
+        cycle: SchedulingCycle | None,
+        options: Options,
     ) -> None:
         self._backend = backend
         self._cycle = cycle
@@ -137,7 +140,7 @@ class _Attempt:
             yield host
             self._drop_lost_candidate(host)
 
-    def _first_choice(self, cycle: Pass) -> str:
+    def _first_choice(self, cycle: SchedulingCycle) -> str:
         """The best host, with its best candidate at the front of its list."""
         backend, (_, _, scatter, chance) = self._backend, self._options
 
@@ -193,7 +196,9 @@ class _Attempt:
         others = self._others(cycle, ranked)
         return others.alternates(taken, self._options.alternates)
 
-    def _others(self, cycle: Pass, ranked: order.Ranked) -> order.Others:
+    def _others(
+        self, cycle: SchedulingCycle, ranked: order.Ranked
+    ) -> order.Others:
         backend, chance = self._backend, self._options.chance
         expand = functools.partial(backend.expand, is_winner=False)
         return order.Others(cycle, ranked, backend.candidates, chance, expand)

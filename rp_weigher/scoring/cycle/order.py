@@ -10,9 +10,9 @@ import math
 import random
 from typing import NamedTuple, TypeVar
 
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.rule import Matters
@@ -128,15 +128,15 @@ class Others:
 
     def __init__(
         self,
-        run: Pass,
+        cycle: SchedulingCycle,
         ranked: Ranked,
-        held: Callable[[str], list[Claim]],
+        held: Callable[[str], list[AllocationRequest]],
         chance: random.Random,
         expand: Callable[[str], None] = lambda host: None,
     ) -> None:
         """``expand`` adds to a host's claims, if not all have been listed."""
         self._expand = expand
-        self._run = run
+        self._cycle = cycle
         self._ranked = list(ranked)
         self._held = held
         self._chance = chance
@@ -162,17 +162,17 @@ class Others:
         self, taken: Collection[str]
     ) -> tuple[list[_Option], Iterator[str]]:
         """Those that were looked at, in order; and the others."""
-        run, options, ample = self._run, [], 0
+        cycle, options, ample = self._cycle, [], 0
         ranked = (
             (host, weight)
             for host, weight in self._ranked
             if host not in taken and self._held(host)
         )
         for host, weight in ranked:
-            score = run.scores[host]
+            score = cycle.scores[host]
             fits = max(
-                room.of_candidate(run.request, candidate)
-                for candidate in run.candidates(host, self._held(host))
+                room.of_candidate(cycle.request, candidate)
+                for candidate in cycle.candidates(host, self._held(host))
             )
             options.append(
                 _Option(
@@ -185,7 +185,7 @@ class Others:
             )
             if (ample := ample + (fits >= room.AMPLE)) == ENOUGH_HOSTS:
                 break
-        if run.is_contested or ample < len(options):
+        if cycle.is_contested or ample < len(options):
             least = room.half_of_most(o.room for o in options)
             options.sort(
                 key=lambda option: (
@@ -209,11 +209,11 @@ class Others:
                 self._choose_claim(host, held)
             yield host
 
-    def _choose_claim(self, host: str, held: list[Claim]) -> None:
+    def _choose_claim(self, host: str, held: list[AllocationRequest]) -> None:
         """The best of those with room. Chance settles a tie."""
-        run = self._run
-        scores = run.score_each(host, held)
-        rooms = [room.of_candidate(run.request, s.candidate) for s in scores]
+        cycle = self._cycle
+        scores = cycle.score_each(host, held)
+        rooms = [room.of_candidate(cycle.request, s.candidate) for s in scores]
         least = room.half_of_most(rooms)
         order = self._chance.sample(range(len(held)), len(held))
         merits = {
@@ -226,7 +226,7 @@ class Others:
         }
         best = max(merits.values())
         tied = [number for number in order if merits[number] == best]
-        card_choice.choose(run, host, held, tied)
+        card_choice.choose(cycle, host, held, tied)
 
 
 def _is_ruled_out(gap: float) -> bool:

@@ -1,4 +1,4 @@
-"""The pass: all that happens between a request and its choices.
+"""The cycle: all that happens between a request and its choices.
 
 The scheduler and every tool run this, so they cannot disagree.
 """
@@ -6,18 +6,18 @@ The scheduler and every tool run this, so they cannot disagree.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
 
-from rp_weigher.scoring import claims
+from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
 from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.cycle import plan_offers
 from rp_weigher.scoring.devices import scarce
-from rp_weigher.scoring.domains import keeper
+from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.policy import PACK, Policy
 from rp_weigher.scoring.results import decision
@@ -32,10 +32,10 @@ NO_ROOM_FOR_ALL = (
 )
 
 # By host: the claims that Nova's filters have left it.
-Offers = Mapping[str, list[Claim]]
+Offers = Mapping[str, list[AllocationRequest]]
 
 
-class Pass:
+class SchedulingCycle:
     """Serves one request, of one server or of several.
 
     Hosts are known by their UUIDs in the ledger. A rule that fails is left
@@ -47,8 +47,8 @@ class Pass:
         request: model.Request,
         rules: ranking.RuleClasses,
         ledger: Ledger,
-        audience: listeners.Audience,
-        lessons: keeper.Lessons | None = None,
+        notifier: listeners.Notifier,
+        retry_state: topology_constraints.RetryState | None = None,
     ) -> None:
         """Raises SpecError for a hard rule that cannot be used."""
         self.request = request
@@ -59,7 +59,9 @@ class Pass:
         self.removed: dict[str, str] = {}
         self.failed_rules: set[str] = set()
 
-        self.domains = keeper.Keeper(request, lessons or keeper.Lessons())
+        self.domains = topology_constraints.TopologyConstraints(
+            request, retry_state or topology_constraints.RetryState()
+        )
         # The hosts that the domain rules closed to the server last ranked.
         self.closed: set[str] = set()
 
@@ -67,7 +69,7 @@ class Pass:
         for problem in problems + self.domains.problems:
             # The scheduler reports those with the flavor's name.
             if problem not in request.specs.unknown_keys:
-                audience.faulted(listeners.Where.SOFT_SPEC, problem)
+                notifier.faulted(listeners.Where.SOFT_SPEC, problem)
         alike = symmetry.interchangeable(request, self.hard + preferred)
         self._alike = alike if any(len(each) > 1 for each in alike) else []
         self._wants_pcpu = 'PCPU' in request.classes
@@ -77,12 +79,12 @@ class Pass:
         )
         self._with_numa = request.guest is not None
         self.rules = dict(rules)
-        self._audience = audience
+        self._notifier = notifier
         self._rankers: dict[Policy, ranking.Ranker] = {}
         # By host: claims that break a hard rule now, but may not later.
-        self._withheld: dict[str, list[Claim]] = {}
+        self._withheld: dict[str, list[AllocationRequest]] = {}
         # By host whose score still holds: how many claims, and the best.
-        self._scored: dict[str, tuple[int, Claim]] = {}
+        self._scored: dict[str, tuple[int, AllocationRequest]] = {}
         self._changed: set[str] = set()
         self._listed: dict[str, list[model.Candidate]] = {}
 
@@ -117,7 +119,9 @@ class Pass:
         """Whether a host's score can depend on the other hosts."""
         return any(self._ranker(policy).surveyors for policy in policies)
 
-    def admit(self, host: str, offered: Sequence[Claim]) -> Sequence[Claim]:
+    def admit(
+        self, host: str, offered: Sequence[AllocationRequest]
+    ) -> Sequence[AllocationRequest]:
         """Sieves what Placement offers on a host, and enforces hard rules."""
         if self._wants_pcpu:
             offered = sieve.without_fallback(offered)
@@ -131,7 +135,9 @@ class Pass:
                 self.removed[self.ledger.computes.name(host)] = PARTIAL_GROUP
         return self._enforce(host, offered) if self.hard else offered
 
-    def readmit(self, host: str, held: list[Claim]) -> list[Claim]:
+    def readmit(
+        self, host: str, held: list[AllocationRequest]
+    ) -> list[AllocationRequest]:
         """What is left of a host's claims after this request's own."""
         if host not in self._changed:
             return held
@@ -163,7 +169,7 @@ class Pass:
     def path(self, host: str) -> model.Path:
         return self._host(host).path
 
-    def rerank(self, host: str, held: list[Claim]) -> float:
+    def rerank(self, host: str, held: list[AllocationRequest]) -> float:
         """For one host that was ranked, with its claims listed anew."""
         while True:
             try:
@@ -172,12 +178,14 @@ class Pass:
                 self._leave_out(failure)
 
     def candidates(
-        self, host: str, held: Iterable[Claim]
+        self, host: str, held: Iterable[AllocationRequest]
     ) -> list[model.Candidate]:
         viewed = self._host(host)
-        return [claims.candidate(viewed, claim) for claim in held]
+        return [allocation_requests.candidate(viewed, claim) for claim in held]
 
-    def score_each(self, host: str, held: list[Claim]) -> list[ranking.Score]:
+    def score_each(
+        self, host: str, held: list[AllocationRequest]
+    ) -> list[ranking.Score]:
         """For one host that was ranked."""
         candidates = self.candidates(host, held)
         while True:
@@ -187,7 +195,7 @@ class Pass:
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
 
-    def estimate(self, host: str, claim: Claim) -> float:
+    def estimate(self, host: str, claim: AllocationRequest) -> float:
         """Its score by the rules that need not see the other hosts."""
         [candidate] = self.candidates(host, [claim])
         while True:
@@ -201,7 +209,9 @@ class Pass:
         """Whether any rule applies to this request there."""
         return bool(self._ranker(self.ledger.computes.policy(host)).terms)
 
-    def put_first(self, host: str, held: list[Claim], number: int) -> None:
+    def put_first(
+        self, host: str, held: list[AllocationRequest], number: int
+    ) -> None:
         """That claim is now the host's choice, and gives it its score."""
         held.insert(0, held.pop(number))
         [self.scores[host]] = self.score_each(host, held[:1])
@@ -211,9 +221,9 @@ class Pass:
         """Takes a newer answer from Placement."""
         self._note_change(self.ledger.load(summaries))
 
-    def claim(self, host: str, claim: Claim) -> None:
+    def claim(self, host: str, claim: AllocationRequest) -> None:
         """Counts it for the servers that follow."""
-        claimed = claims.candidate(self._host(host), claim)
+        claimed = allocation_requests.candidate(self._host(host), claim)
         self._note_change(self.ledger.claim(claim))
         self.domains.claimed(claimed.host)
         try:
@@ -223,7 +233,7 @@ class Pass:
         except ranking.RuleFailed as failure:
             self._leave_out(failure)
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: AllocationRequest) -> None:
         """Undoes a claim. The rules start afresh."""
         self._note_change(self.ledger.release(claim))
         self._rankers.clear()
@@ -239,7 +249,7 @@ class Pass:
         """``weights`` are Nova's, by host, with the winner first."""
         defragments = any(policy.defragments for policy in self._rankers)
         return decision.Decision(
-            self._audience.request_id,
+            self._notifier.request_id,
             instance,
             [
                 decision.Standing(self.scores[host], weight, weighers(host))
@@ -260,12 +270,14 @@ class Pass:
             self._scored.pop(host, None)
             self._listed.pop(host, None)
 
-    def _enforce(self, host: str, offered: Sequence[Claim]) -> list[Claim]:
-        kept: list[Claim] = []
+    def _enforce(
+        self, host: str, offered: Sequence[AllocationRequest]
+    ) -> list[AllocationRequest]:
+        kept: list[AllocationRequest] = []
         withheld = self._withheld[host] = []
         broken = set()
         for claim in offered:
-            candidate = claims.candidate(self._host(host), claim)
+            candidate = allocation_requests.candidate(self._host(host), claim)
             for rule in self.hard:
                 if not rule.holds(self.request, candidate):
                     broken.add(rule.clause.text)
@@ -287,7 +299,9 @@ class Pass:
                 for stale in self._ranker(policy).survey(hosts):
                     self._scored.pop(stale, None)
 
-    def _list(self, host: str, held: list[Claim]) -> list[model.Candidate]:
+    def _list(
+        self, host: str, held: list[AllocationRequest]
+    ) -> list[model.Candidate]:
         """The same list for as long as the host and its claims are."""
         listed = self._listed.get(host)
         if listed is None or len(listed) != len(held):
@@ -311,7 +325,7 @@ class Pass:
                 self.removed[viewed.name] = cause
         return closed
 
-    def _total(self, host: str, held: list[Claim]) -> float:
+    def _total(self, host: str, held: list[AllocationRequest]) -> float:
         if not held:
             return 0.0
         # Filters only ever remove claims.
@@ -321,7 +335,7 @@ class Pass:
         ledger = self.ledger
         viewed = ledger.host(host, self._with_numa)
         score = self._ranker(ledger.computes.policy(host)).best(
-            [claims.candidate(viewed, claim) for claim in held]
+            [allocation_requests.candidate(viewed, claim) for claim in held]
         )
         if score.position:
             held.insert(0, held.pop(score.position))
@@ -347,4 +361,4 @@ class Pass:
             ranker.leave_out(name)
         self._scored.clear()
         what = f'the rule {name}, which failed: {error!r}'
-        self._audience.faulted(listeners.Where.RULE, what, error)
+        self._notifier.faulted(listeners.Where.RULE, what, error)

@@ -1,6 +1,6 @@
 """Orders hosts by what Placement's summaries say, before Nova loads any.
 
-The hosts of the pass that it is given have no NUMA nodes.
+The hosts of the cycle that it is given have no NUMA nodes.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,9 +9,9 @@ import heapq
 import random
 from typing import TypeVar
 
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import sieve
-from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.fit import room
 
 # Where requests race for the same hosts, one in this many more is chosen for
@@ -22,8 +22,8 @@ _Host = TypeVar('_Host')
 
 
 def order(
-    run: Pass,
-    offered: Mapping[str, Sequence[Claim]],
+    cycle: SchedulingCycle,
+    offered: Mapping[str, Sequence[AllocationRequest]],
     failing: Collection[str],
     size: int,
     chance: random.Random,
@@ -31,17 +31,17 @@ def order(
     """Scores the hosts, and then does as ``arrange``."""
     for host, claims in offered.items():
         for claim in claims:
-            run.ledger.reach(host, claim['allocations'])
-    if 'PCPU' in run.request.classes:
+            cycle.ledger.reach(host, claim['allocations'])
+    if 'PCPU' in cycle.request.classes:
         offered = {h: sieve.without_fallback(c) for h, c in offered.items()}
-    totals = run.rank({host: list(held) for host, held in offered.items()})
+    totals = cycle.rank({host: list(held) for host, held in offered.items()})
     scores = dict(zip(offered, totals, strict=True))
-    room_on = functools.partial(fits, run)
-    return arrange(run, scores, failing, size, room_on, chance)
+    room_on = functools.partial(fits, cycle)
+    return arrange(cycle, scores, failing, size, room_on, chance)
 
 
 def arrange(
-    run: Pass,
+    cycle: SchedulingCycle,
     scores: Mapping[_Host, float],
     failing: Collection[_Host],
     size: int,
@@ -54,10 +54,10 @@ def arrange(
     """
     hosts, unlikely = list(scores), set(failing)
     chance.shuffle(hosts)
-    if run.request.has_untracked_pci or 'PCPU' in run.request.classes:
+    if cycle.request.has_untracked_pci or 'PCPU' in cycle.request.classes:
         unlikely.update(host for host in hosts if not room_on(host))
     hosts.sort(key=lambda host: (host in unlikely, -scores[host]))
-    if not run.is_contested:
+    if not cycle.is_contested:
         return hosts, size
     rest = [host for host in hosts[size:] if host not in unlikely]
     roomy = heapq.nlargest(size // ROOMY_SHARE, rest, key=room_on)
@@ -65,10 +65,10 @@ def arrange(
     return list(in_order), size + len(roomy)
 
 
-def fits(run: Pass, host: str) -> int:
+def fits(cycle: SchedulingCycle, host: str) -> int:
     """Roughly how many servers like this one."""
-    request = run.request
-    viewed = run.ledger.host(host, request.guest is not None)
+    request = cycle.request
+    viewed = cycle.ledger.host(host, request.guest is not None)
     # Nova's fallback query offers it, but the NUMA filter seldom agrees.
     if 'PCPU' in request.classes and 'PCPU' not in viewed.totals():
         return 0

@@ -29,7 +29,7 @@ class _Shape(NamedTuple):
     worth: float  # of one more server of this shape
 
 
-class Measure:
+class CapacityMeasure:
     def __init__(
         self,
         mix: mixes.Mix,

@@ -44,7 +44,7 @@ class Surroundings(NamedTuple):
     serves: Mapping[str, float]
 
 
-class Measure:
+class DeviceMeasure:
     def __init__(
         self, mix: mixes.Mix, is_device: Callable[[str], bool]
     ) -> None:

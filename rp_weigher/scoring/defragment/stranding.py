@@ -62,8 +62,10 @@ class _Measures:
         def is_device(name: str) -> bool:
             return name in devices and is_valued(name)
 
-        self.devices = stranded_devices.Measure(mix, is_device)
-        self.capacity = stranded_capacity.Measure(mix, is_device, is_valued)
+        self.devices = stranded_devices.DeviceMeasure(mix, is_device)
+        self.capacity = stranded_capacity.CapacityMeasure(
+            mix, is_device, is_valued
+        )
         self.traits = frozenset(
             trait
             for shape, _ in mix.weights

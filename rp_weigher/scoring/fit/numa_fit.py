@@ -55,7 +55,7 @@ def landing(request: model.Request, candidate: model.Candidate) -> Landing:
 
 
 def _predict(
-    request: model.Request, host: model.Host, needs: Sequence[pci_fit.Need]
+    request: model.Request, host: model.Host, needs: Sequence[pci_fit.PciNeed]
 ) -> Landing:
     nodes: tuple[int, ...] | None = ()
     if request.guest is not None:
@@ -76,7 +76,7 @@ class _Search:
         self,
         guest: topology.Guest,
         host: model.Host,
-        needs: Sequence[pci_fit.Need],
+        needs: Sequence[pci_fit.PciNeed],
         options: Sequence[Sequence[int]],
     ) -> None:
         self.host = host

@@ -11,7 +11,7 @@ from rp_weigher.scoring import topology
 _PLACEMENT_KEYS = ('resource_class', 'traits', 'rp_uuids')
 
 
-class Need(NamedTuple):
+class PciNeed(NamedTuple):
     """A PCI request, resolved against one host's pools (by index)."""
 
     amount: int
@@ -25,7 +25,7 @@ class Need(NamedTuple):
 
 def needs(
     request: model.Request, candidate: model.Candidate
-) -> tuple[Need, ...]:
+) -> tuple[PciNeed, ...]:
     host = candidate.host
     key = (request, 'needs')
     if key not in host.memo:
@@ -48,7 +48,7 @@ def needs(
 
 
 def take(
-    host: model.Host, wanted: Sequence[Need], nodes: Collection[int]
+    host: model.Host, wanted: Sequence[PciNeed], nodes: Collection[int]
 ) -> dict[int, int] | None:
     """Devices taken by pool, for a guest on ``nodes``; None if too few."""
     free = [pool.free for pool in host.pci_pools]
@@ -81,7 +81,10 @@ def same_socket(host: model.Host, nodes: Collection[int]) -> set[int]:
 
 
 def _near(
-    host: model.Host, need: Need, nodes: Collection[int], free: Sequence[int]
+    host: model.Host,
+    need: PciNeed,
+    nodes: Collection[int],
+    free: Sequence[int],
 ) -> Sequence[int]:
     """The pools that the NUMA policy allows, in Nova's order."""
     if not nodes:
@@ -107,7 +110,7 @@ def _near(
 
 def resolve(
     request: topology.PciRequest, pools: Sequence[topology.PciPool]
-) -> Need:
+) -> PciNeed:
     matching = tuple(
         index
         for index, pool in enumerate(pools)
@@ -121,7 +124,7 @@ def resolve(
         device_type, remote = _special_kind(pools[index].tags)
         if device_type in asked_types and (asked_remote or not remote):
             usable.add(index)
-    return Need(
+    return PciNeed(
         request.amount, request.numa_policy, matching, frozenset(usable)
     )
 
@@ -150,8 +153,8 @@ def _matches(spec: Mapping[str, object], tags: Mapping[str, object]) -> bool:
 
 
 def _tied_to_providers(
-    need: Need, providers: Sequence[str], pools: Sequence[topology.PciPool]
-) -> Need:
+    need: PciNeed, providers: Sequence[str], pools: Sequence[topology.PciPool]
+) -> PciNeed:
     amounts = collections.Counter(providers)
     chosen = {
         index: amounts[provider]
@@ -166,11 +169,11 @@ def _tied_to_providers(
 
 
 def _tied_to_port(
-    need: Need,
+    need: PciNeed,
     request: topology.PciRequest,
     unused_groups: list[str],
     candidate: model.Candidate,
-) -> Need:
+) -> PciNeed:
     """A port with a bandwidth allocation gets a VF of that same PF.
 
     Newer Neutron names the group by a UUID of its own, so any port group on a

@@ -62,7 +62,7 @@ class Listener:
         """Last of all, for each request that the scheduler serves."""
 
 
-class Audience:
+class Notifier:
     """The listeners of one request. Nothing that they raise gets out."""
 
     def __init__(

@@ -11,12 +11,12 @@ import itertools
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search.offer import Offer
-from rp_weigher.scoring.search.walk import Effort
+from rp_weigher.scoring.search.walk import DeadEnds
 from rp_weigher.scoring.search.walk import Order
 from rp_weigher.scoring.search.walk import Walk
 
@@ -28,7 +28,7 @@ MAX_SWAPS = 8
 
 
 class Built(NamedTuple):
-    claims: list[Claim]
+    claims: list[AllocationRequest]
     # Whether every other candidate only swaps twins, or groups that are alike.
     is_complete: bool
 
@@ -41,7 +41,7 @@ class Builder:
         request: model.Request,
         host: model.Host,
         offer: Offer,
-        effort: Effort,
+        effort: DeadEnds,
         alike: Sequence[Sequence[str]] = (),
         hard: Sequence[constraints.Constraint] = (),
         observer: twins.Observer = twins.Observer.RULES,
@@ -64,7 +64,7 @@ class Builder:
 
     def best_few(
         self,
-        score: Callable[[Claim], float],
+        score: Callable[[AllocationRequest], float],
         preferred: Sequence[constraints.Constraint] = (),
         most: int = FEW,
     ) -> Built:
@@ -83,7 +83,7 @@ class Builder:
         return self._walk(self.kinds, self._hard)
 
     def walk_for_filters(self) -> Walk:
-        """Fewer ways, which still have one that passes if any does."""
+        """Fewer candidates, of which one passes if any at all does."""
         if self._hard or self._offer.same_subtrees:
             return self.walk()
         if self._observer is twins.Observer.ANYONE:
@@ -116,7 +116,7 @@ class Builder:
 
     def _starts(
         self, preferred: Sequence[constraints.Constraint]
-    ) -> Iterator[Claim]:
+    ) -> Iterator[AllocationRequest]:
         # Even with foreign code, one start for each true twin is enough.
         looks = twins.kinds(self._host, self._offer, twins.Observer.RULES)
         seeds = [*{kind: uuid for uuid, kind in looks.items()}.values()]
@@ -142,8 +142,11 @@ class Builder:
         return distance - 0.5 * (self.kinds[uuid] == self.kinds[seed])
 
     def _climb(
-        self, score: Callable[[Claim], float], best: float, claim: Claim
-    ) -> Iterator[Claim]:
+        self,
+        score: Callable[[AllocationRequest], float],
+        best: float,
+        claim: AllocationRequest,
+    ) -> Iterator[AllocationRequest]:
         for _ in range(MAX_SWAPS):
             scored = [(score(each), each) for each in self._swaps(claim)]
             total, better = max(scored, key=lambda s: s[0], default=(best, {}))
@@ -152,7 +155,7 @@ class Builder:
             best, claim = total, better
             yield claim
 
-    def _swaps(self, claim: Claim) -> Iterator[Claim]:
+    def _swaps(self, claim: AllocationRequest) -> Iterator[AllocationRequest]:
         """Those that give one group another provider, or take another base."""
         chosen = {s: claim['mappings'][s] for s in self._offer.able}
         used, kinds = claim['allocations'], self.kinds

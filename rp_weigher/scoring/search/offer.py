@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 
 # Groups of many different amounts have exponentially many sums.
 MAX_TOTALS = 10_000
@@ -12,7 +12,7 @@ MAX_TOTALS = 10_000
 
 class Offer(NamedTuple):
     # The ways to serve the unsuffixed group.
-    bases: Sequence[Claim]
+    bases: Sequence[AllocationRequest]
     # By suffix: the providers that could serve that group, were it alone.
     able: Mapping[str, Sequence[str]]
     # By provider and class: the most that one server may take, where that

@@ -1,13 +1,13 @@
-"""Builds and rebuilds the candidates of one pass's hosts."""
+"""Builds and rebuilds the candidates of one cycle's hosts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 import functools
 import itertools
 
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
-from rp_weigher.scoring.claims import Claim
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.devices import cards
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rule import Reads
@@ -17,7 +17,7 @@ from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search import variants
 from rp_weigher.scoring.search.offer import Offer
-from rp_weigher.scoring.search.walk import Effort
+from rp_weigher.scoring.search.walk import DeadEnds
 from rp_weigher.scoring.search.walk import Walk
 
 # When a filter refuses all that a host was given, it gets so many more.
@@ -27,7 +27,7 @@ MAX_VARIED = 32
 
 
 class Search:
-    """What it builds has been through the pass's ``admit``.
+    """What it builds has been through the cycle's ``admit``.
 
     ``allowance`` is how many candidates the hosts may have between them
     beyond their usual few, if that lets them have every one.
@@ -35,48 +35,48 @@ class Search:
 
     def __init__(
         self,
-        run: Pass,
+        cycle: SchedulingCycle,
         offers: Mapping[str, Offer],
         allowance: int,
         has_foreign_code: bool = False,
     ) -> None:
         self.offers = offers
-        # Whether a host may have had a way that was never tried.
+        # Whether a host may have a candidate that was never tried.
         self.gave_up = False
-        self._run = run
+        self._cycle = cycle
         self._allowance = allowance
-        self._effort = Effort()
-        self._preferred, _ = constraints.soft(run.request)
+        self._effort = DeadEnds()
+        self._preferred, _ = constraints.soft(cycle.request)
         self.has_foreign_code = has_foreign_code
         self._observer = twins.Observer.RULES
-        if has_foreign_code or any(map(_may_tell_twins, run.rules.values())):
+        if has_foreign_code or any(map(_may_tell_twins, cycle.rules.values())):
             self._observer = twins.Observer.ANYONE
         self._builders: dict[str, builder.Builder] = {}
-        self._unbuilt: dict[str, Iterator[list[Claim]]] = {}
+        self._unbuilt: dict[str, Iterator[list[AllocationRequest]]] = {}
         # By host that has been varied: its claims before that.
-        self._unvaried: dict[str, list[Claim]] = {}
+        self._unvaried: dict[str, list[AllocationRequest]] = {}
 
-    def build(self, host: str) -> list[Claim]:
+    def build(self, host: str) -> list[AllocationRequest]:
         """For the host as it is now."""
-        run, offer = self._run, self.offers[host]
+        cycle, offer = self._cycle, self.offers[host]
         for base in offer.bases:
-            run.ledger.reach(host, base['allocations'])
+            cycle.ledger.reach(host, base['allocations'])
         if not any(
-            'PCPU' in run.request.groups[s].resources for s in offer.able
+            'PCPU' in cycle.request.groups[s].resources for s in offer.able
         ):
             offer = offer._replace(bases=sieve.without_fallback(offer.bases))
-        viewed = run.ledger.host(host, run.request.guest is not None)
+        viewed = cycle.ledger.host(host, cycle.request.guest is not None)
         made = self._builders[host] = builder.Builder(
-            run.request,
+            cycle.request,
             viewed,
             offer,
             self._effort,
-            run.alike(host),
-            run.hard,
+            cycle.alike(host),
+            cycle.hard,
             self._observer,
         )
         claims, is_complete = made.best_few(
-            functools.partial(run.estimate, host),
+            functools.partial(cycle.estimate, host),
             self._preferred,
             builder.FEW + self._allowance,
         )
@@ -87,17 +87,19 @@ class Search:
         else:
             self._allowance = 0
             self._unbuilt[host] = self._batches(made.walk_for_filters())
-        group = run.request.server_group
+        group = cycle.request.server_group
         if group and server_group.POLICIES.get(group.policy, ('', 0))[1] > 0:
             # That rule counts a host's room by its candidates.
             claims += list(variants.of(claims[:MAX_VARIED], made.kinds, {}))
-        if not claims and run.hard:
-            # So that the pass can say which rule removed the host.
-            unruled = builder.Builder(run.request, viewed, offer, self._effort)
+        if not claims and cycle.hard:
+            # So that the cycle can say which rule removed the host.
+            unruled = builder.Builder(
+                cycle.request, viewed, offer, self._effort
+            )
             claims = [*itertools.islice(unruled.walk(), 1)]
         return self._admitted(host, claims) or self.more(host)
 
-    def more(self, host: str) -> list[Claim]:
+    def more(self, host: str) -> list[AllocationRequest]:
         """Others, for a host whose candidates all failed; [] at the end."""
         for batch in self._unbuilt.get(host, ()):
             if admitted := self._admitted(host, batch):
@@ -105,7 +107,7 @@ class Search:
         return []
 
     def vary(
-        self, host: str, held: list[Claim], is_winner: bool = False
+        self, host: str, held: list[AllocationRequest], is_winner: bool = False
     ) -> None:
         """Adds the same candidates on other twins, for a host to claim on.
 
@@ -115,49 +117,53 @@ class Search:
         if host in self._unvaried or host not in self._builders or not held:
             return
         self._unvaried[host] = held[:]
-        run, kinds = self._run, self._builders[host].kinds
-        [best] = run.candidates(host, held[:1])
-        policy = run.ledger.computes.policy(host)
+        cycle, kinds = self._cycle, self._builders[host].kinds
+        [best] = cycle.candidates(host, held[:1])
+        policy = cycle.ledger.computes.policy(host)
         names: Mapping[str, str] = {}
         if is_winner and cards.needs_names(best, policy):
-            names = run.ledger.computes.provider_names(host)
+            names = cycle.ledger.computes.provider_names(host)
         on_cards = cards.of(best.host, policy, names)
         held[:] = sieve.distinct(
             [*held, *variants.of(held[:MAX_VARIED], kinds, on_cards)],
             self._sets(host),
         )
 
-    def repair(self, host: str, held: list[Claim]) -> None:
+    def repair(self, host: str, held: list[AllocationRequest]) -> None:
         """After a newer answer: adds each on the twins that have room."""
         if host not in self._builders:
             return
-        providers = self._run.ledger.host(host, False).providers
+        providers = self._cycle.ledger.host(host, False).providers
         kinds = self._builders[host].kinds
 
         def use(uuid: str) -> int:
             return sum(i.used for i in providers[uuid].inventories.values())
 
         order = sorted(kinds, key=use)
-        ways = self._unvaried.get(host, held)
-        moved = [variants.moved(claim, kinds, order) for claim in ways]
+        candidates = self._unvaried.get(host, held)
+        moved = [variants.moved(claim, kinds, order) for claim in candidates]
         held[:] = sieve.distinct([*held, *moved], self._sets(host))
 
-    def _admitted(self, host: str, claims: list[Claim]) -> list[Claim]:
-        run = self._run
-        if admitted := list(run.admit(host, claims)):
+    def _admitted(
+        self, host: str, claims: list[AllocationRequest]
+    ) -> list[AllocationRequest]:
+        cycle = self._cycle
+        if admitted := list(cycle.admit(host, claims)):
             # What was built earlier may have been spent, or sieved out.
-            run.removed.pop(run.ledger.computes.name(host), None)
+            cycle.removed.pop(cycle.ledger.computes.name(host), None)
         return admitted
 
     def _sets(self, host: str) -> Sequence[Sequence[str]]:
-        return self._run.alike(host) or [[s] for s in self._run.request.groups]
+        return self._cycle.alike(host) or [
+            [s] for s in self._cycle.request.groups
+        ]
 
-    def _batches(self, walk: Walk) -> Iterator[list[Claim]]:
-        ways = iter(walk)
+    def _batches(self, walk: Walk) -> Iterator[list[AllocationRequest]]:
+        candidates = iter(walk)
         for size in BATCHES:
-            if batch := list(itertools.islice(ways, size)):
+            if batch := list(itertools.islice(candidates, size)):
                 yield batch
-        self.gave_up |= next(ways, None) is not None or walk.gave_up
+        self.gave_up |= next(candidates, None) is not None or walk.gave_up
 
 
 def _may_tell_twins(rule: type[Rule]) -> bool:

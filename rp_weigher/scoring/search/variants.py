@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.devices import cards
 
 # Of one candidate, that share as few providers as can be.
@@ -11,8 +11,10 @@ MAX_ROTATIONS = 8
 
 
 def of(
-    claims: Sequence[Claim], kinds: Mapping[str, int], on_cards: cards.Cards
-) -> Iterator[Claim]:
+    claims: Sequence[AllocationRequest],
+    kinds: Mapping[str, int],
+    on_cards: cards.Cards,
+) -> Iterator[AllocationRequest]:
     """On the twins that follow, then on one card, then across the cards."""
     by_kind = collections.defaultdict(list)
     for uuid, kind in kinds.items():
@@ -37,8 +39,8 @@ def of(
 
 
 def moved(
-    claim: Claim, kinds: Mapping[str, int], order: Sequence[str]
-) -> Claim:
+    claim: AllocationRequest, kinds: Mapping[str, int], order: Sequence[str]
+) -> AllocationRequest:
     """Each provider gives way to the first of its twins in ``order``."""
     fixed = claim['mappings'].get('', ())
     waiting = collections.defaultdict(list)
@@ -58,7 +60,7 @@ def moved(
     }
 
 
-def _movable(claim: Claim, kinds: Mapping[str, int]) -> list[str]:
+def _movable(claim: AllocationRequest, kinds: Mapping[str, int]) -> list[str]:
     """Only Placement knows which twins can serve the unsuffixed group."""
     fixed = claim['mappings'].get('', ())
     return [u for u in claim['allocations'] if u in kinds and u not in fixed]

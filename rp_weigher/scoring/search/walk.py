@@ -1,7 +1,7 @@
-"""Walks the ways to give every request group a provider on one host.
+"""Lists one host's candidates: a provider for every request group.
 
 Groups that are alike are placed together, and twin providers are used in one
-order only, so each way comes up once, however many permutations it has.
+order only, so each candidate comes up once, and not once a permutation.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,12 +9,12 @@ import itertools
 from typing import NamedTuple
 
 from rp_weigher.scoring import model
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.search import pruning
 from rp_weigher.scoring.search.offer import Offer
 
-# Rules that no way meets can have exponentially many near misses. This many
+# Rules that nothing meets can have exponentially many near misses. This many
 # take about a second.
 MAX_DEAD_ENDS = 20_000
 # Once a request has met this many in all, each walk is allowed only a few.
@@ -24,7 +24,7 @@ MAX_DEAD_ENDS_IN_ALL, FEW_DEAD_ENDS = 100_000, 300
 Order = Callable[[str, Sequence[str]], float]
 
 
-class Effort:
+class DeadEnds:
     """The dead ends that the walks of one request have met."""
 
     dead_ends = 0
@@ -51,7 +51,7 @@ class Walk:
         offer: Offer,
         sets: Sequence[Sequence[str]],
         kinds: Mapping[str, int],
-        effort: Effort,
+        effort: DeadEnds,
         rules: Sequence[constraints.Constraint] = (),
         order: Order | None = None,
     ) -> None:
@@ -75,7 +75,7 @@ class Walk:
     def gave_up(self) -> bool:
         return self._patience < 0
 
-    def __iter__(self) -> Iterator[Claim]:
+    def __iter__(self) -> Iterator[AllocationRequest]:
         providers = self._host.providers
         for base in self._offer.bases:
             taken = {u: a['resources'] for u, a in base['allocations'].items()}
@@ -102,7 +102,9 @@ class Walk:
     def _able(self, suffixes: Sequence[str]) -> Sequence[str]:
         return self._offer.able[suffixes[0]]
 
-    def _place(self, index: int, so_far: model.Candidate) -> Iterator[Claim]:
+    def _place(
+        self, index: int, so_far: model.Candidate
+    ) -> Iterator[AllocationRequest]:
         """Completes it with the sets from this one on."""
         if index == len(self._sets):
             # Nova finds a host's candidates by its root provider.
@@ -117,7 +119,7 @@ class Walk:
 
         def fill(
             first: int, left: Sequence[str], most: int, made: model.Candidate
-        ) -> Iterator[Claim]:
+        ) -> Iterator[AllocationRequest]:
             """A twin takes no more groups than the one before it did."""
             if not left:
                 yield from self._place(index + 1, made)
@@ -194,7 +196,7 @@ class Walk:
         return True
 
 
-def _claim(candidate: model.Candidate) -> Claim:
+def _claim(candidate: model.Candidate) -> AllocationRequest:
     return {
         'allocations': {
             uuid: {'resources': amounts}

@@ -17,7 +17,7 @@ _Built = TypeVar('_Built')
 
 
 @dataclasses.dataclass(frozen=True)
-class Request(Generic[_Built]):
+class BurstRequest(Generic[_Built]):
     spec: Any
     uuids: Sequence[str]
     # From a server's UUID and a Selection. None if the compute node refuses.
@@ -25,7 +25,7 @@ class Request(Generic[_Built]):
 
 
 @dataclasses.dataclass
-class Tally:
+class BurstTally:
     # By the scheduler, and by the conductor for an alternate.
     failed_claims: int = 0
     # Builds that a compute node refused.
@@ -36,9 +36,9 @@ class Tally:
 
 def send(
     scheduler: LocalScheduler,
-    requests: Sequence[Request[_Built]],
+    requests: Sequence[BurstRequest[_Built]],
     workers: int,
-    tally: Tally,
+    tally: BurstTally,
 ) -> list[list[_Built | None]]:
     """By request: what was built of each server; [] for NoValidHost.
 
@@ -61,7 +61,7 @@ def send(
 
 @contextlib.contextmanager
 def _counting_claims(
-    scheduler: LocalScheduler, tally: Tally
+    scheduler: LocalScheduler, tally: BurstTally
 ) -> Iterator[None]:
     def counted(_: Any, claim: Any, *args: Any, **kwargs: Any) -> bool:
         is_granted = bool(claim(*args, **kwargs))
@@ -77,7 +77,7 @@ def _counting_claims(
 
 
 def _select(
-    scheduler: LocalScheduler, requests: Sequence[Request[Any]]
+    scheduler: LocalScheduler, requests: Sequence[BurstRequest[Any]]
 ) -> list[list[list[Any]]]:
     """Each has a thread, but only one runs at a time, so it is repeatable."""
     paused = threading.Semaphore(0)
@@ -90,7 +90,7 @@ def _select(
         gate.wait()
         return schedule(*args, **kwargs)
 
-    def select(request: Request[Any], gate: threading.Event) -> Any:
+    def select(request: BurstRequest[Any], gate: threading.Event) -> Any:
         own.gate = gate
         try:
             return scheduler.select(request.spec.obj_clone(), request.uuids)
@@ -118,10 +118,10 @@ def _select(
 
 def _build(
     scheduler: LocalScheduler,
-    request: Request[_Built],
+    request: BurstRequest[_Built],
     uuid: str,
     choices: Sequence[Any],
-    tally: Tally,
+    tally: BurstTally,
 ) -> _Built | None:
     """As the conductor does: an alternate has to be claimed first."""
     context, client = scheduler.context(), scheduler.manager.placement_client
@@ -143,11 +143,13 @@ def _build(
     return None
 
 
-def of_spec(scheduler: LocalScheduler, spec: Any, uuid: str) -> Request[Any]:
+def of_spec(
+    scheduler: LocalScheduler, spec: Any, uuid: str
+) -> BurstRequest[Any]:
     """One server, which the scheduler's own compute nodes build."""
 
     def build(uuid: str, selection: Any) -> Any:
         booted = scheduler.start(spec.obj_clone(), uuid, selection)
         return booted if booted.server else None
 
-    return Request(spec, [uuid], build)
+    return BurstRequest(spec, [uuid], build)

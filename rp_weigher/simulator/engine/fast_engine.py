@@ -9,11 +9,11 @@ import random
 import numpy as np
 
 from rp_weigher.nova_plugin import convert
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.simulator.engine import fleet_backend
@@ -42,10 +42,12 @@ class FastEngine:
         policy = scheduler.weigher and scheduler.weigher.policies.current()
         self._shortlist = policy.shortlist * policy.accelerate if policy else 0
 
-    def boot(self, demand: Demand, uuids: Sequence[str]) -> list[Placed]:
+    def boot(
+        self, prepared: PreparedRequest, uuids: Sequence[str]
+    ) -> list[Placed]:
         """All of the servers, or none."""
         fleet, _, _, scatter, chance = self._simulation
-        base = self.backend_class(self._simulation, demand, uuids)
+        base = self.backend_class(self._simulation, prepared, uuids)
         backend: Backend[Indexes] = base
         if self._shortlist:
             backend = shortlisting.Shortlisted(
@@ -61,9 +63,9 @@ class FastEngine:
         fleet.learn_from(base.placed)
         return base.placed
 
-    def forget(self, demand: Demand) -> None:
-        """Frees the scores of a demand that will not come again."""
-        self._simulation.cache.forget(demand)
+    def forget(self, prepared: PreparedRequest) -> None:
+        """Frees the scores of a request that will not come again."""
+        self._simulation.cache.forget(prepared)
 
     def delete(self, placed: Placed) -> None:
         self._simulation.fleet.stop(placed)

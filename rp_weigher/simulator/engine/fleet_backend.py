@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator.engine.score_cache import ScoreCache
 from rp_weigher.simulator.engine.score_table import Table
 from rp_weigher.simulator.engine.weighing import Floats
@@ -63,28 +63,33 @@ class FleetBackend(Backend[Indexes]):
     table: Table
 
     def __init__(
-        self, simulation: Simulation, demand: Demand, uuids: Iterable[str]
+        self,
+        simulation: Simulation,
+        prepared: PreparedRequest,
+        uuids: Iterable[str],
     ) -> None:
         self.simulation = simulation
         self.placed: list[Placed] = []
-        self.cycle: Pass | None = None
+        self.cycle: SchedulingCycle | None = None
         self._fleet = simulation.fleet
-        self._demand = demand
+        self._prepared = prepared
         self._uuids = list(uuids)
         self._as_stock = False
         # For the server being placed.
         self._scores: Floats = np.zeros(0)
-        self._candidates: dict[str, list[Claim]] = {}
+        self._candidates: dict[str, list[AllocationRequest]] = {}
 
-    def start(self, retry: Retry | None) -> Pass | None:
+    def start(self, retry: Retry | None) -> SchedulingCycle | None:
         if retry and self.cycle:
             self.cycle = self._fleet.retry(self.cycle, retry)
         else:
-            self.cycle = self._fleet.start_pass(self._demand, len(self._uuids))
+            self.cycle = self._fleet.start_cycle(
+                self._prepared, len(self._uuids)
+            )
         is_retry = bool(retry and retry.as_stock)
         self._as_stock = is_retry or self.cycle is None
         cache = self.simulation.cache
-        self.table = cache.table(self._demand, self.cycle, is_retry)
+        self.table = cache.table(self._prepared, self.cycle, is_retry)
         return self.cycle
 
     def hosts(self, index: int) -> Indexes:
@@ -107,15 +112,15 @@ class FleetBackend(Backend[Indexes]):
         if len(hosts) < 2:
             return np.zeros(len(hosts))
         return self.simulation.cache.weighing.weights(
-            hosts, self._scores[hosts], self._demand.spec
+            hosts, self._scores[hosts], self._prepared.spec
         )
 
-    def candidates(self, host: str) -> list[Claim]:
+    def candidates(self, host: str) -> list[AllocationRequest]:
         if host not in self._candidates:
             self._candidates[host] = self.list_for(self._fleet.by_uuid[host])
         return self._candidates[host]
 
-    def list_for(self, node: Node) -> list[Claim]:
+    def list_for(self, node: Node) -> list[AllocationRequest]:
         filtering, index = self.table.filtering, len(self.placed)
         if self.cycle:
             return filtering.claims(node, self.cycle, index)
@@ -131,7 +136,7 @@ class FleetBackend(Backend[Indexes]):
                 )
         chance = random.Random(hash((self.table.salt, node.index)))
         providers = chance.sample(node.providers, len(node.providers))
-        for claim in self._demand.candidates(node.root, providers):
+        for claim in self._prepared.candidates(node.root, providers):
             if filtering.passing(node, [claim], index):
                 return [claim]
         return []
@@ -154,10 +159,12 @@ class FleetBackend(Backend[Indexes]):
         node.state.num_io_ops = sum(p.node is node for p in self.placed)
         return True
 
-    def _start(self, node: Node, claim: Claim, as_scheduler: bool) -> None:
+    def _start(
+        self, node: Node, claim: AllocationRequest, as_scheduler: bool
+    ) -> None:
         uuid = self._uuids[len(self.placed)]
         one = self._fleet.start(
-            node, self._demand, claim, uuid, self.cycle, as_scheduler
+            node, self._prepared, claim, uuid, self.cycle, as_scheduler
         )
         if one is None:
             raise ComputeRefused
@@ -170,7 +177,7 @@ class FleetBackend(Backend[Indexes]):
         Raises ComputeRefused.
         """
         self._end_builds()
-        chosen, spec = self.placed, self._demand.spec
+        chosen, spec = self.placed, self._prepared.spec
         if len(chosen) > 1 and not all(
             one.node.compute.fits_as_scheduler(spec) for one in chosen
         ):

@@ -7,11 +7,11 @@ import random
 import time
 from typing import Any
 
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.simulator.engine import bursts
 
 _HEADERS = {'OpenStack-API-Version': 'placement 1.28'}
@@ -32,13 +32,13 @@ class RealEngine:
         random.seed(seed)  # Nova uses the shared generator
 
     def select(
-        self, demand: Demand, uuids: Sequence[str], **fields: Any
+        self, prepared: PreparedRequest, uuids: Sequence[str], **fields: Any
     ) -> list[Any]:
         """Claims in Placement, and leaves the fleet as it is.
 
         ``fields`` are those of the RequestSpec, such as its group.
         """
-        spec = self._spec(demand, fields)
+        spec = self._spec(prepared, fields)
         began = time.perf_counter()
         selections = self._scheduler.select(spec, uuids)
         self.seconds.append(time.perf_counter() - began)
@@ -46,20 +46,20 @@ class RealEngine:
             (
                 self._nodes[first.compute_node_uuid],
                 self.renamed(
-                    json.loads(first.allocation_request), spec, demand
+                    json.loads(first.allocation_request), spec, prepared
                 ),
             )
             for first, *_ in selections
         ]
 
     @staticmethod
-    def renamed(claim: Any, spec: Any, demand: Demand) -> Any:
+    def renamed(claim: Any, spec: Any, prepared: PreparedRequest) -> Any:
         """The ids of PCI requests, which name their groups, are random."""
         names = {
             theirs.requester_id: ours.requester_id
             for theirs, ours in zip(
                 spec.requested_resources or (),
-                demand.spec.requested_resources or (),
+                prepared.spec.requested_resources or (),
                 strict=True,
             )
         }
@@ -67,36 +67,40 @@ class RealEngine:
         return {**claim, 'mappings': {names.get(k, k): v for k, v in mappings}}
 
     def boot(
-        self, demand: Demand, uuids: Sequence[str], **fields: Any
+        self, prepared: PreparedRequest, uuids: Sequence[str], **fields: Any
     ) -> list[Placed]:
         """All of the servers, or none."""
-        selected = self.select(demand, uuids, **fields)
+        selected = self.select(prepared, uuids, **fields)
         started = [
-            self._fleet.start(node, demand, claim, uuid)
+            self._fleet.start(node, prepared, claim, uuid)
             for uuid, (node, claim) in zip(uuids, selected, strict=False)
         ]
         return self._all_or_none(uuids, started)
 
     def boot_together(
         self,
-        wanted: Sequence[tuple[Demand, Sequence[str], Mapping[str, Any]]],
+        wanted: Sequence[
+            tuple[PreparedRequest, Sequence[str], Mapping[str, Any]]
+        ],
         workers: int,
-        tally: bursts.Tally,
+        tally: bursts.BurstTally,
     ) -> list[list[Placed]]:
         """Schedules them all, and only then builds them."""
 
         def request(
-            demand: Demand, uuids: Sequence[str], fields: Mapping[str, Any]
-        ) -> bursts.Request[Placed]:
-            spec = self._spec(demand, fields)
+            prepared: PreparedRequest,
+            uuids: Sequence[str],
+            fields: Mapping[str, Any],
+        ) -> bursts.BurstRequest[Placed]:
+            spec = self._spec(prepared, fields)
 
             def build(uuid: str, selection: Any) -> Placed | None:
                 claim = json.loads(selection.allocation_request)
                 node = self._nodes[selection.compute_node_uuid]
-                claim = self.renamed(claim, spec, demand)
-                return self._fleet.start(node, demand, claim, uuid)
+                claim = self.renamed(claim, spec, prepared)
+                return self._fleet.start(node, prepared, claim, uuid)
 
-            return bursts.Request(spec, uuids, build)
+            return bursts.BurstRequest(spec, uuids, build)
 
         requests = [request(*each) for each in wanted]
         built = bursts.send(self._scheduler, requests, workers, tally)
@@ -105,13 +109,17 @@ class RealEngine:
             for (_, uuids, _), started in zip(wanted, built, strict=True)
         ]
 
-    def _spec(self, demand: Demand, fields: Mapping[str, Any]) -> Any:
+    def _spec(
+        self, prepared: PreparedRequest, fields: Mapping[str, Any]
+    ) -> Any:
         if weigher := self._scheduler.weigher:
-            weigher.rules = dict(demand.rules)
-        if demand.server:
-            server = dataclasses.replace(demand.server, flavor=demand.flavor)
+            weigher.rules = dict(prepared.rules)
+        if prepared.server:
+            server = dataclasses.replace(
+                prepared.server, flavor=prepared.flavor
+            )
             return self._scheduler.spec_of(server, **fields)
-        return self._scheduler.spec(demand.flavor, **fields)
+        return self._scheduler.spec(prepared.flavor, **fields)
 
     def _all_or_none(
         self, uuids: Sequence[str], started: Sequence[Placed | None]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator.engine import weighing
 from rp_weigher.simulator.engine.score_table import Table
 
@@ -27,7 +27,7 @@ class ScoreCache:
         self._scheduler = scheduler
         self._fleet = fleet
         self._random = chance
-        self._tables: dict[tuple[Demand, bool, type], Table] = {}
+        self._tables: dict[tuple[PreparedRequest, bool, type], Table] = {}
         nodes = fleet.nodes
         self.weighing = weighing.Weighing(
             scheduler.manager.host_manager.weighers, nodes
@@ -39,54 +39,59 @@ class ScoreCache:
 
     def table(
         self,
-        demand: Demand,
-        run: Pass | None,
+        prepared: PreparedRequest,
+        cycle: SchedulingCycle | None,
         is_retry: bool = False,
         kind: type[Filtering] = Filtering,
     ) -> Table:
-        table = self._tables.get((demand, is_retry, kind))
+        table = self._tables.get((prepared, is_retry, kind))
         if table is None:
-            table = self._tables[demand, is_retry, kind] = Table(
-                kind(self._scheduler, self._fleet, demand),
+            table = self._tables[prepared, is_retry, kind] = Table(
+                kind(self._scheduler, self._fleet, prepared),
                 self._fleet.nodes,
                 self._random.getrandbits(32),
             )
-        if run and run.request.mix is not table.mix:
-            table.mix = run.request.mix
+        if cycle and cycle.request.mix is not table.mix:
+            table.mix = cycle.request.mix
             defragments = any(policy.defragments for policy in self._policies)
             if defragments or not table.filtering.by_kind:
                 table.forget()
         return table
 
-    def forget(self, demand: Demand) -> None:
-        """Frees the scores of a demand that will not come again."""
-        for key in [key for key in self._tables if key[0] is demand]:
+    def forget(self, prepared: PreparedRequest) -> None:
+        """Frees the scores of a request that will not come again."""
+        for key in [key for key in self._tables if key[0] is prepared]:
             del self._tables[key]
 
     def scores(
-        self, table: Table, run: Pass | None, earlier: Sequence[Placed]
+        self,
+        table: Table,
+        cycle: SchedulingCycle | None,
+        earlier: Sequence[Placed],
     ) -> weighing.Floats:
         """By node; NaN where it fails the filters. Do not change the array."""
-        self._read_changes(table.filtering.demand.spec)
-        if run:
-            return self._our_scores(table, run, earlier)
+        self._read_changes(table.filtering.prepared.spec)
+        if cycle:
+            return self._our_scores(table, cycle, earlier)
         return self._stock_scores(table, earlier)
 
     def _our_scores(
-        self, table: Table, run: Pass, earlier: Sequence[Placed]
+        self, table: Table, cycle: SchedulingCycle, earlier: Sequence[Placed]
     ) -> weighing.Floats:
-        compares_hosts = run.surveys(self._policies) or run.domains.is_active
-        if not (compares_hosts or run.failed_rules):
-            self._catch_up(table, run)
+        compares_hosts = (
+            cycle.surveys(self._policies) or cycle.domains.is_active
+        )
+        if not (compares_hosts or cycle.failed_rules):
+            self._catch_up(table, cycle)
             scores = table.scores.copy() if earlier else table.scores
             if nodes := list({one.node: None for one in earlier}):
-                again = table.score(nodes, run, len(earlier))
+                again = table.score(nodes, cycle, len(earlier))
                 scores[[node.index for node in nodes]] = again
-            if not run.failed_rules:
+            if not cycle.failed_rules:
                 return scores
         # No score from another request, or from before a failure, holds.
         table.forget()
-        return np.array(table.score(self._fleet.nodes, run, len(earlier)))
+        return np.array(table.score(self._fleet.nodes, cycle, len(earlier)))
 
     def _stock_scores(
         self, table: Table, earlier: Sequence[Placed]
@@ -104,9 +109,9 @@ class ScoreCache:
                 scores[node.index] = math.nan
         return scores
 
-    def _catch_up(self, table: Table, run: Pass | None) -> None:
+    def _catch_up(self, table: Table, cycle: SchedulingCycle | None) -> None:
         marks = self._kinds if table.filtering.by_kind else self._versions
-        table.catch_up(run, marks, self._largest)
+        table.catch_up(cycle, marks, self._largest)
 
     def _read_changes(self, spec: Any) -> None:
         changed = list(self._fleet.changed)

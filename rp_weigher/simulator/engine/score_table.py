@@ -8,7 +8,7 @@ import numpy as np
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring import mixes
-from rp_weigher.scoring.cycle.scheduling_cycle import Pass
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator.engine import weighing
 
 
@@ -27,7 +27,7 @@ class Table:
         self._by_kind: dict[int, float] = {}
         # The largest amount of each class that one provider must have free.
         self._pieces: dict[str, int] = {}
-        queries = filtering.demand.queries
+        queries = filtering.prepared.queries
         for group in queries[0].groups.values() if queries else ():
             for name, amount in group.resources.items():
                 self._pieces[name] = max(self._pieces.get(name, 0), amount)
@@ -40,7 +40,7 @@ class Table:
 
     def catch_up(
         self,
-        run: Pass | None,
+        cycle: SchedulingCycle | None,
         marks: weighing.Indexes,
         largest: Mapping[str, weighing.Floats],
     ) -> None:
@@ -59,19 +59,22 @@ class Table:
             stale = stale[largest[name][stale] >= amount]
         nodes = [self._nodes[index] for index in stale.tolist()]
         if not self.filtering.by_kind:
-            self.scores[stale] = self.score(nodes, run)
+            self.scores[stale] = self.score(nodes, cycle)
             return
         known = self._by_kind
         new = {n.kind: n for n in reversed(nodes) if n.kind not in known}
-        known.update(zip(new, self.score([*new.values()], run), strict=True))
+        known.update(zip(new, self.score([*new.values()], cycle), strict=True))
         self.scores[stale] = [known[node.kind] for node in nodes]
 
     def score(
-        self, nodes: Sequence[Node], run: Pass | None, index: int = 0
+        self,
+        nodes: Sequence[Node],
+        cycle: SchedulingCycle | None,
+        index: int = 0,
     ) -> list[float]:
         """Afresh. ``index`` is the server's in its request."""
         filtering = self.filtering
-        if run is None:
+        if cycle is None:
             return [
                 0.0 if filtering.stock_takes(node, index) else math.nan
                 for node in nodes
@@ -79,7 +82,7 @@ class Table:
         offers = {
             node.uuid: claims
             for node in nodes
-            if (claims := filtering.claims(node, run, index))
+            if (claims := filtering.claims(node, cycle, index))
         }
-        totals = dict(zip(offers, run.rank(offers), strict=True))
+        totals = dict(zip(offers, cycle.rank(offers), strict=True))
         return [totals.get(node.uuid, math.nan) for node in nodes]

@@ -203,13 +203,13 @@ def _pressure(
     )
 
 
-def _group(row: Mapping[str, str]) -> workload.Group | None:
+def _group(row: Mapping[str, str]) -> workload.WorkloadGroup | None:
     if row.get('group') and not row.get('policy'):
         raise ValueError('give the policy of its group too')
     if not row.get('policy'):
         return None
     policy = workload.group_policy(row['policy'])
-    return workload.Group(policy, row.get('group') or None)
+    return workload.WorkloadGroup(policy, row.get('group') or None)
 
 
 def _number(row: Mapping[str, str], column: str) -> float | None:

@@ -69,7 +69,9 @@ def _build(
                 details.get('weight', 1),
                 int(details.get('servers', 1)),
                 details.get('lifetime', section.get('lifetime')),
-                workload.Group(workload.group_policy(details['policy']))
+                workload.WorkloadGroup(
+                    workload.group_policy(details['policy'])
+                )
                 if 'policy' in details
                 else None,
                 tuple(details.get('hints', {}).items()),

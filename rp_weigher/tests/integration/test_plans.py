@@ -9,7 +9,7 @@ from rp_weigher.planner import consolidate
 from rp_weigher.planner import empty
 from rp_weigher.planner import relieve
 from rp_weigher.planner import room_for
-from rp_weigher.planner.desk import Desk
+from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.tests import migrations
@@ -21,7 +21,7 @@ def goal_of(name, rng, bench):
     if name == 'empty':
         host = rng.choice(bench.cloud.hosts)
         return (
-            lambda desk: empty.plan(desk, [host.name]),
+            lambda context: empty.plan(context, [host.name]),
             lambda nova, plan: not nova.computes[host.uuid].instances,
         )
     if name == 'room-for':
@@ -31,7 +31,7 @@ def goal_of(name, rng, bench):
         fits = bench.counter(flavor).total(np.arange(len(bench.cloud.hosts)))
         wanted = fits + rng.choice([1, 1, 2])
         return (
-            lambda desk: room_for.plan(desk, flavor.name, wanted),
+            lambda context: room_for.plan(context, flavor.name, wanted),
             lambda nova, plan: (
                 random_clouds.boots(nova, flavor, wanted) == wanted
             ),
@@ -65,14 +65,16 @@ def carry_out(name, seed):
     with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
         bench = Workbench(nova)
         make, is_met = goal_of(name, rng, bench)
-        plan = make(Desk(bench, **options))
+        plan = make(PlanContext(bench, **options))
 
         nova.load(seating.own_copy(cloud))
         for step in plan.steps:
             assert migrations.migrate(nova, step), (seed, step)
             assert options['allow_cold'] or step.kind == 'live', seed
         if plan.shortfall is None:
-            assert make(Desk(Workbench(nova), **options)).steps == [], seed
+            assert make(PlanContext(Workbench(nova), **options)).steps == [], (
+                seed
+            )
             assert is_met(nova, plan), seed
     return len(plan.steps)
 
@@ -91,8 +93,10 @@ def test_a_cloud_gives_the_same_plan_each_time():
     outcomes = []
     for _ in range(4):
         with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
-            desk = Desk(Workbench(nova), allow_cold=True)
-            held = [piece.seated.claim for piece in desk.board.pieces]
-            outcomes.append((held, empty.plan(desk, ['host0']).steps))
+            context = PlanContext(Workbench(nova), allow_cold=True)
+            held = [
+                movable.seated.claim for movable in context.cluster.movables
+            ]
+            outcomes.append((held, empty.plan(context, ['host0']).steps))
     assert outcomes[0][1]
     assert outcomes == outcomes[:1] * 4

@@ -60,7 +60,9 @@ def discover(data, tmp_path):
         convert(data / name, fake_sysfs.Sysfs(root))
         host = sysfs.read(str(root))
         assert not host.unreadable
-        return grouping.form(host, [kinds.Kind('k', members, scope)]).groups
+        return grouping.form(
+            host, [kinds.DeviceKind('k', members, scope)]
+        ).groups
 
     return discover
 
@@ -125,7 +127,7 @@ def test_dgx2(discover):
 def test_a_real_sysfs_with_a_five_digit_domain(data, tmp_path):
     with tarfile.open(data / '2pa-pcidomain32bits.tar.bz2') as archive:
         archive.extractall(tmp_path, filter='tar')
-    pair = kinds.Kind('pair', {'10de:2330': 1, '15b3:1021': 1})
+    pair = kinds.DeviceKind('pair', {'10de:2330': 1, '15b3:1021': 1})
 
     host = sysfs.read(str(tmp_path / '2pa-pcidomain32bits/sys'))
 

@@ -11,7 +11,7 @@ ONE_GPU = lab.flavor({'pci_passthrough:alias': 'gpu:1'})
 
 
 def send(nova, flavor, boots, workers=1):
-    tally = bursts.Tally()
+    tally = bursts.BurstTally()
     requests = [
         bursts.of_spec(nova, nova.spec(flavor), uuid_for(str(number)))
         for number in range(boots)

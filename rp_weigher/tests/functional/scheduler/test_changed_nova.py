@@ -98,7 +98,7 @@ def test_a_real_change_runs_and_is_reported_once(edit, our_loops, caplog):
     with lab.scheduler(hosts) as nova:
         tally = functools.partial(metrics.add, counts)
         for _ in range(2):
-            nova.weigher.listeners[:] = [metrics.Tally(tally)]
+            nova.weigher.listeners[:] = [metrics.RequestCounter(tally)]
             [booted] = nova.boot(nova.spec(lab.flavor(PREFER_SSD)))
             assert booted.host == 'b'
     assert not our_loops

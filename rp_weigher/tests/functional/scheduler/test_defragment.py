@@ -7,7 +7,7 @@ import re
 import pytest
 
 from rp_weigher.conf import mix_profile
-from rp_weigher.sandbox import demand
+from rp_weigher.sandbox import prepared_request
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.tools import test_records
@@ -34,7 +34,7 @@ def expecting(cloud, first, *later, **options):
     with lab.scheduler(cloud, **options) as nova:
         for flavor in later * 8 if nova.weigher else ():
             nova.weigher.learner.prepare(
-                demand.Demand(nova, flavor).request, 1
+                prepared_request.PreparedRequest(nova, flavor).request, 1
             )
         results = [nova.boot(nova.spec(each)) for each in (first, *later)]
     return [booted[0].host if booted else None for booted in results]
@@ -148,7 +148,7 @@ def test_explain_reproduces_a_decision_from_the_logged_mix(tmp_path):
     ):
         for _ in range(7):
             nova.weigher.learner.prepare(
-                demand.Demand(nova, gpu(4)).request, 1
+                prepared_request.PreparedRequest(nova, gpu(4)).request, 1
             )
         decisions = nova.record().decisions
         nova.boot(nova.spec(gpu(2)))

@@ -15,7 +15,7 @@ from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import convert
 from rp_weigher.records import decision_log
 from rp_weigher.sandbox.nova import local_scheduler
-from rp_weigher.scoring import claims
+from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import rule
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -155,7 +155,12 @@ def test_a_failing_rule_is_skipped_on_every_host(broken, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize(
-    'step', [(convert, 'request'), (convert, 'host'), (claims, 'candidate')]
+    'step',
+    [
+        (convert, 'request'),
+        (convert, 'host'),
+        (allocation_requests, 'candidate'),
+    ],
 )
 def test_a_fault_of_ours_fails_only_hard_rules(step, monkeypatch):
     monkeypatch.setattr(*step, None)

@@ -17,7 +17,7 @@ from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
 from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
-from rp_weigher.scoring import claims
+from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring.fit import numa_fit
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -126,7 +126,7 @@ def predict(state, spec, mappings):
     }
     host = convert.host(state, {state.uuid: summary}, with_numa=True)
     query = utils.ResourceRequest.from_request_spec(spec)
-    candidate = claims.candidate(
+    candidate = allocation_requests.candidate(
         host, {'allocations': {}, 'mappings': mappings}
     )
     return numa_fit.landing(

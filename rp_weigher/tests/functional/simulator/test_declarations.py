@@ -7,14 +7,14 @@ import pytest
 
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import declarations
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.rules import capacity
 from rp_weigher.simulator.engine.fast_engine import FastEngine
 from rp_weigher.simulator.engine.real_engine import RealEngine
 from rp_weigher.tests.functional.scheduler import lab
-from rp_weigher.tests.functional.scheduler import test_pass
+from rp_weigher.tests.functional.scheduler import test_cycle
 
 
 class BesideAnchor(rule.Rule):
@@ -32,17 +32,19 @@ def test_a_built_in_rule_may_read_a_hosts_servers(
 ):
     """The hosts differ in nothing but which server they hold."""
     monkeypatch.setattr(BesideAnchor, '__module__', capacity.__name__)
-    test_pass.install(monkeypatch, beside=BesideAnchor)
+    test_cycle.install(monkeypatch, beside=BesideAnchor)
     cloud = lab.cloud_of(**{f'h{n}': lab.size() for n in range(3)})
     with lab.scheduler(cloud) as scheduler:
         fleet = Fleet(scheduler)
         real = RealEngine(scheduler, fleet, 0)
-        demand = Demand(scheduler, lab.flavor())
+        prepared = PreparedRequest(scheduler, lab.flavor())
         for node in fleet.nodes:
             name = 'anchor' if node.index == anchored else node.root.name
-            claim = next(iter(demand.candidates(node.root, node.providers)))
-            real.adopt(fleet.start(node, demand, claim, uuid_for(name)))
-        [placed] = engine(scheduler, fleet, 0).boot(demand, [uuid_for('new')])
+            claim = next(iter(prepared.candidates(node.root, node.providers)))
+            real.adopt(fleet.start(node, prepared, claim, uuid_for(name)))
+        [placed] = engine(scheduler, fleet, 0).boot(
+            prepared, [uuid_for('new')]
+        )
     assert placed.node.index == anchored
 
 

@@ -11,15 +11,15 @@ from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import narrowing
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.simulator import replay
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 from rp_weigher.tests.functional.scheduler import lab
-from rp_weigher.tests.functional.scheduler import test_pass
+from rp_weigher.tests.functional.scheduler import test_cycle
 
 FILTERS = [
     'ComputeFilter',
@@ -141,7 +141,7 @@ def following(scheduler, fleet, seed):
             real_node, claim = engine.claims[index]
             assert node is real_node
             filtering = self.table.filtering
-            offered = filtering.demand.candidates(node.root, node.providers)
+            offered = filtering.prepared.candidates(node.root, node.providers)
             passing = filtering.passing(node, offered, index)
             assert claim['allocations'] in [c['allocations'] for c in passing]
             return [claim]
@@ -162,7 +162,9 @@ def spy_on(scheduler, real, follower, monkeypatch):
         return weighed
 
     def consuming(state, spec, instance_uuid=None):
-        claim = real.renamed(state.allocation_candidates[0], spec, real.demand)
+        claim = real.renamed(
+            state.allocation_candidates[0], spec, real.prepared
+        )
         follower.claims.append((real._nodes[state.uuid], claim))
         consume(state, spec, instance_uuid=instance_uuid)
 
@@ -196,8 +198,9 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
         real = real_engine.RealEngine(scheduler, fleet, seed)
         fast = following(scheduler, fleet, seed)
         spy_on(scheduler, real, fast, monkeypatch)
-        demands = [
-            Demand(scheduler, flavor) for flavor in cloud.flavors.values()
+        prepared_requests = [
+            PreparedRequest(scheduler, flavor)
+            for flavor in cloud.flavors.values()
         ]
         running = []
         for step in range(24):
@@ -206,15 +209,15 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
             if rng.random() < 0.2:
                 node, is_on = rng.choice(fleet.nodes), rng.random() < 0.7
                 real.set_trait(node, 'CUSTOM_PRESSURE_CPU', is_on)
-            real.demand = demand = rng.choice(demands)
+            real.prepared = prepared = rng.choice(prepared_requests)
             uuids = [
                 uuid_for(f'{step} {number}')
                 for number in range(rng.choice([1, 1, 3]))
             ]
             fast.weighed, fast.claims = [], []
             with replay.unlearned(scheduler):
-                selected = real.select(demand, uuids)
-            placed = fast.boot(demand, uuids)
+                selected = real.select(prepared, uuids)
+            placed = fast.boot(prepared, uuids)
             assert [(p.node, p.claim['allocations']) for p in placed] == [
                 (node, claim['allocations']) for node, claim in selected
             ]
@@ -242,7 +245,7 @@ def test_a_multi_create_is_built_where_an_old_compute_node_puts_it():
             service = fleet.nodes[0].compute.service
             service.version = convert.SPARES_PCI_NODES_SINCE - 1
             placed = engine(scheduler, fleet, 0).boot(
-                Demand(scheduler, cloud.flavors['pinned']),
+                PreparedRequest(scheduler, cloud.flavors['pinned']),
                 [uuid_for('x'), uuid_for('y')],
             )
         nodes = [one.server.numa_topology.cells[0].id for one in placed]
@@ -250,13 +253,13 @@ def test_a_multi_create_is_built_where_an_old_compute_node_puts_it():
 
 
 def test_a_rule_that_compares_hosts_chooses_the_same(monkeypatch):
-    test_pass.install(monkeypatch, rarest=test_pass.RarestTrait)
-    with lab.scheduler(test_pass.by_trait()) as scheduler:
+    test_cycle.install(monkeypatch, rarest=test_cycle.RarestTrait)
+    with lab.scheduler(test_cycle.by_trait()) as scheduler:
         engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
-        demand = Demand(scheduler, lab.flavor())
+        prepared = PreparedRequest(scheduler, lab.flavor())
         for request in 'xy':
             placed = engine.boot(
-                demand, [uuid_for(request + n) for n in '123']
+                prepared, [uuid_for(request + n) for n in '123']
             )
             assert [one.node.root.name[0] for one in placed] == ['B', 'A', 'C']
 
@@ -272,7 +275,9 @@ def test_eight_devices_of_sixty_four_are_not_enumerated():
     for stock in (True, False):
         with lab.scheduler(copy.deepcopy(cloud), stock) as scheduler:
             engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
-            [placed] = engine.boot(Demand(scheduler, flavor), [uuid_for('s')])
+            [placed] = engine.boot(
+                PreparedRequest(scheduler, flavor), [uuid_for('s')]
+            )
         used = [cloud.providers[uuid] for uuid in placed.claim['allocations']]
         assert len(used) == 9
     assert len(set().union(*(provider.traits for provider in used))) == 1
@@ -295,6 +300,6 @@ def test_a_shortlist_leaves_out_the_same_hosts(size, expected):
             spec = scheduler.spec(lab.flavor())
             [[real, *_]] = scheduler.select(spec, [uuid_for(server)])
         engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
-        demand = Demand(scheduler, lab.flavor())
-        [placed] = engine.boot(demand, [uuid_for('z')])
+        prepared = PreparedRequest(scheduler, lab.flavor())
+        [placed] = engine.boot(prepared, [uuid_for('z')])
     assert placed.node.root.name == real.nodename == expected

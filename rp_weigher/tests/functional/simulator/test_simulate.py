@@ -8,9 +8,9 @@ import pytest
 from rp_weigher.simulator.inputs import sources
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_cycle
 from rp_weigher.tests.functional.scheduler import test_domains
 from rp_weigher.tests.functional.scheduler import test_failure
-from rp_weigher.tests.functional.scheduler import test_pass
 
 CLOUD = """\
 hosts:
@@ -190,7 +190,7 @@ def test_what_is_left_out_or_in_doubt_is_said(simulate, tmp_path):
 
 
 def test_a_rule_that_raises_is_named(simulate, monkeypatch):
-    test_pass.install(monkeypatch, broken=test_failure.ScoresNan)
+    test_cycle.install(monkeypatch, broken=test_failure.ScoresNan)
     table = simulate('--strategy spread')
     assert pair(table['Requests placed']) == (1, 2)
     assert simulate.notes.count('skipped the rule broken, which failed') == 1

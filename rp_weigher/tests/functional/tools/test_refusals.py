@@ -103,7 +103,7 @@ def test_the_funnel_counts_each_host_once_and_the_nearest_come_first(
 
 
 def test_one_host_and_many_causes():
-    causes = [result.Cause('short of X', 'are short of X')]
+    causes = [result.RemovalCause('short of X', 'are short of X')]
     assert funnel.sentence(funnel.count(causes)) == '1 host is short of X.'
     causes = [result.removed_by(f'filter {n}') for n in range(11)]
     assert funnel.sentence(funnel.count(causes)).endswith(

@@ -18,8 +18,8 @@ MEMBERS = {'0000:1b:00.0': '10de:2330', '10000:1c:00.1': '15b3:1021'}
 
 
 def make(members):
-    return group.Group(
-        kinds.Kind('gpu-nic', {}),
+    return group.PcieGroup(
+        kinds.DeviceKind('gpu-nic', {}),
         [topology.Function(a, m, '', (), a, 8) for a, m in members.items()],
         ['0000:0a:00.0', '0000:1a:00.0'],
     )

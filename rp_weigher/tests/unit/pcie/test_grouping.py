@@ -21,7 +21,7 @@ def at(bus, function=0):
 
 
 def kind(*models, name='pair', **options):
-    return kinds.Kind(name, collections.Counter(models), **options)
+    return kinds.DeviceKind(name, collections.Counter(models), **options)
 
 
 PAIR = kind(GPU, NIC)

@@ -30,7 +30,7 @@ ROOTS += ['192.0.2.1', '192', '2001:db8::1']
 )
 def test_find(label, expected):
     directory = hosts.Directory(
-        placement.Provider(name, name, is_root=name != 'gpu')
+        placement.ProviderRecord(name, name, is_root=name != 'gpu')
         for name in [*ROOTS, 'gpu']
     )
     found = directory.find(prometheus.strip_port(label))

@@ -6,7 +6,7 @@ from rp_weigher.pressure import thresholds
 
 Level = thresholds.Level
 LEVELS = dict(zip('H-L?', Level, strict=True))
-POLICY = thresholds.Policy(
+POLICY = thresholds.ThresholdPolicy(
     {
         'cpu': thresholds.Threshold(40, 20),
         'network': thresholds.Threshold(85, 65),
@@ -52,7 +52,7 @@ def test_trait_from_an_earlier_run_is_judged_like_any_other():
 
 
 def test_zero_means_at_once():
-    policy = thresholds.Policy(POLICY.thresholds, 0, 0, 0)
+    policy = thresholds.ThresholdPolicy(POLICY.thresholds, 0, 0, 0)
     assert play('H-L-H?', policy=policy) == 'XX..X.'
 
 

@@ -30,7 +30,7 @@ def only(*pieces, **details):
     ],
 )
 def test_devices(gpus, cpus, expected):
-    gauge = stranded_devices.Measure(
+    gauge = stranded_devices.DeviceMeasure(
         only(('VCPU', 10), ('VGPU', 4, 2)), is_gpu
     )
     around = gauge.surroundings({'VCPU': cpus}, NONE)
@@ -50,7 +50,7 @@ def test_devices(gpus, cpus, expected):
     ],
 )
 def test_cpus_for_guests_of_two_nodes(free, nodes, left_over):
-    gauge = stranded_capacity.Measure(
+    gauge = stranded_capacity.CapacityMeasure(
         only(('PCPU', 8), numa_nodes=2), is_gpu, lambda name: True
     )
     cells = tuple((0, cpus, 0) for cpus in nodes)

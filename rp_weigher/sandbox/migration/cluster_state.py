@@ -16,17 +16,17 @@ from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.migration import limits
-from rp_weigher.sandbox.migration.shapes import Shape
+from rp_weigher.sandbox.migration.shapes import RequestShape
 from rp_weigher.sandbox.migration.shapes import Shapes
 from rp_weigher.sandbox.workbench import Workbench
 
 
 @dataclasses.dataclass(eq=False)
-class Piece:
+class MovableServer:
     """A server that is on a host."""
 
     server: Server
-    number: int  # its row in the board's arrays
+    number: int  # its row in ClusterState's arrays
     # The hosts that it has been on, the present one last.
     trail: list[int]
     seated: Seated
@@ -41,7 +41,7 @@ class Piece:
 
 
 class Move(NamedTuple):
-    piece: Piece
+    movable: MovableServer
     source: int
     target: int
     kind: str  # limits.LIVE or limits.COLD
@@ -53,33 +53,33 @@ class _Before(NamedTuple):
     seated: Seated | None  # None for a sketched move
 
 
-class Board:
+class ClusterState:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.bins, self.shapes = bench, bench.bins, Shapes(bench)
         fleet = self._fleet = bench.fleet
-        self.pieces: list[Piece] = []
-        self.on: list[dict[int, Piece]] = [{} for _ in fleet.nodes]
-        self.members: dict[str, list[Piece]] = {}
+        self.movables: list[MovableServer] = []
+        self.on: list[dict[int, MovableServer]] = [{} for _ in fleet.nodes]
+        self.members: dict[str, list[MovableServer]] = {}
         for _, server in sorted(bench.cloud.servers.items()):
             if node := fleet.by_uuid.get(server.host or ''):
-                piece = Piece(
+                movable = MovableServer(
                     server,
-                    len(self.pieces),
+                    len(self.movables),
                     [node.index],
                     fleet.seated(server),
                 )
-                self.pieces.append(piece)
-                self.on[node.index][piece.number] = piece
+                self.movables.append(movable)
+                self.on[node.index][movable.number] = movable
                 if server.group in bench.cloud.server_groups:
-                    self.members.setdefault(server.group, []).append(piece)
+                    self.members.setdefault(server.group, []).append(movable)
         self.hosts: Ints = np.arange(len(fleet.nodes))
-        # By piece: its host, and what it holds there.
-        self.where: Ints = np.array([p.host for p in self.pieces], np.int64)
+        # By server: its host, and what it holds there.
+        self.where: Ints = np.array([p.host for p in self.movables], np.int64)
         self.held: Ints = np.zeros(
-            (len(self.pieces), self.bins.free.shape[1]), np.int64
+            (len(self.movables), self.bins.free.shape[1]), np.int64
         )
-        for piece in self.pieces:
-            self.held[piece.number] = self.bins.held_by(piece.seated)
+        for movable in self.movables:
+            self.held[movable.number] = self.bins.held_by(movable.seated)
         # By host: the servers that the cloud file only counts.
         self.strangers: Ints = np.array(
             list(map(self._strangers, range(len(self.on)))), np.int64
@@ -89,10 +89,10 @@ class Board:
         self._before: list[_Before] = []
         fleet.changed.clear()
 
-    def shape(self, piece: Piece) -> Shape:
+    def shape(self, movable: MovableServer) -> RequestShape:
         """Of one that can move."""
-        shape = self.shapes.of(piece.server)
-        assert isinstance(shape, Shape)
+        shape = self.shapes.of(movable.server)
+        assert isinstance(shape, RequestShape)
         return shape
 
     def population(self) -> Ints:
@@ -115,33 +115,33 @@ class Board:
             self.undo(mark)
             self.is_sketch = was_sketch
 
-    def filtering(self, piece: Piece) -> Filtering:
+    def filtering(self, movable: MovableServer) -> Filtering:
         """For the request that Nova would send to move it now."""
-        server = piece.server
+        server = movable.server
         if server.group not in self.members and not server.ports:
-            return self.shape(piece).filtering
-        source = self._fleet.nodes[piece.host].compute.host.name
+            return self.shape(movable).filtering
+        source = self._fleet.nodes[movable.host].compute.host.name
         return self.bench.filtering(
             server.flavor, server, ignore_hosts=[source]
         )
 
     def move(self, move: Move, filtering: Filtering | None = None) -> bool:
         """False if Nova would refuse it. A sketched one must fit the bins."""
-        piece, target = move.piece, move.target
+        movable, target = move.movable, move.target
         before = _Before(
-            self.held[piece.number].copy(),
-            None if self.is_sketch else piece.seated,
+            self.held[movable.number].copy(),
+            None if self.is_sketch else movable.seated,
         )
         if self.is_sketch:
             free, at = self.bins.free, slice(target, target + 1)
-            left = self.shape(piece).sizes.take(free[at], self.hosts[at])[0]
-            self._shift(piece, target, free[target] - left)
-        elif seated := self._claim(move, filtering or self.filtering(piece)):
-            self._fleet.lift(piece.seated)
-            self._settle(piece, seated)
+            left = self.shape(movable).sizes.take(free[at], self.hosts[at])[0]
+            self._shift(movable, target, free[target] - left)
+        elif seated := self._claim(move, filtering or self.filtering(movable)):
+            self._fleet.lift(movable.seated)
+            self._settle(movable, seated)
         else:
             return False
-        piece.trail.append(target)
+        movable.trail.append(target)
         self.moves.append(move)
         self._before.append(before)
         return True
@@ -150,41 +150,41 @@ class Board:
         """Leaves the first so many moves."""
         while len(self.moves) > mark:
             move, before = self.moves.pop(), self._before.pop()
-            piece = move.piece
+            movable = move.movable
             if before.seated:
-                self._fleet.lift(piece.seated)
+                self._fleet.lift(movable.seated)
                 self._fleet.put_back(before.seated)
-                self._settle(piece, before.seated)
+                self._settle(movable, before.seated)
             else:
-                self._shift(piece, move.source, before.held)
-            piece.trail.pop()
+                self._shift(movable, move.source, before.held)
+            movable.trail.pop()
 
     def _claim(self, move: Move, filtering: Filtering) -> Seated | None:
         """While the server still holds all that it has, as in a migration."""
-        fleet, demand = self._fleet, filtering.demand
+        fleet, prepared = self._fleet, filtering.prepared
         node = fleet.nodes[move.target]
-        claim = filtering.best(node, fleet.start_pass(demand, 1))
+        claim = filtering.best(node, fleet.start_cycle(prepared, 1))
         placed = claim and fleet.start(
-            node, demand, claim, move.piece.server.uuid
+            node, prepared, claim, move.movable.server.uuid
         )
         if not placed:
             return None
         sizes = map(
-            limits.page_size, (placed.server, move.piece.seated.server)
+            limits.page_size, (placed.server, move.movable.seated.server)
         )
         if move.kind == limits.LIVE and len(set(sizes)) > 1:
             fleet.stop(placed)
             return None
         return Seated(node, placed.claim, placed.server)
 
-    def _settle(self, piece: Piece, seated: Seated) -> None:
-        piece.seated = seated
-        self._shift(piece, seated.node.index, self.bins.held_by(seated))
+    def _settle(self, movable: MovableServer, seated: Seated) -> None:
+        movable.seated = seated
+        self._shift(movable, seated.node.index, self.bins.held_by(seated))
         while self._fleet.changed:
             self.bins.read(self._fleet.changed.pop())
 
-    def _shift(self, piece: Piece, target: int, held: Ints) -> None:
-        number = piece.number
+    def _shift(self, movable: MovableServer, target: int, held: Ints) -> None:
+        number = movable.number
         source = self.where[number]
         self.bins.free[source] += self.held[number]
         self.bins.free[target] -= held
@@ -192,12 +192,12 @@ class Board:
         self.on[target][number] = self.on[source].pop(number)
 
     def _strangers(self, host: int) -> int:
-        node, pieces = self._fleet.nodes[host], self.on[host]
-        known = {piece.server.uuid for piece in pieces.values()}
+        node, movables = self._fleet.nodes[host], self.on[host]
+        known = {movable.server.uuid for movable in movables.values()}
         count = len(node.compute.instances.keys() - known)
         if count or self.bench.cloud.is_snapshot:
             return count
         # A description can give a host's usage and no server.
-        left = self.bins.free[host] + self.held[list(pieces)].sum(axis=0)
+        left = self.bins.free[host] + self.held[list(movables)].sum(axis=0)
         capacity = self.bins.capacity[host]
         return int((left < capacity)[capacity > 0].any())

@@ -7,17 +7,17 @@ from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
-from rp_weigher.sandbox.migration.board import Board
-from rp_weigher.sandbox.migration.board import Piece
-from rp_weigher.sandbox.migration.referee import Permit
-from rp_weigher.sandbox.migration.referee import Referee
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.migration_checks import Permit
+from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 from rp_weigher.sandbox.migration.relocation import Mover
-from rp_weigher.sandbox.migration.relocation import Taste
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.fit import room
 
 
-class Desk:
+class PlanContext:
     """For one plan. Its moves stay made on the workbench. Raises Error."""
 
     def __init__(
@@ -28,22 +28,22 @@ class Desk:
         exclude: Sequence[str] = (),
     ) -> None:
         """``exclude`` are the names or UUIDs of the servers that stay."""
-        self.bench, self.board = bench, Board(bench)
-        if not self.board.pieces and self.board.strangers.any():
+        self.bench, self.cluster = bench, ClusterState(bench)
+        if not self.cluster.movables and self.cluster.strangers.any():
             raise exceptions.Error(
                 'the cloud file has no servers to move, only what they use: '
                 'take a new snapshot, or list them under "servers"'
             )
-        self.referee = Referee(
-            self.board, Permit(allow_cold, self._named(exclude))
+        self.checks = MigrationChecks(
+            self.cluster, Permit(allow_cold, self._named(exclude))
         )
-        self.mover = Mover(self.board, self.referee)
+        self.mover = Mover(self.cluster, self.checks)
         self.max_moves = room.UNLIMITED if max_moves is None else max_moves
         self._measures: dict[str, tuple[int, Callable[[], int]]] = {}
 
     @property
     def moves_left(self) -> int:
-        return self.max_moves - len(self.board.moves)
+        return self.max_moves - len(self.cluster.moves)
 
     @property
     def over_budget(self) -> str:
@@ -54,56 +54,62 @@ class Desk:
         self._measures |= {name: (of(), of) for name, of in measures.items()}
 
     def empty_hosts(self) -> int:
-        return int((self.board.population() == 0).sum())
+        return int((self.cluster.population() == 0).sum())
 
     def why_stuck(
-        self, pieces: Sequence[Piece], taste: Taste
-    ) -> list[tuple[Piece, str]]:
+        self, movables: Sequence[MovableServer], policy: DestinationPolicy
+    ) -> list[tuple[MovableServer, str]]:
         """For those that the plan leaves where they are."""
         known: dict[Hashable, str | None] = {}
         found = []
-        for piece, why in self.referee.why_each_is_stuck(pieces, taste.closed):
-            if not self.referee.why_fixed(piece):
-                if (key := self.referee.likeness(piece)) not in known:
-                    known[key] = self._why_not_moved(piece, taste)
+        for movable, why in self.checks.why_each_is_stuck(
+            movables, policy.closed
+        ):
+            if not self.checks.why_fixed(movable):
+                if (key := self.checks.likeness(movable)) not in known:
+                    known[key] = self._why_not_moved(movable, policy)
                 why = known[key] or why
-            found.append((piece, why))
+            found.append((movable, why))
         return found
 
-    def _why_not_moved(self, piece: Piece, taste: Taste) -> str | None:
+    def _why_not_moved(
+        self, movable: MovableServer, policy: DestinationPolicy
+    ) -> str | None:
         """None if no host would take it."""
-        board, mark = self.board, len(self.board.moves)
+        cluster, mark = self.cluster, len(self.cluster.moves)
         try:
-            if self.mover.relocate(piece, taste, '', 1):
+            if self.mover.relocate(movable, policy, '', 1):
                 if self.max_moves < room.UNLIMITED:
                     return self.over_budget
                 return (
                     'it can move, but not with the others that would have to'
                 )
-            if self.mover.relocate(piece, Taste(taste.closed), ''):
+            if self.mover.relocate(
+                movable, DestinationPolicy(policy.closed), ''
+            ):
                 return 'wherever it can go, it takes as much room as it leaves'
             return None
         finally:
-            board.undo(mark)
+            cluster.undo(mark)
 
     def plan(
         self,
         shortfall: str | None = None,
-        stuck: Iterable[tuple[Piece, str]] = (),
+        stuck: Iterable[tuple[MovableServer, str]] = (),
     ) -> Plan:
-        board, bench = self.board, self.bench
+        cluster, bench = self.cluster, self.bench
         steps = [
             Step(
-                move.piece.server.name,
-                move.piece.server.uuid,
+                move.movable.server.name,
+                move.movable.server.uuid,
                 self._service(move.source),
                 self._service(move.target),
                 move.kind,
                 move.why,
-                move.piece.memory_mb,
-                self._unchecked(move.piece),
+                move.movable.memory_mb,
+                self._unchecked(move.movable),
             )
-            for move in board.moves
+            for move in cluster.moves
         ]
         return Plan(
             steps,
@@ -122,9 +128,9 @@ class Desk:
     def _service(self, host: int) -> str:
         return self.bench.fleet.nodes[host].compute.host.name
 
-    def _unchecked(self, piece: Piece) -> tuple[str, ...]:
-        server, cloud = piece.server, self.bench.cloud
-        found = self.bench.overlooked(self.board.shape(piece).demand)
+    def _unchecked(self, movable: MovableServer) -> tuple[str, ...]:
+        server, cloud = movable.server, self.bench.cloud
+        found = self.bench.overlooked(self.cluster.shape(movable).prepared)
         if cloud.is_snapshot:
             facts = {'image': server.image_properties, 'ports': server.ports}
             found += [name for name, fact in facts.items() if fact is None]

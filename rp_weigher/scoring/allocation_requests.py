@@ -6,13 +6,13 @@ from typing import Any
 from rp_weigher.scoring import model
 
 # {'allocations': {provider: {'resources': {class: amount}}}, 'mappings': ...}
-Claim = Mapping[str, Any]
+AllocationRequest = Mapping[str, Any]
 
 # Several times faster than a named tuple's own constructor.
 _new = tuple.__new__
 
 
-def candidate(host: model.Host, claim: Claim) -> model.Candidate:
+def candidate(host: model.Host, claim: AllocationRequest) -> model.Candidate:
     allocations = {}
     for uuid, allocation in claim['allocations'].items():
         allocations[uuid] = allocation['resources']

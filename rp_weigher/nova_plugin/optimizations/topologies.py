@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from nova import objects
 from nova.virt import hardware
 
-from rp_weigher.nova_plugin.savings import copies
+from rp_weigher.nova_plugin.optimizations import copies
 
 # Each takes about 15 kB. A deleted host is forgotten only past this.
 MAX_HOSTS = 20_000

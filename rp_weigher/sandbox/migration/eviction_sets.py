@@ -7,8 +7,8 @@ import numpy as np
 
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.sizes import Sizes
-from rp_weigher.sandbox.migration.board import Board
-from rp_weigher.sandbox.migration.board import Piece
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
 
 # Of the sets of one size, so many are grown further. That is all of them for
 # a host of up to eight servers.
@@ -38,44 +38,44 @@ class Price(NamedTuple):
     toll: int = 0
 
 
-class Clearing(NamedTuple):
+class EvictionSet(NamedTuple):
     host: int
-    pieces: tuple[Piece, ...]
+    movables: tuple[MovableServer, ...]
     gain: int
-    # Moves: one for each piece, and more for those that are hard to place.
+    # Moves: one for each server, and more for those that are hard to place.
     cost: int
 
     @property
     def memory_mb(self) -> int:
-        return sum(piece.memory_mb for piece in self.pieces)
+        return sum(movable.memory_mb for movable in self.movables)
 
 
 def of_host(
-    board: Board,
+    cluster: ClusterState,
     host: int,
     worth: Worth,
-    price_of: Callable[[Piece], Price | None],
+    price_of: Callable[[MovableServer], Price | None],
     most: int,
     enough: int | None = None,
-) -> list[Clearing]:
+) -> list[EvictionSet]:
     """The best that cost up to ``most``; none gains more than ``enough``.
 
-    ``price_of`` gives None for a piece that stays.
+    ``price_of`` gives None for a server that stays.
     """
     terms = [(s, w) for sizes, w in worth.terms if (s := sizes.on(host))]
     if not terms:
         return []
     prices = {
-        piece: price
-        for _, piece in sorted(board.on[host].items())
-        if (price := price_of(piece))
+        movable: price
+        for _, movable in sorted(cluster.on[host].items())
+        if (price := price_of(movable))
     }
-    if not (pieces := list(prices)):
+    if not (movables := list(prices)):
         return []
     costs, tolls = np.array(list(prices.values())).T
-    memory = np.array([piece.memory_mb for piece in pieces])
-    held = board.held[[piece.number for piece in pieces]]
-    free = board.bins.free[host]
+    memory = np.array([movable.memory_mb for movable in movables])
+    held = cluster.held[[movable.number for movable in movables]]
+    free = cluster.bins.free[host]
     ends = np.array([free, free + held.sum(axis=0)])
     counts = [sizing.count(ends) for sizing, _ in terms]
     # Only these can change, whichever servers go.
@@ -109,9 +109,9 @@ def of_host(
     chosen, gains = map(np.concatenate, zip(*found, strict=True))
     spent = chosen @ costs
     return [
-        Clearing(
+        EvictionSet(
             host,
-            tuple(pieces[n] for n in np.flatnonzero(chosen[row])),
+            tuple(movables[n] for n in np.flatnonzero(chosen[row])),
             int(gains[row]),
             int(spent[row]),
         )

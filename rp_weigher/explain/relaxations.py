@@ -24,22 +24,22 @@ _RESOURCES = re.compile(r'resources([\w-]*):\w+')
 _HARMLESS = ('quota:', 'hw_rng:', 'os:', extra_specs.NAMESPACE)
 
 
-class Step(NamedTuple):
+class RelaxationStep(NamedTuple):
     text: str
     edit: Edit
     size: float
 
 
-class Concession(NamedTuple):
+class Relaxation(NamedTuple):
     """Its steps are numbered from 1, and each gives up more than the last."""
 
     steps: int
-    step: Callable[[int], Step]
+    step: Callable[[int], RelaxationStep]
     # False if it may lose hosts as well as gain them.
     only_loosens: bool = True
 
 
-def of(server: Server, numa_cells: int) -> list[Concession]:
+def of(server: Server, numa_cells: int) -> list[Relaxation]:
     """``numa_cells`` is 0 for a guest with no NUMA topology."""
     found = [
         *_sizes(server, max(numa_cells, 1)),
@@ -48,10 +48,10 @@ def of(server: Server, numa_cells: int) -> list[Concession]:
         *_beyond_the_flavor(server),
         *(_rearrangements(server, numa_cells) if numa_cells else ()),
     ]
-    return [concession for concession in found if concession.steps > 0]
+    return [relaxation for relaxation in found if relaxation.steps > 0]
 
 
-def _sizes(server: Server, cells: int) -> Iterator[Concession]:
+def _sizes(server: Server, cells: int) -> Iterator[Relaxation]:
     flavor, specs = server.flavor, server.flavor.extra_specs
     image = server.image_properties or {}
 
@@ -74,7 +74,7 @@ def _sizes(server: Server, cells: int) -> Iterator[Concession]:
         yield _once('boot from a volume', edit_it, _DROP_CONDITION)
 
 
-def _devices(server: Server) -> Iterator[Concession]:
+def _devices(server: Server) -> Iterator[Relaxation]:
     specs = server.flavor.extra_specs
     for key, value in specs.items():
         if _RESOURCES.fullmatch(key) and value.strip().isdecimal():
@@ -97,7 +97,7 @@ def _devices(server: Server) -> Iterator[Concession]:
             yield _once(f'drop the port {port.uuid}', drop, _DROP_DEVICE)
 
 
-def _conditions(server: Server) -> Iterator[Concession]:
+def _conditions(server: Server) -> Iterator[Relaxation]:
     specs = server.flavor.extra_specs
     if _needs_policy(server):
         yield _setting('group_policy', 'none', 0.0)
@@ -122,7 +122,7 @@ def _conditions(server: Server) -> Iterator[Concession]:
             yield _once(f'drop {key}={value}', edit, _DROP_CONDITION)
 
 
-def _beyond_the_flavor(server: Server) -> Iterator[Concession]:
+def _beyond_the_flavor(server: Server) -> Iterator[Relaxation]:
     if server.zone:
         text = f'ask for no zone, not {server.zone}'
         yield _once(text, _replacing(zone=None), _DROP_CONDITION)
@@ -141,7 +141,7 @@ def _beyond_the_flavor(server: Server) -> Iterator[Concession]:
             yield _once(text, edit, _DROP_CONDITION)
 
 
-def _rearrangements(server: Server, cells: int) -> Iterator[Concession]:
+def _rearrangements(server: Server, cells: int) -> Iterator[Relaxation]:
     for nodes in (2, 4):
         if nodes > cells:
             size = _REARRANGE * nodes / 2
@@ -151,11 +151,11 @@ def _rearrangements(server: Server, cells: int) -> Iterator[Concession]:
         yield _setting('hw:pci_numa_affinity_policy', 'preferred', _REARRANGE)
 
 
-def _once(text: str, edit: Edit, size: float) -> Concession:
-    return Concession(1, lambda _: Step(text, edit, size))
+def _once(text: str, edit: Edit, size: float) -> Relaxation:
+    return Relaxation(1, lambda _: RelaxationStep(text, edit, size))
 
 
-def _setting(key: str, value: str, size: float) -> Concession:
+def _setting(key: str, value: str, size: float) -> Relaxation:
     edit = functools.partial(_with_spec, key, value)
     return _once(f'set {key}={value}', edit, size)
 
@@ -166,15 +166,17 @@ def _less(
     edit: Callable[[int, Server], Server],
     step: int,
     least: int,
-) -> Concession:
+) -> Relaxation:
     amounts = range(least, now, step)
 
-    def nth(number: int) -> Step:
+    def nth(number: int) -> RelaxationStep:
         amount = amounts[-number]
         text = f'ask for {amount} {unit}, not {now}'
-        return Step(text, functools.partial(edit, amount), 1 - amount / now)
+        return RelaxationStep(
+            text, functools.partial(edit, amount), 1 - amount / now
+        )
 
-    return Concession(len(amounts), nth)
+    return Relaxation(len(amounts), nth)
 
 
 def _replacing(**fields: Any) -> Edit:

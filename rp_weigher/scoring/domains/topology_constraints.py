@@ -18,7 +18,7 @@ NO_ROOM = 'no domain has room for the whole request'
 NOT_PLANNED = 'the request was planned for other domains'
 
 
-class Lessons(NamedTuple):
+class RetryState(NamedTuple):
     """What the request's failed plans have shown."""
 
     plans: int = 0
@@ -28,11 +28,11 @@ class Lessons(NamedTuple):
     waits: bool = False
 
 
-NO_PLAN = Lessons(MAX_PLANS)
-PLAN_LATER = Lessons(waits=True)
+NO_PLAN = RetryState(MAX_PLANS)
+PLAN_LATER = RetryState(waits=True)
 
 
-class Offer(NamedTuple):
+class HostOffer(NamedTuple):
     host: model.Host
     # By what outranks the domain rules; the higher is the better.
     tier: tuple[float, ...]
@@ -40,10 +40,12 @@ class Offer(NamedTuple):
     room: int
 
 
-class Keeper:
+class TopologyConstraints:
     """Raises SpecError for a hard rule that cannot be used."""
 
-    def __init__(self, request: model.Request, lessons: Lessons) -> None:
+    def __init__(
+        self, request: model.Request, retry_state: RetryState
+    ) -> None:
         self.hard = domain_rules.hard(request)
         preferred, self.problems = domain_rules.soft(request)
         # A later rule, as a hint's is, gives way to an earlier one.
@@ -56,14 +58,15 @@ class Keeper:
             )
         ]
         self._request = request
-        self._lessons = lessons
+        self._retry_state = retry_state
         self._census = Census(request)
         self._planner = plan.Planner(
             request.servers, self._census, self.hard, preferred
         )
-        may_plan = request.servers > 1 and not lessons.waits
+        may_plan = request.servers > 1 and not retry_state.waits
         self.needs_plan = may_plan and bool(
-            self.hard or (self._planner.deepest and lessons.plans < MAX_PLANS)
+            self.hard
+            or (self._planner.deepest and retry_state.plans < MAX_PLANS)
         )
         self.is_active = self.needs_plan or bool(self.hard)
         # None lets every path be used.
@@ -72,15 +75,15 @@ class Keeper:
         self._taken: dict[str, int] = {}
         self._has_claimed = False
 
-    def make_plan(self, offers: Sequence[Offer]) -> None:
+    def make_plan(self, offers: Sequence[HostOffer]) -> None:
         """Call once, with the hosts that ``cause`` leaves."""
         self.needs_plan = False
-        planner, lessons = self._planner, self._lessons
+        planner, retry_state = self._planner, self._retry_state
         whole = _rooms(offers, lambda offer: offer.room)
         if self.hard and planner.capacity(whole) < self._request.servers:
             self._paths = set()
             return
-        if planner.deepest and lessons.plans < MAX_PLANS:
+        if planner.deepest and retry_state.plans < MAX_PLANS:
             choices = map(planner.choose, self._best_first(offers))
             self._paths = next(filter(None, choices), None)
         if self._paths:
@@ -126,23 +129,23 @@ class Keeper:
         """Call once all are claimed. ``may_replace`` takes over."""
         self.is_active = False
 
-    def lessons(self) -> Lessons | None:
+    def retry_state(self) -> RetryState | None:
         """After a failure. None unless another plan might succeed."""
-        plans, rooms, waits = self._lessons
+        plans, rooms, waits = self._retry_state
         if waits and self._has_claimed and self.is_active:
-            return Lessons()
+            return RetryState()
         if not self._taken or not self.is_active:
             return None
-        return Lessons(plans + 1, {**rooms, **self._taken})
+        return RetryState(plans + 1, {**rooms, **self._taken})
 
-    def _best_first(self, offers: Sequence[Offer]) -> Iterator[plan.Rooms]:
+    def _best_first(self, offers: Sequence[HostOffer]) -> Iterator[plan.Rooms]:
         """Ever more room: only what outranks the rule is given up last."""
-        proven, group = self._lessons.rooms, self._request.server_group
+        proven, group = self._retry_state.rooms, self._request.server_group
 
-        def fits(offer: Offer) -> int:
+        def fits(offer: HostOffer) -> int:
             return min(offer.room, proven.get(offer.host.uuid, offer.room))
 
-        def fits_alone(offer: Offer) -> int:
+        def fits_alone(offer: HostOffer) -> int:
             return min(fits(offer), not room.members_on(offer.host, group))
 
         for tier in sorted({offer.tier for offer in offers}, reverse=True):
@@ -153,7 +156,7 @@ class Keeper:
 
 
 def _rooms(
-    offers: Sequence[Offer], fits: Callable[[Offer], int]
+    offers: Sequence[HostOffer], fits: Callable[[HostOffer], int]
 ) -> plan.Rooms:
     rooms = collections.Counter[model.Path]()
     for offer in offers:

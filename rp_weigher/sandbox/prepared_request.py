@@ -21,14 +21,14 @@ from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.placement import memory_placement
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import symmetry
-from rp_weigher.scoring.claims import Claim
 from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.search.offer import Offer
 
 
-class Demand:
+class PreparedRequest:
     """Raises Error if the flavor cannot be used.
 
     For a ``server``, it has that one's image, ports, zone and hints, and its
@@ -162,7 +162,7 @@ class Demand:
         root: Provider,
         providers: memory_placement.Providers,
         collapsed: bool = True,
-    ) -> Iterator[Claim]:
+    ) -> Iterator[AllocationRequest]:
         """Placement's answers for one host, in the order Nova lists them."""
         for one in self.queries if collapsed else self._uncollapsed:
             for claim in one.candidates(root, providers):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 import copy
 from typing import Any
 
-from rp_weigher.nova_plugin.savings import copies
+from rp_weigher.nova_plugin.optimizations import copies
 from rp_weigher.scoring import topology
-from rp_weigher.scoring.claims import Claim
+from rp_weigher.scoring.allocation_requests import AllocationRequest
 
 Function = Callable[..., Any]
 
@@ -57,10 +57,14 @@ def support_requests(
 def _asking_once(nova_filter: Any, spec: Any) -> Any:
     """The filter, asking about one of the candidates that look the same."""
 
-    def filter_candidates(state: Any, passes: Function) -> list[Claim]:
+    def filter_candidates(
+        state: Any, passes: Function
+    ) -> list[AllocationRequest]:
         offered = state.allocation_candidates
         if len(offered) < 2:
-            good: list[Claim] = nova_filter.filter_candidates(state, passes)
+            good: list[AllocationRequest] = nova_filter.filter_candidates(
+                state, passes
+            )
             return good
         looks = _looks(state, spec, offered)
         samples = dict(zip(reversed(looks), reversed(offered), strict=True))
@@ -78,7 +82,9 @@ def _asking_once(nova_filter: Any, spec: Any) -> Any:
     return copies.shallow(nova_filter, filter_candidates=filter_candidates)
 
 
-def _looks(state: Any, spec: Any, offered: Sequence[Claim]) -> list[Hashable]:
+def _looks(
+    state: Any, spec: Any, offered: Sequence[AllocationRequest]
+) -> list[Hashable]:
     """Equal for candidates that give each alias the same kinds of pool."""
     requests = spec.pci_requests.requests if spec.pci_requests else ()
     suffixes = [

@@ -13,8 +13,8 @@ import pytest
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import wrappers
-from rp_weigher.nova_plugin.savings import switch
-from rp_weigher.nova_plugin.savings import topologies
+from rp_weigher.nova_plugin.optimizations import switch
+from rp_weigher.nova_plugin.optimizations import topologies
 from rp_weigher.tests.functional.scheduler import lab
 
 
@@ -175,10 +175,10 @@ def test_what_is_remembered_is_bounded_across_threads(monkeypatch):
         (None, 'is missing'),
     ],
 )
-def test_on_an_unknown_nova_a_saving_stays_off(caplog, body, cause):
+def test_on_an_unknown_nova_a_speed_up_stays_off(caplog, body, cause):
     changed = type('NUMATopologyFilter', (), {'host_passes': body})
     with caplog.at_level(logging.WARNING):
-        switch.install([switch.SAVINGS[1]._replace(owner=changed)])
+        switch.install([switch.OPTIMIZATIONS[1]._replace(owner=changed)])
     [line] = caplog.messages
     assert cause in line
     assert changed.host_passes is body
@@ -198,13 +198,15 @@ def test_on_an_unknown_nova_a_saving_stays_off(caplog, body, cause):
 )
 def test_the_check_sees_inside_a_lambda(tmp_path, old, new, stays_on):
     """That is where the filter fits the guest."""
-    saving = switch.SAVINGS[1]
-    edited = lab.edited(saving.owner, tmp_path, old, new)
-    switch.install([saving._replace(owner=edited)])
+    optimization = switch.OPTIMIZATIONS[1]
+    edited = lab.edited(optimization.owner, tmp_path, old, new)
+    switch.install([optimization._replace(owner=edited)])
     assert internals.is_wrapped(edited, 'host_passes') == stays_on
 
 
-def test_every_saving_is_on_with_this_nova():
+def test_every_speed_up_is_on_with_this_nova():
     with lab.scheduler(numa_hosts()):
-        for saving in wrappers.SAVINGS:
-            assert internals.is_wrapped(saving.owner, saving.method)
+        for optimization in wrappers.OPTIMIZATIONS:
+            assert internals.is_wrapped(
+                optimization.owner, optimization.method
+            )

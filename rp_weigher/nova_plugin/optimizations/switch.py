@@ -1,4 +1,4 @@
-"""Checks each saving at start, and turns it on for the requests it suits."""
+"""Checks each speed-up at start, and turns it on where a request suits."""
 
 from collections.abc import Callable, Iterable, Iterator
 import contextvars
@@ -13,13 +13,13 @@ from oslo_log import log as logging
 
 from rp_weigher.nova_plugin import fingerprints
 from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin.savings import filters
-from rp_weigher.nova_plugin.savings import topologies
+from rp_weigher.nova_plugin.optimizations import filters
+from rp_weigher.nova_plugin.optimizations import topologies
 
 LOG = logging.getLogger(__name__)
 
 
-class Saving(NamedTuple):
+class Optimization(NamedTuple):
     """A method of Nova's, and a cheaper way to run it."""
 
     title: str
@@ -35,8 +35,8 @@ class Saving(NamedTuple):
     shares_objects: bool = False
 
 
-SAVINGS = (
-    Saving(
+OPTIMIZATIONS = (
+    Optimization(
         'remembering NUMA topologies',
         host_manager.HostState,
         '_update_from_compute_node',
@@ -45,7 +45,7 @@ SAVINGS = (
         probe=topologies.changes_made_by_nova,
         shares_objects=True,
     ),
-    Saving(
+    Optimization(
         'shortening NUMATopologyFilter',
         numa_topology_filter.NUMATopologyFilter,
         'host_passes',
@@ -53,7 +53,7 @@ SAVINGS = (
         filters.numa_host_passes,
         is_fingerprinted=True,
     ),
-    Saving(
+    Optimization(
         'shortening PciPassthroughFilter',
         pci_passthrough_filter.PciPassthroughFilter,
         'host_passes',
@@ -61,7 +61,7 @@ SAVINGS = (
         filters.pci_host_passes,
         is_fingerprinted=True,
     ),
-    Saving(
+    Optimization(
         'copying only the PCI pools',
         stats.PciDeviceStats,
         'support_requests',
@@ -71,18 +71,22 @@ SAVINGS = (
     ),
 )
 
-# The titles of the savings that this request makes.
+# The titles of the speed-ups that are on for this request.
 ACTIVE = contextvars.ContextVar[frozenset[str]]('savings', default=frozenset())
 
 
-def install(savings: Iterable[Saving]) -> None:
+def install(optimizations: Iterable[Optimization]) -> None:
     """One that does not suit this Nova stays off."""
-    for saving in savings:
-        if not internals.is_wrapped(saving.owner, saving.method) and passes(
-            saving.title, functools.partial(_differences, saving)
+    for optimization in optimizations:
+        if not internals.is_wrapped(
+            optimization.owner, optimization.method
+        ) and passes(
+            optimization.title, functools.partial(_differences, optimization)
         ):
-            wrapper = functools.partial(_if_active, saving)
-            internals.wrap_one(saving.owner, saving.method, wrapper)
+            wrapper = functools.partial(_if_active, optimization)
+            internals.wrap_one(
+                optimization.owner, optimization.method, wrapper
+            )
 
 
 def passes(title: str, check: Callable[[], Iterable[str]]) -> bool:
@@ -101,36 +105,38 @@ def passes(title: str, check: Callable[[], Iterable[str]]) -> bool:
 
 
 def suitable(
-    savings: Iterable[Saving], has_foreign_code: bool
+    optimizations: Iterable[Optimization], has_foreign_code: bool
 ) -> frozenset[str]:
     return frozenset(
-        saving.title
-        for saving in savings
-        if not (has_foreign_code and saving.shares_objects)
+        optimization.title
+        for optimization in optimizations
+        if not (has_foreign_code and optimization.shares_objects)
     )
 
 
-def _differences(saving: Saving) -> Iterator[str]:
-    functions = {saving.method: (saving.owner, saving.parameters)}
+def _differences(optimization: Optimization) -> Iterator[str]:
+    functions = {
+        optimization.method: (optimization.owner, optimization.parameters)
+    }
     if changed := list(internals.changed(functions)):
         yield from changed
         return
-    if saving.is_fingerprinted:
-        name = f'{saving.owner.__name__}.{saving.method}'
-        method = getattr(saving.owner, saving.method)
+    if optimization.is_fingerprinted:
+        name = f'{optimization.owner.__name__}.{optimization.method}'
+        method = getattr(optimization.owner, optimization.method)
         if difference := fingerprints.difference(name, method):
             yield difference
-    yield from saving.probe()
+    yield from optimization.probe()
 
 
 def _if_active(
-    saving: Saving,
+    optimization: Optimization,
     nova: Callable[..., Any],
     self: Any,
     *args: Any,
     **kwargs: Any,
 ) -> Any:
     # A subclass may count on what is spared.
-    if type(self) is saving.owner and saving.title in ACTIVE.get():
-        return saving.wrapper(nova, self, *args, **kwargs)
+    if type(self) is optimization.owner and optimization.title in ACTIVE.get():
+        return optimization.wrapper(nova, self, *args, **kwargs)
     return nova(self, *args, **kwargs)

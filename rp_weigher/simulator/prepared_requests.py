@@ -1,48 +1,48 @@
-"""The Demand for each request of a run, shared by requests that are alike."""
+"""Prepares a run's requests. Those that are alike share the result."""
 
 from collections.abc import Callable, Hashable
 import dataclasses
 
 from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox.demand import Demand
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 
 # The engine keeps a score for each host with each.
 MAX_KEPT = 500
 
 
-class Demands:
-    """``forget`` hears of each Demand that will not be given out again."""
+class PreparedRequests:
+    """``forget`` hears of each request that will not be given out again."""
 
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
         blind: blind_spots.BlindSpots,
-        forget: Callable[[Demand], None],
+        forget: Callable[[PreparedRequest], None],
     ) -> None:
         self._scheduler = scheduler
         self._blind = blind
         self._forget = forget
-        self._by_flavor: dict[str, Demand] = {}
+        self._by_flavor: dict[str, PreparedRequest] = {}
         # The one that was used longest ago is first.
-        self._by_likeness: dict[Hashable, Demand] = {}
+        self._by_likeness: dict[Hashable, PreparedRequest] = {}
         # By flavor's name: a server with nothing of its own but its devices.
         self._plain: dict[str, Server] = {}
 
-    def of_flavor(self, name: str) -> Demand:
+    def of_flavor(self, name: str) -> PreparedRequest:
         """Where servers have come with a flavor of that name, the last's."""
         if name in self._plain:
             return self._shared(self._plain[name])
         if name not in self._by_flavor:
             flavor = self._scheduler.cloud.flavors[name]
-            self._by_flavor[name] = Demand(
+            self._by_flavor[name] = PreparedRequest(
                 self._scheduler, flavor, self._blind
             )
         return self._by_flavor[name]
 
-    def of_server(self, server: Server) -> Demand:
+    def of_server(self, server: Server) -> PreparedRequest:
         """With its group as that lies now."""
         self._plain[server.flavor.name] = Server(
             server.uuid,
@@ -55,20 +55,22 @@ class Demands:
             return self._shared(server)
         if last := self._by_likeness.pop('in a group', None):
             self._forget(last)
-        demand = self._by_likeness['in a group'] = self._make(server)
-        return demand
+        prepared = self._by_likeness['in a group'] = self._make(server)
+        return prepared
 
-    def without_group(self, server: Server) -> Demand:
+    def without_group(self, server: Server) -> PreparedRequest:
         return self._shared(dataclasses.replace(server, group=None))
 
-    def _shared(self, server: Server) -> Demand:
+    def _shared(self, server: Server) -> PreparedRequest:
         kept, key = self._by_likeness, request_specs.likeness(server)
-        demand = kept[key] = (
+        prepared = kept[key] = (
             kept.pop(key) if key in kept else self._make(server)
         )
         if len(kept) > MAX_KEPT:
             self._forget(kept.pop(next(iter(kept))))
-        return demand
+        return prepared
 
-    def _make(self, server: Server) -> Demand:
-        return Demand(self._scheduler, server.flavor, self._blind, server)
+    def _make(self, server: Server) -> PreparedRequest:
+        return PreparedRequest(
+            self._scheduler, server.flavor, self._blind, server
+        )

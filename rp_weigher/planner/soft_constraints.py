@@ -1,0 +1,149 @@
+"""How much of what was asked for a server has where it is, by our rules."""
+
+from collections.abc import Hashable
+import itertools
+
+import numpy as np
+
+from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.bins import Mask
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.shapes import RequestShape
+from rp_weigher.scoring import allocation_requests
+from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.rules import traits
+from rp_weigher.scoring.specs import affinity_grammar
+
+# Of the ways to share out one server's devices, so many are judged.
+MAX_MAPPINGS = 200
+
+
+class SoftConstraints:
+    def __init__(self, context: PlanContext) -> None:
+        self._context, self._cluster = context, context.cluster
+        self._fleet = context.bench.fleet
+        self._seen: dict[Hashable, tuple[int, list[str], list[str]]] = {}
+
+    def met(self, movable: MovableServer) -> tuple[int, ...]:
+        """The higher is the better."""
+        points, broken, _ = self._here(movable)
+        group = self._context.checks.groups.soft_rules(movable)
+        return (
+            points,
+            *(int(wish[movable.host]) for wish in group),
+            -len(broken),
+        )
+
+    def better_hosts(self, movable: MovableServer) -> Mask:
+        """If it got the best devices that each has."""
+        verdict: Ints = np.zeros(len(self._cluster.hosts), np.int64)
+        hoped = [
+            *self._context.checks.soft_rules(movable),
+            np.zeros_like(verdict),
+        ]
+        for wish, now in zip(hoped, self.met(movable), strict=True):
+            verdict = np.where(verdict, verdict, np.sign(wish - now))
+        is_better: Mask = (verdict > 0) & (
+            self._cluster.shape(movable).sizes.numbers >= 0
+        )
+        is_better[movable.host] = False
+        return is_better
+
+    def could_gain(self, movable: MovableServer) -> bool:
+        return self._has_request(movable) and bool(
+            self.better_hosts(movable).any()
+        )
+
+    def count_on_avoided_hosts(self) -> int:
+        movables = filter(self._has_request, self._cluster.movables)
+        return sum(bool(self._here(movable)[2]) for movable in movables)
+
+    def complaint(self, movable: MovableServer) -> str:
+        """What a move would mend."""
+        points, broken, avoided = self._here(movable)
+        if avoided:
+            return f'leaves {", ".join(avoided)}'
+        is_open = self.better_hosts(movable)
+        top, *of_group = self._context.checks.soft_rules(movable)
+        if top[is_open].max(initial=points) > points:
+            return 'gains a preferred trait, or hosts kept for its project'
+        if any(
+            (wish[is_open] > wish[movable.host]).any() for wish in of_group
+        ):
+            group = self._context.bench.cloud.server_groups[
+                movable.server.group or ''
+            ]
+            return f'restores what {group.policy} group {group.name} prefers'
+        return f'restores {"; ".join(broken)}'
+
+    def _has_request(self, movable: MovableServer) -> bool:
+        return isinstance(
+            self._cluster.shapes.of(movable.server), RequestShape
+        )
+
+    def _here(
+        self, movable: MovableServer
+    ) -> tuple[int, list[str], list[str]]:
+        """Its points, the rules that it breaks, and its avoided traits."""
+        shape, claim = self._cluster.shape(movable), movable.seated.claim
+        key = shape, movable.host, frozenset(claim['allocations'])
+        if key not in self._seen:
+            request = shape.prepared.request
+            policy = self._fleet.ledger.computes.policy(
+                movable.seated.node.uuid
+            )
+            rules = _judgeable(request)
+            options = self._candidates(movable, bool(rules))
+            points = round(shape.points_of(options))
+            broken = [
+                [
+                    rule.clause.text
+                    for rule in rules
+                    if not rule.holds(request, one)
+                ]
+                for one in options
+            ]
+            avoided = traits.TraitsRule(request, policy).avoided(options[0])
+            self._seen[key] = points, min(broken, key=len), avoided
+        return self._seen[key]
+
+    def _candidates(
+        self, movable: MovableServer, needs_pools: bool
+    ) -> list[model.Candidate]:
+        """Placement does not keep which group each provider serves."""
+        layout = self._cluster.bins.layouts[movable.host]
+        prepared, host = self._cluster.shape(movable).prepared, layout.host
+        if needs_pools:
+            # Nova lists no pool for a device that is in use.
+            self._fleet.lift(movable.seated)
+            host = self._fleet.ledger.host(
+                host.uuid, bool(prepared.request.guest)
+            )
+            self._fleet.put_back(movable.seated)
+        held = movable.seated.claim['allocations']
+        own = [p for p in layout.providers if p.uuid in held]
+        offered = prepared.candidates(layout.providers[0], own)
+        same = [
+            c
+            for c in itertools.islice(offered, MAX_MAPPINGS)
+            if c['allocations'] == held
+        ]
+        # Its flavor's traits may have left the host since.
+        unknown = {suffix: [host.uuid] for suffix in prepared.request.groups}
+        guess = {'allocations': held, 'mappings': unknown}
+        return [
+            allocation_requests.candidate(host, claim)
+            for claim in same or [guess]
+        ]
+
+
+def _judgeable(request: model.Request) -> list[constraints.Constraint]:
+    """The rules that allocations alone decide. The rest need a prediction."""
+    return [
+        rule
+        for rule in constraints.soft(request)[0]
+        if rule.clause.kind != affinity_grammar.GUEST_NODE
+        and not request.has_untracked_pci
+    ]
