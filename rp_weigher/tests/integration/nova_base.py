@@ -12,6 +12,21 @@ from nova.tests import fixtures as nova_fixtures
 
 STOCK = ['nova.scheduler.weights.all_weighers']
 WITH_PLUGIN = [*STOCK, 'rp_weigher.all_weighers']
+# Nova's tests look for it in a checkout of Nova.
+PASTE_CONFIG = os.path.join(sys.prefix, 'etc', 'nova', 'api-paste.ini')
+
+
+def allowing_noload():
+    """Nova's tests make an error of a warning from a newer SQLAlchemy."""
+    set_up_warnings = nova_fixtures.WarningsFixture.setUp
+
+    def allow_noload(fixture):
+        set_up_warnings(fixture)
+        warnings.filterwarnings('ignore', message='.*noload.*')
+
+    return fixtures.MockPatchObject(
+        nova_fixtures.WarningsFixture, 'setUp', allow_noload
+    )
 
 
 class NovaTestMixin:
@@ -26,17 +41,7 @@ class NovaTestMixin:
         return entered
 
     def setUp(self):
-        set_up_warnings = nova_fixtures.WarningsFixture.setUp
-
-        def allow_noload(fixture):
-            set_up_warnings(fixture)
-            warnings.filterwarnings('ignore', message='.*noload.*')
-
-        self.useFixture(
-            fixtures.MockPatchObject(
-                nova_fixtures.WarningsFixture, 'setUp', allow_noload
-            )
-        )
+        self.useFixture(allowing_noload())
         super().setUp()
 
     def _setup_scheduler_service(self):
@@ -44,9 +49,7 @@ class NovaTestMixin:
             weight_classes=self.WEIGHT_CLASSES, group='filter_scheduler'
         )
         self.flags(
-            api_paste_config=os.path.join(
-                sys.prefix, 'etc', 'nova', 'api-paste.ini'
-            ),
+            api_paste_config=PASTE_CONFIG,
             group='wsgi',
         )
         return super()._setup_scheduler_service()
