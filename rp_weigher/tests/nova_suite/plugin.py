@@ -14,7 +14,13 @@ from rp_weigher.sandbox.nova import offline
 WEIGHER = 'rp_weigher.ResourceProviderWeigher'
 RAN_OUR_LOOP = ('rp_weigher', 'ran')
 # By the end of a test's ID: why it fails with the plugin.
-EXPECTED_FAILURES = {}
+EXPECTED_FAILURES = {
+    'VGPUTests::test_multiple_instance_create_filling_up_capacity': (
+        'It expects the failure of Nova bug 1874664, which the plugin fixes.'
+    ),
+}
+# It patches _get_alternate_hosts, so we log an error and run Nova's loop.
+CHANGES_THE_LOOP = 'test_anti_affinity_multi_create'
 
 offline.skip_route_lookup()
 
@@ -44,7 +50,7 @@ def outside_a_checkout(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def with_the_plugin(monkeypatch, record_property):
+def with_the_plugin(monkeypatch, record_property, request):
     import nova.conf
     from nova.scheduler import host_manager
 
@@ -74,7 +80,10 @@ def with_the_plugin(monkeypatch, record_property):
     logging.getLogger('rp_weigher').addHandler(errors)
     yield
     logging.getLogger('rp_weigher').removeHandler(errors)
-    assert [record.getMessage() for record in errors.buffer] == []
+    logged = [record.getMessage() for record in errors.buffer]
+    if request.node.name == CHANGES_THE_LOOP:
+        logged = [line for line in logged if 'has been changed' not in line]
+    assert logged == []
 
 
 def pytest_sessionfinish(session):
