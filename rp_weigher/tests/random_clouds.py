@@ -7,6 +7,7 @@ from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory, NumaNode
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.nova import seating
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 
 FILTERS = [
@@ -71,6 +72,7 @@ IN_PLACEMENT = {
 
 def seeds(count):
     """A number is all that a cloud is drawn from, so none is shrunk."""
+    count = soak.cases(count, 2 * count)
     return range(int(os.environ.get('RP_WEIGHER_EXAMPLES', count)))
 
 

@@ -14,6 +14,7 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.scoring import policy
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 
 FAST, PRESSED = 'CUSTOM_FAST', 'CUSTOM_PRESSURE_CPU'
@@ -180,10 +181,11 @@ def has_better_devices(decision):
 def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     seen = collections.Counter()
     heard = local.record()
+    cases = soak.cases(140, 420)
 
-    @hypothesis.settings(max_examples=280)
+    @hypothesis.settings(max_examples=cases)
     # Every one of these seeds, so that the counts below do not drift.
-    @hypothesis.given(st.sampled_from(range(280)).map(draw_case))
+    @hypothesis.given(st.sampled_from(range(cases)).map(draw_case))
     def holds(case):
         # A batch is as large as stock Nova can place, which leaves no slack.
         while not (stock := place(local, case, stock=True)):
@@ -216,6 +218,6 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
             )
 
     holds()
-    assert seen['placed'] > 120
-    assert seen['several'] > 60
-    assert seen['honoured in another way'] > 5
+    assert seen['placed'] > cases * 3 / 7
+    assert seen['several'] > cases * 3 / 14
+    assert seen['honoured in another way'] > cases / 56

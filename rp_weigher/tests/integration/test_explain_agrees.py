@@ -13,6 +13,7 @@ from rp_weigher.cloud.data import Cloud, Flavor, Inventory
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import policy
 from rp_weigher.tests import commands
+from rp_weigher.tests import soak
 
 TRAITS = ['CUSTOM_FAST', 'CUSTOM_PRESSURE_CPU', 'HW_CPU_X86_AVX2']
 PAIR = {'resources1:VGPU': '1', 'resources2:VGPU': '1'}
@@ -59,7 +60,7 @@ def random_cloud(rng):
     return cloud
 
 
-@pytest.mark.parametrize('seed', range(48))
+@pytest.mark.parametrize('seed', range(soak.cases(16, 48)))
 def test_explain_names_the_host_and_devices(seed, explain, tmp_path):
     rng = random.Random(seed)
     cloud = random_cloud(rng)

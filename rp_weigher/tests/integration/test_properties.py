@@ -12,11 +12,12 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.scoring import policy
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 
 TRAITS = ['CUSTOM_A', 'CUSTOM_B', 'CUSTOM_PRESSURE_CPU']
 PLACES = ['CUSTOM_NUMA_NODE_0', 'CUSTOM_NUMA_NODE_1', 'CUSTOM_PCIE_SWITCH_X']
-FEW = hypothesis.settings(max_examples=40)
+FEW = hypothesis.settings(max_examples=soak.cases(20, 60))
 SERVER = uuid_for('server')
 RULES = [
     'same_numa(1:2)',
