@@ -81,6 +81,8 @@ def test_hosts_that_are_labelled_by_address(cloud, rig, exporter, front):
         exporter.set_load(address, cpu=90)
     agent = rig.build()
     cycle_until(agent, lambda _: all(map(cloud.get_traits, providers)))
+    # The hosts of the test before this stay in Prometheus for a moment.
+    cycle_until(agent, lambda report: not report.warnings)
 
     front.intercept = lambda request: 422 if 'uname' in request.path else None
     report = agent.run_cycle()
