@@ -109,6 +109,23 @@ class Accelerator:
     def ask_as_nova(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Placement's own candidates, by provider, and its summaries."""
         self._narrows, self._narrowing = False, None
+        return self._ask()
+
+    def ask_afresh(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """As for a new request. None if that gives nothing."""
+        last, self._narrowing, self.is_scheduling = (
+            self._narrowing,
+            None,
+            False,
+        )
+        offered, summaries = self._ask()
+        self.is_scheduling = True
+        if offered:
+            return offered, summaries
+        self._narrowing = last
+        return None
+
+    def _ask(self) -> tuple[dict[str, Any], dict[str, Any]]:
         claims, summaries = self._lookups.candidates()
         offered = collections.defaultdict(list)
         for claim in claims:

@@ -73,6 +73,8 @@ class Attempt:
         self.build: Callable[[str], list[AllocationRequest] | None] = (
             lambda host: None
         )
+        # Corrects what Nova knows of a HostState, before anything reads it.
+        self.correct: Callable[[Any], None] = lambda state: None
         self.servers = servers
         self.as_stock = as_stock
         # Whether it drops the candidates and hosts that it knows to be of no
@@ -174,6 +176,7 @@ class Attempt:
 
     def _admit(self, state: Any) -> bool:
         uuid = state.uuid
+        self.correct(state)
         self.states[uuid] = state
         offered = self.offered.get(uuid)
         kept: Sequence[AllocationRequest] | None = self.build(uuid)

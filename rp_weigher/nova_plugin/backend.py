@@ -4,6 +4,7 @@ Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+import copy
 import operator
 import random
 from typing import Any
@@ -23,6 +24,7 @@ from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.domains.members import Location
 from rp_weigher.scoring.results.refusal import Cause
 
 # Nova draws from the module's own generator too, so one seed settles both.
@@ -57,15 +59,33 @@ class NovaBackend(Backend[list[Any]]):
         self._unchanged_spec = spec
         # Closed to this server by a domain rule, but wanted for a later one.
         self._held_back: list[Any] = []
+        self._retry = Retry()
+        # Whether every server has a claim that it may keep.
+        self.is_confirmed = False
+        # By provider: its HostState, or None if it has none.
+        self._loaded: dict[str, Any] = {}
+        # Each claimed HostState with its attributes as they were before.
+        self._unclaimed: list[tuple[Any, dict[str, Any]]] = []
+        # Those that were ranked for the first server.
+        self._choices: list[Any] = []
+
+    @property
+    def _may_retry(self) -> bool:
+        """After an attempt that has claimed."""
+        return len(self._uuids) > 1 or self._session.overlap is not None
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
-        # Placing a server changes the spec, and a retry needs it as it came.
-        if len(self._uuids) > 1:
-            self._unchanged_spec = self.spec.obj_clone()
+        retry_was, self._retry = self._retry, retry or Retry()
+        # Stock Nova settles ties by the order in which it loads the hosts.
+        if self._retry.as_stock and not retry_was.as_stock:
+            self._loaded = {}
         self.ranked, self._held_back = [], []
         self.attempt = self._session.start_attempt(
             self.spec, self.answer, retry
         )
+        # Placing a server changes the spec, and a retry needs it as it came.
+        if self._may_retry:
+            self._unchanged_spec = self.spec.obj_clone()
         return self.attempt.cycle
 
     def hosts(self, index: int) -> list[Any]:
@@ -79,13 +99,17 @@ class NovaBackend(Backend[list[Any]]):
         """The hosts among these providers, each with its candidates."""
         self._session.stopwatch.begin('load')
         summaries = {uuid: self.answer.summaries[uuid] for uuid in uuids}
-        with self._calling_nova():
-            # Our wrapper of this passes them through Attempt.admitted.
-            states = list(
-                self._manager._get_all_host_states(
-                    self._elevated, self.spec, summaries
+        known = [s for u, s in self._loaded.items() if s and u in summaries]
+        states = list(self.attempt.admitted(known))
+        new = {u: s for u, s in summaries.items() if u not in self._loaded}
+        if new or not summaries:
+            with self._calling_nova():
+                # Our wrapper of this passes them through Attempt.admitted.
+                states += self._manager._get_all_host_states(
+                    self._elevated, self.spec, new
                 )
-            )
+            self._loaded |= self.attempt.states
+            self._loaded |= dict.fromkeys(new.keys() - self._loaded.keys())
         self._session.guard.stop_if_failed()
         for state in states:
             state.allocation_candidates = list(
@@ -124,6 +148,8 @@ class NovaBackend(Backend[list[Any]]):
             weighed.sort(key=_WEIGHT, reverse=True)
             weighed = [w for w in weighed if w.obj.allocation_candidates]
         self._note_ranking(weighed)
+        if not self.claimed:
+            self._choices = self.ranked
         self._session.stopwatch.begin('claim')
         return [(host.obj.uuid, host.weight) for host in weighed]
 
@@ -162,7 +188,7 @@ class NovaBackend(Backend[list[Any]]):
             return False
         candidate = state.allocation_candidates[0]
         with self._calling_nova():
-            if not utils.claim_resources(
+            if not self._retry.is_rehearsal and not utils.claim_resources(
                 self._elevated,
                 self._manager.placement_client,
                 self.spec,
@@ -172,6 +198,11 @@ class NovaBackend(Backend[list[Any]]):
             ):
                 return False
         self.claimed.append(loop.Choice(host, candidate))
+        if self._may_retry:
+            # Nova replaces every other attribute that a claim changes.
+            pci_stats = copy.deepcopy(state.pci_stats)
+            before = vars(state) | {'pci_stats': pci_stats}
+            self._unclaimed.append((state, before))
         self.attempt.note_claim(state, instance, self.ranked)
         with self._calling_nova():
             for group in self.spec.requested_resources:
@@ -183,24 +214,57 @@ class NovaBackend(Backend[list[Any]]):
             )
         return True
 
-    def release(self) -> None:
-        if self.ranked:
+    def confirm(self) -> bool:
+        overlap, states = self._session.overlap, self.attempt.states
+        self.is_confirmed = not overlap or overlap.may_keep(
+            [self._location(states[each.host]) for each in self.claimed],
+            list(map(self._location, self._choices)),
+        )
+        return self.is_confirmed
+
+    def release(self) -> bool:
+        if self.ranked and len(self.claimed) < len(self._uuids):
             manager.LOG.debug('Unable to successfully claim against any host.')
         states = [self.attempt.states[each.host] for each in self.claimed]
         self.claimed = []
+        held = () if self._retry.is_rehearsal else self._uuids[: len(states)]
+        if held:
+            manager.LOG.debug('Cleaning up allocations for %s', held)
+        is_released = self._session.release(held)
         try:
             with self._calling_nova():
+                # It must find too few, to give its reason.
                 self._manager._ensure_sufficient_hosts(
                     self._context,
-                    states,
+                    states[: len(self._uuids) - 1],
                     len(self._uuids),
-                    self._uuids[: len(states)],
                 )
         except nova_exception.NoValidHost as error:
             self.reason = error.kwargs['reason']
         if states:
             self.attempt.forget_servers()
             self.spec = self._unchanged_spec
+        while self._unclaimed:
+            state, attributes = self._unclaimed.pop()
+            vars(state).update(attributes)
+        return is_released
+
+    def lost_a_race(self) -> bool:
+        overlap, accelerator = self._session.overlap, self._session.accelerator
+        if not (overlap and overlap.is_worth_retrying()):
+            return False
+        # Placement's answer may have counted claims that have been released.
+        if not overlap.has_given_way and (fresh := accelerator.ask_afresh()):
+            self.answer = Answer(*fresh)
+        return True
+
+    def reopen(self) -> list[Any] | None:
+        """If the group's host refuses them all, each needs alternates."""
+        overlap, attempt = self._session.overlap, self.attempt
+        if not (overlap and overlap.follows_claims):
+            return None
+        self.spec.instance_group.hosts = []
+        return [attempt.states[host] for host in self.offered()]
 
     def offered(self) -> Iterator[str]:
         return filter(self.attempt.offered.get, self.attempt.states)
@@ -228,6 +292,9 @@ class NovaBackend(Backend[list[Any]]):
                 [claimed],
             )
         return list(selections)
+
+    def _location(self, state: Any) -> Location:
+        return Location(state.host, self.attempt.cycle.path(state.uuid))
 
     def _note_ranking(self, weighed: Sequence[Any]) -> None:
         attempt, cycle = self.attempt, self.attempt.cycle

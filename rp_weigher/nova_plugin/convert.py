@@ -161,7 +161,13 @@ def _server_group(spec: Any) -> model.ServerGroup | None:
     if not group:
         return None
     members = frozenset(field(group, 'members') or ())
-    return model.ServerGroup(field(group, 'policy') or '', members)
+    rules = field(group, '_rules') or {}
+    return model.ServerGroup(
+        field(group, 'policy') or '',
+        members,
+        per_host=int(rules.get('max_server_per_host', 1)),
+        uuid=field(group, 'uuid') or '',
+    )
 
 
 def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:

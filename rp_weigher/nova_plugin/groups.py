@@ -1,6 +1,7 @@
 """Adds to a request its hints, its project and where its group's servers are.
 
-It reads only what the HostManager holds in memory.
+It reads only what the HostManager holds in memory. That stands until the
+members are read from the databases, or if they cannot be.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -13,6 +14,7 @@ from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import internals
 from rp_weigher.scoring import model
+from rp_weigher.scoring.domains.members import Location
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.specs import hints
 
@@ -27,6 +29,11 @@ def path_of(its_aggregates: Any, levels: Sequence[str]) -> model.Path:
     return aggregates.path(its_aggregates, levels, zone)
 
 
+def location(host_manager: Any, levels: Sequence[str], host: str) -> Location:
+    its_aggregates = internals.aggregates_of(host_manager, host)
+    return Location(host, path_of(its_aggregates, levels))
+
+
 def complete(
     request: model.Request,
     spec: Any,
@@ -39,19 +46,15 @@ def complete(
     group = request.server_group
     if group and policy.topology_levels:
         placed = _placed(spec, host_manager, group.members.difference(placing))
-        rules = convert.field(spec.instance_group, '_rules') or {}
         group = group._replace(
             placed=[
                 model.MembersOnHost(
-                    path_of(
-                        internals.aggregates_of(host_manager, host),
-                        policy.topology_levels,
-                    ),
-                    *counts,
+                    location(host_manager, policy.topology_levels, host).path,
+                    least,
+                    most,
                 )
-                for host, *counts in placed
-            ],
-            per_host=int(rules.get('max_server_per_host', 1)),
+                for host, least, most in placed
+            ]
         )
     return dataclasses.replace(
         request,

@@ -57,11 +57,11 @@ def _our_loop(
     # The guard lets out only what Nova's own code raises.
     with session.guard:
         chosen = loop.schedule(_with_speed_ups(session, base), options)
-    if chosen is None and len(base.claimed) == session.servers:
+    if chosen is None and base.is_confirmed:
         chosen = _with_novas_alternates(session, base, options.alternates)
     if chosen is None:
-        if base.claimed:
-            base.release()
+        if base.claimed and not base.release():
+            raise nova_exception.NoValidHost(reason=base.reason)
         return _as_stock(session, novas_loop, base.spec, base.answer)
     if not chosen:
         raise nova_exception.NoValidHost(reason=base.reason)

@@ -12,15 +12,20 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import counting_filters
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.attempt import Parts
+from rp_weigher.nova_plugin.consumers import Consumers
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.member_reader import MemberReader
+from rp_weigher.nova_plugin.member_records import MemberRecords
+from rp_weigher.nova_plugin.overlap import Overlap
 from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.watcher import Watcher
 from rp_weigher.scoring import model
@@ -60,12 +65,16 @@ class Session:
         learner: mix_learner.Learner,
         notifier: listeners.Notifier,
         known_hosts: KnownHosts | None,
+        open_records: Callable[[Any, Any], MemberRecords] = MemberRecords,
     ) -> None:
         self.weigher = weigher
         self.accelerates = policy.accelerate
         self.call = call
         self._policy = policy
         self._rules = rules
+        # Without those that have failed; in shadow mode, none.
+        self._rules_now: ranking.RuleClasses = {}
+        self._first_plan: topology_constraints.RetryState | None = None
         self._learner = learner
         self._notifier = notifier
         self.lookups = Lookups(
@@ -89,6 +98,12 @@ class Session:
         self._has_answer = True
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
+        self._open_records = open_records
+        self._consumers = Consumers(
+            call.scheduler.placement_client, call.context
+        )
+        # Set once the members of the request's server group have been read.
+        self.overlap: Overlap | None = None
 
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
@@ -151,18 +166,27 @@ class Session:
         if not as_stock:
             self._story = self.watcher.funnel
         with self.guard:
+            request = cycle.request
+            if retry is None:
+                self.overlap = self._read_members(spec, cycle)
+            if self.overlap:
+                self.overlap.tell_spec(spec)
+                request = self.overlap.tell_request(request)
             if as_stock:
                 self._notifier.faulted(
                     listeners.Where.MULTI_CREATE,
                     scheduling_cycle.NO_ROOM_FOR_ALL,
                 )
                 self._parts = self._parts_for(
-                    spec, cycle.request, {}, topology_constraints.NO_PLAN
+                    spec, request, {}, topology_constraints.NO_PLAN
                 )
-            elif retry:
+            elif retry or self.overlap:
+                plan = (retry and retry.retry_state) or self._first_plan
                 self._parts = self._parts_for(
-                    spec, cycle.request, cycle.rules, retry.retry_state
+                    spec, request, self._rules_now, plan
                 )
+            if not as_stock:
+                self._rules_now = self._parts.cycle.rules
             self._parts.cycle.ledger.load(answer.summaries)
         self.attempt = Attempt(
             self._parts,
@@ -172,7 +196,16 @@ class Session:
             as_stock,
             self._shadow(spec, answer),
         )
+        if self.overlap:
+            self.attempt.correct = self.overlap.tell_host
         return self.attempt
+
+    def release(self, uuids: Iterable[str]) -> bool:
+        """Whether Placement has confirmed that it has no claim of theirs."""
+        held = [uuid for uuid in uuids if not self._consumers.release(uuid)]
+        if held:
+            self._notifier.faulted(listeners.Where.RELEASE, ', '.join(held))
+        return not held
 
     def report(self, decisions: Iterable[decision.Decision]) -> None:
         """Nova has its answer by now, so no listener can change it."""
@@ -237,6 +270,12 @@ class Session:
                 convert.request(spec, built, hosts.enabled_filters),
                 *(spec, hosts, self._policy, self.call.uuids),
             )
+            request = moves.without_invalid_rules(
+                request, spec, self.call.context
+            )
+            specs = request.specs
+            if not (specs.required or specs.nesting or specs.hard_problems):
+                self.guard.hard_specs = {}
             # On a move, num_instances is still the size of the first batch.
             self.servers = self.servers or spec.num_instances
             request = self._learner.prepare(request, self.servers)
@@ -246,20 +285,17 @@ class Session:
                     listeners.Where.UNKNOWN_KEY,
                     f'{problem} (flavor {flavor!r})',
                 )
-            if not self._policy.shadows(flavor):
-                # Only our loop can make another plan if the first one fails.
-                plan = (
-                    None
-                    if self._may_run_our_loop
-                    else topology_constraints.PLAN_LATER
-                )
+            is_shadowed = self._policy.shadows(flavor)
+            # Only our loop can make another plan if the first one fails.
+            if is_shadowed or not self._may_run_our_loop:
+                self._first_plan = topology_constraints.PLAN_LATER
+            plan = self._first_plan
+            if not is_shadowed:
                 self._parts = self._parts_for(spec, request, self._rules, plan)
+                self._rules_now = self._parts.cycle.rules
                 return
             self._parts = self._parts_for(
-                spec,
-                _without_plan(request),
-                {},
-                topology_constraints.PLAN_LATER,
+                spec, _without_plan(request), {}, plan
             )
             # The limit on candidates could cut off all that keep a hard rule.
             self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
@@ -269,6 +305,30 @@ class Session:
     def _may_run_our_loop(self) -> bool:
         # Without the servers' UUIDs, Nova's loop claims nothing.
         return bool(self.call.uuids) and not self._loop_problem
+
+    def _read_members(
+        self, spec: Any, cycle: scheduling_cycle.SchedulingCycle
+    ) -> Overlap | None:
+        """Shadow mode needs them only for a hard rule."""
+        (scheduler, context, uuids), request = self.call, cycle.request
+        if not (request.server_group and uuids):
+            return None
+        if self.is_shadowed and not cycle.domains.hard:
+            return None
+        hosts = scheduler.host_manager
+        reader = MemberReader(
+            self._open_records(hosts, context),
+            self._consumers,
+            functools.cache(
+                functools.partial(groups.location, hosts, request.levels)
+            ),
+            spec.instance_group,
+            uuids,
+        )
+        overlap = Overlap(
+            reader, request, uuids, self._notifier, self.is_shadowed
+        )
+        return overlap if overlap.start(self._consumers) else None
 
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
         shadow = None

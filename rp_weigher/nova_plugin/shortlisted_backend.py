@@ -12,7 +12,7 @@ from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
 
 class ShortlistedBackend(Wrapper[list[Any]]):
-    """Only the first attempt has a shortlist."""
+    """An attempt that follows a failed one has no shortlist."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class ShortlistedBackend(Wrapper[list[Any]]):
 
     def start(self, retry: Retry | None) -> SchedulingCycle | None:
         cycle, self._shortlist = self._inner.start(retry), None
-        if cycle and retry is None:
+        if cycle and (retry is None or retry.is_after_race):
             self._shortlist = self._make(cycle, self._base.spec)
         return cycle
 

@@ -1,6 +1,6 @@
 """The weigher that Nova loads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import nova.conf
@@ -12,6 +12,7 @@ from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
+from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
@@ -50,6 +51,8 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         # Besides the log and the metrics.
         self.listeners: list[listeners.Listener] = []
         self._warned = decision_log.Warned()
+        # A scheduler that runs away from the cloud has no cell databases.
+        self.open_records: Callable[[Any, Any], MemberRecords] = MemberRecords
         wrappers.install()
         compatibility.log_problems()
         self.metrics = MetricsFile()
@@ -87,6 +90,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             self.learner,
             notifier,
             self._known_hosts,
+            self.open_records,
         )
 
     def weigh_objects(

@@ -90,6 +90,10 @@ class DecisionLogger(listeners.Listener):
                 ERRORS.error(
                     'rp-weigher failed on this request', exc_info=error
                 )
+            elif where is listeners.Where.RELEASE:
+                ERRORS.error(
+                    'Placement did not release the claims for %s', text
+                )
             elif where is listeners.Where.CHANGED_NOVA:
                 pass  # It was logged at start.
             elif where is not listeners.Where.UNKNOWN_KEY or (

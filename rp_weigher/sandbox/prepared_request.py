@@ -15,6 +15,7 @@ from rp_weigher import exceptions
 from rp_weigher.cloud.data import Flavor, Provider, Server
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import query
 from rp_weigher.sandbox import blind_spots
@@ -81,8 +82,11 @@ class PreparedRequest:
                     weigher.policies.current(),
                     [server.uuid],
                 )
-            self.request = request = dataclasses.replace(
+            request = dataclasses.replace(
                 request, project_id=spec.project_id, levels=scheduler.levels
+            )
+            self.request = request = moves.without_invalid_rules(
+                request, spec, scheduler.context()
             )
             hard = constraints.hard(request)
         except (nova_exception.NovaException, exceptions.SpecError) as error:

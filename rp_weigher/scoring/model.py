@@ -192,16 +192,22 @@ class MembersOnHost(NamedTuple):
     path: Path
     least: int
     most: int
+    # Of one that is moving. It counts once in each domain.
+    other_ends: tuple[Path, ...] = ()
 
 
 class ServerGroup(NamedTuple):
     policy: str  # as Nova spells it, such as soft-anti-affinity
     members: frozenset[str]  # servers' UUIDs
-    # Filled in only when topology levels are set. A server that is being
-    # moved is left out.
+    # The request's own server is left out.
     placed: Sequence[MembersOnHost] = ()
     # Under anti-affinity: the most members that a host may have.
     per_host: int = 1
+    uuid: str = ''
+    # How many members wait to be scheduled, in other requests.
+    coming: int = 0
+    # For a move: where the server is.
+    leaves: Path | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

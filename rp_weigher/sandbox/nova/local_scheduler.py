@@ -7,6 +7,7 @@ real Nova objects held in memory, in place of a cell database.
 
 from collections.abc import Collection, Mapping, Sequence
 import contextlib
+import functools
 import json
 import pathlib
 import tempfile
@@ -31,6 +32,7 @@ from rp_weigher.conf import policies
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
+from rp_weigher.sandbox.nova import cell_records
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.placement import database
@@ -288,6 +290,10 @@ class LocalScheduler(contextlib.ExitStack):
         )
         self.manager = manager.SchedulerManager()
         internals.use_cell(self.manager.host_manager, self.computes)
+        if self.weigher:
+            self.weigher.open_records = functools.partial(
+                cell_records.CellRecords, self.computes
+            )
         self.load(self.cloud)
 
     def _load_aggregates(self) -> None:

@@ -19,6 +19,10 @@ class Retry(NamedTuple):
     # No rule scores, and Nova's order stands. Hard rules still hold.
     as_stock: bool = False
     retry_state: topology_constraints.RetryState | None = None
+    # Nothing is claimed in Placement. It shows whether a plan would work.
+    is_rehearsal: bool = False
+    # Other members of the server group were scheduled at the same time.
+    is_after_race: bool = False
 
 
 class Backend(abc.ABC, Generic[Hosts]):
@@ -60,9 +64,21 @@ class Backend(abc.ABC, Generic[Hosts]):
     def claim(self, index: int, host: str) -> bool:
         """Takes the host's first candidate, and counts it in the cycle."""
 
+    def confirm(self) -> bool:
+        """Once every server has a claim: whether they may all be kept."""
+        return True
+
     @abc.abstractmethod
-    def release(self) -> None:
-        """Gives back all that this attempt has claimed."""
+    def release(self) -> bool:
+        """Gives back this attempt's claims. Returns whether that is sure."""
+
+    def lost_a_race(self) -> bool:
+        """After ``release``: whether another attempt could now do better."""
+        return False
+
+    def reopen(self) -> Hosts | None:
+        """Those for the alternates, if they are more than were ranked."""
+        return None
 
     @abc.abstractmethod
     def offered(self) -> Iterable[str]:
@@ -107,8 +123,17 @@ class Wrapper(Backend[Hosts]):
     def claim(self, index: int, host: str) -> bool:
         return self._inner.claim(index, host)
 
-    def release(self) -> None:
-        self._inner.release()
+    def confirm(self) -> bool:
+        return self._inner.confirm()
+
+    def release(self) -> bool:
+        return self._inner.release()
+
+    def lost_a_race(self) -> bool:
+        return self._inner.lost_a_race()
+
+    def reopen(self) -> Hosts | None:
+        return self._inner.reopen()
 
     def offered(self) -> Iterable[str]:
         return self._inner.offered()

@@ -20,6 +20,10 @@ from rp_weigher.scoring.results import ranking
 
 # For one server, once a claim has failed on every host.
 MAX_LAST_CLAIMS = 16
+# So that no hint can cause more than three times stock Nova's claims.
+MAX_CLAIMING_ATTEMPTS = 3
+# The losers of a race draw from this many hosts, or they would meet again.
+RACE_SUBSET = 8
 
 
 class Options(NamedTuple):
@@ -40,30 +44,51 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
 
     If they do not all fit, the list is empty and nothing stays claimed.
     """
-    retry = None
+    retry, spent = None, 0
     while True:
-        cycle = backend.start(retry)
-        if retry and retry.as_stock:
+        cycle, this = backend.start(retry), retry or Retry()
+        if this.as_stock:
             cycle = None
-        attempt = _Attempt(backend, cycle, options)
+        attempt = _Attempt(backend, cycle, options, this.is_after_race)
         claimed = attempt.claim_servers()
-        if len(claimed) == options.servers:
+        fits = len(claimed) == options.servers
+        if fits and not this.is_rehearsal and backend.confirm():
             return attempt.add_alternates(claimed)
         retry = None
-        if cycle:
-            retry = _retry(backend, cycle, len(claimed), options.servers)
-        backend.release()
-        if retry is None:
+        if fits and this.is_rehearsal:
+            retry = this._replace(is_rehearsal=False)
+        elif cycle and not fits:
+            spent += bool(claimed) and not this.is_rehearsal
+            retry = _retry(
+                backend, cycle, len(claimed), options.servers, spent
+            )
+        if not backend.release():
             return []
+        if retry is None:
+            if not backend.lost_a_race():
+                return []
+            retry = Retry(as_stock=fits and this.as_stock, is_after_race=True)
 
 
 def _retry(
-    backend: Backend[Any], cycle: SchedulingCycle, claimed: int, servers: int
+    backend: Backend[Any],
+    cycle: SchedulingCycle,
+    claimed: int,
+    servers: int,
+    spent: int,
 ) -> Retry | None:
-    """Before we refuse, we try whatever stock Nova might have placed."""
-    other_domains = cycle.domains.retry_state()
-    if other_domains or backend.was_partial():
-        return Retry(retry_state=other_domains)
+    """Before we refuse, we try whatever stock Nova might have placed.
+
+    ``spent`` is how many attempts have claimed in vain.
+    """
+    # Unless there is a hard rule, the last is kept for stock Nova's choices.
+    if spent < MAX_CLAIMING_ATTEMPTS - (not cycle.domains.hard):
+        other_domains = cycle.domains.retry_state()
+        if other_domains or backend.was_partial():
+            rehearses = other_domains is not None
+            return Retry(retry_state=other_domains, is_rehearsal=rehearses)
+    elif not cycle.domains.hard:
+        return Retry(as_stock=True)
     if stock_might_fit(cycle, claimed, servers, backend.offered()):
         return Retry(as_stock=True)
     return None
@@ -91,7 +116,11 @@ class _Attempt:
         backend: Backend[Any],
         cycle: SchedulingCycle | None,
         options: Options,
+        is_after_race: bool,
     ) -> None:
+        if is_after_race and cycle and cycle.rules:
+            subset = max(options.scatter.subset_size, RACE_SUBSET)
+            options = options._replace(scatter=order.Scatter(subset, True))
         self._backend = backend
         self._cycle = cycle
         self._options = options
@@ -101,7 +130,7 @@ class _Attempt:
         """Stops at the first server that gets no host."""
         claimed = []
         for index in range(self._options.servers):
-            self._rank(index)
+            self._rank(self._backend.hosts(index), index)
             for host in self._hosts_to_try():
                 first = self._backend.candidates(host)[:1]
                 if self._backend.claim(index, host):
@@ -111,8 +140,7 @@ class _Attempt:
                 break
         return claimed
 
-    def _rank(self, index: int) -> None:
-        hosts = self._backend.hosts(index)
+    def _rank(self, hosts: Any, index: int) -> None:
         hosts = self._backend.filter(hosts, index)
         self._ranked = self._backend.weigh(hosts)
         # Weighing has shown which hosts a domain rule closes to this server.
@@ -148,10 +176,11 @@ class _Attempt:
             cycle.rerank(host, backend.candidates(host))
             return cycle.scores[host]
 
+        ranked = order.for_affinity(cycle, self._ranked, backend.candidates)
         if scatter.is_on:
-            host = order.first(self._ranked, score_of, scatter, chance)
+            host = order.first(ranked, score_of, scatter, chance)
         else:
-            host, _ = next(iter(self._ranked))
+            host, _ = next(iter(ranked))
         backend.expand(host, is_winner=True)
         card_choice.settle(cycle, host, backend.candidates(host))
         return host
@@ -170,8 +199,10 @@ class _Attempt:
         wanted, candidates = self._options.alternates, self._backend.candidates
         if not wanted:
             return [[choice] for choice in claimed]
-        if len(claimed) > 1:
-            self._rank(len(claimed) - 1)
+        if last := len(claimed) - 1:
+            self._rank(self._backend.hosts(last), last)
+        elif (hosts := self._backend.reopen()) is not None:
+            self._rank(hosts, 0)
         taken = {choice.host for choice in claimed}
         selections = []
         for choice in claimed:
@@ -200,5 +231,9 @@ class _Attempt:
         self, cycle: SchedulingCycle, ranked: order.Ranked
     ) -> order.Others:
         backend, chance = self._backend, self._options.chance
+        group = cycle.request.server_group
+        if group and group.policy == 'affinity':
+            # Members that a host refuses must meet again on the next.
+            chance = random.Random(group.uuid)
         expand = functools.partial(backend.expand, is_winner=False)
         return order.Others(cycle, ranked, backend.candidates, chance, expand)

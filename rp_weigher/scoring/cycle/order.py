@@ -73,6 +73,28 @@ def first(
     return chance.choice((ties + peers)[: scatter.subset_size])
 
 
+def for_affinity(
+    cycle: SchedulingCycle,
+    ranked: Ranked,
+    held: Callable[[str], list[AllocationRequest]],
+) -> Ranked:
+    """Only the hosts with room for the members that are known to follow.
+
+    No preference is worth the loss of their boots.
+    """
+    request, group = cycle.request, cycle.request.server_group
+    if not (group and group.coming and group.policy == 'affinity'):
+        return ranked
+    hosts, wanted = list(ranked), request.servers + group.coming
+    rooms = {
+        host: room.of_host(request, cycle.candidates(host, held(host)), wanted)
+        for host, weight in hosts
+        if not _is_ruled_out(hosts[0][1] - weight)
+    }
+    most = min(max(rooms.values()), wanted)
+    return [each for each in hosts if rooms.get(each[0], -1) >= most]
+
+
 def could_be_first(
     host: str,
     ranked: Sequence[tuple[str, float]],

@@ -320,7 +320,10 @@ class SchedulingCycle:
         closed, cause_of = set(), functools.cache(self.domains.cause)
         for host in offers:
             viewed = self._host(host)
-            if cause := cause_of(viewed.path):
+            cause = cause_of(viewed.path)
+            if host in self.domains.too_small:
+                cause = cause or topology_constraints.TOO_SMALL
+            if cause:
                 closed.add(host)
                 self.removed[viewed.name] = cause
         return closed

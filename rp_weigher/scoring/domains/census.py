@@ -22,14 +22,21 @@ class Census:
         for placed in group.placed if group else ():
             self.add(*placed)
 
-    def add(self, path: model.Path, least: int = 1, most: int = 1) -> None:
+    def add(
+        self,
+        path: model.Path,
+        least: int = 1,
+        most: int = 1,
+        other_ends: tuple[model.Path, ...] = (),
+    ) -> None:
+        ends = path, *other_ends
         for depth in self._depths:
-            domain = domain_rules.domain(path, depth)
-            if most:
-                self.occupied[depth].add(domain)
-            if domain is not None:
-                self.least[domain] += least
-                self.most[domain] += most
+            for domain in {domain_rules.domain(end, depth) for end in ends}:
+                if most:
+                    self.occupied[depth].add(domain)
+                if domain is not None:
+                    self.least[domain] += least
+                    self.most[domain] += most
 
     def allows(self, rule: domain_rules.DomainRule, path: model.Path) -> bool:
         """Whether one more server there keeps to the rule."""

@@ -19,7 +19,9 @@ class Planner:
         census: Census,
         hard: Sequence[DomainRule],
         preferred: Sequence[DomainRule],
+        tight_to: int = 0,
     ) -> None:
+        """The levels below a ``together`` are kept tight to that depth."""
         self._servers = servers
         self._census = census
         self._limits: dict[int, int] = {}
@@ -31,6 +33,8 @@ class Planner:
         self._within = max((r.depth for r in hard if r.is_together), default=0)
         self._depths = sorted({r.depth for r in preferred if r.is_together})
         self.deepest = max([self._within, *self._depths])
+        apart = [r.depth for r in [*hard, *preferred] if not r.is_together]
+        self._below = range(self.deepest + 1, min([tight_to + 1, *apart]))
 
     def capacity(self, rooms: Rooms) -> int:
         """What those hosts take together, within the ``apart`` limits."""
@@ -49,16 +53,15 @@ class Planner:
 
         None if there is not room for all the servers in known domains.
         """
-        known = {
-            path: room
-            for path, room in rooms.items()
-            if room and domain_rules.domain(path, self.deepest) is not None
-        }
         options = []
-        for scope in self._scopes(known):
+        for scope in self._scopes(_known(rooms, self.deepest)):
             if self.capacity(scope) >= self._servers:
                 for depth in self._depths:
                     scope = self._fewest(scope, depth)
+                for depth in self._below:
+                    named = _known(scope, depth)
+                    if self.capacity(named) >= self._servers:
+                        scope = self._fewest(named, depth)
                 options.append(scope)
         return set(min(options, key=self._cost)) if options else None
 
@@ -89,14 +92,22 @@ class Planner:
         return chosen
 
     def _cost(self, rooms: Rooms) -> tuple[object, ...]:
-        """Domains at the levels asked for, then at wider ones; then size."""
-        depths = [*self._depths, *range(1, self.deepest + 1)]
+        """Domains at the levels asked for, then at the others; then size."""
+        depths = [*self._depths, *range(1, self.deepest + 1), *self._below]
         spans = [self._span(rooms, depth) for depth in depths]
         return *spans, self.capacity(rooms), sorted(map(str, rooms))
 
     def _span(self, paths: Iterable[model.Path], depth: int) -> int:
         domains = {path[:depth] for path in paths}
         return len(self._census.occupied[depth] | domains)
+
+
+def _known(rooms: Rooms, depth: int) -> Rooms:
+    return {
+        path: room
+        for path, room in rooms.items()
+        if room and domain_rules.domain(path, depth) is not None
+    }
 
 
 def _by_domain(

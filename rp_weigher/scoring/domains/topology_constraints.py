@@ -10,11 +10,13 @@ from rp_weigher.scoring.domains import plan
 from rp_weigher.scoring.domains.census import Census
 from rp_weigher.scoring.fit import room
 
-# Each new plan claims again. After these, a preference goes without a plan,
-# and a hard rule refuses.
+# After so many plans, a preference goes without one, and a hard rule refuses.
 MAX_PLANS = 16
+# So many of them also keep tight the levels that no rule names.
+TIGHT_PLANS = 4
 
 NO_ROOM = 'no domain has room for the whole request'
+TOO_SMALL = 'it has no room for the whole affinity group'
 NOT_PLANNED = 'the request was planned for other domains'
 
 
@@ -48,6 +50,11 @@ class TopologyConstraints:
     ) -> None:
         self.hard = domain_rules.hard(request)
         preferred, self.problems = domain_rules.soft(request)
+        group = request.server_group
+        self._policy = group.policy if group else ''
+        is_tight = (
+            retry_state.plans < TIGHT_PLANS and 'anti' not in self._policy
+        )
         # A later rule, as a hint's is, gives way to an earlier one.
         preferred = [
             rule
@@ -61,7 +68,11 @@ class TopologyConstraints:
         self._retry_state = retry_state
         self._census = Census(request)
         self._planner = plan.Planner(
-            request.servers, self._census, self.hard, preferred
+            request.servers,
+            self._census,
+            self.hard,
+            preferred,
+            len(request.levels) if is_tight else 0,
         )
         may_plan = request.servers > 1 and not retry_state.waits
         self.needs_plan = may_plan and bool(
@@ -74,6 +85,8 @@ class TopologyConstraints:
         # By planned host: how many servers it has taken.
         self._taken: dict[str, int] = {}
         self._has_claimed = False
+        # Under affinity: the hosts that the plan leaves out of its domains.
+        self.too_small: set[str] = set()
 
     def make_plan(self, offers: Sequence[HostOffer]) -> None:
         """Call once, with the hosts that ``cause`` leaves."""
@@ -84,8 +97,16 @@ class TopologyConstraints:
             self._paths = set()
             return
         if planner.deepest and retry_state.plans < MAX_PLANS:
+            small = set()
+            if self._policy == 'affinity':
+                servers = self._request.servers
+                small = {
+                    o.host.uuid for o in offers if self._fits(o) < servers
+                }
+                offers = [o for o in offers if o.host.uuid not in small]
             choices = map(planner.choose, self._best_first(offers))
             self._paths = next(filter(None, choices), None)
+            self.too_small = small if self._paths else set()
         if self._paths:
             self._taken = {
                 offer.host.uuid: 0
@@ -113,11 +134,18 @@ class TopologyConstraints:
     def may_replace(self, chosen: model.Path, other: model.Path) -> bool:
         """Several servers may go to their alternates at once.
 
-        So each stays in its own domain, where it changes no count.
+        No rule is checked then, so each stays in its own domain, where it
+        changes no count. A move has no claim at its target until then, so its
+        source must be in that domain too.
         """
-        if self._request.servers == 1:
+        group = self._request.server_group
+        if self._request.servers == 1 and not group:
             return True
-        return all(chosen[: r.depth] == other[: r.depth] for r in self.hard)
+        source = (group and group.leaves) or chosen
+        return all(
+            source[: r.depth] == chosen[: r.depth] == other[: r.depth]
+            for r in self.hard
+        )
 
     def claimed(self, host: model.Host) -> None:
         self._census.add(host.path)
@@ -136,14 +164,19 @@ class TopologyConstraints:
             return RetryState()
         if not self._taken or not self.is_active:
             return None
-        return RetryState(plans + 1, {**rooms, **self._taken})
+        taken = self._taken
+        if self._policy == 'affinity' and self._has_claimed:
+            # The others were not tried.
+            taken = {host: count for host, count in taken.items() if count}
+        return RetryState(plans + 1, {**rooms, **taken})
+
+    def _fits(self, offer: HostOffer) -> int:
+        proven = self._retry_state.rooms.get(offer.host.uuid, offer.room)
+        return min(offer.room, proven)
 
     def _best_first(self, offers: Sequence[HostOffer]) -> Iterator[plan.Rooms]:
         """Ever more room: only what outranks the rule is given up last."""
-        proven, group = self._retry_state.rooms, self._request.server_group
-
-        def fits(offer: HostOffer) -> int:
-            return min(offer.room, proven.get(offer.host.uuid, offer.room))
+        fits, group = self._fits, self._request.server_group
 
         def fits_alone(offer: HostOffer) -> int:
             return min(fits(offer), not room.members_on(offer.host, group))

@@ -25,6 +25,10 @@ class Where(enum.Enum):
     RULE = 'rule'
     LISTENER = 'listener'
     LOOKUP = 'lookup'
+    # The request goes on with what Nova knows of its server group.
+    GROUP_MEMBERS = 'group_members'
+    # A claim could not be released, so the request is refused.
+    RELEASE = 'release'
     # The request is tried again as stock Nova would place it.
     MULTI_CREATE = 'multi_create'
     # Nova's loop has been changed, so the request has the weigher alone.

@@ -20,6 +20,9 @@ POLICIES = {
 }
 # One more would outweigh a trait.
 MAX_STEPS = 2
+# Under hard affinity a member that does not fit is lost, so all room counts up
+# to this. Nova's default quota is 10 members.
+AFFINITY_ROOM = 16
 
 
 class _Surveyed(NamedTuple):
@@ -122,10 +125,10 @@ class ServerGroupRule(rule.Rule):
         standings = {u: of_kind[s.members, s.path] for u, s in peers.items()}
         if self._sign <= 0:
             return standings
-        best, limit = (
-            max(of_kind.values()),
-            max(self.request.servers, room.AMPLE),
-        )
+        best, group = max(of_kind.values()), self.request.server_group
+        is_hard = bool(group and group.policy == 'affinity')
+        enough = AFFINITY_ROOM if is_hard else room.AMPLE
+        limit = max(self.request.servers, enough)
         leaders = [uuid for uuid in peers if standings[uuid] == best]
         for uuid in leaders:
             if uuid not in self._rooms:
@@ -136,7 +139,8 @@ class ServerGroupRule(rule.Rule):
         roomy = room.half_of_most(self._rooms[uuid] for uuid in leaders)
         for uuid in leaders:
             fits = self._rooms[uuid]
-            standings[uuid] += min(fits, self._servers_left), fits >= roomy
+            later = fits if is_hard else fits >= roomy
+            standings[uuid] += min(fits, self._servers_left), later
         return standings
 
     def _members(self, host: model.Host) -> int:

@@ -190,11 +190,12 @@ class FleetBackend(Backend[Indexes]):
             one.node.state.num_io_ops = 0
             self._fleet.changed.add(one.node.index)
 
-    def release(self) -> None:
+    def release(self) -> bool:
         self._end_builds()
         for one in self.placed:
             self._fleet.stop(one, self.cycle)
         self.placed = []
+        return True
 
     def offered(self) -> Iterable[str]:
         return self._fleet.by_uuid

@@ -229,7 +229,8 @@ def test_the_availability_zone_can_be_a_level():
     ('rule', 'others', 'expected'),
     [
         ('apart(rack)', ['b0'], {'a1'}),
-        ('together(rack)', [], {'a1', 'b0', 'b1'}),
+        # A move to another rack has no alternates.
+        ('together(rack)', [], {'b1'}),
         ('together(rack)', ['a0'], {'a1'}),
     ],
 )

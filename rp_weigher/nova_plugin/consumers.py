@@ -1,0 +1,59 @@
+"""Reads and releases servers' allocations, with Nova's client."""
+
+import contextlib
+from typing import Any
+
+# A call that fails is made this often.
+TRIES = 3
+
+
+class Consumers:
+    def __init__(self, client: Any, context: Any) -> None:
+        self._client = client
+        self._context = context
+        # By server: what it had before this request claimed for it.
+        self._before: dict[str, dict[str, Any]] = {}
+
+    def allocations(self, uuid: str) -> dict[str, Any]:
+        """By provider. Raises if Placement does not answer."""
+        allocations: dict[str, Any] = self._get(uuid)['allocations']
+        return allocations
+
+    def remember(self, uuid: str) -> None:
+        """An evacuation's claim is added to the source's allocations."""
+        if held := self.allocations(uuid):
+            self._before[uuid] = {
+                provider: {'resources': allocation['resources']}
+                for provider, allocation in held.items()
+            }
+
+    def release(self, uuid: str) -> bool:
+        """Whether Placement has confirmed it.
+
+        Nova's client hides a lost call, and would take the next claim for a
+        move, which leaves the server on two hosts.
+        """
+        if uuid not in self._before:
+            with contextlib.suppress(Exception):
+                if self._client.delete_allocation_for_instance(
+                    self._context, uuid, force=True
+                ):
+                    return True
+        wanted = self._before.get(uuid, {})
+        for _ in range(TRIES):
+            with contextlib.suppress(Exception):
+                held = self._get(uuid)
+                if held['allocations'] == wanted or (
+                    self._client.put_allocations(
+                        self._context, uuid, held | {'allocations': wanted}
+                    )
+                ):
+                    return True
+        return False
+
+    def _get(self, uuid: str) -> dict[str, Any]:
+        get, held = self._client.get_allocs_for_consumer, None
+        for _ in range(TRIES - 1):
+            with contextlib.suppress(Exception):
+                held = held or get(self._context, uuid)
+        return dict(held or get(self._context, uuid))

@@ -1,0 +1,83 @@
+"""Keeps a hard rule that is not valid from holding a server to its host.
+
+No API can edit the hints or the flavor that are stored with a server, and a
+change to the settings can make a rule in them invalid.
+"""
+
+import dataclasses
+from typing import Any
+
+from nova import objects
+
+from rp_weigher import exceptions
+from rp_weigher.nova_plugin import convert
+from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.domains import domain_rules
+from rp_weigher.scoring.specs import extra_specs
+
+
+def without_invalid_rules(
+    request: model.Request, spec: Any, context: Any
+) -> model.Request:
+    """For a move, each becomes a warning. Any other request is unchanged."""
+    if not _is_move(spec) or not _problem(request):
+        return request
+    # The flavor of a resize is not stored yet, and its owner can pick another.
+    of_flavor = extra_specs.parse(convert.flavor_specs(spec))
+    if _problem(request, of_flavor) and _has_new_flavor(spec, context):
+        return request
+    specs = request.specs
+    problems = list(specs.hard_problems)
+    kept = dataclasses.replace(
+        specs, required=[], nesting={}, hard_problems=[]
+    )
+    # One parent's policy may depend on the others'.
+    nested = dataclasses.replace(kept, nesting=specs.nesting)
+    if problem := _problem(request, nested):
+        problems.append(problem)
+    else:
+        kept = nested
+    for clause in specs.required:
+        more = dataclasses.replace(kept, required=[*kept.required, clause])
+        if problem := _problem(request, more):
+            problems.append(problem)
+        else:
+            kept = more
+    kept.soft_problems = specs.soft_problems + [
+        f'a hard rule that is not valid, so that the server can move: {each}'
+        for each in problems
+    ]
+    return dataclasses.replace(request, specs=kept)
+
+
+def _is_move(spec: Any) -> bool:
+    """The conductor names the server's cell, and mostly its host too."""
+    destination = convert.field(spec, 'requested_destination')
+    return bool(
+        convert.field(spec, 'ignore_hosts')
+        or (destination and convert.field(destination, 'cell'))
+    )
+
+
+def _problem(
+    request: model.Request, specs: extra_specs.Specs | None = None
+) -> str:
+    request = dataclasses.replace(request, specs=specs or request.specs)
+    try:
+        constraints.hard(request)
+        domain_rules.hard(request)
+    except exceptions.SpecError as error:
+        return str(error)
+    return ''
+
+
+def _has_new_flavor(spec: Any, context: Any) -> bool:
+    try:
+        stored = objects.RequestSpec.get_by_instance_uuid(
+            context, spec.instance_uuid
+        )
+    except Exception:
+        # In doubt the server can move.
+        return False
+    return bool(stored.flavor.flavorid != spec.flavor.flavorid)
