@@ -21,14 +21,6 @@ _MOVING = 'resize', 'migrating', 'rebuild'
 _UNSHELVING = task_states.UNSHELVING, task_states.SPAWNING
 _ENDED = {'confirmed', 'reverted', 'completed', 'done'}
 _ENDED |= {'error', 'failed', 'cancelled'}
-    'confirmed',
-    'reverted',
-    'completed',
-    'done',
-    'error',
-    'failed',
-    'cancelled',
-]
 
 
 class Record(NamedTuple):

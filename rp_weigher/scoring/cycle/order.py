@@ -78,21 +78,32 @@ def for_affinity(
     ranked: Ranked,
     held: Callable[[str], list[AllocationRequest]],
 ) -> Ranked:
-    """Only the hosts with room for the members that are known to follow.
+    """The hosts that leave most room for the members that must follow.
 
-    No preference is worth the loss of their boots.
+    Those that already wait outrank every preference. Those that may still be
+    created outrank all that the request did not ask for.
     """
     request, group = cycle.request, cycle.request.server_group
-    if not (group and group.coming and group.policy == 'affinity'):
+    if not (group and group.policy == 'affinity'):
         return ranked
-    hosts, wanted = list(ranked), request.servers + group.coming
-    rooms = {
-        host: room.of_host(request, cycle.candidates(host, held(host)), wanted)
-        for host, weight in hosts
-        if not _is_ruled_out(hosts[0][1] - weight)
-    }
-    most = min(max(rooms.values()), wanted)
-    return [each for each in hosts if rooms.get(each[0], -1) >= most]
+    hosts = list(ranked)
+    known = request.servers + group.coming
+    most = max(known, room.FOR_AFFINITY)
+
+    def standing(host: str, weight: float) -> tuple[float, ...]:
+        fits = room.of_host(request, cycle.candidates(host, held(host)), most)
+        return (
+            not _is_ruled_out(hosts[0][1] - weight),
+            min(fits, known),
+            round(cycle.scores[host].merit(Matters.ASKED), 6),
+            min(fits, most),
+        )
+
+    if len(hosts) == 1 or not cycle.rules:
+        return hosts
+    standings = [standing(*each) for each in hosts]
+    best = max(standings)
+    return [h for h, its in zip(hosts, standings, strict=True) if its == best]
 
 
 def could_be_first(

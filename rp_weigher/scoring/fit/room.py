@@ -10,6 +10,9 @@ from rp_weigher.scoring.fit import pci_fit
 UNLIMITED = 2**31
 # Room for this many more servers is enough for any one host to offer.
 AMPLE = 8
+# Under hard affinity a member that does not fit is lost. This is Nova's
+# default quota of members.
+FOR_AFFINITY = 10
 # Fitting servers onto devices is bin packing, so the search is bounded.
 MAX_STEPS = 2000
 

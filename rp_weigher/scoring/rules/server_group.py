@@ -20,9 +20,6 @@ POLICIES = {
 }
 # One more would outweigh a trait.
 MAX_STEPS = 2
-# Under hard affinity a member that does not fit is lost, so all room counts up
-# to this. Nova's default quota is 10 members.
-AFFINITY_ROOM = 16
 
 
 class _Surveyed(NamedTuple):
@@ -127,7 +124,7 @@ class ServerGroupRule(rule.Rule):
             return standings
         best, group = max(of_kind.values()), self.request.server_group
         is_hard = bool(group and group.policy == 'affinity')
-        enough = AFFINITY_ROOM if is_hard else room.AMPLE
+        enough = room.FOR_AFFINITY if is_hard else room.AMPLE
         limit = max(self.request.servers, enough)
         leaders = [uuid for uuid in peers if standings[uuid] == best]
         for uuid in leaders:
