@@ -129,6 +129,7 @@ def beside_nova(
     policy: Policy,
     multipliers: Mapping[str, float],
     alias_texts: Iterable[str] = (),
+    has_other_weighers: bool = False,
 ) -> Policy:
     """With what Nova's options say. With no strategy set, they choose it."""
     strategy = policy.strategy
@@ -141,6 +142,7 @@ def beside_nova(
         policy,
         strategy=strategy,
         nova_multipliers=multipliers,
+        has_other_weighers=has_other_weighers or policy.has_other_weighers,
         alias_models={**policy.alias_models, **aliases.models(alias_texts)},
     )
 

@@ -91,6 +91,10 @@ class NovaBackend(Backend[list[Any]]):
     def hosts(self, index: int) -> list[Any]:
         if index == 0:
             return self.load(self.answer.summaries)
+        return self.remaining()
+
+    def remaining(self) -> list[Any]:
+        """The hosts that this attempt's claims have left room on."""
         self._session.guard.stop_if_failed()
         states = [*self.ranked, *self._held_back]
         return list(filter(self.attempt.readmit, states))
@@ -258,10 +262,10 @@ class NovaBackend(Backend[list[Any]]):
             self.answer = Answer(*fresh)
         return True
 
-    def reopen(self) -> list[Any] | None:
+    def reopen(self, alternates: int) -> list[Any] | None:
         """If the group's host refuses them all, each needs alternates."""
         overlap, attempt = self._session.overlap, self.attempt
-        if not (overlap and overlap.follows_claims):
+        if len(self._uuids) > 1 or not (overlap and overlap.follows_claims):
             return None
         self.spec.instance_group.hosts = []
         return [attempt.states[host] for host in self.offered()]

@@ -57,8 +57,9 @@ def same_subtrees(query: Any) -> list[list[str]]:
     return list(query._same_subtree)
 
 
-def limit(query: Any) -> int:
-    most: int = query._limit
+def limit(query: Any) -> int | None:
+    """Nova sets none for a server group, or for a forced host."""
+    most: int | None = query._limit
     return most
 
 

@@ -26,6 +26,7 @@ class Known(NamedTuple):
     pci_pools: Sequence[topology.PciPool]
     failed_builds: int
     seen_at: float
+    cell: str | None = None
 
 
 class KnownHosts:
@@ -40,7 +41,13 @@ class KnownHosts:
 
     def learn(self, state: Any) -> None:
         pools = convert.pci_pools(state, {})
-        known = Known(state.host, pools, state.failed_builds, time.monotonic())
+        known = Known(
+            state.host,
+            pools,
+            state.failed_builds,
+            time.monotonic(),
+            state.cell_uuid,
+        )
         with self._lock:
             self._hosts[state.uuid] = known
             self._hosts.move_to_end(state.uuid)

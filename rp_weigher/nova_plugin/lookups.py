@@ -4,10 +4,10 @@ It uses Nova's client. A request goes on without an answer.
 """
 
 from collections.abc import Mapping
+import math
 from typing import Any, NamedTuple
 
-import nova.conf
-
+from rp_weigher.nova_plugin import internals
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.results import listeners
@@ -41,11 +41,14 @@ class Lookups:
         return self._names[root]
 
     def ask_again(self) -> Fresh:
-        limit = nova.conf.CONF.scheduler.max_placement_results
         answers = self._answers()
+        is_cut = any(
+            len(claims) >= (internals.limit(query) or math.inf)
+            for query, (claims, _) in zip(self.queries, answers, strict=False)
+        )
         return Fresh(
             {u: each for _, found in answers for u, each in found.items()},
-            bool(answers) and all(len(each) < limit for each, _ in answers),
+            bool(answers) and not is_cut,
         )
 
     def candidates(self) -> tuple[list[AllocationRequest], dict[str, Any]]:

@@ -19,6 +19,7 @@ from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.candidates import sieve
 from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import offer as offers
@@ -104,8 +105,8 @@ class Narrowing:
             next(iter(able.values())),
             key=lambda suffix: sum(len(a[suffix]) for a in able.values()),
         )
-        answer = ask(internals.part_of(query, ['', sample]))
-        if not (answer and answer[0]):
+        answer = _answered(ask(internals.part_of(query, ['', sample])))
+        if not answer[0]:
             return answer
         listed, summaries, version = answer
         found = self._read(query, sample, listed, summaries, able)
@@ -116,9 +117,9 @@ class Narrowing:
         for root in unseen if len(listed) >= MAY_BE_CUT else ():
             if len(found) >= ENOUGH_HOSTS or (found and misses >= MAX_MISSES):
                 break
-            one = ask(internals.part_of(query, ['', sample], root))
+            one = _answered(ask(internals.part_of(query, ['', sample], root)))
             more = {}
-            if one and one[0]:
+            if one[0]:
                 summaries.update(one[1])
                 more = self._read(query, sample, one[0], one[1], able)
             found.update(more)
@@ -192,8 +193,11 @@ class Narrowing:
     ) -> dict[str, list[AllocationRequest]]:
         """By host: its candidates without the sample group, once each."""
         extra = self._request.groups[sample].resources
+        groups = {
+            s: g for s, g in self._request.groups.items() if s in ('', sample)
+        }
         by_root: dict[str, list[AllocationRequest]] = {}
-        for claim in listed:
+        for claim in sieve.with_asked_amounts(list(listed), groups):
             [device] = claim['mappings'][sample]
             allocations = {}
             for uuid in claim['mappings']['']:
@@ -228,11 +232,19 @@ def _is_usual(query: Any, groups: Mapping[str, Any]) -> bool:
     )
 
 
+def _answered(answer: Answer) -> Answer:
+    """Nova's client gives no error, and its own query might still succeed."""
+    if not answer or answer[0] is None:
+        raise ConnectionError('the query failed')
+    return answer
+
+
 def _whole(query: Any, ask: Ask) -> Answer:
     """Placement's own candidates, with the limit on hosts."""
-    answer = ask(internals.without_limit(query))
-    limit = internals.limit(query)
-    if not (answer and answer[0]) or len(answer[0]) <= limit:
+    if (limit := internals.limit(query)) is None:
+        return ask(query)
+    answer = _answered(ask(internals.without_limit(query)))
+    if len(answer[0]) <= limit:
         return answer
     listed, summaries, version = answer
     hosts: set[frozenset[str]] = set()

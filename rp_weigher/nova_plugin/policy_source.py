@@ -44,12 +44,14 @@ class PolicySource:
 
     def beside(self, weighers: Iterable[object]) -> Policy:
         """The current policy, with what Nova's own options say."""
-        loaded = {c.__name__ for each in weighers for c in type(each).__mro__}
+        classes = {type(each) for each in weighers}
+        loaded = {base.__name__ for each in classes for base in each.__mro__}
         multipliers = {
             name: self._conf[options.GROUP][option.dest] or 0.0
             for name, option in nova_weighers.options(loaded)
         }
-        given = self.current(), multipliers, list(self._conf.pci.alias)
+        aliases, has_others = list(self._conf.pci.alias), len(classes) > 1
+        given = self.current(), multipliers, aliases, has_others
         # The same object while nothing changes, so that its caches serve.
         was_given, policy = self._beside
         if given != was_given:

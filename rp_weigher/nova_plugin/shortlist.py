@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import heapq
+import itertools
 import random
 import time
 from typing import Any, NamedTuple
@@ -131,6 +132,17 @@ class Shortlist:
         self._size *= GROWTH
         batch = self._waiting[: self._size]
         del self._waiting[: self._size]
+        return batch
+
+    def more_in(self, cell: str | None) -> list[str]:
+        """The next to load for alternates, which must be in that cell."""
+        inside = (
+            uuid
+            for uuid in self._waiting
+            if (host := self._known.get(uuid)) and host.cell == cell
+        )
+        batch = list(itertools.islice(inside, self._size))
+        self._waiting = [uuid for uuid in self._waiting if uuid not in batch]
         return batch
 
     def learn(self, state: Any) -> None:

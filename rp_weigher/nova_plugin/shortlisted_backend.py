@@ -45,6 +45,22 @@ class ShortlistedBackend(Wrapper[list[Any]]):
             passed += self._inner.filter(self._load(shortlist, uuids), index)
         return passed
 
+    def reopen(self, alternates: int) -> list[Any] | None:
+        """The shortlist may have too few hosts in a winner's cell."""
+        base, shortlist = self._base, self._shortlist
+        reopened = self._inner.reopen(alternates)
+        if shortlist is None or reopened is not None:
+            return reopened
+        taken = {choice.host for choice in base.claimed}
+        free = [state for state in base.ranked if state.uuid not in taken]
+        added: list[Any] = []
+        for cell in sorted(set(map(base.cell, taken)), key=str):
+            while sum(s.cell_uuid == cell for s in free + added) < alternates:
+                if not (uuids := shortlist.more_in(cell)):
+                    break
+                added += self._inner.filter(self._load(shortlist, uuids), 0)
+        return [*base.remaining(), *added] if added else None
+
     def was_partial(self) -> bool:
         if self._shortlist and self._shortlist.has_more:
             return True

@@ -99,6 +99,8 @@ class Policy:
     nova_multipliers: Mapping[str, float] = dataclasses.field(
         default_factory=dict
     )
+    # Whether weight_classes has any weigher but ours.
+    has_other_weighers: bool = False
     # By resource class: the "vendor:product" that [pci] alias gives it.
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
     accelerate: bool = True
@@ -146,6 +148,19 @@ class Policy:
     @property
     def defragments(self) -> bool:
         return self.directed(self.strategy) == DEFRAGMENT
+
+    @property
+    def capacity_only_breaks_ties(self) -> bool:
+        """The operator ranks by something else, and has set no strategy."""
+        return (
+            self.has_other_weighers
+            and not self.has_strategy
+            and self.weight_multiplier >= 0
+            and not any(
+                self.nova_multipliers.get(weigher)
+                for weigher in NOVA_RESOURCE_WEIGHERS.values()
+            )
+        )
 
     def strategy_of(self, resource_class: str) -> str:
         """For a class that is not scarce: spread, balance or pack."""

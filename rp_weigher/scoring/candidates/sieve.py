@@ -1,8 +1,9 @@
 """Drops the candidates that must never be claimed, or are listed twice."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from rp_weigher.scoring import device_kinds
+from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Summaries
@@ -21,6 +22,51 @@ def without_fallback(
         if any('PCPU' in a['resources'] for a in claim['allocations'].values())
     ]
     return with_pcpu or claims
+
+
+def with_asked_amounts(
+    claims: Sequence[AllocationRequest], groups: Mapping[str, model.Group]
+) -> Sequence[AllocationRequest]:
+    """Corrects those in which Placement has counted an amount again.
+
+    With ``group_policy=isolate`` it does so for a class that is in both the
+    unsuffixed group and a suffixed one.
+    """
+    suffixed = {suffix: g.resources for suffix, g in groups.items() if suffix}
+    unsuffixed = groups[''].resources if '' in groups else {}
+    for name, amount in unsuffixed.items():
+        if asked := {s: r[name] for s, r in suffixed.items() if name in r}:
+            claims = [_recounted(each, name, amount, asked) for each in claims]
+    return claims
+
+
+def _recounted(
+    claim: AllocationRequest,
+    name: str,
+    unsuffixed: int,
+    suffixed: Mapping[str, int],
+) -> AllocationRequest:
+    allocations, mappings = claim['allocations'], claim['mappings']
+    given = {
+        uuid: allocation['resources'][name]
+        for uuid, allocation in allocations.items()
+        if name in allocation['resources']
+    }
+    if sum(given.values()) == unsuffixed + sum(suffixed.values()):
+        return claim
+    due = dict.fromkeys(given, 0)
+    for suffix, amount in suffixed.items():
+        due[mappings[suffix][0]] += amount
+    provider = max(
+        (uuid for uuid in mappings[''] if uuid in given),
+        key=lambda uuid: (not due[uuid], given[uuid] - due[uuid]),
+    )
+    due[provider] += unsuffixed
+    corrected = {
+        uuid: {'resources': {**allocations[uuid]['resources'], name: amount}}
+        for uuid, amount in due.items()
+    }
+    return {**claim, 'allocations': {**allocations, **corrected}}
 
 
 def distinct(

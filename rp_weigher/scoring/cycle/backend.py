@@ -76,8 +76,8 @@ class Backend(abc.ABC, Generic[Hosts]):
         """After ``release``: whether another attempt could now do better."""
         return False
 
-    def reopen(self) -> Hosts | None:
-        """Those for the alternates, if they are more than were ranked."""
+    def reopen(self, alternates: int) -> Hosts | None:
+        """Those to rank for so many alternates, if it adds any hosts."""
         return None
 
     @abc.abstractmethod
@@ -132,8 +132,8 @@ class Wrapper(Backend[Hosts]):
     def lost_a_race(self) -> bool:
         return self._inner.lost_a_race()
 
-    def reopen(self) -> Hosts | None:
-        return self._inner.reopen()
+    def reopen(self, alternates: int) -> Hosts | None:
+        return self._inner.reopen(alternates)
 
     def offered(self) -> Iterable[str]:
         return self._inner.offered()

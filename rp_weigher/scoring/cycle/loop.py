@@ -199,10 +199,11 @@ class _Attempt:
         wanted, candidates = self._options.alternates, self._backend.candidates
         if not wanted:
             return [[choice] for choice in claimed]
-        if last := len(claimed) - 1:
+        last = len(claimed) - 1
+        if (more := self._backend.reopen(wanted)) is not None:
+            self._rank(more, last)
+        elif last:
             self._rank(self._backend.hosts(last), last)
-        elif (hosts := self._backend.reopen()) is not None:
-            self._rank(hosts, 0)
         taken = {choice.host for choice in claimed}
         selections = []
         for choice in claimed:

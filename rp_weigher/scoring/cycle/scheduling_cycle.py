@@ -73,6 +73,9 @@ class SchedulingCycle:
         alike = symmetry.interchangeable(request, self.hard + preferred)
         self._alike = alike if any(len(each) > 1 for each in alike) else []
         self._wants_pcpu = 'PCPU' in request.classes
+        self._repeats_a_class = len(request.classes) < sum(
+            len(group.resources) for group in request.groups.values()
+        )
         self._wants_group = any(
             name.startswith(device_kinds.PCIE_GROUP_PREFIX)
             for name in request.classes
@@ -125,6 +128,8 @@ class SchedulingCycle:
         """Sieves what Placement offers on a host, and enforces hard rules."""
         if self._wants_pcpu:
             offered = sieve.without_fallback(offered)
+        if self._repeats_a_class:
+            offered = sieve.with_asked_amounts(offered, self.request.groups)
         if self._alike and (alike := self.alike(host)):
             offered = sieve.distinct(offered, alike)
         for claim in offered:

@@ -14,6 +14,8 @@ from rp_weigher.scoring.rule import Rule
 # Totals are exact up to here, and are squeezed, in order, to under twice
 # this. Two hosts so differ by less than Nova's build-failure weight, 1e6.
 LINEAR_LIMIT = 240_000.0
+# Scales capacity down to a thousandth of the range of a weigher of Nova's.
+TIE_BREAKER = 1e-3
 
 RuleClasses = Mapping[str, type[Rule]]
 
@@ -190,7 +192,19 @@ def _terms(
         return []
     parts = rule.parts if isinstance(rule, Combined) else [rule]
     factor = multiplier * rule.worth
-    return [Term(name, rule, p, factor, Matters(p.matters)) for p in parts]
+    least = (
+        factor * TIE_BREAKER if policy.capacity_only_breaks_ties else factor
+    )
+    return [
+        Term(
+            name,
+            rule,
+            part,
+            factor if part.matters > Matters.CAPACITY else least,
+            Matters(part.matters),
+        )
+        for part in parts
+    ]
 
 
 def _points(terms: Iterable[Term], candidate: model.Candidate) -> list[float]:
