@@ -5,6 +5,7 @@ It needs the environment of ``tox -e cloud``. Each scheduler gets a new cloud.
 
 import argparse
 import collections
+from collections.abc import Iterator, Sequence
 from concurrent import futures
 import contextlib
 import itertools
@@ -25,6 +26,8 @@ from rp_weigher.tests.cloud.rig import processes
 from rp_weigher.tests.cloud.rig import scheduler
 
 SIDES = ('stock', 'rp-weigher')
+# In seconds.
+STALL = 10
 
 
 def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
@@ -50,7 +53,7 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
                 before = counts['boots']
                 counts.update(request.result())
                 if before < boots // 2 <= counts['boots']:
-                    cloud.scheduler.kill_worker()
+                    _kill_a_busy_worker(cloud)
                 if before // 50 < counts['boots'] // 50:
                     seconds = time.monotonic() - started
                     print(f'{side}, {seconds:.0f} s: {dict(counts)}')
@@ -60,6 +63,8 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
         watching.result()
         counts['pressure flaps'] = flaps.result()
     counts['seconds'] = round(time.monotonic() - started)
+    counts['fullest, in %'] = round(100 * tenant.fullest)
+    tenant.delete_all()
     counts['allocations left at the end'] = _left_over(cloud)
     log = cloud.scheduler.process.log()
     counts['requests sent again after the kill'] = (
@@ -72,6 +77,13 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
         counts['placements logged'] = log.count(' goes to ')
         counts['placements in the metrics'] = _placements(cloud.directory)
     return counts
+
+
+def _kill_a_busy_worker(cloud: Any) -> None:
+    """While Placement stalls, the workers hold every request that comes."""
+    with cloud.stalling('placement'):
+        time.sleep(STALL)
+        cloud.scheduler.workers()[0].kill()
 
 
 def _left_over(cloud: Any) -> int:
@@ -90,28 +102,33 @@ def _placements(directory: pathlib.Path) -> int:
     return round(sum(float(line.split()[-1]) for line in ours))
 
 
+@contextlib.contextmanager
+def new_cloud(
+    side: str, logs: str | None, hosts: Sequence[str] = deployment.HOSTS
+) -> Iterator[Any]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for variable in list(filter(processes.is_foreign, os.environ)):
+        del os.environ[variable]
+    with contextlib.ExitStack() as stack:
+        parent = logs or stack.enter_context(tempfile.TemporaryDirectory())
+        directory = pathlib.Path(parent, side).absolute()
+        directory.mkdir(parents=True)
+        yield stack.enter_context(deployment.running(directory, hosts))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--boots', type=int, default=1000)
+    parser.add_argument('--boots', type=int, default=400)
     parser.add_argument('--at-a-time', type=int, default=50)
     parser.add_argument('--only', choices=SIDES)
     parser.add_argument('--logs', help="keep the services' logs under here")
     args = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for variable in list(filter(processes.is_foreign, os.environ)):
-        del os.environ[variable]
     for side in [args.only] if args.only else SIDES:
-        with contextlib.ExitStack() as stack:
-            parent = args.logs or stack.enter_context(
-                tempfile.TemporaryDirectory()
-            )
-            directory = pathlib.Path(parent, side).absolute()
-            directory.mkdir(parents=True)
-            cloud = stack.enter_context(deployment.running(directory))
+        with new_cloud(side, args.logs) as cloud:
             counts = run(cloud, side, args.boots, args.at_a_time)
         print(f'\n{side}')
         for name, count in counts.items():
-            print(f'  {name}: {count}')
+            print(f'  {name}: {count}', flush=True)
 
 
 if __name__ == '__main__':

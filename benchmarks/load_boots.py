@@ -1,7 +1,9 @@
 """The requests of the load run, and how each is judged."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 import itertools
+import math
 import threading
 import time
 from typing import Any, NamedTuple
@@ -13,6 +15,9 @@ from rp_weigher.tests.cloud.rig.api import HOST
 RACKS = {'big': 'one', 'small1': 'one', 'small2': 'two'}
 # Seconds. A request that the killed worker held is sent again after 300.
 GIVE_UP = 900
+# In MiB. The three hosts then hold 121 servers.
+RAM = 13_000
+FILL = 0.9
 # Without the plugin, Placement refuses two suffixed groups that have none.
 _POLICY = {'group_policy': 'none'}
 _GPU = {'resources:VGPU': '1'}
@@ -22,16 +27,21 @@ class Kind(NamedTuple):
     specs: Mapping[str, str]
     servers: int = 1
     group: str | None = None
+    # If these are all full, it cannot be placed.
+    needs: tuple[str, ...] = tuple(RACKS)
 
 
 KINDS = {
-    'near': Kind({**hardware.NEAR, **_POLICY}),
+    'near': Kind({**hardware.NEAR, **_POLICY}, needs=('small1', 'small2')),
     'far': Kind({**hardware.APART, **hardware.PREFERS_NEW, **_POLICY}),
     'gpu': Kind(_GPU),
     'plain': Kind(hardware.PREFERS_SSD),
-    'hosts': Kind(_GPU, 2, 'anti-affinity'),
+    'hosts': Kind(_GPU, 2, 'anti-affinity', ('small1', 'small2')),
     'racks': Kind(
-        {'rp_weigher:require': 'apart(rack)'}, 2, 'soft-anti-affinity'
+        {'rp_weigher:require': 'apart(rack)'},
+        2,
+        'soft-anti-affinity',
+        ('small2',),
     ),
 }
 
@@ -46,25 +56,29 @@ def requests(boots: int) -> Iterator[tuple[str, str]]:
 
 
 class Tenant:
-    """Boots servers, looks at what they got, and deletes them."""
+    """Boots servers, looks at what they got, and keeps the cloud 90% full."""
 
     def __init__(self, api: Any, at_a_time: int) -> None:
         self._api = api
-        self._flavors = {k: api.flavor(v.specs) for k, v in KINDS.items()}
+        self._flavors = {
+            k: api.flavor(v.specs, ram=RAM) for k, v in KINDS.items()
+        }
         self._names = {uuid: name for name, uuid in api.providers().items()}
         self._slots = threading.Semaphore(at_a_time)
         self._taking = threading.Lock()
         self._listed = threading.Condition()
         self._building: set[str] = set()
         self._is_over = False
-        for rack in set(RACKS.values()):
-            body = {'aggregate': {'name': rack}}
-            made = api.nova.post('/os-aggregates', json=body).json()
-            url = f'/os-aggregates/{made["aggregate"]["id"]}/action'
-            metadata = {'metadata': {'rack': rack}}
-            api.nova.post(url, json={'set_metadata': metadata})
-            for host in (h for h in RACKS if RACKS[h] == rack):
-                api.nova.post(url, json={'add_host': {'host': host}})
+        api.add_racks(RACKS)
+        hosts = {name: uuid for uuid, name in self._names.items()}
+        self._hosts = {name: hosts[name] for name in RACKS}
+        # The servers that stay, the oldest first, and all that hold room.
+        self._kept = collections.deque[Any]()
+        self._holding = 0
+        self._room = sum(self._free_slots().values())
+        # By host: when it was last seen to be full.
+        self._full_at: dict[str, float] = {}
+        self.fullest = 0.0
 
     def watch(self, done: threading.Event) -> None:
         """One poller for all: fifty would keep nova-api too busy to boot."""
@@ -72,6 +86,7 @@ class Tenant:
             while not done.wait(2):
                 found = self._api.nova.get('/servers?status=BUILD').json()
                 names = {s['name'].partition('-')[0] for s in found['servers']}
+                self._note_room()
                 with self._listed:
                     self._building = names
                     self._listed.notify_all()
@@ -85,14 +100,18 @@ class Tenant:
         with self._taking:
             for _ in range(count):
                 self._slots.acquire()
+            self._make_room(count)
+        began = time.monotonic()
         try:
             servers = self._settled(name, self._create(name, kind))
+            servers.sort(key=lambda server: server['status'] != 'ACTIVE')
             active = [each for each in servers if each['status'] == 'ACTIVE']
             held = [self._providers(server) for server in active]
-            for server in servers:
-                if server not in active:
-                    print(name, server['status'], server.get('fault', ''))
-                self._api.delete(server)
+            self._kept += active
+            for server in servers[len(active) :]:
+                self._note_room()
+                print(name, server['status'], _fault(server))
+                self._kept.appendleft(server)
         finally:
             self._slots.release(count)
         hosts = [server[HOST] for server in active]
@@ -100,22 +119,54 @@ class Tenant:
             [p for p in providers if p.partition('-')[0] == host]
             for host, providers in zip(hosts, held, strict=True)
         ]
+        was_full = _fault(servers[-1]).startswith('No valid host') and all(
+            self._full_at.get(host, 0) > began for host in KINDS[kind].needs
+        )
+        failed = count - len(active)
         return {
             'boots': count,
-            'boots lost': count - len(active),
+            'boots refused because their hosts were full': failed * was_full,
+            'boots lost': failed * (not was_full),
             'servers with an allocation on another host': sum(
                 a != b for a, b in zip(own, held, strict=True)
             ),
             'hard rules broken': bool(active) and not _holds(kind, hosts, own),
         }
 
+    def delete_all(self) -> None:
+        while self._kept:
+            self._api.delete(self._kept.pop())
+
+    def _make_room(self, count: int) -> None:
+        self._holding += count
+        # Those that are being built have room set aside, but no claim yet.
+        most = math.ceil(FILL * self._room)
+        while self._kept and self._holding > most:
+            self._api.delete(self._kept.popleft())
+            self._holding -= 1
+
+    def _free_slots(self) -> dict[str, int]:
+        def get(uuid: str, part: str) -> Any:
+            url = f'/resource_providers/{uuid}/{part}'
+            return self._api.placement.get(url).json()[part]['MEMORY_MB']
+
+        free = {}
+        for name, uuid in self._hosts.items():
+            has = get(uuid, 'inventories')
+            total = (has['total'] - has['reserved']) * has['allocation_ratio']
+            free[name] = int(total - get(uuid, 'usages')) // RAM
+        return free
+
+    def _note_room(self) -> None:
+        free, now = self._free_slots(), time.monotonic()
+        self._full_at |= {host: now for host in free if not free[host]}
+        self.fullest = max(self.fullest, 1 - sum(free.values()) / self._room)
+
     def _create(self, name: str, kind: str) -> str:
-        nova, (_, count, policy) = self._api.nova, KINDS[kind]
+        nova, (_, count, policy, _) = self._api.nova, KINDS[kind]
         hints = {}
         if policy:
-            body = {'server_group': {'name': name, 'policy': policy}}
-            made = nova.post('/os-server-groups', json=body).json()
-            hints['group'] = made['server_group']['id']
+            hints['group'] = self._api.server_group(policy)
         server = {
             'name': name,
             'flavorRef': self._flavors[kind],
@@ -146,6 +197,10 @@ class Tenant:
     def _providers(self, server: Any) -> list[str]:
         held = self._api.placement.get(f'/allocations/{server["id"]}').json()
         return [self._names[uuid] for uuid in held['allocations']]
+
+
+def _fault(server: Any) -> str:
+    return str(server.get('fault', {}).get('message', ''))
 
 
 def _holds(

@@ -34,14 +34,14 @@ class Runner:
     """Stock Nova and the plugin take turns in one scheduler."""
 
     def __init__(self, scheduler: Any, case: Case) -> None:
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._everyone = scheduler.manager.host_manager.weighers
         self.weigher = scheduler.weigher
         self._spec = scheduler.spec(Flavor('flavor', 4, 8192, 20, case.specs))
 
     def seconds(self, variant: Variant) -> list[float]:
         """The scheduler's, Placement's and MariaDB's."""
-        services = self._scheduler.services
+        services = self.scheduler.services
         with self._prepared(variant) as select:
             before = services.seconds()
             select()
@@ -63,7 +63,7 @@ class Runner:
     def _prepared(self, variant: Variant) -> Iterator[Any]:
         import nova.conf
 
-        scheduler, server = self._scheduler, uuid_for('server')
+        scheduler, server = self.scheduler, uuid_for('server')
         scheduler.manager.host_manager.weighers = [
             w
             for w in self._everyone
@@ -106,6 +106,8 @@ def runner_for(running: Any, case: Case) -> Iterator[Runner]:
             ],
         },
         'scheduler': {'max_placement_results': max(case.hosts, 1000)},
+        # Nova picks its SQL for regular expressions by this.
+        'database': {'connection': running.urls['nova_cell']},
         'pci': {'alias': [json.dumps({'name': n, **a}) for n, a in aliases]},
     }
     with services.Scheduler(running, case.cloud(), overrides) as scheduler:

@@ -59,6 +59,12 @@ class MemberReader:
         self._placing = frozenset(placing)
         # By compute node; None for any other provider.
         self._hosts: dict[str, str | None] = {}
+        # By member that is being built: its providers, when last read.
+        self._built: dict[str, Collection[str]] = {}
+
+    def forget(self) -> None:
+        """The next reading asks for every claim, even those that are final."""
+        self._built = {}
 
     def read(self, waits_for_alternates: bool) -> Reading:
         """A member that a host has refused has no claim for a moment.
@@ -71,7 +77,7 @@ class MemberReader:
             uuids = frozenset(self._records.members(self._group))
             records = self._records.records(uuids)
             claims = {
-                uuid: self._placement.allocations(uuid).keys()
+                uuid: self._claim(uuid, record)
                 for uuid, record in records.items()
                 if record.claim is not None and uuid not in self._placing
             }
@@ -84,6 +90,14 @@ class MemberReader:
         own = frozenset(each for each in found if each.uuid in self._placing)
         coming = sum(records[uuid] == UNSCHEDULED for uuid in unclaimed)
         return Reading(uuids, found - own, own, coming)
+
+    def _claim(self, uuid: str, record: Record) -> Collection[str]:
+        if not record.is_being_built:
+            return self._placement.allocations(uuid)
+        # It can only change for an alternate, which is in the same domains.
+        if not self._built.get(uuid):
+            self._built[uuid] = self._placement.allocations(uuid)
+        return self._built[uuid]
 
     def _any_built(self, uuids: Collection[str]) -> bool:
         """Read anew, since one may have got that far in the meantime."""

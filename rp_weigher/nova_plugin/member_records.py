@@ -9,6 +9,7 @@ from nova import exception as nova_exception
 from nova import objects
 from nova.compute import task_states
 from nova.compute import vm_states
+from nova.db.main import api as cell_db
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring.domains.members import Stage
@@ -111,22 +112,25 @@ class MemberRecords:
 def _records(cell: Any, uuids: list[str]) -> dict[str, Record]:
     # To Nova's filter, a server that can be restored is deleted too.
     filters = {'uuid': uuids, 'deleted': False, 'soft_deleted': True}
-    instances = objects.InstanceList.get_by_filters(
-        cell, filters, expected_attrs=[]
+    # InstanceList reads the same rows, and takes three times as long.
+    rows = cell_db.instance_get_all_by_filters(
+        cell, filters, columns_to_join=[]
     )
-    return {instance.uuid: _record(cell, instance) for instance in instances}
+    return {row['uuid']: _record(cell, row) for row in rows}
 
 
 def _record(cell: Any, instance: Any) -> Record:
-    task = instance.task_state or ''
-    if not instance.host:
-        if instance.vm_state == vm_states.BUILDING:
+    task = instance['task_state'] or ''
+    if not instance['host']:
+        if instance['vm_state'] == vm_states.BUILDING:
             return Record(claim=Stage.SCHEDULED, is_being_built=True)
         return Record(claim=Stage.CLAIMED if task in _UNSHELVING else None)
-    if instance.vm_state != vm_states.RESIZED and not task.startswith(_MOVING):
-        return Record(instance.host)
+    if instance['vm_state'] != vm_states.RESIZED and not task.startswith(
+        _MOVING
+    ):
+        return Record(instance['host'])
     migrations = objects.MigrationList.get_by_filters(
-        cell, {'instance_uuid': instance.uuid}
+        cell, {'instance_uuid': instance['uuid']}
     )
     last = max(migrations, key=lambda migration: migration.id, default=None)
     ends = set()
@@ -138,7 +142,7 @@ def _record(cell: Any, instance: Any) -> Record:
         if each.migration_type == 'evacuation' and each.status == 'done'
     )
     return Record(
-        instance.host,
+        instance['host'],
         Stage.CLAIMED,
         frozenset(filter(None, ends)),
         evacuated_from,

@@ -165,6 +165,7 @@ class Overlap:
         if self.has_given_way:
             return self._races <= MAX_RACES
         before = self._known
+        self._reader.forget()
         waits = member_reader.pauses(WAIT_BEFORE_REFUSING)
         while (now := self._read()) and _claims(now):
             if not _ends(before) <= _ends(now):

@@ -116,10 +116,10 @@ class Api:
                 found.setdefault(consumer, {})[name] = allocation['resources']
         return found
 
-    def flavor(self, specs, vcpus=1, name=None):
+    def flavor(self, specs, vcpus=1, name=None, ram=512):
         """Returns its id, which is also its name."""
         name = name or f'flavor-{uuid.uuid4().hex[:8]}'
-        sizes = {'vcpus': vcpus, 'ram': 512, 'disk': 1}
+        sizes = {'vcpus': vcpus, 'ram': ram, 'disk': 1}
         self.nova.post(
             '/flavors', json={'flavor': {'id': name, 'name': name, **sizes}}
         )
@@ -166,6 +166,21 @@ class Api:
 
     def aggregates(self):
         return self.nova.get('/os-aggregates').json()['aggregates']
+
+    def add_racks(self, by_host):
+        for rack in sorted(set(by_host.values())):
+            body = {'aggregate': {'name': rack}}
+            made = self.nova.post('/os-aggregates', json=body).json()
+            url = f'/os-aggregates/{made["aggregate"]["id"]}/action'
+            metadata = {'metadata': {'rack': rack}}
+            self.nova.post(url, json={'set_metadata': metadata})
+            for host in (h for h in by_host if by_host[h] == rack):
+                self.nova.post(url, json={'add_host': {'host': host}})
+
+    def server_group(self, policy):
+        body = {'server_group': {'name': policy, 'policy': policy}}
+        made = self.nova.post('/os-server-groups', json=body).json()
+        return made['server_group']['id']
 
     def delete_aggregates(self):
         for aggregate in self.aggregates():

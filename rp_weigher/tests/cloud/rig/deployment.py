@@ -28,20 +28,21 @@ _WSGI = {
 
 
 @contextlib.contextmanager
-def running(directory):
+def running(directory, hosts=HOSTS):
     with (
         # The path of a socket must be short.
         tempfile.TemporaryDirectory(dir='/tmp') as sockets,
         stand_ins.serve() as stand_ins_url,
         contextlib.closing(processes.Supervisor(directory)) as supervisor,
     ):
-        cloud = Cloud(supervisor)
+        cloud = Cloud(supervisor, hosts)
         cloud.start(f'{sockets}/mariadb', stand_ins_url)
         yield cloud
 
 
 class Cloud:
-    def __init__(self, supervisor):
+    def __init__(self, supervisor, hosts):
+        self.hosts = hosts
         self.supervisor = supervisor
         self.directory = directory = supervisor.directory
         self.clouds_yaml = directory / 'clouds.yaml'
@@ -161,8 +162,20 @@ class Cloud:
         # A token carries the catalog as it was.
         self.api.session.invalidate()
 
+    @contextlib.contextmanager
+    def stalling(self, name):
+        """Its callers wait, and have their answers at the end."""
+        family = self._apis[name].family()
+        for process in family:
+            process.suspend()
+        try:
+            yield
+        finally:
+            for process in family:
+                process.resume()
+
     def _start_computes(self):
-        for host in HOSTS:
+        for host in self.hosts:
             state = self.directory / host
             (state / 'instances').mkdir(parents=True)
             config_file = processes.write_ini(
@@ -171,7 +184,8 @@ class Cloud:
             )
             self._start_nova('compute', host, '--config-file', config_file)
         self.supervisor.wait(
-            'the compute nodes', lambda: self.api.ready_hosts() == set(HOSTS)
+            'the compute nodes',
+            lambda: self.api.ready_hosts() == set(self.hosts),
         )
         self.supervisor.finish(
             self._manage('nova', 'cell_v2', 'discover_hosts', '--strict')

@@ -1,4 +1,4 @@
-"""nova-scheduler with two workers, handled as an operator would."""
+"""nova-scheduler with its workers, handled as an operator would."""
 
 import re
 import signal
@@ -33,6 +33,7 @@ class Scheduler:
             self.config_file,
         )
         self.process = None
+        self.worker_count = WORKERS
         self._mode = None
         # What it was started with, until a signal disturbs it.
         self._pristine = None
@@ -60,7 +61,13 @@ class Scheduler:
 
     def configure(self, **options):
         section = {'weight_classes': WITH_PLUGIN, **options}
-        processes.write_ini(self.config_file, {'filter_scheduler': section})
+        processes.write_ini(
+            self.config_file,
+            {
+                'scheduler': {'workers': self.worker_count},
+                'filter_scheduler': section,
+            },
+        )
 
     def sighup(self, **options):
         """Returns when every worker has the new options."""
@@ -109,6 +116,6 @@ class Scheduler:
             "the scheduler's workers",
             lambda: (
                 not any(map(processes.is_alive, without))
-                and len(self.workers()) == WORKERS
+                and len(self.workers()) == self.worker_count
             ),
         )

@@ -63,7 +63,6 @@ def nova(directory, databases, transport_url, account, stand_ins_url):
         'glance': {'api_servers': stand_ins_url},
         'neutron': {**account, 'endpoint_override': stand_ins_url},
         'conductor': {'workers': 1},
-        'scheduler': {'workers': 2},
         # It would make a choice depend on how lately the host built a server.
         'filter_scheduler': {'io_ops_weight_multiplier': 0},
         'quota': {'driver': 'nova.quota.NoopQuotaDriver'},
