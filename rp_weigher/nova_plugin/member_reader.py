@@ -1,15 +1,16 @@
 """Finds a group's members, from Nova's databases and Placement together."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
 import random
 import time
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import consumers
+from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin.member_records import UNSCHEDULED
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.member_records import Record
-from rp_weigher.scoring.domains.members import Location
 from rp_weigher.scoring.domains.members import Member
 from rp_weigher.scoring.domains.members import Stage
 
@@ -48,19 +49,26 @@ class MemberReader:
         self,
         records: MemberRecords,
         placement: consumers.Consumers,
-        locate: Callable[[str], Location],
         group: Any,
         placing: Collection[str],
+        levels: Sequence[str],
     ) -> None:
         self._records = records
         self._placement = placement
-        self._locate = locate
+        self._locate = functools.cache(
+            functools.partial(groups.location, records.host_manager, levels)
+        )
         self._group = group
-        self._placing = frozenset(placing)
+        self.placing = frozenset(placing)
         # By compute node; None for any other provider.
         self._hosts: dict[str, str | None] = {}
         # By member that is being built: its providers, when last read.
         self._built: dict[str, Collection[str]] = {}
+
+    def remember_allocations(self, members: Collection[Member]) -> None:
+        """So that a release can put them back."""
+        for uuid in {member.uuid for member in members}:
+            self._placement.remember(uuid)
 
     def forget(self) -> None:
         """The next reading asks for every claim, even those that are final."""
@@ -79,7 +87,7 @@ class MemberReader:
             claims = {
                 uuid: self._claim(uuid, record)
                 for uuid, record in records.items()
-                if record.claim is not None and uuid not in self._placing
+                if record.claim is not None and uuid not in self.placing
             }
             unclaimed = [uuid for uuid in claims if not claims[uuid]]
             if not (waits_for_alternates and self._any_built(unclaimed)):
@@ -87,7 +95,7 @@ class MemberReader:
             if next(waits, False) is False:
                 break
         found = frozenset(self._members(records, claims))
-        own = frozenset(each for each in found if each.uuid in self._placing)
+        own = frozenset(each for each in found if each.uuid in self.placing)
         coming = sum(records[uuid] == UNSCHEDULED for uuid in unclaimed)
         return Reading(uuids, found - own, own, coming)
 
@@ -101,7 +109,7 @@ class MemberReader:
 
     def _any_built(self, uuids: Collection[str]) -> bool:
         """Read anew, since one may have got that far in the meantime."""
-        records = self._records.records(uuids).values()
+        records = self._records.records(uuids).values() if uuids else ()
         return any(record.is_being_built for record in records)
 
     def _members(

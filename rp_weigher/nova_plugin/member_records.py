@@ -44,7 +44,7 @@ class MemberRecords:
     """Serves one request. Raises if a database does not answer."""
 
     def __init__(self, host_manager: Any, context: Any) -> None:
-        self._host_manager = host_manager
+        self.host_manager = host_manager
         self._context = context.elevated()
         # By server: its CellMapping.
         self._cells: dict[str, Any] = {}
@@ -88,7 +88,7 @@ class MemberRecords:
     def hosts(self, providers: Collection[str]) -> dict[str, str]:
         """Of those that are compute nodes, in the cells that answer."""
         answers = self._ask(
-            self._host_manager.cells.values(),
+            self.host_manager.cells.values(),
             lambda cell: objects.ComputeNodeList.get_all_by_uuids(
                 cell, list(providers)
             ),

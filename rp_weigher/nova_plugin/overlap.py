@@ -12,7 +12,6 @@ from typing import Any
 
 from nova import objects
 
-from rp_weigher.nova_plugin import consumers
 from rp_weigher.nova_plugin import member_reader
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
@@ -40,13 +39,12 @@ class Overlap:
         self,
         reader: member_reader.MemberReader,
         request: model.Request,
-        placing: Collection[str],
         notifier: listeners.Notifier,
         is_shadowed: bool,
     ) -> None:
         self._reader = reader
         self._request = request
-        self._first_uuid = min(placing)
+        self._first_uuid = min(reader.placing)
         self._notifier = notifier
         self._is_shadowed = is_shadowed
         self._has_hard_rule = bool(domain_rules.hard(request))
@@ -62,12 +60,11 @@ class Overlap:
         # What the next attempt goes by.
         self._known: member_reader.Reading
 
-    def start(self, placement: consumers.Consumers) -> bool:
+    def start(self) -> bool:
         """Whether the members could be read. If not, use nothing else here."""
         try:
             self._known = self._reader.read(self._has_hard_rule)
-            for uuid in {member.uuid for member in self._known.own}:
-                placement.remember(uuid)
+            self._reader.remember_allocations(self._known.own)
         except Exception as error:
             self._report(error)
             return False

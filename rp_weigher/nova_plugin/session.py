@@ -1,7 +1,6 @@
 """Our part in one ``select_destinations`` call."""
 
 from collections.abc import Callable, Iterable, Sequence
-import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -27,6 +26,7 @@ from rp_weigher.nova_plugin.member_reader import MemberReader
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.overlap import Overlap
 from rp_weigher.nova_plugin.shadow import Shadow
+from rp_weigher.nova_plugin.shadow import without_plan
 from rp_weigher.nova_plugin.watcher import Watcher
 from rp_weigher.scoring import model
 from rp_weigher.scoring.candidates.ledger import Ledger
@@ -295,7 +295,7 @@ class Session:
                 self._rules_now = self._parts.cycle.rules
                 return
             self._parts = self._parts_for(
-                spec, _without_plan(request), {}, plan
+                spec, without_plan(request), {}, plan
             )
             # The limit on candidates could cut off all that keep a hard rule.
             self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
@@ -311,24 +311,20 @@ class Session:
     ) -> Overlap | None:
         """Shadow mode needs them only for a hard rule."""
         (scheduler, context, uuids), request = self.call, cycle.request
-        if not (request.server_group and uuids):
+        if not (request.server_group and uuids) or (
+            self.is_shadowed and not cycle.domains.hard
+        ):
             return None
-        if self.is_shadowed and not cycle.domains.hard:
-            return None
-        hosts = scheduler.host_manager
+        records = self._open_records(scheduler.host_manager, context)
         reader = MemberReader(
-            self._open_records(hosts, context),
+            records,
             self._consumers,
-            functools.cache(
-                functools.partial(groups.location, hosts, request.levels)
-            ),
             spec.instance_group,
             uuids,
+            request.levels,
         )
-        overlap = Overlap(
-            reader, request, uuids, self._notifier, self.is_shadowed
-        )
-        return overlap if overlap.start(self._consumers) else None
+        overlap = Overlap(reader, request, self._notifier, self.is_shadowed)
+        return overlap if overlap.start() else None
 
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
         shadow = None
@@ -356,10 +352,3 @@ class Session:
             request, rules, Ledger(states), notifier, retry_state
         )
         return Parts(run, self.guard, states, self.watcher)
-
-
-def _without_plan(request: model.Request) -> model.Request:
-    """A preferred domain rule would close hosts, even with no rule scoring."""
-    kept = [clause for clause in request.specs.preferred if not clause.level]
-    specs = dataclasses.replace(request.specs, preferred=kept)
-    return dataclasses.replace(request, specs=specs)

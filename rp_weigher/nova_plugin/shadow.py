@@ -1,12 +1,14 @@
 """What we would have picked, where Nova has been left to pick."""
 
 from collections.abc import Callable, Mapping, Sequence
+import dataclasses
 import operator
 from typing import Any
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle import order
@@ -111,3 +113,10 @@ class Shadow:
             disagrees=not agrees,
             shadow=would._replace(standings=standings),
         )
+
+
+def without_plan(request: model.Request) -> model.Request:
+    """A preferred domain rule would close hosts, even with no rule scoring."""
+    kept = [clause for clause in request.specs.preferred if not clause.level]
+    specs = dataclasses.replace(request.specs, preferred=kept)
+    return dataclasses.replace(request, specs=specs)

@@ -41,7 +41,11 @@ class WeigherAlone:
         try:
             selections = self._try(spec, answer, None)
         except nova_exception.NoValidHost:
-            if not self._stock_might_fit():
+            # Nova has released its claims, but does not say if it failed to.
+            claimed = self._session.call.uuids[: len(self._claimed)]
+            if not (
+                self._stock_might_fit() and self._session.release(claimed)
+            ):
                 raise
             self._attempt.forget_servers()
             selections = self._try(unchanged, answer, Retry(as_stock=True))
