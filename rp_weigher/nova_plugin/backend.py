@@ -64,6 +64,7 @@ class NovaBackend(Backend[list[Any]]):
         self.is_confirmed = False
         # By provider: its HostState, or None if it has none.
         self._loaded: dict[str, Any] = {}
+        self._has_reloaded = False
         # Each claimed HostState with its attributes as they were before.
         self._unclaimed: list[tuple[Any, dict[str, Any]]] = []
         # Those that were ranked for the first server.
@@ -75,10 +76,10 @@ class NovaBackend(Backend[list[Any]]):
         return len(self._uuids) > 1 or self._session.overlap is not None
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
-        retry_was, self._retry = self._retry, retry or Retry()
+        self._retry = retry or Retry()
         # Stock Nova settles ties by the order in which it loads the hosts.
-        if self._retry.as_stock and not retry_was.as_stock:
-            self._loaded = {}
+        if self._retry.as_stock and not self._has_reloaded:
+            self._loaded, self._has_reloaded = {}, True
         self.ranked, self._held_back = [], []
         self.attempt = self._session.start_attempt(
             self.spec, self.answer, retry

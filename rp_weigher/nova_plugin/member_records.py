@@ -87,8 +87,12 @@ class MemberRecords:
 
     def hosts(self, providers: Collection[str]) -> dict[str, str]:
         """Of those that are compute nodes, in the cells that answer."""
+        # Stock Nova does not wait for a disabled cell that is down.
+        cells = [*self.host_manager.enabled_cells, *self._cells.values()]
         answers = self._ask(
-            self.host_manager.cells.values(),
+            {
+                cell.uuid: cell for cell in cells if not cell.is_cell0()
+            }.values(),
             lambda cell: objects.ComputeNodeList.get_all_by_uuids(
                 cell, list(providers)
             ),

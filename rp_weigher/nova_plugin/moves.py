@@ -56,7 +56,13 @@ def _is_move(spec: Any) -> bool:
     destination = convert.field(spec, 'requested_destination')
     return bool(
         convert.field(spec, 'ignore_hosts')
-        or (destination and convert.field(destination, 'cell'))
+        or (
+            destination
+            and any(
+                convert.field(destination, name)
+                for name in ('cell', 'allow_cross_cell_move')
+            )
+        )
     )
 
 

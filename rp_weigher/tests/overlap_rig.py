@@ -23,7 +23,6 @@ from nova.scheduler import utils
 import requests
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.placement import database
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -347,9 +346,7 @@ class Rig(contextlib.ExitStack):
         self.enter_context(mock.patch.dict(nova_context.CELL_CACHE))
         self.cell = self.nova.context()
         nova_context.set_target_cell(self.cell, self._cell_mapping)
-        self.nova.manager.host_manager.cells[internals.CELL] = (
-            self._cell_mapping
-        )
+        self.nova.manager.host_manager.enabled_cells = [self._cell_mapping]
 
     def _watch_databases(self):
         # The released scheduler, against which this is run too, has neither.

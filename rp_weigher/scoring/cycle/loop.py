@@ -44,7 +44,7 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
 
     If they do not all fit, the list is empty and nothing stays claimed.
     """
-    retry, spent = None, 0
+    retry, spent, has_raced = None, 0, False
     while True:
         cycle, this = backend.start(retry), retry or Retry()
         if this.as_stock:
@@ -68,6 +68,10 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
             if not backend.lost_a_race():
                 return []
             retry = Retry(as_stock=fits and this.as_stock, is_after_race=True)
+            spent, has_raced = 0, True
+        # A refusal that is checked again must not cost its claims again.
+        if has_raced and not fits and options.servers > 1:
+            retry = retry._replace(is_rehearsal=True)
 
 
 def _retry(

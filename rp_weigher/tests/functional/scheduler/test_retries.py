@@ -106,6 +106,20 @@ def test_plans_that_fail_are_not_claimed(kind, fits):
     assert calls['load'] == 1
 
 
+def test_a_member_on_its_way_does_not_double_the_cost_of_a_refusal():
+    cloud = domains.racks(a=[4, 4], b=[4, 4])
+    with domains.scheduler(cloud) as nova:
+        limit_hosts(nova, {})
+        group = lab.server_group('soft-affinity', [uuid_for('on its way')])
+        assert nova.select(nova.spec(lab.flavor()), group.members)
+        calls, wanted = watch(nova), domains.flavor(prefer='together(rack)')
+        assert not lab.boot_members(nova, wanted, group, 6)
+    assert calls['GET', 'allocation_candidates'] == 2
+    # Stock Nova would claim once on each of the four hosts.
+    assert calls['PUT', 'allocations'] <= 3 * 4
+    assert calls['load'] <= 2
+
+
 def second_plan(fails):
     with domains.scheduler(domains.racks(a=[4, 4], b=[9])) as nova:
         limit_hosts(nova, {'b0': 4})
