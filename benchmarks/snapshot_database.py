@@ -24,6 +24,9 @@ def main() -> None:
     parser.add_argument(
         '--gpus', action='store_true', help='8 child providers on each host'
     )
+    parser.add_argument(
+        '--archived', type=int, default=0, help='read with --history'
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement')
     from benchmarks import services
@@ -38,6 +41,8 @@ def main() -> None:
         scheduler = services.Scheduler(running, cloud, {})
         with scheduler:
             snapshot_rows.add_servers(scheduler, args.servers)
+            if args.archived:
+                snapshot_rows.archive(scheduler, args.archived)
         path, conf = pathlib.Path(name, 's.json'), pathlib.Path(name, 'n.conf')
         conf.write_text(
             f'[api_database]\nconnection = {running.urls["nova_api"]}\n'
@@ -50,6 +55,7 @@ def main() -> None:
                 'snapshot',
                 str(path),
                 '--from-database',
+                *(['--history=1'] if args.archived else []),
                 f'--config-file={conf}',
             ],
             dict(os.environ),
@@ -64,7 +70,8 @@ def main() -> None:
         ]
         print(
             f'file: {path.stat().st_size / 2**20:.1f} MiB, {len(whole)} '
-            f'servers; loaded in {time.process_time() - start:.1f} s of CPU'
+            f'servers and {len(saved.deleted)} deleted ones; '
+            f'loaded in {time.process_time() - start:.1f} s of CPU'
         )
 
 

@@ -14,6 +14,7 @@ from nova.db.api import models as api_models
 from nova.db.main import models as cell_models
 from oslo_utils import timeutils
 from placement.db.sqlalchemy import models as placement_models
+import sqlalchemy as sa
 
 from benchmarks import services
 from rp_weigher.cloud.data import Flavor, Host, uuid_for
@@ -65,6 +66,33 @@ def add_servers(scheduler: services.Scheduler, count: int) -> None:
                 if rows[name, table.name]:
                     connection.execute(table.insert(), rows[name, table.name])
         scheduler.services.analyze(name)
+
+
+def archive(scheduler: services.Scheduler, count: int) -> None:
+    """Adds servers that were deleted just now, to tables such as Nova's."""
+    engine = scheduler.services.databases['nova_cell'].writer.get_engine()
+    shadows = sa.MetaData()
+    for name in ('instances', 'instance_extra'):
+        columns = _SCHEMAS['nova_cell'].tables[name].columns
+        sa.Table(
+            f'shadow_{name}',
+            shadows,
+            *(
+                sa.Column(c.name, c.type, primary_key=c.primary_key)
+                for c in columns
+            ),
+        )
+    shadows.create_all(engine)
+    blobs, rows = _stored(scheduler, FLAVORS[0]), collections.defaultdict(list)
+    now = timeutils.utcnow()
+    deleted = {'deleted': 1, 'created_at': now, 'deleted_at': now}
+    for number in range(count):
+        uuid, host = uuid_for(f'archived {number}'), scheduler.cloud.hosts[0]
+        for _, table, row in _in_cell(uuid, host, blobs):
+            rows[f'shadow_{table}'].append(row | deleted)
+    with engine.begin() as connection:
+        for name, shadow in shadows.tables.items():
+            connection.execute(shadow.insert(), rows[name])
 
 
 def _stored(scheduler: services.Scheduler, flavor: Flavor) -> dict[str, str]:

@@ -7,6 +7,7 @@ import functools
 import numpy as np
 
 from rp_weigher import exceptions
+from rp_weigher.capacity import hardware
 from rp_weigher.capacity import result
 from rp_weigher.capacity import scopes
 from rp_weigher.cloud.data import Flavor
@@ -30,6 +31,7 @@ def report(
     by: Sequence[str] = (),
     without: Sequence[str] = (),
     project_id: str | None = None,
+    boots_from_volume: bool = False,
 ) -> result.Report:
     """With no flavor named, all of them. Raises Error."""
     wanted = [
@@ -46,7 +48,11 @@ def report(
     gone = set(lost)
     parts = {key: [h for h in parts[key] if h not in gone] for key in parts}
     loss = _lose(bench, lost) if without else None
-    fields = {'project_id': project_id} if project_id else {}
+    fields: dict[str, object] = (
+        {'project_id': project_id} if project_id else {}
+    )
+    if boots_from_volume:
+        fields['is_bfv'] = True
     rows = []
     for flavor in wanted:
         try:
@@ -61,7 +67,24 @@ def report(
                 )
                 for level, name in parts
             ]
-    return result.Report(rows, bench.notes(), loss)
+    notes = bench.notes()
+    if not boots_from_volume and _may_spare_disk(bench, rows):
+        notes.append(
+            'Root disks count against DISK_GB here. For servers that boot '
+            'from a volume, add --boot-from-volume.'
+        )
+    return result.Report(rows, notes, loss, list(without), boots_from_volume)
+
+
+def _may_spare_disk(bench: Workbench, rows: list[result.Row]) -> bool:
+    """Not in a cloud whose servers are known to have local root disks."""
+    cloud = bench.cloud
+    uses_volumes = cloud.is_snapshot and not cloud.servers
+    uses_volumes |= any(s.boots_from_volume for s in cloud.servers.values())
+    return uses_volumes and any(
+        'DISK_GB' in row.limited_by and cloud.flavors[row.flavor].disk_gb
+        for row in rows
+    )
 
 
 def _lose(bench: Workbench, hosts: list[int]) -> result.Loss:
@@ -98,6 +121,13 @@ class _Count:
         self._bench, self._flavor, self._counter = bench, flavor, counter
         self._prepared = counter.filtering.prepared
         self._is_exact = not bench.overlooked(self._prepared)
+        self._lacks = ''
+        for what, key in hardware.lacking(bench.cloud, self._prepared.spec):
+            self._lacks = f'no host has {what}'
+            # A description may just not mention them.
+            if not bench.cloud.is_snapshot:
+                self._lacks += f': describe them with {key}'
+                self._is_exact = False
 
     def rows(
         self, parts: Mapping[tuple[str, str], list[int]]
@@ -124,6 +154,8 @@ class _Count:
 
     def _limits(self, rooms: Mapping[int, Room], hosts: list[int]) -> str:
         """On the hosts that could take it; if none could, why not."""
+        if self._lacks and not any(each.fits for each in rooms.values()):
+            return self._lacks
         limits = collections.Counter(each.limit for each in rooms.values())
         limits = limits or collections.Counter(
             self._never[host] for host in hosts
@@ -157,9 +189,11 @@ class _Count:
             in_service = (
                 node.compute.host.is_enabled and node.compute.host.is_up
             )
-            if not (
-                host in rooms or (in_service and classes >= wanted.keys())
-            ):
+            has_all = classes >= wanted.keys() and (
+                node.compute.host.pci_pools
+                or not self._prepared.request.has_untracked_pci
+            )
+            if not (host in rooms or (in_service and has_all)):
                 continue
             for name, amount in wanted.items():
                 held = [

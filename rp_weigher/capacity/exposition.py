@@ -13,21 +13,28 @@ _LABELS = ['flavor', 'by', 'scope']
 class _Collector:
     def __init__(self, report: result.Report, now: float) -> None:
         self._report, self._now = report, now
+        # So that the files of several runs can share a collector's directory.
+        self._run = {}
+        if report.without:
+            self._run['without'] = ','.join(sorted(set(report.without)))
+        if report.boots_from_volume:
+            self._run['root_disk'] = 'volume'
 
     def collect(self) -> Iterator[core.Metric]:
-        fits = _gauge('fits', 'How many more servers fit.', _LABELS)
+        names, values = [*self._run, *_LABELS], list(self._run.values())
+        fits = _gauge('fits', 'How many more servers fit.', names)
         exact = _gauge(
             'exact',
             '0 if the count is only an upper bound, or missing.',
-            _LABELS,
+            names,
         )
         unusable = _gauge(
             'unusable',
             'What is free, but cannot be used by this flavor.',
-            [*_LABELS, 'resource_class'],
+            [*names, 'resource_class'],
         )
         for row in self._report.rows:
-            labels = [row.flavor, row.by, row.scope]
+            labels = [*values, row.flavor, row.by, row.scope]
             exact.add_metric(labels, row.is_exact)
             if row.fits is not None:
                 fits.add_metric(labels, row.fits)
@@ -45,8 +52,8 @@ class _Collector:
                 len(loss.stuck) + loss.unknown,
             )
         for name, (text, value) in figures.items():
-            gauge = _gauge(name, text, [])
-            gauge.add_metric([], value)
+            gauge = _gauge(name, text, list(self._run))
+            gauge.add_metric(values, value)
             yield gauge
 
 

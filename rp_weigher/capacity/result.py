@@ -36,3 +36,6 @@ class Report:
     rows: list[Row]
     notes: list[str]
     loss: Loss | None = None
+    # The hosts and aggregates that are left out, as they were named.
+    without: list[str] = dataclasses.field(default_factory=list)
+    boots_from_volume: bool = False

@@ -10,7 +10,10 @@ from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
 from rp_weigher.check import loading
+from rp_weigher.check import needed_filters
 from rp_weigher.check import rollout
+from rp_weigher.check import sections
+from rp_weigher.check import servers
 from rp_weigher.check import settings
 from rp_weigher.check import speed
 from rp_weigher.check import weighers
@@ -34,6 +37,7 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from loading.weighers(conf)
     yield from loading.filters(conf)
     yield from settings.spelling(conf)
+    yield from sections.misplaced(conf)
     yield from settings.lines(conf)
     yield from settings.values(conf)[1] + weighers.read(conf)[1]
     policy = policy_of(conf)
@@ -94,6 +98,8 @@ def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
     yield from domains.check(cloud, policy)
     yield from rollout.check(cloud, policy)
     yield from _flavors(conf, cloud, traits)
+    yield from needed_filters.check(conf, cloud, policy)
+    yield from servers.check(conf, cloud, policy)
 
 
 def _balance(policy: Policy) -> Findings:

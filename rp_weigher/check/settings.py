@@ -72,9 +72,7 @@ def spelling(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
         plain = name.lower().replace('-', '_')
         start = plain[: len(options.PREFIX)]
         likeness = difflib.SequenceMatcher(None, start, options.PREFIX).ratio()
-        if name in known or (
-            name == 'weight_classes' and section != options.GROUP
-        ):
+        if name in known:
             problem = f'is ignored there: move it to [{options.GROUP}]'
         elif likeness > 0.85 and section in (options.GROUP, 'DEFAULT'):
             problem = f'is not an option: {_suggest(plain, known)}'
@@ -101,12 +99,16 @@ def lines(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
                 f'in {line.place}, {reader.COMMENT}',
             )
     for path, section in dict.fromkeys(key[:2] for key in conf.keys):
-        likeness = difflib.SequenceMatcher(None, section, options.GROUP)
-        if 0.85 < likeness.ratio() < 1:
+        if is_misspelt_section(section):
             yield finding.error(
                 f'[{section}]',
                 f'in {path}, is not read: did you mean [{options.GROUP}]?',
             )
+
+
+def is_misspelt_section(section: str) -> bool:
+    likeness = difflib.SequenceMatcher(None, section, options.GROUP)
+    return 0.85 < likeness.ratio() < 1
 
 
 def values(

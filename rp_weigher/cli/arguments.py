@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+import logging
 
 from rp_weigher import exceptions
 from rp_weigher.clients import sign_in
@@ -11,6 +12,8 @@ from rp_weigher.cloud import loader
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import MAX_UNIT, Cloud
 from rp_weigher.sandbox.nova import offline
+
+LOG = logging.getLogger(__name__)
 
 
 def whole(low: int = 0, high: int = MAX_UNIT) -> Callable[[str], int]:
@@ -40,9 +43,27 @@ def add_files(
     )
 
 
+class OneFile(argparse.Action):
+    """argparse would drop all but the last in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if (earlier := getattr(namespace, self.dest)) not in (None, values):
+            LOG.warning(
+                '%s takes one file, so %r is not read.', option_string, earlier
+            )
+        setattr(namespace, self.dest, values)
+
+
 def add_cloud_file(group: argparse._ActionsContainer) -> None:
     group.add_argument(
         '--cloud',
+        action=OneFile,
         metavar='FILE',
         help='a snapshot, or a description in a .yaml file',
     )
@@ -76,7 +97,10 @@ def add_cloud(parser: argparse.ArgumentParser) -> argparse._ActionsContainer:
     add_database(group)
     add_cloud_file(group)
     group.add_argument(
-        '--snapshot', metavar='FILE', help='a snapshot, whatever its name'
+        '--snapshot',
+        action=OneFile,
+        metavar='FILE',
+        help='a snapshot, whatever its name',
     )
     return group
 

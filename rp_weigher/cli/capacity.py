@@ -53,6 +53,11 @@ class Capacity(lister.Lister):
             )
         workbench.add_project(parser)
         parser.add_argument(
+            '--boot-from-volume',
+            action='store_true',
+            help="count servers whose root disk is a volume, not the flavor's",
+        )
+        parser.add_argument(
             '--prometheus',
             metavar='FILE',
             help="also write the counts in Prometheus's text format",
@@ -79,7 +84,12 @@ class Capacity(lister.Lister):
                 from rp_weigher.capacity import count
 
                 report = count.report(
-                    bench, args.flavor, args.by, args.without, args.project_id
+                    bench,
+                    args.flavor,
+                    args.by,
+                    args.without,
+                    args.project_id,
+                    args.boot_from_volume,
                 )
             if file:
                 from rp_weigher.capacity import exposition

@@ -100,7 +100,7 @@ def _classes(
 
 def _cloud(args: argparse.Namespace) -> Cloud:
     try:
-        return arguments.cloud(args, with_servers=False)
+        return arguments.cloud(args, with_servers=True)
     except exceptions.ConfigError as error:
         raise exceptions.ConfigError(
             f'{error}; or use --offline or --cloud'

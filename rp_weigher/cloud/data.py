@@ -251,6 +251,10 @@ class Cloud:
     # deleted meanwhile. Each has its last host, and no allocations.
     history: tuple[float, float] | None = None
     deleted: list[Server] = dataclasses.field(default_factory=list)
+    # By described server: the hosts that it may take, if its own has no room.
+    dealt_among: dict[str, list[str]] = dataclasses.field(
+        default_factory=dict, compare=False
+    )
 
     def add_provider(
         self,
@@ -310,6 +314,11 @@ class Cloud:
         group = ServerGroup(uuid_for(f'group {name}'), name, policy, per_host)
         self.server_groups[group.uuid] = group
         return group
+
+    def zones(self) -> set[str]:
+        """Those that aggregates name, which leaves out Nova's default one."""
+        named = (a.metadata.get('availability_zone') for a in self.aggregates)
+        return set(filter(None, named))
 
     def root_of(self, uuid: str) -> str:
         while (parent := self.providers[uuid].parent) is not None:

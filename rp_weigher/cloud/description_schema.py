@@ -1,5 +1,8 @@
 """What a description of a cloud holds, as a JSON Schema."""
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 from rp_weigher.documents import schema
 
 MAX_HOSTS = 20_000
@@ -16,6 +19,8 @@ _DEVICE = schema.closed_record(
     traits=_NAMES,
     pci=schema.NAME,
     numa_node=schema.whole(),
+    type=schema.NAME,
+    physical_network=schema.NAME,
 )
 _HOST = schema.closed_record(
     'name resources',
@@ -27,6 +32,18 @@ _HOST = schema.closed_record(
     aggregates=_NAMES,
     numa_nodes=schema.whole(1, 64),
     devices=schema.list_of(_DEVICE),
+    reserved=schema.map_of(schema.whole()),
+    threads=schema.whole(1, 8),
+    huge_pages=schema.map_of(schema.whole()),
+    status=schema.NAME,
+    metrics=schema.map_of({'type': 'number', 'minimum': 0, 'maximum': 2**63}),
+    hosts_per=schema.map_of(schema.whole(1, MAX_HOSTS)),
+)
+_STORAGE = schema.closed_record(
+    'name disk_gb hosts',
+    name=schema.NAME,
+    disk_gb=schema.whole(1),
+    hosts=schema.list_of(schema.NAME, 1),
 )
 _FLAVOR = schema.closed_record(
     'vcpus ram_mb',
@@ -64,8 +81,33 @@ DESCRIPTION = schema.closed_record(
     version=schema.whole(1),
     hosts=schema.list_of(_HOST, 1),
     aggregates=schema.map_of(_TEXTS),
+    shared_storage=schema.list_of(_STORAGE),
     flavors=schema.map_of(_FLAVOR),
     server_groups=schema.map_of(_GROUP),
     servers=schema.list_of(_SERVER),
     workload={},  # the simulator checks it
 )
+
+# By key of the file, a host or a device: the version that brought it.
+_SINCE = dict.fromkeys(('servers', 'server_groups'), 2) | dict.fromkeys(
+    (
+        'shared_storage',
+        'reserved',
+        'threads',
+        'huge_pages',
+        'status',
+        'metrics',
+        'hosts_per',
+        'type',
+        'physical_network',
+    ),
+    3,
+)
+
+
+def newer_keys(document: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
+    """Those that version 1 lacks, each with its version."""
+    hosts = document.get('hosts', ())
+    devices = [each for host in hosts for each in host.get('devices', ())]
+    for entry in (document, *hosts, *devices):
+        yield from ((key, _SINCE[key]) for key in entry if key in _SINCE)

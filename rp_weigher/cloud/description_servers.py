@@ -1,13 +1,13 @@
 """The servers and server groups of a description."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 import itertools
 from typing import Any
 
-from rp_weigher import exceptions
 from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_values
 from rp_weigher.cloud.data import Cloud, Server, uuid_for
+from rp_weigher.cloud.description_values import known
 from rp_weigher.scoring import model
 
 Json = Mapping[str, Any]
@@ -20,11 +20,8 @@ _STATUSES = {'shutoff': 'stopped', 'rescue': 'rescued'}
 _HINTS_OF_SERVERS = ('same_host', 'different_host')
 
 
-def add(cloud: Cloud, document: Json) -> None:
-    """The cloud has the document's hosts and flavors. Raises ValueError."""
-    for section in ('servers', 'server_groups'):
-        if section in document and document.get('version') == 1:
-            raise ValueError(f'"{section}:" needs "version: 2": write that')
+def add(cloud: Cloud, document: Json, hosts: Mapping[str, list[str]]) -> None:
+    """``hosts`` are those that each name stands for. Raises ValueError."""
     for name, entry in document.get('server_groups', {}).items():
         try:
             _add_group(cloud, name, entry)
@@ -34,10 +31,6 @@ def add(cloud: Cloud, document: Json) -> None:
     most = description_schema.MAX_SERVERS
     if sum(entry.get('count', 1) for entry in entries) > most:
         raise ValueError(f'use at most {most} servers')
-    hosts = {
-        entry['name']: description_values.names_of(entry)
-        for entry in document['hosts']
-    } | {host.name: [host.name] for host in cloud.hosts}
     names = {n for e in entries for n in description_values.names_of(e)}
     for entry in entries:
         try:
@@ -49,7 +42,7 @@ def add(cloud: Cloud, document: Json) -> None:
 def _add_group(cloud: Cloud, name: str, entry: Json | str) -> None:
     details: Json = {'policy': entry} if isinstance(entry, str) else entry
     policy = details['policy'].strip().lower().replace('_', '-')
-    _known('policy', policy, model.GROUP_POLICIES)
+    known('policy', policy, model.GROUP_POLICIES)
     if 'max_server_per_host' in details and policy != 'anti-affinity':
         raise ValueError('max_server_per_host needs the policy anti-affinity')
     cloud.add_server_group(
@@ -64,17 +57,18 @@ def _add_servers(
     server_names: Collection[str],
 ) -> None:
     """They are dealt in turn to the hosts of an entry that has a count."""
-    flavor = cloud.flavors[_known('flavor', entry['flavor'], cloud.flavors)]
+    flavor = cloud.flavors[known('flavor', entry['flavor'], cloud.flavors)]
     state = _state(entry)
     group = None
     if 'group' in entry:
         group = uuid_for(f'group {entry["group"]}')
         if group not in cloud.server_groups:
-            known = [each.name for each in cloud.server_groups.values()]
-            _known('server group', entry['group'], known)
-    places: list[str | None] = [None]
+            groups = [each.name for each in cloud.server_groups.values()]
+            known('server group', entry['group'], groups)
+    among: list[str] = []
     if 'host' in entry:
-        places[:] = map(uuid_for, hosts[_known('host', entry['host'], hosts)])
+        among += map(uuid_for, hosts[known('host', entry['host'], hosts)])
+    places: Sequence[str | None] = among or [None]
     hints = _hints(entry, server_names)
     image = description_values.texts(entry.get('image_properties', {}))
     has_profile = 'accel:device_profile' in flavor.extra_specs
@@ -84,6 +78,8 @@ def _add_servers(
         uuid = uuid_for(f'server {name}')
         if uuid in cloud.servers:
             raise ValueError(f'the name {name!r} is taken: use another')
+        if len(among) > 1:
+            cloud.dealt_among[uuid] = among
         cloud.servers[uuid] = Server(
             uuid,
             name,
@@ -104,7 +100,7 @@ def _add_servers(
 def _state(entry: Json) -> str:
     state: str = entry.get('state', 'active').strip().lower()
     state = _STATUSES.get(state, state)
-    _known('state', state, _ON_A_HOST + _ON_NO_HOST)
+    known('state', state, _ON_A_HOST + _ON_NO_HOST)
     if 'host' not in entry and state in _ON_A_HOST:
         raise ValueError('add a host, or for a failed boot "state: error"')
     if 'host' in entry and state == 'shelved_offloaded':
@@ -121,13 +117,7 @@ def _hints(entry: Json, server_names: Collection[str]) -> dict[str, list[str]]:
         raise ValueError('write "group:" beside its name, not as a hint')
     for key in hints.keys() & _HINTS_OF_SERVERS:
         hints[key] = [
-            uuid_for(f'server {_known("server", name, server_names)}')
+            uuid_for(f'server {known("server", name, server_names)}')
             for name in hints[key]
         ]
     return hints
-
-
-def _known(what: str, name: str, known: Collection[str]) -> str:
-    if name not in known:
-        raise ValueError(exceptions.no_such(what, name, known))
-    return name

@@ -1,7 +1,9 @@
 """Values that several sections of a description have."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
+
+from rp_weigher import exceptions
 
 Json = Mapping[str, Any]
 
@@ -18,3 +20,9 @@ def texts(values: Json) -> dict[str, str]:
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in values.items()
     }
+
+
+def known(what: str, name: str, names: Collection[str]) -> str:
+    if name not in names:
+        raise ValueError(exceptions.no_such(what, name, names))
+    return name

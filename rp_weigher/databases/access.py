@@ -33,6 +33,8 @@ _CAUSES = {
     1142: 'the user may not read it',
     1146: "it lacks Nova's tables",
     2003: 'cannot connect to its server',
+    1969: f'a query took more than {TIMEOUT_SECONDS} seconds',
+    3024: f'a query took more than {TIMEOUT_SECONDS} seconds',
     2013: 'its server stopped answering',
 }
 
@@ -135,6 +137,7 @@ class Access:
             raise Unreadable('its address is not a database URL') from None
         try:
             with engine.connect() as connection:
+                _limit_queries(connection)
                 yield connection
         except sa.exc.DBAPIError as error:
             number, *_ = error.orig.args or [None]
@@ -153,3 +156,14 @@ class Access:
         if option.dest not in self._conf:
             self._conf.register_opt(option)
         return reader.registered_value(self._conf, None, option.dest)
+
+
+def _limit_queries(connection: Any) -> None:
+    """A server goes on with a query whose client has given up."""
+    if getattr(connection.dialect, 'is_mariadb', False):
+        limit = f'max_statement_time = {TIMEOUT_SECONDS}'
+    elif connection.dialect.name == 'mysql':
+        limit = f'max_execution_time = {TIMEOUT_SECONDS * 1000}'
+    else:
+        return
+    connection.exec_driver_sql(f'SET SESSION {limit}')

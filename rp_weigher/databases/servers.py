@@ -1,9 +1,10 @@
 """A cell's servers, and what each asked of the scheduler."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import datetime
 import functools
 import json
+import sys
 import types
 from typing import Any
 
@@ -20,6 +21,7 @@ from rp_weigher.databases import devices
 from rp_weigher.databases import hosts
 
 PAGE_SIZE = 500
+KEYS_IN_A_PAGE = 10_000
 
 # Named one by one, so that no key, password or user data is ever read.
 _COLUMNS = (
@@ -80,13 +82,11 @@ class Reader:
                 _add_request(page[uuid], stored)
 
     def _rows(self, database: Any) -> Iterator[Any]:
+        yield from _pages(database, *_query('', self._since))
         # "nova-manage db archive_deleted_rows" moves rows to shadow tables.
-        for prefix in ('',) if self._since is None else ('', 'shadow_'):
-            query, key = _query(prefix, self._since)
-            last = -1
-            while rows := database.execute(query.where(key > last)).all():
-                yield from rows
-                last = rows[-1].id
+        if self._since is not None:
+            rows = _pages(database, *_query('shadow_', self._since))
+            yield from _with_archived_flavors(database, rows)
 
     def _add_holdings(
         self,
@@ -120,12 +120,48 @@ class Reader:
             server.is_tunneled = spec.network_metadata.tunneled
 
 
+def _pages(database: Any, query: Any, key: Any) -> Iterator[Any]:
+    """``key`` is the primary key, by which the query is ordered."""
+    last = -1
+    while rows := database.execute(query.where(key > last)).all():
+        yield from rows
+        last = rows[-1].id
+
+
+def _table(prefix: str, model: Any) -> Any:
+    name = prefix + model.__tablename__
+    return model.__table__.to_metadata(sa.MetaData(), name=name)
+
+
+def _with_archived_flavors(
+    database: Any, rows: Iterable[Any]
+) -> Iterator[Any]:
+    """A shadow table has no index but its key, so a join would take hours."""
+    by_uuid = {row.uuid: row._asdict() for row in rows}
+    extra = _table('shadow_', models.InstanceExtra).c
+    owners = sa.select(extra.id, extra.instance_uuid).order_by(extra.id)
+    found = _pages(database, owners.limit(KEYS_IN_A_PAGE), extra.id)
+    ids = [
+        row.id
+        for row in (found if by_uuid else ())
+        if row.instance_uuid in by_uuid
+    ]
+    for first in range(0, len(ids), PAGE_SIZE):
+        for uuid, stored in database.execute(
+            sa.select(extra.instance_uuid, extra.flavor).where(
+                extra.id.in_(ids[first : first + PAGE_SIZE])
+            )
+        ):
+            # Many servers have one flavor.
+            by_uuid[uuid]['flavor'] = stored and sys.intern(stored)
+    for values in by_uuid.values():
+        yield types.SimpleNamespace(**{'flavor': None, **values})
+
+
 def _query(prefix: str, since: float | None) -> tuple[Any, Any]:
     """One page of servers, and the column that orders them."""
     instances, extra, cache = (
-        model.__table__.to_metadata(
-            sa.MetaData(), name=prefix + model.__tablename__
-        )
+        _table(prefix, model)
         for model in (
             models.Instance,
             models.InstanceExtra,
@@ -138,14 +174,13 @@ def _query(prefix: str, since: float | None) -> tuple[Any, Any]:
         recent = instances.c.deleted_at >= start.replace(tzinfo=None)
         wanted = recent if prefix else wanted | recent
     uuid = instances.c.uuid
-    joined = instances.outerjoin(extra, extra.c.instance_uuid == uuid)
-    columns = [
-        *(instances.c[name] for name in _COLUMNS.split()),
-        extra.c.flavor,
-    ]
+    joined = instances
+    columns = [instances.c[name] for name in _COLUMNS.split()]
     if not prefix:
-        joined = joined.outerjoin(cache, cache.c.instance_uuid == uuid)
+        for table in (extra, cache):
+            joined = joined.outerjoin(table, table.c.instance_uuid == uuid)
         columns += [
+            extra.c.flavor,
             extra.c.numa_topology,
             extra.c.pci_requests,
             cache.c.network_info,

@@ -20,9 +20,10 @@ def plan(context: PlanContext, names: Sequence[str]) -> Plan:
     context.watch(
         {'Servers on those hosts': left, 'Empty hosts': context.empty_hosts}
     )
+    held = [why for host in hosts for why in context.leftovers.get(host, ())]
     vacating.vacate(context.mover, hosts, context.moves_left)
     if not left():
-        return context.plan()
+        return context.plan('. '.join(held) or None)
     closed = np.isin(cluster.hosts, hosts)
     movables = [
         p for host in hosts for _, p in sorted(cluster.on[host].items())
@@ -31,4 +32,4 @@ def plan(context: PlanContext, names: Sequence[str]) -> Plan:
     shortfall = f'servers left on those hosts: {left()}'
     if strangers := cluster.strangers[hosts].sum():
         shortfall += f', of which the cloud file does not list {strangers}'
-    return context.plan(shortfall, stuck)
+    return context.plan('. '.join([shortfall, *held]), stuck)

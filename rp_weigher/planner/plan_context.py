@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from rp_weigher import exceptions
+from rp_weigher.cloud import leftovers
 from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
@@ -39,6 +40,12 @@ class PlanContext:
         )
         self.mover = Mover(self.cluster, self.checks)
         self.max_moves = room.UNLIMITED if max_moves is None else max_moves
+        # By host: why it is not empty even with no server, and what to do.
+        self.leftovers: dict[int, list[str]] = {}
+        for host, what, remedy in leftovers.find(bench.cloud):
+            self.leftovers.setdefault(
+                bench.fleet.by_uuid[host.uuid].index, []
+            ).append(f'{host.name} is not empty, as {what}: {remedy}')
         self._measures: dict[str, tuple[int, Callable[[], int]]] = {}
 
     @property
@@ -54,7 +61,9 @@ class PlanContext:
         self._measures |= {name: (of(), of) for name, of in measures.items()}
 
     def empty_hosts(self) -> int:
-        return int((self.cluster.population() == 0).sum())
+        is_empty = self.cluster.population() == 0
+        is_empty[list(self.leftovers)] = False
+        return int(is_empty.sum())
 
     def why_stuck(
         self, movables: Sequence[MovableServer], policy: DestinationPolicy

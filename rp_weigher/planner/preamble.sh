@@ -48,6 +48,8 @@ await() {
             fail "is still busy after $TIMEOUT seconds"
         sleep "$POLL"
     done
+    # A confirmation may have ended between the two calls of is_busy.
+    [ "$status" != VERIFY_RESIZE ] || look
 }
 
 # move STEP KIND SERVER FROM TO [THE HOSTS OF ITS LATER MOVES]

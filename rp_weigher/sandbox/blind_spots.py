@@ -22,6 +22,7 @@ NUMA = (
 )
 PCI = "This copy of the cloud does not show Nova's PCI pools"
 STATS = "The APIs do not show hosts' failed builds, I/O load or metrics"
+METRICS = "The description does not give every host's metrics"
 CAPABILITIES = "A snapshot does not hold hosts' capabilities"
 VERSIONS = "The APIs do not show the compute services' versions"
 PORTS = 'No ports are given'
@@ -59,6 +60,8 @@ class BlindSpots:
         )
         if self._is_partial:
             self._fit_snapshot()
+        elif not (cloud.is_snapshot or all(h.metrics for h in cloud.hosts)):
+            self._fit_without_metrics()
         if cloud.down_cells:
             cells = ', '.join(cloud.down_cells)
             self.note(DOWN_CELLS, f'the hosts and servers of {cells}')
@@ -142,6 +145,13 @@ class BlindSpots:
         )
         self._drop_rules(specs, lacks_profile, has_ports)
         return rules
+
+    def _fit_without_metrics(self) -> None:
+        metrics = local_scheduler.CONF.metrics
+        if metrics.weight_setting:
+            self.leave_out(METRICS, ['MetricsFilter'])
+            sway = abs(metrics.weight_multiplier)
+            self.leave_out(METRICS, ['MetricsWeigher'], sway)
 
     def _fit_snapshot(self) -> None:
         conf = local_scheduler.CONF

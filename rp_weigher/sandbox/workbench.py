@@ -48,6 +48,8 @@ class Workbench:
         self.cloud = scheduler.cloud
         self.setup_notes = setup.leave_shadow_mode(scheduler)
         self.blind = blind_spots.BlindSpots(scheduler)
+        # What the scheduler has, and this copy of it does not.
+        self.missing: list[str] = []
         self.fleet = Fleet(scheduler)
         self.bins = Bins(self.fleet)
 
@@ -94,7 +96,8 @@ class Workbench:
 
     def overlooked(self, prepared: PreparedRequest) -> list[str]:
         """What Nova would check for it, and the cloud file does not show."""
-        return self.blind.lacks_for(prepared.request) + prepared.unjudged
+        lacks = self.blind.lacks_for(prepared.request)
+        return lacks + prepared.unjudged + self.missing
 
     def name_of(self, host: int) -> str:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)
@@ -128,4 +131,5 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
     ):
         bench = Workbench(scheduler)
         bench.setup_notes += notes
+        bench.missing = setup.could_refuse(conf)
         yield bench

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 import dataclasses
 
-from rp_weigher.cloud.data import Server
+from rp_weigher.cloud.data import Server, uuid_for
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
@@ -41,6 +41,20 @@ class PreparedRequests:
                 self._scheduler, flavor, self._blind
             )
         return self._by_flavor[name]
+
+    def in_zone(self, name: str, zone: str) -> PreparedRequest:
+        flavor = self._scheduler.cloud.flavors[name]
+        # As a flavor's own request, it has no image, hint or port.
+        server = Server(
+            uuid_for(name),
+            name,
+            flavor,
+            image_properties={},
+            hints={},
+            ports=[],
+            zone=zone,
+        )
+        return self._shared(server)
 
     def of_server(self, server: Server) -> PreparedRequest:
         """With its group as that lies now."""

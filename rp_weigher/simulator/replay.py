@@ -209,7 +209,9 @@ class Replay:
         numbers = itertools.islice(self._numbers, event.servers)
         uuids = [str(uuid.UUID(int=number)) for number in numbers]
         return (
-            self.prepared(event.flavor),
+            self._prepared_requests.in_zone(event.flavor, event.zone)
+            if event.zone
+            else self.prepared(event.flavor),
             uuids,
             self.groups.fields(event, uuids),
         )

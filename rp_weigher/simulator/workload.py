@@ -42,6 +42,7 @@ class Boot(NamedTuple):
     hints: Hints = ()
     # In a history: the server that was asked for.
     server: Server | None = None
+    zone: str | None = None
 
 
 class Pressure(NamedTuple):
@@ -113,6 +114,7 @@ class Share(NamedTuple):
     lifetime: float | None = None  # the mean
     group: WorkloadGroup | None = None
     hints: Hints = ()
+    zone: str | None = None
 
 
 class Episodes(NamedTuple):
@@ -148,6 +150,7 @@ class FlavorMix:
                 share.lifetime and generator.expovariate(1 / share.lifetime),
                 share.group,
                 share.hints,
+                zone=share.zone,
             )
             for time, share in enumerate(drawn)
         ]

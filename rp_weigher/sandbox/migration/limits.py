@@ -26,25 +26,35 @@ _NOT_OF_THE_GUEST = (
 def why_fixed(server: Server, host: Host, is_lost: bool) -> str | None:
     """Why it cannot move at all. From a lost host, it is evacuated."""
     if is_lost:
-        can_go = server.state in (
-            'active',
-            'stopped',
-            'error',
-            'paused',
-            'suspended',
-        )
-        return None if can_go else f'its state is {server.state}'
+        if server.state not in ('active', 'stopped', 'error'):
+            return f'Nova does not evacuate a server that is {server.state}'
+        return None
     if host.hypervisor_type.lower() == 'ironic':
         return 'it is on bare metal'
     if not host.is_up:
         return 'its host is down, so it can only be evacuated'
-    if 'accel:device_profile' in server.flavor.extra_specs or any(
-        port.vnic_type.startswith('accelerator') for port in server.ports or ()
+    if (
+        'accel:device_profile' in server.flavor.extra_specs
+        or _has_accelerator_port(server)
     ):
         return 'Nova does not migrate a server with Cyborg devices'
     if server.task:
         return f'it is busy: {server.task}'
     return None if server.state in _STATES else f'its state is {server.state}'
+
+
+def why_not_evacuated(server: Server, spec: Any) -> str | None:
+    """Beyond its state."""
+    if hardware.get_vtpm_constraint(spec.flavor, spec.image):
+        return 'Nova does not evacuate a server with a vTPM'
+    if _has_accelerator_port(server):
+        return 'Nova does not evacuate a server with an accelerator port'
+    return None
+
+
+def _has_accelerator_port(server: Server) -> bool:
+    types = (port.vnic_type for port in server.ports or ())
+    return any(each.startswith('accelerator') for each in types)
 
 
 def why_not_cold(server: Server) -> str | None:

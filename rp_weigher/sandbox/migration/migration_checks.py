@@ -4,6 +4,7 @@ import collections
 from collections.abc import Collection, Hashable, Iterable
 import dataclasses
 
+import nova.conf
 import numpy as np
 
 from rp_weigher.sandbox.counting.bins import Ints
@@ -36,6 +37,17 @@ class MigrationChecks:
         self._nodes = nodes = cluster.bench.fleet.nodes
         self._cells = np.array(
             [node.compute.host.cell or '' for node in nodes]
+        )
+        self._default_zone = nova.conf.CONF.default_availability_zone
+        zoned = {
+            host
+            for each in cluster.bench.cloud.aggregates
+            if each.metadata.get('availability_zone')
+            not in (None, self._default_zone)
+            for host in each.hosts
+        }
+        self._outside_default_zone = np.array(
+            [node.compute.host.name in zoned for node in nodes], bool
         )
         self._fixed: dict[int, str | None] = {}
         self._not_live: dict[Hashable, str | None] = {}
@@ -139,7 +151,9 @@ class MigrationChecks:
             return reason
         if isinstance(shape := self._cluster.shapes.of(server), str):
             return shape
-        if permit.is_evacuation or not (reason := self._why_not_live(movable)):
+        if permit.is_evacuation:
+            return limits.why_not_evacuated(server, shape.prepared.spec)
+        if not (reason := self._why_not_live(movable)):
             return None
         if other := limits.why_not_cold(server):
             return f'{reason}, and {other}'
@@ -160,6 +174,9 @@ class MigrationChecks:
         permit = self._permit
         if permit.is_evacuation:
             return found
+        # No aggregate has the default zone, so Placement cannot hold it there.
+        if movable.server.zone == self._default_zone:
+            found['in another zone'] = self._outside_default_zone
         if not permit.allow_cold:
             cold = self._unreachable(movable).items()
             found |= {f'{why}, so {NEEDS_COLD}': hosts for why, hosts in cold}

@@ -58,7 +58,6 @@ def seat_all(
     reach = memory_placement.within_reach(cloud)
     known: dict[Hashable, _Seat] = {}
     for server in unseated(cloud):
-        compute = cell[server.host or '']
         # A port's groups are named after it.
         key = server.uuid if server.ports else request_specs.likeness(server)
         try:
@@ -69,14 +68,25 @@ def seat_all(
                 f'server {server.name!r}: '
                 + request_specs.refusal(server.flavor, error)
             ) from None
-        tree, shared = reach[compute.host.uuid]
-        claim = known[key].take(compute, server.uuid, tree + shared)
-        if claim is None:
+        own = server.host or ''
+        among = cloud.dealt_among.get(server.uuid, [own])
+        first = among.index(own) if own in among else 0
+        for host in itertools.chain(among[first:], among[:first]):
+            tree, shared = reach[host]
+            if claim := known[key].take(
+                cell[host], server.uuid, tree + shared
+            ):
+                break
+        else:
+            place = f'host {cell[own].host.name!r}'
+            if len(among) > 1:
+                place += ', or any other of its entry,'
             raise exceptions.Error(
                 f'server {server.name!r} of flavor {server.flavor.name!r} '
-                f'does not fit on host {compute.host.name!r} beside the '
-                f'servers before it: enlarge the host, or name another'
+                f'does not fit on {place} beside the servers before it: '
+                f'enlarge the host, or name another'
             )
+        server.host = host
         server.allocations = {
             uuid: dict(allocation['resources'])
             for uuid, allocation in claim['allocations'].items()

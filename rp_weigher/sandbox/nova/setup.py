@@ -60,6 +60,18 @@ def installed(
     return {options.GROUP: values}, notes
 
 
+def could_refuse(conf: nova_conf.NovaConf) -> list[str]:
+    """Of what ``installed`` leaves out, all that might refuse a host."""
+    values, _ = installed(conf)
+    enabled = conf.get(options.GROUP, cfg.ListOpt('enabled_filters')) or []
+    kept = values[options.GROUP].get('enabled_filters', [])
+    found = {
+        'a missing filter': len(kept) < len(enabled),
+        'config_source': conf.has_remote_source(),
+    }
+    return [name for name, is_so in found.items() if is_so]
+
+
 def overrides(
     conf: nova_conf.NovaConf,
 ) -> tuple[local_scheduler.Overrides, list[str]]:

@@ -2,6 +2,7 @@
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import description
+from rp_weigher.cloud import description_values
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
@@ -19,6 +20,7 @@ _SHARE = {
         servers=schema.whole(1, workload.MAX_SERVERS),
         lifetime=schema.POSITIVE,
         policy=schema.NAME,
+        zone=schema.NAME,
         hints=schema.map_of(schema.TEXT),
     ),
     'type': ['number', 'object'],
@@ -50,6 +52,17 @@ def load(
         )
 
 
+def _zone(
+    details: description.Json, document: description.Json, cloud: Cloud
+) -> str | None:
+    if 'zone' not in details:
+        return None
+    if document.get('version', description.VERSION) < 3:
+        raise ValueError('"zone:" needs "version: 3": write that')
+    zone = details['zone'].strip()
+    return description_values.known('zone', zone, cloud.zones())
+
+
 def _build(
     document: description.Json, cloud: Cloud, flavors: UnknownFlavors
 ) -> workload.FlavorMix:
@@ -75,6 +88,7 @@ def _build(
                 if 'policy' in details
                 else None,
                 tuple(details.get('hints', {}).items()),
+                _zone(details, document, cloud),
             )
         )
     if not shares:

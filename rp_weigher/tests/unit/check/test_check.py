@@ -16,6 +16,7 @@ from rp_weigher.tests.unit.pcie import fake_sysfs
 
 PUBLIC = pathlib.Path(__file__).parents[2] / 'functional' / 'public'
 NEWEST = 'nova.scheduler.weights.image_props.ImagePropertiesWeigher'
+FILTERS = 'enabled_filters = NUMATopologyFilter,PciPassthroughFilter\n'
 OURS = 'resource_provider_'
 PAIR = {'resources1:VCPU': '1', 'resources2:VCPU': '1'}
 
@@ -270,7 +271,7 @@ def test_each_class_is_listed_with_its_verdict(tmp_path, cloud):
 )
 def test_a_bad_flavor(check, cloud, specs, words):
     cloud.flavors['f'] = Flavor('f', extra_specs=specs)
-    [found] = check('', cloud)
+    [found] = check(FILTERS, cloud)
     assert ': flavor f: ' in found
     assert words in found
 
@@ -284,7 +285,7 @@ def test_groups_that_come_at_boot_are_not_errors(check, cloud):
     }
     cloud.flavors['f'] = Flavor('f', extra_specs=specs)
     conf = 'pci_in_placement = true\n[pci]\nalias = {"name": "a"}'
-    assert check(conf, cloud) == []
+    assert check(FILTERS + conf, cloud) == []
 
 
 def test_a_configured_trait_that_no_host_has(check, cloud):
@@ -300,7 +301,8 @@ def test_a_wide_tree(check, cloud):
         specs = {'pci_passthrough:alias': f'h100:{count}'}
         cloud.flavors[f'x{count}'] = Flavor(f'x{count}', extra_specs=specs)
     conf = (
-        f'pci_in_placement = true\n{OURS}devices_multiplier = 0\n[pci]\n'
+        f'{FILTERS}pci_in_placement = true\n'
+        f'{OURS}devices_multiplier = 0\n[pci]\n'
         'alias = {"name": "h100", "vendor_id": "10de", "product_id": "2330"}\n'
     )
     assert check(conf, cloud) == []

@@ -47,8 +47,8 @@ def test_version_1_takes_ephemeral_disk_and_swap(tmp_path):
 @pytest.mark.parametrize(
     ('old', 'new', 'message'),
     [
-        ('version: 2', 'version: 1', '"servers:" needs "version: 2"'),
-        ('version: 2', 'version: 3', 'upgrade rp-weigher'),
+        ('version: 2', 'version: 1', '"server_groups:" needs "version: 2"'),
+        ('version: 2', 'version: 4', 'upgrade rp-weigher'),
         ('host: gpu-1', 'host: gpu1', "no host 'gpu1': did you mean 'gpu-1'"),
         ('host: gpu-1, ', '', "server 'db1': add a host"),
         ('group: db', 'group: bd', "no server group 'bd'"),

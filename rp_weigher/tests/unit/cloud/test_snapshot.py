@@ -54,6 +54,8 @@ def test_the_sample_sets_every_field():
         if dataclasses.is_dataclass(kind)
         for field in dataclasses.fields(kind)
     }
+    # Only a description has it.
+    unset.remove((data.Cloud, 'dealt_among'))
 
     def visit(value):
         if dataclasses.is_dataclass(value):

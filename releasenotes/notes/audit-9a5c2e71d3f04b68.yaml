@@ -1,0 +1,29 @@
+---
+features:
+  - |
+    Version 3 of a cloud's description has huge pages, threads, VFs and
+    physical networks, reserved amounts, disabled and dead hosts, metrics,
+    racks and shared storage. A workload's requests can name a zone.
+  - |
+    ``check`` finds Nova's scheduling options in the wrong section, filters that
+    a flavor or a server group needs, running servers that break a hard rule,
+    and allocations that belong to no server. On a live cloud it now lists the
+    servers.
+  - |
+    ``capacity --boot-from-volume`` counts servers that need no root disk.
+upgrade:
+  - |
+    With ``capacity --without``, every Prometheus gauge has one more label,
+    ``without``.
+fixes:
+  - |
+    ``plan empty`` no longer calls a host empty while it has allocations. A plan
+    keeps a server that is held to the default zone in that zone.
+  - |
+    ``capacity --without`` no longer counts on evacuating a server that is
+    paused or suspended, or has a vTPM. ``Unusable`` leaves out hosts with no PCI
+    device, for a flavor that needs one.
+  - |
+    A count is not exact, and a move is unchecked, if a filter is not installed.
+  - |
+    ``snapshot --from-database --history`` reads archived servers by an index.

@@ -1,0 +1,184 @@
+"""Finds running servers that break a hard rule, or store one that is void."""
+
+import collections
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from oslo_config import cfg
+
+from rp_weigher import exceptions
+from rp_weigher.check import finding
+from rp_weigher.cloud import leftovers
+from rp_weigher.cloud.data import Cloud, Server, ServerGroup
+from rp_weigher.conf import aggregates
+from rp_weigher.conf import nova_conf
+from rp_weigher.scoring import model
+from rp_weigher.scoring.domains import domain_rules
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.specs import extra_specs
+from rp_weigher.scoring.specs import hints
+
+Findings = Iterator[finding.Finding]
+
+MAX_NAMED = 8
+_MIGRATE = '"openstack server migrate --live-migration SERVER"'
+
+
+def check(conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy) -> Findings:
+    option = cfg.StrOpt('default_availability_zone', default='nova')
+    audit = _Audit(cloud, policy, conf.get('DEFAULT', option))
+    members = collections.defaultdict[str | None, list[Server]](list)
+    for server in cloud.servers.values():
+        yield from audit.of_server(server)
+        if server.host:
+            members[server.group].append(server)
+    for group in cloud.server_groups.values():
+        yield from audit.of_group(group, members[group.uuid])
+    for host, what, remedy in leftovers.find(cloud):
+        yield finding.warning(f'host {host.name}', f'{what}: {remedy}')
+
+
+class _Audit:
+    def __init__(
+        self, cloud: Cloud, policy: Policy, default_zone: str
+    ) -> None:
+        self._cloud, self._policy = cloud, policy
+        self._names = {host.uuid: host.name for host in cloud.hosts}
+        self._default_zone = default_zone
+        self._zones = cloud.zones() | {default_zone}
+        self._aggregates = collections.defaultdict(list)
+        for aggregate in cloud.aggregates:
+            for name in aggregate.hosts:
+                self._aggregates[name].append(aggregate)
+        self._traits = {
+            root: set().union(*(provider.traits for provider in tree))
+            for root, tree in cloud.trees().items()
+        }
+
+    def of_server(self, server: Server) -> Findings:
+        subject = f'server {server.name}'
+        for problem in self._rules(server)[1]:
+            yield finding.warning(
+                subject,
+                f'a hard rule that is stored with it is not valid, so its '
+                f'moves ignore it: {problem}',
+            )
+        if server.zone and server.zone not in self._zones:
+            yield finding.error(
+                subject,
+                f'it is held to the zone {server.zone}, which no longer '
+                f'exists, so a move can take it to any: restore the zone with '
+                f'"openstack aggregate set --zone", or shelve it and run '
+                f'"openstack server unshelve --no-availability-zone"',
+            )
+        elif server.zone and server.host:
+            [zone] = self._path(server, [aggregates.ZONE])
+            if zone != server.zone:
+                yield finding.error(
+                    subject,
+                    f'it is held to the zone {server.zone}, but its host is '
+                    f'in {zone or "several"}: run {_MIGRATE}',
+                )
+        for key in self._broken_traits(server) if server.host else ():
+            yield finding.error(
+                subject,
+                f'its host does not meet {key}: correct the trait with '
+                f'"openstack resource provider trait set", or run {_MIGRATE}',
+            )
+
+    def of_group(self, group: ServerGroup, members: list[Server]) -> Findings:
+        subject = f'server group {group.name}'
+        by_host = _by((self._names[s.host or ''], s) for s in members)
+        if group.policy == 'affinity' and len(by_host) > 1:
+            yield finding.error(
+                subject,
+                f'its members are on {_named(by_host)}, against its affinity: '
+                f'run "openstack server migrate --live-migration --host HOST '
+                f'SERVER"',
+            )
+        for host, here in by_host.items():
+            if group.policy == 'anti-affinity' and len(here) > group.per_host:
+                yield finding.error(
+                    subject,
+                    f'{_named(here)} share the host {host}, against its '
+                    f'anti-affinity: run {_MIGRATE}',
+                )
+        rules = (rule for each in members for rule in self._rules(each)[0])
+        for rule in dict.fromkeys(rules):
+            for problem in self._breaches(rule, members):
+                yield finding.error(subject, problem)
+
+    def _breaches(
+        self, rule: domain_rules.DomainRule, members: Sequence[Server]
+    ) -> Iterator[str]:
+        levels = self._policy.topology_levels[: rule.depth]
+        paths = [(self._path(server, levels), server) for server in members]
+        by_domain = _by(
+            (domain_rules.name(path), server)
+            for path, server in paths
+            if None not in path
+        )
+        if rule.is_together and len(by_domain) > 1:
+            # The scheduler finds no host that is with all the others.
+            yield (
+                f'its members are in {_named(by_domain)}, against '
+                f'{rule.text}: run {_MIGRATE} if one has strayed, or else '
+                f'boot them anew'
+            )
+        for name, here in by_domain.items():
+            if not rule.is_together and len(here) > rule.limit:
+                yield (
+                    f'{_named(here)} share the {levels[-1]} {name}, against '
+                    f'{rule.text}: run {_MIGRATE}'
+                )
+
+    def _rules(
+        self, server: Server
+    ) -> tuple[list[domain_rules.DomainRule], list[str]]:
+        """Its hard rules on domains, and what is wrong with the others."""
+        specs = extra_specs.parse(server.flavor.extra_specs)
+        hints.add_to(specs, server.hints or {}, self._policy)
+        rules, problems = [], list(specs.hard_problems)
+        for clause in specs.required:
+            alone = extra_specs.Specs({}, required=[clause])
+            levels = self._policy.topology_levels
+            try:
+                rules += domain_rules.hard(
+                    model.Request({}, alone, levels=levels)
+                )
+            except exceptions.SpecError as error:
+                problems.append(str(error))
+        return rules, problems
+
+    def _broken_traits(self, server: Server) -> Iterator[str]:
+        asked = {
+            **(server.image_properties or {}),
+            **server.flavor.extra_specs,
+        }
+        root = self._cloud.providers[server.host or '']
+        # Shared storage may have the trait, and a device may be another's.
+        reach = self._traits[root.uuid].union(
+            *(self._traits.get(uuid, ()) for uuid in server.allocations or ())
+        )
+        for key, value in asked.items():
+            kind, _, trait = key.partition(':')
+            if kind == 'trait' and (
+                (value == 'required' and trait not in reach)
+                or (value == 'forbidden' and trait in root.traits)
+            ):
+                yield f'{key}={value}'
+
+    def _path(self, server: Server, levels: Sequence[str]) -> model.Path:
+        its = self._aggregates[self._names[server.host or '']]
+        return aggregates.path(its, levels, self._default_zone)
+
+
+def _by(pairs: Iterable[tuple[str, Server]]) -> Mapping[str, list[str]]:
+    found = collections.defaultdict[str, list[str]](list)
+    for key, server in pairs:
+        found[key].append(server.name)
+    return found
+
+
+def _named(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    return ', '.join(listed[:MAX_NAMED]) + ', ...' * (len(listed) > MAX_NAMED)

@@ -1,0 +1,297 @@
+"""``capacity`` and ``plan`` are sure only of what is so."""
+
+import os
+import pathlib
+import subprocess
+
+import pytest
+import yaml
+
+from rp_weigher.cloud.data import Flavor
+from rp_weigher.planner import plan
+from rp_weigher.planner import script
+from rp_weigher.tests import commands
+from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.tools import described
+from rp_weigher.tests.functional.tools.described import description
+from rp_weigher.tests.functional.tools.described import flavor
+from rp_weigher.tests.functional.tools.described import host
+from rp_weigher.tests.functional.tools.described import server
+
+SAMPLE = pathlib.Path(commands.__file__).parent / 'unit/cloud/version-3.yaml'
+VF = '{"name": "vf", "vendor_id": "15b3", "product_id": "101e", '
+CONF = f'{described.CONF}alias = {VF}"device_type": "type-VF"}}\n'
+BY_LOAD = (
+    '[filter_scheduler]\nweight_classes = rp_weigher.all_weighers,'
+    'nova.scheduler.weights.metrics.MetricsWeigher\n'
+    '[metrics]\nweight_setting = cpu.percent=-1.0\n'
+)
+PINNED = {'hw:cpu_policy': 'dedicated'}
+NFV = {
+    'name': 'nfv',
+    'resources': {'PCPU': 16, 'MEMORY_MB': 16384},
+    'numa_nodes': 2,
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(cloud, *arguments, conf=CONF):
+        return described.run(tmp_path, cloud, *arguments, conf=conf)
+
+    return run
+
+
+def count(run, cloud, name, *arguments, **options):
+    [row] = run(
+        cloud, 'capacity', '--flavor', name, *arguments, **options
+    ).json()
+    return row
+
+
+def test_the_sample_of_version_3(run):
+    cloud = yaml.safe_load(SAMPLE.read_text())
+    cloud['flavors'] |= {
+        'plain': flavor(64),
+        'disk': {**flavor(1), 'disk_gb': 5000},
+    }
+    rows = run(cloud, 'capacity', '--by', 'rack').json()
+    fits = {(row['Flavor'], row['Scope']): row['Fits'] for row in rows}
+    # The huge pages of each NUMA node hold three.
+    assert fits['router', 'cloud'] == 160 * 2 * 3
+    assert fits['router', 'nfv-rack-10'] == 16 * 2 * 3
+    # The spare host and the broken one take none.
+    assert fits['plain', 'cloud'] == 38 * 2
+    assert fits['plain', 'gpu-rack-10'] == 2 * 2
+    assert all(row['Exact'] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ('specs', 'key', 'described_as', 'fits'),
+    [
+        (
+            {'hw:mem_page_size': '1GB'},
+            'huge_pages',
+            {'huge_pages': {'1 GiB': 2}},
+            4,
+        ),
+        (
+            {'hw:mem_page_size': 'large'},
+            'huge_pages',
+            {'huge_pages': {'2mb': 512}},
+            2,
+        ),
+        ({'hw:cpu_thread_policy': 'require'}, 'threads', {'threads': 2}, 8),
+        (
+            {'pci_passthrough:alias': 'vf:1'},
+            'type',
+            {'devices': [{'count': 6, 'pci': '15b3:101e', 'type': 'TYPE-VF'}]},
+            6,
+        ),
+    ],
+)
+def test_hardware_that_a_description_does_not_mention(
+    run, specs, key, described_as, fits
+):
+    bare = {**NFV, 'devices': [{'pci': '15b3:101e'}]}
+    flavors = {'f': flavor(2, PINNED | specs)}
+    row = count(run, description([bare], flavors=flavors), 'f')
+    assert (row['Fits'], row['Exact']) == (0, False)
+    assert key in row['Limited by']
+    whole = description([bare | described_as], flavors=flavors, version=3)
+    row = count(run, whole, 'f')
+    assert (row['Fits'], row['Exact']) == (fits, True)
+
+
+def test_reserved_amounts_and_shared_storage(run):
+    hosts = [host('a', count=2, reserved={'vcpu': 2}), host('b')]
+    storage = [{'name': 'ceph', 'disk_gb': 1000, 'hosts': ['a']}]
+    flavors = {f'd{n}': {**flavor(1), 'disk_gb': n} for n in (1, 300)}
+    cloud = description(hosts, (), flavors, version=3, shared_storage=storage)
+    assert [count(run, cloud, name)['Fits'] for name in flavors] == [12, 3]
+
+
+@pytest.mark.parametrize(
+    ('details', 'words'),
+    [
+        ({'threads': 3}, 'must divide by 3 threads'),
+        ({'huge_pages': {'1GB': 9}}, 'the number of pages on one node'),
+        ({'huge_pages': {'big': 1}}, 'write 2MB or 1GB'),
+        ({'huge_pages': {'2MB': 1, '2048': 1}}, 'twice'),
+        ({'reserved': {'PCPU': 17}}, 'reserves more PCPU'),
+        ({'status': 'disbled'}, 'disabled'),
+        ({'metrics': {'cpu.percent': 35}}, 'from 0 to 1'),
+        ({'metrics': {'cpu.percnt': 0.1}}, 'cpu.percent'),
+        ({'devices': [{'pci': '15b3:101e', 'type': 'VF'}]}, 'type-VF'),
+        (
+            {'devices': [{'resources': {'VGPU': 1}, 'type': 'vdpa'}]},
+            'need pci',
+        ),
+    ],
+)
+def test_a_bad_host_is_named_with_the_fix(run, details, words):
+    done = run(description([NFV | details], version=3), 'capacity')
+    assert done.status == 1
+    assert "host 'nfv'" in done.err
+    assert words in done.err
+
+
+def test_a_newer_key_needs_its_version(run):
+    done = run(description([NFV | {'threads': 2}]), 'capacity')
+    assert '"threads:" needs "version: 3"' in done.err
+
+
+def test_metrics_rank_hosts_or_are_named_as_unknown(run):
+    hosts = [host('hot', 64), host('idle')]
+    done = run(description(hosts), 'explain', '--flavor', 'c2', conf=BY_LOAD)
+    assert done.status == 0
+    assert 'metrics. Left out: MetricsWeigher' in done.err
+    for each, load in zip(hosts, (0.95, 0.05), strict=True):
+        each['metrics'] = {'cpu.percent': load}
+    cloud = description(hosts, version=3)
+    done = run(cloud, 'explain', '--flavor', 'c2', conf=BY_LOAD)
+    assert done.json()[0]['Host'] == 'idle'
+
+
+def test_a_workloads_requests_keep_to_their_zone(run, tmp_path):
+    cloud = description(
+        [host('east', aggregates=['east']), host('other', 64)],
+        aggregates={'east': {'availability_zone': 'east'}},
+        version=3,
+        workload={'requests': 9, 'mix': {'c2': {'zone': 'east'}}},
+    )
+    arguments = 'simulate', '--workload', tmp_path / 'cloud.yaml'
+    rows = {row.pop('Measure'): row for row in run(cloud, *arguments).json()}
+    assert set(rows['Requests placed'].values()) == {4}
+    cloud['workload']['mix']['c2']['zone'] = 'eats'
+    assert "did you mean 'east'" in run(cloud, *arguments).err
+
+
+def test_a_server_that_is_dealt_to_a_full_host_takes_the_next(run):
+    servers = [server('x', 'c8', 'h'), server('y', 'c7', 'h')]
+    assert (
+        count(run, description([host('h', count=4)], servers), 'c8')['Fits']
+        == 2
+    )
+
+
+def test_a_filter_that_is_not_here_makes_nothing_sure(run):
+    conf = f'{commands.ENABLED}\nenabled_filters = ComputeFilter,LeaseFilter'
+    cloud = description([host('a'), host('b')], [server('s', 'c1', 'a')])
+    assert not count(run, cloud, 'c1', conf=conf)['Exact']
+    [step] = run(cloud, 'plan', 'empty', 'a', conf=conf).json()
+    assert step['Unchecked'] == 'a missing filter'
+
+
+def test_servers_that_nova_does_not_evacuate(run):
+    traits = [
+        f'COMPUTE_SECURITY_TPM_{t}'
+        for t in ('2_0', 'TIS', 'SECRET_SECURITY_USER')
+    ]
+    servers = [server('win', 'tpm', 'h-1')] + [
+        server(state, 'c1', 'h-1', state=state)
+        for state in ('paused', 'suspended', 'stopped', 'active')
+    ]
+    flavors = {'tpm': flavor(1, {'hw:tpm_version': '2.0'})}
+    cloud = description([host('h', count=2, traits=traits)], servers, flavors)
+    row = count(run, cloud, 'c1', '--without', 'h-1')
+    assert (row['Displaced'], row['Stuck']) == (5, 3)
+
+
+def test_booting_from_a_volume(run):
+    small = host('h')
+    small['resources']['DISK_GB'] = 100
+    servers = [server('web', 'f', 'h', boot_from_volume=True)]
+    cloud = description([small], servers, {'f': {**flavor(1), 'disk_gb': 60}})
+    done = run(cloud, 'capacity', '--flavor', 'f')
+    assert done.json()[0]['Fits'] == 1
+    assert '--boot-from-volume' in done.err
+    assert count(run, cloud, 'f', '--boot-from-volume')['Fits'] == 7
+
+
+def test_unusable_leaves_out_hosts_with_no_such_device(run):
+    hosts = [
+        host('plain', 1000),
+        host('gpu', devices=[{'pci': described.GPU}]),
+    ]
+    flavors = {'g': flavor(2, {'pci_passthrough:alias': 'gpu:1'})}
+    row = count(run, description(hosts, flavors=flavors), 'g')
+    assert row['Unusable']['VCPU'] == 6
+
+
+def test_runs_that_leave_out_hosts_have_series_of_their_own(run, tmp_path):
+    cloud, series = description([host('a'), host('b')]), []
+    for more in ([], ['--without', 'a'], ['--without', 'b']):
+        count(run, cloud, 'c1', '--prometheus', tmp_path / 'c.prom', *more)
+        lines = (tmp_path / 'c.prom').read_text().splitlines()
+        series += [line.split()[0] for line in lines if line[0] != '#']
+    assert len(series) == len(set(series))
+
+
+def test_a_server_stays_in_the_default_zone(run):
+    hosts = [host('h', count=2), host('far', 64, aggregates=['far'])]
+    servers = [
+        server('held', 'c2', 'h-1', zone='nova'),
+        server('s', 'c8', 'h-2'),
+    ]
+    zones = {'far': {'availability_zone': 'far'}}
+    cloud = description(hosts, servers, aggregates=zones)
+    steps = run(cloud, 'plan', 'empty', 'h-1').json()
+    assert {s['Server']: s['To'] for s in steps} == {'s': 'far', 'held': 'h-2'}
+
+
+@pytest.mark.parametrize(
+    ('state', 'held_on', 'words'),
+    [
+        ('active', None, 'nova-manage placement audit'),
+        ('resized', None, 'may revert to it: web'),
+        ('active', 'a', 'web has allocations there'),
+    ],
+)
+def test_a_host_with_allocations_is_not_empty(run, state, held_on, words):
+    cloud = lab.cloud_of(a={'VCPU': (8, 2)}, b={'VCPU': (8, 2)})
+    uuids = {each.name: each.uuid for each in cloud.hosts}
+    held = {uuids[n]: {'VCPU': 2} for n in filter(None, ['b', held_on])}
+    web = cloud.add_server(
+        'web', Flavor('f', 2, 0), 'b', allocations=held, state=state
+    )
+    cloud.hosts[1].instances.append(web.uuid)
+    done = run(cloud, 'plan', 'empty', 'a')
+    assert done.status == 1
+    assert words in done.err
+    assert 'Empty hosts: 0 before, 0 after' in done.err
+    [found] = (
+        r for r in run(cloud, 'check').json() if r['Subject'] == 'host a'
+    )
+    assert words in found['Problem']
+
+
+def test_a_second_cloud_file_is_not_dropped_in_silence(run):
+    done = run(description([host('a')]), 'capacity', '--cloud', 'first.yaml')
+    assert "'first.yaml' is not read" in done.err
+
+
+def test_the_script_goes_on_if_a_confirmation_ends_between_two_calls(tmp_path):
+    """The client shows VERIFY_RESIZE until the migrations are listed again."""
+    client = commands.write(
+        tmp_path / 'openstack',
+        """#!/bin/sh
+        case "$*" in
+            *'migration confirm'*) touch confirming ;;
+            *'migration list'*)
+                if [ -e confirming ]; then touch done; fi; echo confirmed ;;
+            *show*)
+                if [ -e done ]; then s=ACTIVE; else s=VERIFY_RESIZE; fi
+                printf 'status="%s"\\nos_ext_srv_attr_host="b"\\n' $s ;;
+        esac
+        """,
+    )
+    pathlib.Path(client).chmod(0o755)
+    step = plan.Step('web', 'uuid', 'a', 'b', 'cold', 'empties a', 1024)
+    shown = subprocess.check_output(
+        ['sh', '-c', script.text(plan.Plan([step], []))],
+        cwd=tmp_path,
+        env={'PATH': f'{tmp_path}:{os.environ["PATH"]}'},
+        text=True,
+    )
+    assert 'The plan is carried out' in shown
