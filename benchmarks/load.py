@@ -61,17 +61,14 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
             done.set()
             pool.shutdown(wait=False, cancel_futures=True)
         watching.result()
+        if not counts[load_boots.HELD]:
+            print('The killed worker held no request: run it again.')
         counts['pressure flaps'] = flaps.result()
     counts['seconds'] = round(time.monotonic() - started)
     counts['fullest, in %'] = round(100 * tenant.fullest)
     tenant.delete_all()
     counts['allocations left at the end'] = _left_over(cloud)
     log = cloud.scheduler.process.log()
-    counts['requests sent again after the kill'] = (
-        (cloud.directory / 'nova-conductor.log')
-        .read_text()
-        .count('Retrying select_destinations after a MessagingTimeout')
-    )
     if side != 'stock':
         counts['warnings of ours'] = len(cloud.scheduler.complaints())
         counts['placements logged'] = log.count(' goes to ')

@@ -1,7 +1,7 @@
 """The requests of the load run, and how each is judged."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 import itertools
 import math
 import threading
@@ -13,11 +13,15 @@ from rp_weigher.tests.cloud.rig import stand_ins
 from rp_weigher.tests.cloud.rig.api import HOST
 
 RACKS = {'big': 'one', 'small1': 'one', 'small2': 'two'}
-# Seconds. A request that the killed worker held is sent again after 300.
+# Seconds. A request that the killed worker held times out after 300.
 GIVE_UP = 900
 # In MiB. The three hosts then hold 121 servers.
 RAM = 13_000
-FILL = 0.9
+HELD = 'boots held by the killed worker'
+# Counting those that have no claim yet, and those that are being deleted.
+MOST_FILL = 0.95
+# Servers are deleted this far ahead of need, since that takes a while.
+DELETED_AHEAD = 4
 # Without the plugin, Placement refuses two suffixed groups that have none.
 _POLICY = {'group_policy': 'none'}
 _GPU = {'resources:VGPU': '1'}
@@ -27,21 +31,23 @@ class Kind(NamedTuple):
     specs: Mapping[str, str]
     servers: int = 1
     group: str | None = None
-    # If these are all full, it cannot be placed.
-    needs: tuple[str, ...] = tuple(RACKS)
+    # Whether it fits, given the hosts that have room.
+    fits: Callable[[set[str]], bool] = bool
 
 
 KINDS = {
-    'near': Kind({**hardware.NEAR, **_POLICY}, needs=('small1', 'small2')),
+    'near': Kind(
+        {**hardware.NEAR, **_POLICY}, fits=lambda hosts: bool(hosts - {'big'})
+    ),
     'far': Kind({**hardware.APART, **hardware.PREFERS_NEW, **_POLICY}),
     'gpu': Kind(_GPU),
     'plain': Kind(hardware.PREFERS_SSD),
-    'hosts': Kind(_GPU, 2, 'anti-affinity', ('small1', 'small2')),
+    'hosts': Kind(_GPU, 2, 'anti-affinity', lambda hosts: len(hosts) > 1),
     'racks': Kind(
         {'rp_weigher:require': 'apart(rack)'},
         2,
         'soft-anti-affinity',
-        ('small2',),
+        lambda hosts: len({RACKS[host] for host in hosts}) > 1,
     ),
 }
 
@@ -74,6 +80,7 @@ class Tenant:
         self._hosts = {name: hosts[name] for name in RACKS}
         # The servers that stay, the oldest first, and all that hold room.
         self._kept = collections.deque[Any]()
+        self._leaving = collections.deque[Any]()
         self._holding = 0
         self._room = sum(self._free_slots().values())
         # By host: when it was last seen to be full.
@@ -110,8 +117,7 @@ class Tenant:
             self._kept += active
             for server in servers[len(active) :]:
                 self._note_room()
-                print(name, server['status'], _fault(server))
-                self._kept.appendleft(server)
+                self._delete(server)
         finally:
             self._slots.release(count)
         hosts = [server[HOST] for server in active]
@@ -119,14 +125,18 @@ class Tenant:
             [p for p in providers if p.partition('-')[0] == host]
             for host, providers in zip(hosts, held, strict=True)
         ]
-        was_full = _fault(servers[-1]).startswith('No valid host') and all(
-            self._full_at.get(host, 0) > began for host in KINDS[kind].needs
-        )
-        failed = count - len(active)
+        fault = _fault(servers[-1])
+        free = {h for h in RACKS if self._full_at.get(h, 0) < began}
+        outcome = 'boots lost'
+        if fault == 'MessagingTimeout':
+            outcome = HELD
+        elif fault.startswith('No valid host') and not KINDS[kind].fits(free):
+            outcome = 'boots refused because their hosts were full'
+        elif fault:
+            print(name, 'is lost:', fault)
         return {
             'boots': count,
-            'boots refused because their hosts were full': failed * was_full,
-            'boots lost': failed * (not was_full),
+            outcome: count - len(active),
             'servers with an allocation on another host': sum(
                 a != b for a, b in zip(own, held, strict=True)
             ),
@@ -137,13 +147,24 @@ class Tenant:
         while self._kept:
             self._api.delete(self._kept.pop())
 
+    def _delete(self, server: Any) -> None:
+        self._api.delete(server)
+        self._leaving.append(server)
+
     def _make_room(self, count: int) -> None:
         self._holding += count
-        # Those that are being built have room set aside, but no claim yet.
-        most = math.ceil(FILL * self._room)
-        while self._kept and self._holding > most:
-            self._api.delete(self._kept.popleft())
-            self._holding -= 1
+        most = math.floor(MOST_FILL * self._room)
+        while True:
+            staying = self._holding - len(self._leaving)
+            if self._kept and staying > most - DELETED_AHEAD:
+                self._delete(self._kept.popleft())
+            elif self._holding <= most:
+                return
+            elif self._leaving and not self._providers(self._leaving[0]):
+                self._leaving.popleft()
+                self._holding -= 1
+            else:
+                time.sleep(0.2)
 
     def _free_slots(self) -> dict[str, int]:
         def get(uuid: str, part: str) -> Any:
@@ -159,7 +180,7 @@ class Tenant:
 
     def _note_room(self) -> None:
         free, now = self._free_slots(), time.monotonic()
-        self._full_at |= {host: now for host in free if not free[host]}
+        self._full_at |= {host: now for host in free if free[host] <= 0}
         self.fullest = max(self.fullest, 1 - sum(free.values()) / self._room)
 
     def _create(self, name: str, kind: str) -> str:
