@@ -17,6 +17,8 @@ RACKS = {'big': 'one', 'small1': 'one', 'small2': 'two'}
 GIVE_UP = 900
 # In MiB. The three hosts then hold 121 servers.
 RAM = 13_000
+# A host that is seen with so few places left may be full between two looks.
+FULL = 2
 HELD = 'boots held by the killed worker'
 # Counting those that have no claim yet, and those that are being deleted.
 MOST_FILL = 0.95
@@ -180,7 +182,7 @@ class Tenant:
 
     def _note_room(self) -> None:
         free, now = self._free_slots(), time.monotonic()
-        self._full_at |= {host: now for host in free if free[host] <= 0}
+        self._full_at |= {host: now for host in free if free[host] <= FULL}
         self.fullest = max(self.fullest, 1 - sum(free.values()) / self._room)
 
     def _create(self, name: str, kind: str) -> str:
