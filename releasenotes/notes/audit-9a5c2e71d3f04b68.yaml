@@ -25,5 +25,7 @@ fixes:
     device, for a flavor that needs one.
   - |
     A count is not exact, and a move is unchecked, if a filter is not installed.
+    A move is also unchecked for unknown hints or image traits, and on routed
+    networks. A plan says when a live migration unplugs an SR-IOV NIC.
   - |
     ``snapshot --from-database --history`` reads archived servers by an index.

@@ -18,7 +18,6 @@ _IMAGE = "The server's image is not known"
 _HINTS = "The server's scheduler hints are not known"
 _PORTS = "The server's ports are not known"
 _SEGMENTS = 'The segments of routed networks are not known'
-_ROUTED = 'query_placement_for_routed_network_aggregates'
 
 
 def leave_out(
@@ -39,7 +38,7 @@ def leave_out(
         ):
             blind.note(_IMAGE, 'the traits that it requires')
     if is_real or server.ports:
-        _turn_off(blind, _ROUTED, _SEGMENTS, REMOVES)
+        _turn_off(blind, blind_spots.ROUTED, _SEGMENTS, REMOVES)
     _image(blind, server, cloud, _IMAGE if is_real else _NO_IMAGE)
     if not server.project_id:
         _project(blind, cloud)

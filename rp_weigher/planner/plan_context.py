@@ -8,6 +8,7 @@ from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
+from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
@@ -16,6 +17,9 @@ from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.fit import room
+
+# Nova detaches such a port at the source, and attaches it at the target.
+_UNPLUGGED = 'direct', 'direct-physical', 'vdpa'
 
 
 class PlanContext:
@@ -131,18 +135,27 @@ class PlanContext:
                 Stuck(p.server.name, p.server.uuid, self._service(p.host), why)
                 for p, why in stuck
             ],
-            bench.notes(),
+            bench.notes() + self._unplugged(),
         )
+
+    def _unplugged(self) -> list[str]:
+        names = {
+            move.movable.server.name: None
+            for move in self.cluster.moves
+            for port in move.movable.server.ports or ()
+            if move.kind == limits.LIVE and port.vnic_type in _UNPLUGGED
+        }
+        return [
+            f'The live migration of {name} unplugs its SR-IOV NIC for a while.'
+            for name in names
+        ]
 
     def _service(self, host: int) -> str:
         return self.bench.fleet.nodes[host].compute.host.name
 
     def _unchecked(self, movable: MovableServer) -> tuple[str, ...]:
-        server, cloud = movable.server, self.bench.cloud
         found = self.bench.overlooked(self.cluster.shape(movable).prepared)
-        if cloud.is_snapshot:
-            facts = {'image': server.image_properties, 'ports': server.ports}
-            found += [name for name, fact in facts.items() if fact is None]
+        found += self.bench.blind.lacks_of(movable.server)
         return tuple(found)
 
     def _named(self, names: Sequence[str]) -> set[str]:

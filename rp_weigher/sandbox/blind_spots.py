@@ -10,6 +10,8 @@ from typing import Any
 
 from oslo_utils import uuidutils
 
+from rp_weigher.cloud.data import Server
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import model
 from rp_weigher.scoring.results import ranking
@@ -23,6 +25,7 @@ NUMA = (
 PCI = "This copy of the cloud does not show Nova's PCI pools"
 STATS = "The APIs do not show hosts' failed builds, I/O load or metrics"
 METRICS = "The description does not give every host's metrics"
+IMAGES = "The images of the hosts' servers are not weighed here"
 CAPABILITIES = "A snapshot does not hold hosts' capabilities"
 VERSIONS = "The APIs do not show the compute services' versions"
 PORTS = 'No ports are given'
@@ -33,6 +36,14 @@ DOWN_CELLS = 'A cell did not answer when the cloud was copied'
 # weigher's multiplier.
 REMOVES, REORDERS, NOTHING = math.inf, sys.float_info.max, 0.0
 
+ROUTED = 'query_placement_for_routed_network_aggregates'
+
+_HINT_FILTERS = (
+    'DifferentHostFilter',
+    'JsonFilter',
+    'SameHostFilter',
+    'SimpleCIDRAffinityFilter',
+)
 _STATS_FILTERS = ('AggregateIoOpsFilter', 'IoOpsFilter', 'MetricsFilter')
 # These pass within minutes, so the answer is for hosts at rest.
 _BUILD_WEIGHERS = ('BuildFailureWeigher', 'IoOpsWeigher')
@@ -51,6 +62,16 @@ class BlindSpots:
         self._left_out: dict[str, dict[str, None]] = {}
         self._sway: dict[str, float] = {}
         self._is_partial = cloud.is_snapshot and not cloud.is_from_database
+        hosts = scheduler.manager.host_manager
+        self._reads_hints = (
+            bool(scheduler.weigher and scheduler.levels)
+            or declarations.has_foreign_code(hosts)
+            or any(
+                type(f).__name__ in _HINT_FILTERS
+                for f in hosts.enabled_filters
+            )
+        )
+        self._is_routed = local_scheduler.CONF.scheduler[ROUTED]
         # In Nova's databases, a host with no NUMA node or pool has none.
         self.lacks_numa = not cloud.is_from_database and not any(
             host.numa_nodes for host in cloud.hosts
@@ -62,6 +83,7 @@ class BlindSpots:
             self._fit_snapshot()
         elif not (cloud.is_snapshot or all(h.metrics for h in cloud.hosts)):
             self._fit_without_metrics()
+        self._fit_without_images()
         if cloud.down_cells:
             cells = ', '.join(cloud.down_cells)
             self.note(DOWN_CELLS, f'the hosts and servers of {cells}')
@@ -89,6 +111,23 @@ class BlindSpots:
             'capabilities': self._lacks_capabilities(before),
         }
         return [name for name, is_lost in lost.items() if is_lost]
+
+    def lacks_of(self, server: Server) -> list[str]:
+        """What a move of it depends on, and the cloud file does not show."""
+        cloud, is_routed = self._cloud, self._is_routed
+        if not cloud.is_snapshot:
+            return []
+        lacks = {
+            'image': server.image_properties is None,
+            # Nova's API shows neither the format nor the traits.
+            'image traits': server.image_properties is not None
+            and server.image_id
+            and not (server.disk_format or cloud.is_from_database),
+            'hints': server.hints is None and self._reads_hints,
+            'ports': server.ports is None,
+            'routed networks': is_routed,
+        }
+        return [name for name, is_lacking in lacks.items() if is_lacking]
 
     def _lacks_capabilities(self, specs: dict[str, str]) -> bool:
         return self._is_partial and any(
@@ -145,6 +184,19 @@ class BlindSpots:
         )
         self._drop_rules(specs, lacks_profile, has_ports)
         return rules
+
+    def _fit_without_images(self) -> None:
+        """That weigher reads each server's image from the cell's database."""
+        options = local_scheduler.CONF.filter_scheduler
+        name = 'image_props_weight_multiplier'
+        # Before Nova 31 there is no such option.
+        multipliers = [getattr(options, name, 0)] + [
+            REORDERS
+            for each in self._cloud.aggregates
+            if name in each.metadata
+        ]
+        if sway := max(map(abs, multipliers)):
+            self.leave_out(IMAGES, ['ImagePropertiesWeigher'], sway)
 
     def _fit_without_metrics(self) -> None:
         metrics = local_scheduler.CONF.metrics

@@ -171,7 +171,7 @@ def test_a_move_that_the_file_cannot_check_says_so(plan):
     done = plan(cloud, 'empty', 'a')
 
     unchecked = {row['Server']: row['Unchecked'] for row in done.json()}
-    assert unchecked == {'s0': 'NUMA', 's1': ''}
+    assert unchecked == {'s0': 'NUMA, hints', 's1': 'hints'}
     assert 'Unchecked for NUMA' in done.err
 
 

@@ -7,9 +7,10 @@ import subprocess
 import pytest
 import yaml
 
-from rp_weigher.cloud.data import Flavor
+from rp_weigher.cloud.data import Flavor, Port, uuid_for
 from rp_weigher.planner import plan
 from rp_weigher.planner import script
+from rp_weigher.sandbox import blind_spots
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.tools import described
@@ -26,6 +27,7 @@ BY_LOAD = (
     'nova.scheduler.weights.metrics.MetricsWeigher\n'
     '[metrics]\nweight_setting = cpu.percent=-1.0\n'
 )
+NO_LEVELS = '[filter_scheduler]\nresource_provider_topology_levels ='
 PINNED = {'hw:cpu_policy': 'dedicated'}
 NFV = {
     'name': 'nfv',
@@ -264,6 +266,55 @@ def test_a_host_with_allocations_is_not_empty(run, state, held_on, words):
         r for r in run(cloud, 'check').json() if r['Subject'] == 'host a'
     )
     assert words in found['Problem']
+
+
+def with_a_server(**details):
+    cloud = lab.cloud_of(a={'VCPU': (8, 2)}, b={'VCPU': 8})
+    known = {'image_properties': {}, 'hints': {}, 'ports': []} | details
+    held = {cloud.hosts[0].uuid: {'VCPU': 2}}
+    web = cloud.add_server(
+        'web', Flavor('f', 2, 0), 'a', allocations=held, **known
+    )
+    cloud.hosts[0].instances.append(web.uuid)
+    return cloud
+
+
+@pytest.mark.parametrize(
+    ('details', 'more', 'unchecked'),
+    [
+        ({}, '', ''),
+        ({'hints': None}, '', 'hints'),
+        ({'hints': None}, NO_LEVELS, ''),
+        ({'image_id': uuid_for('image')}, '', 'image traits'),
+        ({}, f'[scheduler]\n{blind_spots.ROUTED} = true', 'routed networks'),
+    ],
+)
+def test_a_move_is_unchecked_for_what_is_not_shown(
+    run, details, more, unchecked
+):
+    cloud = with_a_server(**details)
+    [step] = run(cloud, 'plan', 'empty', 'a', conf=CONF + more).json()
+    assert step['Unchecked'] == unchecked
+
+
+@pytest.mark.parametrize('kind', ['direct', 'macvtap'])
+def test_a_live_move_that_unplugs_a_nic_says_so(run, kind):
+    cloud = with_a_server(ports=[Port(uuid_for('port'), kind)])
+    done = run(cloud, 'plan', 'empty', 'a')
+    assert done.json()[0]['Kind'] == 'live'
+    assert ('unplugs' in done.err) == (kind == 'direct')
+
+
+@pytest.mark.skipif(
+    'image_props_weight_multiplier'
+    not in blind_spots.local_scheduler.CONF.filter_scheduler,
+    reason='this Nova has no such weigher',
+)
+def test_the_image_weigher_is_named_as_left_out(run):
+    conf = f'{commands.ENABLED}\nimage_props_weight_multiplier = 1'
+    cloud = description([host('a'), host('b')], [server('s', 'c1', 'a')])
+    done = run(cloud, 'explain', '--flavor', 'c2', conf=conf)
+    assert 'Left out: ImagePropertiesWeigher' in done.err
 
 
 def test_a_second_cloud_file_is_not_dropped_in_silence(run):

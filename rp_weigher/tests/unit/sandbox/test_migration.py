@@ -27,7 +27,12 @@ def host(**fields):
         ({}, {}, False, None),
         ({'state': 'error'}, {}, False, 'its state is error'),
         ({'state': 'error'}, {}, True, None),
-        ({'state': 'building'}, {}, True, 'its state is building'),
+        (
+            {'state': 'building'},
+            {},
+            True,
+            'Nova does not evacuate a server that is building',
+        ),
         ({'task': 'resize_prep'}, {}, False, 'it is busy: resize_prep'),
         ({}, {'is_up': False}, False, 'only be evacuated'),
         ({}, {'is_up': False}, True, None),
