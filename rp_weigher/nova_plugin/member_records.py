@@ -12,13 +12,12 @@ from nova.compute import vm_states
 from nova.db.main import api as cell_db
 
 from rp_weigher.nova_plugin import convert
+from rp_weigher.scoring.domains.members import MOVING_TASKS
 from rp_weigher.scoring.domains.members import Stage
 
 # Nova waits 60 seconds for a cell, and may already have done so.
 CELL_TIMEOUT = 10
 
-# How the task states of a resize, a migration and an evacuation begin.
-_MOVING = 'resize', 'migrating', 'rebuild'
 _UNSHELVING = task_states.UNSHELVING, task_states.SPAWNING
 _ENDED = {'confirmed', 'reverted', 'completed', 'done'}
 _ENDED |= {'error', 'failed', 'cancelled'}
@@ -130,7 +129,7 @@ def _record(cell: Any, instance: Any) -> Record:
             return Record(claim=Stage.SCHEDULED, is_being_built=True)
         return Record(claim=Stage.CLAIMED if task in _UNSHELVING else None)
     if instance['vm_state'] != vm_states.RESIZED and not task.startswith(
-        _MOVING
+        MOVING_TASKS
     ):
         return Record(instance['host'])
     migrations = objects.MigrationList.get_by_filters(

@@ -15,6 +15,9 @@ from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains.census import Census
 from rp_weigher.scoring.domains.preference import Preference
 
+# How Nova's task states for a resize, a migration and an evacuation begin.
+MOVING_TASKS = 'resize', 'migrating', 'rebuild'
+
 
 class Stage(enum.IntEnum):
     # Its scheduler may still release the claim.
