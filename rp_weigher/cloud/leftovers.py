@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Host, Server
+from rp_weigher.scoring.domains.members import MOVING_TASKS
 
 MAX_NAMED = 5
-
-_MOVING = 'resize', 'migrating', 'rebuild'
 
 
 class Leftover(NamedTuple):
@@ -49,7 +48,9 @@ def find(cloud: Cloud) -> Iterator[Leftover]:
 
 
 def _is_moving(server: Server) -> bool:
-    return server.state == 'resized' or (server.task or '').startswith(_MOVING)
+    return server.state == 'resized' or (server.task or '').startswith(
+        MOVING_TASKS
+    )
 
 
 def _of_visitor(host: Host, server: Server) -> Leftover:
