@@ -28,6 +28,8 @@ from rp_weigher.tests.cloud.rig import scheduler
 SIDES = ('stock', 'rp-weigher')
 # In seconds.
 STALL = 10
+# How many requests are sent into the stall.
+STALLED = 4
 
 
 def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
@@ -43,20 +45,25 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
     pressing = [agents.Agent(cloud, host) for host in deployment.HOSTS]
     counts = collections.Counter[str]()
     done, started = threading.Event(), time.monotonic()
-    with futures.ThreadPoolExecutor(at_a_time + 2) as pool:
+    with (
+        futures.ThreadPoolExecutor(at_a_time + 2) as pool,
+        futures.ThreadPoolExecutor(STALLED) as aside,
+    ):
         flaps = pool.submit(agents.flap, pressing, done)
         watching = pool.submit(tenant.watch, done)
         try:
-            requests = load_boots.requests(boots)
+            requests = load_boots.requests(boots - STALLED)
             sent = [pool.submit(tenant.boot, *each) for each in requests]
             for request in futures.as_completed(sent):
                 before = counts['boots']
                 counts.update(request.result())
                 if before < boots // 2 <= counts['boots']:
-                    _kill_a_busy_worker(cloud)
+                    stalled = _kill_a_busy_worker(cloud, tenant, aside)
                 if before // 50 < counts['boots'] // 50:
                     seconds = time.monotonic() - started
                     print(f'{side}, {seconds:.0f} s: {dict(counts)}')
+            for request in stalled:
+                counts.update(request.result())
         finally:
             done.set()
             pool.shutdown(wait=False, cancel_futures=True)
@@ -76,11 +83,20 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
     return counts
 
 
-def _kill_a_busy_worker(cloud: Any) -> None:
-    """While Placement stalls, the workers hold every request that comes."""
+def _kill_a_busy_worker(
+    cloud: Any, tenant: load_boots.Tenant, pool: futures.Executor
+) -> list[futures.Future[dict[str, int]]]:
+    """While Placement stalls, each worker holds some of a few more requests."""
+    start = threading.Barrier(STALLED + 1)
+    sent = [
+        pool.submit(tenant.boot, f'stalled{number}', 'plain', start)
+        for number in range(STALLED)
+    ]
+    start.wait()
     with cloud.stalling('placement'):
         time.sleep(STALL)
         cloud.scheduler.workers()[0].kill()
+    return sent
 
 
 def _left_over(cloud: Any) -> int:

@@ -104,12 +104,17 @@ class Tenant:
                 self._is_over = True
                 self._listed.notify_all()
 
-    def boot(self, name: str, kind: str) -> dict[str, int]:
+    def boot(
+        self, name: str, kind: str, start: threading.Barrier | None = None
+    ) -> dict[str, int]:
+        """With ``start``, it waits for that once it has its room."""
         count = KINDS[kind].servers
         with self._taking:
             for _ in range(count):
                 self._slots.acquire()
             self._make_room(count)
+        if start:
+            start.wait()
         began = time.monotonic()
         try:
             servers = self._settled(name, self._create(name, kind))
