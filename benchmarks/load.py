@@ -86,7 +86,7 @@ def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
 def _kill_a_busy_worker(
     cloud: Any, tenant: load_boots.Tenant, pool: futures.Executor
 ) -> list[futures.Future[dict[str, int]]]:
-    """While Placement stalls, each worker holds some of a few more requests."""
+    """While Placement stalls, each worker holds a few new requests."""
     start = threading.Barrier(STALLED + 1)
     sent = [
         pool.submit(tenant.boot, f'stalled{number}', 'plain', start)

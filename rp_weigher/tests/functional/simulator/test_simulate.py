@@ -36,7 +36,8 @@ def simulate(tmp_path, monkeypatch):
         """The table by measure, or else the error."""
         (tmp_path / 'trace.csv').write_text(trace)
         if '--example' not in arguments:
-            arguments = f'--cloud cloud.yaml --workload trace.csv {arguments}'
+            cloud = '' if '--cloud' in arguments else '--cloud cloud.yaml'
+            arguments = f'{cloud} --workload trace.csv {arguments}'
         command = f'simulate -f json --seeds 1 --jobs 1 {arguments}'
         done = commands.run(*command.split())
         if done.status:
