@@ -344,6 +344,11 @@ class Rig(contextlib.ExitStack):
         )
         self._cell_mapping.create()
         self.enter_context(mock.patch.dict(nova_context.CELL_CACHE))
+        # Reading the cells starts threads, and Nova's fixtures expect none.
+        with contextlib.suppress(ImportError):
+            from nova import thread_pool_factory
+
+            self.callback(thread_pool_factory.reset_all_executors)
         self.cell = self.nova.context()
         nova_context.set_target_cell(self.cell, self._cell_mapping)
         self.nova.manager.host_manager.enabled_cells = [self._cell_mapping]
