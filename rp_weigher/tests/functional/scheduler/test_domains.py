@@ -238,7 +238,7 @@ def test_a_server_that_moves_does_not_count_against_itself(
     tracked, rule, others, expected
 ):
     """As for a migration, a resize or an evacuation."""
-    cloud = racks(a=[9, 1], b=[9, 9])
+    cloud = racks(a=[9, 1], b=[5, 9])
     members = with_members(cloud, 'a0', *others)
     with scheduler(cloud) as nova:
         if not tracked:

@@ -4,6 +4,7 @@ import os
 import pathlib
 import subprocess
 
+import os_traits
 import pytest
 import yaml
 
@@ -190,6 +191,8 @@ def test_servers_that_nova_does_not_evacuate(run):
         f'COMPUTE_SECURITY_TPM_{t}'
         for t in ('2_0', 'TIS', 'SECRET_SECURITY_USER')
     ]
+    # Older releases have no trait for the secret.
+    traits = sorted(set(traits) & set(os_traits.get_traits()))
     servers = [server('win', 'tpm', 'h-1')] + [
         server(state, 'c1', 'h-1', state=state)
         for state in ('paused', 'suspended', 'stopped', 'active')
