@@ -167,6 +167,8 @@ class TestLiveCloud(
         assert [row['Subject'] for row in found.json()] == [
             'aggregate rack',
             'flavor secret',
+            # Nova's fixture gives it huge pages, and the NUMA filter is off.
+            'flavor m1.tiny.specs',
         ]
 
     def test_pages_are_followed_to_the_end(self):
