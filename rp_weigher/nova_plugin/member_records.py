@@ -113,9 +113,9 @@ class MemberRecords:
 
 
 def _records(cell: Any, uuids: list[str]) -> dict[str, Record]:
-    # To Nova's filter, a server that can be restored is deleted too.
+    # A soft-deleted server counts, since it can be restored on its host.
     filters = {'uuid': uuids, 'deleted': False, 'soft_deleted': True}
-    # InstanceList reads the same rows, and takes three times as long.
+    # InstanceList reads the same rows, but builds an object of each.
     rows = cell_db.instance_get_all_by_filters(
         cell, filters, columns_to_join=[]
     )

@@ -65,7 +65,7 @@ class Session:
         learner: mix_learner.Learner,
         notifier: listeners.Notifier,
         known_hosts: KnownHosts | None,
-        open_records: Callable[[Any, Any], MemberRecords] = MemberRecords,
+        open_records: Callable[[Any, Any], MemberRecords],
     ) -> None:
         self.weigher = weigher
         self.accelerates = policy.accelerate
