@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks import packing_data
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.nova.local_scheduler import LocalScheduler
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator.engine import fast_engine
-from rp_weigher.simulator.engine import weighing
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 from rp_weigher.simulator.replay import Replay
 

@@ -11,11 +11,28 @@ features:
     servers.
   - |
     ``capacity --boot-from-volume`` counts servers that need no root disk.
+  - |
+    Every tool names, in the row itself, what the copy of the cloud lacks that
+    could change its answer, and says nothing of the rest. ``capacity`` gains the
+    column ``Unknown``, and ``simulate`` a row of that name.
 upgrade:
+  - |
+    Snapshots are now version 3, which earlier releases do not read. It adds
+    migrations, allocations of no server, and what limits a server's moves.
+  - |
+    An answer is no longer given as sure if a filter, weigher or prefilter from
+    another package could change it. Give such a class a ``facts`` attribute.
   - |
     With ``capacity --without``, every Prometheus gauge has one more label,
     ``without``.
 fixes:
+  - |
+    ``plan`` and ``capacity --without`` no longer fail on a pinned server that
+    was read with ``--from-database``.
+  - |
+    A plan's targets are ranked by the scheduler's weighers. Whether a server
+    moves live follows from what is stored with it, and not from today's
+    aliases.
   - |
     ``plan empty`` no longer calls a host empty while it has allocations. A plan
     keeps a server that is held to the default zone in that zone.

@@ -7,10 +7,10 @@ import functools
 import numpy as np
 
 from rp_weigher import exceptions
-from rp_weigher.capacity import hardware
 from rp_weigher.capacity import result
 from rp_weigher.capacity import scopes
 from rp_weigher.cloud.data import Flavor
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.counter import Room
 from rp_weigher.sandbox.filters import causes
@@ -47,7 +47,8 @@ def report(
         }
     gone = set(lost)
     parts = {key: [h for h in parts[key] if h not in gone] for key in parts}
-    loss = _lose(bench, lost) if without else None
+    loss, of_loss = _lose(bench, lost, without) if without else (None, [])
+    named_gaps = list(of_loss)
     fields: dict[str, object] = (
         {'project_id': project_id} if project_id else {}
     )
@@ -56,9 +57,10 @@ def report(
     rows = []
     for flavor in wanted:
         try:
-            rows += _Count(
-                bench, flavor, bench.counter(flavor, **fields)
-            ).rows(parts)
+            counter = bench.counter(flavor, **fields)
+            count = _Count(bench, flavor, counter, of_loss)
+            rows += count.rows(parts)
+            named_gaps += count.gaps
         except exceptions.Error as error:
             why = f'cannot tell: {error}'
             rows += [
@@ -67,7 +69,7 @@ def report(
                 )
                 for level, name in parts
             ]
-    notes = bench.notes()
+    notes = bench.notes + gaps.notes(named_gaps)
     if not boots_from_volume and _may_spare_disk(bench, rows):
         notes.append(
             'Root disks count against DISK_GB here. For servers that boot '
@@ -87,7 +89,9 @@ def _may_spare_disk(bench: Workbench, rows: list[result.Row]) -> bool:
     )
 
 
-def _lose(bench: Workbench, hosts: list[int]) -> result.Loss:
+def _lose(
+    bench: Workbench, hosts: list[int], names: Sequence[str]
+) -> tuple[result.Loss, list[gaps.Gap]]:
     """Their servers are evacuated. No other server makes way."""
     cluster = ClusterState(bench)
     displaced = int(cluster.population()[hosts].sum())
@@ -105,29 +109,41 @@ def _lose(bench: Workbench, hosts: list[int]) -> result.Loss:
     stuck = checks.why_each_is_stuck(
         [p for p in movables if closed[p.host]], closed
     )
-    return result.Loss(
+    found = cluster.gaps_in_moves() + bench.unseen_in(names)
+    loss = result.Loss(
         displaced,
         [(movable.server.name, why) for movable, why in stuck],
         int(cluster.strangers[hosts].sum()),
+        gaps.names(found),
     )
+    if loss.unknown:
+        found.append(gaps.Gap(gaps.UNLISTED, 'their evacuation'))
+    return loss, found
 
 
 class _Count:
     """Of one flavor."""
 
     def __init__(
-        self, bench: Workbench, flavor: Flavor, counter: Counter
+        self,
+        bench: Workbench,
+        flavor: Flavor,
+        counter: Counter,
+        of_loss: Sequence[gaps.Gap],
     ) -> None:
         self._bench, self._flavor, self._counter = bench, flavor, counter
         self._prepared = counter.filtering.prepared
-        self._is_exact = not bench.overlooked(self._prepared)
+        self._of_loss = of_loss
+        self._whole = functools.cache(
+            functools.partial(scopes.known_whole, bench)
+        )
+        # All that its rows name.
+        self.gaps: list[gaps.Gap] = []
         self._lacks = ''
-        for what, key in hardware.lacking(bench.cloud, self._prepared.spec):
+        for what, key in bench.blind.lacking_hardware(self._prepared.spec):
             self._lacks = f'no host has {what}'
-            # A description may just not mention them.
             if not bench.cloud.is_snapshot:
                 self._lacks += f': describe them with {key}'
-                self._is_exact = False
 
     def rows(
         self, parts: Mapping[tuple[str, str], list[int]]
@@ -139,15 +155,27 @@ class _Count:
             own = self._counter.shared_out(
                 {h: rooms[h] for h in hosts if h in rooms}
             )
+            fits = sum(each.fits for each in own.values())
+            found = self._bench.gaps_in_count(
+                self._counter, np.array(hosts, np.int64)
+            )
+            if found and level != result.CLOUD and name in self._whole(level):
+                found = [g for g in found if g.cause != gaps.DOWN_CELLS]
+            if not fits:
+                # What is left out of a request could only remove hosts.
+                found = [gap for gap in found if gap.hides_hosts]
+            found += self._of_loss
+            self.gaps += found
             rows.append(
                 result.Row(
                     self._flavor.name,
                     name,
-                    sum(each.fits for each in own.values()),
+                    fits,
                     self._limits(own, hosts),
                     self._unusable(own, hosts),
-                    self._is_exact,
+                    not found,
                     level,
+                    gaps.names(found),
                 )
             )
         return rows
@@ -190,7 +218,7 @@ class _Count:
                 node.compute.host.is_enabled and node.compute.host.is_up
             )
             has_all = classes >= wanted.keys() and (
-                node.compute.host.pci_pools
+                self._bench.bins.layouts[host].pools
                 or not self._prepared.request.has_untracked_pci
             )
             if not (host in rooms or (in_service and has_all)):

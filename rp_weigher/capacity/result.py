@@ -14,10 +14,12 @@ class Row:
     limited_by: str
     # By class: what is free, and would still be once these have booted.
     unusable: dict[str, int] = dataclasses.field(default_factory=dict)
-    # False if something that the cloud file lacks could lower the count.
+    # False if something that the cloud file lacks could change the count.
     is_exact: bool = True
     # What the scope is: CLOUD, zone, aggregate or a topology level.
     by: str = CLOUD
+    # What it lacks, in a few words each.
+    unknown: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass
@@ -29,6 +31,8 @@ class Loss:
     stuck: list[tuple[str, str]]
     # How many the cloud file only counts, so that they cannot be placed.
     unknown: int = 0
+    # What Nova will check for the others, and the cloud file does not show.
+    unchecked: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass

@@ -1,5 +1,8 @@
 """The parts of a cloud that capacity is counted by."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from rp_weigher import exceptions
 from rp_weigher.nova_plugin import groups
 from rp_weigher.sandbox.workbench import Workbench
@@ -11,29 +14,43 @@ UNKNOWN = '(none)'
 
 def parts(bench: Workbench, by: str) -> dict[str, list[int]]:
     """The hosts of each part, by its name. Raises Error."""
+    found: dict[str, list[int]] = {}
+    for node in bench.fleet.nodes:
+        for name in _names(bench, by, node.state.aggregates):
+            found.setdefault(name, []).append(node.index)
+    return dict(sorted(found.items()))
+
+
+def known_whole(bench: Workbench, by: str) -> set[str]:
+    """The parts that no host of a cell that is down can be in."""
+    roots = [providers[0] for providers in bench.blind.unseen]
+    found = set(parts(bench, by)) if roots else set()
+    for root in roots:
+        its = [
+            each
+            for each in bench.cloud.aggregates
+            if each.uuid in root.aggregates or root.name in each.hosts
+        ]
+        found.difference_update(_names(bench, by, its))
+    return found
+
+
+def _names(bench: Workbench, by: str, aggregates: Sequence[Any]) -> list[str]:
     levels = bench.scheduler.levels
     lower = [level.lower() for level in levels]
     by = by.strip().lower()
-    if by not in (ZONE, AGGREGATE, *lower):
-        raise exceptions.Error(
-            '--by: '
-            + exceptions.no_such('level', by, [ZONE, AGGREGATE, *levels])
-            + ' (levels come from resource_provider_topology_levels)'
+    if by in lower:
+        path = domain_rules.domain(
+            groups.path_of(aggregates, levels), lower.index(by) + 1
         )
-    found: dict[str, list[int]] = {}
-    for node in bench.fleet.nodes:
-        aggregates = node.state.aggregates
-        if by in lower:
-            depth = lower.index(by) + 1
-            path = domain_rules.domain(
-                groups.path_of(aggregates, levels), depth
-            )
-            names = [domain_rules.name(path) if path else UNKNOWN]
-        elif by == ZONE:
-            [zone] = groups.path_of(aggregates, ['availability_zone'])
-            names = [zone or UNKNOWN]
-        else:
-            names = [each.name for each in aggregates] or [UNKNOWN]
-        for name in names:
-            found.setdefault(name, []).append(node.index)
-    return dict(sorted(found.items()))
+        return [domain_rules.name(path) if path else UNKNOWN]
+    if by == ZONE:
+        [zone] = groups.path_of(aggregates, ['availability_zone'])
+        return [zone or UNKNOWN]
+    if by == AGGREGATE:
+        return [each.name for each in aggregates] or [UNKNOWN]
+    raise exceptions.Error(
+        '--by: '
+        + exceptions.no_such('level', by, [ZONE, AGGREGATE, *levels])
+        + ' (levels come from resource_provider_topology_levels)'
+    )

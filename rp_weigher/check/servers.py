@@ -7,13 +7,15 @@ from oslo_config import cfg
 
 from rp_weigher import exceptions
 from rp_weigher.check import finding
+from rp_weigher.check import groups
+from rp_weigher.check import held_devices
 from rp_weigher.cloud import leftovers
 from rp_weigher.cloud.data import Cloud, Server, ServerGroup
 from rp_weigher.conf import aggregates
 from rp_weigher.conf import nova_conf
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.policy import PRESSURE_TRAITS, Policy
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 
@@ -26,11 +28,18 @@ _MIGRATE = '"openstack server migrate --live-migration SERVER"'
 def check(conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy) -> Findings:
     option = cfg.StrOpt('default_availability_zone', default='nova')
     audit = _Audit(cloud, policy, conf.get('DEFAULT', option))
+    aliases = groups.read_aliases(conf)
     members = collections.defaultdict[str | None, list[Server]](list)
     for server in cloud.servers.values():
         yield from audit.of_server(server)
         if server.host:
             members[server.group].append(server)
+            for rule in held_devices.broken(cloud, server, aliases):
+                yield finding.error(
+                    f'server {server.name}',
+                    f'its devices are against {rule}: run "openstack server '
+                    f'migrate SERVER", which gives it others',
+                )
     for group in cloud.server_groups.values():
         yield from audit.of_group(group, members[group.uuid])
     for host, what, remedy in leftovers.find(cloud):
@@ -159,11 +168,13 @@ class _Audit:
         reach = self._traits[root.uuid].union(
             *(self._traits.get(uuid, ()) for uuid in server.allocations or ())
         )
+        # Pressure comes and goes, and only keeps new servers away.
+        lasting = root.traits.difference(PRESSURE_TRAITS)
         for key, value in asked.items():
             kind, _, trait = key.partition(':')
             if kind == 'trait' and (
                 (value == 'required' and trait not in reach)
-                or (value == 'forbidden' and trait in root.traits)
+                or (value == 'forbidden' and trait in lasting)
             ):
                 yield f'{key}={value}'
 

@@ -104,8 +104,9 @@ def _verdict(loss: result.Loss | None) -> list[str]:
     if loss is None:
         return []
     if not (loss.stuck or loss.unknown):
+        doubt = ', as far as is known' * bool(loss.unchecked)
         return [
-            f'Every server of those hosts fits elsewhere: '
+            f'Every server of those hosts fits elsewhere{doubt}: '
             f'{loss.displaced} in all.'
         ]
     lines = [f'{name}: {why}' for name, why in loss.stuck]
@@ -128,6 +129,7 @@ def _table(report: result.Report, formatter: str) -> output.Table:
     if loss := report.loss:
         columns += ['Displaced', 'Stuck']
         of_loss = [loss.displaced, len(loss.stuck) + loss.unknown]
+    is_shown = formatter != 'table' or any(r.unknown for r in report.rows)
     rows = [
         [
             row.flavor,
@@ -139,7 +141,8 @@ def _table(report: result.Report, formatter: str) -> output.Table:
             else ', '.join(f'{name}:{n}' for name, n in row.unusable.items()),
             row.is_exact,
             *of_loss,
+            *[', '.join(row.unknown)] * is_shown,
         ]
         for row in report.rows
     ]
-    return output.as_text(formatter, columns, rows)
+    return output.as_text(formatter, columns + ['Unknown'] * is_shown, rows)

@@ -203,15 +203,6 @@ def _summary(plan: Plan) -> Iterator[str]:
 
 def _problems(plan: Plan) -> Iterator[str]:
     yield from plan.notes
-    unchecked: dict[str, list[str]] = {}
-    for number, step in enumerate(plan.steps, 1):
-        for what in step.unchecked:
-            unchecked.setdefault(what, []).append(str(number))
-    for what, numbers in unchecked.items():
-        yield (
-            f'Unchecked for {what}, which the cloud file lacks, so Nova may '
-            f'refuse them: step {", ".join(numbers)}. Use --from-database.'
-        )
     if plan.shortfall:
         yield f'It cannot be done: {plan.shortfall}.'
     for server, uuid, host, why in plan.stuck:

@@ -56,6 +56,11 @@ class Client(service.Service):
         start = since.isoformat(timespec='seconds')
         return self.servers(deleted='true', **{'changes-since': start})
 
+    def migrations(self, server: str) -> list[Json]:
+        """The newest first."""
+        params = {'instance_uuid': server}
+        return list(self.get('/os-migrations', params)['migrations'])
+
     def server_groups(self) -> list[Json]:
         client = self._at(SERVER_MICROVERSIONS[-1])
         groups: dict[str, Json] = {}

@@ -11,6 +11,7 @@ from rp_weigher.cloud.data import (
     Cloud,
     Flavor,
     Host,
+    Migration,
     PciPool,
     Port,
     Provider,
@@ -129,6 +130,20 @@ class _Anonymizer:
             },
             down_cells=list(map(self._names('cell'), real.down_cells)),
             deleted=list(map(self._server, real.deleted)),
+            migrations=[
+                Migration(
+                    uuid(each.uuid),
+                    uuid(each.server),
+                    uuid.or_none(each.source),
+                    uuid.or_none(each.target),
+                    each.status,
+                )
+                for each in real.migrations
+            ],
+            other_allocations={
+                uuid(consumer): {uuid(key): held[key] for key in held}
+                for consumer, held in real.other_allocations.items()
+            },
         )
 
     def _names(self, kind: str) -> aliases.Aliases:

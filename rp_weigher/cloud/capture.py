@@ -50,6 +50,12 @@ def cloud(
     if since is not None:
         copy.history = since, time.time()
     residents.settle(copy, found, servers, groups)
+    with expecting('Nova'):
+        for server in filter(residents.is_moving, copy.servers.values()):
+            copy.migrations += residents.migrations(
+                nova.migrations(server.uuid),
+                {key: u for key, u in nodes.items() if u in copy.providers},
+            )
     residents.drop_departed(copy, found)
     residents.add_device_groups(copy, accelerator.Client.beside(nova))
     return copy

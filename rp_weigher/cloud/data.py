@@ -189,6 +189,17 @@ class GuestCell:
 
 
 @dataclasses.dataclass
+class AliasRequest:
+    """What a PCI alias meant when a server booted."""
+
+    name: str
+    count: int
+    # A device must match one of them.
+    specs: list[dict[str, str]]
+    numa_policy: str | None = None
+
+
+@dataclasses.dataclass
 class Server:
     uuid: str
     name: str
@@ -222,6 +233,22 @@ class Server:
     cells: list[GuestCell] | None = None
     # Each has the tags of the pool that it came from, and how many it took.
     devices: list[PciPool] | None = None
+    # A move asks for these, whatever nova.conf says of the aliases by then.
+    alias_requests: list[AliasRequest] | None = None
+    has_share: bool | None = None  # of Manila's
+
+
+@dataclasses.dataclass
+class Migration:
+    """One that is under way, or that can still be reverted."""
+
+    # It holds the server's allocations on the source, under this UUID.
+    uuid: str
+    server: str
+    # The UUIDs of compute nodes; None for one that is not known, or not yet.
+    source: str | None
+    target: str | None
+    status: str
 
 
 # A total, (total, used), or the whole inventory.
@@ -251,6 +278,12 @@ class Cloud:
     # deleted meanwhile. Each has its last host, and no allocations.
     history: tuple[float, float] | None = None
     deleted: list[Server] = dataclasses.field(default_factory=list)
+    migrations: list[Migration] = dataclasses.field(default_factory=list)
+    # Of the consumers that are none of the servers, migrations included:
+    # consumer's UUID -> provider's UUID -> class -> amount.
+    other_allocations: dict[str, dict[str, dict[str, int]]] = (
+        dataclasses.field(default_factory=dict)
+    )
     # By described server: the hosts that it may take, if its own has no room.
     dealt_among: dict[str, list[str]] = dataclasses.field(
         default_factory=dict, compare=False

@@ -1,11 +1,11 @@
 """Finds the allocations on a host that belong to none of its servers."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from rp_weigher.cloud.data import Cloud, Host, Server
-from rp_weigher.scoring.domains.members import MOVING_TASKS
+from rp_weigher.cloud import residents
+from rp_weigher.cloud.data import Cloud, Host, Migration, Server
 
 MAX_NAMED = 5
 
@@ -19,43 +19,63 @@ class Leftover(NamedTuple):
 
 
 def find(cloud: Cloud) -> Iterator[Leftover]:
-    """Says nothing of a host with servers that the cloud file only counts."""
+    """Of a host with servers that are only counted, it names only moves."""
     if not cloud.is_snapshot:
         return
     held = collections.Counter[tuple[str, str]]()
-    visitors = collections.defaultdict[str, list[Server]](list)
-    for server in cloud.servers.values():
-        providers = (server.allocations or {}).keys() & cloud.providers.keys()
-        for uuid in providers:
-            for name, amount in (server.allocations or {})[uuid].items():
-                held[uuid, name] += amount
-        for root in set(map(cloud.root_of, providers)) - {server.host}:
-            visitors[root].append(server)
-    # A migration holds the source's allocations, and names no host here.
-    moving = list(filter(_is_moving, cloud.servers.values()))
+    # By host: the consumers that are not on it, with what they hold there.
+    others = collections.defaultdict[str, dict[str, collections.Counter[str]]](
+        dict
+    )
+    every = {u: s.allocations or {} for u, s in cloud.servers.items()}
+    for consumer, allocations in (every | cloud.other_allocations).items():
+        server = cloud.servers.get(consumer)
+        for uuid in allocations.keys() & cloud.providers.keys():
+            held.update({(uuid, c): n for c, n in allocations[uuid].items()})
+            root = cloud.root_of(uuid)
+            if not server or server.host != root:
+                amounts = others[root].setdefault(
+                    consumer, collections.Counter()
+                )
+                amounts.update(allocations[uuid])
+    migrations = {each.uuid: each for each in cloud.migrations}
+    moving = list(filter(residents.is_moving, cloud.servers.values()))
     trees = cloud.trees()
     for host in cloud.hosts:
-        for server in visitors[host.uuid]:
-            yield _of_visitor(host, server)
-        if not cloud.servers.keys() >= set(host.instances):
-            continue
+        is_all_listed = cloud.servers.keys() >= set(host.instances)
+        for consumer, amounts in others[host.uuid].items():
+            if server := cloud.servers.get(consumer):
+                yield _of_visitor(host, server)
+            elif migration := migrations.get(consumer):
+                server = cloud.servers[migration.server]
+                yield _of_migration(host, migration, server)
+            elif is_all_listed:
+                yield _of_no_server(host, amounts, consumer, [])
+        # Before version 3, a snapshot has only the servers' allocations.
         rest = collections.Counter[str]()
         for provider in trees[host.uuid]:
             for name, inventory in provider.inventories.items():
                 rest[name] += inventory.used - held[provider.uuid, name]
-        if rest := +rest:
-            yield _of_no_server(host, rest, moving)
+        if is_all_listed and +rest:
+            yield _of_no_server(host, +rest, None, moving)
 
 
-def _is_moving(server: Server) -> bool:
-    return server.state == 'resized' or (server.task or '').startswith(
-        MOVING_TASKS
+def _of_migration(
+    host: Host, migration: Migration, server: Server
+) -> Leftover:
+    if server.state != 'resized':
+        what = f'{server.name} is moving off it ({migration.status})'
+        return Leftover(host, what, 'wait for its move to end')
+    return Leftover(
+        host,
+        f'a move that is not final may revert to it: {server.name}',
+        f'run "openstack server resize confirm {server.uuid}"',
     )
 
 
 def _of_visitor(host: Host, server: Server) -> Leftover:
     what = f'{server.name} has allocations there, but is not on it'
-    if _is_moving(server):
+    if residents.is_moving(server):
         return Leftover(host, what, 'wait for its move to end')
     return Leftover(
         host,
@@ -67,10 +87,14 @@ def _of_visitor(host: Host, server: Server) -> Leftover:
 
 
 def _of_no_server(
-    host: Host, amounts: collections.Counter[str], moving: list[Server]
+    host: Host,
+    amounts: Mapping[str, int],
+    consumer: str | None,
+    moving: list[Server],
 ) -> Leftover:
     listed = ', '.join(f'{amounts[name]} {name}' for name in sorted(amounts))
     what = f'allocations of {listed} belong to no server'
+    what += f' (consumer {consumer})' if consumer else ''
     remedy = (
         f'run "nova-manage placement audit --resource_provider {host.uuid}", '
         f'and then again with --delete'

@@ -9,8 +9,16 @@ from typing import Any
 from rp_weigher.clients import accelerator
 from rp_weigher.clients import service
 from rp_weigher.cloud import capture_placement
-from rp_weigher.cloud.data import Cloud, RequestGroup, Server, ServerGroup
+from rp_weigher.cloud.data import (
+    Cloud,
+    Migration,
+    RequestGroup,
+    Server,
+    ServerGroup,
+)
 from rp_weigher.scoring import model
+from rp_weigher.scoring.domains.members import ENDED_MIGRATIONS
+from rp_weigher.scoring.domains.members import MOVING_TASKS
 
 LOG = logging.getLogger(__name__)
 
@@ -82,23 +90,55 @@ def settle(
         elif cloud.history and server.deleted_at >= cloud.history[0]:
             server.allocations = {}
             cloud.deleted.append(server)
+    cloud.other_allocations = {
+        consumer: held[consumer]
+        for consumer in sorted(held.keys() - cloud.servers.keys())
+    }
     for host in cloud.hosts:
         listed = on_host[host.uuid]
         unlisted = max(len(host.instances) - len(listed), 0)
         host.instances = listed + host.instances[:unlisted]
 
 
+def migrations(
+    records: Iterable[Json], nodes: Mapping[tuple[str, str], str]
+) -> list[Migration]:
+    """Of those that the API or the database has, all that have not ended.
+
+    ``nodes`` has each compute node's UUID, by its host's name and its own.
+    """
+    return [
+        Migration(
+            each['uuid'],
+            each['instance_uuid'],
+            nodes.get((each['source_compute'], each['source_node'])),
+            nodes.get((each['dest_compute'], each['dest_node'])),
+            each['status'],
+        )
+        for each in records
+        if each['uuid'] and each['status'] not in ENDED_MIGRATIONS
+    ]
+
+
+def is_moving(server: Server) -> bool:
+    """Whether it may have a migration that has not ended."""
+    return server.state == 'resized' or (server.task or '').startswith(
+        MOVING_TASKS
+    )
+
+
 def drop_departed(cloud: Cloud, providers: Iterable[Json]) -> None:
-    """After settle, with providers whose consumers were read.
+    """Once the servers and the migrations are in, and consumers were read.
 
     Nova's count of a host's servers lags until its next audit. Placement's
     does not: a server that holds nothing there has gone.
     """
     consumers = {each['uuid']: each['consumers'] for each in providers}
     known = cloud.servers.keys()
+    moves = {each.uuid for each in cloud.migrations}
     for host in cloud.hosts:
         listed = sum(uuid in known for uuid in host.instances)
-        unlisted = sum(uuid not in known for uuid in consumers[host.uuid])
+        unlisted = len(consumers[host.uuid].keys() - known - moves)
         del host.instances[listed + unlisted :]
 
 

@@ -5,7 +5,7 @@ no new version.
 """
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import dataclasses
 import json
 from typing import Any
@@ -18,6 +18,7 @@ from rp_weigher.cloud.data import (
     Cloud,
     Flavor,
     Host,
+    Migration,
     Provider,
     Server,
     ServerGroup,
@@ -27,7 +28,7 @@ from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
 
 KIND = 'rp-weigher-snapshot'
-VERSION = 2
+VERSION = 3
 
 MAX_MIB = 256
 MAX_TREE_DEPTH = 32
@@ -52,6 +53,11 @@ class _Document:
     server_groups: list[ServerGroup] = dataclasses.field(default_factory=list)
     servers: list[Server] = dataclasses.field(default_factory=list)
     deleted: list[Server] = dataclasses.field(default_factory=list)
+    # Since version 3.
+    migrations: list[Migration] = dataclasses.field(default_factory=list)
+    other_allocations: dict[str, dict[str, dict[str, int]]] = (
+        dataclasses.field(default_factory=dict)
+    )
 
 
 _read_document = _CODEC.reader(_Document)
@@ -67,6 +73,7 @@ def dumps(cloud: Cloud, taken_at: str) -> str:
         'from_database': cloud.is_from_database,
         'down_cells': cloud.down_cells,
         'history': cloud.history,
+        'other_allocations': cloud.other_allocations,
     }
     lists: dict[str, Iterable[Any]] = {
         'providers': cloud.providers.values(),
@@ -79,6 +86,7 @@ def dumps(cloud: Cloud, taken_at: str) -> str:
         'server_groups': cloud.server_groups.values(),
         'servers': cloud.servers.values(),
         'deleted': cloud.deleted,
+        'migrations': cloud.migrations,
     }
     encode = json.JSONEncoder(default=_CODEC.to_json).encode
     parts = [f'"{key}": {encode(value)}' for key, value in head.items()]
@@ -143,8 +151,10 @@ def from_json(document: Json) -> Cloud:
         down_cells=read.down_cells,
         history=read.history,
         deleted=read.deleted,
+        migrations=read.migrations,
+        other_allocations=read.other_allocations,
     )
-    _check_servers(cloud)
+    _check_references(cloud)
     return cloud
 
 
@@ -185,23 +195,32 @@ def _complete(host: Host, item: Json) -> None:
     }
 
 
-def _check_servers(cloud: Cloud) -> None:
-    hosts = {host.uuid for host in cloud.hosts}
+def _check_references(cloud: Cloud) -> None:
+    for owner, lacks in _dangling(cloud):
+        raise ValueError(
+            f'the {owner[:200]} has the {lacks[:200]}, which is not in the '
+            f'file'
+        )
+
+
+def _dangling(cloud: Cloud) -> Iterator[tuple[str, str]]:
+    hosts = {None, *(host.uuid for host in cloud.hosts)}
+    held = {f'consumer {u}': a for u, a in cloud.other_allocations.items()}
     for server in (*cloud.servers.values(), *cloud.deleted):
-        lacks = None
-        if server.host is not None and server.host not in hosts:
-            lacks = f'host {server.host!r}'
-        elif server.group not in cloud.server_groups and server.group:
-            lacks = f'server group {server.group!r}'
-        for uuid, amounts in (server.allocations or {}).items():
-            if uuid not in cloud.providers:
-                lacks = f'provider {uuid!r}'
-            elif extra := set(amounts) - set(
-                cloud.providers[uuid].inventories
-            ):
-                lacks = f'inventory of {min(extra)!r} on {uuid}'
-        if lacks:
-            raise ValueError(
-                f'the server {server.uuid} has the {lacks[:200]}, which is '
-                f'not in the file'
-            )
+        owner = f'server {server.uuid}'
+        held[owner] = server.allocations or {}
+        if server.host not in hosts:
+            yield owner, f'host {server.host!r}'
+        if server.group not in cloud.server_groups and server.group:
+            yield owner, f'server group {server.group!r}'
+    for each in cloud.migrations:
+        if each.server not in cloud.servers:
+            yield f'migration {each.uuid}', f'server {each.server!r}'
+        for host in {each.source, each.target} - hosts:
+            yield f'migration {each.uuid}', f'host {host!r}'
+    for owner, allocations in held.items():
+        for uuid, amounts in allocations.items():
+            if not (provider := cloud.providers.get(uuid)):
+                yield owner, f'provider {uuid!r}'
+            elif extra := amounts.keys() - provider.inventories.keys():
+                yield owner, f'inventory of {min(extra)!r} on {uuid}'

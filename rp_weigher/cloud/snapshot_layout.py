@@ -91,6 +91,8 @@ CODEC = codec.Codec(
                 'per_host': _UNIT,
             }
         ),
+        data.AliasRequest: codec.Layout(leaves={'count': _UNIT}),
+        data.Migration: codec.Layout(leaves={'uuid': _UUID}),
         data.Server: codec.Layout(
             ('host', 'state'),
             leaves={'uuid': _UUID, 'allocations': _AMOUNT},

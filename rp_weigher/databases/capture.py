@@ -69,6 +69,9 @@ def cloud(
         copy.history = since, time.time()
     residents.settle(copy, found, listed, groups)
     if with_servers:
+        copy.migrations = [
+            each for each in reader.migrations if each.server in copy.servers
+        ]
         residents.drop_departed(copy, found)
     residents.add_device_groups(copy, cyborg)
     return copy

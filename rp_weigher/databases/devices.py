@@ -10,7 +10,13 @@ import os_traits
 import sqlalchemy as sa
 
 from rp_weigher.cloud import residents
-from rp_weigher.cloud.data import PciPool, Port, Provider, RequestGroup
+from rp_weigher.cloud.data import (
+    AliasRequest,
+    PciPool,
+    Port,
+    Provider,
+    RequestGroup,
+)
 from rp_weigher.databases import hosts
 
 Json = Mapping[str, Any]
@@ -101,6 +107,23 @@ def _tags_rebuilt(
     if uuid := providers.get(f'{node.name}_{address.upper()}'):
         tags.setdefault('rp_uuid', uuid)
     return tags
+
+
+def alias_requests(requests: Sequence[Any]) -> list[AliasRequest]:
+    """Less the providers that the scheduler chose for them."""
+    return [
+        AliasRequest(
+            request.alias_name,
+            request.count,
+            [
+                {k: v for k, v in hosts.texts(spec).items() if k != 'rp_uuids'}
+                for spec in request.spec
+            ],
+            hosts.field(request, 'numa_policy'),
+        )
+        for request in requests
+        if request.alias_name
+    ]
 
 
 def ports(

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
-from rp_weigher.cloud.data import Cloud, Flavor, GuestCell, Server
+from rp_weigher.cloud.data import Cloud, Flavor, GuestCell, Migration, Server
 from rp_weigher.databases import devices
 from rp_weigher.databases import hosts
 
@@ -27,6 +27,10 @@ KEYS_IN_A_PAGE = 10_000
 _COLUMNS = (
     'id uuid display_name host node vm_state task_state project_id image_ref '
     'created_at deleted deleted_at vcpus memory_mb root_gb ephemeral_gb'
+)
+_OF_MIGRATION = (
+    'uuid instance_uuid status source_compute source_node dest_compute '
+    'dest_node'
 )
 _UTC = datetime.timezone.utc
 
@@ -52,6 +56,7 @@ class Reader:
     ) -> None:
         self._held, self._since = held, since
         self._providers = cloud.providers
+        self.migrations: list[Migration] = []
         self._uuids = {p.name: p.uuid for p in cloud.providers.values()}
 
     def read(
@@ -59,6 +64,7 @@ class Reader:
     ) -> list[Server]:
         by_name = {(node.host.name, node.name): node for node in nodes}
         taken = devices.in_use(database)
+        with_shares = _with_shares(database)
         found = []
         for row in capture_placement.progress(self._rows(database), 'servers'):
             node = by_name.get((row.host, row.node))
@@ -66,7 +72,12 @@ class Reader:
             if not row.deleted:
                 its = taken.get((row.uuid, node.id), []) if node else []
                 self._add_holdings(server, row, node, its)
+                server.has_share = row.uuid in with_shares
             found.append(server)
+        self.migrations += residents.migrations(
+            _migrations(database, filter(residents.is_moving, found)),
+            {key: node.host.uuid for key, node in by_name.items()},
+        )
         return found
 
     def add_requests(self, api: Any, servers: Sequence[Server]) -> None:
@@ -98,6 +109,7 @@ class Reader:
         requests = objects.InstancePCIRequests.obj_from_db(
             None, row.uuid, row.pci_requests
         ).requests
+        server.alias_requests = devices.alias_requests(requests)
         server.cells, server.devices = [], []
         if node:
             server.cells = _guest_cells(row.numa_topology)
@@ -118,6 +130,21 @@ class Reader:
             )
             server.physnets = sorted(spec.network_metadata.physnets)
             server.is_tunneled = spec.network_metadata.tunneled
+
+
+def _with_shares(database: Any) -> set[str]:
+    """Nova deletes the row when a share is detached."""
+    owner = models.ShareMapping.__table__.c.instance_uuid
+    return set(database.execute(sa.select(owner).distinct()).scalars())
+
+
+def _migrations(database: Any, servers: Iterable[Server]) -> Iterator[Any]:
+    table = models.Migration.__table__
+    query = sa.select(*(table.c[name] for name in _OF_MIGRATION.split()))
+    for server in servers:
+        yield from database.execute(
+            query.filter_by(deleted=0, instance_uuid=server.uuid)
+        ).mappings()
 
 
 def _pages(database: Any, query: Any, key: Any) -> Iterator[Any]:

@@ -23,6 +23,7 @@ def join(
         # It is asked for anew; ``existing`` keeps what it holds now.
         host=None,
         allocations={},
+        alias_requests=None,
         zone=server.availability_zone or base.zone,
         project_id=server.project_id or base.project_id,
         boots_from_volume=server.boots_from_volume or base.boots_from_volume,

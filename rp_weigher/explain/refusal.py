@@ -33,10 +33,11 @@ class RefusalAnalysis:
         server: Server,
         misses: Mapping[str, removals.Miss],
         names: Mapping[str, str],
+        is_in_doubt: bool,
     ) -> None:
         self._server = server
         self._misses = misses
-        self._is_in_doubt = bool(blind.doubts(blind_spots.REMOVES))
+        self._is_in_doubt = is_in_doubt
         self._names = names
         self._hosts = _varied(misses)
         self._trials = trials.Trials(scheduler, blind, server, self._hosts)

@@ -18,6 +18,7 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup
@@ -36,6 +37,10 @@ _FITS_NOW = (
     'A boot can also fail on its compute node, or because it named a host or '
     'asked for several servers, which this leaves out. For what happened '
     "then, see the server's fault, or give --request-id and --records."
+)
+_STOCK = (
+    'rp-weigher is not in [filter_scheduler] weight_classes, so this is stock '
+    "Nova's choice."
 )
 _CUT_OFF = (
     'Placement found more than [scheduler] max_placement_results candidates; '
@@ -57,8 +62,8 @@ def explain(
         conf.policy()
     homes = [_find_host(cloud, names, name) for name in server.member_hosts]
     cloud, asking = joining.join(seating.own_copy(cloud), server, homes)
-    overrides, notes = setup.overrides(conf)
-    gaps = [note.rstrip('.') for note in setup.installed(conf)[1]]
+    overrides, of_conf = setup.installed(conf)
+    notes = [] if conf.has_plugin() else [_STOCK]
     with (
         conf.scheduling_file() as path,
         setup.nova_errors(),
@@ -70,9 +75,9 @@ def explain(
         if server.existing:
             notes += _take_off_its_host(scheduler, server.existing, names)
         is_real = bool(server.existing) and cloud.is_snapshot
-        run = _Run(scheduler, asking, names, is_real, mix)
+        run = _Run(scheduler, asking, names, is_real, mix, of_conf)
         notes += complaints
-        explanation = run.explanation(wanted, notes, gaps)
+        explanation = run.explanation(wanted, notes)
     if existing := server.existing:
         explanation.instance = existing.uuid
         has_failed = existing.state == 'error' and not existing.host
@@ -91,12 +96,14 @@ class _Run:
         names: dict[str, str],
         is_real: bool,
         mix: mixes.Mix | None,
+        of_conf: Iterable[gaps.Gap],
     ) -> None:
         self._scheduler, self._server, self._names = scheduler, server, names
         self._spec = spec = scheduler.spec_of(server)
-        self._blind = blind = blind_spots.BlindSpots(scheduler)
-        rules = blind.fit(spec)
-        unknowns.leave_out(blind, server, scheduler.cloud, is_real)
+        self._blind = blind = blind_spots.BlindSpots(scheduler, of_conf)
+        rules, self._gaps = blind.fit(spec)
+        cloud = scheduler.cloud
+        self._gaps += unknowns.leave_out(blind, server, cloud, is_real)
         if weigher := scheduler.weigher:
             weigher.rules = dict(rules)
             if mix:
@@ -109,9 +116,8 @@ class _Run:
         self._lacks_mix = not mix and any(d.mix for d in watch.heard.decisions)
 
     def explanation(
-        self, wanted: Sequence[str], notes: Sequence[str], gaps: Sequence[str]
+        self, wanted: Sequence[str], notes: Sequence[str]
     ) -> result.Explanation:
-        """``gaps`` are the parts of the configuration that are missing."""
         scheduler, watch, names = self._scheduler, self._watch, self._names
         ranked = {}
         if self._selected:
@@ -126,32 +132,40 @@ class _Run:
         }
         shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
         made = result.Explanation([rows[uuid] for uuid in shown])
-        # Trials add to what the blind spots have noted.
-        notes = [*notes, *self._blind.notes()]
-        notes += [_UNKNOWN_MIX] * self._lacks_mix + [
-            _CUT_OFF
-        ] * watch.is_cut_off
+        found = self._gaps + self._blind.of_queries(removed.queries)
         if ranked:
-            self._finish_choice(list(ranked.values()), gaps)
+            found = self._finish_choice(list(ranked.values()), found)
             shadows = map(decision_records.of_shadow, watch.heard.decisions)
             made.notes += map(
                 decision_records.shadow_note, filter(None, shadows)
             )
         else:
-            made.notes.append(self._verdict_on_refusal(misses))
+            hiding = self._may_hide_hosts(found, misses)
+            made.notes.append(self._verdict_on_refusal(hiding))
             refusal.RefusalAnalysis(
-                scheduler, self._blind, self._server, misses, names
+                scheduler,
+                self._blind,
+                self._server,
+                misses,
+                names,
+                bool(gaps.on_count(found)),
             ).add_to(made, self._spec, next(iter(removed.queries), None))
-        made.notes += notes
+            # What could only remove hosts bears on the changes alone.
+            found = hiding + gaps.on_fit(found) * bool(made.changes)
+        made.notes += [*notes, *gaps.notes(found)]
+        made.notes += [_UNKNOWN_MIX] * (self._lacks_mix and len(ranked) > 1)
+        made.notes += [_CUT_OFF] * watch.is_cut_off
         return made
 
     def _finish_choice(
-        self, rows: Sequence[result.HostRow], gaps: Iterable[str]
-    ) -> None:
+        self, rows: Sequence[result.HostRow], found: list[gaps.Gap]
+    ) -> list[gaps.Gap]:
+        """Returns those of the gaps that could change the choice."""
         first, lead = rows[0], math.inf
         if len(rows) > 1:
             lead = (first.weight or 0.0) - (rows[1].weight or 0.0)
-        doubts = [*self._blind.doubts(lead), *gaps]
+        found = gaps.on_choice(found, lead)
+        doubts = list(dict.fromkeys(gap.cause.text for gap in found))
         if self._lacks_mix and len(rows) > 1:
             doubts.append('The mix that defragment has learned is not known')
         if self._watch.is_cut_off:
@@ -167,16 +181,28 @@ class _Run:
         if doubts:
             first.result = result.CANNOT_TELL
             first.why = f'{". ".join(doubts)}. On what is known: {first.why}'
+        return found
 
-    def _verdict_on_refusal(self, misses: Mapping[str, removals.Miss]) -> str:
+    def _may_hide_hosts(
+        self, found: list[gaps.Gap], misses: Mapping[str, removals.Miss]
+    ) -> list[gaps.Gap]:
         """A filter or rule that was left out could only remove more hosts."""
-        cloud = self._scheduler.cloud
-        if self._watch.is_cut_off or cloud.down_cells:
-            return 'Cannot tell: none of the hosts that were seen is valid.'
-        if self._lacks_image and any(
-            unknowns.image_could_help(miss, cloud.providers[uuid])
+        providers = self._scheduler.cloud.providers
+        needs_image = self._lacks_image and any(
+            unknowns.image_could_help(miss, providers[uuid])
             for uuid, miss in misses.items()
-        ):
+        )
+        return [
+            gap
+            for gap in found
+            if gap.hides_hosts or (needs_image and gap.cause == gaps.IMAGE)
+        ]
+
+    def _verdict_on_refusal(self, hiding: list[gaps.Gap]) -> str:
+        causes = {gap.cause for gap in hiding}
+        if self._watch.is_cut_off or causes - {gaps.IMAGE}:
+            return 'Cannot tell: none of the hosts that were seen is valid.'
+        if causes:
             return 'Cannot tell: no host is valid, unless the image helps.'
         return 'No valid host.'
 

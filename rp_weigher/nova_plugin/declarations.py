@@ -6,6 +6,7 @@ that is not listed here, a subclass too, may read anything, unless it has a
 """
 
 from collections.abc import Callable
+import dataclasses
 import re
 from typing import Any
 
@@ -19,10 +20,14 @@ _ForRequest = Callable[[Any, Any], Facts]
 _USAGE = re.compile(r'free_|_used|num_|limits|stats|instances')
 
 
-def _with_hint(hint: str, facts: Facts) -> _ForRequest:
-    return lambda spec, _: (
-        facts if hint in groups.hints_of(spec) else Facts.NOTHING
-    )
+@dataclasses.dataclass(frozen=True)
+class _WithHint:
+    hint: str
+    facts: Facts
+
+    def __call__(self, spec: Any, state: Any) -> Facts:
+        is_asked = self.hint in groups.hints_of(spec)
+        return self.facts if is_asked else Facts.NOTHING
 
 
 def _group(spec: Any, state: Any) -> Facts:
@@ -48,13 +53,13 @@ def _capabilities(spec: Any, state: Any) -> Facts:
 
 
 _FILTERS: dict[str, Facts | _ForRequest] = {
-    'affinity_filter.DifferentHostFilter': _with_hint(
+    'affinity_filter.DifferentHostFilter': _WithHint(
         'different_host', Facts.SERVERS
     ),
-    'affinity_filter.SameHostFilter': _with_hint('same_host', Facts.SERVERS),
+    'affinity_filter.SameHostFilter': _WithHint('same_host', Facts.SERVERS),
     'affinity_filter.ServerGroupAffinityFilter': _group,
     'affinity_filter.ServerGroupAntiAffinityFilter': _group,
-    'affinity_filter.SimpleCIDRAffinityFilter': _with_hint(
+    'affinity_filter.SimpleCIDRAffinityFilter': _WithHint(
         'build_near_host_ip', Facts.IDENTITY
     ),
     'aggregate_image_properties_isolation.AggregateImagePropertiesIsolation': (
@@ -73,9 +78,7 @@ _FILTERS: dict[str, Facts | _ForRequest] = {
     'io_ops_filter.AggregateIoOpsFilter': Facts.SETTINGS | Facts.BUILDS,
     'io_ops_filter.IoOpsFilter': Facts.BUILDS,
     'isolated_hosts_filter.IsolatedHostsFilter': Facts.IDENTITY | Facts.IMAGE,
-    'json_filter.JsonFilter': _with_hint(
-        'query', Facts.IDENTITY | Facts.USAGE
-    ),
+    'json_filter.JsonFilter': _WithHint('query', Facts.IDENTITY | Facts.USAGE),
     'metrics_filter.MetricsFilter': Facts.IDENTITY,
     'num_instances_filter.AggregateNumInstancesFilter': (
         Facts.SETTINGS | Facts.SERVER_COUNT
@@ -100,6 +103,23 @@ _WEIGHERS = {
     'pci.PCIWeigher': Facts.RESOURCES,
     'ram.RAMWeigher': Facts.USAGE,
 }
+# The tools have all that these read, or else name what they lack.
+_PREFILTERS = {
+    'accelerators_filter',
+    'compute_status_filter',
+    'ephemeral_encryption_filter',
+    'isolate_aggregates',
+    'map_az_to_placement_aggregate',
+    'owner_nova_filter',
+    'packed_virtqueue_filter',
+    'remote_managed_ports_filter',
+    'require_image_type_support',
+    'require_tenant_aggregate',
+    'routed_networks_filter',
+    'tpm_secret_security_filter',
+    'transform_image_metadata',
+    'virtio_sound_filter',
+}
 _KNOWN: dict[str, Facts | _ForRequest] = {
     **{f'nova.scheduler.filters.{k}': v for k, v in _FILTERS.items()},
     **{f'nova.scheduler.weights.{k}': v for k, v in _WEIGHERS.items()},
@@ -123,6 +143,20 @@ def has_foreign_code(host_manager: Any) -> bool:
     """Whether it has a filter or weigher whose code we have not read."""
     parts = *host_manager.enabled_filters, *host_manager.weighers
     return not all(map(is_known, parts))
+
+
+def reads_hints(part: Any) -> bool:
+    return isinstance(_declared(part), _WithHint) or not is_known(part)
+
+
+def is_declared(part: Any) -> bool:
+    """By us, or by its own author."""
+    return is_known(part) or isinstance(vars(type(part)).get('facts'), Facts)
+
+
+def is_known_prefilter(function: Any) -> bool:
+    is_novas = function.__module__ == 'nova.scheduler.request_filter'
+    return is_novas and function.__name__ in _PREFILTERS
 
 
 def is_known(part: Any) -> bool:

@@ -12,6 +12,7 @@ from nova.compute import vm_states
 from nova.db.main import api as cell_db
 
 from rp_weigher.nova_plugin import convert
+from rp_weigher.scoring.domains.members import ENDED_MIGRATIONS
 from rp_weigher.scoring.domains.members import MOVING_TASKS
 from rp_weigher.scoring.domains.members import Stage
 
@@ -19,8 +20,6 @@ from rp_weigher.scoring.domains.members import Stage
 CELL_TIMEOUT = 10
 
 _UNSHELVING = task_states.UNSHELVING, task_states.SPAWNING
-_ENDED = {'confirmed', 'reverted', 'completed', 'done'}
-_ENDED |= {'error', 'failed', 'cancelled'}
 
 
 class Record(NamedTuple):
@@ -137,7 +136,7 @@ def _record(cell: Any, instance: Any) -> Record:
     )
     last = max(migrations, key=lambda migration: migration.id, default=None)
     ends = set()
-    if last and last.status not in _ENDED:
+    if last and last.status not in ENDED_MIGRATIONS:
         ends = {last.source_compute, last.dest_compute}
     evacuated_from = frozenset(
         each.source_compute

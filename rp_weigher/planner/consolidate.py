@@ -12,6 +12,7 @@ from rp_weigher.planner import gains
 from rp_weigher.planner import shortcuts
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.migration import relocation
@@ -60,6 +61,9 @@ def plan(
                 *(c.total(cluster.hosts) for c, _ in terms.values()),
             ],
         )
+    for counter, _ in terms.values():
+        found = context.bench.gaps_in_count(counter, cluster.hosts)
+        context.gaps += gaps.on_fit(found)
     result = context.plan()
     if DEVICES in goals and HOSTS not in goals and not terms:
         result.notes.append('No flavor asks for devices that a host has.')

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rp_weigher.planner import retargeting
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.migration import vacating
@@ -21,10 +22,15 @@ def plan(context: PlanContext, names: Sequence[str]) -> Plan:
         {'Servers on those hosts': left, 'Empty hosts': context.empty_hosts}
     )
     held = [why for host in hosts for why in context.leftovers.get(host, ())]
+    held += [
+        f'a cell is down, so {gap.part} are not known'
+        for gap in context.bench.unseen_in(names)
+    ]
     vacating.vacate(context.mover, hosts, context.moves_left)
+    closed = np.isin(cluster.hosts, hosts)
+    retargeting.as_scheduler(context, DestinationPolicy(closed), left)
     if not left():
         return context.plan('. '.join(held) or None)
-    closed = np.isin(cluster.hosts, hosts)
     movables = [
         p for host in hosts for _, p in sorted(cluster.on[host].items())
     ]

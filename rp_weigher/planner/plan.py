@@ -13,7 +13,7 @@ class Step(NamedTuple):
     kind: str  # live or cold
     why: str
     memory_mb: int
-    # What Nova will check and the cloud file does not show: NUMA, PCI.
+    # What the step depends on, and the cloud file does not show.
     unchecked: tuple[str, ...] = ()
 
 

@@ -1,6 +1,7 @@
 """What every goal plans with, and how its moves become a Plan."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import itertools
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import leftovers
@@ -8,6 +9,7 @@ from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
@@ -50,6 +52,8 @@ class PlanContext:
             self.leftovers.setdefault(
                 bench.fleet.by_uuid[host.uuid].index, []
             ).append(f'{host.name} is not empty, as {what}: {remedy}')
+        # What could keep the moves from meeting the goal.
+        self.gaps: list[gaps.Gap] = []
         self._measures: dict[str, tuple[int, Callable[[], int]]] = {}
 
     @property
@@ -111,6 +115,8 @@ class PlanContext:
         stuck: Iterable[tuple[MovableServer, str]] = (),
     ) -> Plan:
         cluster, bench = self.cluster, self.bench
+        by_move = list(cluster.gaps_by_move())
+        named = itertools.chain(*by_move, self.gaps)
         steps = [
             Step(
                 move.movable.server.name,
@@ -120,9 +126,9 @@ class PlanContext:
                 move.kind,
                 move.why,
                 move.movable.memory_mb,
-                self._unchecked(move.movable),
+                tuple(gaps.names(found + self.gaps)),
             )
-            for move in cluster.moves
+            for move, found in zip(cluster.moves, by_move, strict=True)
         ]
         return Plan(
             steps,
@@ -135,7 +141,7 @@ class PlanContext:
                 Stuck(p.server.name, p.server.uuid, self._service(p.host), why)
                 for p, why in stuck
             ],
-            bench.notes() + self._unplugged(),
+            bench.notes + gaps.notes(named) + self._unplugged(),
         )
 
     def _unplugged(self) -> list[str]:
@@ -152,11 +158,6 @@ class PlanContext:
 
     def _service(self, host: int) -> str:
         return self.bench.fleet.nodes[host].compute.host.name
-
-    def _unchecked(self, movable: MovableServer) -> tuple[str, ...]:
-        found = self.bench.overlooked(self.cluster.shape(movable).prepared)
-        found += self.bench.blind.lacks_of(movable.server)
-        return tuple(found)
 
     def _named(self, names: Sequence[str]) -> set[str]:
         servers, found = self.bench.cloud.servers.values(), set()

@@ -10,7 +10,6 @@ from rp_weigher.planner import shortcuts
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.soft_constraints import SoftConstraints
-from rp_weigher.sandbox.migration import relocation
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
@@ -105,7 +104,7 @@ def _better_hosts(
     closed = ~soft_rules.better_hosts(movable)
     for hosts in context.checks.groups.forbidden(movable).values():
         closed |= hosts
-    policy = DestinationPolicy(closed, spreads=relocation.spreads_by_default())
+    policy = DestinationPolicy(closed, as_scheduler=not is_typical)
     found: list[int] = context.mover.targets(movable, policy, is_typical)[
         0
     ].tolist()

@@ -5,10 +5,12 @@ import collections
 import numpy as np
 
 from rp_weigher.planner import gains
+from rp_weigher.planner import retargeting
 from rp_weigher.planner import shortcuts
 from rp_weigher.planner.offers import MAX_CLEARED
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.migration import eviction_sets
@@ -49,23 +51,24 @@ def plan(
             break
         before = now
     shortcuts.take(context, lambda: min(fits(), count))
+    retargeting.as_scheduler(
+        context,
+        DestinationPolicy(policy.closed, search.worth),
+        lambda: min(fits(), count),
+    )
+    found = bench.gaps_in_count(counter, cluster.hosts)
+    context.gaps += gaps.on_fit(found) if now >= count else found
     if now >= count:
-        made = context.plan()
-    elif not counter.sizes.sizings:
-        made = context.plan(
+        return context.plan()
+    if not counter.sizes.sizings:
+        return context.plan(
             f'no host could take {flavor}, even if empty: '
             + _never(context, counter)
         )
-    else:
-        made = context.plan(
-            f'there is room for {now} of {flavor}, and not {count}',
-            _in_the_way(context, search.worth),
-        )
-    if unknown := bench.overlooked(counter.filtering.prepared):
-        made.notes.append(
-            f'The room for {flavor} is unchecked for {" and ".join(unknown)}.'
-        )
-    return made
+    return context.plan(
+        f'there is room for {now} of {flavor}, and not {count}',
+        _in_the_way(context, search.worth),
+    )
 
 
 def _never(context: PlanContext, counter: Counter) -> str:

@@ -1,9 +1,8 @@
 """Sends a server that a plan moves twice straight to its last host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from rp_weigher.planner.plan_context import PlanContext
-from rp_weigher.sandbox.migration.cluster_state import Move
 
 # Each trial makes the plan's later moves again, so they are rationed.
 EFFORT = 400
@@ -29,12 +28,6 @@ def take(context: PlanContext, achieved: Callable[[], object]) -> None:
             if (effort := effort + len(old)) > EFFORT:
                 return
             new = [*others[:place], direct, *others[place:]]
-            if _replay(context, own[0], new) and achieved() == goal:
+            if context.mover.replay(own[0], new) and achieved() == goal:
                 break
-            if not _replay(context, own[0], old):
-                raise AssertionError('the same moves were made before')
-
-
-def _replay(context: PlanContext, mark: int, moves: Sequence[Move]) -> bool:
-    context.cluster.undo(mark)
-    return all(map(context.mover.redo, moves))
+            context.mover.restore(own[0], old)

@@ -1,77 +1,71 @@
-"""The one list of what a cloud file cannot tell.
+"""Finds what a copy of a cloud cannot tell of a request.
 
-What needs those facts is left out of the request, and is named.
+What needs those facts is left out of the request, and becomes a Gap.
 """
 
-from collections.abc import Iterable
-import math
-import sys
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from oslo_utils import uuidutils
+from nova.scheduler import request_filter
 
 from rp_weigher.cloud.data import Server
 from rp_weigher.nova_plugin import declarations
+from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import hardware
+from rp_weigher.sandbox import unjudged_rules
+from rp_weigher.sandbox.gaps import NOTHING
+from rp_weigher.sandbox.gaps import REMOVES
+from rp_weigher.sandbox.gaps import REORDERS
+from rp_weigher.sandbox.gaps import Gap
 from rp_weigher.sandbox.nova import local_scheduler
-from rp_weigher.scoring import model
+from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.scoring.results import ranking
-from rp_weigher.scoring.specs import affinity_grammar
-from rp_weigher.scoring.specs import extra_specs
 
-NUMA = (
-    'NUMA guests are placed on totals alone, as this copy of the cloud does '
-    "not show hosts' NUMA nodes"
-)
-PCI = "This copy of the cloud does not show Nova's PCI pools"
-STATS = "The APIs do not show hosts' failed builds, I/O load or metrics"
-METRICS = "The description does not give every host's metrics"
-IMAGES = "The images of the hosts' servers are not weighed here"
-CAPABILITIES = "A snapshot does not hold hosts' capabilities"
-VERSIONS = "The APIs do not show the compute services' versions"
-PORTS = 'No ports are given'
-PROFILE = "No --device-group is given for the flavor's device profile"
-DOWN_CELLS = 'A cell did not answer when the cloud was copied'
-
-# How far what is left out could move a host's weight. Any other number is a
-# weigher's multiplier.
-REMOVES, REORDERS, NOTHING = math.inf, sys.float_info.max, 0.0
+CONF = local_scheduler.CONF
 
 ROUTED = 'query_placement_for_routed_network_aggregates'
 
-_HINT_FILTERS = (
-    'DifferentHostFilter',
-    'JsonFilter',
-    'SameHostFilter',
-    'SimpleCIDRAffinityFilter',
-)
-_STATS_FILTERS = ('AggregateIoOpsFilter', 'IoOpsFilter', 'MetricsFilter')
-# These pass within minutes, so the answer is for hosts at rest.
-_BUILD_WEIGHERS = ('BuildFailureWeigher', 'IoOpsWeigher')
+_IO_FILTERS = ('AggregateIoOpsFilter', 'IoOpsFilter')
 _HOST_DEMANDS = ('hw_architecture', 'img_hv_type', 'hw_vm_mode')
-_CAPABILITY_KEYS = ('hw:maxphysaddr_bits', 'cpu_info', 'cpu_arch')
+# What ComputeCapabilitiesFilter can read of a host: what only the databases
+# have, what a description settles too, and what every copy has.
+_OF_THE_CPU = ('cpu_info', 'cpu_arch', 'supported_instances', 'host_ip')
+_OF_THE_NODE = ('stats', 'num_io_ops', 'failed_builds', 'metrics')
+_REPORTED = (
+    *('free_ram_mb', 'free_disk_mb', 'vcpus_total', 'vcpus_used', 'host'),
+    *('total_usable_ram_mb', 'total_usable_disk_gb', 'num_instances'),
+    *('hypervisor_type', 'hypervisor_version', 'hypervisor_hostname'),
+)
 _MANAGED_BY_NOVA = 'COMPUTE_MANAGED_PCI_DEVICE'
+_OWNER = 'OWNER_NOVA'
+
+
+class Fitted(NamedTuple):
+    # Those that can score the request.
+    rules: ranking.RuleClasses
+    gaps: list[Gap]
 
 
 class BlindSpots:
     """Takes them out of an open scheduler, and out of each request."""
 
-    def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        of_conf: Iterable[Gap] = (),
+    ) -> None:
         self._scheduler = scheduler
         self._cloud = cloud = scheduler.cloud
         self._rules = scheduler.weigher.rules if scheduler.weigher else {}
-        self._left_out: dict[str, dict[str, None]] = {}
-        self._sway: dict[str, float] = {}
         self._is_partial = cloud.is_snapshot and not cloud.is_from_database
         hosts = scheduler.manager.host_manager
-        self._reads_hints = (
-            bool(scheduler.weigher and scheduler.levels)
-            or declarations.has_foreign_code(hosts)
-            or any(
-                type(f).__name__ in _HINT_FILTERS
-                for f in hosts.enabled_filters
-            )
-        )
-        self._is_routed = local_scheduler.CONF.scheduler[ROUTED]
+        parts = [*hosts.enabled_filters, *hosts.weighers]
+        self._enabled = {type(part).__name__ for part in parts}
+        self._hints_sway = REORDERS if scheduler.weigher else NOTHING
+        if any(map(declarations.reads_hints, hosts.enabled_filters)) or (
+            scheduler.weigher and scheduler.levels
+        ):
+            self._hints_sway = REMOVES
         # In Nova's databases, a host with no NUMA node or pool has none.
         self.lacks_numa = not cloud.is_from_database and not any(
             host.numa_nodes for host in cloud.hosts
@@ -79,201 +73,200 @@ class BlindSpots:
         self.lacks_pools = not cloud.is_from_database and not any(
             host.pci_pools for host in cloud.hosts
         )
-        if self._is_partial:
-            self._fit_snapshot()
-        elif not (cloud.is_snapshot or all(h.metrics for h in cloud.hosts)):
-            self._fit_without_metrics()
-        self._fit_without_images()
-        if cloud.down_cells:
-            cells = ', '.join(cloud.down_cells)
-            self.note(DOWN_CELLS, f'the hosts and servers of {cells}')
-
-    def notes(self) -> list[str]:
-        return [
-            f'{cause}. Left out: {", ".join(parts)}.'
-            for cause, parts in self._left_out.items()
+        self._lacks_pci_nodes = self.lacks_pools and not self._has_pci_traits()
+        self._wants_owner = False
+        self._hardware = hardware.Hardware(cloud)
+        # The providers of each host that a down cell may have.
+        self.unseen = (
+            memory_placement.without_a_host(cloud) if cloud.down_cells else []
+        )
+        self._of_cloud = [
+            *of_conf,
+            *_unclassified(hosts),
+            *self._of_statistics(),
+            *self._of_pools(),
+            *self._of_images(),
+            *self._of_versions(),
         ]
 
-    def lacks_for(self, request: model.Request) -> list[str]:
-        """The hosts' state that this request depends on, in a word each."""
-        lacks = {
-            'NUMA': self.lacks_numa and request.guest,
-            'PCI': self.lacks_pools and request.has_untracked_pci,
-        }
-        return [name for name, is_lacking in lacks.items() if is_lacking]
-
-    def unjudged(self, before: dict[str, str], spec: Any) -> list[str]:
-        """What ``fit`` took from a request with these extra specs."""
-        after = spec.flavor.extra_specs
-        hard = [len(extra_specs.parse(s).required) for s in (before, after)]
-        lost = {
-            'hard rules': hard[0] > hard[1],
-            'capabilities': self._lacks_capabilities(before),
-        }
-        return [name for name, is_lost in lost.items() if is_lost]
-
-    def lacks_of(self, server: Server) -> list[str]:
-        """What a move of it depends on, and the cloud file does not show."""
-        cloud, is_routed = self._cloud, self._is_routed
-        if not cloud.is_snapshot:
-            return []
-        lacks = {
-            'image': server.image_properties is None,
-            # Nova's API shows neither the format nor the traits.
-            'image traits': server.image_properties is not None
-            and server.image_id
-            and not (server.disk_format or cloud.is_from_database),
-            'hints': server.hints is None and self._reads_hints,
-            'ports': server.ports is None,
-            'routed networks': is_routed,
-        }
-        return [name for name, is_lacking in lacks.items() if is_lacking]
-
-    def _lacks_capabilities(self, specs: dict[str, str]) -> bool:
-        return self._is_partial and any(
-            key.startswith('capabilities:') or key in _CAPABILITY_KEYS
-            for key in specs
+    def fit(self, spec: Any) -> Fitted:
+        """Changes the spec's flavor."""
+        rules, found = dict(self._rules), list(self._of_cloud)
+        if self._wants_owner:
+            spec.root_required.add(_OWNER)
+        if spec.numa_topology and self.lacks_numa:
+            self._scheduler.leave_out({'NUMATopologyFilter'})
+            found.append(Gap(gaps.NUMA, 'NUMATopologyFilter'))
+            if rules.pop('locality', None):
+                found.append(Gap(gaps.NUMA, 'the locality rule', REORDERS))
+        if spec.pci_requests.requests and self.lacks_pools:
+            found += self._of_devices(spec)
+        found += self._drop_capabilities(spec)
+        found += unjudged_rules.drop(
+            spec, self.lacks_numa, self._lacks_pci_nodes
         )
+        # A description may just not mention them.
+        if not self._cloud.is_snapshot:
+            found += [
+                Gap(gaps.UNDESCRIBED, f'{what} (give {key})', NOTHING, True)
+                for what, key in self.lacking_hardware(spec)
+            ]
+        return Fitted(rules, found)
 
-    def doubts(self, lead: float) -> list[str]:
-        """The causes that could change a choice won by this much weight."""
-        return [c for c, sway in self._sway.items() if sway and sway >= lead]
+    def lacking_hardware(self, spec: Any) -> Iterator[tuple[str, str]]:
+        """What it needs and no host has, with the key that describes it."""
+        return self._hardware.lacking(spec)
 
-    def note(self, cause: str, *parts: str, sway: float = REMOVES) -> None:
-        for part in parts:
-            self._left_out.setdefault(cause, {})[part] = None
-            self._sway[cause] = max(sway, self._sway.get(cause, NOTHING))
+    def of_queries(
+        self, queries: Sequence[memory_placement.Query]
+    ) -> list[Gap]:
+        """Placement still shows whether a cell that is down has room."""
+        if not self._cloud.down_cells or (
+            self.unseen
+            and not any(
+                any(query.candidates(providers[0], providers))
+                for query in queries
+                for providers in self.unseen
+            )
+        ):
+            return []
+        cells = ', '.join(self._cloud.down_cells)
+        return [Gap(gaps.DOWN_CELLS, f'the hosts of {cells}', NOTHING, True)]
+
+    def of_server(self, server: Server) -> Iterator[Gap]:
+        """What is not said of a described server, it does not have."""
+        cloud = self._cloud
+        if not cloud.is_snapshot:
+            return
+        if server.image_properties is None:
+            yield Gap(gaps.IMAGE, "the image's properties")
+        # Nova's API shows neither the format nor the traits.
+        elif server.image_id and not (
+            server.disk_format or cloud.is_from_database
+        ):
+            yield Gap(gaps.IMAGE_TRAITS, 'the traits that it requires')
+        if server.hints is None:
+            yield Gap(gaps.HINTS, 'any hints', self._hints_sway)
+        if server.ports is None:
+            yield Gap(gaps.PORTS, 'SR-IOV devices and bandwidth')
+        if CONF.scheduler[ROUTED]:
+            yield Gap(gaps.SEGMENTS, f'[scheduler] {ROUTED}')
+        if server.group and cloud.down_cells and self._scheduler.levels:
+            yield Gap(gaps.DOWN_CELLS, "members of the server's group")
+
+    def of_move(self, server: Server) -> Iterator[Gap]:
+        """What only a move depends on."""
+        if not self._cloud.is_snapshot:
+            return
+        has_alias = 'pci_passthrough:alias' in server.flavor.extra_specs
+        if has_alias and server.alias_requests is None:
+            yield Gap(gaps.STORED, 'what its PCI alias meant at its boot')
+        traits = self._cloud.providers[server.host or ''].traits
+        if server.has_share is None and 'COMPUTE_STORAGE_VIRTIO_FS' in traits:
+            yield Gap(gaps.STORED, 'its Manila shares')
 
     def leave_out(
-        self, cause: str, names: Iterable[str], sway: float = REMOVES
-    ) -> None:
-        """Turns off these filters and weighers, and names any that was on."""
-        self.note(cause, *self._scheduler.leave_out(set(names)), sway=sway)
+        self, cause: gaps.Cause, names: Iterable[str], sway: float = REMOVES
+    ) -> list[Gap]:
+        """Turns off these filters and weighers, for every later request."""
+        enabled = [name for name in names if name in self._enabled]
+        self._scheduler.leave_out(enabled)
+        return [Gap(cause, name, sway) for name in enabled]
 
-    def fit(self, spec: Any) -> ranking.RuleClasses:
-        """Changes the spec's flavor. Returns the rules that can score it."""
-        specs, rules = spec.flavor.extra_specs, dict(self._rules)
-        if spec.numa_topology and self.lacks_numa:
-            self.leave_out(NUMA, ['NUMATopologyFilter'])
-            if rules.pop('locality', None):
-                self.note(NUMA, 'the locality rule')
-        if spec.pci_requests.requests and self.lacks_pools:
-            self.leave_out(PCI, ['PciPassthroughFilter'])
-            if not local_scheduler.CONF.filter_scheduler.pci_in_placement:
-                self.note(PCI, "the flavor's pci_passthrough:alias")
-            elif not self._knows_pci_nodes():
-                self.note(PCI, 'the NUMA nodes of PCI devices')
-        if self._lacks_capabilities(specs):
-            self.leave_out(CAPABILITIES, ['ComputeCapabilitiesFilter'])
-        if any(map(spec.image.properties.get, _HOST_DEMANDS)) and not any(
-            host.supported_instances for host in self._cloud.hosts
+    def _of_devices(self, spec: Any) -> Iterator[Gap]:
+        self._scheduler.leave_out({'PciPassthroughFilter'})
+        if not CONF.filter_scheduler.pci_in_placement or any(
+            not request.alias_name for request in spec.pci_requests.requests
         ):
-            self.leave_out(CAPABILITIES, ['ImagePropertiesFilter'])
-        has_profile = any(
-            group.requester_id.startswith('device_profile_')
-            for group in spec.requested_resources or ()
-        )
-        lacks_profile = 'accel:device_profile' in specs and not has_profile
-        if lacks_profile:
-            self.note(PROFILE, 'its devices')
-        has_ports = any(
-            not each.alias_name for each in spec.pci_requests.requests
-        ) or any(
-            uuidutils.is_uuid_like(group.requester_id)
-            for group in spec.requested_resources or ()
-        )
-        self._drop_rules(specs, lacks_profile, has_ports)
-        return rules
+            yield Gap(gaps.PCI, 'devices that are not in Placement')
+        elif self._lacks_pci_nodes and self._rules:
+            yield Gap(gaps.PCI, 'the NUMA nodes of PCI devices', REORDERS)
 
-    def _fit_without_images(self) -> None:
-        """That weigher reads each server's image from the cell's database."""
-        options = local_scheduler.CONF.filter_scheduler
-        name = 'image_props_weight_multiplier'
-        # Before Nova 31 there is no such option.
-        multipliers = [getattr(options, name, 0)] + [
-            REORDERS
-            for each in self._cloud.aggregates
-            if name in each.metadata
-        ]
-        if sway := max(map(abs, multipliers)):
-            self.leave_out(IMAGES, ['ImagePropertiesWeigher'], sway)
-
-    def _fit_without_metrics(self) -> None:
-        metrics = local_scheduler.CONF.metrics
-        if metrics.weight_setting:
-            self.leave_out(METRICS, ['MetricsFilter'])
-            sway = abs(metrics.weight_multiplier)
-            self.leave_out(METRICS, ['MetricsWeigher'], sway)
-
-    def _fit_snapshot(self) -> None:
-        conf = local_scheduler.CONF
-        self.leave_out(STATS, _STATS_FILTERS)
-        self.leave_out(STATS, _BUILD_WEIGHERS, NOTHING)
-        metrics = abs(conf.metrics.weight_multiplier)
-        sway = metrics if conf.metrics.weight_setting else NOTHING
-        self.leave_out(STATS, ['MetricsWeigher'], sway)
-        if self.lacks_pools:
-            # An alias is the one sign here that hosts have PCI devices.
-            has_pci, options = bool(conf.pci.alias), conf.filter_scheduler
-            sway = options.pci_weight_multiplier if has_pci else NOTHING
-            self.leave_out(PCI, ['PCIWeigher'], sway)
-            if 'devices' in self._rules:
-                are_hidden = has_pci and not options.pci_in_placement
-                sway = REORDERS if are_hidden else NOTHING
-                self.note(PCI, 'devices that are not in Placement', sway=sway)
-        roots = [self._cloud.providers[h.uuid] for h in self._cloud.hosts]
-        if len({'OWNER_NOVA' in root.traits for root in roots}) > 1:
-            self.note(VERSIONS, 'whether Nova skips hosts without OWNER_NOVA')
-
-    def _drop_rules(
-        self, specs: dict[str, str], lacks_profile: bool, has_ports: bool
-    ) -> None:
-        """An unknown place breaks a rule, which here would be a guess."""
-        for key, value in list(specs.items()):
-            parsed = extra_specs.parse({key: value})
-            if parsed.hard_problems or parsed.soft_problems:
-                continue
-            clauses = parsed.required + parsed.preferred
-            kept = []
-            for clause in clauses:
-                if cause := self._cannot_judge(
-                    clause, lacks_profile, has_ports
-                ):
-                    sway = REMOVES if parsed.required else REORDERS
-                    self.note(cause, f'the rule {clause.text}', sway=sway)
-                else:
-                    kept.append(clause.text)
-            if clauses and kept:
-                specs[key] = ';'.join(kept)
-            elif clauses:
+    def _drop_capabilities(self, spec: Any) -> Iterator[Gap]:
+        hosts, specs = self._cloud.hosts, spec.flavor.extra_specs
+        if any(map(spec.image.properties.get, _HOST_DEMANDS)) and not any(
+            host.supported_instances for host in hosts
+        ):
+            yield from self.leave_out(
+                gaps.CAPABILITIES, ['ImagePropertiesFilter']
+            )
+        if self._cloud.is_from_database or (
+            'ComputeCapabilitiesFilter' not in self._enabled
+        ):
+            return
+        for key in list(specs):
+            name = key.removeprefix('capabilities:').partition(':')[0]
+            is_of_cpu = name in _OF_THE_CPU or key == 'hw:maxphysaddr_bits'
+            # The filter looks among a host's stats for any other name.
+            is_of_node = name in _OF_THE_NODE or (
+                key.startswith('capabilities:') and name not in _REPORTED
+            )
+            if (is_of_cpu and not any(h.cpu_info for h in hosts)) or (
+                is_of_node and self._is_partial
+            ):
                 del specs[key]
-                # With a hard rule of ours, a flavor needs no group_policy.
-                if parsed.required:
-                    specs.setdefault('rp_weigher:group_policy', 'none')
+                yield Gap(gaps.CAPABILITIES, key)
 
-    def _cannot_judge(
-        self,
-        clause: affinity_grammar.Clause,
-        lacks_profile: bool,
-        has_ports: bool,
-    ) -> str | None:
-        kinds = {
-            name.split('.')[0] for name in clause.groups + clause.excluded
-        }
-        if clause.kind == affinity_grammar.GUEST_NODE and self.lacks_numa:
-            return NUMA
-        if 'ports' in kinds and not has_ports:
-            return PORTS
-        if 'accel' in kinds and lacks_profile:
-            return PROFILE
-        needs_pools = (
-            'pci' in kinds and clause.kind == affinity_grammar.SAME_NUMA
+    def _of_statistics(self) -> Iterator[Gap]:
+        """Failed builds and I/O load pass, so their weighers are no gap."""
+        cause, metrics = gaps.METRICS, CONF.metrics
+        if self._is_partial:
+            cause = gaps.STATS
+            yield from self.leave_out(cause, _IO_FILTERS)
+            self.leave_out(cause, ['BuildFailureWeigher', 'IoOpsWeigher'])
+        elif self._cloud.is_snapshot or all(
+            host.metrics for host in self._cloud.hosts
+        ):
+            return
+        if metrics.weight_setting:
+            yield from self.leave_out(cause, ['MetricsFilter'])
+            sway = self._sway('metrics', metrics.weight_multiplier)
+            yield from self.leave_out(cause, ['MetricsWeigher'], sway)
+
+    def _of_pools(self) -> Iterator[Gap]:
+        if not (self._is_partial and self.lacks_pools):
+            return
+        # An alias is the one sign here that hosts have PCI devices.
+        has_pci, options = bool(CONF.pci.alias), CONF.filter_scheduler
+        sway = self._sway('pci', options.pci_weight_multiplier) * has_pci
+        yield from self.leave_out(gaps.PCI, ['PCIWeigher'], sway)
+        if has_pci and 'devices' in self._rules:
+            sway = NOTHING if options.pci_in_placement else REORDERS
+            yield Gap(gaps.PCI, 'devices that are not in Placement', sway)
+
+    def _of_images(self) -> Iterator[Gap]:
+        """That weigher reads each server's image from the cell's database."""
+        # Before Nova 31 there is no such option.
+        own = getattr(
+            CONF.filter_scheduler, 'image_props_weight_multiplier', 0
         )
-        if needs_pools and self.lacks_pools and not self._knows_pci_nodes():
-            return PCI
-        return None
+        if sway := self._sway('image_props', own):
+            yield from self.leave_out(
+                gaps.IMAGES, ['ImagePropertiesWeigher'], sway
+            )
 
-    def _knows_pci_nodes(self) -> bool:
+    def _of_versions(self) -> Iterator[Gap]:
+        """Once every compute service is new enough, Nova requires a trait."""
+        since = getattr(request_filter, 'MIN_COMPUTE_VERSION_OWNER_TRAIT', 0)
+        hosts, providers = self._cloud.hosts, self._cloud.providers
+        owned = {_OWNER in providers[host.uuid].traits for host in hosts}
+        if not since or len(owned) < 2:
+            return
+        if self._is_partial:
+            yield Gap(gaps.VERSIONS, f'whether a host needs {_OWNER}')
+        else:
+            self._wants_owner = all(
+                (host.service_version or since) >= since for host in hosts
+            )
+
+    def _sway(self, weigher: str, multiplier: float) -> float:
+        """An aggregate can set another multiplier."""
+        key = f'{weigher}_weight_multiplier'
+        if any(key in each.metadata for each in self._cloud.aggregates):
+            return REORDERS
+        return abs(multiplier)
+
+    def _has_pci_traits(self) -> bool:
         """Whether the operator has said in traits what the pools would."""
         placed = {
             any(t.startswith('CUSTOM_NUMA_NODE_') for t in provider.traits)
@@ -281,3 +274,18 @@ class BlindSpots:
             if _MANAGED_BY_NOVA in provider.traits
         }
         return placed == {True}
+
+
+def _unclassified(hosts: Any) -> Iterator[Gap]:
+    """They run, but on less than they might have in the real scheduler."""
+    for parts, sway in (
+        (hosts.enabled_filters, REMOVES),
+        (hosts.weighers, REORDERS),
+    ):
+        for part in parts:
+            if not declarations.is_declared(part):
+                name = type(part).__name__
+                yield Gap(gaps.UNCLASSIFIED, f'what {name} reads', sway)
+    for each in request_filter.ALL_REQUEST_FILTERS:
+        if not declarations.is_known_prefilter(each):
+            yield Gap(gaps.UNCLASSIFIED, f'what {each.__name__} reads')

@@ -19,6 +19,8 @@ from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import query
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.gaps import Gap
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.placement import memory_placement
@@ -64,11 +66,13 @@ class PreparedRequest:
             )
             # The rules that can score it, less any that the cloud file cannot.
             self.rules: ranking.RuleClasses = weigher.rules if weigher else {}
-            self.unjudged: list[str] = []
+            # What that file cannot tell of it, whichever server it is for.
+            self.gaps: list[Gap] = []
             if blind:
-                asked = dict(spec.flavor.extra_specs)
-                self.rules = blind.fit(spec)
-                self.unjudged = blind.unjudged(asked, spec)
+                self.rules, self.gaps = blind.fit(spec)
+            self.aliases = [
+                each for each in spec.pci_requests.requests if each.alias_name
+            ]
             specs = dict(spec.flavor.extra_specs)
             self.flavor = dataclasses.replace(flavor, extra_specs=specs)
             self._prefilter()
@@ -108,6 +112,7 @@ class PreparedRequest:
             weigher and weigher.policies.current().accelerate
         )
         if blind:
+            self.gaps += blind.of_queries(self.queries)
             self._overlook(blind, bool(server))
 
     def _prefilter(self) -> None:
@@ -128,6 +133,9 @@ class PreparedRequest:
 
     def _overlook(self, blind: blind_spots.BlindSpots, exists: bool) -> None:
         """So that a compute node takes the server on Placement's word."""
+        if blind.lacks_numa and len(self.queries) > 1:
+            part = 'hosts that pin CPUs but report no PCPU'
+            self.gaps.append(Gap(gaps.NUMA, part, gaps.NOTHING, True))
         if blind.lacks_numa:
             self.spec.numa_topology = None
         if blind.lacks_pools and self.request.has_untracked_pci and not exists:

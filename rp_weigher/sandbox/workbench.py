@@ -11,8 +11,11 @@ from rp_weigher.cloud.data import Cloud, Flavor, Server
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.bins import Bins
+from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.nova import local_scheduler
@@ -30,10 +33,6 @@ _WITHOUT_A_FILE = {
         ],
     }
 }
-_NO_PLUGIN = (
-    'rp-weigher is not in weight_classes, so Nova takes any devices that fit. '
-    'If it takes others than those assumed here, fewer servers may then fit.'
-)
 _NO_FILE = (
     "With no --config-file, this assumes Nova's default filters, its NUMA and "
     'PCI filters, and rp-weigher.'
@@ -43,13 +42,16 @@ _NO_FILE = (
 class Workbench:
     """Changes the scheduler's Cloud, so give that a copy."""
 
-    def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
+    def __init__(
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        of_conf: Iterable[gaps.Gap] = (),
+    ) -> None:
         self.scheduler = scheduler
         self.cloud = scheduler.cloud
-        self.setup_notes = setup.leave_shadow_mode(scheduler)
-        self.blind = blind_spots.BlindSpots(scheduler)
-        # What the scheduler has, and this copy of it does not.
-        self.missing: list[str] = []
+        # On the settings that every answer is for.
+        self.notes = setup.leave_shadow_mode(scheduler)
+        self.blind = blind_spots.BlindSpots(scheduler, of_conf)
         self.fleet = Fleet(scheduler)
         self.bins = Bins(self.fleet)
 
@@ -94,24 +96,38 @@ class Workbench:
             )
         return self.cloud.flavors[name]
 
-    def overlooked(self, prepared: PreparedRequest) -> list[str]:
-        """What Nova would check for it, and the cloud file does not show."""
-        lacks = self.blind.lacks_for(prepared.request)
-        return lacks + prepared.unjudged + self.missing
+    def unseen_in(self, names: Iterable[str]) -> list[gaps.Gap]:
+        """For the hosts of these aggregates that a down cell may have."""
+        seen = {host.name for host in self.cloud.hosts}
+        wanted = {name.strip().lower() for name in names}
+        return [
+            gaps.Gap(gaps.DOWN_CELLS, f'the servers of {host}')
+            for each in self.cloud.aggregates
+            if self.cloud.down_cells
+            and wanted & {each.name.lower(), each.uuid}
+            for host in sorted(set(each.hosts) - seen)
+        ]
+
+    def gaps_in_count(self, counter: Counter, hosts: Ints) -> list[gaps.Gap]:
+        """What could make the real count on these hosts another."""
+        found = gaps.on_count(counter.filtering.prepared.gaps)
+        return found + self.gaps_in_choice(
+            counter.sizes, counter.filtering, hosts
+        )
+
+    def gaps_in_choice(
+        self, sizes: Sizes, filtering: Filtering, hosts: Ints
+    ) -> list[gaps.Gap]:
+        """Where the devices that one server gets decide what else fits."""
+        takes_any = not self.scheduler.weigher and (
+            self.fleet.child_classes & filtering.prepared.request.classes
+        )
+        if takes_any and not sizes.is_exact(self.bins.free[hosts], hosts):
+            return [gaps.Gap(gaps.NO_PLUGIN, 'which it will take')]
+        return []
 
     def name_of(self, host: int) -> str:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)
-
-    def notes(self) -> list[str]:
-        notes = self.setup_notes + self.blind.notes()
-        if self.fleet.child_classes and not self.scheduler.weigher:
-            notes.append(_NO_PLUGIN)
-        if cells := self.cloud.down_cells:
-            notes.append(
-                f'The hosts and servers of a cell that was down are missing: '
-                f'{", ".join(cells)}.'
-            )
-        return notes
 
 
 @contextlib.contextmanager
@@ -119,9 +135,9 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
     """With no file in ``conf``: Nova's defaults, the plugin, NUMA and PCI."""
     if conf.has_plugin():
         conf.policy()
-    overrides, notes = setup.overrides(conf)
+    overrides, of_conf = setup.installed(conf)
     if not conf.paths:
-        overrides, notes = _WITHOUT_A_FILE, [_NO_FILE]
+        overrides = _WITHOUT_A_FILE
     with (
         conf.scheduling_file() as path,
         setup.nova_errors(),
@@ -129,7 +145,7 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
             seating.own_copy(cloud), overrides, [path]
         ) as scheduler,
     ):
-        bench = Workbench(scheduler)
-        bench.setup_notes += notes
-        bench.missing = setup.could_refuse(conf)
+        bench = Workbench(scheduler, of_conf)
+        if not conf.paths:
+            bench.notes.append(_NO_FILE)
         yield bench

@@ -10,6 +10,7 @@ from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
+from rp_weigher.sandbox.gaps import Gap
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import setup
 from rp_weigher.scoring import policy
@@ -47,8 +48,8 @@ class Configuration:
                 f': {" ".join(str(error).split())}'
             ) from error
 
-    def notes(self) -> list[str]:
-        """On what its files ask for that cannot run here."""
+    def gaps(self) -> list[Gap]:
+        """For what its files ask for that cannot run here."""
         return setup.installed(nova_conf.NovaConf(self.files))[1]
 
     def _overrides(

@@ -67,6 +67,8 @@ class Outcome:
     scheduling_ms: float | None = None
     timeline: list[Sample] = dataclasses.field(default_factory=list)
     notes: set[str] = dataclasses.field(default_factory=set)
+    # What the cloud file lacks that could change these, in a few words each.
+    unknown: list[str] = dataclasses.field(default_factory=list)
     # The rest is as at the end. Shares of capacity, by flavor and class.
     stranded_by_flavor: Mapping[tuple[str, str], float] = dataclasses.field(
         default_factory=dict
@@ -189,6 +191,11 @@ def _overall(results: Results) -> Iterator[Row]:
     for title in dict.fromkeys(title for run in runs for title in run.domains):
         yield row(title, lambda run, key: run.domains.get(key), title)
     yield row('Scheduling time (ms)', lambda run: run.scheduling_ms)
+    yield 'Unknown', *map(_unknown, results.values())
+
+
+def _unknown(runs: Sequence[Outcome]) -> str | None:
+    return ', '.join(sorted({n for run in runs for n in run.unknown})) or None
 
 
 def _first_refused(runs: Sequence[Outcome]) -> str | None:

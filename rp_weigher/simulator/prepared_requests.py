@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable
 import dataclasses
 
-from rp_weigher.cloud.data import Server, uuid_for
+from rp_weigher.cloud.data import Flavor, Server, uuid_for
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox.gaps import Gap
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.prepared_request import PreparedRequest
@@ -25,6 +26,8 @@ class PreparedRequests:
         self._scheduler = scheduler
         self._blind = blind
         self._forget = forget
+        # Of every request so far.
+        self.gaps: dict[Gap, None] = {}
         self._by_flavor: dict[str, PreparedRequest] = {}
         # The one that was used longest ago is first.
         self._by_likeness: dict[Hashable, PreparedRequest] = {}
@@ -37,9 +40,7 @@ class PreparedRequests:
             return self._shared(self._plain[name])
         if name not in self._by_flavor:
             flavor = self._scheduler.cloud.flavors[name]
-            self._by_flavor[name] = PreparedRequest(
-                self._scheduler, flavor, self._blind
-            )
+            self._by_flavor[name] = self._prepare(flavor)
         return self._by_flavor[name]
 
     def in_zone(self, name: str, zone: str) -> PreparedRequest:
@@ -58,6 +59,7 @@ class PreparedRequests:
 
     def of_server(self, server: Server) -> PreparedRequest:
         """With its group as that lies now."""
+        self.gaps.update(dict.fromkeys(self._blind.of_server(server)))
         self._plain[server.flavor.name] = Server(
             server.uuid,
             server.name,
@@ -85,6 +87,11 @@ class PreparedRequests:
         return prepared
 
     def _make(self, server: Server) -> PreparedRequest:
-        return PreparedRequest(
-            self._scheduler, server.flavor, self._blind, server
-        )
+        return self._prepare(server.flavor, server)
+
+    def _prepare(
+        self, flavor: Flavor, server: Server | None = None
+    ) -> PreparedRequest:
+        made = PreparedRequest(self._scheduler, flavor, self._blind, server)
+        self.gaps.update(dict.fromkeys(made.gaps))
+        return made

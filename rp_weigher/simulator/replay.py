@@ -1,7 +1,7 @@
 """One run: a workload on a cloud, under one configuration and one seed."""
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 import contextlib
 import copy
 import dataclasses
@@ -15,6 +15,7 @@ import uuid
 
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
@@ -110,7 +111,10 @@ class Replay:
 
     def notes(self) -> set[str]:
         faults = self._faults.notes.values()
-        return {*self._mode_notes, *self._blind.notes(), *faults, *self._notes}
+        return {*self._mode_notes, *faults, *self._notes}
+
+    def gaps(self) -> Iterable[gaps.Gap]:
+        return self._prepared_requests.gaps
 
     def rewind(self, history: workload.History) -> list[workload.Boot]:
         """Goes back to the history's start. Returns its requests."""
@@ -312,5 +316,7 @@ def run(
         }
         stranding.measure(outcome, replay.fleet, replay.totals, flavors)
         outcome.domains = replay.groups.measures()
-        outcome.notes = replay.notes().union(configuration.notes())
+        found = gaps.on_choice([*configuration.gaps(), *replay.gaps()])
+        outcome.unknown = gaps.names(found)
+        outcome.notes = replay.notes().union(gaps.notes(found))
     return outcome

@@ -230,7 +230,7 @@ def _guest_cell(cell: data.GuestCell) -> Any:
         memory=cell.memory_mb,
         cpuset=set(range(cell.shared_cpus)),
         pcpuset=set(pinning),
-        cpu_pinning_raw=pinning or None,
+        cpu_pinning_raw={str(v): cpu for v, cpu in pinning.items()} or None,
         cpu_policy=policy if pinning else 'shared',
         cpu_thread_policy=cell.thread_policy,
         cpuset_reserved=set(cell.reserved) or None,

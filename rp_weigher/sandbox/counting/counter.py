@@ -63,11 +63,7 @@ class Counter:
         return (
             self.filtering.by_kind
             and not (self._run and self._run.domains.hard)
-            and all(
-                sizing.certainty is Certainty.EXACT
-                and not sizing.is_in_doubt(free[places]).any()
-                for sizing, places in self.sizes.parts(hosts)
-            )
+            and self.sizes.is_exact(free, hosts)
         )
 
     def devices(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from rp_weigher.sandbox.counting import sizer
 from rp_weigher.sandbox.counting.bins import Bins
 from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.sizing import Certainty
 from rp_weigher.sandbox.counting.sizing import Sizing
 from rp_weigher.sandbox.filters.filtering import Filtering
 
@@ -46,6 +47,14 @@ class Sizes:
         """No more than this can fit."""
         counts = np.zeros(len(hosts), np.int64)
         return self._fill(counts, Sizing.count, free, hosts)
+
+    def is_exact(self, free: Ints, hosts: Ints) -> bool:
+        """Whether ``count`` holds whichever devices and nodes are chosen."""
+        return all(
+            sizing.certainty is Certainty.EXACT
+            and not sizing.is_in_doubt(free[places]).any()
+            for sizing, places in self.parts(hosts)
+        )
 
     def take(self, free: Ints, hosts: Ints) -> Ints:
         return self._fill(free.copy(), Sizing.take, free, hosts)

@@ -1,7 +1,8 @@
 """The candidates that Nova's filters leave one flavor on one host."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import nova.conf
@@ -104,6 +105,26 @@ class Filtering:
             return self._searched(node, cycle, offer, index, every)
         offered = [*self._distinct(node, bool(cycle.alike(node.uuid)), every)]
         return self.passing(node, cycle.admit(node.uuid, offered), index)
+
+    def scores(
+        self,
+        nodes: Sequence[Node],
+        cycle: SchedulingCycle | None,
+        index: int = 0,
+    ) -> list[float]:
+        """NaN where it cannot go, and elsewhere 0 for stock Nova."""
+        if cycle is None:
+            return [
+                0.0 if self.stock_takes(node, index) else math.nan
+                for node in nodes
+            ]
+        offers = {
+            node.uuid: claims
+            for node in nodes
+            if (claims := self.claims(node, cycle, index))
+        }
+        totals = dict(zip(offers, cycle.rank(offers), strict=True))
+        return [totals.get(node.uuid, math.nan) for node in nodes]
 
     def stock_takes(self, node: Node, index: int = 0) -> bool:
         offered = iter(self._distinct(node, True))

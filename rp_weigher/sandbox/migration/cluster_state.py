@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rp_weigher.cloud.data import Server
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Seated
@@ -94,6 +95,33 @@ class ClusterState:
         shape = self.shapes.of(movable.server)
         assert isinstance(shape, RequestShape)
         return shape
+
+    def gaps_in_moves(self) -> list[gaps.Gap]:
+        return [gap for found in self.gaps_by_move() for gap in found]
+
+    def gaps_by_move(self) -> Iterator[list[gaps.Gap]]:
+        """What could make Nova refuse each, though it passed here."""
+        of_choice: dict[int, list[gaps.Gap]] = {}
+        for move in self.moves:
+            shape, target = self.shape(move.movable), move.target
+            found = self._gaps_of(move.movable)
+            # It may find other devices taken than those that it did here.
+            earlier = of_choice.setdefault(target, [])
+            choice = self.bench.gaps_in_choice(
+                shape.sizes, shape.filtering, self.hosts[target : target + 1]
+            )
+            yield found + earlier * bool(choice)
+            earlier[:] = earlier or choice
+
+    def _gaps_of(self, movable: MovableServer) -> list[gaps.Gap]:
+        blind, server = self.bench.blind, movable.server
+        return gaps.on_fit(
+            [
+                *self.shape(movable).prepared.gaps,
+                *blind.of_server(server),
+                *blind.of_move(server),
+            ]
+        )
 
     def population(self) -> Ints:
         """By host: how many servers it has."""

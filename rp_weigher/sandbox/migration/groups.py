@@ -20,6 +20,15 @@ class GroupPolicies:
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._has_plugin = bool(cluster.bench.scheduler.weigher)
+        nodes = cluster.bench.fleet.by_uuid
+        self._ends = {
+            each.server: [
+                nodes[uuid].index
+                for uuid in (each.source, each.target)
+                if uuid
+            ]
+            for each in cluster.bench.cloud.migrations
+        }
         paths = [layout.host.path for layout in cluster.bins.layouts]
         self._paths = list(dict.fromkeys(paths))
         self._path_numbers = np.array(
@@ -61,7 +70,13 @@ class GroupPolicies:
 
     def _fellows(self, movable: MovableServer) -> list[int]:
         members = self._cluster.members.get(movable.server.group or '', ())
-        return [other.host for other in members if other is not movable]
+        # A migration that has not ended may leave one on either host.
+        return [
+            host
+            for other in members
+            if other is not movable
+            for host in {other.host, *self._ends.get(other.server.uuid, ())}
+        ]
 
     def _others(self, movable: MovableServer) -> Ints:
         hosts = np.array(self._fellows(movable), np.int64)

@@ -1,9 +1,9 @@
 """Nova's own limits on migration, beyond what its scheduler checks."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import nova.conf
-from nova.pci import request as pci_request
 from nova.virt import hardware
 import os_traits
 
@@ -49,6 +49,8 @@ def why_not_evacuated(server: Server, spec: Any) -> str | None:
         return 'Nova does not evacuate a server with a vTPM'
     if _has_accelerator_port(server):
         return 'Nova does not evacuate a server with an accelerator port'
+    if server.has_share:
+        return 'Nova does not evacuate a server with a Manila share'
     return None
 
 
@@ -57,16 +59,35 @@ def _has_accelerator_port(server: Server) -> bool:
     return any(each.startswith('accelerator') for each in types)
 
 
-def why_not_cold(server: Server) -> str | None:
+def why_not_cold(server: Server, hosts: Iterable[Host]) -> str | None:
+    """``hosts`` are all of the cloud's."""
+    if server.has_share and not _moves_shares(hosts):
+        return 'this Nova does not migrate a server with a Manila share'
     return None if COLD in _STATES[server.state] else f'it is {server.state}'
 
 
-def why_not_live(server: Server, spec: Any) -> str | None:
-    """Wherever it goes."""
+def _moves_shares(hosts: Iterable[Host]) -> bool:
+    # The API's module is slow to import, and few clouds have shares.
+    from nova.compute import api
+
+    since = getattr(api, 'MIN_COMPUTE_COLD_MIGRATE_WITH_SHARES', None)
+    return since is not None and all(
+        (host.service_version or since) >= since for host in hosts
+    )
+
+
+def why_not_live(
+    server: Server, spec: Any, aliases: Iterable[Any]
+) -> str | None:
+    """Wherever it goes. ``aliases`` are its flavor's PCI requests."""
     flavor, image = spec.flavor, spec.image
     if LIVE not in _STATES[server.state]:
         return f'it is {server.state}'
-    for request in pci_request.get_pci_requests_from_flavor(flavor).requests:
+    if server.has_share:
+        return 'it has a Manila share'
+    if hardware.get_vpmems(flavor):
+        return 'it has persistent memory'
+    for request in aliases:
         # Before Nova 31, no such device migrates live.
         if not getattr(request, 'is_live_migratable', bool)():
             return f'its PCI alias {request.alias_name} is not live_migratable'

@@ -155,16 +155,20 @@ class MigrationChecks:
             return limits.why_not_evacuated(server, shape.prepared.spec)
         if not (reason := self._why_not_live(movable)):
             return None
-        if other := limits.why_not_cold(server):
+        if other := self._why_not_cold(movable):
             return f'{reason}, and {other}'
         return None if permit.allow_cold else f'{reason}, so {NEEDS_COLD}'
 
+    def _why_not_cold(self, movable: MovableServer) -> str | None:
+        hosts = self._cluster.bench.cloud.hosts
+        return limits.why_not_cold(movable.server, hosts)
+
     def _why_not_live(self, movable: MovableServer) -> str | None:
         shape = self._cluster.shape(movable)
-        key = shape, movable.server.state
+        key = shape, movable.server.state, movable.server.has_share
         if key not in self._not_live:
             self._not_live[key] = limits.why_not_live(
-                movable.server, shape.prepared.spec
+                movable.server, shape.prepared.spec, shape.prepared.aliases
             )
         return self._not_live[key]
 
@@ -180,7 +184,7 @@ class MigrationChecks:
         if not permit.allow_cold:
             cold = self._unreachable(movable).items()
             found |= {f'{why}, so {NEEDS_COLD}': hosts for why, hosts in cold}
-        elif limits.why_not_cold(movable.server):
+        elif self._why_not_cold(movable):
             found |= self._unreachable(movable)
         return found
 

@@ -16,6 +16,7 @@ from rp_weigher.sandbox.migration.cluster_state import Move
 from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
 from rp_weigher.sandbox.migration.eviction_sets import Price
 from rp_weigher.sandbox.migration.eviction_sets import Worth
+from rp_weigher.sandbox.migration.host_weights import HostWeights
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
 from rp_weigher.sandbox.nova import local_scheduler
 
@@ -39,6 +40,8 @@ class DestinationPolicy:
     reluctance: Floats | None = None
     # Whether the roomiest comes first, and not the fullest.
     spreads: bool = False
+    # Whether the scheduler's weighers decide that. Not in a sketch.
+    as_scheduler: bool = False
     # Whether a server may go where it has less of what was asked for.
     may_worsen: bool = True
 
@@ -77,6 +80,12 @@ class Mover:
             ],
             return_inverse=True,
         )[1]
+        self._weights = HostWeights(cluster.bench)
+        # As for the scheduler, such a host is the last resort.
+        options = local_scheduler.CONF.filter_scheduler
+        self._has_failed = np.array(
+            [each.node.state.failed_builds > 0 for each in bins.layouts], bool
+        ) & (options.build_failure_weight_multiplier > 0)
         self._memory = np.array(
             [movable.memory_mb for movable in cluster.movables]
         )
@@ -117,13 +126,17 @@ class Mover:
         ) ** 2 - shares**2
         slack = (squares * cluster.bins.is_device[hosts]).sum(axis=1).round(9)
         rest = shares.sum(axis=1) - devices
+        fit = [devices, -rest] if policy.spreads else [slack, devices + rest]
+        if policy.as_scheduler and not cluster.is_sketch:
+            fit = [-self._weights.of(cluster.filtering(movable), hosts)]
         keys = [
+            self._has_failed[hosts],
             losses,
             *(-wish[hosts] for wish in soft_rules),
             self._zones[hosts] != self._zones[movable.host],
             self.checks.cold_hosts(movable)[hosts],
             *([] if policy.reluctance is None else [policy.reluctance[hosts]]),
-            *([devices, -rest] if policy.spreads else [slack, devices + rest]),
+            *fit,
         ]
         order = np.lexsort(keys[::-1])
         if policy.is_lossless:
@@ -135,7 +148,7 @@ class Mover:
     ) -> Price:
         """For any server of its shape, wherever that is."""
         if len(losses := self.targets(movable, policy, is_typical=True)[1]):
-            return Price(1, int(losses[0]))
+            return Price(1, int(losses.min()))
         _, hosts, rows = self._one_away(movable, ~policy.closed)
         if not len(hosts):
             return Price(3)
@@ -154,6 +167,15 @@ class Mover:
             and sizes.count(cluster.bins.free[at], cluster.hosts[at])[0]
             and self.move_to_first(movable, at, move.why)
         )
+
+    def replay(self, mark: int, moves: Sequence[Move]) -> bool:
+        """These in place of all after the mark, as far as they can be made."""
+        self.cluster.undo(mark)
+        return all(map(self.redo, moves))
+
+    def restore(self, mark: int, moves: Sequence[Move]) -> None:
+        if not self.replay(mark, moves):
+            raise AssertionError('the same moves were made before')
 
     def relocate(
         self,

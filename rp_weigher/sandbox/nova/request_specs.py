@@ -9,7 +9,14 @@ from nova.pci import request as pci_request
 from nova.virt import hardware
 from oslo_utils import uuidutils
 
-from rp_weigher.cloud.data import Flavor, Port, RequestGroup, Server, uuid_for
+from rp_weigher.cloud.data import (
+    AliasRequest,
+    Flavor,
+    Port,
+    RequestGroup,
+    Server,
+    uuid_for,
+)
 from rp_weigher.scoring import model
 
 
@@ -19,10 +26,12 @@ def build(
     groups: Sequence[Any] = (),
     image: Any = None,
     ports: Sequence[Port] = (),
+    aliases: Sequence[AliasRequest] | None = None,
     **fields: Any,
 ) -> Any:
     """``groups`` are the RequestGroups of ports and of a device profile.
 
+    ``aliases`` stand in for those that the flavor names.
     ``fields`` are set on the result, such as ``is_bfv`` or ``force_hosts``.
     """
     nova_flavor = objects.Flavor(
@@ -44,9 +53,13 @@ def build(
     )
     image = image or objects.ImageMeta(properties=objects.ImageMetaProps())
     numa_policy = hardware.get_pci_numa_policy_constraint(nova_flavor, image)
-    devices = pci_request.get_pci_requests_from_flavor(
-        nova_flavor, numa_policy
-    )
+    if aliases is None:
+        devices = pci_request.get_pci_requests_from_flavor(
+            nova_flavor, numa_policy
+        )
+    else:
+        stored = list(map(_alias_device, aliases))
+        devices = objects.InstancePCIRequests(requests=stored)
     # Nova's are random, and Placement's candidates are listed in their order.
     for number, request in enumerate(devices.requests):
         request.request_id = f'{number:08x}{uuid_for("alias")[8:]}'
@@ -81,6 +94,7 @@ def of_server(context: Any, server: Server, **fields: Any) -> Any:
         [_request_group(g) for g in [*groups, *(server.device_groups or ())]],
         _image(server),
         ports,
+        server.alias_requests,
         instance_uuid=server.uuid,
         availability_zone=server.zone,
         project_id=server.project_id or context.project_id,
@@ -105,6 +119,15 @@ def _image(server: Server) -> Any:
     return objects.ImageMeta.from_dict(
         {key: value for key, value in known.items() if value}
         | {'properties': dict(server.image_properties or {})}
+    )
+
+
+def _alias_device(stored: AliasRequest) -> Any:
+    return objects.InstancePCIRequest(
+        count=stored.count,
+        spec=list(map(dict, stored.specs)),
+        alias_name=stored.name,
+        numa_policy=stored.numa_policy,
     )
 
 
@@ -169,6 +192,7 @@ def likeness(server: Server) -> Hashable:
                 (port.device_spec, port.numa_policy, needs(port.groups))
                 for port in server.ports or ()
             ],
+            server.alias_requests or None,
             server.physnets,
             server.is_tunneled,
             needs(server.device_groups or ()),

@@ -13,6 +13,7 @@ from oslo_utils import importutils
 from rp_weigher import exceptions
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
+from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import policy
 
@@ -25,64 +26,41 @@ REFUSALS = (nova_exception.NovaException, cfg.Error, ImportError)
 
 def installed(
     conf: nova_conf.NovaConf,
-) -> tuple[local_scheduler.Overrides, list[str]]:
+) -> tuple[local_scheduler.Overrides, list[gaps.Gap]]:
     """Takes out the filters and weighers that are not installed here."""
-    notes = []
-    missing: list[str] = []
-
-    def importable(paths: list[str]) -> list[str]:
-        missing.extend(path for path in paths if not _imports(path))
-        return [path for path in paths if path not in missing]
-
-    available = importable(
-        conf.get(
-            options.GROUP,
-            cfg.MultiStrOpt('available_filters', default=[_ALL_FILTERS]),
-        )
-    )
+    option = cfg.MultiStrOpt('available_filters', default=[_ALL_FILTERS])
+    available = list(filter(_imports, conf.get(options.GROUP, option)))
+    weighers = list(filter(_imports, conf.weight_classes()))
     values: dict[str, Any] = {
         'available_filters': available,
-        'weight_classes': importable(conf.weight_classes()),
+        'weight_classes': weighers,
         options.PREFIX + 'decision_records': False,
     }
+    found = [
+        gaps.Gap(gaps.MISSING_WEIGHER, _shown(path), gaps.REORDERS)
+        for path in conf.weight_classes()
+        if path not in weighers
+    ]
     enabled = conf.get(options.GROUP, cfg.ListOpt('enabled_filters'))
     if enabled is not None:
         classes = filters.HostFilterHandler().get_matching_classes(available)
         known = {each.__name__ for each in classes}
-        missing += [name for name in enabled if name not in known]
         values['enabled_filters'] = [n for n in enabled if n in known]
-    if missing:
-        # An indented line continues a value, and may be a secret.
-        shown = ', '.join(repr(name.partition('\n')[0]) for name in missing)
-        notes.append(f'Misspelt, or not installed here. Left out: {shown}.')
+        found += [
+            gaps.Gap(gaps.MISSING_FILTER, _shown(name))
+            for name in enabled
+            if name not in known
+        ]
     if conf.has_remote_source():
-        notes.append('Options from [DEFAULT] config_source are not read.')
-    return {options.GROUP: values}, notes
-
-
-def could_refuse(conf: nova_conf.NovaConf) -> list[str]:
-    """Of what ``installed`` leaves out, all that might refuse a host."""
-    values, _ = installed(conf)
-    enabled = conf.get(options.GROUP, cfg.ListOpt('enabled_filters')) or []
-    kept = values[options.GROUP].get('enabled_filters', [])
-    found = {
-        'a missing filter': len(kept) < len(enabled),
-        'config_source': conf.has_remote_source(),
-    }
-    return [name for name, is_so in found.items() if is_so]
-
-
-def overrides(
-    conf: nova_conf.NovaConf,
-) -> tuple[local_scheduler.Overrides, list[str]]:
-    """As ``installed``, for a tool that is expected to run the plugin."""
-    values, notes = installed(conf)
-    if not conf.has_plugin():
-        notes.append(
-            'rp-weigher is not in [filter_scheduler] weight_classes, so this '
-            "is stock Nova's choice."
+        found.append(
+            gaps.Gap(gaps.REMOTE_OPTIONS, 'whatever it sets', hides_hosts=True)
         )
-    return values, notes
+    return {options.GROUP: values}, found
+
+
+def _shown(name: str) -> str:
+    """An indented line continues a value, and may be a secret."""
+    return repr(name.partition('\n')[0])
 
 
 def remove_chance() -> list[str]:

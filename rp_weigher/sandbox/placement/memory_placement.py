@@ -3,7 +3,7 @@
 A property test holds this equal to the real service.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import dataclasses
 import itertools
 import re
@@ -226,24 +226,34 @@ class Query:
 
 
 def within_reach(
-    cloud: Cloud,
+    cloud: Cloud, roots: Iterable[str] | None = None
 ) -> dict[str, tuple[list[Provider], list[Provider]]]:
     """By host: its tree, root first, and the providers that share with it."""
     trees, found = cloud.trees(), {}
     sharing = [p for p in cloud.providers.values() if _SHARES in p.traits]
-    for host in cloud.hosts:
-        tree = trees[host.uuid]
-        aggregates = set().union(*(provider.aggregates for provider in tree))
-        found[host.uuid] = (
-            tree,
+    for root in (h.uuid for h in cloud.hosts) if roots is None else roots:
+        aggregates = set().union(*(each.aggregates for each in trees[root]))
+        found[root] = (
+            trees[root],
             [
                 provider
                 for provider in sharing
                 if provider.aggregates & aggregates
-                and cloud.root_of(provider.uuid) != host.uuid
+                and cloud.root_of(provider.uuid) != root
             ],
         )
     return found
+
+
+def without_a_host(cloud: Cloud) -> list[list[Provider]]:
+    """For each root that no host has: the providers within its reach."""
+    hosts = {host.uuid for host in cloud.hosts}
+    roots = [
+        uuid
+        for uuid, each in cloud.providers.items()
+        if not (each.parent or uuid in hosts or _SHARES in each.traits)
+    ]
+    return [a + b for a, b in within_reach(cloud, roots).values()]
 
 
 def _base(plain: QueryGroup, spread: Providers) -> Json:

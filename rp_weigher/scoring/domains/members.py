@@ -17,6 +17,9 @@ from rp_weigher.scoring.domains.preference import Preference
 
 # How Nova's task states for a resize, a migration and an evacuation begin.
 MOVING_TASKS = 'resize', 'migrating', 'rebuild'
+# The statuses of a migration that will not move its server any more.
+ENDED_MIGRATIONS = {'confirmed', 'reverted', 'completed', 'done'}
+ENDED_MIGRATIONS |= {'error', 'failed', 'cancelled'}
 
 
 class Stage(enum.IntEnum):

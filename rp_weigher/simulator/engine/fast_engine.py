@@ -14,12 +14,12 @@ from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.sandbox.weighing import Indexes
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.simulator.engine import fleet_backend
 from rp_weigher.simulator.engine import shortlisting
 from rp_weigher.simulator.engine.score_cache import ScoreCache
-from rp_weigher.simulator.engine.weighing import Indexes
 
 
 class FastEngine:

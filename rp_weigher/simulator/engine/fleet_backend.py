@@ -10,6 +10,8 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.sandbox.weighing import Floats
+from rp_weigher.sandbox.weighing import Indexes
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
@@ -17,8 +19,6 @@ from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator.engine.score_cache import ScoreCache
 from rp_weigher.simulator.engine.score_table import Table
-from rp_weigher.simulator.engine.weighing import Floats
-from rp_weigher.simulator.engine.weighing import Indexes
 
 
 class ComputeRefused(Exception):

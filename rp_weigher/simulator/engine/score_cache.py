@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.simulator.engine import weighing
 from rp_weigher.simulator.engine.score_table import Table
 
 
@@ -85,13 +85,14 @@ class ScoreCache:
             self._catch_up(table, cycle)
             scores = table.scores.copy() if earlier else table.scores
             if nodes := list({one.node: None for one in earlier}):
-                again = table.score(nodes, cycle, len(earlier))
+                again = table.filtering.scores(nodes, cycle, len(earlier))
                 scores[[node.index for node in nodes]] = again
             if not cycle.failed_rules:
                 return scores
         # No score from another request, or from before a failure, holds.
         table.forget()
-        return np.array(table.score(self._fleet.nodes, cycle, len(earlier)))
+        nodes = self._fleet.nodes
+        return np.array(table.filtering.scores(nodes, cycle, len(earlier)))
 
     def _stock_scores(
         self, table: Table, earlier: Sequence[Placed]

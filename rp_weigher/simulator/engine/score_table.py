@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
+from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.simulator.engine import weighing
 
 
 class Table:
@@ -59,30 +59,10 @@ class Table:
             stale = stale[largest[name][stale] >= amount]
         nodes = [self._nodes[index] for index in stale.tolist()]
         if not self.filtering.by_kind:
-            self.scores[stale] = self.score(nodes, cycle)
+            self.scores[stale] = self.filtering.scores(nodes, cycle)
             return
         known = self._by_kind
         new = {n.kind: n for n in reversed(nodes) if n.kind not in known}
-        known.update(zip(new, self.score([*new.values()], cycle), strict=True))
+        scores = self.filtering.scores([*new.values()], cycle)
+        known.update(zip(new, scores, strict=True))
         self.scores[stale] = [known[node.kind] for node in nodes]
-
-    def score(
-        self,
-        nodes: Sequence[Node],
-        cycle: SchedulingCycle | None,
-        index: int = 0,
-    ) -> list[float]:
-        """Afresh. ``index`` is the server's in its request."""
-        filtering = self.filtering
-        if cycle is None:
-            return [
-                0.0 if filtering.stock_takes(node, index) else math.nan
-                for node in nodes
-            ]
-        offers = {
-            node.uuid: claims
-            for node in nodes
-            if (claims := filtering.claims(node, cycle, index))
-        }
-        totals = dict(zip(offers, cycle.rank(offers), strict=True))
-        return [totals.get(node.uuid, math.nan) for node in nodes]

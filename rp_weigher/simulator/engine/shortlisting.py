@@ -10,6 +10,7 @@ import numpy as np
 
 from rp_weigher.nova_plugin import shortlist as novas_shortlist
 from rp_weigher.nova_plugin.optimizations import copies
+from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Node
 from rp_weigher.scoring.allocation_requests import AllocationRequest
@@ -20,7 +21,6 @@ from rp_weigher.scoring.cycle.backend import Wrapper
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.results import listeners
-from rp_weigher.simulator.engine import weighing
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 
 

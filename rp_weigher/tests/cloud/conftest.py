@@ -9,6 +9,8 @@ import pytest
 from rp_weigher.tests.cloud.rig import agents
 from rp_weigher.tests.cloud.rig import deployment
 from rp_weigher.tests.cloud.rig import hardware
+from rp_weigher.tests.cloud.rig import nfv
+from rp_weigher.tests.cloud.rig import operators
 from rp_weigher.tests.cloud.rig import processes
 
 _INTERRUPTED = threading.Event()
@@ -42,6 +44,20 @@ def scheduler(cloud, request):
     """With the plugin and its defaults. A parameter chooses the mode."""
     cloud.scheduler.run(getattr(request, 'param', 'threading'))
     return cloud.scheduler
+
+
+@pytest.fixture(scope='module')
+def nfv_hosts(cloud):
+    with cloud.with_nfv_hosts():
+        yield
+
+
+@pytest.fixture
+def nfv_operator(cloud, nfv_hosts, api, tmp_path, monkeypatch):
+    """Reads the databases, of a cloud that has only the NFV hosts enabled."""
+    cloud.scheduler.run(enabled_filters=nfv.FILTERS)
+    options = '--from-database', f'--config-file={cloud.pci_conf}'
+    return operators.Operator(cloud, tmp_path, monkeypatch, *options)
 
 
 @pytest.fixture

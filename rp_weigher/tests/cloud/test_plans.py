@@ -1,53 +1,15 @@
 """Plans for the live cloud, carried out by the real openstack client."""
 
-import os
-import shlex
-import subprocess
-
 import pytest
 
-from rp_weigher.tests import commands
 from rp_weigher.tests.cloud.rig import hardware
-from rp_weigher.tests.cloud.rig import launch
-from rp_weigher.tests.cloud.rig import processes
+from rp_weigher.tests.cloud.rig import operators
 from rp_weigher.tests.cloud.rig.api import HOST
 
 
 @pytest.fixture
 def operator(cloud, api, scheduler, tmp_path, monkeypatch):
-    client = shlex.join(launch.command('openstack'))
-    commands.write(tmp_path / 'openstack', f'#!/bin/sh\nexec {client} "$@"\n')
-    (tmp_path / 'openstack').chmod(0o755)
-    monkeypatch.setenv('PATH', str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setenv('OS_CLIENT_CONFIG_FILE', str(cloud.clouds_yaml))
-    monkeypatch.setenv('OS_CLOUD', 'admin')
-    files = cloud.directory / 'nova.conf', scheduler.config_file
-    return Operator(files, tmp_path / 'plan.sh')
-
-
-class Operator:
-    def __init__(self, files, script):
-        self._options = ['-f', 'json', *(f'--config-file={f}' for f in files)]
-        self._script = script
-
-    def ask(self, *arguments):
-        done = commands.run(*arguments, *self._options)
-        assert done.status == 0, done.err
-        return done.json()
-
-    def plan(self, *arguments):
-        return self.ask('plan', *arguments, '--script', self._script)
-
-    def run_script(self, status=0):
-        done = subprocess.run(
-            [self._script],
-            env={**os.environ, 'POLL': '0'},
-            capture_output=True,
-            text=True,
-            timeout=2 * processes.PATIENCE,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
+    return operators.Operator(cloud, tmp_path, monkeypatch, '--os-cloud=admin')
 
 
 def test_the_script_empties_a_host_and_can_be_run_again(api, operator):

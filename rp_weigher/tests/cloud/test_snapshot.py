@@ -4,7 +4,10 @@ import json
 import os
 import subprocess
 
+import sqlalchemy as sa
+
 from rp_weigher.cloud import snapshot
+from rp_weigher.tests import commands
 from rp_weigher.tests.cloud.rig import hardware
 from rp_weigher.tests.cloud.rig import launch
 from rp_weigher.tests.cloud.rig import processes
@@ -65,3 +68,43 @@ def test_both_ways_list_running_failed_and_deleted_servers(
             gone[HOST],
             flavor,
         )
+
+
+def test_each_query_for_some_rows_has_an_index(
+    api, cloud, scheduler, tmp_path
+):
+    moved = api.boot(api.flavor({}))
+    api.act(moved, 'migrate', until='VERIFY_RESIZE')
+    api.delete(api.boot(api.flavor({})))
+    unindexed, asked = [], []
+
+    def explain(connection, cursor, statement, parameters, *_):
+        if statement.startswith('SELECT') and 'WHERE' in statement:
+            cursor.execute(f'EXPLAIN {statement}', parameters)
+            names = [column[0] for column in cursor.description]
+            for row in cursor.fetchall():
+                step = dict(zip(names, row, strict=True))
+                asked.append(step['table'])
+                is_stored = step['table'] and step['table'][0] != '<'
+                if is_stored and not (step['possible_keys'] or step['key']):
+                    unindexed.append(step['table'])
+
+    event = sa.engine.Engine, 'before_cursor_execute', explain
+    sa.event.listen(*event)
+    try:
+        done = commands.run(
+            *('snapshot', tmp_path / 'cloud.json', '--history=1'),
+            *(
+                '--from-database',
+                '--config-file',
+                cloud.directory / 'nova.conf',
+            ),
+        )
+    finally:
+        sa.event.remove(*event)
+    assert done.status == 0, done.err
+    assert {'instances', 'migrations', 'request_specs'} <= set(asked)
+    # These are read whole, less their deleted rows, and stay small.
+    assert set(unindexed) <= {'services', 'compute_nodes', 'flavors'}
+    [migration] = snapshot.load(str(tmp_path / 'cloud.json')).migrations
+    assert (migration.server, migration.status) == (moved['id'], 'finished')

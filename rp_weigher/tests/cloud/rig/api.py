@@ -61,6 +61,17 @@ class Api:
     def ready_hosts(self):
         return set(self.providers('resources=VCPU:1&required=COMPUTE_NODE'))
 
+    def services(self):
+        listed = self.nova.get('/os-services?binary=nova-compute').json()
+        return {each['host']: each for each in listed['services']}
+
+    def change_service(self, host, **fields):
+        url = f'/os-services/{self.services()[host]["id"]}'
+        self.nova.put(url, json=fields)
+
+    def delete_service(self, host):
+        self.nova.delete(f'/os-services/{self.services()[host]["id"]}')
+
     def add_device(self, host, name, resource_class, total):
         body = {
             'name': name,

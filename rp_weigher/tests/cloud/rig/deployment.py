@@ -3,6 +3,7 @@
 import contextlib
 import pathlib
 import secrets
+import shutil
 import sys
 import tempfile
 
@@ -11,6 +12,7 @@ import yaml
 from rp_weigher.tests.cloud.rig import api
 from rp_weigher.tests.cloud.rig import backends
 from rp_weigher.tests.cloud.rig import launch
+from rp_weigher.tests.cloud.rig import nfv
 from rp_weigher.tests.cloud.rig import processes
 from rp_weigher.tests.cloud.rig import scheduler
 from rp_weigher.tests.cloud.rig import settings
@@ -46,6 +48,7 @@ class Cloud:
         self.supervisor = supervisor
         self.directory = directory = supervisor.directory
         self.clouds_yaml = directory / 'clouds.yaml'
+        self.pci_conf = directory / 'conf.d' / 'pci.conf'
         self._ports = {name: supervisor.free_port() for name in _WSGI}
         self._apis = {}
         self._users = {
@@ -77,14 +80,19 @@ class Cloud:
         self.start_api('nova')
         self._start_nova('conductor', 'conductor')
         self.scheduler.run()
-        self._start_computes()
+        self._start_computes(
+            self.hosts,
+            lambda host, state: settings.compute(
+                host, state, host != HOSTS[0]
+            ),
+        )
 
     def start_api(self, name):
         paste = pathlib.Path(sys.prefix, 'etc/nova/api-paste.ini')
         self._apis[name] = self.supervisor.start(
             f'{name}-api',
             launch.command('--wsgi', _WSGI[name], self._ports[name]),
-            OS_NOVA_CONFIG_FILES=f'{paste};nova.conf',
+            OS_NOVA_CONFIG_FILES=f'{paste};nova.conf;conf.d/pci.conf',
             **{f'OS_{name.upper()}_CONFIG_DIR': self.directory},
         )
         self.supervisor.wait(
@@ -114,6 +122,7 @@ class Cloud:
             processes.write_ini(here / f'{name}.conf', sections)
         (here / 'policy.yaml').write_text('{}\n')
         (here / 'conf.d').mkdir()
+        self.pci_conf.write_text(settings.pci())
         clouds = {user: {'auth': auth} for user, auth in self._users.items()}
         self.clouds_yaml.write_text(yaml.safe_dump({'clouds': clouds}))
 
@@ -174,25 +183,50 @@ class Cloud:
             for process in family:
                 process.resume()
 
-    def _start_computes(self):
+    @contextlib.contextmanager
+    def with_nfv_hosts(self):
+        """They stand in for the usual hosts, which are disabled meanwhile."""
+        devices = self.directory / 'devices.conf'
+        devices.write_text(settings.pci_devices())
+        started = self._start_computes(
+            nfv.HOSTS, settings.nfv_compute, '--config-file', devices
+        )
         for host in self.hosts:
+            self.api.change_service(host, status='disabled')
+        try:
+            yield
+        finally:
+            for host, process in zip(nfv.HOSTS, started, strict=True):
+                self.supervisor.services.remove(process)
+                process.kill()
+                self.api.delete_service(host)
+            for host in self.hosts:
+                self.api.change_service(host, status='enabled')
+
+    def _start_computes(self, hosts, settings_of, *arguments):
+        started = []
+        for host in hosts:
             state = self.directory / host
+            shutil.rmtree(state, ignore_errors=True)
             (state / 'instances').mkdir(parents=True)
             config_file = processes.write_ini(
-                state / 'compute.conf',
-                settings.compute(host, state, is_small=host != HOSTS[0]),
+                state / 'compute.conf', settings_of(host, state)
             )
-            self._start_nova('compute', host, '--config-file', config_file)
+            started.append(
+                self._start_nova(
+                    'compute', host, '--config-file', config_file, *arguments
+                )
+            )
         self.supervisor.wait(
-            'the compute nodes',
-            lambda: self.api.ready_hosts() == set(self.hosts),
+            'the compute nodes', lambda: self.api.ready_hosts() >= set(hosts)
         )
         self.supervisor.finish(
             self._manage('nova', 'cell_v2', 'discover_hosts', '--strict')
         )
+        return started
 
     def _start_nova(self, service, name, *arguments):
-        self.supervisor.start(
+        return self.supervisor.start(
             f'nova-{name}',
             launch.command(
                 f'nova-{service}', *self._config_arguments('nova'), *arguments

@@ -6,6 +6,7 @@
 
 import importlib
 from importlib import metadata
+import pathlib
 import socketserver
 import sys
 from wsgiref import simple_server
@@ -44,6 +45,9 @@ def _serve(module, port):
 
 def _main():
     offline.skip_route_lookup()
+    # Nova looks for a compute driver in its own package alone.
+    virt = importlib.import_module('nova.virt')
+    virt.__path__.append(str(pathlib.Path(__file__).with_name('virt')))
     del sys.argv[0]
     if sys.argv[0] == '--wsgi':
         return _serve(*sys.argv[1:])

@@ -1,6 +1,11 @@
 """The services' configuration files, as sections of options."""
 
+import json
+
+from rp_weigher.tests.cloud.rig import nfv
 from rp_weigher.tests.cloud.rig import processes
+
+_LIVE = {'live_migratable': 'yes'}
 
 
 def credentials(auth_url, user, password):
@@ -84,6 +89,37 @@ def compute(host, state_path, is_small):
         'api_database': {'connection': ''},
         'database': {'connection': ''},
     }
+
+
+def pci():
+    """For every Nova service. Only a VF can be migrated live."""
+    aliases = [
+        {'name': 'gpu', **nfv.GPU},
+        {'name': 'vf', **nfv.VF, 'device_type': 'type-VF', **_LIVE},
+    ]
+    return _multi(
+        '[filter_scheduler]\npci_in_placement = true\n[pci]', 'alias', aliases
+    )
+
+
+def pci_devices():
+    specs = [nfv.GPU, nfv.VF | _LIVE]
+    return _multi('[pci]\nreport_in_placement = true', 'device_spec', specs)
+
+
+def _multi(head, option, values):
+    lines = (f'{option} = {json.dumps(value)}' for value in values)
+    return '\n'.join([head, *lines, ''])
+
+
+def nfv_compute(host, state_path):
+    made = compute(host, state_path, is_small=False)
+    made['DEFAULT'] |= {
+        'compute_driver': 'nfv_fake.Driver',
+        'initial_cpu_allocation_ratio': 2,
+        'report_interval': 2,
+    }
+    return made
 
 
 def _pooled(database):

@@ -1,6 +1,7 @@
 """The tools cache by what a rule, filter or weigher says that it reads."""
 
 from nova.scheduler import filters
+from nova.scheduler import request_filter
 from nova.scheduler import weights
 from nova.scheduler.weights import ram
 import pytest
@@ -68,3 +69,9 @@ def test_every_filter_and_weigher_of_this_nova_is_declared():
         if not declarations.is_known(each.__new__(each))
     ]
     assert undeclared == []
+
+
+def test_every_prefilter_of_this_nova_is_known():
+    every = request_filter.ALL_REQUEST_FILTERS
+    assert len(every) > 8
+    assert [f for f in every if not declarations.is_known_prefilter(f)] == []

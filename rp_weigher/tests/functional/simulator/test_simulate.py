@@ -113,7 +113,8 @@ def test_hosts_that_show_no_numa_nodes_or_pools(
     )
     if in_placement:
         assert pair(result['Placed: nic']) == (2, 2)
-        assert 'on totals alone' in (tmp_path / 'out.html').read_text()
+        assert pair(result['Unknown']) == ('NUMA', 'NUMA, PCI')
+        assert 'NUMATopologyFilter' in (tmp_path / 'out.html').read_text()
     else:
         assert 'describe the hosts in YAML' in result
 
@@ -185,7 +186,7 @@ def test_what_is_left_out_or_in_doubt_is_said(simulate, tmp_path):
         'flavor;lifetime\ncpu;3.600\nold;\nvgpu;\n',
     )
     assert pair(table['Requests placed']) == (1, 2)
-    for words in ('acme.RackFilter', 'acme.Weigher', 'as 3.6', 'Skipped 1 '):
+    for words in ('RackFilter', 'acme.Weigher', 'as 3.6', 'Skipped 1 '):
         assert simulate.notes.count(words) == 1
         assert words in (tmp_path / 'out.html').read_text()
 

@@ -172,11 +172,8 @@ def test_what_the_apis_hide_is_left_out_and_said(explain, cloud):
     assert not {'locality', 'PCIWeigher'} & chosen['Terms'].keys()
     assert chosen['Notes'] == done.err.splitlines()
     for words in (
-        'NUMA nodes. Left out: NUMATopologyFilter, the locality rule, the '
-        'rule guest_node(1)=0.',
-        'PCI pools. Left out: PCIWeigher',
-        'PciPassthroughFilter',
-        "the flavor's pci_passthrough:alias",
+        'Left out: NUMATopologyFilter, the rule guest_node(1)=0.',
+        'Left out: devices that are not in Placement.',
         "not installed here. Left out: 'SiteFilter'",
         'one of the first 3 hosts',
     ):

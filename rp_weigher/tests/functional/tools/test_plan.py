@@ -172,7 +172,7 @@ def test_a_move_that_the_file_cannot_check_says_so(plan):
 
     unchecked = {row['Server']: row['Unchecked'] for row in done.json()}
     assert unchecked == {'s0': 'NUMA, hints', 's1': 'hints'}
-    assert 'Unchecked for NUMA' in done.err
+    assert '--from-database does. Left out: NUMATopologyFilter' in done.err
 
 
 def test_room_takes_the_fewest_moves_then_the_least_memory(plan):

@@ -4,6 +4,7 @@ import nova.conf
 import pytest
 
 from rp_weigher.check import sections
+from rp_weigher.cloud import data
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.tools import described
 from rp_weigher.tests.functional.tools.described import description
@@ -140,3 +141,44 @@ def test_what_is_stored_with_a_server(check, details, words):
     [found] = check([fine, server('web', 'c1', 'h-1', **details)])
     assert 'server web' in found
     assert words in found
+
+
+@pytest.mark.parametrize(
+    ('specs', 'against'),
+    [
+        ({'rp_weigher:require': 'same_numa(1:2)'}, 'same_numa(1:2)'),
+        ({'rp_weigher:require': '!same_numa(1:2)'}, None),
+        ({'rp_weigher:require': 'guest_node(1)=0'}, None),
+        ({'rp_weigher:require': 'guest_node(1:2)=0'}, 'guest_node(1:2)=0'),
+        ({'trait2:CUSTOM_FAST': 'required'}, None),
+        (
+            {
+                'trait1:CUSTOM_FAST': 'required',
+                'trait2:CUSTOM_FAST': 'required',
+            },
+            'CUSTOM_FAST being required of 2',
+        ),
+        ({'trait:CUSTOM_PRESSURE_CPU': 'forbidden'}, None),
+    ],
+)
+def test_a_running_servers_devices_are_judged(tmp_path, specs, against):
+    cloud = data.Cloud()
+    host = cloud.add_host('h', {'VCPU': (8, 1)}, ['CUSTOM_PRESSURE_CPU'])
+    held = {host.uuid: {'VCPU': 1}}
+    for node, more in enumerate([['CUSTOM_FAST'], []]):
+        traits = [f'CUSTOM_NUMA_NODE_{node}', *more]
+        card = cloud.add_provider(f'gpu{node}', {'VGPU': (1, 1)}, traits, 'h')
+        held[card.uuid] = {'VGPU': 1}
+    two = {'resources1:VGPU': '1', 'resources2:VGPU': '1', **specs}
+    cloud.add_server(
+        's',
+        data.Flavor('f', extra_specs=two),
+        'h',
+        allocations=held,
+        cells=[data.GuestCell(1, 1024)],
+    )
+    rows = described.run(tmp_path, cloud, 'check').json()
+    found = [r['Problem'] for r in rows if r['Subject'] == 'server s']
+    assert [problem.partition(': run')[0] for problem in found] == [
+        f'its devices are against {against}'
+    ] * bool(against)

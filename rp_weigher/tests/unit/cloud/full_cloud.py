@@ -10,6 +10,21 @@ PROJECT = 'acme0000000000000000000000000001'
 
 
 def build():
+    cloud = as_of_version_2()
+    server = next(iter(cloud.servers.values()))
+    server.has_share = True
+    server.alias_requests = [
+        data.AliasRequest('vf', 1, [{'vendor_id': '8086'}], 'required')
+    ]
+    move, source = data.uuid_for('move'), cloud.hosts[1].uuid
+    cloud.migrations.append(
+        data.Migration(move, server.uuid, source, server.host, 'finished')
+    )
+    cloud.other_allocations[move] = {source: {'VCPU': 2}}
+    return cloud
+
+
+def as_of_version_2():
     cloud = data.Cloud(
         is_from_database=True,
         down_cells=['acme-west'],

@@ -22,7 +22,8 @@ class Weighing:
     """Asks a weigher about a host again only when the host changes.
 
     One that we do not know, or that reads the request's project or image, is
-    asked about every host, every time. No request here has a server group.
+    asked about every host, every time.
+    For a server group, refresh every host first.
     """
 
     def __init__(self, weighers: Sequence[Any], nodes: Sequence[Node]) -> None:

@@ -1,0 +1,135 @@
+"""Finds the hard rules that a running server's devices break."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+import itertools
+
+from rp_weigher import exceptions
+from rp_weigher.check import groups
+from rp_weigher.cloud.data import Cloud, Server
+from rp_weigher.scoring import model
+from rp_weigher.scoring import topology
+from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.fit import places
+from rp_weigher.scoring.specs import affinity_grammar as grammar
+from rp_weigher.scoring.specs import extra_specs
+
+# With more ways than this to share out a server's devices, it is not judged.
+MAX_MAPPINGS = 5000
+_ON_NODES = grammar.SAME_NUMA, grammar.GUEST_NODE
+
+
+def broken(cloud: Cloud, server: Server, aliases: groups.Aliases) -> list[str]:
+    """Placement does not keep which group a provider serves, so any may."""
+    specs = server.flavor.extra_specs
+    asked = groups.of_flavor(specs, aliases)
+    del asked['']
+    held = server.allocations or {}
+    if not (asked and held):
+        return []
+    able = [
+        [u for u in held if group.resources.keys() <= held[u].keys()]
+        for group in asked.values()
+    ]
+    ways = list(itertools.islice(itertools.product(*able), MAX_MAPPINGS + 1))
+    if len(ways) > MAX_MAPPINGS:
+        return []
+    host = _host(cloud, server)
+    request = model.Request(asked, extra_specs.parse(specs))
+    rules = list(_rules(request, server))
+    found = []
+    for way in ways:
+        mappings = {s: [uuid] for s, uuid in zip(asked, way, strict=True)}
+        if _is_within(held, asked, mappings):
+            candidate = model.Candidate(host, held, mappings)
+            found.append(
+                [*_broken_traits(asked, candidate)]
+                + [
+                    rule.clause.text
+                    for rule in rules
+                    if _breaks(rule, request, candidate, server)
+                ]
+            )
+    return min(found, key=len, default=[])
+
+
+def _is_within(
+    held: Mapping[str, Mapping[str, int]],
+    asked: Mapping[str, model.Group],
+    mappings: Mapping[str, list[str]],
+) -> bool:
+    left = {uuid: dict(amounts) for uuid, amounts in held.items()}
+    for suffix, [uuid] in mappings.items():
+        for name, amount in asked[suffix].resources.items():
+            left[uuid][name] -= amount
+    return all(n >= 0 for amounts in left.values() for n in amounts.values())
+
+
+def _rules(
+    request: model.Request, server: Server
+) -> Iterator[constraints.Constraint]:
+    """Less those on ports and Cyborg's devices, which are not groups here."""
+    cell = topology.GuestCell(1, 0, 1, 'shared', None, None)
+    guest = topology.Guest((cell,) * len(server.cells or ()), False, (), False)
+    blank = extra_specs.Specs(request.specs.raw)
+    parts = [dataclasses.replace(blank, nesting=request.specs.nesting)]
+    for clause in request.specs.required:
+        parts.append(dataclasses.replace(blank, required=[clause]))
+    for part in parts:
+        try:
+            yield from constraints.hard(
+                model.Request(request.groups, part, guest=guest)
+            )
+        except exceptions.SpecError:
+            continue
+
+
+def _breaks(
+    rule: constraints.Constraint,
+    request: model.Request,
+    candidate: model.Candidate,
+    server: Server,
+) -> bool:
+    found = [
+        places.place_of(candidate.host, uuid)
+        for uuid in candidate.providers_of(rule.groups)
+    ]
+    is_unknown = any(p.node is None and not p.numa_root for p in found)
+    # The scheduler may know the node from a pool that this copy lacks.
+    if rule.clause.kind in _ON_NODES and is_unknown:
+        return False
+    if rule.clause.kind == grammar.GUEST_NODE:
+        node = (server.cells or [])[rule.clause.number].node
+        return any(place.node not in (None, node) for place in found)
+    return not rule.holds(request, candidate)
+
+
+def _broken_traits(
+    asked: Mapping[str, model.Group], candidate: model.Candidate
+) -> Iterator[str]:
+    for suffix, group in asked.items():
+        [uuid] = candidate.mappings[suffix]
+        traits = candidate.host.providers[uuid].traits
+        for trait in sorted(group.required.difference(traits)):
+            yield f'{trait} being required of {group.name}'
+        for trait in sorted(group.forbidden.intersection(traits)):
+            yield f'{trait} being forbidden to {group.name}'
+
+
+def _host(cloud: Cloud, server: Server) -> model.Host:
+    """Only the server's own providers, and their ancestors."""
+    providers, root = {}, server.host or ''
+    for first in server.allocations or ():
+        uuid: str | None = first
+        while uuid:
+            each = cloud.providers[uuid]
+            providers[uuid] = model.Provider(
+                uuid, each.parent, {}, each.traits
+            )
+            uuid = each.parent
+    tree = {u: p for u, p in providers.items() if cloud.root_of(u) == root}
+    pools = [
+        topology.PciPool(0, p.numa_node, p.tags.get('rp_uuid'), '', None, {})
+        for p in server.devices or ()
+    ]
+    return model.Host('', root, tree, providers, (), {}, pools)

@@ -1,0 +1,111 @@
+"""What the tools say of NUMA nodes and PCI devices is what Nova then does."""
+
+import pytest
+
+from rp_weigher.cloud import snapshot
+from rp_weigher.tests.cloud.rig import nfv
+from rp_weigher.tests.cloud.rig.api import HOST
+
+
+@pytest.fixture
+def operator(nfv_operator):
+    return nfv_operator
+
+
+def held(operator, tmp_path):
+    """The servers as their compute nodes have recorded them."""
+    path = tmp_path / 'cloud.json'
+    operator.ask('snapshot', path)
+    return snapshot.load(str(path))
+
+
+def test_a_guest_gets_the_node_and_devices_that_explain_named(
+    api, operator, tmp_path
+):
+    flavor = api.flavor(nfv.WITH_BOTH, vcpus=4)
+    api.boot(api.flavor(nfv.PINNED, vcpus=6), host='nfv2')
+    api.boot(api.flavor(nfv.WITH_GPU, vcpus=2), host='nfv1')
+    api.boot(api.flavor(nfv.WITH_VF, vcpus=4), host='nfv3')
+    nodes = set()
+    for _ in range(3):
+        said = operator.ask('explain', '--flavor', flavor)[0]
+        server = api.boot(flavor)
+
+        assert (said['Result'], said['Host']) == ('chosen', server[HOST])
+        got = held(operator, tmp_path).servers[server['id']]
+        assert [cell.node for cell in got.cells] == said['NUMA nodes']
+        assert said['PCI devices'] == {
+            f'{pool.vendor_id}:{pool.product_id} on node {pool.numa_node} at '
+            f'{pool.tags["address"]}': 1
+            for pool in got.devices
+        }
+        assert len(got.devices) == 2
+        nodes.update(said['NUMA nodes'])
+    assert nodes == set(nfv.NODES)
+
+
+@pytest.mark.parametrize(
+    ('specs', 'vcpus', 'ram', 'fits'),
+    [
+        (nfv.PINNED, 5, 512, 5),
+        (nfv.PINNED | {'hw:cpu_thread_policy': 'require'}, 6, 512, 5),
+        (nfv.PINNED | {'hw:numa_nodes': '2'}, 8, 512, 4),
+        (nfv.HUGE, 2, 3072, 6),
+        (nfv.WITH_BOTH, 2, 512, 5),
+        (nfv.WITH_VF | {'pci_passthrough:alias': 'vf:2'}, 2, 512, 5),
+    ],
+    ids=['pinned', 'threads', 'two nodes', 'huge pages', 'gpu', 'vfs'],
+)
+def test_as_many_boot_as_capacity_says(api, operator, specs, vcpus, ram, fits):
+    api.boot(api.flavor(nfv.WITH_BOTH, vcpus=6))
+    flavor = api.flavor(specs, vcpus, ram=ram)
+
+    [row] = operator.ask('capacity', '--flavor', flavor)
+
+    assert (row['Fits'], row['Exact']) == (fits, True)
+    statuses = [api.boot(flavor, every=0.2)['status'] for _ in range(fits + 1)]
+    assert statuses == ['ACTIVE'] * fits + ['ERROR']
+
+
+def test_each_move_is_accepted_live_or_cold_as_planned(
+    api, operator, tmp_path
+):
+    kinds = {
+        api.flavor(nfv.WITH_BOTH, vcpus=2): 'cold',
+        api.flavor(nfv.WITH_VF, vcpus=2): 'live',
+        api.flavor(nfv.HUGE, vcpus=4, ram=2048): 'live',
+    }
+    servers = [api.boot(flavor, host='nfv1') for flavor in kinds]
+    api.boot(api.flavor(nfv.PINNED | {'hw:numa_nodes': '2'}, 12), host='nfv2')
+
+    steps = operator.plan('empty', 'nfv1', '--allow-cold')
+
+    assert {s['Server']: (s['Kind'], s['Unchecked']) for s in steps} == {
+        name: (kind, '') for name, kind in kinds.items()
+    }
+    for step in steps:
+        if step['Kind'] == 'live':
+            move = {'host': step['To'], 'block_migration': 'auto'}
+            api.act({'id': step['ID']}, 'os-migrateLive', move)
+        else:
+            cold = {'id': step['ID']}
+            api.act(cold, 'migrate', {'host': step['To']}, 'VERIFY_RESIZE')
+    # Until it is confirmed, the cold one can go back.
+    for source in (operator, operator.through_the_apis()):
+        done = source.run('plan', 'empty', 'nfv1')
+        assert done.status == 1
+        assert f'resize confirm {cold["id"]}' in done.err
+    api.act(cold, 'confirmResize')
+    assert {api.settled(s)[HOST] for s in servers} == {s['To'] for s in steps}
+    assert operator.ask('plan', 'empty', 'nfv1') == []
+    cloud = held(operator, tmp_path)
+    assert not (cloud.migrations or cloud.other_allocations)
+    for host in cloud.hosts:
+        pinned = [
+            cpu
+            for server in cloud.servers.values()
+            if server.host == host.uuid
+            for cell in server.cells
+            for cpu in cell.pinned
+        ]
+        assert len(pinned) == len(set(pinned))
