@@ -70,7 +70,8 @@ def _rules(
 ) -> Iterator[constraints.Constraint]:
     """Less those on ports and Cyborg's devices, which are not groups here."""
     cell = topology.GuestCell(1, 0, 1, 'shared', None, None)
-    guest = topology.Guest((cell,) * len(server.cells or ()), False, (), False)
+    cells = (cell,) * len(server.cells or ())
+    guest = topology.Guest(cells, False, frozenset(), False)
     blank = extra_specs.Specs(request.specs.raw)
     parts = [dataclasses.replace(blank, nesting=request.specs.nesting)]
     for clause in request.specs.required:

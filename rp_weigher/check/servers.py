@@ -14,6 +14,7 @@ from rp_weigher.cloud.data import Cloud, Server, ServerGroup
 from rp_weigher.conf import aggregates
 from rp_weigher.conf import nova_conf
 from rp_weigher.scoring import model
+from rp_weigher.scoring import names
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.policy import PRESSURE_TRAITS, Policy
 from rp_weigher.scoring.specs import extra_specs
@@ -169,7 +170,7 @@ class _Audit:
             *(self._traits.get(uuid, ()) for uuid in server.allocations or ())
         )
         # Pressure comes and goes, and only keeps new servers away.
-        lasting = root.traits.difference(PRESSURE_TRAITS)
+        lasting = root.traits.difference(map(names.canonical, PRESSURE_TRAITS))
         for key, value in asked.items():
             kind, _, trait = key.partition(':')
             if kind == 'trait' and (
@@ -190,6 +191,6 @@ def _by(pairs: Iterable[tuple[str, Server]]) -> Mapping[str, list[str]]:
     return found
 
 
-def _named(names: Iterable[str]) -> str:
-    listed = sorted(names)
+def _named(those: Iterable[str]) -> str:
+    listed = sorted(those)
     return ', '.join(listed[:MAX_NAMED]) + ', ...' * (len(listed) > MAX_NAMED)
