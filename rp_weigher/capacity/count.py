@@ -8,9 +8,10 @@ import numpy as np
 
 from rp_weigher import exceptions
 from rp_weigher.capacity import result
-from rp_weigher.capacity import scopes
 from rp_weigher.cloud.data import Flavor
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import scopes
+from rp_weigher.sandbox import workbench
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.counter import Room
 from rp_weigher.sandbox.filters import causes
@@ -49,11 +50,7 @@ def report(
     parts = {key: [h for h in parts[key] if h not in gone] for key in parts}
     loss, of_loss = _lose(bench, lost, without) if without else (None, [])
     named_gaps = list(of_loss)
-    fields: dict[str, object] = (
-        {'project_id': project_id} if project_id else {}
-    )
-    if boots_from_volume:
-        fields['is_bfv'] = True
+    fields = workbench.request_fields(project_id, boots_from_volume)
     rows = []
     for flavor in wanted:
         try:
@@ -98,12 +95,7 @@ def _lose(
     movables = [
         p for host in hosts for _, p in sorted(cluster.on[host].items())
     ]
-    others = {p.server.uuid for p in cluster.movables} - {
-        p.server.uuid for p in movables
-    }
-    checks = MigrationChecks(
-        cluster, Permit(excluded=others, is_evacuation=True)
-    )
+    checks = MigrationChecks(cluster, Permit(is_evacuation=True))
     vacating.vacate(Mover(cluster, checks), hosts, room.UNLIMITED)
     closed = np.isin(cluster.hosts, hosts)
     stuck = checks.why_each_is_stuck(

@@ -51,12 +51,7 @@ class Capacity(lister.Lister):
                 metavar=metavar,
                 help=f'{text}; repeatable',
             )
-        workbench.add_project(parser)
-        parser.add_argument(
-            '--boot-from-volume',
-            action='store_true',
-            help="count servers whose root disk is a volume, not the flavor's",
-        )
+        workbench.add_request(parser)
         parser.add_argument(
             '--prometheus',
             metavar='FILE',

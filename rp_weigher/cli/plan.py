@@ -1,30 +1,36 @@
 """``rp-weigher plan``"""
 
-import abc
 import argparse
-from collections.abc import Iterator
 import contextlib
+import datetime
+import os
 import pathlib
 import stat
-from typing import TYPE_CHECKING, Any
+from typing import Any
+import uuid
 
 from cliff import lister
 
+from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
+from rp_weigher.cli import plan_output
 from rp_weigher.cli import workbench
+from rp_weigher.planner import saved
 from rp_weigher.planner import script
+from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Plan
 
-if TYPE_CHECKING:
-    from rp_weigher.planner.plan_context import PlanContext
-
-_COLUMNS = ['Step', 'Server', 'From', 'To', 'Kind', 'Why', 'ID']
+_HOSTS = 'HOST_OR_AGGREGATE'
 
 
 class _Plan(lister.Lister):
     """Exits with 1 if the plan achieves less than was asked."""
+
+    # Its key in goals.PLANNERS.
+    name: str
+    has_script = True
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -52,42 +58,65 @@ class _Plan(lister.Lister):
             metavar='FILE',
             help='write a shell script that carries the plan out',
         )
+        parser.add_argument(
+            '--save',
+            metavar='FILE',
+            help='save the plan, for "rp-weigher apply"',
+        )
         return parser
 
-    @abc.abstractmethod
-    def plan(
-        self, context: 'PlanContext', args: argparse.Namespace
-    ) -> Plan: ...
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        """The fields of the Goal that are its own."""
+        return {}
 
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
+        if args.script and not self.has_script:
+            raise exceptions.Error(
+                f'a script cannot carry out plan {self.name}: use --save '
+                f'FILE, and then "rp-weigher apply FILE"'
+            )
+        goal = Goal(
+            self.name,
+            args.max_moves,
+            args.allow_cold,
+            args.exclude,
+            **self.goal(args),
+        )
         with contextlib.ExitStack() as stack:
-            file = args.script and stack.enter_context(
-                files.writing(args.script)
+            script_file, plan_file = (
+                path and stack.enter_context(files.writing(path))
+                for path in (args.script, args.save)
             )
             with workbench.opened(args) as bench:
-                from rp_weigher.planner.plan_context import PlanContext
+                from rp_weigher.planner import goals
 
-                context = PlanContext(
-                    bench, args.max_moves, args.allow_cold, args.exclude
-                )
-                self._plan = plan = self.plan(context, args)
-            if file:
-                file.write(script.text(plan))
+                self._plan = plan = goals.plan(bench, goal)
+            if script_file:
+                script_file.write(script.text(plan))
+            if plan_file:
+                plan_file.write(saved.dumps(_to_save(goal, plan, args)))
         if args.script:
             path = pathlib.Path(args.script)
             path.chmod(path.stat().st_mode | stat.S_IXUSR)
-        return _table(plan, args.formatter)
+        unchecked = [', '.join(step.unchecked) for step in plan.steps]
+        is_shown = args.formatter != 'table' or any(unchecked)
+        return plan_output.table(
+            plan.steps,
+            args.formatter,
+            {'Unchecked': unchecked} if is_shown else {},
+        )
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         super().run(parsed_args)
         # Other formats are for programs, which must get nothing but the rows.
         is_table = parsed_args.formatter == 'table'
         stream = self.app.stdout if is_table else self.app.stderr
-        for line in _summary(self._plan):
+        for line in plan_output.summary(self._plan):
             print(output.printable(line), file=stream)
         self.app.stdout.flush()
-        for line in _problems(self._plan):
+        problems = plan_output.problems(self._plan.shortfall, self._plan.stuck)
+        for line in [*self._plan.notes, *problems]:
             print(output.printable(line), file=self.app.stderr)
         return int(self._plan.shortfall is not None)
 
@@ -95,24 +124,67 @@ class _Plan(lister.Lister):
 class Empty(_Plan):
     """Plan the migrations that leave some hosts empty. Changes nothing."""
 
+    name = 'empty'
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            'hosts', nargs='+', metavar=_HOSTS, help='what to empty'
+        )
+        return parser
+
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        return {'hosts': args.hosts}
+
+
+class Evacuate(Empty):
+    """Plan where the servers of dead hosts are rebuilt. Changes nothing."""
+
+    name, has_script = 'evacuate', False
+
+
+class Maintain(_Plan):
+    """Plan the waves in which hosts are emptied and serviced.
+
+    Changes nothing.
+    """
+
+    name, has_script = 'maintain', False
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
             'hosts',
-            nargs='+',
-            metavar='HOST_OR_AGGREGATE',
-            help='what to empty',
+            nargs='*',
+            metavar=_HOSTS,
+            help='what to service (default: every host that is up)',
+        )
+        parser.add_argument(
+            '--max-hosts',
+            type=arguments.whole(1),
+            metavar='N',
+            help='the most hosts in one wave (default: no limit)',
+        )
+        parser.add_argument(
+            '--by',
+            metavar='zone|aggregate|LEVEL',
+            help='keep each wave within one such part; a level is one of '
+            'resource_provider_topology_levels',
         )
         return parser
 
-    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
-        from rp_weigher.planner import empty
-
-        return empty.plan(context, args.hosts)
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        return {
+            'hosts': args.hosts,
+            'max_hosts': args.max_hosts,
+            'by': args.by,
+        }
 
 
 class RoomFor(_Plan):
     """Plan the fewest migrations that let a flavor boot. Changes nothing."""
+
+    name = 'room-for'
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -124,17 +196,22 @@ class RoomFor(_Plan):
             metavar='N',
             help='how many must fit (default: %(default)s)',
         )
-        workbench.add_project(parser)
+        workbench.add_request(parser)
         return parser
 
-    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
-        from rp_weigher.planner import room_for
-
-        return room_for.plan(context, args.flavor, args.count, args.project_id)
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        return {
+            'flavors': [args.flavor],
+            'count': args.count,
+            'project_id': args.project_id,
+            'boots_from_volume': args.boot_from_volume,
+        }
 
 
 class Consolidate(_Plan):
     """Plan migrations that empty hosts and free devices. Changes nothing."""
+
+    name = 'consolidate'
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -154,56 +231,41 @@ class Consolidate(_Plan):
         )
         return parser
 
-    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
-        from rp_weigher.planner import consolidate
-
-        goals = [consolidate.HOSTS, consolidate.DEVICES]
-        if args.goal or args.flavor:
-            goals = [args.goal or consolidate.DEVICES]
-        return consolidate.plan(context, goals, args.flavor)
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        only = 'devices' if args.flavor else args.goal
+        return {'only': only, 'flavors': args.flavor}
 
 
 class Relieve(_Plan):
     """Plan migrations off avoided hosts, and to preferred ones.
 
-    It also restores soft policies and prefer rules. Changes nothing.
+    It also restores groups' policies and prefer rules. Changes nothing.
     """
 
-    def plan(self, context: 'PlanContext', args: argparse.Namespace) -> Plan:
-        from rp_weigher.planner import relieve
-
-        return relieve.plan(context)
+    name = 'relieve'
 
 
-def _table(plan: Plan, formatter: str) -> output.Table:
-    is_shown = formatter != 'table' or any(s.unchecked for s in plan.steps)
-    rows = [
-        [number, s.server, s.source, s.target, s.kind, s.why, s.uuid]
-        + [', '.join(s.unchecked)] * is_shown
-        for number, s in enumerate(plan.steps, 1)
-    ]
-    return output.as_text(formatter, _COLUMNS + ['Unchecked'] * is_shown, rows)
+class Balance(_Plan):
+    """Plan migrations that even out the use of CPUs and memory.
+
+    Changes nothing.
+    """
+
+    name = 'balance'
 
 
-def _summary(plan: Plan) -> Iterator[str]:
-    steps = plan.steps
-    cold = sum(step.kind == 'cold' for step in steps)
-    gib = sum(step.memory_mb for step in steps) / 1024
-    if steps:
-        yield f'Moves: {len(steps)} ({cold} cold), with {gib:g} GiB of memory.'
-    else:
-        yield (
-            'No move is possible.'
-            if plan.shortfall
-            else 'There is nothing to move.'
-        )
-    for name, before, after in plan.measures:
-        yield f'{name}: {before} before, {after} after.'
-
-
-def _problems(plan: Plan) -> Iterator[str]:
-    yield from plan.notes
-    if plan.shortfall:
-        yield f'It cannot be done: {plan.shortfall}.'
-    for server, uuid, host, why in plan.stuck:
-        yield f'{server} ({uuid}) is stuck on {host}: {why}.'
+def _to_save(
+    goal: Goal, plan: Plan, args: argparse.Namespace
+) -> saved.SavedPlan:
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return saved.SavedPlan(
+        str(uuid.uuid4()),
+        now.isoformat(timespec='seconds'),
+        goal,
+        plan.steps,
+        plan.hosts,
+        plan.shortfall,
+        plan.stuck,
+        list(map(os.path.abspath, args.config_file)),
+        args.from_database,
+    )

@@ -22,11 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_project(parser: argparse.ArgumentParser) -> None:
+def add_request(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--project-id',
         metavar='ID',
         help='count for this project (default: one with no hosts of its own)',
+    )
+    parser.add_argument(
+        '--boot-from-volume',
+        action='store_true',
+        help="count servers whose root disk is a volume, not the flavor's",
     )
 
 

@@ -43,6 +43,18 @@ class Client(service.Service):
             for p in self._field(body, 'resource_providers')
         ]
 
+    def holds_any(self, consumer: str) -> bool:
+        body = self.get(f'/allocations/{consumer}')
+        return bool(self._field(body, 'allocations'))
+
+    def has_consumers(self, root: str) -> bool:
+        """On this provider, or on any below it."""
+        paths = [
+            f'/resource_providers/{provider.uuid}/allocations'
+            for provider in self.list_providers(in_tree=root)
+        ]
+        return any(self._field(self.get(p), 'allocations') for p in paths)
+
     def find_known_traits(self, names: Collection[str]) -> frozenset[str]:
         """Return those of ``names`` that Placement has heard of."""
         body = self.get('/traits', {'name': f'in:{",".join(sorted(names))}'})

@@ -223,12 +223,14 @@ def _describe_connection(error: BaseException) -> str:
 
 
 def _read_detail(response: requests.Response) -> str:
-    """Find the message in the error of Prometheus, Aetos or Placement."""
+    """From an error of Prometheus, Aetos, Nova or Placement."""
     try:
         body = response.json()
         return _one_line(
             body.get('error')
             or body.get('error_message', {}).get('faultstring')
+            or body.get('badRequest', {}).get('message')
+            or body.get('conflictingRequest', {}).get('message')
             or body['errors'][0]['detail']
         )
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -12,9 +12,9 @@ from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.migration import relocation
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.cluster_state import Move
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
 from rp_weigher.sandbox.migration.eviction_sets import Worth
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 
 class Cleared(NamedTuple):
@@ -90,9 +90,9 @@ class Clearer:
         def in_a_chain(depth: int) -> bool:
             if self._chain_effort <= 0:
                 return False
-            before = mover.searches
+            before = mover.destinations.searches
             is_done = mover.make_way(movable, policy, why, depth, most=1)
-            self._chain_effort -= mover.searches - before
+            self._chain_effort -= mover.destinations.searches - before
             return is_done
 
         return self.is_thorough and (

@@ -1,37 +1,34 @@
 """``plan consolidate``: the most hosts emptied, or devices made usable."""
 
-import collections
 from collections.abc import Sequence
 import functools
 import heapq
 
 import numpy as np
 
-from rp_weigher import exceptions
+from rp_weigher.planner import exchanges
 from rp_weigher.planner import gains
 from rp_weigher.planner import shortcuts
+from rp_weigher.planner import wanted_flavors
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox import gaps
-from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.migration import relocation
 from rp_weigher.sandbox.migration.cluster_state import Move
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
-HOSTS, DEVICES = 'hosts', 'devices'
-# Devices are made usable for so many flavors.
-MAX_FLAVORS = 8
+BOTH = HOSTS, DEVICES = 'hosts', 'devices'
 
 
 def plan(
     context: PlanContext,
-    goals: Sequence[str] = (HOSTS, DEVICES),
+    goals: Sequence[str] = BOTH,
     flavors: Sequence[str] = (),
 ) -> Plan:
     """``flavors`` are those to make room for. Raises Error."""
     cluster = context.cluster
-    terms = _terms(context, flavors) if DEVICES in goals else {}
+    terms = wanted_flavors.terms(context, flavors) if DEVICES in goals else {}
     context.watch({'Empty hosts': context.empty_hosts})
     for name, (counter, _) in terms.items():
         context.watch(
@@ -47,6 +44,8 @@ def plan(
         made = list(cluster.moves)
         if HOSTS in goals:
             _empty_hosts(context)
+            if exchanges.empty_a_host(context):
+                continue
         if terms:
             closed = (cluster.population() == 0) & (HOSTS in goals)
             why = 'makes room on' if flavors else 'makes devices usable on'
@@ -68,33 +67,6 @@ def plan(
     if DEVICES in goals and HOSTS not in goals and not terms:
         result.notes.append('No flavor asks for devices that a host has.')
     return result
-
-
-def _terms(
-    context: PlanContext, names: Sequence[str]
-) -> dict[str, tuple[Counter, int]]:
-    """By flavor: its counter, and what one server of it is worth."""
-    bench = context.bench
-    if names:
-        counters = {n: bench.counter(bench.flavor_named(n)) for n in names}
-        return {name: (c, c.devices() or 1) for name, c in counters.items()}
-    in_use = collections.Counter(
-        p.server.flavor.name for p in context.cluster.movables
-    )
-    terms = {}
-    for name, flavor in bench.cloud.flavors.items():
-        try:
-            counter = bench.counter(flavor)
-        except exceptions.Error:
-            continue
-        if devices := counter.devices():
-            terms[name] = counter, devices
-    # Those that hold the most devices now, and the one that needs the most.
-    kept = sorted(terms, key=lambda name: -in_use[name] * terms[name][1])
-    widest = sorted(kept, key=lambda name: -terms[name][1])[:1]
-    return {
-        n: terms[n] for n in list(dict.fromkeys(widest + kept))[:MAX_FLAVORS]
-    }
 
 
 def _empty_hosts(context: PlanContext) -> None:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from rp_weigher.planner import retargeting
+from rp_weigher.planner import shortcuts
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.migration import vacating
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 
 def plan(context: PlanContext, names: Sequence[str]) -> Plan:
     """``names`` are of hosts and aggregates. Raises Error."""
     cluster, hosts = context.cluster, context.bench.hosts_named(names)
+    context.hosts = hosts
 
     def left() -> int:
         return int(cluster.population()[hosts].sum())
@@ -22,11 +24,12 @@ def plan(context: PlanContext, names: Sequence[str]) -> Plan:
         {'Servers on those hosts': left, 'Empty hosts': context.empty_hosts}
     )
     held = [why for host in hosts for why in context.leftovers.get(host, ())]
-    held += [
-        f'a cell is down, so {gap.part} are not known'
-        for gap in context.bench.unseen_in(names)
-    ]
+    # An evacuation leaves its allocations until the host is back.
+    if context.checks.permit.is_evacuation:
+        held = []
+    held += context.unseen_in(names)
     vacating.vacate(context.mover, hosts, context.moves_left)
+    shortcuts.take(context, left)
     closed = np.isin(cluster.hosts, hosts)
     retargeting.as_scheduler(context, DestinationPolicy(closed), left)
     if not left():

@@ -20,8 +20,8 @@ from rp_weigher.planner.offers import Offers
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.
@@ -98,7 +98,7 @@ class Gains:
         return best
 
     def _has_effort(self, times: int = 1) -> bool:
-        spent = self._context.mover.searches + len(self._offers)
+        spent = self._context.mover.destinations.searches + len(self._offers)
         return spent < self._effort * times
 
     def _varied(self, sketch: list[Cleared], wanted: float) -> list[Cleared]:

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.migration import eviction_sets
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
 from rp_weigher.sandbox.migration.eviction_sets import Price
 from rp_weigher.sandbox.migration.eviction_sets import Worth
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 from rp_weigher.sandbox.migration.shapes import RequestShape
 
 # The most servers that leave one host at once.
@@ -42,7 +42,9 @@ class Offers:
     def reprice(self) -> None:
         """By the room that there is now for each shape of server."""
         self._prices = {
-            shape: self._context.mover.price(movable, self._policy)
+            shape: self._context.mover.destinations.price(
+                movable, self._policy
+            )
             for shape, movable in self._examples.items()
         }
 

@@ -1,21 +1,23 @@
 """What every goal plans with, and how its moves become a Plan."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import dataclasses
 import itertools
+from typing import Any
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import leftovers
+from rp_weigher.planner import steps
 from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
-from rp_weigher.planner.plan import Step
-from rp_weigher.planner.plan import Stuck
+from rp_weigher.planner.plan import SoFar
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
 from rp_weigher.sandbox.migration.migration_checks import Permit
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.fit import room
@@ -33,6 +35,7 @@ class PlanContext:
         max_moves: int | None = None,
         allow_cold: bool = False,
         exclude: Sequence[str] = (),
+        so_far: SoFar | None = None,
     ) -> None:
         """``exclude`` are the names or UUIDs of the servers that stay."""
         self.bench, self.cluster = bench, ClusterState(bench)
@@ -41,10 +44,18 @@ class PlanContext:
                 'the cloud file has no servers to move, only what they use: '
                 'take a new snapshot, or list them under "servers"'
             )
-        self.checks = MigrationChecks(
-            self.cluster, Permit(allow_cold, self._named(exclude))
+        self.so_far = so_far
+        permit = Permit(
+            allow_cold,
+            self._named(exclude),
+            refused=so_far.refused if so_far else {},
+            may_stop=not so_far or so_far.may_stop,
         )
+        self.checks = MigrationChecks(self.cluster, permit)
         self.mover = Mover(self.cluster, self.checks)
+        # Those that the goal is about, and the waves in which they are empty.
+        self.hosts: list[int] = []
+        self.waves: list[steps.Wave] = []
         self.max_moves = room.UNLIMITED if max_moves is None else max_moves
         # By host: why it is not empty even with no server, and what to do.
         self.leftovers: dict[int, list[str]] = {}
@@ -55,6 +66,12 @@ class PlanContext:
         # What could keep the moves from meeting the goal.
         self.gaps: list[gaps.Gap] = []
         self._measures: dict[str, tuple[int, Callable[[], int]]] = {}
+
+    def permit(self, **changes: Any) -> None:
+        """Changes fields of the Permit. Call it before the first move."""
+        permit = dataclasses.replace(self.checks.permit, **changes)
+        self.checks = MigrationChecks(self.cluster, permit)
+        self.mover = Mover(self.cluster, self.checks)
 
     @property
     def moves_left(self) -> int:
@@ -68,10 +85,25 @@ class PlanContext:
         """Each is taken now, and again when the plan is made."""
         self._measures |= {name: (of(), of) for name, of in measures.items()}
 
+    def is_empty(self, host: int) -> bool:
+        cluster = self.cluster
+        return not (
+            cluster.on[host]
+            or cluster.strangers[host]
+            or host in self.leftovers
+        )
+
     def empty_hosts(self) -> int:
         is_empty = self.cluster.population() == 0
         is_empty[list(self.leftovers)] = False
         return int(is_empty.sum())
+
+    def unseen_in(self, names: Sequence[str]) -> list[str]:
+        """Why these hosts and aggregates may have servers that are unknown."""
+        return [
+            f'a cell is down, so {gap.part} are not known'
+            for gap in self.bench.unseen_in(names)
+        ]
 
     def why_stuck(
         self, movables: Sequence[MovableServer], policy: DestinationPolicy
@@ -117,31 +149,20 @@ class PlanContext:
         cluster, bench = self.cluster, self.bench
         by_move = list(cluster.gaps_by_move())
         named = itertools.chain(*by_move, self.gaps)
-        steps = [
-            Step(
-                move.movable.server.name,
-                move.movable.server.uuid,
-                self._service(move.source),
-                self._service(move.target),
-                move.kind,
-                move.why,
-                move.movable.memory_mb,
-                tuple(gaps.names(found + self.gaps)),
-            )
-            for move, found in zip(cluster.moves, by_move, strict=True)
-        ]
+        unchecked = [gaps.names(found + self.gaps) for found in by_move]
         return Plan(
-            steps,
+            steps.of(cluster, unchecked, self.waves),
             [
                 Measure(name, was, of())
                 for name, (was, of) in self._measures.items()
             ],
             shortfall,
-            [
-                Stuck(p.server.name, p.server.uuid, self._service(p.host), why)
-                for p, why in stuck
-            ],
+            [steps.stuck(cluster, movable, why) for movable, why in stuck],
             bench.notes + gaps.notes(named) + self._unplugged(),
+            {
+                bench.fleet.nodes[h].uuid: cluster.service(h)
+                for h in self.hosts
+            },
         )
 
     def _unplugged(self) -> list[str]:
@@ -156,9 +177,6 @@ class PlanContext:
             for name in names
         ]
 
-    def _service(self, host: int) -> str:
-        return self.bench.fleet.nodes[host].compute.host.name
-
     def _named(self, names: Sequence[str]) -> set[str]:
         servers, found = self.bench.cloud.servers.values(), set()
         for name in names:
@@ -167,7 +185,8 @@ class PlanContext:
                 for s in servers
                 if name == s.name or name.lower() == s.uuid
             }
-            if not its:
+            # It may have been deleted since the plan was first made.
+            if not (its or self.so_far):
                 known = {server.name for server in servers}
                 raise exceptions.Error(
                     f'--exclude: {exceptions.no_such("server", name, known)}'

@@ -1,7 +1,7 @@
 """``plan relieve``: servers go where they have more of what was asked for.
 
-That is, in this order: traits and preferred projects; the group's soft policy
-and domains; the flavor's own ``prefer`` rules.
+That is, in this order: the group's hard rules; traits and preferred projects;
+the group's soft policy and domains; the flavor's own ``prefer`` rules.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.soft_constraints import SoftConstraints
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 # For one server: on so many hosts, Nova's choice of devices is looked at.
 MAX_TRIES = 20
@@ -49,6 +49,10 @@ def plan(context: PlanContext) -> Plan:
         result.notes.append(
             f'Servers that are still on an avoided host: {left}.'
         )
+    if left := soft_rules.count_breaking_hard_rules():
+        result.notes.append(
+            f'Servers that still break a hard rule of their group: {left}.'
+        )
     return result
 
 
@@ -67,10 +71,12 @@ def _neediest_first(
     turns: dict[MovableServer, tuple[int, ...]] = {}
     for movables in context.cluster.on:
         needy = [p for p in movables.values() if soft_rules.could_gain(p)]
-        needy.sort(key=lambda p: (soft_rules.met(p)[0], p.memory_mb, p.number))
+        needy.sort(
+            key=lambda p: (soft_rules.met(p)[:2], p.memory_mb, p.number)
+        )
         for turn, movable in enumerate(needy):
             turns[movable] = (
-                soft_rules.met(movable)[0],
+                *soft_rules.met(movable)[:2],
                 turn,
                 movable.memory_mb,
                 movable.number,
@@ -105,9 +111,9 @@ def _better_hosts(
     for hosts in context.checks.groups.forbidden(movable).values():
         closed |= hosts
     policy = DestinationPolicy(closed, as_scheduler=not is_typical)
-    found: list[int] = context.mover.targets(movable, policy, is_typical)[
-        0
-    ].tolist()
+    found: list[int] = context.mover.destinations.targets(
+        movable, policy, is_typical
+    )[0].tolist()
     return found
 
 

@@ -10,7 +10,7 @@ import dataclasses
 import numpy as np
 
 from rp_weigher.planner.plan_context import PlanContext
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 
 def as_scheduler(
@@ -35,7 +35,9 @@ def as_scheduler(
         movable = move.movable
         awaited[move.target] -= taken.pop()
         is_free = not closed[move.target] and movable.host == move.source
-        hosts = mover.targets(movable, policy)[0] if is_free else None
+        hosts = (
+            mover.destinations.targets(movable, policy)[0] if is_free else None
+        )
         if hosts is not None:
             spare = cluster.bins.free[hosts] - awaited[hosts]
             hosts = hosts[cluster.shape(movable).sizes.count(spare, hosts) > 0]

@@ -11,11 +11,12 @@ from rp_weigher.planner.offers import MAX_CLEARED
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import workbench
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.migration import eviction_sets
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 # Of the hosts that came nearest, the servers of so many are named.
 _HOSTS_NAMED = 3
@@ -26,11 +27,14 @@ def plan(
     flavor: str,
     count: int = 1,
     project_id: str | None = None,
+    boots_from_volume: bool = False,
 ) -> Plan:
     """Raises Error."""
     cluster, bench = context.cluster, context.bench
-    fields = {'project_id': project_id} if project_id else {}
-    counter = bench.counter(bench.flavor_named(flavor), **fields)
+    counter = bench.counter(
+        bench.flavor_named(flavor),
+        **workbench.request_fields(project_id, boots_from_volume),
+    )
 
     def fits() -> int:
         return counter.total(cluster.hosts)

@@ -1,33 +1,60 @@
-"""Sends a server that a plan moves twice straight to its last host."""
+"""Takes out of a plan the moves that it turns out not to need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox.migration import relocation
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.cluster_state import Move
 
 # Each trial makes the plan's later moves again, so they are rationed.
 EFFORT = 400
 
 
 def take(context: PlanContext, achieved: Callable[[], object]) -> None:
-    """Keeps each one that leaves ``achieved`` as it is."""
+    """Keeps each shortcut that leaves ``achieved`` as it is."""
     cluster, effort = context.cluster, 0
-    if not (twice := [p for p in cluster.movables if len(p.trail) > 2]):
+    twice = [p for p in cluster.movables if len(p.trail) > 2]
+    helpers = [
+        move.movable
+        for move in reversed(cluster.moves)
+        if move.why.startswith(relocation.MAKES_WAY)
+    ]
+    if not (twice or helpers):
         return
     goal = achieved()
-    for movable in twice:
-        own = [
-            n
-            for n, move in enumerate(cluster.moves)
-            if move.movable is movable
-        ]
-        old = cluster.moves[own[0] :]
-        direct = cluster.moves[own[-1]]._replace(source=movable.trail[0])
-        others = [move for move in old if move.movable is not movable]
-        late = own[-1] - own[0] - len(own) + 1
-        for place in dict.fromkeys([0, late]):
+    for movable in dict.fromkeys(twice + helpers):
+        mark = [move.movable for move in cluster.moves].index(movable)
+        old = cluster.moves[mark:]
+        for new in list(_shorter(movable, old)):
             if (effort := effort + len(old)) > EFFORT:
                 return
-            new = [*others[:place], direct, *others[place:]]
-            if context.mover.replay(own[0], new) and achieved() == goal:
+            cluster.undo(mark)
+            if _make_in_any_order(context, new) and achieved() == goal:
                 break
-            context.mover.restore(own[0], old)
+            context.mover.restore(mark, old)
+
+
+def _shorter(
+    movable: MovableServer, moves: Sequence[Move]
+) -> Iterator[list[Move]]:
+    """It stays where it was, or goes straight to its last host."""
+    own = [move for move in moves if move.movable is movable]
+    others = [move for move in moves if move.movable is not movable]
+    first, last = own[0], own[-1]
+    if first.why.startswith(relocation.MAKES_WAY) or (
+        first.source == last.target
+    ):
+        yield others
+    if len(own) > 1 and first.source != last.target:
+        yield [first._replace(target=last.target), *others]
+
+
+def _make_in_any_order(context: PlanContext, moves: list[Move]) -> bool:
+    """One that cannot be made yet waits for the others."""
+    while moves:
+        waiting = [move for move in moves if not context.mover.redo(move)]
+        if len(waiting) == len(moves):
+            return False
+        moves = waiting
+    return True

@@ -29,8 +29,10 @@ class SoftConstraints:
     def met(self, movable: MovableServer) -> tuple[int, ...]:
         """The higher is the better."""
         points, broken, _ = self._here(movable)
-        group = self._context.checks.groups.soft_rules(movable)
+        groups = self._context.checks.groups
+        group = groups.soft_rules(movable)
         return (
+            int(groups.hard_rules(movable)[movable.host]),
             points,
             *(int(wish[movable.host]) for wish in group),
             -len(broken),
@@ -40,6 +42,7 @@ class SoftConstraints:
         """If it got the best devices that each has."""
         verdict: Ints = np.zeros(len(self._cluster.hosts), np.int64)
         hoped = [
+            self._context.checks.groups.hard_rules(movable),
             *self._context.checks.soft_rules(movable),
             np.zeros_like(verdict),
         ]
@@ -60,21 +63,34 @@ class SoftConstraints:
         movables = filter(self._has_request, self._cluster.movables)
         return sum(bool(self._here(movable)[2]) for movable in movables)
 
+    def count_breaking_hard_rules(self) -> int:
+        """Nova would not now put such a member of a group where it is."""
+        groups = self._context.checks.groups
+        return sum(
+            groups.hard_rules(movable)[movable.host] < 0
+            for members in self._cluster.members.values()
+            for movable in filter(self._has_request, members)
+            if len(members) > 1
+        )
+
     def complaint(self, movable: MovableServer) -> str:
         """What a move would mend."""
         points, broken, avoided = self._here(movable)
+        is_open = self.better_hosts(movable)
+        group = self._context.bench.cloud.server_groups.get(
+            movable.server.group or ''
+        )
+        hard = self._context.checks.groups.hard_rules(movable)
+        if group and (hard[is_open] > hard[movable.host]).any():
+            return f'restores what {group.policy} group {group.name} requires'
         if avoided:
             return f'leaves {", ".join(avoided)}'
-        is_open = self.better_hosts(movable)
         top, *of_group = self._context.checks.soft_rules(movable)
         if top[is_open].max(initial=points) > points:
             return 'gains a preferred trait, or hosts kept for its project'
-        if any(
+        if group and any(
             (wish[is_open] > wish[movable.host]).any() for wish in of_group
         ):
-            group = self._context.bench.cloud.server_groups[
-                movable.server.group or ''
-            ]
             return f'restores what {group.policy} group {group.name} prefers'
         return f'restores {"; ".join(broken)}'
 

@@ -18,6 +18,17 @@ Indexes = npt.NDArray[np.intp]
 _OF_REQUEST = Facts.PROJECT | Facts.IMAGE
 
 
+def multipliers(
+    weighers: Sequence[Any], class_name: str, nodes: Sequence[Node]
+) -> Floats:
+    """By host, with its aggregates' metadata. 0 if the weigher is not on."""
+    named = [each for each in weighers if type(each).__name__ == class_name]
+    return np.array(
+        [sum(w.weight_multiplier(n.state) for w in named) for n in nodes],
+        float,
+    )
+
+
 class Weighing:
     """Asks a weigher about a host again only when the host changes.
 

@@ -130,6 +130,14 @@ class Workbench:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)
 
 
+def request_fields(
+    project_id: str | None, boots_from_volume: bool
+) -> dict[str, Any]:
+    """Of a RequestSpec, for ``Workbench.counter``."""
+    fields = {'project_id': project_id, 'is_bfv': boots_from_volume}
+    return {name: value for name, value in fields.items() if value}
+
+
 @contextlib.contextmanager
 def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
     """With no file in ``conf``: Nova's defaults, the plugin, NUMA and PCI."""

@@ -145,6 +145,10 @@ class Bins:
         for pool in node.state.pci_stats.pools:
             row[columns[computes.pool_identity(pool)]] += pool['count']
 
+    def has_devices(self) -> Mask:
+        """By host: whether it has any scarce one."""
+        return np.asarray(self.is_device.any(axis=1))
+
     def held_by(self, seated: Seated) -> Ints:
         """What a server's going would free, as a row."""
         layout = self.layouts[seated.node.index]

@@ -14,6 +14,7 @@ import numpy as np
 from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.migration import limits
@@ -45,7 +46,7 @@ class Move(NamedTuple):
     movable: MovableServer
     source: int
     target: int
-    kind: str  # limits.LIVE or limits.COLD
+    kind: str  # live, cold or evacuate
     why: str
 
 
@@ -74,6 +75,10 @@ class ClusterState:
                 if server.group in bench.cloud.server_groups:
                     self.members.setdefault(server.group, []).append(movable)
         self.hosts: Ints = np.arange(len(fleet.nodes))
+        self.in_service: Mask = np.array(
+            [host.is_enabled and host.is_up for host in bench.cloud.hosts],
+            bool,
+        )
         # By server: its host, and what it holds there.
         self.where: Ints = np.array([p.host for p in self.movables], np.int64)
         self.held: Ints = np.zeros(
@@ -95,6 +100,14 @@ class ClusterState:
         shape = self.shapes.of(movable.server)
         assert isinstance(shape, RequestShape)
         return shape
+
+    def service(self, host: int) -> str:
+        """The host of its nova-compute service."""
+        return self._fleet.nodes[host].compute.host.name
+
+    def holds_scarce_devices(self, movable: MovableServer) -> bool:
+        is_device = self.bins.is_device[movable.host]
+        return bool(self.held[movable.number, is_device].any())
 
     def gaps_in_moves(self) -> list[gaps.Gap]:
         return [gap for found in self.gaps_by_move() for gap in found]
@@ -148,7 +161,7 @@ class ClusterState:
         server = movable.server
         if server.group not in self.members and not server.ports:
             return self.shape(movable).filtering
-        source = self._fleet.nodes[movable.host].compute.host.name
+        source = self.service(movable.host)
         return self.bench.filtering(
             server.flavor, server, ignore_hosts=[source]
         )

@@ -54,6 +54,18 @@ class GroupPolicies:
             found[f'hard rule {rule.text}'] = ~allows[self._path_numbers]
         return found
 
+    def hard_rules(self, movable: MovableServer) -> Ints:
+        """By host. The higher, the nearer its group is to keeping them."""
+        group = self._cluster.bench.cloud.server_groups.get(
+            movable.server.group or ''
+        )
+        kept = np.zeros(len(self._path_numbers), np.int64)
+        if not group:
+            return kept
+        if group.policy == 'affinity':
+            kept += self._others(movable)
+        return kept - sum(self.forbidden(movable).values())
+
     def soft_rules(self, movable: MovableServer) -> list[Ints]:
         """By host, the weightiest first. The higher is the better."""
         group = self._cluster.bench.cloud.server_groups.get(

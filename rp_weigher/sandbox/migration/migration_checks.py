@@ -1,12 +1,13 @@
 """Which servers may move, to which hosts, and whether live or cold."""
 
 import collections
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 import dataclasses
 
 import nova.conf
 import numpy as np
 
+from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.filters import causes
@@ -15,6 +16,8 @@ from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.groups import GroupPolicies
 
+EVACUATE = 'evacuate'
+EXCLUDED = 'it is excluded'
 NEEDS_COLD = 'it needs --allow-cold'
 _MAX_CAUSES = 4
 
@@ -28,11 +31,20 @@ class Permit:
     excluded: Collection[str] = ()
     # The servers are rebuilt elsewhere, as after the loss of their host.
     is_evacuation: bool = False
+    # By server's UUID: the compute services that it has failed to reach.
+    refused: Mapping[str, Collection[str]] = dataclasses.field(
+        default_factory=dict
+    )
+    # If not, ``allow_cold`` is only for servers that are stopped already.
+    may_stop: bool = True
+
+    def allows_cold(self, server: Server) -> bool:
+        return self.allow_cold and (self.may_stop or server.state == 'stopped')
 
 
 class MigrationChecks:
     def __init__(self, cluster: ClusterState, permit: Permit) -> None:
-        self._cluster, self._permit = cluster, permit
+        self._cluster, self.permit = cluster, permit
         self.groups = GroupPolicies(cluster)
         self._nodes = nodes = cluster.bench.fleet.nodes
         self._cells = np.array(
@@ -49,6 +61,10 @@ class MigrationChecks:
         self._outside_default_zone = np.array(
             [node.compute.host.name in zoned for node in nodes], bool
         )
+        self._services = np.array([node.compute.host.name for node in nodes])
+        # A serviced host may have a newer hypervisor than the cloud file says,
+        # so its servers go only to other such hosts.
+        self.serviced: Mask = np.zeros(len(nodes), bool)
         self._fixed: dict[int, str | None] = {}
         self._not_live: dict[Hashable, str | None] = {}
         self._between: dict[Hashable, dict[str, Mask]] = {}
@@ -63,11 +79,13 @@ class MigrationChecks:
         return self._fixed[movable.number]
 
     def kind(self, movable: MovableServer, target: int) -> str:
+        if self.permit.is_evacuation:
+            return EVACUATE
         return limits.COLD if self.cold_hosts(movable)[target] else limits.LIVE
 
     def cold_hosts(self, movable: MovableServer) -> Mask:
         """Those that it cannot reach live."""
-        is_cold = self._permit.is_evacuation or bool(
+        is_cold = self.permit.is_evacuation or bool(
             self._why_not_live(movable)
         )
         hosts: Mask = np.full(len(self._nodes), is_cold)
@@ -76,11 +94,11 @@ class MigrationChecks:
         return hosts
 
     def open_hosts(self, movable: MovableServer) -> Mask:
-        """Where it might go if there were room. It never goes back."""
+        """Where it might go if there were room."""
         is_open: Mask = self._cluster.shape(movable).sizes.numbers >= 0
         for hosts in self._forbidden(movable).values():
             is_open &= ~hosts
-        is_open[movable.trail] = False
+        is_open[movable.host] = False
         return is_open
 
     def soft_rules(self, movable: MovableServer) -> list[Ints]:
@@ -111,6 +129,7 @@ class MigrationChecks:
             server.group,
             server.state,
             movable.host,
+            frozenset(self.permit.refused.get(server.uuid, ())),
         )
 
     def _why_stuck(self, movable: MovableServer, closed: Mask) -> str:
@@ -143,10 +162,10 @@ class MigrationChecks:
         return f'no host takes it: {causes.tally(found, _MAX_CAUSES)}'
 
     def _why_fixed(self, movable: MovableServer) -> str | None:
-        server, permit = movable.server, self._permit
+        server, permit = movable.server, self.permit
         host = self._nodes[movable.trail[0]].compute.host
         if server.uuid in permit.excluded:
-            return 'it is excluded'
+            return EXCLUDED
         if reason := limits.why_fixed(server, host, permit.is_evacuation):
             return reason
         if isinstance(shape := self._cluster.shapes.of(server), str):
@@ -157,7 +176,9 @@ class MigrationChecks:
             return None
         if other := self._why_not_cold(movable):
             return f'{reason}, and {other}'
-        return None if permit.allow_cold else f'{reason}, so {NEEDS_COLD}'
+        if permit.allows_cold(server):
+            return None
+        return f'{reason}, so {NEEDS_COLD}'
 
     def _why_not_cold(self, movable: MovableServer) -> str | None:
         hosts = self._cluster.bench.cloud.hosts
@@ -175,13 +196,17 @@ class MigrationChecks:
     def _forbidden(self, movable: MovableServer) -> dict[str, Mask]:
         found = self.groups.forbidden(movable)
         found['in another cell'] = self._cells != self._cells[movable.host]
-        permit = self._permit
+        permit = self.permit
+        if refused := permit.refused.get(movable.server.uuid):
+            found['moves there failed'] = np.isin(self._services, [*refused])
+        if self.serviced[movable.host]:
+            found['not serviced'] = ~self.serviced
         if permit.is_evacuation:
             return found
         # No aggregate has the default zone, so Placement cannot hold it there.
         if movable.server.zone == self._default_zone:
             found['in another zone'] = self._outside_default_zone
-        if not permit.allow_cold:
+        if not permit.allows_cold(movable.server):
             cold = self._unreachable(movable).items()
             found |= {f'{why}, so {NEEDS_COLD}': hosts for why, hosts in cold}
         elif self._why_not_cold(movable):

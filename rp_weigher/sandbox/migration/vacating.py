@@ -6,9 +6,10 @@ import random
 
 import numpy as np
 
+from rp_weigher.sandbox.migration import destinations
 from rp_weigher.sandbox.migration import relocation
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
-from rp_weigher.sandbox.migration.relocation import DestinationPolicy
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.relocation import Mover
 
 # Other orders are tried until so many servers have been sketched, but no
@@ -75,7 +76,8 @@ def _attempts(
 ) -> Iterator[tuple[list[MovableServer], DestinationPolicy]]:
     """Those with the fewest places to go are first, then the largest."""
     places = {
-        movable: len(mover.targets(movable, policy)[0]) for movable in movables
+        movable: len(mover.destinations.targets(movable, policy)[0])
+        for movable in movables
     }
     if budget < len(movables):
         # Whole hosts, as many as can be.
@@ -89,7 +91,7 @@ def _attempts(
         return
     largest = relocation.largest_first(movables)
     hardest = sorted(largest, key=places.__getitem__)
-    if relocation.spreads_by_default():
+    if destinations.spreads_by_default():
         yield hardest, dataclasses.replace(policy, spreads=True)
     yield hardest, policy
     yield largest, policy

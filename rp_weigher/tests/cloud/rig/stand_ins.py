@@ -36,7 +36,11 @@ _ANSWERS = {
     },
     **{
         f'/v2.0/{path}': {path.replace('-', '_'): []}
-        for path in ('extensions', 'networks', 'ports', 'security-groups')
+        for path in ('networks', 'ports', 'security-groups')
+    },
+    # Without it, Nova migrates no server with a PCI alias live.
+    '/v2.0/extensions': {
+        'extensions': [{'alias': 'binding-extended', 'name': 'Bindings'}]
     },
 }
 

@@ -149,7 +149,10 @@ def test_what_is_stored_with_a_server(check, details, words):
         ({'rp_weigher:require': 'same_numa(1:2)'}, 'same_numa(1:2)'),
         ({'rp_weigher:require': '!same_numa(1:2)'}, None),
         ({'rp_weigher:require': 'guest_node(1)=0'}, None),
-        ({'rp_weigher:require': 'guest_node(1)=0; guest_node(2)=0'}, 'guest_node(1)=0'),
+        (
+            {'rp_weigher:require': 'guest_node(1)=0; guest_node(2)=0'},
+            'guest_node(1)=0',
+        ),
         ({'trait2:CUSTOM_FAST': 'required'}, None),
         (
             {

@@ -1,4 +1,4 @@
-"""The parts of a cloud that capacity is counted by."""
+"""The parts of a cloud that --by names: zones, aggregates and domains."""
 
 from collections.abc import Sequence
 from typing import Any

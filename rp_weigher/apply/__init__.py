@@ -1,0 +1,1 @@
+"""Carries out a saved plan. Nothing else changes a cloud."""

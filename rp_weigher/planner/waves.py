@@ -1,0 +1,306 @@
+"""Drains hosts in waves, each as large as the other hosts have room for."""
+
+from collections.abc import Iterator
+import dataclasses
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from rp_weigher.planner.plan import COLD
+from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox.counting.bins import Mask
+from rp_weigher.sandbox.counting.needs import Floats
+from rp_weigher.sandbox.counting.totals import Totals
+from rp_weigher.sandbox.migration import relocation
+from rp_weigher.sandbox.migration import vacating
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+
+# A wave gives up making way after so many failures, and ends after so many
+# hosts that had room in total, but not for each server.
+MAX_FAILED_SEARCHES, MAX_FAILED_HOSTS = 10, 60
+# When no host drains easily, chains of moves are tried for so many.
+MAX_THOROUGH = 5
+
+# How unwillingly a host is filled. A server on one that is not serviced yet
+# must move again.
+_SERVICED, _NOT_NAMED, _PENDING, _NEXT = 0, 1, 2, 5
+_SPARING_DEVICES = 2.5
+
+
+class Order(enum.Enum):
+    """In which a wave tries the hosts."""
+
+    # Every wave takes its share of each kind of hardware.
+    MIXED = enum.auto()
+    EMPTIEST = enum.auto()
+    DEVICES_FIRST = enum.auto()
+    LARGEST = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Tactic:
+    order: Order = Order.MIXED
+    spreads: bool = False
+    # Whether a server with no device would rather move twice than go to a
+    # host with devices, whose CPUs and memory later waves may need.
+    spares_devices: bool = True
+    makes_way: bool = True
+    first_wave: int | None = None  # its most hosts
+
+
+class Limits(NamedTuple):
+    max_hosts: int
+    # A wave stays within one of these.
+    domains: list[list[int]]
+
+
+class Campaign:
+    """One pass over the context's hosts."""
+
+    def __init__(
+        self, context: PlanContext, limits: Limits, tactic: Tactic
+    ) -> None:
+        self._context, self._cluster = context, context.cluster
+        self._limits, self._tactic = limits, tactic
+        cluster, so_far = context.cluster, context.so_far
+        uuids = [node.uuid for node in context.bench.fleet.nodes]
+        self._serviced = context.checks.serviced
+        self._serviced[:] = np.isin(
+            uuids, [*so_far.serviced] if so_far else []
+        )
+        self._draining = np.isin(uuids, [*so_far.draining] if so_far else [])
+        self.hosts = [h for h in context.hosts if not self._serviced[h]]
+        self.pending: Mask = np.isin(cluster.hosts, self.hosts)
+        # The hosts of the present wave.
+        self.closed: Mask = np.zeros(len(uuids), bool)
+        classes = {
+            name
+            for node in context.bench.fleet.nodes
+            for provider in node.tree
+            for name in provider.inventories
+        }
+        self._totals = Totals(cluster.bins, sorted(classes))
+        self._has_devices = cluster.bins.has_devices()
+        # The servers that a host may keep through its wave.
+        self.staying = {
+            movable
+            for host in self.hosts
+            for movable in cluster.on[host].values()
+            if context.checks.why_fixed(movable)
+            or not context.checks.open_hosts(movable).any()
+        }
+        # The anti-affinity groups of which this wave stops a member.
+        self._stopped: set[str] = set()
+        self._failed_searches = 0
+        self._reluctance: Floats = np.zeros(len(uuids))
+
+    def waves(self) -> Iterator[list[int]]:
+        """Makes a wave's moves, and then gives its hosts."""
+        most = min(self._tactic.first_wave or np.inf, self._limits.max_hosts)
+        while self.pending.any():
+            self.closed[:] = False
+            order = self._in_order()
+            wave = self._wave(order, most) or self._wave(order, most, True)
+            if wave:
+                yield wave
+                self.pending[wave], self._serviced[wave] = False, True
+                most = self._limits.max_hosts
+            elif not self._give_up_on_some(order):
+                return
+
+    def _in_order(self) -> list[int]:
+        """The pending hosts."""
+        context, cluster, totals = self._context, self._cluster, self._totals
+        shares = 1 - totals.free() / np.maximum(totals.capacity, 1)
+        use = (shares * (totals.capacity > 0)).max(axis=1, initial=0)
+        hosts = np.flatnonzero(self.pending)
+        if context.so_far:
+            # Nobody is there to stop a server, or to free an allocation.
+            hosts = hosts[list(map(self._can_be_empty, hosts.tolist()))]
+        hosts = hosts[np.lexsort((cluster.population()[hosts], use[hosts]))]
+        first = np.zeros(len(hosts))
+        if self._tactic.order is Order.DEVICES_FIRST:
+            first -= self._has_devices[hosts]
+        elif self._tactic.order is Order.LARGEST:
+            sizes = totals.capacity / np.maximum(
+                totals.capacity.max(axis=0), 1
+            )
+            first -= sizes.sum(axis=1)[hosts]
+        elif self._tactic.order is Order.MIXED and len(hosts):
+            capacity = totals.capacity[hosts]
+            kinds = np.unique(capacity, axis=0, return_inverse=True)[1].ravel()
+            for kind in range(kinds.max() + 1):
+                places = np.flatnonzero(kinds == kind)
+                first[places] = np.arange(len(places)) / len(places)
+        order: list[int] = hosts[
+            np.lexsort((first, ~self._draining[hosts]))
+        ].tolist()
+        return order
+
+    def _can_be_empty(self, host: int) -> bool:
+        return not (
+            self._cluster.strangers[host]
+            or host in self._context.leftovers
+            or self.staying.intersection(self._cluster.on[host].values())
+        )
+
+    def _wave(
+        self, order: list[int], most: float, is_thorough: bool = False
+    ) -> list[int]:
+        """In the first domain in which a host drains."""
+        order = order[:MAX_THOROUGH] if is_thorough else order
+        rank = {host: place for place, host in enumerate(order)}
+        domains = [
+            sorted(rank.keys() & set(each), key=rank.__getitem__)
+            for each in self._limits.domains
+        ]
+        for hosts in sorted(filter(None, domains), key=lambda d: rank[d[0]]):
+            if wave := self._fill(hosts, most, is_thorough):
+                return sorted(wave)
+        return []
+
+    def _fill(
+        self, hosts: list[int], most: float, is_thorough: bool
+    ) -> list[int]:
+        cluster, wave, failures = self._cluster, list[int](), 0
+        self._stopped, self._failed_searches = set(), 0
+        self._expect(hosts, most)
+        # To drain these too would move their new servers twice in one wave.
+        filled: set[int] = set()
+        for host in hosts:
+            if len(wave) >= most or (wave and failures >= MAX_FAILED_HOSTS):
+                break
+            if host in filled or (wave and not self._has_room_for(host)):
+                continue
+            mark = len(cluster.moves)
+            if (
+                not self._drain(host, is_thorough)
+                and self._context.moves_left >= 0
+                and self._stops_no_second_member(host, mark)
+            ):
+                wave.append(host)
+                self.closed[host] = True
+                filled.update(move.target for move in cluster.moves[mark:])
+            else:
+                cluster.undo(mark)
+                failures += 1
+        return wave
+
+    def _expect(self, hosts: list[int], most: float) -> None:
+        """The hosts that this wave is likely to take are filled last."""
+        totals, is_open = self._totals, self._cluster.in_service[:, None]
+        free = totals.free()
+        spare = (np.maximum(free, 0) * is_open).sum(axis=0)
+        needs = totals.capacity - free * ~is_open
+        self._reluctance = np.select(
+            [self._serviced, self.pending], [_SERVICED, _PENDING], _NOT_NAMED
+        ).astype(float)
+        taken = 0
+        for host in hosts:
+            if taken < most and (needs[host] <= spare).all():
+                spare -= needs[host]
+                taken += 1
+                self._reluctance[host] = _NEXT + 1 / taken
+
+    def _has_room_for(self, host: int) -> bool:
+        """In total, which is quick to tell."""
+        cluster = self._cluster
+        leaving = [
+            n for n, p in cluster.on[host].items() if p not in self.staying
+        ]
+        held = cluster.held[leaving].sum(axis=0, keepdims=True)
+        is_open = cluster.in_service & ~self.closed & (cluster.hosts != host)
+        spare = np.maximum(self._totals.free()[is_open], 0).sum(axis=0)
+        return bool(
+            (self._totals.of(held, cluster.hosts[[host]]) <= spare).all()
+        )
+
+    def _drain(
+        self, host: int, is_thorough: bool = False, goes_on: bool = False
+    ) -> list[MovableServer]:
+        """Returns the first server that should move but cannot, or all."""
+        context, cluster = self._context, self._cluster
+        why = f'empties {context.bench.name_of(host)}'
+        any_host = DestinationPolicy(
+            self.closed,
+            reluctance=self._reluctance,
+            spreads=self._tactic.spreads,
+            may_return=True,
+        ).without(host)
+        sparing = dataclasses.replace(
+            any_host,
+            reluctance=self._reluctance
+            + self._has_devices
+            * self._tactic.spares_devices
+            * _SPARING_DEVICES,
+        )
+        movables = relocation.largest_first(
+            [
+                movable
+                for _, movable in sorted(cluster.on[host].items())
+                if not context.checks.why_fixed(movable)
+            ]
+        )
+        holders = set(filter(cluster.holds_scarce_devices, movables))
+        movables.sort(key=lambda p: (p in self.staying, p not in holders))
+        failed = []
+        for movable in movables:
+            policy = any_host if movable in holders else sparing
+            if not (
+                context.mover.relocate(movable, policy, why)
+                or movable in self.staying
+                or self._make_way(movable, policy, why, is_thorough)
+            ):
+                failed.append(movable)
+                if not goes_on:
+                    break
+        return failed
+
+    def _make_way(
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        why: str,
+        is_thorough: bool,
+    ) -> bool:
+        mover = self._context.mover
+        if is_thorough:
+            return any(
+                mover.make_way(movable, policy, why, depth + 1)
+                for depth in range(vacating.DEPTH)
+            )
+        if not self._tactic.makes_way or (
+            self._failed_searches >= MAX_FAILED_SEARCHES
+        ):
+            return False
+        is_done = mover.make_way(movable, policy, why, 1, most=1)
+        self._failed_searches += not is_done
+        return is_done
+
+    def _stops_no_second_member(self, host: int, mark: int) -> bool:
+        """If so, the groups that this host's drain stops are noted."""
+        cluster = self._cluster
+        groups = cluster.bench.cloud.server_groups
+        cold = [m.movable for m in cluster.moves[mark:] if m.kind == COLD]
+        stopped = {
+            group.uuid
+            for movable in [*cold, *cluster.on[host].values()]
+            if movable.server.state != 'stopped'
+            and (group := groups.get(movable.server.group or ''))
+            and group.policy == 'anti-affinity'
+        }
+        if stopped & self._stopped:
+            return False
+        self._stopped |= stopped
+        return True
+
+    def _give_up_on_some(self, hosts: list[int]) -> bool:
+        """On those that stay even if theirs is the only host to drain."""
+        cluster, known = self._cluster, len(self.staying)
+        for host in hosts:
+            mark = len(cluster.moves)
+            self.staying.update(self._drain(host, goes_on=True))
+            cluster.undo(mark)
+        return len(self.staying) > known

@@ -1,0 +1,195 @@
+"""Which hosts have room for a server that is to move, and the best first."""
+
+from collections.abc import Sequence
+import dataclasses
+
+import numpy as np
+
+from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.bins import Mask
+from rp_weigher.sandbox.counting.needs import Floats
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.eviction_sets import Price
+from rp_weigher.sandbox.migration.eviction_sets import Worth
+from rp_weigher.sandbox.migration.host_weights import HostWeights
+from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.nova import local_scheduler
+
+
+@dataclasses.dataclass(frozen=True)
+class DestinationPolicy:
+    """How to choose among the hosts that have room."""
+
+    # The hosts that get no server.
+    closed: Mask
+    # A host that would lose the least of this comes first.
+    worth: Worth | None = None
+    # Whether a host that would lose any of it is ruled out.
+    is_lossless: bool = False
+    # By host; the lower comes first.
+    reluctance: Floats | None = None
+    # Whether the roomiest comes first, and not the fullest.
+    spreads: bool = False
+    # Whether the scheduler's weighers decide that. Not in a sketch.
+    as_scheduler: bool = False
+    # Whether a server may go where it has less of what was asked for.
+    may_worsen: bool = True
+    # Whether it may go to a host that it has left in this plan.
+    may_return: bool = False
+
+    def without(self, host: int) -> 'DestinationPolicy':
+        closed = self.closed.copy()
+        closed[host] = True
+        return dataclasses.replace(self, closed=closed)
+
+
+def spreads_by_default() -> bool:
+    """Whether the scheduler's own weighers lean that way."""
+    options = local_scheduler.CONF.filter_scheduler
+    return bool(options.ram_weight_multiplier > 0)
+
+
+class Destinations:
+    def __init__(self, cluster: ClusterState, checks: MigrationChecks) -> None:
+        self.cluster, self.checks = cluster, checks
+        bins = cluster.bins
+        # What share of its bin one unit is.
+        self.shares = np.divide(
+            1,
+            bins.capacity,
+            np.zeros(bins.free.shape),
+            where=bins.capacity > 0,
+        )
+        zones = {
+            host: each.metadata['availability_zone']
+            for each in cluster.bench.cloud.aggregates
+            if 'availability_zone' in each.metadata
+            for host in each.hosts
+        }
+        self.zones = np.unique(
+            [
+                zones.get(each.node.compute.host.name, '')
+                for each in bins.layouts
+            ],
+            return_inverse=True,
+        )[1]
+        self._weights = HostWeights(cluster.bench)
+        # As for the scheduler, such a host is the last resort.
+        options = local_scheduler.CONF.filter_scheduler
+        self.has_failed = np.array(
+            [each.node.state.failed_builds > 0 for each in bins.layouts], bool
+        ) & (options.build_failure_weight_multiplier > 0)
+        # How often hosts have been searched for room: a measure of effort.
+        self.searches = 0
+
+    def targets(
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        is_typical: bool = False,
+    ) -> tuple[Ints, Ints]:
+        """The hosts with room, best first, and the worth each would lose.
+
+        ``is_typical`` is for any server of its shape, wherever that is.
+        """
+        cluster, sizes = self.cluster, self.cluster.shape(movable).sizes
+        self.searches += 1
+        soft_rules = self.checks.soft_rules(movable)
+        is_open = (
+            ~policy.closed
+            if is_typical
+            else self.open_hosts(movable, policy, soft_rules)
+        )
+        hosts = np.flatnonzero(is_open)
+        hosts = hosts[sizes.count(cluster.bins.free[hosts], hosts) > 0]
+        if not len(hosts):
+            return hosts, hosts
+        left, losses = self._losses(
+            movable, policy, cluster.bins.free[hosts], hosts
+        )
+        shares = left * self.shares[hosts]
+        devices = (shares * cluster.bins.is_device[hosts]).sum(axis=1)
+        # The fuller the devices that it takes, the lower this is.
+        squares = (
+            cluster.bins.free[hosts] * self.shares[hosts]
+        ) ** 2 - shares**2
+        slack = (squares * cluster.bins.is_device[hosts]).sum(axis=1).round(9)
+        rest = shares.sum(axis=1) - devices
+        fit = [devices, -rest] if policy.spreads else [slack, devices + rest]
+        if policy.as_scheduler and not cluster.is_sketch:
+            fit = [-self._weights.of(cluster.filtering(movable), hosts)]
+        keys = [
+            self.has_failed[hosts],
+            losses,
+            *(-wish[hosts] for wish in soft_rules),
+            self.zones[hosts] != self.zones[movable.host],
+            self.checks.cold_hosts(movable)[hosts],
+            *([] if policy.reluctance is None else [policy.reluctance[hosts]]),
+            *fit,
+        ]
+        order = np.lexsort(keys[::-1])
+        if policy.is_lossless:
+            order = order[losses[order] <= 0]
+        return hosts[order], losses[order]
+
+    def price(
+        self, movable: MovableServer, policy: DestinationPolicy
+    ) -> Price:
+        """For any server of its shape, wherever that is."""
+        if len(losses := self.targets(movable, policy, is_typical=True)[1]):
+            return Price(1, int(losses.min()))
+        _, hosts, rows = self.one_away(movable, ~policy.closed)
+        if not len(hosts):
+            return Price(3)
+        # The room that it takes there could have served the goal itself.
+        return Price(
+            2, int(self._losses(movable, policy, rows, hosts)[1].min())
+        )
+
+    def _losses(
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        free: Ints,
+        hosts: Ints,
+    ) -> tuple[Ints, Ints]:
+        """For rows that have room for it: what is left, and the worth lost."""
+        left = self.cluster.shape(movable).sizes.take(free, hosts)
+        if not policy.worth:
+            return left, np.zeros(len(hosts), np.int64)
+        both = policy.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
+        return left, both[: len(hosts)] - both[len(hosts) :]
+
+    def one_away(
+        self, movable: MovableServer, is_open: Mask
+    ) -> tuple[Ints, Ints, Ints]:
+        """Each server whose going would let it in, its host, and the row."""
+        cluster = self.cluster
+        self.searches += 1
+        numbers = np.flatnonzero(is_open[cluster.where])
+        hosts = cluster.where[numbers]
+        rows = cluster.bins.free[hosts] + cluster.held[numbers]
+        fits = cluster.shape(movable).sizes.count(rows, hosts) > 0
+        return numbers[fits], hosts[fits], rows[fits]
+
+    def open_hosts(
+        self,
+        movable: MovableServer,
+        policy: DestinationPolicy,
+        soft_rules: list[Ints],
+    ) -> Mask:
+        is_open = self.checks.open_hosts(movable) & ~policy.closed
+        if not policy.may_return:
+            is_open[movable.trail] = False
+        if not policy.may_worsen:
+            is_open &= _compare(soft_rules, movable.host) >= 0
+        return is_open
+
+
+def _compare(soft_rules: Sequence[Ints], host: int) -> Ints:
+    """By host: 1 if it is better than this one, 0 if as good, or else -1."""
+    verdict = np.zeros(len(soft_rules[0]), np.int64)
+    for wish in soft_rules:
+        verdict = np.where(verdict, verdict, np.sign(wish - wish[host]))
+    return verdict
