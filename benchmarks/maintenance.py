@@ -29,18 +29,20 @@ CPUS, GIB = 256, 256
 
 
 def equal(hosts: int, load: float, sizes: list[int], seed: int) -> Site:
-    """Servers of these sizes, in GiB, go to any host that has room."""
+    """Servers of these sizes, in GiB, go to any host that has room.
+
+    The last one takes the cloud just past the load.
+    """
     chance = random.Random(seed)
     roots = np.tile([CPUS, GIB * 1024], (hosts, 1))
     site = Site(roots, np.zeros((hosts, 0, 1), np.int64))
     left = load * hosts * GIB
-    while (left := left - (gib := chance.choice(sizes))) > 0:
-        able = np.flatnonzero(site.roots[:, 1] >= gib * 1024).tolist()
-        if able:
+    while left >= 0:
+        gib = chance.choice(sizes)
+        if able := np.flatnonzero(site.roots[:, 1] >= gib * 1024).tolist():
             kind = Kind(max(gib // 4, 1), gib * 1024, 0, (0,))
             site.add(Guest(kind, chance.choice(able), ()))
-        else:
-            left += gib
+            left -= gib
     return site
 
 
@@ -110,7 +112,9 @@ def main() -> None:
     offline.require_sim_extra('nova', 'placement', 'numpy')
     for seed in args.seeds:
         if args.case == 'large':
-            report('1,000 hosts', equal(1000, 0.7, [4, 8, 16, 16, 32, 32], seed))
+            report(
+                '1,000 hosts', equal(1000, 0.7, [4, 8, 16, 16, 32, 32], seed)
+            )
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             print(f'peak memory: {peak / 1024:.0f} MiB')
             continue

@@ -36,8 +36,8 @@ class Engine:
         missing |= {plan.hosts[uuid] for uuid in plan.hosts.keys() - roots}
         if missing:
             raise exceptions.Error(
-                f'this cloud has no host {min(missing)} like that of the plan: '
-                f'check --os-cloud, or make the plan again from this cloud'
+                f'this cloud has no host {min(missing)} like that of the '
+                f'plan: check --os-cloud, or make the plan from this cloud'
             )
         if unknown := set(self._run.serviced) - set(plan.hosts.values()):
             raise exceptions.Error(

@@ -47,8 +47,10 @@ def plan(context: PlanContext) -> Plan:
         and not context.checks.why_fixed(movable)
         and not cluster.holds_scarce_devices(movable)
     ]
-    descent = Descent(context, use.totals, use.cost, movables, use.toll)
     moves = _Moves(context, use)
+    descent = Descent(
+        context, use.totals, use.cost, movables, cluster.in_service, use.toll
+    )
     while context.moves_left > 0 and descent.step(moves.targets, moves.make):
         pass
     shortcuts.take(context, cluster.where.tolist)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.totals import Totals
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
@@ -26,6 +27,7 @@ class Descent:
         totals: Totals,
         cost: Cost,
         movables: Sequence[MovableServer],
+        is_open: Mask,
         toll: Callable[[Floats], Floats] | None = None,
     ) -> None:
         """``toll`` is what a move must gain, by the amounts that it moves."""
@@ -52,7 +54,7 @@ class Descent:
         self._suits = np.zeros(self._arriving.shape, bool)
         for kind, example in enumerate(examples):
             sizes = cluster.shape(movables[example]).sizes
-            self._suits[kind] = sizes.numbers >= 0
+            self._suits[kind] = is_open & (sizes.numbers >= 0)
         self._free = np.full(totals.capacity.shape, np.nan)
         # By server: what it could gain when a search last found less than
         # the estimate.

@@ -4,6 +4,8 @@ No server fits either kind. So servers that take mostly memory go to the hosts
 that have only memory left, and the reverse, until both are free in one place.
 """
 
+import dataclasses
+
 import numpy as np
 
 from rp_weigher.planner.descent import Descent
@@ -18,6 +20,8 @@ from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 # So many hosts are tried, each with up to so many exchanges.
 MAX_HOSTS, MAX_EXCHANGES = 4, 400
+# So many servers may wait on the host that is being emptied.
+MAX_PARKED = 24
 
 
 def empty_a_host(context: PlanContext) -> bool:
@@ -69,6 +73,7 @@ class _Exchanges:
 
     def empty(self, host: int) -> bool:
         context, cluster = self._context, self._cluster
+        mover = context.mover
         name = context.bench.name_of(host)
         policy = DestinationPolicy(
             ~self._is_used, may_worsen=False, may_return=True
@@ -78,12 +83,14 @@ class _Exchanges:
             lean = (free @ (self._scale * [1, 1, -1])) ** 2
             return np.where(policy.closed[hosts], 0, lean)
 
-        def targets(movable: MovableServer) -> Ints:
-            return context.mover.destinations.targets(movable, policy)[0]
-
         def exchange(movable: MovableServer, target: int) -> bool:
             why = f'helps to empty {name}'
-            return context.mover.move_to_first(movable, [target], why)
+            return mover.move_to_first(movable, [target], why)
+
+        def step(descent: Descent, among: DestinationPolicy) -> bool:
+            return descent.step(
+                lambda p: mover.destinations.targets(p, among)[0], exchange
+            )
 
         others = [
             movable
@@ -92,17 +99,23 @@ class _Exchanges:
             and not context.checks.why_fixed(movable)
             and not cluster.holds_scarce_devices(movable)
         ]
-        descent = Descent(context, self._totals, cost, others)
+        here = dataclasses.replace(policy, closed=cluster.hosts != host)
+        around = Descent(context, self._totals, cost, others, ~policy.closed)
+        parking = Descent(context, self._totals, cost, others, ~here.closed)
         own = [movable for _, movable in sorted(cluster.on[host].items())]
-        left = MAX_EXCHANGES
-        for movable in relocation.largest_first(own):
-            mover, why = context.mover, f'empties {name}'
-            while not mover.relocate(movable, policy, why):
-                if (left := left - 1) < 0 or context.moves_left <= 0:
-                    return False
-                if descent.step(targets, exchange):
-                    continue
-                if mover.make_way(movable, policy, why, 1):
-                    break
+        queue, why = relocation.largest_first(own), f'empties {name}'
+        limit = min(len(own) + MAX_EXCHANGES, context.moves_left)
+        limit, parked = limit + len(cluster.moves), 0
+        while queue and len(cluster.moves) < limit:
+            if mover.relocate(queue[0], policy, why) or step(around, policy):
+                pass
+            elif parked < MAX_PARKED and step(parking, here):
+                # With no room anywhere else, exchanges start through the host
+                # that is being emptied.
+                queue.append(cluster.moves[-1].movable)
+                parked += 1
+                step(around, policy)
+            elif not mover.make_way(queue[0], policy, why, 1):
                 return False
-        return context.moves_left >= 0
+            queue = [movable for movable in queue if movable.host == host]
+        return not queue and context.moves_left >= 0

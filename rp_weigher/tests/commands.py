@@ -66,11 +66,16 @@ def environment(variables):
     return inherited | files | variables
 
 
-def spawn(*arguments, env=None, without=''):
+def command_line(*arguments, without=''):
+    return [sys.executable, '-c', _SCRIPT, without, *map(str, arguments)]
+
+
+def spawn(*arguments, env=None, without='', typed=''):
     """In its own process, which cannot import the packages ``without``."""
     done = subprocess.run(
-        [sys.executable, '-c', _SCRIPT, without, *map(str, arguments)],
+        command_line(*arguments, without=without),
         env=environment(env or {}),
+        input=typed,
         capture_output=True,
         text=True,
         timeout=300,

@@ -39,6 +39,20 @@ def migrate(nova, step):
     return True
 
 
+def latest_first(steps):
+    """In the order furthest from the plan's that they allow."""
+    waiting, done = dict(enumerate(steps, 1)), set()
+    while waiting:
+        wave = min(step.wave for step in waiting.values())
+        number = max(
+            number
+            for number, step in waiting.items()
+            if step.wave == wave and done.issuperset(step.after)
+        )
+        done.add(number)
+        yield waiting.pop(number)
+
+
 def _count(cloud, server, sign):
     for uuid, amounts in server.allocations.items():
         for name, amount in amounts.items():

@@ -1,8 +1,14 @@
 """What the tools say of NUMA nodes and PCI devices is what Nova then does."""
 
+import re
+import subprocess
+import threading
+import uuid
+
 import pytest
 
 from rp_weigher.cloud import snapshot
+from rp_weigher.tests import commands
 from rp_weigher.tests.cloud.rig import nfv
 from rp_weigher.tests.cloud.rig.api import HOST
 
@@ -109,3 +115,102 @@ def test_each_move_is_accepted_live_or_cold_as_planned(
             for cpu in cell.pinned
         ]
         assert len(pinned) == len(set(pinned))
+
+
+class Tenants(threading.Thread):
+    """They boot and delete servers until they are stopped."""
+
+    def __init__(self, api):
+        super().__init__()
+        self._api, self._flavor = api, api.flavor({})
+        self.stopped, self.boots = threading.Event(), 0
+
+    def run(self):
+        while not self.stopped.wait(3):
+            server = self._api.boot(self._flavor)
+            self.boots += server['status'] == 'ACTIVE'
+            self.stopped.wait(8)
+            self._api.delete(server)
+
+
+def test_apply_services_every_host_whatever_happens_meanwhile(
+    cloud, api, operator, tmp_path
+):
+    pinned, gpu = (api.flavor(s, vcpus=2) for s in (nfv.PINNED, nfv.WITH_GPU))
+    pair = {'group': api.server_group('anti-affinity')}
+    servers = [
+        api.boot(pinned, hints=pair, host='nfv1'),
+        api.boot(pinned, hints=pair, host='nfv2'),
+        api.boot(gpu, host='nfv1'),
+        api.boot(gpu, host='nfv3'),
+    ]
+    before = {h: s['status'] for h, s in api.services().items()}
+    path, _ = operator.save('maintain', *nfv.HOSTS, '--allow-cold')
+    calls = commands.write(tmp_path / 'calls', '')
+    patch = commands.write(tmp_path / 'patch', f'#!/bin/sh\necho $1 >>{calls}')
+    patch.chmod(0o755)
+    apply = commands.command_line('apply', path, '--yes', '--run', patch)
+    failures = commands.write(cloud.directory / nfv.FAILURES, '10')
+    tenants = Tenants(api)
+    tenants.start()
+    try:
+        with subprocess.Popen(
+            apply, stderr=subprocess.PIPE, text=True
+        ) as first:
+            # Once a host is serviced, and a later move is under way.
+            for line in first.stderr:
+                if calls.read_text() and re.search(' to .*: started', line):
+                    first.kill()
+        done = subprocess.run(
+            apply, capture_output=True, text=True, timeout=900
+        )
+    finally:
+        tenants.stopped.set()
+        tenants.join()
+        failures.unlink()
+
+    assert (first.returncode, done.returncode) == (-9, 0), done.stderr
+    assert 'failed' in done.stdout and tenants.boots
+    assert sorted(calls.read_text().split()) == list(nfv.HOSTS)
+    assert {h: s['status'] for h, s in api.services().items()} == before
+    now = [api.settled(server) for server in servers]
+    assert {server['status'] for server in now} == {'ACTIVE'}
+    assert now[0][HOST] != now[1][HOST]
+    hosts = {server['id']: {server[HOST]} for server in now}
+    cloud.supervisor.wait(
+        "the tenants' servers to go", lambda: len(api.servers()) == len(now)
+    )
+    assert hosts == {
+        consumer: {name.partition('_')[0] for name in held}
+        for consumer, held in api.allocations().items()
+    }
+
+
+def test_tenant_isolation_keeps_the_room_that_a_plan_has_freed(
+    cloud, api, operator
+):
+    filters = f'{nfv.FILTERS},AggregateMultiTenancyIsolation'
+    cloud.scheduler.run(enabled_filters=filters)
+    half = api.flavor(nfv.WITH_GPU, vcpus=2)
+    both = api.flavor(
+        nfv.PINNED | {'pci_passthrough:alias': 'gpu:2', 'hw:numa_nodes': '2'},
+        4,
+    )
+    for host in nfv.HOSTS:
+        api.boot(half, host=host)
+    owner = uuid.uuid4().hex
+    path, [step] = operator.save(
+        'room-for', both, '--allow-cold', '--project-id', owner
+    )
+    try:
+        kept = api.add_aggregate(
+            'kept', [step['From']], filter_tenant_id=owner
+        )
+        assert commands.run('apply', path, '--yes').status == 0
+
+        assert api.boot(both)['status'] == 'ERROR'
+        mine = {'filter_tenant_id': api.session.get_project_id()}
+        api.change_aggregate(kept, 'set_metadata', metadata=mine)
+        assert api.boot(both)[HOST] == step['From']
+    finally:
+        api.delete_aggregates()

@@ -32,7 +32,14 @@ class Gateway(http_servers.Server):
             'Accept': 'application/json',
             'OpenStack-API-Version': request.headers['OpenStack-API-Version'],
         }
-        response = requests.get(self._target + request.path, headers=headers)
+        if request.body:
+            headers['Content-Type'] = 'application/json'
+        response = requests.request(
+            request.command,
+            self._target + request.path,
+            headers=headers,
+            data=request.body,
+        )
         return response.status_code, {}, response.content
 
 

@@ -5,8 +5,10 @@ import random
 import numpy as np
 import pytest
 
+from rp_weigher.planner import balance
 from rp_weigher.planner import consolidate
 from rp_weigher.planner import empty
+from rp_weigher.planner import maintain
 from rp_weigher.planner import relieve
 from rp_weigher.planner import room_for
 from rp_weigher.planner.plan_context import PlanContext
@@ -46,6 +48,10 @@ def goal_of(name, rng, bench):
                 )
             ),
         )
+    if name == 'maintain':
+        return maintain.plan, None
+    if name == 'balance':
+        return balance.plan, lambda nova, plan: not plan.stuck
     return relieve.plan, lambda nova, plan: not plan.measures[-1].after
 
 
@@ -68,10 +74,17 @@ def carry_out(name, seed):
         plan = make(PlanContext(bench, **options))
 
         nova.load(seating.own_copy(cloud))
-        for step in plan.steps:
+        hosts = {each.host.name: each for each in nova.computes.values()}
+        is_odd = seed % 2
+        for step in (
+            migrations.latest_first(plan.steps) if is_odd else plan.steps
+        ):
+            if step.kind == 'service':
+                assert not hosts[step.source].instances, (seed, step)
+                continue
             assert migrations.migrate(nova, step), (seed, step)
             assert options['allow_cold'] or step.kind == 'live', seed
-        if plan.shortfall is None:
+        if plan.shortfall is None and name != 'maintain':
             assert make(PlanContext(Workbench(nova), **options)).steps == [], (
                 seed
             )
@@ -80,10 +93,13 @@ def carry_out(name, seed):
 
 
 @pytest.mark.parametrize(
-    'name', ['empty', 'room-for', 'consolidate', 'relieve']
+    'name',
+    ['empty', 'room-for', 'consolidate', 'relieve', 'maintain', 'balance'],
 )
 def test_nova_accepts_each_move(name):
-    seeds = random_clouds.seeds(3 if name == 'consolidate' else 6)
+    seeds = random_clouds.seeds(
+        3 if name in ('consolidate', 'maintain') else 6
+    )
     assert sum(carry_out(name, seed) for seed in seeds)
 
 

@@ -178,15 +178,22 @@ class Api:
     def aggregates(self):
         return self.nova.get('/os-aggregates').json()['aggregates']
 
+    def add_aggregate(self, name, hosts, **metadata):
+        body = {'aggregate': {'name': name}}
+        made = self.nova.post('/os-aggregates', json=body).json()['aggregate']
+        self.change_aggregate(made, 'set_metadata', metadata=metadata)
+        for host in hosts:
+            self.change_aggregate(made, 'add_host', host=host)
+        return made
+
+    def change_aggregate(self, aggregate, action, **arguments):
+        url = f'/os-aggregates/{aggregate["id"]}/action'
+        self.nova.post(url, json={action: arguments})
+
     def add_racks(self, by_host):
         for rack in sorted(set(by_host.values())):
-            body = {'aggregate': {'name': rack}}
-            made = self.nova.post('/os-aggregates', json=body).json()
-            url = f'/os-aggregates/{made["aggregate"]["id"]}/action'
-            metadata = {'metadata': {'rack': rack}}
-            self.nova.post(url, json={'set_metadata': metadata})
-            for host in (h for h in by_host if by_host[h] == rack):
-                self.nova.post(url, json={'add_host': {'host': host}})
+            hosts = [host for host in by_host if by_host[host] == rack]
+            self.add_aggregate(rack, hosts, rack=rack)
 
     def server_group(self, policy):
         body = {'server_group': {'name': policy, 'policy': policy}}

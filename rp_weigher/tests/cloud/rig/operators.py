@@ -39,6 +39,10 @@ class Operator:
     def plan(self, *arguments):
         return self.ask('plan', *arguments, '--script', self._script)
 
+    def save(self, *arguments):
+        path = self._script.with_name('plan.json')
+        return path, self.ask('plan', *arguments, '--save', path)
+
     def run_script(self, status=0):
         done = subprocess.run(
             [self._script],
