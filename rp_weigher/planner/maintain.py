@@ -18,8 +18,9 @@ from rp_weigher.sandbox.migration import destinations
 from rp_weigher.sandbox.migration import migration_checks
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 
-# Tactics are sketched until so many servers have moved in them.
-EFFORT = 12_000
+# Tactics are sketched until so many servers have moved in them, or until
+# hosts have been searched so often, as they are in a cloud that is nearly full.
+EFFORT, MAX_SEARCHES = 12_000, 40_000
 _MAX_NAMED = 10
 
 
@@ -132,6 +133,8 @@ def _best_tactic(context: PlanContext, limits: Limits) -> Tactic:
     if 2 * servers > EFFORT:
         return Tactic()
     for tactic in tactics():
+        if context.mover.destinations.searches > MAX_SEARCHES:
+            return best()
         if tactic not in tried and (len(tried) + 1) * servers <= EFFORT:
             sketch(tactic)
     if destinations.spreads_by_default():

@@ -110,12 +110,12 @@ def test_a_full_cloud_still_lists_every_server(plan):
 def test_no_wave_stops_two_members_of_an_anti_affinity_group(plan):
     cloud = description(
         [host(name) for name in 'abcdef'],
-        [server(name, 'tpm', name, group='pair') for name in 'ab'],
-        {'tpm': flavor(1, {'hw:tpm_version': '2.0'})},
+        [server(name, 'gpu', name, group='pair') for name in 'ab'],
+        {'gpu': flavor(1, {'pci_passthrough:alias': 'gpu:1'})},
         server_groups={'pair': 'anti-affinity'},
     )
     for each in cloud['hosts']:
-        each['traits'] = ['COMPUTE_SECURITY_TPM_2_0']
+        each['devices'] = [{'pci': described.GPU}]
 
     rows = plan(cloud, 'maintain', 'a', 'b', '--allow-cold').json()
     assert [row['Wave'] for row in rows if row['Kind'] == 'cold'] == [1, 2]

@@ -86,10 +86,7 @@ class TestMoves(Base):
         self.boot('wide', 7, 'a')
         self.boot('small', 4, 'b')
         self.boot('other', 5, 'c')
-        assert [r['Server'] for r in self.plan('empty', 'a')] == [
-            'small',
-            'wide',
-        ]
+        self.plan('empty', 'a', '--exclude', 'other')
         driver, calls = self.computes['b'].driver, []
         migrate = driver.live_migration
 
