@@ -100,7 +100,8 @@ ENTRY_POINTS = {
     'nova.api.extra_spec_validators': 'rp_weigher',
     'oslo.config.opts': 'rp_weigher rp_weigher.pcie rp_weigher.pressure',
     'rp_weigher.cli': 'capacity check demo explain pcie-groups simulate '
-    'snapshot plan_consolidate plan_empty plan_relieve plan_room-for',
+    'snapshot plan_consolidate plan_empty plan_relieve plan_room-for '
+    'apply plan_balance plan_evacuate plan_maintain',
     'rp_weigher.pressure_sources': 'prometheus psi',
     'rp_weigher.rules': 'affinity capacity devices locality traits',
     'rp_weigher.weighers': 'resource_provider',
