@@ -53,7 +53,7 @@ def bound(site: Site) -> int:
     free = np.hstack([site.roots, site.parts.sum(axis=1)]).sum(axis=0)
     for column, spare in zip(sizes.T, free, strict=True):
         hosts = np.sort(column[column > 0])
-        most = np.count_nonzero(hosts.cumsum() <= spare)
+        most = int(np.count_nonzero(hosts.cumsum() <= spare))
         waves = max(
             waves,
             math.ceil(hosts.sum() / max(spare, 1)),

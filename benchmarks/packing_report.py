@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from rp_weigher.simulator import report
+from rp_weigher.simulator import page
 
 ALLOCATED = 'GPUs allocated (%)'
 # Weng et al., "Beware of Fragmentation", USENIX ATC 2023: means of ten seeds.
@@ -53,7 +53,7 @@ def plot(results: Results, path: str) -> None:
     figure = Figure((8, 3.4), layout='constrained')
     axes = figure.subplots()
     lists = list(PUBLISHED_FGD)
-    grey, blue, red, _, _, yellow = report.COLOURS
+    grey, blue, red, _, _, yellow = page.COLOURS
     for number, colour in enumerate([grey, blue, yellow, red]):
         name, values = list(idle.items())[number]
         bars = axes.bar(

@@ -78,3 +78,40 @@ groups:
           description: >-
             Search the scheduler's log for "Cannot write metrics", and see that
             node_exporter reads resource_provider_metrics_directory.
+
+  # These need "rp-weigher capacity --prometheus", run from a timer.
+  - name: rp-weigher-capacity
+    rules:
+      - alert: RpWeigherLowCapacity
+        expr: rp_weigher_capacity_fits{by="cloud",without="",without_each=""} < 3
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Fewer than three more servers of {{ $labels.flavor }} fit.
+          description: >-
+            "rp-weigher capacity" says what limits it, and "rp-weigher plan
+            room-for" whether migrations would help.
+
+      - alert: RpWeigherCapacityStale
+        expr: time() - rp_weigher_capacity_timestamp_seconds > 2 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: A capacity file is over two hours old.
+          description: >-
+            A run that fails leaves the old file. Read the log of its timer.
+
+      - alert: RpWeigherLossLeavesServersStuck
+        expr: >-
+          max by (without_each)
+          (rp_weigher_capacity_stuck_servers{without_each!=""}) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The loss of one {{ $labels.without_each }} would leave servers with
+            nowhere to go.
+          description: >-
+            "rp-weigher capacity --without-each" names the servers, and says why.

@@ -1,8 +1,55 @@
-"""What ``rp-weigher capacity`` found."""
+"""What ``rp-weigher capacity`` is asked, and what it found."""
 
+from collections.abc import Mapping, Sequence
 import dataclasses
+import datetime
 
-CLOUD = 'cloud'
+CLOUD, MIX = 'cloud', 'mix'
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    # With none, all of them.
+    flavors: Sequence[str] = ()
+    by: Sequence[str] = ()
+    # The hosts and aggregates that are left out.
+    without: Sequence[str] = ()
+    project_id: str | None = None
+    boots_from_volume: bool = False
+    # How many of each flavor make one set.
+    mix: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    # Each host, zone or domain of this level is left out in turn.
+    without_each: str | None = None
+    forecast: bool = False
+
+
+@dataclasses.dataclass
+class Loss:
+    """What becomes of the servers of the hosts that are left out."""
+
+    name: str
+    displaced: int
+    # Those that fit nowhere else: each one's name, and why if that was asked.
+    stuck: list[tuple[str, str]]
+    # How many the cloud file only counts, so that they cannot be placed.
+    unknown: int = 0
+    # What Nova will check for the others, and the cloud file does not show.
+    unchecked: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def not_placed(self) -> int:
+        return len(self.stuck) + self.unknown
+
+
+@dataclasses.dataclass
+class Forecast:
+    # Servers a day.
+    growth: float | None = None
+    runs_out: datetime.date | None = None
+    earliest: datetime.date | None = None
+    latest: datetime.date | None = None
+    # What runs out then; or else why there is no date.
+    why: str = ''
 
 
 @dataclasses.dataclass
@@ -20,26 +67,14 @@ class Row:
     by: str = CLOUD
     # What it lacks, in a few words each.
     unknown: list[str] = dataclasses.field(default_factory=list)
-
-
-@dataclasses.dataclass
-class Loss:
-    """What becomes of the servers of the hosts that are left out."""
-
-    displaced: int
-    # Those that fit nowhere else: each one's name, and why.
-    stuck: list[tuple[str, str]]
-    # How many the cloud file only counts, so that they cannot be placed.
-    unknown: int = 0
-    # What Nova will check for the others, and the cloud file does not show.
-    unchecked: list[str] = dataclasses.field(default_factory=list)
+    loss: Loss | None = None
+    forecast: Forecast | None = None
 
 
 @dataclasses.dataclass
 class Report:
+    question: Question
     rows: list[Row]
     notes: list[str]
-    loss: Loss | None = None
-    # The hosts and aggregates that are left out, as they were named.
-    without: list[str] = dataclasses.field(default_factory=list)
-    boots_from_volume: bool = False
+    # The worst first.
+    losses: list[Loss] = dataclasses.field(default_factory=list)

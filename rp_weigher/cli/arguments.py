@@ -6,6 +6,7 @@ import logging
 
 from rp_weigher import exceptions
 from rp_weigher.clients import sign_in
+from rp_weigher.cloud import additions
 from rp_weigher.cloud import capture
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import loader
@@ -60,6 +61,16 @@ class OneFile(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+def refuse(args: argparse.Namespace, mode: str, names: str) -> None:
+    """Raises Error if one of these options is given."""
+    for name in names.split():
+        if getattr(args, name):
+            raise exceptions.Error(
+                f'--{name.replace("_", "-")} does not go with {mode}: leave '
+                f'one out'
+            )
+
+
 def add_cloud_file(group: argparse._ActionsContainer) -> None:
     group.add_argument(
         '--cloud',
@@ -102,22 +113,37 @@ def add_cloud(parser: argparse.ArgumentParser) -> argparse._ActionsContainer:
         metavar='FILE',
         help='a snapshot, whatever its name',
     )
+    add_additions(parser)
     return group
+
+
+def add_additions(parser: argparse._ActionsContainer) -> None:
+    add_files(
+        parser, '--add', 'a description whose hosts and flavors join the cloud'
+    )
 
 
 def cloud_from_file(args: argparse.Namespace) -> Cloud | None:
     """None if the options mean a live cloud."""
     if args.snapshot is not None:
-        return snapshot.load(args.snapshot)
-    return None if args.cloud is None else loader.load(args.cloud)
+        return additions.add(snapshot.load(args.snapshot), args.add)
+    if args.cloud is not None:
+        return additions.add(loader.load(args.cloud), args.add)
+    return None
 
 
-def cloud(args: argparse.Namespace, with_servers: bool = True) -> Cloud:
+def cloud(
+    args: argparse.Namespace,
+    with_servers: bool = True,
+    since: float | None = None,
+) -> Cloud:
     """The one that the options of add_cloud name.
 
     A live cloud is read much sooner without its servers.
     """
-    return cloud_from_file(args) or live_cloud(args, with_servers)
+    return cloud_from_file(args) or additions.add(
+        live_cloud(args, with_servers, since=since), args.add
+    )
 
 
 def live_cloud(

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib.util
 import logging
+import pathlib
 import time
 from typing import Any
 
@@ -11,13 +12,18 @@ from cliff import lister
 
 from rp_weigher import exceptions
 from rp_weigher import files
+from rp_weigher.capacity import growth
 from rp_weigher.capacity import result
+from rp_weigher.cli import arguments
+from rp_weigher.cli import capacity_output
 from rp_weigher.cli import output
 from rp_weigher.cli import workbench
+from rp_weigher.sandbox.nova import offline
 
 LOG = logging.getLogger(__name__)
 
-_COLUMNS = ['Flavor', 'Scope', 'Fits', 'Limited by', 'Unusable', 'Exact']
+HISTORY_DAYS = 90
+MAX_IN_A_SET = 10_000
 
 
 class Capacity(lister.Lister):
@@ -57,87 +63,115 @@ class Capacity(lister.Lister):
             metavar='FILE',
             help="also write the counts in Prometheus's text format",
         )
+        parser.add_argument(
+            '--mix',
+            type=_mix,
+            default={},
+            metavar='FLAVOR=N,...',
+            help='count whole sets of so many servers of each flavor',
+        )
+        parser.add_argument(
+            '--without-each',
+            metavar='host|zone|LEVEL',
+            help='leave out each one in turn, and list the worst first',
+        )
+        parser.add_argument(
+            '--fail-if-stuck',
+            action='store_true',
+            help='exit with 1 if a loss leaves a server with nowhere to go',
+        )
+        parser.add_argument(
+            '--forecast',
+            action='store_true',
+            help="say when each flavor's growth stops fitting, from a "
+            f"snapshot's history or a live cloud's last {HISTORY_DAYS} days",
+        )
+        parser.add_argument(
+            '--report',
+            metavar='FILE.html',
+            help='also write a page for a review, with charts',
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
-        if args.prometheus and not importlib.util.find_spec(
-            'prometheus_client'
-        ):
-            raise exceptions.Error(
-                '--prometheus needs prometheus_client: install the "metrics" '
-                'extra, with pip install ".[metrics]" in the source tree'
-            )
+        _check(args)
+        question = result.Question(
+            args.flavor,
+            args.by or (),
+            args.without,
+            args.project_id,
+            args.boot_from_volume,
+            args.mix,
+            args.without_each,
+            args.forecast,
+        )
+        since = None
+        if args.forecast or args.report:
+            since = time.time() - HISTORY_DAYS * growth.DAY
+        # Without them, a host's servers are still counted in its usage.
+        with_servers = bool(
+            args.without or args.without_each or since or args.from_database
+        )
         with contextlib.ExitStack() as stack:
-            file = args.prometheus and stack.enter_context(
-                files.writing(args.prometheus)
+            metrics, page = (
+                path and stack.enter_context(files.writing(path))
+                for path in (args.prometheus, args.report)
             )
-            # Without them, a host's servers are still counted in its usage.
-            with workbench.opened(
-                args, bool(args.without) or args.from_database
-            ) as bench:
+            with workbench.opened(args, with_servers, since) as bench:
                 from rp_weigher.capacity import count
 
-                report = count.report(
-                    bench,
-                    args.flavor,
-                    args.by,
-                    args.without,
-                    args.project_id,
-                    args.boot_from_volume,
-                )
-            if file:
+                report = count.report(bench, question)
+                if page:
+                    from rp_weigher.capacity import review
+
+                    page.write(review.render(bench, report, _title(args)))
+            if metrics:
                 from rp_weigher.capacity import exposition
 
-                file.write(exposition.text(report, time.time()))
-        for note in [*_verdict(report.loss), *report.notes]:
+                metrics.write(exposition.text(report, time.time()))
+        for note in [*capacity_output.verdict(report), *report.notes]:
             LOG.warning('%s', output.printable(note))
-        return _table(report, args.formatter)
+        self._is_stuck = any(loss.not_placed for loss in report.losses)
+        return capacity_output.table(report, args.formatter)
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        super().run(parsed_args)
+        return int(parsed_args.fail_if_stuck and self._is_stuck)
 
 
-def _verdict(loss: result.Loss | None) -> list[str]:
-    if loss is None:
-        return []
-    if not (loss.stuck or loss.unknown):
-        doubt = ', as far as is known' * bool(loss.unchecked)
-        return [
-            f'Every server of those hosts fits elsewhere{doubt}: '
-            f'{loss.displaced} in all.'
-        ]
-    lines = [f'{name}: {why}' for name, why in loss.stuck]
-    if loss.stuck:
-        lines.insert(
-            0,
-            f'Servers of those hosts that do not fit elsewhere: '
-            f'{len(loss.stuck)} of {loss.displaced}.',
+def _mix(text: str) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for item in filter(str.strip, text.split(',')):
+        name, is_pair, number = (part.strip() for part in item.rpartition('='))
+        if not is_pair:
+            name, number = number, '1'
+        found[name] = found.get(name, 0) + arguments.whole(1, MAX_IN_A_SET)(
+            number
         )
-    if loss.unknown:
-        lines.append(
-            f'Cannot tell for {loss.unknown} of {loss.displaced}, which the '
-            f'cloud file does not list: take a new snapshot.'
+    if not found:
+        raise argparse.ArgumentTypeError('write it as small=4,gpu=1')
+    return found
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.prometheus and not importlib.util.find_spec('prometheus_client'):
+        raise exceptions.Error(
+            '--prometheus needs prometheus_client: install the "metrics" '
+            'extra, with pip install ".[metrics]" in the source tree'
         )
-    return lines
+    if args.report:
+        offline.require_sim_extra('matplotlib')
+    if args.fail_if_stuck and not (args.without or args.without_each):
+        raise exceptions.Error(
+            '--fail-if-stuck needs --without or --without-each'
+        )
+    if args.without:
+        arguments.refuse(args, '--without', 'without_each report')
+    if args.forecast:
+        arguments.refuse(args, '--forecast', 'mix without_each')
 
 
-def _table(report: result.Report, formatter: str) -> output.Table:
-    columns, of_loss = list(_COLUMNS), []
-    if loss := report.loss:
-        columns += ['Displaced', 'Stuck']
-        of_loss = [loss.displaced, len(loss.stuck) + loss.unknown]
-    is_shown = formatter != 'table' or any(r.unknown for r in report.rows)
-    rows = [
-        [
-            row.flavor,
-            row.scope,
-            row.fits,
-            row.limited_by,
-            row.unusable
-            if formatter in output.STRUCTURED
-            else ', '.join(f'{name}:{n}' for name, n in row.unusable.items()),
-            row.is_exact,
-            *of_loss,
-            *[', '.join(row.unknown)] * is_shown,
-        ]
-        for row in report.rows
-    ]
-    return output.as_text(formatter, columns + ['Unknown'] * is_shown, rows)
+def _title(args: argparse.Namespace) -> str:
+    path = args.cloud or args.snapshot
+    return pathlib.Path(path).stem if path else args.os_cloud or 'the cloud'

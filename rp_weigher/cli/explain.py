@@ -10,21 +10,18 @@ from cliff import lister
 
 from rp_weigher import exceptions
 from rp_weigher.cli import arguments
+from rp_weigher.cli import explain_server
 from rp_weigher.cli import output
 from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud.data import Flavor
-from rp_weigher.conf import nova_conf
-from rp_weigher.explain import live_details
+from rp_weigher.explain import log_summary
 from rp_weigher.explain import past
-from rp_weigher.explain import request
 from rp_weigher.explain import result
 from rp_weigher.explain import table
 from rp_weigher.explain.query import read
 from rp_weigher.explain.query import run
 from rp_weigher.sandbox.nova import offline
-from rp_weigher.scoring import model
-from rp_weigher.scoring.specs import hints
 
 LOG = logging.getLogger(__name__)
 
@@ -34,6 +31,7 @@ _SERVER_OPTIONS = (
     'availability_zone project_id boot_from_volume mix hint '
     'group_policy member server port'
 )
+_OF_A_REPLAY = f'{_SERVER_OPTIONS} snapshot cloud from_database add'
 
 
 class Explain(lister.Lister):
@@ -61,7 +59,7 @@ class Explain(lister.Lister):
             help='show the best N hosts and N of those removed; 0 shows all '
             '(default: %(default)s)',
         )
-        _add_server_options(parser.add_argument_group('the server'))
+        explain_server.add_options(parser.add_argument_group('the server'))
         other = parser.add_argument_group('other questions')
         other.add_argument(
             '--request-id',
@@ -72,7 +70,8 @@ class Explain(lister.Lister):
         arguments.add_files(
             other,
             '--records',
-            "the scheduler's log, for --request-id or --mix: text or JSON, "
+            "the scheduler's log, to sum up or for --request-id: text or "
+            'JSON, '
             '*.gz, *.xz, *.bz2, or - for standard input',
         )
         other.add_argument(
@@ -84,173 +83,77 @@ class Explain(lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
+        self._explanations: list[result.Explanation] = []
+        if args.for_tenant and not args.server:
+            raise exceptions.Error('--for-tenant needs --server')
         if args.query is not None:
-            _refuse(args, '--query', _SERVER_OPTIONS)
-            _refuse(args, '--query', 'request_id records host from_database')
+            arguments.refuse(args, '--query', _SERVER_OPTIONS)
+            arguments.refuse(
+                args, '--query', 'request_id records host from_database'
+            )
+            if args.add and not (args.cloud or args.snapshot):
+                raise exceptions.Error('--add with --query needs --cloud')
             return output.as_text(args.formatter, *_candidates(args))
         if args.request_id is not None:
-            _refuse(
-                args,
-                '--request-id',
-                f'{_SERVER_OPTIONS} snapshot cloud from_database',
-            )
+            arguments.refuse(args, '--request-id', _OF_A_REPLAY)
             explanations = _recorded(args)
+        elif args.records and not (args.mix or args.server):
+            arguments.refuse(
+                args, 'a summary of --records', f'{_OF_A_REPLAY} host'
+            )
+            return _summary(args)
         else:
-            if not args.mix:
-                _refuse(args, 'a flavor', 'records')
-            explanations = [_replayed(args)]
-        if not args.host:
-            explanations = [table.cut(e, args.limit) for e in explanations]
-        for note in dict.fromkeys(n for e in explanations for n in e.notes):
-            LOG.warning('%s', output.printable(note))
+            explanations = [explain_server.replayed(args)]
+        self._explanations = [
+            each if args.host else table.cut(each, args.limit)
+            for each in explanations
+        ]
         if args.formatter in output.STRUCTURED:
-            laid_out = table.structured(explanations)
+            laid_out = table.structured(self._explanations)
         else:
-            laid_out = table.flat(explanations, args.formatter == 'table')
+            laid_out = table.flat(
+                self._explanations, args.formatter == 'table'
+            )
         return output.as_text(args.formatter, *laid_out)
 
-
-def _add_server_options(group: argparse._ArgumentGroup) -> None:
-    arguments.add_files(
-        group,
-        '--config-file',
-        "the scheduler's nova.conf, or a directory of *.conf",
-    )
-    group.add_argument(
-        '--server',
-        metavar='UUID',
-        help='ask as this server of the cloud did; the options below change '
-        'its request',
-    )
-    group.add_argument(
-        '--port',
-        action='append',
-        default=[],
-        metavar='UUID',
-        help='with --server and a live cloud: a port that the failed boot was '
-        'given; repeatable',
-    )
-    group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
-    for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
-        group.add_argument(
-            f'--{name}',
-            type=arguments.whole(),
-            metavar=unit,
-            help="instead of the flavor's, or with no flavor",
-        )
-    group.add_argument(
-        '--property',
-        action='append',
-        default=[],
-        metavar='KEY=VALUE',
-        help="an extra spec, on top of the flavor's; repeatable",
-    )
-    group.add_argument(
-        '--device-group',
-        action='append',
-        default=[],
-        metavar='GROUP',
-        help='a group of the Cyborg device profile, such as '
-        'resources:FPGA=1,trait:CUSTOM_X=required; repeatable',
-    )
-    group.add_argument(
-        '--availability-zone', metavar='ZONE', help='boot in this zone'
-    )
-    group.add_argument(
-        '--project-id', metavar='ID', help='boot in this project'
-    )
-    group.add_argument(
-        '--boot-from-volume',
-        action='store_true',
-        help="do not count the flavor's root disk",
-    )
-    group.add_argument(
-        '--hint',
-        action='append',
-        default=[],
-        metavar='KEY=VALUE',
-        help='a scheduler hint; repeatable',
-    )
-    group.add_argument(
-        '--group-policy',
-        choices=model.GROUP_POLICIES,
-        help='boot in a server group of this policy',
-    )
-    group.add_argument(
-        '--member',
-        action='append',
-        default=[],
-        metavar='HOST',
-        help='the group already has a server on this host; repeatable',
-    )
-    group.add_argument(
-        '--mix',
-        metavar='ID',
-        help='for defragment: the mix that a decision names, from --records',
-    )
-
-
-def _refuse(args: argparse.Namespace, mode: str, names: str) -> None:
-    for name in names.split():
-        if getattr(args, name):
-            raise exceptions.Error(
-                f'--{name.replace("_", "-")} does not go with {mode}: leave '
-                f'one out'
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Any, data: Any
+    ) -> int:
+        """A table has a block for each request."""
+        blocks, stdout = table.by_request(self._explanations), self.app.stdout
+        if parsed_args.for_tenant:
+            print(
+                output.printable(self._explanations[0].for_tenant), file=stdout
             )
+            return 0
+        has_blocks = (
+            parsed_args.formatter == 'table' and parsed_args.request_id
+        )
+        for heading, block in blocks.items():
+            if has_blocks:
+                print(
+                    output.printable(f'Request: {heading}'),
+                    file=stdout,
+                    flush=True,
+                )
+            start = f'{heading}: ' * (len(blocks) > 1 and not has_blocks)
+            for note in dict.fromkeys(n for e in block for n in e.notes):
+                LOG.warning('%s', output.printable(start + note))
+            if has_blocks and any(each.rows for each in block):
+                cells = output.as_text('table', *table.flat(block, True))
+                super().produce_output(parsed_args, *cells)
+        if not has_blocks:
+            super().produce_output(parsed_args, column_names, data)
+        return 0
 
 
-def _replayed(args: argparse.Namespace) -> result.Explanation:
-    if 0 in (args.vcpus, args.ram) or not (
-        args.server or args.flavor or (args.vcpus and args.ram)
-    ):
-        raise exceptions.Error(
-            'say what to explain: give --flavor, or --vcpus and --ram of 1 or '
-            'more; or else --server, --request-id or --query'
-        )
-    if not args.config_file:
-        raise exceptions.Error(
-            "give --config-file, with the scheduler's nova.conf"
-        )
-    conf = nova_conf.NovaConf(args.config_file)
-    if args.mix and not args.records:
-        raise exceptions.Error(
-            "--mix needs --records, with the scheduler's log"
-        )
-    mix = past.find_mix(args.mix, args.records) if args.mix else None
-    if args.member and not args.group_policy:
-        raise exceptions.Error('--member needs --group-policy')
-    with exceptions.naming('--hint'):
-        given_hints = [hints.parse_pair(text) for text in args.hint]
-    groups = [request.device_group(text) for text in args.device_group]
-    offline.require_sim_extra('nova', 'placement')
-    is_live = not (args.cloud or args.snapshot or args.from_database)
-    if args.port and not (args.server and is_live):
-        raise exceptions.Error('--port needs --server, and --os-cloud')
-    # A hint can name a server or a group.
-    cloud = arguments.cloud(args, with_servers=bool(args.server or args.hint))
-    sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
-    existing = request.find_server(cloud, args.server) if args.server else None
-    notes: list[str] = []
-    if existing and is_live:
-        nova = sign_in.connect(args.os_cloud)[1]
-        existing, notes = live_details.complete(existing, nova, args.port)
-    base = existing.flavor if existing else None
-    server = request.ExplainedServer(
-        request.flavor(cloud, args.flavor, sizes, args.property, base),
-        groups,
-        args.availability_zone,
-        args.project_id,
-        args.boot_from_volume,
-        given_hints,
-        args.group_policy,
-        args.member,
-        existing,
-    )
-    from rp_weigher.explain import replay
-
-    explanation = replay.explain(cloud, conf, server, args.host, mix)
-    explanation.notes += notes
-    return explanation
+def _summary(args: argparse.Namespace) -> output.Table:
+    summary = log_summary.Summary(args.records)
+    for note in summary.notes():
+        LOG.warning('%s', output.printable(note))
+    separator = '\n' if args.formatter == 'table' else ' '
+    laid_out = summary.table(args.formatter in output.STRUCTURED, separator)
+    return output.as_text(args.formatter, *laid_out)
 
 
 def _recorded(args: argparse.Namespace) -> list[result.Explanation]:

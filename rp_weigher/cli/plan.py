@@ -76,6 +76,11 @@ class _Plan(lister.Lister):
                 f'a script cannot carry out plan {self.name}: use --save '
                 f'FILE, and then "rp-weigher apply FILE"'
             )
+        if args.add and (args.script or args.save):
+            raise exceptions.Error(
+                'a plan for hosts that do not exist cannot be carried out: '
+                'leave out --add, or --save and --script'
+            )
         goal = Goal(
             self.name,
             args.max_moves,

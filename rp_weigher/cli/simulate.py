@@ -15,6 +15,7 @@ from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
+from rp_weigher.cloud import additions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import policy
@@ -44,6 +45,7 @@ class Simulate(lister.Lister):
             help='a built-in cloud and workload',
         )
         arguments.add_cloud_file(source)
+        arguments.add_additions(parser)
         parser.add_argument(
             '--workload',
             metavar='FILE',
@@ -149,7 +151,7 @@ class Simulate(lister.Lister):
         if args.example:
             cloud_path = str(sources.EXAMPLES / f'{args.example}.yaml')
             base = [str(sources.EXAMPLES / f'{args.example}.conf'), *base]
-        cloud = sources.load_cloud(cloud_path)
+        cloud = additions.add(sources.load_cloud(cloud_path), args.add)
         load = None
         if args.workload or not cloud.is_snapshot:
             load = sources.load_workload(

@@ -37,11 +37,13 @@ def add_request(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def opened(
-    args: argparse.Namespace, with_servers: bool = True
+    args: argparse.Namespace,
+    with_servers: bool = True,
+    since: float | None = None,
 ) -> Iterator['Workbench']:
     conf = nova_conf.NovaConf(args.config_file)
     offline.require_sim_extra('nova', 'placement', 'numpy')
-    cloud = arguments.cloud(args, with_servers)
+    cloud = arguments.cloud(args, with_servers, since)
     from rp_weigher.sandbox import workbench
 
     with workbench.opened(cloud, conf) as bench:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import datetime
 from http import HTTPStatus
 from typing import Any
+from urllib import parse
 
 from keystoneauth1 import adapter as ks_adapter
 
@@ -44,6 +45,20 @@ class Client(service.Service):
         return list(
             self._paged('/flavors/detail', 'flavors', is_public='None')
         )
+
+    def projects_of_flavor(self, flavor_id: str) -> list[str]:
+        """Of a private one. None of them, if this user may not know."""
+        path = f'/flavors/{parse.quote(flavor_id, safe="")}/os-flavor-access'
+        try:
+            listed = self.get(path)['flavor_access']
+        except (service.NotFound, service.Refused):
+            return []
+        return sorted(each['tenant_id'] for each in listed)
+
+    def actions(self, server: str) -> list[Json]:
+        """The newest thousand."""
+        path = f'/servers/{server}/os-instance-actions'
+        return list(self.get(path)['instanceActions'])
 
     def servers(self, **filters: str) -> Iterator[Json]:
         """Of every project."""

@@ -128,6 +128,7 @@ class _Anonymizer:
                 )
                 for key, group in real.server_groups.items()
             },
+            flavor_access=None,
             down_cells=list(map(self._names('cell'), real.down_cells)),
             deleted=list(map(self._server, real.deleted)),
             migrations=[
@@ -282,6 +283,9 @@ class _Anonymizer:
                 self._pair(k, v) for k, v in image.items() if k in self._named
             ),
             image_id=uuid.or_none(server.image_id),
+            reservation_id=self._names('request').or_none(
+                server.reservation_id
+            ),
             hints=server.hints and self._hints(server.hints),
             ports=server.ports and list(map(self._port, server.ports)),
             devices=server.devices and list(map(self._pool, server.devices)),

@@ -34,7 +34,8 @@ def cloud(
         hypervisors = nova.hosts()
         hosts = list(map(_host, hypervisors))
         aggregates = nova.aggregates()
-        flavors = list(map(_flavor, nova.flavors()))
+        listed = nova.flavors()
+        flavors = list(map(_flavor, listed))
     found = providers(placement_client, concurrency, with_servers)
     with expecting('Nova or Placement'):
         copy = without_servers(found, hosts, aggregates, flavors)
@@ -47,6 +48,7 @@ def cloud(
         }
         servers = list(_servers(nova, nodes, since))
         groups = [_group(item) for item in nova.server_groups()]
+        copy.flavor_access = _flavor_access(nova, listed)
     if since is not None:
         copy.history = since, time.time()
     residents.settle(copy, found, servers, groups)
@@ -127,6 +129,8 @@ def _server(item: Json, nodes: Mapping[tuple[str, str], str]) -> Server:
         created_at=_seconds(item['created']),
         image_id=image.get('id'),
         hints=item.get('scheduler_hints'),
+        reservation_id=item.get('OS-EXT-SRV-ATTR:reservation_id'),
+        launch_index=item.get('OS-EXT-SRV-ATTR:launch_index') or 0,
     )
     if 'properties' in image:
         server.image_properties = residents.scheduling_properties(
@@ -156,6 +160,18 @@ def _host(hypervisor: Json) -> Json:
         'up': hypervisor['state'] == 'up',
         'reported': snapshot_layout.reported(hypervisor),
     }
+
+
+def _flavor_access(
+    nova: compute.Client, flavors: list[compute.Json]
+) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for item in flavors:
+        if item.get('OS-FLV-DISABLED:disabled'):
+            found[item['name']] = []
+        elif not item.get('os-flavor-access:is_public', True):
+            found[item['name']] = nova.projects_of_flavor(item['id'])
+    return found
 
 
 def _flavor(item: Json) -> Json:

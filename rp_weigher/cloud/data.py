@@ -236,6 +236,9 @@ class Server:
     # A move asks for these, whatever nova.conf says of the aliases by then.
     alias_requests: list[AliasRequest] | None = None
     has_share: bool | None = None  # of Manila's
+    # The servers of one request share the first, and are numbered from 0.
+    reservation_id: str | None = None
+    launch_index: int = 0
 
 
 @dataclasses.dataclass
@@ -284,6 +287,9 @@ class Cloud:
     other_allocations: dict[str, dict[str, dict[str, int]]] = (
         dataclasses.field(default_factory=dict)
     )
+    # By the name of each flavor that is not open to all: the projects that
+    # may use it. None if that is not known.
+    flavor_access: dict[str, list[str]] | None = None
     # By described server: the hosts that it may take, if its own has no room.
     dealt_among: dict[str, list[str]] = dataclasses.field(
         default_factory=dict, compare=False
@@ -347,6 +353,17 @@ class Cloud:
         group = ServerGroup(uuid_for(f'group {name}'), name, policy, per_host)
         self.server_groups[group.uuid] = group
         return group
+
+    def flavors_open_to(self, project_id: str | None) -> list[Flavor]:
+        """As far as is known. A description has only public ones."""
+        if self.is_snapshot and self.flavor_access is None:
+            return []
+        closed = self.flavor_access or {}
+        return [
+            flavor
+            for name, flavor in self.flavors.items()
+            if name not in closed or project_id in closed[name]
+        ]
 
     def zones(self) -> set[str]:
         """Those that aggregates name, which leaves out Nova's default one."""

@@ -58,6 +58,7 @@ class _Document:
     other_allocations: dict[str, dict[str, dict[str, int]]] = (
         dataclasses.field(default_factory=dict)
     )
+    flavor_access: dict[str, list[str]] | None = None
 
 
 _read_document = _CODEC.reader(_Document)
@@ -74,6 +75,7 @@ def dumps(cloud: Cloud, taken_at: str) -> str:
         'down_cells': cloud.down_cells,
         'history': cloud.history,
         'other_allocations': cloud.other_allocations,
+        'flavor_access': cloud.flavor_access,
     }
     lists: dict[str, Iterable[Any]] = {
         'providers': cloud.providers.values(),
@@ -153,6 +155,7 @@ def from_json(document: Json) -> Cloud:
         deleted=read.deleted,
         migrations=read.migrations,
         other_allocations=read.other_allocations,
+        flavor_access=read.flavor_access,
     )
     _check_references(cloud)
     return cloud

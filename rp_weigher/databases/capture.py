@@ -45,11 +45,12 @@ def cloud(
                 sa.select(api_models.CellMapping.__table__).order_by('id')
             ).all()
             aggregates, flavors, groups = _read_api_database(api)
+            flavor_access = _flavor_access(api)
         placement_client, cyborg = reach.services()
         found = capture.providers(placement_client, concurrency, with_servers)
         with capture.expecting('Nova or Placement'):
             copy = capture.without_servers(found, [], aggregates, flavors)
-        copy.is_from_database = True
+        copy.is_from_database, copy.flavor_access = True, flavor_access
         reader = servers.Reader(copy, residents.allocations(found), since)
         listed = []
         for cell in cells:
@@ -130,6 +131,19 @@ def _read_api_database(
         [dataclasses.asdict(servers.flavor(each)) for each in flavors],
         [(_group(each), each.members) for each in groups],
     )
+
+
+def _flavor_access(api: Any) -> dict[str, list[str]]:
+    flavors = api_models.Flavors.__table__
+    projects = api_models.FlavorProjects.__table__
+    found: dict[str, list[str]] = {}
+    for name, project in api.execute(
+        sa.select(flavors.c.name, projects.c.project_id)
+        .select_from(flavors.outerjoin(projects))
+        .where(flavors.c.is_public == sa.false())
+    ):
+        found[name] = sorted(filter(None, [*found.get(name, ()), project]))
+    return found
 
 
 def _group(group: Any) -> ServerGroup:

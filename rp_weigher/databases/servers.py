@@ -26,7 +26,8 @@ KEYS_IN_A_PAGE = 10_000
 # Named one by one, so that no key, password or user data is ever read.
 _COLUMNS = (
     'id uuid display_name host node vm_state task_state project_id image_ref '
-    'created_at deleted deleted_at vcpus memory_mb root_gb ephemeral_gb'
+    'created_at deleted deleted_at vcpus memory_mb root_gb ephemeral_gb '
+    'reservation_id launch_index'
 )
 _OF_MIGRATION = (
     'uuid instance_uuid status source_compute source_node dest_compute '
@@ -246,6 +247,8 @@ def _server(row: Any, node: hosts.NodeRecord | None) -> Server:
         created_at=_seconds(row.created_at),
         deleted_at=_seconds(row.deleted_at) if row.deleted else None,
         image_id=row.image_ref or None,
+        reservation_id=row.reservation_id or None,
+        launch_index=row.launch_index or 0,
     )
 
 

@@ -6,6 +6,7 @@ import dataclasses
 from rp_weigher import exceptions
 from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
+from rp_weigher.explain import operations
 from rp_weigher.explain import request
 from rp_weigher.sandbox.nova import request_specs
 
@@ -17,13 +18,17 @@ def join(
 ) -> tuple[Cloud, data.Server]:
     """A cloud that has the server and its group. ``homes`` are UUIDs."""
     base = server.existing or data.Server(_NEW, 'new', server.flavor)
+    keeps_flavor = server.flavor == base.flavor and bool(
+        server.operation and server.operation.kind != operations.BOOT
+    )
     made = dataclasses.replace(
         base,
         flavor=server.flavor,
         # It is asked for anew; ``existing`` keeps what it holds now.
         host=None,
         allocations={},
-        alias_requests=None,
+        # A move asks for what its aliases meant when it booted.
+        alias_requests=base.alias_requests if keeps_flavor else None,
         zone=server.availability_zone or base.zone,
         project_id=server.project_id or base.project_id,
         boots_from_volume=server.boots_from_volume or base.boots_from_volume,
@@ -48,7 +53,15 @@ def join(
     # The copy's Placement learns its custom classes and traits from this.
     asking = dataclasses.replace(made, uuid=_NEW, group=None)
     servers = {**cloud.servers, _NEW: asking}
+    for uuid in fellows(server.operation):
+        servers[uuid] = dataclasses.replace(made, uuid=uuid)
     return dataclasses.replace(cloud, servers=servers), made
+
+
+def fellows(operation: operations.Operation | None) -> list[str]:
+    """UUIDs for the other servers of a multi-create."""
+    count = operation.servers if operation else 1
+    return [uuid_for(f'fellow {number}') for number in range(1, count)]
 
 
 def _find_group(cloud: Cloud, wanted: str) -> str:

@@ -27,6 +27,7 @@ _OPENERS: dict[str, Any] = {
 }
 _DOCKER = '{"log":'
 _JOURNAL = re.compile(r'"MESSAGE" ?: ?(null|\[)')
+_TIME = re.compile(r'(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)')
 _DECODE = json.JSONDecoder().raw_decode
 
 
@@ -102,6 +103,12 @@ def json_at(text: str) -> Any:
         return _DECODE(text)[0]
     except RecursionError:
         raise ValueError('it is nested too deeply') from None
+
+
+def time_in(text: str) -> str | None:
+    """The first that a line's prefix has, in the logger's own time zone."""
+    found = _TIME.search(text)
+    return f'{found[1]}T{found[2]}' if found else None
 
 
 def _docker_message(line: str) -> str:

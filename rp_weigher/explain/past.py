@@ -7,15 +7,16 @@ import re
 from rp_weigher import exceptions
 from rp_weigher.documents import schema
 from rp_weigher.explain import log_files
+from rp_weigher.explain import operations
 from rp_weigher.explain import result
 from rp_weigher.records import decision_records
 from rp_weigher.records import mix_records
+from rp_weigher.records.decision_records import OPTION
 from rp_weigher.records.decision_records import Record
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import refusal
 
-_OPTION = '[filter_scheduler] resource_provider_decision_records'
 # How the scheduler's lines about a server read, with records on or off.
 _PLAIN_LINES = ' goes to ', ': no valid host; '
 _NAMELESS = re.compile(r'"instance\\*":null')
@@ -56,6 +57,9 @@ _RECORD = schema.record(
         reasons=schema.list_of(schema.TEXT),
     ),
     servers=schema.list_of(schema.TEXT),
+    time=_OPTIONAL_TEXT,
+    flavor=_OPTIONAL_TEXT,
+    operation=_OPTIONAL_TEXT,
     refusal=schema.record(
         stages=schema.list_of(_STAGE, least=1),
         servers_asked=schema.whole(),
@@ -72,7 +76,13 @@ def explain(wanted: str, paths: Sequence[str]) -> list[result.Explanation]:
         search.read(log_files.LogFile(path))
     if not search.found:
         raise exceptions.Error(search.why_none(paths))
-    explanations = [_explanation(record) for record in search.found.values()]
+    explanations, placed = [], set()
+    for record in sorted(search.found.values(), key=lambda r: r['time'] or ''):
+        # Older records do not say. A server that has a host is being moved.
+        known = 'move' if record['instance'] in placed else 'boot or move'
+        explanations.append(_explanation({'operation': known} | record))
+        if record['hosts']:
+            placed.add(record['instance'])
     explanations[0].notes += search.damaged
     return explanations
 
@@ -112,13 +122,13 @@ class _Search:
         if self._mention:
             return (
                 f"{start}, only the scheduler's own line at {self._mention}: "
-                f'read that, and for the next time see that {_OPTION} is true '
+                f'read that, and for the next time see that {OPTION} is true '
                 f'and that rp_weigher.decisions logs at INFO'
             )
         if not self._others:
             return (
                 f'{start}, nor any other: give the log of every scheduler, '
-                f'and check that {_OPTION} was true'
+                f'and check that {OPTION} was true'
             )
         advice = (
             f'{start}, among {self._others} other(s): check the ID, and give '
@@ -142,7 +152,10 @@ class _Search:
             record['request_id'] in (wanted, f'req-{wanted}')
         ):
             # The same line may be in a log and in a copy of it.
-            self.found[json.dumps(record)] = record
+            time = log_files.time_in(
+                line.partition(decision_records.MARKER)[0]
+            )
+            self.found[json.dumps(record)] = {'time': time} | record
 
 
 def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
@@ -199,7 +212,14 @@ def _explanation(record: Record) -> result.Explanation:
             notes.append(
                 f'The record holds {len(listed)} of {total} {kind} hosts.'
             )
-    return result.Explanation(rows + removed, notes, record['instance'])
+    made = result.Explanation(rows + removed, notes, record['instance'])
+    made.operation = operations.Operation(
+        record['operation'],
+        record['time'],
+        record['request_id'],
+        flavor=record.get('flavor'),
+    )
+    return made
 
 
 def _rows(ranking: Record) -> list[result.HostRow]:
@@ -218,18 +238,7 @@ def _rows(ranking: Record) -> list[result.HostRow]:
 
 
 def _refusal_notes(refused: Record) -> list[str]:
-    known = {cause.value: cause for cause in refusal.Cause}
-    stages = [
-        refusal.Stage(known[each['cause']], each['name'], int(each['hosts']))
-        if each['cause'] in known
-        # From a later release. A filter's stage is shown as just its name.
-        else refusal.Stage(
-            refusal.Cause.FILTER,
-            f'{each["cause"]} {each["name"]}'.strip(),
-            int(each['hosts']),
-        )
-        for each in refused['stages']
-    ]
+    stages = list(map(decision_records.stage, refused['stages']))
     summary = refusal.summary(stages, len(stages))
     notes = [f'{summary[:1].upper()}{summary[1:]}.']
     if stages[-1].cause is refusal.Cause.PLACEMENT and refused['hard_rules']:

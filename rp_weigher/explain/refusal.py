@@ -51,7 +51,7 @@ class RefusalAnalysis:
         counts = funnel.count(miss.cause for miss in self._misses.values())
         explanation.funnel = {cause.one: n for cause, n in counts.items()}
         explanation.notes.append(funnel.sentence(counts))
-        if not self._misses:
+        if not self._hosts:
             return
         nearest = itertools.islice(self._misses.items(), _MISSES_NAMED)
         listed = [f'{self._names[u]} ({m.cause.one})' for u, m in nearest]
@@ -106,6 +106,8 @@ def _varied(misses: Mapping[str, removals.Miss]) -> list[str]:
     """The nearest host of each kind of miss, then the next of each."""
     kinds = collections.defaultdict(list)
     for uuid, miss in misses.items():
+        if miss.is_barred:
+            continue
         kind = miss.cause, tuple(fault.cause for fault in miss.faults)
         kinds[kind].append(uuid)
     in_turn = itertools.chain(*itertools.zip_longest(*kinds.values()))

@@ -32,6 +32,19 @@ class Miss:
     faults: Sequence[Shortfall] = ()
     # The filter that removed it.
     by_filter: str | None = None
+    # Whether a move cannot go there, whatever room it has.
+    is_barred: bool = False
+    is_out_of_service: bool = False
+
+    @property
+    def is_hopeless(self) -> tuple[bool, bool, bool]:
+        """No room that is freed would help. The worst is first."""
+        lacks = any(f.kind is ShortfallKind.NO_CLASS for f in self.faults)
+        return (
+            self.is_barred,
+            lacks,
+            self.is_out_of_service and bool(self.faults[1:]),
+        )
 
     @property
     def distance(self) -> float:
@@ -57,7 +70,9 @@ class Removals:
         server: Server,
         spec: Any,
         names: Mapping[str, str],
+        barred: Mapping[str, result.RemovalCause],
     ) -> None:
+        self._barred = barred
         self._scheduler = scheduler
         self._watch = watch
         self._server = server
@@ -78,9 +93,17 @@ class Removals:
     def misses(self, uuids: Iterable[str]) -> dict[str, Miss]:
         """The nearest first."""
         found = {uuid: self._miss(uuid) for uuid in uuids}
+        for uuid, miss in found.items():
+            host = self._scheduler.computes[uuid].host
+            miss.is_out_of_service = not (host.is_enabled and host.is_up)
         order = sorted(
             found,
-            key=lambda u: (found[u].distance, -self._room(u), self._names[u]),
+            key=lambda u: (
+                found[u].is_hopeless,
+                found[u].distance,
+                -self._room(u),
+                self._names[u],
+            ),
         )
         return {uuid: found[uuid] for uuid in order}
 
@@ -96,6 +119,8 @@ class Removals:
 
     def _miss(self, uuid: str) -> Miss:
         watch = self._watch
+        if cause := self._barred.get(uuid):
+            return Miss(cause, f'it is {cause.one}', is_barred=True)
         if watch.cannot_enforce:
             return Miss(
                 result.removed_by('hard rules that cannot be enforced'),

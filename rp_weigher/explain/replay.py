@@ -7,12 +7,16 @@ from typing import Any
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.conf import nova_conf
+from rp_weigher.explain import alternatives
+from rp_weigher.explain import conductor
 from rp_weigher.explain import joining
+from rp_weigher.explain import operations
 from rp_weigher.explain import refusal
 from rp_weigher.explain import removals
 from rp_weigher.explain import request
 from rp_weigher.explain import result
 from rp_weigher.explain import standings
+from rp_weigher.explain import tenant
 from rp_weigher.explain import unknowns
 from rp_weigher.nova_plugin import convert
 from rp_weigher.records import decision_records
@@ -34,9 +38,9 @@ _UNKNOWN_MIX = (
     'of a running one.'
 )
 _FITS_NOW = (
-    'A boot can also fail on its compute node, or because it named a host or '
-    'asked for several servers, which this leaves out. For what happened '
-    "then, see the server's fault, or give --request-id and --records."
+    'A request can also fail on a compute node, or because it named a host. '
+    "For what happened then, see the server's fault and events, or give "
+    '--request-id and --records.'
 )
 _STOCK = (
     'rp-weigher is not in [filter_scheduler] weight_classes, so this is stock '
@@ -54,6 +58,7 @@ def explain(
     server: request.ExplainedServer,
     asked_about: Sequence[str] = (),
     mix: mixes.Mix | None = None,
+    for_tenant: bool = False,
 ) -> result.Explanation:
     """Lists every host, or else those asked about after the chosen one."""
     names = _host_names(cloud)
@@ -73,15 +78,15 @@ def explain(
         notes += setup.remove_chance()
         _check_zone(cloud, server.availability_zone)
         if server.existing:
-            notes += _take_off_its_host(scheduler, server.existing, names)
-        is_real = bool(server.existing) and cloud.is_snapshot
-        run = _Run(scheduler, asking, names, is_real, mix, of_conf)
-        notes += complaints
-        explanation = run.explanation(wanted, notes)
+            notes += _introduce(scheduler, server, names)
+        run = _Run(scheduler, server, asking, names, of_conf)
+        offered = run.find_alternatives() if for_tenant else None
+        notes += run.send(mix) + complaints
+        explanation = run.explanation(wanted, notes, offered)
+    explanation.operation = server.operation
     if existing := server.existing:
         explanation.instance = existing.uuid
-        has_failed = existing.state == 'error' and not existing.host
-        if has_failed and any(row.rank for row in explanation.rows):
+        if server.operation and any(row.rank for row in explanation.rows):
             explanation.notes.append(_FITS_NOW)
     return explanation
 
@@ -92,38 +97,79 @@ class _Run:
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
+        asked: request.ExplainedServer,
         server: Server,
         names: dict[str, str],
-        is_real: bool,
-        mix: mixes.Mix | None,
         of_conf: Iterable[gaps.Gap],
     ) -> None:
         self._scheduler, self._server, self._names = scheduler, server, names
+        self._operation = operation = asked.operation
         self._spec = spec = scheduler.spec_of(server)
+        self._barred: dict[str, result.RemovalCause] = {}
+        if asked.existing and operation and operation.kind in operations.MOVES:
+            seated = scheduler.cloud.servers[asked.existing.uuid]
+            self._barred = conductor.barred_hosts(
+                scheduler, seated, operation, spec
+            )
         self._blind = blind = blind_spots.BlindSpots(scheduler, of_conf)
         rules, self._gaps = blind.fit(spec)
         cloud = scheduler.cloud
+        is_real = bool(asked.existing) and cloud.is_snapshot
         self._gaps += unknowns.leave_out(blind, server, cloud, is_real)
-        if weigher := scheduler.weigher:
-            weigher.rules = dict(rules)
-            if mix:
-                weigher.learner = mix_learner.Learner(mix)
+        self._lacks_image = is_real and server.image_properties is None
+        if scheduler.weigher:
+            scheduler.weigher.rules = dict(rules)
+
+    def find_alternatives(self) -> alternatives.Alternatives:
+        """Call it before ``send``."""
+        scheduler, found = self._scheduler, alternatives.Alternatives([], [])
+        if self._operation:
+            hosts = [uuid for uuid in self._names if uuid not in self._barred]
+            found = alternatives.find(
+                scheduler, self._blind, self._server, self._operation, hosts
+            )
+            scheduler.placement.load(scheduler.cloud)
+        return found
+
+    def send(self, mix: mixes.Mix | None) -> list[str]:
+        """Of a multi-create, for the first that does not fit. Gives notes."""
+        scheduler, server, spec = self._scheduler, self._server, self._spec
+        if scheduler.weigher and mix:
+            scheduler.weigher.learner = mix_learner.Learner(mix)
+        if self._barred:
+            spec.ignore_hosts = [
+                scheduler.computes[u].host.name for u in self._barred
+            ]
+        notes = []
+        if fellows := joining.fellows(self._operation):
+            uuids = [*fellows, server.uuid]
+            fit = conductor.place_all_that_fit(scheduler, spec, uuids)
+            notes.append(
+                f'The request was for {len(uuids)} servers, all or none, and '
+                f'{fit} fit now. This is for server {fit % len(uuids) + 1}.'
+            )
+            if spec.instance_group:
+                spec.instance_group = scheduler.spec_of(server).instance_group
         self._watch = watch = Watch(scheduler)
         # The scheduler changes its copy, which it would get over RPC.
         self._selected = scheduler.select(spec.obj_clone(), [server.uuid])
         watch.stop()
-        self._lacks_image = is_real and server.image_properties is None
         self._lacks_mix = not mix and any(d.mix for d in watch.heard.decisions)
+        return notes
 
     def explanation(
-        self, wanted: Sequence[str], notes: Sequence[str]
+        self,
+        wanted: Sequence[str],
+        notes: Sequence[str],
+        offered: alternatives.Alternatives | None,
     ) -> result.Explanation:
+        """With ``offered``, it has a paragraph for the tenant too."""
         scheduler, watch, names = self._scheduler, self._watch, self._names
         ranked = {}
         if self._selected:
             ranked = standings.ranked(scheduler.cloud, names, watch)
         removed = removals.Removals(
-            scheduler, watch, self._server, self._spec, names
+            scheduler, watch, self._server, self._spec, names, self._barred
         )
         misses = removed.misses(names.keys() - ranked.keys())
         rows = ranked | {
@@ -133,6 +179,14 @@ class _Run:
         shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
         made = result.Explanation([rows[uuid] for uuid in shown])
         found = self._gaps + self._blind.of_queries(removed.queries)
+        if offered is not None:
+            made.for_tenant = tenant.paragraph(
+                self._operation,
+                None if ranked else tenant.cause(misses.values()),
+                self._server.zone,
+                offered,
+                not (gaps.on_count(found) or self._may_doubt_others()),
+            )
         if ranked:
             found = self._finish_choice(list(ranked.values()), found)
             shadows = map(decision_records.of_shadow, watch.heard.decisions)
@@ -156,6 +210,11 @@ class _Run:
         made.notes += [_UNKNOWN_MIX] * (self._lacks_mix and len(ranked) > 1)
         made.notes += [_CUT_OFF] * watch.is_cut_off
         return made
+
+    def _may_doubt_others(self) -> bool:
+        """Whether another flavor may need what the copy does not show."""
+        cloud = self._scheduler.cloud
+        return cloud.is_snapshot and not cloud.is_from_database
 
     def _finish_choice(
         self, rows: Sequence[result.HostRow], found: list[gaps.Gap]
@@ -207,12 +266,23 @@ class _Run:
         return 'No valid host.'
 
 
-def _take_off_its_host(
+def _introduce(
     scheduler: local_scheduler.LocalScheduler,
-    existing: Server,
+    server: request.ExplainedServer,
     names: dict[str, str],
 ) -> list[str]:
-    """So that it does not stand in its own way."""
+    """One that is booted afresh leaves its host, to be out of its own way."""
+    existing, operation = server.existing, server.operation
+    assert existing
+    if operation and operation.kind != operations.BOOT:
+        to = f' to {server.flavor.name}' * (
+            operation.kind == operations.RESIZE
+        )
+        return [
+            f'The {operation.kind} of server {existing.name}{to} failed at '
+            f'{operation.time} ({operation.request_id}). This asks for it '
+            f'again, on the cloud as it is now.'
+        ]
     start = f'Server {existing.name} is in the state {existing.state}'
     seated = scheduler.cloud.servers.get(existing.uuid)
     if not seated or seated.host not in names:

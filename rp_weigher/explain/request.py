@@ -7,6 +7,7 @@ import re
 from rp_weigher import exceptions
 from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Cloud, Flavor
+from rp_weigher.explain import operations
 
 
 @dataclasses.dataclass
@@ -31,6 +32,8 @@ class ExplainedServer:
     member_hosts: Sequence[str] = ()
     # One that exists, to which all of the above are changes.
     existing: data.Server | None = None
+    # What failed for it. With none, it is booted afresh.
+    operation: operations.Operation | None = None
 
 
 def flavor(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 import dataclasses
 from typing import NamedTuple
 
+from rp_weigher.explain import operations
 from rp_weigher.scoring.results import decision
 
 CHOSEN, RUNNER_UP, RANKED, REMOVED = 'chosen', 'runner-up', 'ranked', 'removed'
@@ -75,6 +76,9 @@ class Explanation:
     # Of a refusal. The first is cause -> how many hosts.
     funnel: dict[str, int] = dataclasses.field(default_factory=dict)
     changes: list[ProvenChange] = dataclasses.field(default_factory=list)
+    # The recorded or failed request that it is about.
+    operation: operations.Operation | None = None
+    for_tenant: str = ''
 
 
 def rank(rows: Sequence[HostRow], decided_by: str | None = None) -> None:

@@ -9,6 +9,7 @@ from rp_weigher.explain import result
 
 Table = tuple[list[str], list[list[Any]]]
 
+_OF_REQUEST = ['Time', 'Request', 'Operation']
 _WHY_WIDTH = 44
 # A term smaller than this prints as zero.
 _VISIBLE = 5e-5
@@ -35,6 +36,7 @@ def structured(explanations: Sequence[result.Explanation]) -> Table:
     columns = ['Server', 'Rank', 'Host', 'Result', 'Weight', 'Terms']
     columns += ['Reasons', 'Devices', 'Decided by', 'Why', 'Notes']
     columns += ['NUMA nodes', 'PCI devices', 'Cause', 'Funnel', 'Changes']
+    columns += _OF_REQUEST
     return columns, [
         [
             each.instance,
@@ -53,6 +55,7 @@ def structured(explanations: Sequence[result.Explanation]) -> Table:
             row.cause,
             dict(each.funnel) if row is each.rows[0] else {},
             list(map(_change, each.changes)) if row is each.rows[0] else [],
+            *_request(each),
         ]
         for each in explanations
         for row in each.rows
@@ -61,7 +64,7 @@ def structured(explanations: Sequence[result.Explanation]) -> Table:
 
 def flat(explanations: Sequence[result.Explanation], wraps: bool) -> Table:
     """A column for each term that is not zero on every host."""
-    rows = [(each.instance, row) for each in explanations for row in each.rows]
+    rows = [(each, row) for each in explanations for row in each.rows]
     terms = list(dict.fromkeys(name for _, row in rows for name in row.terms))
     terms = [
         name
@@ -72,7 +75,7 @@ def flat(explanations: Sequence[result.Explanation], wraps: bool) -> Table:
     columns = ['Server', 'Host', 'Result', 'Weight', *terms, 'Devices', 'Why']
     cells = [
         [
-            server or '',
+            each.instance or '',
             row.host,
             row.result,
             _number(row.weight),
@@ -82,10 +85,30 @@ def flat(explanations: Sequence[result.Explanation], wraps: bool) -> Table:
             if wraps
             else row.why,
         ]
-        for server, row in rows
+        for each, row in rows
     ]
+    if len(by_request(explanations)) > 1:
+        columns += _OF_REQUEST
+        for line, (each, _) in zip(cells, rows, strict=True):
+            line += [word or '' for word in _request(each)]
     first = 0 if len(explanations) > 1 else 1
     return columns[first:], [row[first:] for row in cells]
+
+
+def by_request(
+    explanations: Sequence[result.Explanation],
+) -> dict[str, list[result.Explanation]]:
+    """By a heading that names the request."""
+    found: dict[str, list[result.Explanation]] = {}
+    for each in explanations:
+        heading = ', '.join(filter(None, _request(each)))
+        found.setdefault(heading, []).append(each)
+    return found
+
+
+def _request(explanation: result.Explanation) -> list[str | None]:
+    its = explanation.operation
+    return [its.time, its.request_id, its.kind] if its else [None] * 3
 
 
 def amounts(by_provider: Mapping[str, Mapping[str, int]]) -> list[str]:

@@ -1,13 +1,11 @@
-"""Keeps a hard rule that is not valid from holding a server to its host.
-
-No API can edit the hints or the flavor that are stored with a server, and a
-change to the settings can make a rule in them invalid.
-"""
+"""Tells a move from a boot, and frees it of hard rules that are not valid."""
 
 import dataclasses
 from typing import Any
 
+from nova import context as nova_context
 from nova import objects
+from nova.scheduler import utils
 
 from rp_weigher import exceptions
 from rp_weigher.nova_plugin import convert
@@ -16,11 +14,52 @@ from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.specs import extra_specs
 
+# By the server's task state while the scheduler is asked.
+_OPERATIONS = {
+    'migrating': 'live migration',
+    'rebuilding': 'evacuation',
+    'resize_prep': 'cold migration',
+    'unshelving': 'unshelve',
+}
+
+
+def describe(spec: Any, context: Any) -> dict[str, str | None]:
+    """For a decision record. For a move, it reads the server from its cell."""
+    if spec is None:
+        return {}
+    operation = 'rebuild' if utils.request_is_rebuild(spec) else 'boot'
+    if operation == 'boot' and _is_move(spec):
+        operation = _kind_of_move(spec, context)
+    flavor = convert.field(spec, 'flavor')
+    return {
+        'flavor': flavor and convert.field(flavor, 'name'),
+        'operation': operation,
+    }
+
+
+def _kind_of_move(spec: Any, context: Any) -> str:
+    try:
+        cell = spec.requested_destination.cell
+        with nova_context.target_cell(context, cell) as its:
+            server = objects.Instance.get_by_uuid(its, spec.instance_uuid, [])
+    except Exception:
+        return 'move'
+    is_resize = server.task_state == 'resize_prep' and (
+        server.instance_type_id != convert.field(spec.flavor, 'id')
+    )
+    return (
+        'resize' if is_resize else _OPERATIONS.get(server.task_state, 'move')
+    )
+
 
 def without_invalid_rules(
     request: model.Request, spec: Any, context: Any
 ) -> model.Request:
-    """For a move, each becomes a warning. Any other request is unchanged."""
+    """For a move, each becomes a warning. Any other request is unchanged.
+
+    No API can edit the hints or the flavor that are stored with a server, and
+    a change to the settings can make a rule in them invalid.
+    """
     if not _is_move(spec) or not _problem(request):
         return request
     # The flavor of a resize is not stored yet, and its owner can pick another.

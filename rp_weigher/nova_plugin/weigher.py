@@ -9,6 +9,7 @@ from nova.scheduler import weights
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import compatibility
 from rp_weigher.nova_plugin import internals
+from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
@@ -64,7 +65,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             self._known_hosts = KnownHosts()
         self._is_started = True
 
-    def start_session(self, call: Call) -> Session:
+    def start_session(self, call: Call, spec: Any = None) -> Session:
         if not self._is_started:
             self._start()
         policy = self.policies.beside(call.scheduler.host_manager.weighers)
@@ -77,7 +78,11 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             hearing.append(metrics.RequestCounter(self.metrics.add))
         # The log is last, to hear of the others' faults.
         hearing.append(
-            decision_log.DecisionLogger(policy.decision_records, self._warned)
+            decision_log.DecisionLogger(
+                policy.decision_records,
+                self._warned,
+                lambda: moves.describe(spec, call.context),
+            )
         )
         notifier = listeners.Notifier(
             getattr(call.context, 'request_id', None), hearing

@@ -61,7 +61,7 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
     for weigher in scheduler.host_manager.weighers:
         if hasattr(weigher, 'start_session'):
             call = Call(scheduler, given.get('context'), uuids)
-            session = weigher.start_session(call)
+            session = weigher.start_session(call, given.get('spec_obj'))
             break
     optimizations: frozenset[str] = frozenset()
     if session and session.accelerates:

@@ -19,7 +19,7 @@ from rp_weigher.sandbox.migration import migration_checks
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 
 # Tactics are sketched until so many servers have moved in them, or until
-# hosts have been searched so often, as they are in a cloud that is nearly full.
+# hosts have been searched so often, as in a cloud that is nearly full.
 EFFORT, MAX_SEARCHES = 12_000, 40_000
 _MAX_NAMED = 10
 
@@ -35,7 +35,8 @@ def plan(
     context.hosts = (
         context.bench.hosts_named(names) if names else _all(context, notes)
     )
-    limits = Limits(max_hosts or len(context.hosts), _domains(context, by))
+    domains = scopes.domains(context.bench, by) if by else {'': context.hosts}
+    limits = Limits(max_hosts or len(context.hosts), list(domains.values()))
     campaign = Campaign(context, limits, _best_tactic(context, limits))
     stuck, held = [], context.unseen_in(names)
     if context.bench.cloud.down_cells and not names:
@@ -77,15 +78,6 @@ def _listed(context: PlanContext, hosts: Sequence[int]) -> str:
     names = ', '.join(map(context.cluster.service, hosts[:_MAX_NAMED]))
     more = len(hosts) - _MAX_NAMED
     return f'{names} and {more} more' if more > 0 else names
-
-
-def _domains(context: PlanContext, by: str | None) -> list[list[int]]:
-    """A host whose domain is not known could be in any, so it goes alone."""
-    if by is None:
-        return [context.hosts]
-    parts = scopes.parts(context.bench, by)
-    alone = [[host] for host in parts.pop(scopes.UNKNOWN, ())]
-    return [*parts.values(), *alone]
 
 
 def _best_tactic(context: PlanContext, limits: Limits) -> Tactic:

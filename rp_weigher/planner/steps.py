@@ -71,20 +71,26 @@ class _Order:
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self.departures = collections.defaultdict[int, list[int]](list)
+        self._arrivals = collections.defaultdict[int, list[int]](list)
         self._last: dict[Hashable, int] = {}
 
     def add(self, move: Move, number: int) -> list[int]:
-        server = move.movable.server
-        # Moves that share one of these keep their order.
-        shared: list[Hashable] = [server.group or server.uuid]
-        waits_for = list(shared)
-        if self._depends_on_order(move.movable):
-            shared.append(move.target)
-            waits_for += [move.source, move.target]
-        after = {self._last[key] for key in waits_for if key in self._last}
-        after.update(self.departures[move.target])
+        movable, source, target = move[:3]
+        # Moves that share one of these keys keep their order.
+        shared: list[Hashable] = [movable.server.group or movable.server.uuid]
+        waits_for = [*shared, ('usage', source), ('usage', target)]
+        after = set(self.departures[target])
+        if self._depends_on_order(movable):
+            shared.append(target)
+            waits_for += [source, target]
+        # A filter that reads the host's usage must see it as it was planned.
+        if not self._cluster.shape(movable).filtering.is_steady:
+            shared.append(('usage', target))
+            after.update(self._arrivals[target])
+        after.update(self._last[key] for key in waits_for if key in self._last)
+        self._arrivals[target].append(number)
         self._last |= dict.fromkeys(shared, number)
-        self.departures[move.source].append(number)
+        self.departures[source].append(number)
         return sorted(after)
 
     def _depends_on_order(self, movable: MovableServer) -> bool:

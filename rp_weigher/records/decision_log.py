@@ -1,5 +1,7 @@
 """What the scheduler's log says about a request."""
 
+from collections.abc import Callable
+import functools
 import time
 
 from oslo_log import log as logging
@@ -42,8 +44,13 @@ class DecisionLogger(listeners.Listener):
     """For one request."""
 
     def __init__(
-        self, keeps_records: bool, warned: Warned | None = None
+        self,
+        keeps_records: bool,
+        warned: Warned | None = None,
+        describe: Callable[[], decision_records.Record] = dict,
     ) -> None:
+        """``describe`` gives the keys that all its records have."""
+        self._describe = describe
         self._warned = warned or Warned()
         self._keeps_records = keeps_records
         self._faults: list[listeners.Fault] = []
@@ -62,14 +69,14 @@ class DecisionLogger(listeners.Listener):
         if self._keeps_records:
             if made.mix and (line := mix_records.line_if_due(made.mix)):
                 RECORDS.info('%s', line)
-            _record(decision_records.of_decision(made))
+            _record(decision_records.of_decision(made) | self._subject)
 
     def refused(self, refusal: listeners.Refusal) -> None:
         self._log_faults()
         _log_refusal(refusal)
         if self._keeps_records:
             for record in decision_records.of_refusal(refusal):
-                _record(record)
+                _record(record | self._subject)
 
     def faulted(self, fault: listeners.Fault) -> None:
         # For later: oslo.log ends a warning with the exception in hand.
@@ -77,6 +84,11 @@ class DecisionLogger(listeners.Listener):
 
     def finished(self, effort: listeners.Effort) -> None:
         self._log_faults()
+
+    @functools.cached_property
+    def _subject(self) -> decision_records.Record:
+        now = time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())
+        return {'time': now, **self._describe()}
 
     def _log_faults(self) -> None:
         faults, self._faults = self._faults, []

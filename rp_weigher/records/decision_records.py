@@ -11,10 +11,13 @@ from typing import Any
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.results import decision
+from rp_weigher.scoring.results.refusal import Cause
 from rp_weigher.scoring.results.refusal import Refusal
+from rp_weigher.scoring.results.refusal import Stage
 
 MARKER = 'rp-weigher-decision '
 VERSION = 1
+OPTION = '[filter_scheduler] resource_provider_decision_records'
 
 # These keep a usual record within the 8 KiB that rsyslog passes on.
 MAX_HOSTS = 8
@@ -32,6 +35,8 @@ def of_decision(made: decision.Decision) -> Record:
     }
     if shadow := of_shadow(made):
         record['shadow'] = shadow
+    elif made.disagrees:
+        record['disagrees'] = True
     return record
 
 
@@ -84,8 +89,8 @@ def of_refusal(refusal: Refusal) -> Iterator[Record]:
     """A large multi-create takes several, which differ only in ``servers``."""
     # The hosts that got furthest are the ones to keep.
     removed = {
-        host: stage.name or stage.describe()
-        for host, stage in reversed(list(refusal.fates.items()))
+        host: fate.name or fate.describe()
+        for host, fate in reversed(list(refusal.fates.items()))
     }
     servers = refusal.instances
     record = _base(refusal.request_id, removed) | {
@@ -102,6 +107,15 @@ def of_refusal(refusal: Refusal) -> Iterator[Record]:
     }
     for start in range(0, len(servers) or 1, MAX_SERVERS):
         yield record | {'servers': servers[start : start + MAX_SERVERS]}
+
+
+def stage(recorded: Record) -> Stage:
+    """One from a later release is shown as a filter is, by just its name."""
+    cause, name, hosts = (recorded[key] for key in ('cause', 'name', 'hosts'))
+    try:
+        return Stage(Cause(cause), name, int(hosts))
+    except ValueError:
+        return Stage(Cause.FILTER, f'{cause} {name}'.strip(), int(hosts))
 
 
 def _ranking(made: decision.Decision, most: int) -> Record:

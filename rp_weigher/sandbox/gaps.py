@@ -72,6 +72,9 @@ NO_PLUGIN = Cause(
     'the choice of devices',
     'rp-weigher is not in weight_classes, so Nova takes any devices that fit',
 )
+TIES = Cause(
+    'ties', 'The count depends on which of equal hosts Nova happens to take'
+)
 
 NO_PORTS = Cause('ports', 'No ports are given')
 NO_PROFILE = Cause(

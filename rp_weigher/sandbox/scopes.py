@@ -8,17 +8,32 @@ from rp_weigher.nova_plugin import groups
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.domains import domain_rules
 
-ZONE, AGGREGATE = 'zone', 'aggregate'
+HOST, ZONE, AGGREGATE = 'host', 'zone', 'aggregate'
 UNKNOWN = '(none)'
 
 
-def parts(bench: Workbench, by: str) -> dict[str, list[int]]:
+def parts(
+    bench: Workbench, by: str, flag: str = '--by'
+) -> dict[str, list[int]]:
     """The hosts of each part, by its name. Raises Error."""
     found: dict[str, list[int]] = {}
     for node in bench.fleet.nodes:
-        for name in _names(bench, by, node.state.aggregates):
+        for name in _names(bench, by, node.state.aggregates, flag):
             found.setdefault(name, []).append(node.index)
     return dict(sorted(found.items()))
+
+
+def domains(
+    bench: Workbench, by: str, flag: str = '--by'
+) -> dict[str, list[int]]:
+    """As ``parts``, but a host in none is a domain, as each is for HOST."""
+    found = {UNKNOWN: list(range(len(bench.fleet.nodes)))}
+    if by.strip().lower() != HOST:
+        found = parts(bench, by, flag)
+    for host in found.pop(UNKNOWN, ()):
+        name = bench.fleet.nodes[host].compute.host.name
+        found.setdefault(name, []).append(host)
+    return found
 
 
 def known_whole(bench: Workbench, by: str) -> set[str]:
@@ -35,7 +50,9 @@ def known_whole(bench: Workbench, by: str) -> set[str]:
     return found
 
 
-def _names(bench: Workbench, by: str, aggregates: Sequence[Any]) -> list[str]:
+def _names(
+    bench: Workbench, by: str, aggregates: Sequence[Any], flag: str = '--by'
+) -> list[str]:
     levels = bench.scheduler.levels
     lower = [level.lower() for level in levels]
     by = by.strip().lower()
@@ -50,7 +67,7 @@ def _names(bench: Workbench, by: str, aggregates: Sequence[Any]) -> list[str]:
     if by == AGGREGATE:
         return [each.name for each in aggregates] or [UNKNOWN]
     raise exceptions.Error(
-        '--by: '
+        f'{flag}: '
         + exceptions.no_such('level', by, [ZONE, AGGREGATE, *levels])
         + ' (levels come from resource_provider_topology_levels)'
     )

@@ -5,7 +5,7 @@ import contextlib
 import copy
 import dataclasses
 
-from rp_weigher.cloud.data import Provider, Server
+from rp_weigher.cloud.data import Provider, Server, uuid_for
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import setup
@@ -37,9 +37,9 @@ class Trials:
         self._blind = blind
         self._reach = shortfalls.providers_by_host(scheduler.cloud)
         self._trees = scheduler.cloud.trees()
-        # The server is there for the custom classes and traits that it names.
+        # The server and flavors are there for their custom classes and traits.
         self._cloud = dataclasses.replace(
-            scheduler.cloud, flavors={}, servers={server.uuid: server}
+            scheduler.cloud, servers={server.uuid: server}
         )
         self._hosts = list(hosts)
         self._is_loaded = False
@@ -54,11 +54,11 @@ class Trials:
         """A copy to change, for ``fits_on``."""
         return copy.deepcopy(self._reach[host])
 
-    def host_for(self, server: Server) -> str | None:
-        """The UUID of the host that it gets."""
+    def host_for(self, server: Server, count: int = 1) -> str | None:
+        """The UUID of the host that it gets, as the first of so many."""
         if not self._is_loaded:
             self._load([p for host in self._hosts for p in self._reach[host]])
-        host = self._select(server)
+        host = self._select(server, count)
         # A claim stays in Placement.
         self._is_loaded = host is None
         return host
@@ -87,7 +87,7 @@ class Trials:
             dataclasses.replace(self._cloud, providers=held)
         )
 
-    def _select(self, server: Server) -> str | None:
+    def _select(self, server: Server, count: int = 1) -> str | None:
         if not self._left:
             raise Exhausted
         self._left -= 1
@@ -95,6 +95,7 @@ class Trials:
         with contextlib.suppress(*setup.REFUSALS, ValueError):
             spec = self._scheduler.spec_of(server)
             self._blind.fit(spec)
-            for choices in self._scheduler.select(spec, [server.uuid]):
+            more = [uuid_for(f'trial {n}') for n in range(1, count)]
+            for choices in self._scheduler.select(spec, [server.uuid, *more]):
                 return str(choices[0].compute_node_uuid)
         return None

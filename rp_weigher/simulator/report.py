@@ -1,17 +1,10 @@
 """One self-contained HTML page about a comparison."""
 
-import base64
 from collections.abc import Callable
-import io
 import itertools
 import math
-import pathlib
 import statistics
-import warnings
 
-import jinja2
-import matplotlib
-from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 import numpy as np
@@ -19,42 +12,24 @@ import numpy as np
 from rp_weigher.simulator import comparison
 from rp_weigher.simulator import host_picture
 from rp_weigher.simulator import outcome
+from rp_weigher.simulator import page
 from rp_weigher.simulator import verdict
 
 MAX_PLOTTED_FLAVORS = 12
 MAX_PLOTTED_CLASSES = 12
-# Stock Nova is grey; the others are safe for colour-blind readers.
-COLOURS = ('#7f7f7f', '#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00')
 # Lines often coincide, and the gaps let the earlier ones show.
 DASHES = ('-', '-', (0, (3, 3)), (0, (1, 2)), (0, (5, 2, 1, 2)), (0, (6, 6)))
-
-_STYLE = {
-    'text.parse_math': False,
-    'svg.hashsalt': 'rp-weigher',
-    'figure.constrained_layout.h_pad': 0.1,
-    'axes.titlesize': 11,
-    'axes.spines.top': False,
-    'axes.spines.right': False,
-    'axes.prop_cycle': rcsetup.cycler(color=COLOURS),
-}
 
 
 def render(
     title: str, plan: comparison.ComparisonPlan, results: outcome.Results
 ) -> str:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings('ignore', 'Glyph')
+    with page.drawing():
         refusals, usage = _refusals(results), _usage(results)
         drawn = host_picture.draw({n: r[0].hosts for n, r in results.items()})
-        hosts = drawn and _image(drawn)
-    page = pathlib.Path(__file__).with_name('report.html').read_text('utf-8')
-    template = jinja2.Template(
-        page,
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    text: str = template.render(
+        hosts = drawn and page.image(drawn)
+    return page.render(
+        'simulator/report.html',
         title=title,
         plan=plan,
         columns=list(results),
@@ -68,7 +43,6 @@ def render(
         refusals=refusals,
         usage=usage,
     )
-    return text
 
 
 def _refusals(results: outcome.Results) -> str | None:
@@ -105,7 +79,7 @@ def _refusals(results: outcome.Results) -> str | None:
     by_flavor.set_ylim(max(len(refused), 3) - 0.5, -0.5)
     by_flavor.margins(x=0.1)
     by_flavor.set(xlabel='Requests refused')
-    return _image(figure)
+    return page.image(figure)
 
 
 def _usage(results: outcome.Results) -> str | None:
@@ -119,7 +93,7 @@ def _usage(results: outcome.Results) -> str | None:
         _lines(axes, results, lambda s, name=name: 100 * s.used[name])  # type: ignore[misc]
         axes.set(title=name[:45], ylabel='% used', ylim=(0, 102))
     _legend(figure, axes, results)
-    return _image(figure)
+    return page.image(figure)
 
 
 def _lines(
@@ -150,11 +124,3 @@ def _legend(
         ncols=min(len(results), 5),
         frameon=False,
     )
-
-
-def _image(figure: Figure) -> str:
-    """In an img, nothing inside the picture can act on the page."""
-    picture = io.BytesIO()
-    figure.savefig(picture, format='svg', metadata={'Date': None})
-    data = base64.b64encode(picture.getvalue()).decode()
-    return f'data:image/svg+xml;base64,{data}'

@@ -41,6 +41,12 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
             sum(move.movable.memory_mb for move in moves),
         )
 
+    # In an evacuation no room is freed, so some may be known to stay.
+    hoped_for = min(len(movables), budget)
+    if mover.checks.permit.is_evacuation:
+        targets, policy = mover.destinations.targets, DestinationPolicy(closed)
+        able = sum(bool(len(targets(p, policy)[0])) for p in movables)
+        hoped_for = min(hoped_for, able)
     tried: list[
         tuple[
             tuple[int, ...], int, tuple[list[MovableServer], DestinationPolicy]
@@ -52,9 +58,9 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
         with cluster.sketch():
             tried.append((run(*attempt), len(tried), attempt))
             # None could do better.
-            if len(cluster.moves) - start == min(
-                len(movables), budget
-            ) and all(closed[move.source] for move in cluster.moves[start:]):
+            if len(cluster.moves) - start == hoped_for and all(
+                closed[move.source] for move in cluster.moves[start:]
+            ):
                 break
     # Nova may choose other devices or nodes than the sketch did.
     real = []

@@ -30,12 +30,15 @@ class FastEngine:
         scheduler: local_scheduler.LocalScheduler,
         fleet: Fleet,
         seed: int,
+        among: Sequence[int] | None = None,
     ) -> None:
-        chance, count = random.Random(seed), len(fleet.nodes)
+        """``among`` are the only hosts that it uses, by their indexes."""
+        chance = random.Random(seed)
+        among = range(len(fleet.nodes)) if among is None else among
         self._simulation = fleet_backend.Simulation(
             fleet,
             ScoreCache(scheduler, fleet, chance),
-            np.array(chance.sample(range(count), count), dtype=np.intp),
+            np.array(chance.sample(among, len(among)), dtype=np.intp),
             convert.scatter(),
             chance,
         )

@@ -13,7 +13,6 @@ def explain(cloud, monkeypatch):
     monkeypatch.setenv('OS_CLIENT_CONFIG_FILE', str(cloud.clouds_yaml))
 
     def explain(server, *source):
-        assert 'No valid host' in server['fault']['message']
         done = commands.run(
             *('explain', '-fjson', '--server', server['id']),
             *(source or ['--os-cloud=admin']),
@@ -81,3 +80,56 @@ def test_a_boot_that_fails_on_a_hard_rule(api, explain):
     assert [
         'drop the rule same_numa(_gpu:_nic), setting group_policy=none'
     ] in [change['steps'] for change in first['Changes']]
+
+
+def test_each_kind_of_failed_operation(cloud, api, explain, tmp_path):
+    """Only small1 has the trait, so nothing that needs it can leave."""
+    held = api.flavor(hardware.SSD_REQUIRED)
+    too_big = api.flavor({'resources:VGPU': '999'})
+    server = api.boot(held)
+    log = tmp_path / 'scheduler.log'
+
+    def fails(action, arguments, status='ACTIVE'):
+        url = f'/servers/{server["id"]}/action'
+        api.nova.post(url, json={action: arguments})
+        api.settled(server, status)
+
+    def explained(operation, *source):
+        first = explain(server, *source)
+        assert first['Operation'] == operation
+        log.write_text(cloud.scheduler.log())
+        asked = '--request-id', first['Request'], '--records', log
+        assert f', {operation}\n' in commands.run('explain', *asked).out
+        return first
+
+    fails('os-migrateLive', {'host': 'big', 'block_migration': 'auto'})
+    assert explained('live migration')['Funnel'] == {
+        'lacks trait STORAGE_DISK_SSD': 1,
+        "ruled out (the server's own host)": 1,
+        'ruled out (the move was to big)': 1,
+    }
+    fails('migrate', None)
+    explained('cold migration', '--from-database')
+    fails('resize', {'flavorRef': too_big})
+    assert 'VGPU' in explained('resize', '--from-database')['Cause']
+    api.change_service('small1', forced_down=True)
+    try:
+        fails('evacuate', {})
+        explained('evacuation')
+    finally:
+        api.change_service('small1', forced_down=False)
+
+    api.delete(server)
+    server = api.boot(held)
+    api.act(server, 'shelve', until='SHELVED_OFFLOADED')
+    api.change_service('small1', status='disabled')
+    try:
+        fails('unshelve', None, 'SHELVED_OFFLOADED')
+        assert explained('unshelve')['Funnel']['disabled'] == 1
+    finally:
+        api.change_service('small1', status='enabled')
+
+    thirty = api.flavor(hardware.SSD_REQUIRED | {'resources:VGPU': '30'})
+    server = api.boot(thirty, min_count=3, max_count=3)
+    notes = ' '.join(explain(server)['Notes'])
+    assert 'for 3 servers, all or none, and 2 fit now' in notes

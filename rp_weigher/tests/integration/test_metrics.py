@@ -1,5 +1,6 @@
 """From the real scheduler, through node_exporter, to Prometheus's alerts."""
 
+import functools
 import json
 import pathlib
 import re
@@ -15,6 +16,7 @@ from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_shadow
+from rp_weigher.tests.functional.tools import test_review
 
 ALERTS = (
     pathlib.Path(__file__).parents[3] / 'etc/prometheus/rp-weigher-alerts.yml'
@@ -24,7 +26,30 @@ REQUESTS = 'rp_weigher_request_seconds_count{stage="total"}'
 
 
 def rules():
-    return yaml.safe_load(ALERTS.read_text())['groups'][0]['rules']
+    groups = yaml.safe_load(ALERTS.read_text())['groups']
+    return [rule for group in groups for rule in group['rules']]
+
+
+def dashboard_queries():
+    path = ALERTS.parents[1] / 'grafana/rp-weigher.json'
+    return [
+        target['expr'].replace('$__rate_interval', '1m')
+        for panel in json.loads(path.read_text())['panels']
+        for target in panel['targets']
+    ]
+
+
+def write_capacity(textfiles):
+    """As two timers would."""
+    path = commands.save(test_review.growing(), textfiles.parent / 'c.json')
+    for name, options in {
+        'now': ['--by=zone', '--forecast'],
+        'losses': ['--without-each=host'],
+    }.items():
+        file = f'--prometheus={textfiles / name}.prom'
+        assert not commands.run(
+            'capacity', '--cloud', path, file, *options
+        ).status
 
 
 def write_to(directory):
@@ -69,6 +94,7 @@ def test_prometheus_has_what_the_scheduler_did(tmp_path):
         'count(rp_weigher_request_seconds_sum > 0)': 6,
         'node_textfile_scrape_error': 0,
     }
+    write_capacity(textfiles)
     with http_servers.run_monitoring(tmp_path, textfiles) as ask:
         with lab.scheduler(test_shadow.cloud()) as local:
             write_to(textfiles)
@@ -79,6 +105,10 @@ def test_prometheus_has_what_the_scheduler_did(tmp_path):
         for rule in rules():
             for series in re.findall(r'rp_weigher\w+(?:{.*?})?', rule['expr']):
                 assert ask(series), series
+            ask(rule['expr'])
+        # A rate needs two scrapes.
+        for query in dashboard_queries():
+            http_servers.wait_for(functools.partial(ask, query))
 
     text = (textfiles / metrics_file.NAME).read_text()
     subprocess.run(
@@ -111,6 +141,8 @@ def test_the_tools_write_none(tmp_path):
     assert not list(textfiles.iterdir())
 
 
+FITS = 'rp_weigher_capacity_fits{flavor="m1",by="cloud"}'
+COUNTED = 'rp_weigher_capacity_timestamp_seconds'
 # By series: how much it grows in a minute.
 HEALTHY = {
     REQUESTS: 10,
@@ -121,6 +153,8 @@ HEALTHY = {
     'rp_weigher_failed_claims_total': 5,
     'rp_weigher_errors_total{where="soft_spec"}': 1,
     'rp_weigher_disagreements_total': 5,
+    FITS: 1,
+    COUNTED: 60,
 }
 TROUBLES = {
     'none': {},
@@ -134,6 +168,11 @@ TROUBLES = {
         'rp_weigher_request_seconds_bucket{stage="total",le="30.0"}': 9
     },
     'RpWeigherMetricsMissing': {'rp_weigher_disagreements_total': None},
+    'RpWeigherLowCapacity': {FITS: 0.01},
+    'RpWeigherCapacityStale': {COUNTED: 1},
+    'RpWeigherLossLeavesServersStuck': {
+        'rp_weigher_capacity_stuck_servers{without_each="host"}': 1
+    },
 }
 
 
@@ -141,14 +180,14 @@ TROUBLES = {
 def test_each_alert_fires_for_its_own_trouble_alone(alert, tmp_path):
     http_servers.need_program('promtool')
     series = [
-        {'series': name, 'values': f'0+{growth}x40'}
+        {'series': name, 'values': f'0+{growth}x150'}
         for name, growth in (HEALTHY | TROUBLES[alert]).items()
         if growth
     ]
     firing = [{'labels': f'{{alertname="{alert}"}}', 'value': 1}]
     check = {
         'expr': 'count by (alertname) (ALERTS{alertstate="firing"})',
-        'eval_time': '40m',
+        'eval_time': '150m',
         'exp_samples': firing if TROUBLES[alert] else [],
     }
     case = {'interval': '1m', 'input_series': series}

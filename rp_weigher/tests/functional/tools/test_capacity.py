@@ -4,6 +4,7 @@ from prometheus_client import parser
 import pytest
 
 from rp_weigher.capacity import count
+from rp_weigher.capacity import result
 from rp_weigher.cloud.data import Cloud, Flavor, NumaNode
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
@@ -195,7 +196,7 @@ def test_nova_keeps_the_page_size_of_a_node_that_it_passed_over():
     cloud.add_host('a', {'VCPU': (8, 2), 'MEMORY_MB': 16384}, numa_nodes=nodes)
     cloud.flavors['f'] = Flavor('f', 4, 4096, 0, {'hw:mem_page_size': 'any'})
     with lab.scheduler(seating.own_copy(cloud)) as nova:
-        [row] = count.report(Workbench(nova)).rows
+        [row] = count.report(Workbench(nova), result.Question()).rows
     assert (
         row.fits == len(lab.boot(cloud, cloud.flavors['f'], stock=True)) == 0
     )

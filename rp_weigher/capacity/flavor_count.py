@@ -1,0 +1,178 @@
+"""Counts one flavor in each part of a cloud.
+
+A loss changes few hosts, so only those are counted again.
+"""
+
+import collections
+from collections.abc import Collection, Iterator, Mapping
+import functools
+
+import numpy as np
+
+from rp_weigher.capacity import result
+from rp_weigher.capacity.losses import Change
+from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import scopes
+from rp_weigher.sandbox.counting.counter import Counter
+from rp_weigher.sandbox.counting.counter import Room
+from rp_weigher.sandbox.filters import causes
+from rp_weigher.sandbox.workbench import Workbench
+
+# By level and name: the hosts.
+Parts = Mapping[tuple[str, str], frozenset[int]]
+# Sums over hosts: of _FITS, of _LIMIT by cause, and of _LEFT by class.
+_Tally = collections.Counter[tuple[str, str]]
+
+_FITS, _LIMIT, _LEFT = 'fits', 'limit', 'left'
+_MAX_LIMITS = 3
+
+
+class FlavorCount:
+    """Make it before any host is lost."""
+
+    def __init__(
+        self, bench: Workbench, counter: Counter, parts: Parts
+    ) -> None:
+        self._bench, self.counter, self._parts = bench, counter, parts
+        self.prepared = counter.filtering.prepared
+        self.name: str = self.prepared.spec.flavor.name
+        self._whole = functools.cache(
+            functools.partial(scopes.known_whole, bench)
+        )
+        self._wanted = collections.Counter[str]()
+        for group in self.prepared.request.groups.values():
+            self._wanted.update(group.resources)
+        self._lacks = ''
+        for what, key in bench.blind.lacking_hardware(self.prepared.spec):
+            self._lacks = f'no host has {what}'
+            if not bench.cloud.is_snapshot:
+                self._lacks += f': describe them with {key}'
+        every = range(len(bench.fleet.nodes))
+        rooms = counter.rooms(np.array(every, np.int64))
+        self._is_held_by_shared = counter.shared_out(rooms) != rooms
+        self._by_host = [self._of_host(h, rooms.get(h)) for h in every]
+        self._by_part = {
+            key: _sum(self._by_host[host] for host in hosts)
+            for key, hosts in parts.items()
+        }
+
+    def rows(
+        self, change: Change
+    ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
+        """Each with all that it names as unknown."""
+        for key, hosts in self._parts.items():
+            kept = hosts - change.lost
+            if self._is_held_by_shared or change.touches_shared:
+                tally = self._afresh(kept)
+            else:
+                filled = change.filled & hosts
+                tally = self._by_part[key] + self._afresh(filled)
+                tally -= _sum(self._by_host[h] for h in filled | hosts - kept)
+            fits = tally[_FITS, '']
+            found = [*self.gaps(key, kept, fits), *change.gaps]
+            row = result.Row(
+                self.name,
+                key[1],
+                fits,
+                self._limits(tally, kept),
+                _named(tally, _LEFT),
+                not found,
+                key[0],
+                gaps.names(found),
+                change.loss,
+            )
+            yield row, found
+
+    def gaps(
+        self, part: tuple[str, str], hosts: Collection[int], fits: int
+    ) -> list[gaps.Gap]:
+        level, name = part
+        found = self._bench.gaps_in_count(
+            self.counter, np.fromiter(hosts, np.int64)
+        )
+        if found and level != result.CLOUD and name in self._whole(level):
+            found = [gap for gap in found if gap.cause != gaps.DOWN_CELLS]
+        # What is left out of a request could only remove hosts.
+        return found if fits else [gap for gap in found if gap.hides_hosts]
+
+    def limits_now(self, hosts: Collection[int]) -> str:
+        return self._limits(self._afresh(hosts), hosts)
+
+    def free_now(self, hosts: Collection[int]) -> dict[str, int]:
+        """Of its classes, on the hosts that have all of them."""
+        on = self.counter.sizes.on
+        rooms = {host: Room(0, '') if on(host) else None for host in hosts}
+        return _named(_sum(self._of_host(h, rooms[h]) for h in rooms), _LEFT)
+
+    def _afresh(self, hosts: Collection[int]) -> _Tally:
+        ordered = sorted(hosts)
+        rooms = self.counter.rooms(np.array(ordered, np.int64))
+        rooms = self.counter.shared_out(dict(sorted(rooms.items())))
+        return _sum(self._of_host(host, rooms.get(host)) for host in ordered)
+
+    def _limits(self, tally: _Tally, hosts: Collection[int]) -> str:
+        """On the hosts that could take it; if none could, why not."""
+        if self._lacks and not tally[_FITS, '']:
+            return self._lacks
+        limits = collections.Counter(_named(tally, _LIMIT))
+        limits = limits or collections.Counter(self._never[h] for h in hosts)
+        if len(limits) < 2:
+            return next(iter(limits), 'no host')
+        return causes.tally(limits, _MAX_LIMITS)
+
+    @functools.cached_property
+    def _never(self) -> dict[int, str]:
+        bench, sizes = self._bench, self.counter.sizes
+        host_classes = [
+            b.tolist() for b in bench.bins.host_classes if not sizes.on(b[0])
+        ]
+        return causes.by_host_class(
+            bench.fleet, host_classes, self.counter.filtering
+        )
+
+    def _of_host(self, host: int, room: Room | None) -> _Tally:
+        """What is left counts on a host in service that has every class."""
+        node, fits = self._bench.fleet.nodes[host], room.fits if room else 0
+        tally = _Tally()
+        if room:
+            tally[_FITS, ''], tally[_LIMIT, room.limit] = fits, 1
+        elif not self._has_every_class(host):
+            return tally
+        for name, amount in self._wanted.items():
+            held = [
+                p.inventories[name] for p in node.tree if name in p.inventories
+            ]
+            free = sum(max(each.capacity - each.used, 0) for each in held)
+            tally[_LEFT, name] = max(free - fits * amount, 0)
+        if self.prepared.request.has_untracked_pci:
+            for name, left in self.counter.pooled_left(host, fits).items():
+                tally[_LEFT, name] += left
+        return tally
+
+    def _has_every_class(self, host: int) -> bool:
+        node = self._bench.fleet.nodes[host]
+        classes = {name for p in node.providers for name in p.inventories}
+        return bool(
+            node.compute.host.is_enabled
+            and node.compute.host.is_up
+            and classes >= self._wanted.keys()
+            and (
+                self._bench.bins.layouts[host].pools
+                or not self.prepared.request.has_untracked_pci
+            )
+        )
+
+
+def _sum(tallies: Iterator[_Tally]) -> _Tally:
+    total = _Tally()
+    for each in tallies:
+        total.update(each)
+    return total
+
+
+def _named(tally: _Tally, kind: str) -> dict[str, int]:
+    return {
+        name: amount
+        for (its, name), amount in sorted(tally.items())
+        if its == kind and amount > 0
+    }

@@ -1,0 +1,77 @@
+"""Evacuates some hosts for as long as it takes to count what is left."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+from typing import NamedTuple
+
+import numpy as np
+
+from rp_weigher.capacity import result
+from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.migration import vacating
+from rp_weigher.sandbox.migration.cluster_state import ClusterState
+from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.migration_checks import Permit
+from rp_weigher.sandbox.migration.relocation import Mover
+from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring.fit import room
+
+
+class Change(NamedTuple):
+    """How the cloud differs from the one that was read."""
+
+    lost: frozenset[int] = frozenset()
+    # The hosts that took servers.
+    filled: frozenset[int] = frozenset()
+    # Whether a provider that hosts share has more or less free.
+    touches_shared: bool = False
+    gaps: Sequence[gaps.Gap] = ()
+    loss: result.Loss | None = None
+
+
+class Losses:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._cluster = bench, ClusterState(bench)
+        self._checks = MigrationChecks(
+            self._cluster, Permit(is_evacuation=True)
+        )
+        self._mover = Mover(self._cluster, self._checks)
+
+    @contextlib.contextmanager
+    def losing(
+        self, names: Sequence[str], hosts: Sequence[int], says_why: bool = True
+    ) -> Iterator[Change]:
+        """Their servers are evacuated. No other server makes way."""
+        cluster, before = self._cluster, self._cluster.bins.free.copy()
+        displaced = int(cluster.population()[list(hosts)].sum())
+        vacating.vacate(self._mover, hosts, room.UNLIMITED)
+        left = [
+            p for host in hosts for _, p in sorted(cluster.on[host].items())
+        ]
+        stuck = [(movable, '') for movable in left]
+        if says_why:
+            closed = np.isin(cluster.hosts, hosts)
+            stuck = self._checks.why_each_is_stuck(left, closed)
+        found = cluster.gaps_in_moves() + self._bench.unseen_in(names)
+        loss = result.Loss(
+            ','.join(sorted(set(names))),
+            displaced,
+            [(movable.server.name, why) for movable, why in stuck],
+            int(cluster.strangers[list(hosts)].sum()),
+            gaps.names(found),
+        )
+        if loss.unknown:
+            found.append(gaps.Gap(gaps.UNLISTED, 'their evacuation'))
+        lost = frozenset(hosts)
+        filled = frozenset(move.target for move in cluster.moves)
+        changed = np.flatnonzero((cluster.bins.free != before).any(axis=1))
+        try:
+            yield Change(
+                lost,
+                filled,
+                not (lost | filled).issuperset(changed.tolist()),
+                list(dict.fromkeys(found)),
+                loss,
+            )
+        finally:
+            cluster.undo(0)

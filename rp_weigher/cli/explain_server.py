@@ -1,0 +1,199 @@
+"""The options of ``explain`` that describe a server, and its replay."""
+
+import argparse
+
+from rp_weigher import exceptions
+from rp_weigher.cli import arguments
+from rp_weigher.clients import sign_in
+from rp_weigher.cloud import capture
+from rp_weigher.cloud.data import Cloud, Server
+from rp_weigher.conf import nova_conf
+from rp_weigher.explain import live_details
+from rp_weigher.explain import operations
+from rp_weigher.explain import past
+from rp_weigher.explain import request
+from rp_weigher.explain import result
+from rp_weigher.sandbox.nova import offline
+from rp_weigher.scoring import model
+from rp_weigher.scoring.specs import hints
+
+
+def add_options(group: argparse._ArgumentGroup) -> None:
+    arguments.add_files(
+        group,
+        '--config-file',
+        "the scheduler's nova.conf, or a directory of *.conf",
+    )
+    group.add_argument(
+        '--server',
+        metavar='UUID',
+        help="explain this server's last failed operation, or else a new "
+        'boot of it; the options below change its request',
+    )
+    group.add_argument(
+        '--for-tenant',
+        action='store_true',
+        help='with --server: print a paragraph for its owner, which names '
+        'nothing of the cloud but flavors and zones',
+    )
+    group.add_argument(
+        '--port',
+        action='append',
+        default=[],
+        metavar='UUID',
+        help='with --server and a live cloud: a port that the failed boot was '
+        'given; repeatable',
+    )
+    group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
+    for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
+        group.add_argument(
+            f'--{name}',
+            type=arguments.whole(),
+            metavar=unit,
+            help="instead of the flavor's, or with no flavor",
+        )
+    group.add_argument(
+        '--property',
+        action='append',
+        default=[],
+        metavar='KEY=VALUE',
+        help="an extra spec, on top of the flavor's; repeatable",
+    )
+    group.add_argument(
+        '--device-group',
+        action='append',
+        default=[],
+        metavar='GROUP',
+        help='a group of the Cyborg device profile, such as '
+        'resources:FPGA=1,trait:CUSTOM_X=required; repeatable',
+    )
+    group.add_argument(
+        '--availability-zone', metavar='ZONE', help='boot in this zone'
+    )
+    group.add_argument(
+        '--project-id', metavar='ID', help='boot in this project'
+    )
+    group.add_argument(
+        '--boot-from-volume',
+        action='store_true',
+        help="do not count the flavor's root disk",
+    )
+    group.add_argument(
+        '--hint',
+        action='append',
+        default=[],
+        metavar='KEY=VALUE',
+        help='a scheduler hint; repeatable',
+    )
+    group.add_argument(
+        '--group-policy',
+        choices=model.GROUP_POLICIES,
+        help='boot in a server group of this policy',
+    )
+    group.add_argument(
+        '--member',
+        action='append',
+        default=[],
+        metavar='HOST',
+        help='the group already has a server on this host; repeatable',
+    )
+    group.add_argument(
+        '--mix',
+        metavar='ID',
+        help='for defragment: the mix that a decision names, from --records',
+    )
+
+
+def replayed(args: argparse.Namespace) -> result.Explanation:
+    if 0 in (args.vcpus, args.ram) or not (
+        args.server or args.flavor or (args.vcpus and args.ram)
+    ):
+        raise exceptions.Error(
+            'say what to explain: give --flavor, or --vcpus and --ram of 1 or '
+            'more; or else --server, --request-id, --records or --query'
+        )
+    if not args.config_file:
+        raise exceptions.Error(
+            "give --config-file, with the scheduler's nova.conf"
+        )
+    conf = nova_conf.NovaConf(args.config_file)
+    if args.mix and not args.records:
+        raise exceptions.Error(
+            "--mix needs --records, with the scheduler's log"
+        )
+    mix = past.find_mix(args.mix, args.records) if args.mix else None
+    if args.member and not args.group_policy:
+        raise exceptions.Error('--member needs --group-policy')
+    with exceptions.naming('--hint'):
+        given_hints = [hints.parse_pair(text) for text in args.hint]
+    groups = [request.device_group(text) for text in args.device_group]
+    offline.require_sim_extra('nova', 'placement')
+    is_live = not (args.cloud or args.snapshot or args.from_database)
+    if args.port and not (args.server and is_live):
+        raise exceptions.Error('--port needs --server, and --os-cloud')
+    # A hint can name a server or a group.
+    cloud = arguments.cloud(args, with_servers=bool(args.server or args.hint))
+    sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
+    existing = request.find_server(cloud, args.server) if args.server else None
+    notes: list[str] = []
+    if existing and is_live:
+        nova = sign_in.connect(args.os_cloud)[1]
+        existing, notes = live_details.complete(existing, nova, args.port)
+    base = existing.flavor if existing else None
+    operation = _failed_operation(args, cloud, existing) if existing else None
+    if operation and operation.kind == operations.RESIZE:
+        args.flavor = args.flavor or _new_flavor(args, operation)
+    server = request.ExplainedServer(
+        request.flavor(cloud, args.flavor, sizes, args.property, base),
+        groups,
+        args.availability_zone,
+        args.project_id,
+        args.boot_from_volume,
+        given_hints,
+        args.group_policy,
+        args.member,
+        existing,
+        operation,
+    )
+    from rp_weigher.explain import replay
+
+    explanation = replay.explain(
+        cloud, conf, server, args.host, mix, args.for_tenant
+    )
+    explanation.notes += notes
+    return explanation
+
+
+def _failed_operation(
+    args: argparse.Namespace, cloud: Cloud, server: Server
+) -> operations.Operation | None:
+    """A file shows a failed boot, but none of a server's later actions."""
+    boot = operations.failed_boot(cloud, server)
+    if boot or args.cloud or args.snapshot:
+        return boot
+    if args.from_database:
+        from rp_weigher.databases import actions
+
+        records = actions.of(args.config_file, server.uuid)
+        return operations.last_failed(server, *records)
+    nova = sign_in.connect(args.os_cloud)[1]
+    with capture.expecting('Nova'):
+        return operations.last_failed(
+            server, nova.actions(server.uuid), nova.migrations(server.uuid)
+        )
+
+
+def _new_flavor(
+    args: argparse.Namespace, resize: operations.Operation
+) -> str | None:
+    """None if the options describe one."""
+    name = resize.flavor
+    if not name and args.records and resize.request_id:
+        recorded = past.explain(resize.request_id, args.records)[0].operation
+        name = recorded.flavor if recorded else None
+    if not (name or args.vcpus or args.ram or args.disk or args.property):
+        raise exceptions.Error(
+            f"its resize failed at {resize.time}, and Nova's API does not say "
+            f'to which flavor: give --flavor, --records or --from-database'
+        )
+    return name

@@ -1,0 +1,116 @@
+"""Joins described hosts and flavors to a cloud, for ``--add``."""
+
+import collections
+from collections.abc import Sequence
+import dataclasses
+
+import os_traits
+
+from rp_weigher import exceptions
+from rp_weigher.cloud import description
+from rp_weigher.cloud.data import Cloud, Host
+from rp_weigher.documents import yaml_file
+
+# Traits that nova-compute reports by itself, so that no description has them.
+_REPORTED = 'COMPUTE_', 'OWNER_', 'HW_CPU_', 'HW_ARCH_'
+_DESCRIBED = os_traits.COMPUTE_STATUS_DISABLED, os_traits.HW_CPU_HYPERTHREADING
+# Of a Host, likewise.
+_SOFTWARE = (
+    'hypervisor_type hypervisor_version service_version cell cpu_info '
+    'supported_instances'
+)
+
+
+def add(cloud: Cloud, paths: Sequence[str]) -> Cloud:
+    """Changes the cloud. Raises Error."""
+    old = list(cloud.hosts)
+    for path in paths:
+        with exceptions.naming(path):
+            if not yaml_file.is_yaml(path):
+                raise ValueError('--add takes a description, in a .yaml file')
+            document = description.checked(yaml_file.load(path))
+            if 'hosts' in document:
+                _join(cloud, description.build_cloud(document), old)
+            else:
+                _add_flavors(
+                    cloud, Cloud(flavors=description.build_flavors(document))
+                )
+    return cloud
+
+
+def _add_flavors(cloud: Cloud, new: Cloud) -> None:
+    for name, flavor in new.flavors.items():
+        if cloud.flavors.setdefault(name, flavor) != flavor:
+            raise ValueError(
+                f'the cloud has another flavor {name!r}: rename this'
+            )
+
+
+def _join(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
+    _add_flavors(cloud, new)
+    taken = {p.name for p in cloud.providers.values()}
+    taken |= {host.name for host in cloud.hosts}
+    clashes = taken & {p.name for p in new.providers.values()}
+    clashes |= {
+        new.servers[u].name for u in new.servers.keys() & cloud.servers
+    }
+    if clashes:
+        raise ValueError(
+            f'the cloud has a {min(clashes)!r} already: rename this'
+        )
+    _join_aggregates(cloud, new)
+    if cloud.is_snapshot and old:
+        _complete(cloud, new, old)
+    cloud.providers |= new.providers
+    cloud.hosts += new.hosts
+    cloud.servers |= new.servers
+    cloud.server_groups |= new.server_groups
+    cloud.dealt_among |= new.dealt_among
+
+
+def _join_aggregates(cloud: Cloud, new: Cloud) -> None:
+    """One that has the name of one of the cloud's is that one."""
+    known = {each.name: each for each in cloud.aggregates}
+    for each in new.aggregates:
+        if not (same := known.get(each.name)):
+            cloud.aggregates.append(each)
+            continue
+        for key, _ in each.metadata.items() - same.metadata.items():
+            raise ValueError(
+                f"the cloud's aggregate {each.name!r} does not have that "
+                f'{key}: leave its metadata out, or rename it'
+            )
+        same.hosts = [*same.hosts, *each.hosts]
+        for provider in new.providers.values():
+            if each.uuid in provider.aggregates:
+                provider.aggregates ^= {each.uuid} ^ {same.uuid}
+
+
+def _complete(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
+    """New hosts run the software of those that they share aggregates with."""
+    old = [h for h in old if h.hypervisor_type.lower() != 'ironic'] or old
+    shows_hardware = cloud.is_from_database or any(
+        host.numa_nodes or host.pci_pools for host in old
+    )
+    members = collections.defaultdict[str, list[Host]](list)
+    for host in old:
+        for uuid in cloud.providers[host.uuid].aggregates:
+            members[uuid].append(host)
+    for number, host in enumerate(new.hosts):
+        root = new.providers[host.uuid]
+        groups = (members[uuid] for uuid in sorted(root.aggregates))
+        peers = min(filter(None, groups), key=len, default=old)
+        shared = set.intersection(
+            *(cloud.providers[p.uuid].traits for p in peers)
+        )
+        root.traits |= {
+            t
+            for t in shared
+            if t.startswith(_REPORTED) and t not in _DESCRIBED
+        }
+        newest = max(peers, key=lambda peer: peer.hypervisor_version)
+        fields = {name: getattr(newest, name) for name in _SOFTWARE.split()}
+        if not shows_hardware:
+            # Or else the cloud's own hosts would seem to have none.
+            fields |= {'numa_nodes': [], 'pci_pools': []}
+        new.hosts[number] = dataclasses.replace(host, **fields)
