@@ -20,12 +20,15 @@ from benchmarks import planning_sites as sites
 from benchmarks.planning_model import Guest
 from benchmarks.planning_model import Kind
 from benchmarks.planning_model import Site
+from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox.nova import offline
 
 HROLLER = pathlib.Path('/usr/lib/ganeti/3.0/usr/bin/hroller')
 LOADS = 0.6, 0.7, 0.8, 0.9
 # Of an equal host. Its CPUs never run out.
 CPUS, GIB = 256, 256
+# Sizes in GiB that put ten servers on such a host, at 70%.
+SMALLER = [4, 8, 16, 16, 32, 32]
 
 
 def equal(hosts: int, load: float, sizes: list[int], seed: int) -> Site:
@@ -44,6 +47,23 @@ def equal(hosts: int, load: float, sizes: list[int], seed: int) -> Site:
             site.add(Guest(kind, chance.choice(able), ()))
             left -= gib
     return site
+
+
+def add_shared_storage(cloud: Cloud) -> None:
+    """Every server has 10 GB on one pool."""
+    used = 10 * len(cloud.servers)
+    pool = cloud.add_provider(
+        'pool', {'DISK_GB': (10 * used, used)}, ['MISC_SHARES_VIA_AGGREGATE']
+    )
+    for provider in cloud.providers.values():
+        provider.aggregates.add(pool.uuid)
+    for flavor in cloud.flavors.values():
+        flavor.disk_gb = 10
+    for server in cloud.servers.values():
+        server.allocations = {
+            **(server.allocations or {}),
+            pool.uuid: {'DISK_GB': 10},
+        }
 
 
 def bound(site: Site) -> int:
@@ -112,9 +132,7 @@ def main() -> None:
     offline.require_sim_extra('nova', 'placement', 'numpy')
     for seed in args.seeds:
         if args.case == 'large':
-            report(
-                '1,000 hosts', equal(1000, 0.7, [4, 8, 16, 16, 32, 32], seed)
-            )
+            report('1,000 hosts', equal(1000, 0.7, SMALLER, seed))
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             print(f'peak memory: {peak / 1024:.0f} MiB')
             continue

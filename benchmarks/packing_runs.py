@@ -11,7 +11,7 @@ from benchmarks import packing_data
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova.local_scheduler import LocalScheduler
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.simulator import configurations

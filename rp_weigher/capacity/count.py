@@ -154,4 +154,4 @@ class _Counts:
         for level, name in self._parts:
             row = result.Row(flavor, name, None, f'cannot tell: {why}')
             row.is_exact, row.by, row.loss = False, level, change.loss
-            yield row, list(change.gaps)
+            yield row, list(change.unknown)

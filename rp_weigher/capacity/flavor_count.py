@@ -69,7 +69,7 @@ class FlavorCount:
                 tally = self._by_part[key] + self._afresh(filled)
                 tally -= _sum(self._by_host[h] for h in filled | hosts - kept)
             fits = tally[_FITS, '']
-            found = [*self.gaps(key, kept, fits), *change.gaps]
+            found = [*self.gaps_in(key, kept, fits), *change.unknown]
             row = result.Row(
                 self.name,
                 key[1],
@@ -83,7 +83,7 @@ class FlavorCount:
             )
             yield row, found
 
-    def gaps(
+    def gaps_in(
         self, part: tuple[str, str], hosts: Collection[int], fits: int
     ) -> list[gaps.Gap]:
         level, name = part

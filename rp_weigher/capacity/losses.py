@@ -25,7 +25,7 @@ class Change(NamedTuple):
     filled: frozenset[int] = frozenset()
     # Whether a provider that hosts share has more or less free.
     touches_shared: bool = False
-    gaps: Sequence[gaps.Gap] = ()
+    unknown: Sequence[gaps.Gap] = ()
     loss: result.Loss | None = None
 
 

@@ -39,9 +39,9 @@ def rows(
             runs.append(_run(bench, one_set, kept, len(runs)))
         least = min(runs, key=lambda run: run.sets)
         most = max(run.sets for run in runs)
-        found = list(change.gaps)
+        found = list(change.unknown)
         for count in one_set:
-            found += count.gaps(key, kept, max(most, least.boots))
+            found += count.gaps_in(key, kept, max(most, least.boots))
             # Unlike one flavor's count, a mix's depends on where servers go.
             found += gaps.on_choice(count.prepared.gaps) * bool(least.boots)
         if most > least.sets:

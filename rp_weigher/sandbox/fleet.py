@@ -1,7 +1,8 @@
 """The hosts of a simulated cloud, as servers come and go."""
 
 import collections
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+import contextlib
 import itertools
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.sandbox.prepared_request import PreparedRequest
@@ -25,64 +27,6 @@ from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
-
-
-class Node:
-    """One host.
-
-    Hosts of one ``kind`` differ only in names and in their lists of servers,
-    so they take the same flavors with the same scores.
-    """
-
-    def __init__(
-        self,
-        index: int,
-        compute: computes.Compute,
-        state: Any,
-        tree: list[Provider],
-        shared: list[Provider],
-    ) -> None:
-        self.index = index
-        self.compute = compute
-        self.state = state  # Nova's HostState
-        self.root = tree[0]
-        self.uuid = self.root.uuid
-        self.tree = tree
-        self.providers = tree + shared
-        # What no server can change.
-        self.setting = (
-            frozenset(aggregate.uuid for aggregate in state.aggregates),
-            compute.host.is_enabled and compute.host.is_up,
-            state.hypervisor_type,
-            state.hypervisor_version,
-            repr(compute.host.supported_instances),
-        )
-        # Whether its identical devices can be told apart by their cards.
-        self.has_cards = any(
-            '_pci_' in each.name or each.parent not in (None, self.uuid)
-            for each in tree
-        ) or any('address' in pool.tags for pool in compute.host.pci_pools)
-        self.kind = -1
-        self.provider_kinds: dict[str, int] = {}
-        self.shortlists: dict[int, list[Provider]] = {}
-
-    def representatives(self, most: int) -> list[Provider]:
-        """The providers, with only the first few of identical siblings."""
-        if len(self.tree) <= most + 1:
-            return self.providers
-        if most in self.shortlists:
-            return self.shortlists[most]
-        parents = {provider.parent for provider in self.tree}
-        seen: dict[Hashable, int] = {}
-        kept = self.shortlists[most] = []
-        for provider in self.providers:
-            if provider.parent and provider.uuid not in parents:
-                key = provider.parent, self.provider_kinds[provider.uuid]
-                seen[key] = seen.get(key, 0) + 1
-                if seen[key] > most:
-                    continue
-            kept.append(provider)
-        return kept
 
 
 class Placed(NamedTuple):
@@ -116,6 +60,8 @@ class Fleet:
             if provider.parent
             for name in provider.inventories
         }
+        # Within ``at_once``: the providers that have changed.
+        self._unnoted: set[str] | None = None
         self._kinds: dict[Hashable, int] = {}
         self._own_kinds: dict[str, int] = {}
         self._users: dict[str, list[Node]] = collections.defaultdict(list)
@@ -265,6 +211,20 @@ class Fleet:
         self.ledger.claim(seated.claim)
         self._account(seated.node, seated.claim, 1)
 
+    @contextlib.contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Hosts are classified at its end.
+
+        A move takes from a shared pool and gives as much back, so the other
+        hosts that use the pool need not be looked at.
+        """
+        self._unnoted = changed = set[str]()
+        try:
+            yield
+        finally:
+            self._unnoted = None
+            self._note(changed)
+
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         (node.root.traits.add if is_on else node.root.traits.discard)(trait)
         self._summarize([node.root])
@@ -303,16 +263,23 @@ class Fleet:
 
     def _note(self, uuids: Iterable[str]) -> None:
         """Call with the providers that changed."""
+        if self._unnoted is not None:
+            self._unnoted.update(uuids)
+            return
         nodes = {}
         for uuid in uuids:
-            provider = self.cloud.providers[uuid]
+            provider, was = (
+                self.cloud.providers[uuid],
+                self._own_kinds.get(uuid),
+            )
             inventories = provider.inventories.items()
             self._own_kinds[uuid] = self._number(
                 *[(name, *vars(held).values()) for name, held in inventories],
                 frozenset(provider.traits),
                 frozenset(provider.aggregates),
             )
-            nodes.update({node.index: node for node in self._users[uuid]})
+            if uuid in self.by_uuid or self._own_kinds[uuid] != was:
+                nodes.update({node.index: node for node in self._users[uuid]})
         for node in nodes.values():
             node.shortlists = {}
             self._classify(node)

@@ -9,7 +9,7 @@ from numpy import typing as npt
 
 from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.rule import Facts
 
 Floats = npt.NDArray[np.float64]

@@ -6,9 +6,9 @@ import dataclasses
 from typing import Any
 
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.fleet import Seated
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring import names
 from rp_weigher.scoring.fit import places
 from rp_weigher.simulator import workload

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring import model
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator import measures

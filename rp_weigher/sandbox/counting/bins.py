@@ -16,8 +16,8 @@ import numpy.typing as npt
 from rp_weigher.cloud.data import Provider
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Seated
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology

@@ -21,8 +21,8 @@ from rp_weigher.sandbox.counting.sizing import Certainty
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.fit.room import UNLIMITED
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.placement import shortfalls
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 

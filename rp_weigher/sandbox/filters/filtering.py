@@ -12,7 +12,7 @@ from rp_weigher.nova_plugin import counting_filters
 from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin.optimizations import filters
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.allocation_requests import AllocationRequest

@@ -177,11 +177,13 @@ class ClusterState:
             free, at = self.bins.free, slice(target, target + 1)
             left = self.shape(movable).sizes.take(free[at], self.hosts[at])[0]
             self._shift(movable, target, free[target] - left)
-        elif seated := self._claim(move, filtering or self.filtering(movable)):
-            self._fleet.lift(movable.seated)
-            self._settle(movable, seated)
         else:
-            return False
+            filtering = filtering or self.filtering(movable)
+            with self._fleet.at_once():
+                if not (seated := self._claim(move, filtering)):
+                    return False
+                self._fleet.lift(movable.seated)
+            self._settle(movable, seated)
         movable.trail.append(target)
         self.moves.append(move)
         self._before.append(before)
@@ -193,8 +195,9 @@ class ClusterState:
             move, before = self.moves.pop(), self._before.pop()
             movable = move.movable
             if before.seated:
-                self._fleet.lift(movable.seated)
-                self._fleet.put_back(before.seated)
+                with self._fleet.at_once():
+                    self._fleet.lift(movable.seated)
+                    self._fleet.put_back(before.seated)
                 self._settle(movable, before.seated)
             else:
                 self._shift(movable, move.source, before.held)

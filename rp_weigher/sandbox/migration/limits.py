@@ -8,7 +8,7 @@ from nova.virt import hardware
 import os_traits
 
 from rp_weigher.cloud.data import Host, Server
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 
 LIVE, COLD = 'live', 'cold'
 

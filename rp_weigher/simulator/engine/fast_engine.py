@@ -10,8 +10,8 @@ import numpy as np
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.sandbox.weighing import Indexes

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.sandbox.weighing import Floats
 from rp_weigher.sandbox.weighing import Indexes

@@ -8,8 +8,8 @@ import time
 from typing import Any
 
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Node
 from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.simulator.engine import bursts

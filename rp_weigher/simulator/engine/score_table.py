@@ -7,7 +7,7 @@ import numpy as np
 
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filters.filtering import Filtering
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 

@@ -12,7 +12,7 @@ from rp_weigher.nova_plugin import shortlist as novas_shortlist
 from rp_weigher.nova_plugin.optimizations import copies
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.filters.filtering import Filtering
-from rp_weigher.sandbox.fleet import Node
+from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import sieve
 from rp_weigher.scoring.cycle import shortlist

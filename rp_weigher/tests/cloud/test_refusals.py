@@ -97,7 +97,7 @@ def test_each_kind_of_failed_operation(cloud, api, explain, tmp_path):
     def explained(operation, *source):
         first = explain(server, *source)
         assert first['Operation'] == operation
-        log.write_text(cloud.scheduler.log())
+        log.write_text(cloud.scheduler.process.log())
         asked = '--request-id', first['Request'], '--records', log
         assert f', {operation}\n' in commands.run('explain', *asked).out
         return first

@@ -7,6 +7,7 @@ import functools
 import pytest
 import yaml
 
+from benchmarks import forecasts
 from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.tools import described
@@ -179,6 +180,14 @@ def test_it_says_when_it_cannot_give_a_date(capacity, ages, days, said):
     [row] = capacity(growing(ages, days), '--forecast').json()
     assert row['Runs out'] is None
     assert said in row['Forecast']
+
+
+def test_the_first_half_of_a_history_foretells_the_second():
+    outcomes = [
+        forecasts.backtest(forecasts.DEMANDS['steady'], n) for n in range(3)
+    ]
+    assert all(abs(each.error) <= each.ahead / 3 for each in outcomes)
+    assert sum(each.is_in_range for each in outcomes) >= 2
 
 
 def test_a_forecast_needs_a_history(capacity):
