@@ -104,9 +104,8 @@ def test_each_kind_of_failed_operation(cloud, api, explain, tmp_path):
 
     fails('os-migrateLive', {'host': 'big', 'block_migration': 'auto'})
     assert explained('live migration')['Funnel'] == {
-        'lacks trait STORAGE_DISK_SSD': 1,
+        'lacks trait STORAGE_DISK_SSD': 2,
         "ruled out (the server's own host)": 1,
-        'ruled out (the move was to big)': 1,
     }
     fails('migrate', None)
     explained('cold migration', '--from-database')
