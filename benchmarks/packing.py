@@ -36,6 +36,7 @@ class Experiment(NamedTuple):
 EXPERIMENTS = {
     'paper': Experiment('openb', 'openb', ['default'], ['Random', 'BestFit']),
     'openb': Experiment('openb', 'openb', POD_LISTS, GPU_CONTESTANTS),
+    'workers': Experiment('openb', 'openb', POD_LISTS, ['four workers'], 1),
     'small': Experiment('small', 'openb', ['default'], GPU_CONTESTANTS, 10),
     'numa': Experiment('numa', 'numa_vms', ['C1', 'C2'], VM_CONTESTANTS),
     'azure': Experiment('azure', 'azure_vms', ['2017'], VM_CONTESTANTS, 10),

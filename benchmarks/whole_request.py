@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import contextlib
 import dataclasses
 import gc
+import itertools
 import json
 import logging
 import os
@@ -28,6 +29,9 @@ class Variant(NamedTuple):
     shortlist: int = 0
     tuned: bool = False
     target: float | None = None
+    reuse_seconds: int = 0
+    # So many requests in a row, whose claims stay until the last.
+    requests: int = 1
 
 
 class Runner:
@@ -38,6 +42,7 @@ class Runner:
         self._everyone = scheduler.manager.host_manager.weighers
         self.weigher = scheduler.weigher
         self._spec = scheduler.spec(Flavor('flavor', 4, 8192, 20, case.specs))
+        self._servers = case.servers
 
     def seconds(self, variant: Variant) -> list[float]:
         """The scheduler's, Placement's and MariaDB's."""
@@ -63,29 +68,35 @@ class Runner:
     def _prepared(self, variant: Variant) -> Iterator[Any]:
         import nova.conf
 
-        scheduler, server = self.scheduler, uuid_for('server')
+        scheduler = self.scheduler
+        requests = [
+            [uuid_for(f'server {request} {n}') for n in range(self._servers)]
+            for request in range(variant.requests)
+        ]
         scheduler.manager.host_manager.weighers = [
             w
             for w in self._everyone
             if variant.plugin or w is not self.weigher
         ]
-        nova.conf.CONF.set_override(
-            'resource_provider_shortlist',
-            variant.shortlist,
-            'filter_scheduler',
-        )
+        for name in ('shortlist', 'reuse_seconds'):
+            nova.conf.CONF.set_override(
+                f'resource_provider_{name}',
+                getattr(variant, name),
+                'filter_scheduler',
+            )
         scheduler.use_placement(variant.tuned)
-        spec = self._spec.obj_clone()
+        specs = [self._spec.obj_clone() for _ in requests]
 
         def select() -> None:
-            if not scheduler.select(spec, [server]):
+            if not all(map(scheduler.select, specs, requests)):
                 raise RuntimeError('the benchmark request found no host')
 
         gc.collect()
         yield select
-        scheduler.manager.placement_client.delete_allocation_for_instance(
-            scheduler.context(), server, force=True
-        )
+        for server in itertools.chain(*requests):
+            scheduler.manager.placement_client.delete_allocation_for_instance(
+                scheduler.context(), server, force=True
+            )
 
 
 @contextlib.contextmanager
@@ -153,6 +164,26 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
         yield line
 
 
+def burst(running: Any, rounds: int) -> Iterator[str]:
+    """Stock Nova's requests share nothing, so it makes only a few."""
+    stock = Variant('stock', plugin=False, requests=3)
+    ours = Variant('reuse', shortlist=SHORTLIST, reuse_seconds=5, requests=60)
+    with runner_for(running, CASES['plain']) as runner:
+        runner.seconds(ours._replace(reuse_seconds=0, requests=1))
+        samples = [
+            [
+                sum(runner.seconds(each)) / each.requests
+                for each in (stock, ours)
+            ]
+            for _ in range(rounds)
+        ]
+    theirs, mine = map(statistics.median, zip(*samples, strict=True))
+    yield (
+        f'the mean of {ours.requests} plain boots in a row: {mine:.2f} s, and '
+        f'{theirs:.2f} s on stock: {mine / theirs:.3f}x (at most 0.07x)'
+    )
+
+
 def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
     """A pinned guest, for which the plugin remembers the most."""
     results, ours = [], Variant('one line')
@@ -173,7 +204,7 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
 
 
 def main() -> None:
-    names = [*CASES, 'scaling']
+    names = [*CASES, 'burst', 'scaling']
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
     parser.add_argument('--rounds', type=int, default=3)
@@ -193,6 +224,8 @@ def main() -> None:
         for name in arguments.cases or names:
             if name == 'scaling':
                 lines = scaling(running, arguments.hosts, arguments.rounds)
+            elif name == 'burst':
+                lines = burst(running, arguments.rounds)
             else:
                 lines = compare(running, CASES[name], arguments.rounds)
             for line in lines:

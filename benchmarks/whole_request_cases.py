@@ -24,6 +24,8 @@ class Case:
     # Whether stock gets no answer unless Placement is tuned.
     needs_tuning: bool = False
     most_stock_rounds: int = 100
+    # In one request.
+    servers: int = 1
 
     def cloud(self) -> Cloud:
         """Each host has two nodes, 128 threads, 60 traits, its own usage."""
@@ -72,12 +74,20 @@ def _asking(aliases: str) -> dict[str, str]:
 
 
 CASES = {
-    'plain': Case('plain, 1,000 hosts', 1000, {}, (0.40, 0.22)),
+    'plain': Case('plain, 1,000 hosts', 1000, {}, (0.35, 0.22)),
     'pinned': Case(
         'pinned, 1,000 hosts',
         1000,
         {'hw:cpu_policy': 'dedicated'},
-        (0.65, 0.22),
+        (0.65, 0.24),
+    ),
+    '32-pinned': Case(
+        '32 pinned servers in one request, 1,000 hosts',
+        1000,
+        {'hw:cpu_policy': 'dedicated'},
+        (0.15, None),
+        most_stock_rounds=1,
+        servers=32,
     ),
     '1-gpu': Case(
         '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), (0.6, None), ('gpu',)

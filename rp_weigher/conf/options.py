@@ -139,7 +139,7 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             "Narrow Placement's query for requests of several devices, and "
             'spare Nova work that cannot change the answer. False leaves '
             "Nova's queries, loading and filters as they are, and turns the "
-            'shortlist off.',
+            'shortlist and reuse off.',
         ),
         _option(
             'shortlist',
@@ -148,6 +148,15 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             'Nova loads, filters and weighs only this many of the best '
             'hosts, and more if too few pass. 0 is off. The hosts are chosen '
             "without Nova's weighers or the hosts' NUMA nodes.",
+        ),
+        _option(
+            'reuse_seconds',
+            _Number(),
+            0,
+            'For this long, a worker may serve like requests from one answer '
+            "of Placement's, in which it counts its own claims. 0 is off, and "
+            'the most is 60. Changes to traits, aggregates and free room may '
+            'be seen this much later.',
         ),
         _option(
             'topology_levels',

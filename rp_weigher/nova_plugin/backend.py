@@ -15,6 +15,8 @@ from nova.scheduler import utils
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import funnel
+from rp_weigher.nova_plugin import rounds
+from rp_weigher.nova_plugin import watcher
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
@@ -60,6 +62,7 @@ class NovaBackend(Backend[list[Any]]):
         # Closed to this server by a domain rule, but wanted for a later one.
         self._held_back: list[Any] = []
         self._retry = Retry()
+        self._rounds: rounds.Rounds | None = None
         # Whether every server has a claim that it may keep.
         self.is_confirmed = False
         # By provider: its HostState, or None if it has none.
@@ -84,6 +87,9 @@ class NovaBackend(Backend[list[Any]]):
         self.attempt = self._session.start_attempt(
             self.spec, self.answer, retry
         )
+        self._rounds = None
+        if self._session.accelerator.may_remember:
+            self._rounds = rounds.Rounds(self._session.weigher)
         # Placing a server changes the spec, and a retry needs it as it came.
         if self._may_retry:
             self._unchanged_spec = self.spec.obj_clone()
@@ -130,10 +136,14 @@ class NovaBackend(Backend[list[Any]]):
         # Given no host, Nova would log that its first filter left none.
         if not hosts:
             return []
-        with self._calling_nova():
-            host_manager = self._manager.host_manager
-            passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
-            return list(passed or ())
+        if len(self._uuids) > 1:
+            self.attempt.watcher.rounds = self._rounds
+        try:
+            with self._calling_nova():
+                filtered = self._manager.host_manager.get_filtered_hosts
+                return list(filtered(hosts, self.spec, index) or ())
+        finally:
+            self.attempt.watcher.rounds = None
 
     def weigh(self, hosts: list[Any]) -> order.Ranked:
         manager.LOG.debug('Filtered %(hosts)s', {'hosts': hosts})
@@ -141,8 +151,7 @@ class NovaBackend(Backend[list[Any]]):
         if not hosts:
             return []
         with self._calling_nova():
-            host_manager = self._manager.host_manager
-            weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
+            weighed = self._weighed(hosts)
         manager.LOG.debug('Weighed %(hosts)s', {'hosts': weighed})
         weighed = order.as_nova(weighed, convert.scatter(), CHANCE, _WEIGHT)
         # Nova calls no weigher for a lone host; its devices still matter.
@@ -203,6 +212,8 @@ class NovaBackend(Backend[list[Any]]):
             ):
                 return False
         self.claimed.append(loop.Choice(host, candidate))
+        if self._rounds:
+            self._rounds.forget(state)
         if self._may_retry:
             # Nova replaces every other attribute that a claim changes.
             pci_stats = copy.deepcopy(state.pci_stats)
@@ -297,6 +308,13 @@ class NovaBackend(Backend[list[Any]]):
                 [claimed],
             )
         return list(selections)
+
+    def _weighed(self, hosts: list[Any]) -> list[Any]:
+        host_manager = self._manager.host_manager
+        if not self._rounds or len(hosts) < 2 or rounds.is_narrated():
+            return list(host_manager.get_weighed_hosts(hosts, self.spec))
+        made = self._rounds.weigh(host_manager.weighers, hosts, self.spec)
+        return watcher.weighed_by_us(made)
 
     def _location(self, state: Any) -> Location:
         return Location(state.host, self.attempt.cycle.path(state.uuid))

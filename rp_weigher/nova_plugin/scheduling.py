@@ -9,6 +9,7 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.backend import CHANCE
 from rp_weigher.nova_plugin.backend import NovaBackend
+from rp_weigher.nova_plugin.partial_backend import PartialBackend
 from rp_weigher.nova_plugin.searched_backend import SearchedBackend
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.nova_plugin.shortlisted_backend import ShortlistedBackend
@@ -73,11 +74,12 @@ def _our_loop(
 def _with_speed_ups(session: Session, base: NovaBackend) -> Backend[list[Any]]:
     accelerator = session.accelerator
     backend: Backend[list[Any]] = base
-    if accelerator.offers:
+    # A fresh answer may turn out to be a narrowed one.
+    if accelerator.offers or accelerator.partial.are_used:
         backend = SearchedBackend(base, accelerator)
     if accelerator.may_shortlist:
         backend = ShortlistedBackend(backend, base, accelerator.shortlist)
-    return backend
+    return PartialBackend(backend, base, accelerator)
 
 
 def _with_novas_alternates(
@@ -107,7 +109,7 @@ def _as_stock(
         raise nova_exception.NoValidHost(
             reason='A hard rp_weigher rule could not be enforced.'
         )
-    if session.accelerator.offers:
+    if session.accelerator.offers or session.accelerator.partial.are_used:
         answer = Answer(*session.accelerator.ask_as_nova())
     session.start_scheduling(answer.summaries)
     return novas_loop(spec, answer)

@@ -14,13 +14,13 @@ from rp_weigher.nova_plugin import groups
 from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import query
 from rp_weigher.nova_plugin.accelerator import Accelerator
+from rp_weigher.nova_plugin.accelerator import Memory
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.attempt import Parts
 from rp_weigher.nova_plugin.consumers import Consumers
 from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
-from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.member_reader import MemberReader
 from rp_weigher.nova_plugin.member_records import MemberRecords
@@ -64,7 +64,7 @@ class Session:
         rules: ranking.RuleClasses,
         learner: mix_learner.Learner,
         notifier: listeners.Notifier,
-        known_hosts: KnownHosts | None,
+        memory: Memory,
         open_records: Callable[[Any, Any], MemberRecords],
     ) -> None:
         self.weigher = weigher
@@ -81,7 +81,7 @@ class Session:
             call.scheduler.placement_client, call.context, notifier
         )
         self.accelerator = Accelerator(
-            call.scheduler, call.context, policy, known_hosts, self.lookups
+            call.scheduler, call.context, policy, memory, self.lookups
         )
         self.guard = Guard(notifier, {})
         self._parts: Parts | None = None
@@ -293,6 +293,7 @@ class Session:
             if not is_shadowed:
                 self._parts = self._parts_for(spec, request, self._rules, plan)
                 self._rules_now = self._parts.cycle.rules
+                self.accelerator.allow_partial_answers(request, spec)
                 return
             self._parts = self._parts_for(
                 spec, without_plan(request), {}, plan

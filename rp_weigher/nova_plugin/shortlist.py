@@ -1,6 +1,7 @@
 """Has Nova load the best hosts first, and others only if it needs them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
 import heapq
 import itertools
 import random
@@ -12,6 +13,7 @@ import nova.conf
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.known_hosts import Known
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
+from rp_weigher.nova_plugin.partial_answers import PartialAnswers
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import shortlist
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
@@ -64,7 +66,10 @@ class Shortlist:
         size: int,
         known: KnownHosts,
         start_cycle: Callable[[Mapping[str, Known]], SchedulingCycle],
+        answers: PartialAnswers,
     ) -> None:
+        self._answers = answers
+        self.ran_out = False
         self._size = size
         self._known = known
         self._start_cycle = start_cycle
@@ -102,11 +107,19 @@ class Shortlist:
             return [*always, *known]
         run = self._start_cycle(known)
         run.ledger.load(summaries)
-        ranked, count = shortlist.order(
+        scores = shortlist.scores(
             run,
             {uuid: offered[uuid] for uuid in known},
+            self._answers.scores(run.request),
+        )
+        if not run.compares_hosts:
+            self._answers.keep_scores(run.request, scores)
+        ranked, count = shortlist.arrange(
+            run,
+            scores,
             [uuid for uuid, host in known.items() if host.failed_builds],
             self._size,
+            functools.partial(shortlist.fits, run),
             random.Random(random.random()),
         )
         due = time.monotonic() - REFRESH_AFTER
@@ -129,6 +142,7 @@ class Shortlist:
         )
         if good >= self._wanted:
             return []
+        self.ran_out = not self._waiting
         self._size *= GROWTH
         batch = self._waiting[: self._size]
         del self._waiting[: self._size]

@@ -1,4 +1,4 @@
-"""Notes what each of Nova's filters and weighers does, and changes nothing.
+"""Notes what each of Nova's filters and weighers does.
 
 Nova says neither which filter removed a host nor what a weigher added to it.
 So one HostManager, and its own filter and weigher objects, get hooks
@@ -12,6 +12,8 @@ import functools
 from typing import Any
 
 from rp_weigher.nova_plugin import funnel
+from rp_weigher.nova_plugin.rounds import Rounds
+from rp_weigher.nova_plugin.rounds import Weighed
 from rp_weigher.nova_plugin.stopwatch import Stopwatch
 from rp_weigher.scoring.results.refusal import Cause
 
@@ -28,6 +30,8 @@ class Watcher:
         # Nova's WeighedHosts, the heaviest first.
         self.weighed: list[Any] = []
         self._ours = ours
+        # If set, it spares Nova's filters the hosts that have not changed.
+        self.rounds: Rounds | None = None
         # The WeighedHosts as the weighers had them, and their totals before
         # each weigher.
         self._hosts: Sequence[Any] = ()
@@ -81,6 +85,18 @@ class Watcher:
         self._hosts = hosts
         self._before.append((weigher, [host.weight for host in hosts]))
 
+    def after_weighers(self, made: Weighed, weighed: list[Any]) -> None:
+        self._hosts, self._before = made
+        self.weighed = weighed[:]
+
+
+def weighed_by_us(made: Weighed) -> list[Any]:
+    """The heaviest first, as from Nova's own handler."""
+    weighed = sorted(made.hosts, key=lambda host: host.weight, reverse=True)
+    for watcher in _WATCHERS.get():
+        watcher.after_weighers(made, weighed)
+    return weighed
+
 
 _WATCHERS = contextvars.ContextVar[tuple[Watcher, ...]]('watchers', default=())
 
@@ -120,6 +136,9 @@ def _filter_all(
 ) -> Any:
     for watcher in _WATCHERS.get():
         watcher.funnel.reach(states, step, Cause.FILTER, type(owner).__name__)
+    for watcher in _WATCHERS.get():
+        if watcher.rounds:
+            return watcher.rounds.filter_all(owner, nova, states, *args)
     return nova(states, *args)
 
 

@@ -11,10 +11,13 @@ from rp_weigher.nova_plugin import compatibility
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import policy_source
+from rp_weigher.nova_plugin import rounds
 from rp_weigher.nova_plugin import wrappers
+from rp_weigher.nova_plugin.accelerator import Memory
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.optimizations import switch
+from rp_weigher.nova_plugin.recent_answers import RecentAnswers
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
@@ -60,9 +63,14 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.metrics.directory = self.policies.current().metrics_directory
         # The zeros, and a warning of a bad directory, before any request.
         self.metrics.write()
-        self._known_hosts = None
-        if switch.passes('shortlisting', internals.lacks_for_shortlist):
-            self._known_hosts = KnownHosts()
+        may_shortlist = switch.passes(
+            'shortlisting', internals.lacks_for_shortlist
+        )
+        self._memory = Memory(
+            KnownHosts() if may_shortlist else None,
+            RecentAnswers(),
+            switch.passes('remembering weights', rounds.differences_from_nova),
+        )
         self._is_started = True
 
     def start_session(self, call: Call, spec: Any = None) -> Session:
@@ -94,7 +102,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             self.rules,
             self.learner,
             notifier,
-            self._known_hosts,
+            self._memory,
             self.open_records,
         )
 

@@ -1,5 +1,6 @@
 """What a cloud's requests look like, and how often each kind comes."""
 
+import collections
 from collections.abc import Hashable, Mapping
 import dataclasses
 import functools
@@ -13,6 +14,8 @@ VERSION = 1
 
 MAX_SHAPES = 128
 MAX_PIECES = 256  # of one shape
+# A class is familiar after so many requests for it, of more than one shape.
+FAMILIAR_AFTER = 16
 
 
 class Piece(NamedTuple):
@@ -75,6 +78,19 @@ class Mix:
     def classes(self) -> frozenset[str]:
         return frozenset(
             p[0] for shape, _ in self.weights for p in shape.pieces
+        )
+
+    @functools.cached_property
+    def familiar(self) -> frozenset[str]:
+        """The classes for which it has seen enough to go by."""
+        weights = collections.defaultdict[str, list[float]](list)
+        for shape, weight in self.weights:
+            for name in shape.totals():
+                weights[name].append(weight)
+        return frozenset(
+            name
+            for name, its in weights.items()
+            if len(its) > 1 and sum(its) >= FAMILIAR_AFTER
         )
 
     @functools.cached_property

@@ -112,6 +112,7 @@ class Policy:
     mode: str = ACTIVE
     active_flavors: tuple[str, ...] = ()
     metrics_directory: str | None = None
+    reuse_seconds: float = 0
 
     def shadows(self, flavor: str) -> bool:
         """Whether Nova is left to place the flavor of this name."""
@@ -148,6 +149,11 @@ class Policy:
     @property
     def defragments(self) -> bool:
         return self.directed(self.strategy) == DEFRAGMENT
+
+    @property
+    def learns_devices(self) -> bool:
+        """Whether the mix of recent requests may decide how devices fill."""
+        return not self.has_strategy and self.weight_multiplier >= 0
 
     @property
     def capacity_only_breaks_ties(self) -> bool:

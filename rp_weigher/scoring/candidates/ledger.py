@@ -80,27 +80,34 @@ class Ledger:
         return host
 
     def fits(self, claim: AllocationRequest) -> bool:
-        return all(
-            (held := self._summaries[uuid]['resources'][name])['capacity']
-            >= held['used'] + amount
-            for uuid, allocation in claim['allocations'].items()
-            for name, amount in allocation['resources'].items()
-        )
+        return fits(self._summaries, claim)
 
     def claim(self, claim: AllocationRequest) -> set[str]:
         """Returns the hosts that it changes, as ``release`` does."""
-        return self._count(claim, 1)
+        return self.load(after(self._summaries, claim, 1))
 
     def release(self, claim: AllocationRequest) -> set[str]:
-        return self._count(claim, -1)
+        return self.load(after(self._summaries, claim, -1))
 
-    def _count(self, claim: AllocationRequest, sign: int) -> set[str]:
-        changed = {}
-        for uuid, allocation in claim['allocations'].items():
-            summary = self._summaries[uuid]
-            resources = dict(summary['resources'])
-            for name, amount in allocation['resources'].items():
-                held = resources[name]
+
+def fits(summaries: Summaries, claim: AllocationRequest) -> bool:
+    return all(
+        (held := summaries[uuid]['resources'][name])['capacity']
+        >= held['used'] + amount
+        for uuid, allocation in claim['allocations'].items()
+        for name, amount in allocation['resources'].items()
+    )
+
+
+def after(
+    summaries: Summaries, claim: AllocationRequest, sign: int
+) -> Summaries:
+    """New summaries, for those of these providers that the claim uses."""
+    changed = {}
+    for uuid in claim['allocations'].keys() & summaries.keys():
+        resources = dict(summaries[uuid]['resources'])
+        for name, amount in claim['allocations'][uuid]['resources'].items():
+            if held := resources.get(name):
                 resources[name] = held | {'used': held['used'] + sign * amount}
-            changed[uuid] = {**summary, 'resources': resources}
-        return self.load(changed)
+        changed[uuid] = {**summaries[uuid], 'resources': resources}
+    return changed

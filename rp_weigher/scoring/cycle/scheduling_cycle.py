@@ -16,6 +16,7 @@ from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import plan_offers
+from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -108,6 +109,11 @@ class SchedulingCycle:
             )
             for policy in self._rankers
         )
+
+    @property
+    def compares_hosts(self) -> bool:
+        """Whether a score so far has depended on the other hosts."""
+        return self.surveys(list(self._rankers))
 
     def alike(self, host: str) -> Sequence[Sequence[str]]:
         """Sets of request groups that nothing on this host tells apart."""
@@ -252,7 +258,10 @@ class SchedulingCycle:
         weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
-        defragments = any(policy.defragments for policy in self._rankers)
+        reads_mix = any(
+            policy.defragments or stranding.is_learnt(self.request, policy)
+            for policy in self._rankers
+        )
         return decision.Decision(
             self._notifier.request_id,
             instance,
@@ -263,7 +272,7 @@ class SchedulingCycle:
             ],
             dict(self.removed),
             hosts_ranked,
-            self.request.mix if defragments else None,
+            self.request.mix if reads_mix else None,
         )
 
     def _host(self, host: str) -> model.Host:

@@ -4,7 +4,6 @@ The hosts of the cycle that it is given have no NUMA nodes.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-import functools
 import heapq
 import random
 from typing import TypeVar
@@ -21,23 +20,23 @@ ROOMY_SHARE = 4
 _Host = TypeVar('_Host')
 
 
-def order(
+def scores(
     cycle: SchedulingCycle,
     offered: Mapping[str, Sequence[AllocationRequest]],
-    failing: Collection[str],
-    size: int,
-    chance: random.Random,
-) -> tuple[list[str], int]:
-    """Scores the hosts, and then does as ``arrange``."""
-    for host, claims in offered.items():
+    known: Mapping[str, float],
+) -> dict[str, float]:
+    """By host. ``known`` are those that hold from an earlier request."""
+    new = {h: claims for h, claims in offered.items() if h not in known}
+    # The cycle learns the hosts' policies by ranking them.
+    new = new or dict([next(iter(offered.items()))])
+    for host, claims in new.items():
         for claim in claims:
             cycle.ledger.reach(host, claim['allocations'])
     if 'PCPU' in cycle.request.classes:
-        offered = {h: sieve.without_fallback(c) for h, c in offered.items()}
-    totals = cycle.rank({host: list(held) for host, held in offered.items()})
-    scores = dict(zip(offered, totals, strict=True))
-    room_on = functools.partial(fits, cycle)
-    return arrange(cycle, scores, failing, size, room_on, chance)
+        new = {h: sieve.without_fallback(c) for h, c in new.items()}
+    totals = cycle.rank({host: list(held) for host, held in new.items()})
+    found = {**known, **dict(zip(new, totals, strict=True))}
+    return {host: found[host] for host in offered}
 
 
 def arrange(

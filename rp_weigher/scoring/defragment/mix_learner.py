@@ -70,10 +70,13 @@ class Learner:
     ) -> None:
         """Call with each server that is placed."""
         if not scarce.taken(request, candidate, policy):
-            is_beside_devices = bool(scarce.stock(candidate.host, policy))
-            with self._lock:
-                self._plain += 1
-                self._bystanders += is_beside_devices
+            self.learn_plain(bool(scarce.stock(candidate.host, policy)))
+
+    def learn_plain(self, is_beside_devices: bool) -> None:
+        """Of a server that took no scarce device."""
+        with self._lock:
+            self._plain += 1
+            self._bystanders += is_beside_devices
 
     def copy(self) -> 'Learner':
         with self._lock:
@@ -92,6 +95,7 @@ class Learner:
         if (
             self.mix
             and self.mix.bystanders == latest.bystanders
+            and (self.mix.familiar ^ latest.familiar) <= model.HOST_CLASSES
             and (mixes.distance(self.mix, latest) < DRIFT)
         ):
             return self.mix

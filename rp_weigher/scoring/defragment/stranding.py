@@ -16,6 +16,9 @@ from rp_weigher.scoring.policy import Policy
 # Each class, and how much of it.
 Amounts = Sequence[tuple[str, int]]
 
+# What an empty host costs over a full one, so that near-ties are packed.
+EMPTINESS_COST = 0.03
+
 _NO_TRAITS = frozenset[str]()
 
 
@@ -89,10 +92,36 @@ def expected(request: model.Request, policy: Policy) -> Expected:
     return found
 
 
+def is_learnt(request: model.Request, policy: Policy) -> bool:
+    """Whether the mix places it on hosts with devices, with no strategy set.
+
+    The mix must know a device that it takes; or any, if it takes none.
+    """
+    if not (request.mix and policy.learns_devices):
+        return False
+
+    def devices(classes: Iterable[str]) -> set[str]:
+        return {name for name in classes if scarce.may_be_scarce(name, policy)}
+
+    known = set(filter(policy.packs_device, devices(request.mix.familiar)))
+    if not known:
+        return False
+    own = devices(mix_learner.shape_of(request).totals())
+    return not own or not known.isdisjoint(own)
+
+
 class Change(NamedTuple):
     stranded: float  # more than before; less, if negative
     emptiness: float  # of the host afterwards, from 0 to 1
     unit: str  # of what is stranded
+
+    @property
+    def cost(self) -> float:
+        return self.stranded + EMPTINESS_COST * self.emptiness
+
+    def in_words(self, mix: mixes.Mix) -> str:
+        verb = 'frees' if self.stranded < 0 else 'strands'
+        return f'{verb} {abs(self.stranded):.2f} {self.unit} for mix {mix.id}'
 
 
 class FreeCapacity:
@@ -132,6 +161,7 @@ class FreeCapacity:
         self._traits = measures.traits and measures.traits.intersection(
             host.traits
         )
+        self.has_devices = bool(devices)
         self._size = size if is_size_known else None
         self._sorted = sorted(devices.values())
         self._around: dict[Hashable, stranded_devices.Surroundings] = {}

@@ -89,7 +89,7 @@ class Decision(NamedTuple):
     removed: Mapping[str, str]
     # How many hosts passed the filters; ``standings`` may list fewer.
     hosts_ranked: int
-    # What ``defragment`` expected, if any host was scored by it.
+    # The mix of recent requests, if any host was scored by it.
     mix: mixes.Mix | None
     # Whether Nova alone takes a host that we would not.
     disagrees: bool = False

@@ -13,6 +13,7 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import model
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator.engine.score_table import Table
 
@@ -27,7 +28,9 @@ class ScoreCache:
         self._scheduler = scheduler
         self._fleet = fleet
         self._random = chance
-        self._tables: dict[tuple[PreparedRequest, bool, type], Table] = {}
+        self._tables: dict[tuple[PreparedRequest, bool, type, int], Table] = {}
+        # Each scheduler worker scores by its own mix.
+        self.worker = 0
         nodes = fleet.nodes
         self.weighing = weighing.Weighing(
             scheduler.manager.host_manager.weighers, nodes
@@ -44,17 +47,20 @@ class ScoreCache:
         is_retry: bool = False,
         kind: type[Filtering] = Filtering,
     ) -> Table:
-        table = self._tables.get((prepared, is_retry, kind))
+        key = prepared, is_retry, kind, self.worker
+        table = self._tables.get(key)
         if table is None:
-            table = self._tables[prepared, is_retry, kind] = Table(
+            table = self._tables[key] = Table(
                 kind(self._scheduler, self._fleet, prepared),
                 self._fleet.nodes,
                 self._random.getrandbits(32),
             )
         if cycle and cycle.request.mix is not table.mix:
-            table.mix = cycle.request.mix
-            defragments = any(policy.defragments for policy in self._policies)
-            if defragments or not table.filtering.by_kind:
+            both, table.mix = (table.mix, cycle.request.mix), cycle.request.mix
+            reads_mix = any(
+                mix and mix.familiar - model.HOST_CLASSES for mix in both
+            ) or any(policy.defragments for policy in self._policies)
+            if reads_mix or not table.filtering.by_kind:
                 table.forget()
         return table
 

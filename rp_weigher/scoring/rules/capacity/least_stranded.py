@@ -6,9 +6,6 @@ from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
-# What an empty host costs over a full one, so that near-ties are packed.
-EMPTINESS_COST = 0.03
-
 
 class LeastStranded(rule.Rule):
     """From 0 to 1, and 0.5 for a placement that changes nothing.
@@ -32,15 +29,11 @@ class LeastStranded(rule.Rule):
         return self.policy.defragments
 
     def score(self, candidate: model.Candidate) -> float:
-        stranded, emptiness, _ = self._change(candidate)
-        cost = stranded + EMPTINESS_COST * emptiness
+        cost = self._change(candidate).cost
         return 0.5 - 0.5 * cost / (1 + abs(cost))
 
     def reason(self, candidate: model.Candidate) -> str:
-        stranded, _, unit = self._change(candidate)
-        verb = 'frees' if stranded < 0 else 'strands'
-        mix = self._coming.mix
-        return f'{verb} {abs(stranded):.2f} {unit} for mix {mix.id}'
+        return self._change(candidate).in_words(self._coming.mix)
 
     def _change(self, candidate: model.Candidate) -> stranding.Change:
         free = candidate.host.derived(stranding.FreeCapacity, self._coming)

@@ -6,6 +6,7 @@ from rp_weigher.scoring.policy import REFERENCE
 from rp_weigher.scoring.rules.devices import clear_nodes
 from rp_weigher.scoring.rules.devices import feed
 from rp_weigher.scoring.rules.devices import in_flight
+from rp_weigher.scoring.rules.devices import learnt
 from rp_weigher.scoring.rules.devices import pack
 from rp_weigher.scoring.rules.devices import spare
 
@@ -16,6 +17,7 @@ class DevicesRule(rule.Combined):
     facts = rule.Facts.RESOURCES
     preferences = (
         spare.Spare,
+        learnt.Learnt,
         pack.Pack,
         feed.Feed,
         clear_nodes.ClearNodes,

@@ -2,12 +2,13 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
 
 class Filling(rule.Rule):
-    """Stands back for ``defragment``, which does this better."""
+    """Stands back for the learnt demand, which does this better."""
 
     matters = rule.Matters.PACKING
 
@@ -18,4 +19,6 @@ class Filling(rule.Rule):
 
     def applies(self) -> bool:
         policy = self.policy
-        return scarce.may_take(self.request, policy) and not policy.defragments
+        return scarce.may_take(self.request, policy) and not (
+            policy.defragments or stranding.is_learnt(self.request, policy)
+        )

@@ -55,6 +55,14 @@ class _Handler(server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_POST(self):
+        """A shelved server's snapshot is the same image again."""
+        self.rfile.read(int(self.headers.get('Content-Length', 0)))
+        self.path = f'/v2/images/{IMAGE}'
+        self.do_GET()
+
+    do_DELETE = do_PATCH = do_PUT = do_POST
+
     def log_message(self, *_):
         pass
 

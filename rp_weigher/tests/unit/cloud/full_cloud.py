@@ -13,6 +13,8 @@ def build():
     cloud = as_of_version_2()
     server = next(iter(cloud.servers.values()))
     server.has_share = True
+    server.reservation_id, server.launch_index = 'r-acme1234', 1
+    cloud.flavor_access = {'acme.nfv': [PROJECT]}
     server.alias_requests = [
         data.AliasRequest('vf', 1, [{'vendor_id': '8086'}], 'required')
     ]
