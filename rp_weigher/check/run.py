@@ -42,7 +42,7 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from settings.values(conf)[1] + weighers.read(conf)[1]
     policy = policy_of(conf)
     yield from weighers.scoring_off(policy)
-    yield from speed.shortlist_unused(policy)
+    yield from speed.unused(policy)
     yield from rollout.unused_flavors(policy)
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)

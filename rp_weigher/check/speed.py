@@ -12,12 +12,13 @@ LARGE_CLOUD = 300
 SUGGESTED = 24
 
 
-def shortlist_unused(policy: Policy) -> Iterator[finding.Finding]:
-    if policy.shortlist and not policy.accelerate:
-        yield finding.warning(
-            settings.subject('shortlist'),
-            f'does nothing while {options.PREFIX}accelerate is false',
-        )
+def unused(policy: Policy) -> Iterator[finding.Finding]:
+    for option in ('shortlist', 'reuse_seconds'):
+        if getattr(policy, option) and not policy.accelerate:
+            yield finding.warning(
+                settings.subject(option),
+                f'does nothing while {options.PREFIX}accelerate is false',
+            )
 
 
 def large_cloud(policy: Policy, hosts: int) -> Iterator[finding.Finding]:

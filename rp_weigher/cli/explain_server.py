@@ -100,7 +100,7 @@ def add_options(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         '--mix',
         metavar='ID',
-        help='for defragment: the mix that a decision names, from --records',
+        help='the mix of requests that a decision names, from --records',
     )
 
 
@@ -133,6 +133,12 @@ def replayed(args: argparse.Namespace) -> result.Explanation:
         raise exceptions.Error('--port needs --server, and --os-cloud')
     # A hint can name a server or a group.
     cloud = arguments.cloud(args, with_servers=bool(args.server or args.hint))
+    from rp_weigher.sandbox import demand
+
+    # They also show what the scheduler has learnt of requests for devices.
+    is_file = args.cloud or args.snapshot
+    if not (is_file or cloud.servers) and demand.may_matter(cloud):
+        cloud = arguments.cloud(args)
     sizes = {'vcpus': args.vcpus, 'ram_mb': args.ram, 'disk_gb': args.disk}
     existing = request.find_server(cloud, args.server) if args.server else None
     notes: list[str] = []

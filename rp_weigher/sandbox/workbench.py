@@ -11,6 +11,7 @@ from rp_weigher.cloud.data import Cloud, Flavor, Server
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import demand
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.bins import Bins
 from rp_weigher.sandbox.counting.bins import Ints
@@ -153,6 +154,8 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
             seating.own_copy(cloud), overrides, [path]
         ) as scheduler,
     ):
+        if scheduler.weigher and (learner := demand.learner(scheduler)):
+            scheduler.weigher.learner = learner
         bench = Workbench(scheduler, of_conf)
         if not conf.paths:
             bench.notes.append(_NO_FILE)

@@ -1,0 +1,95 @@
+"""Estimates what a running scheduler has learnt, from the cloud's servers."""
+
+from collections.abc import Hashable
+
+from rp_weigher import exceptions
+from rp_weigher.cloud.data import Cloud, Server
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import mixes
+from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment.mix_learner import Learner
+from rp_weigher.scoring.devices import scarce
+
+# Older requests than the last so many have faded.
+MAX_SERVERS = 8000
+
+
+def may_matter(cloud: Cloud) -> bool:
+    """Whether it has devices, and enough servers to have learnt from."""
+    classes = {c for p in cloud.providers.values() for c in p.inventories}
+    has_devices = bool(classes - model.HOST_CLASSES) or any(
+        host.pci_pools for host in cloud.hosts
+    )
+    servers = sum(len(host.instances) for host in cloud.hosts)
+    return has_devices and servers + len(cloud.deleted) >= mixes.FAMILIAR_AFTER
+
+
+def learner(
+    scheduler: local_scheduler.LocalScheduler, every: int = 1
+) -> Learner | None:
+    """As if it had been asked for each server, or one in ``every``, in turn.
+
+    None if the file does not say when they were created.
+    """
+    cloud, weigher = scheduler.cloud, scheduler.weigher
+    if not (weigher and may_matter(cloud)):
+        return None
+    policy = weigher.policies.current()
+    dated = [
+        s for s in (*cloud.servers.values(), *cloud.deleted) if s.created_at
+    ]
+    if not (dated and policy.learns_devices):
+        return None
+
+    def has_scarce(classes: set[str] | frozenset[str]) -> bool:
+        return any(scarce.may_be_scarce(name, policy) for name in classes)
+
+    trees = cloud.trees()
+    with_devices = {
+        host.uuid
+        for host in cloud.hosts
+        if has_scarce(
+            {name for p in trees[host.uuid] for name in p.inventories}
+            | {
+                f'CUSTOM_PCI_{p.vendor_id}_{p.product_id}'.upper()
+                for p in host.pci_pools
+            }
+        )
+    }
+    made, requests = Learner(policy.profile), _Requests(scheduler)
+    dated.sort(key=lambda server: server.created_at or 0)
+    for server in dated[-MAX_SERVERS::every]:
+        if request := requests.of(server):
+            made.learn(request, 1)
+            if server.host and not (
+                request.has_untracked_pci or has_scarce(request.classes)
+            ):
+                made.learn_plain(server.host in with_devices)
+    return made
+
+
+class _Requests:
+    def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
+        self._scheduler = scheduler
+        self._known: dict[Hashable, model.Request | None] = {}
+
+    def of(self, server: Server) -> model.Request | None:
+        """By its flavor and device profile. None if Nova would make none."""
+        key = repr((server.flavor, server.boots_from_volume))
+        if key not in self._known:
+            plain = Server(
+                server.uuid,
+                server.name,
+                server.flavor,
+                boots_from_volume=server.boots_from_volume,
+                device_groups=server.device_groups,
+            )
+            try:
+                made = PreparedRequest(
+                    self._scheduler, server.flavor, None, plain
+                )
+                self._known[key] = made.request
+            except exceptions.Error:
+                self._known[key] = None
+        return self._known[key]
