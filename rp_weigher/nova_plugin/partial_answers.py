@@ -4,6 +4,7 @@ One that fails without it is tried again on a whole, fresh answer.
 """
 
 from collections.abc import Callable
+import dataclasses
 import time
 from typing import Any
 
@@ -78,7 +79,7 @@ class PartialAnswers:
         """By host: those of a like request's shortlist that still hold."""
         kept = self._kept
         if not (
-            kept and kept.scores and kept.scores[:2] == (request, self._policy)
+            kept and kept.scores and kept.scores.key == self._key(request)
         ):
             return {}
         return {
@@ -95,8 +96,12 @@ class PartialAnswers:
                 h: (kept.counted.get(h, 0), s) for h, s in scores.items()
             }
             self.recent.keep_scores(
-                self._query, kept, Scores(request, self._policy, by_host)
+                self._query, kept, Scores(self._key(request), by_host)
             )
+
+    def _key(self, request: model.Request) -> list[object]:
+        fields = dataclasses.fields(request)
+        return [self._policy, *(getattr(request, f.name) for f in fields)]
 
     def _reused_or_kept(
         self,

@@ -7,10 +7,8 @@ import threading
 import time
 from typing import Any, NamedTuple
 
-from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import ledger
-from rp_weigher.scoring.policy import Policy
 
 # The most that is kept: answers, and their candidates and summaries in all.
 MAX_ANSWERS, MAX_ITEMS = 16, 40_000
@@ -19,8 +17,8 @@ MAX_ANSWERS, MAX_ITEMS = 16, 40_000
 class Scores(NamedTuple):
     """Those by which a shortlist was drawn from an answer."""
 
-    request: model.Request
-    policy: Policy
+    # The policy, and the fields of the request.
+    key: list[object]
     # By host: the answer's claims on it by then, and its score.
     by_host: dict[str, tuple[int, float]]
 

@@ -11,6 +11,7 @@ from nova.scheduler.filters import numa_topology_filter
 import pytest
 
 from rp_weigher.cloud.data import Inventory, NumaNode, uuid_for
+from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import recent_answers
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
 from rp_weigher.sandbox.nova import local_scheduler
@@ -130,6 +131,15 @@ def test_a_burst_asks_once_and_goes_where_it_would_have(size):
     assert placed[60] == placed[0]
 
 
+def test_a_burst_scores_only_the_claimed_host_again():
+    cloud = test_shortlist.forty()
+    with test_shortlist.warm(cloud, reuse_seconds=60) as (nova, _):
+        test_shortlist.hosts_of(nova)
+        with counting(convert, 'unloaded_host') as scored:
+            test_shortlist.hosts_of(nova)
+    assert len(scored) == 1
+
+
 def test_a_stale_answer_causes_no_refusal():
     cloud = lab.cloud_of(a=lab.size(4), b=lab.size(4, used=1))
     with lab.scheduler(cloud, reuse_seconds=60) as nova:
@@ -206,7 +216,7 @@ def test_numa_guests_and_group_members_get_fresh_answers(specs):
         group = (
             {}
             if specs
-            else {'instance_group': lab.server_group('soft-affinity', [])}
+            else {'instance_group': nova.server_group('soft-affinity', [])}
         )
         with queries(nova) as calls:
             for _ in range(2):
