@@ -10,13 +10,13 @@ from typing import IO
 from urllib import parse
 
 from rp_weigher import files
-from rp_weigher.apply import keeper
+from rp_weigher.apply import command_runner
 
 
 class State(enum.Enum):
     NOT_STARTED = enum.auto()
     RUNNING = enum.auto()
-    # It began, and its keeper was killed or its machine went down.
+    # It began, and its runner was killed or its machine went down.
     LOST = enum.auto()
 
 
@@ -40,7 +40,11 @@ class HostCommand:
             self._process.wait()
         if not words:
             return State.LOST if self._process else State.NOT_STARTED
-        return State.LOST if words[-1] == keeper.STARTED else int(words[-1])
+        return (
+            State.LOST
+            if words[-1] == command_runner.STARTED
+            else int(words[-1])
+        )
 
     def start(self, command: Sequence[str]) -> None:
         """In a session of its own, so that Ctrl-C does not cut it short."""
@@ -51,7 +55,7 @@ class HostCommand:
         ):
             if _lock(status):
                 status.truncate(0)
-                program = [sys.executable, '-I', keeper.__file__]
+                program = [sys.executable, '-I', command_runner.__file__]
                 self._process = subprocess.Popen(
                     [*program, str(status.fileno()), *command, self._host],
                     stdin=subprocess.DEVNULL,

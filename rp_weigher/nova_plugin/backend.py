@@ -89,7 +89,7 @@ class NovaBackend(Backend[list[Any]]):
         )
         self._rounds = None
         if self._session.accelerator.may_remember:
-            self._rounds = rounds.Rounds(self._session.weigher)
+            self._rounds = rounds.Rounds()
         # Placing a server changes the spec, and a retry needs it as it came.
         if self._may_retry:
             self._unchanged_spec = self.spec.obj_clone()

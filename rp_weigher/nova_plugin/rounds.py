@@ -11,10 +11,13 @@ import types
 from typing import Any, NamedTuple
 
 from nova import weights as base_weights
+from nova.scheduler import host_manager
 from nova.scheduler import weights
 
 from rp_weigher.nova_plugin import declarations
 from rp_weigher.scoring.rule import Facts
+
+_WEIGH_EACH = base_weights.BaseWeigher.weigh_objects
 
 
 class Weighed(NamedTuple):
@@ -27,9 +30,7 @@ class Weighed(NamedTuple):
 class Rounds:
     """For one attempt. Hosts are HostStates."""
 
-    def __init__(self, ours: Any) -> None:
-        """``ours`` is our weigher, which keeps its own scores."""
-        self._ours = ours
+    def __init__(self) -> None:
         self._pages: list[int | None] | None = None
         # By filter, then host: the candidates that passed.
         self._passed: dict[Any, dict[Any, list[Any]]] = {}
@@ -109,7 +110,8 @@ class Rounds:
     def _raw_weights(
         self, weigher: Any, hosts: list[Any], spec: Any
     ) -> list[float]:
-        if weigher is self._ours:
+        # One with its own weigh_objects, as ours has, may compare hosts.
+        if type(weigher).weigh_objects is not _WEIGH_EACH:
             return list(weigher.weigh_objects(hosts, spec))
         known = self._raw.setdefault(weigher, {})
         if new := [host for host in hosts if host.obj not in known]:
@@ -151,10 +153,11 @@ def differences_from_nova() -> Iterator[str]:
     states = [
         State(host='', nodename='', aggregates=[], size=n) for n in (3, 9, 4)
     ]
-    novas = weights.HostWeightHandler().get_weighed_objects(
-        weighers, states, None
+    manager = types.SimpleNamespace(
+        weight_handler=weights.HostWeightHandler(), weighers=weighers
     )
-    ours = Rounds(None).weigh(weighers, states, None).hosts
+    novas = host_manager.HostManager.get_weighed_hosts(manager, states, None)
+    ours = Rounds().weigh(weighers, states, None).hosts
     if {h.obj.size: h.weight for h in novas} != {
         h.obj.size: h.weight for h in ours
     }:

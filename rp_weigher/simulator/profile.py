@@ -1,4 +1,4 @@
-"""A mix of requests for ``defragment`` to start from."""
+"""A mix of requests for the scheduler to start learning from."""
 
 import collections
 from collections.abc import Container, Mapping
