@@ -82,7 +82,7 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             types.String(),
             None,
             'A file from "rp-weigher simulate --save-profile": the mix of '
-            'requests that "defragment" assumes until it has learned its own.',
+            'requests that a worker assumes until it has learnt its own.',
         ),
         _option(
             'resources',

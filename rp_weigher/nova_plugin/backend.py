@@ -4,6 +4,7 @@ Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+import contextlib
 import copy
 import operator
 import random
@@ -16,7 +17,6 @@ from nova.scheduler import utils
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import rounds
-from rp_weigher.nova_plugin import watcher
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
@@ -136,22 +136,19 @@ class NovaBackend(Backend[list[Any]]):
         # Given no host, Nova would log that its first filter left none.
         if not hosts:
             return []
-        if len(self._uuids) > 1:
-            self.attempt.watcher.rounds = self._rounds
-        try:
-            with self._calling_nova():
-                filtered = self._manager.host_manager.get_filtered_hosts
-                return list(filtered(hosts, self.spec, index) or ())
-        finally:
-            self.attempt.watcher.rounds = None
+        with self._in_rounds(len(self._uuids) > 1):
+            host_manager = self._manager.host_manager
+            passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
+            return list(passed or ())
 
     def weigh(self, hosts: list[Any]) -> order.Ranked:
         manager.LOG.debug('Filtered %(hosts)s', {'hosts': hosts})
         self.ranked, self._held_back = [], []
         if not hosts:
             return []
-        with self._calling_nova():
-            weighed = self._weighed(hosts)
+        with self._in_rounds():
+            host_manager = self._manager.host_manager
+            weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
         manager.LOG.debug('Weighed %(hosts)s', {'hosts': weighed})
         weighed = order.as_nova(weighed, convert.scatter(), CHANCE, _WEIGHT)
         # Nova calls no weigher for a lone host; its devices still matter.
@@ -309,12 +306,15 @@ class NovaBackend(Backend[list[Any]]):
             )
         return list(selections)
 
-    def _weighed(self, hosts: list[Any]) -> list[Any]:
-        host_manager = self._manager.host_manager
-        if not self._rounds or len(hosts) < 2 or rounds.is_narrated():
-            return list(host_manager.get_weighed_hosts(hosts, self.spec))
-        made = self._rounds.weigh(host_manager.weighers, hosts, self.spec)
-        return watcher.weighed_by_us(made)
+    @contextlib.contextmanager
+    def _in_rounds(self, is_wanted: bool = True) -> Iterator[None]:
+        """Calls Nova's filters or weighers, less what is known already."""
+        self.attempt.watcher.rounds = self._rounds if is_wanted else None
+        try:
+            with self._calling_nova():
+                yield
+        finally:
+            self.attempt.watcher.rounds = None
 
     def _location(self, state: Any) -> Location:
         return Location(state.host, self.attempt.cycle.path(state.uuid))

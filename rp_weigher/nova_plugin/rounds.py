@@ -11,7 +11,6 @@ import types
 from typing import Any, NamedTuple
 
 from nova import weights as base_weights
-from nova.scheduler import host_manager
 from nova.scheduler import weights
 
 from rp_weigher.nova_plugin import declarations
@@ -153,10 +152,9 @@ def differences_from_nova() -> Iterator[str]:
     states = [
         State(host='', nodename='', aggregates=[], size=n) for n in (3, 9, 4)
     ]
-    manager = types.SimpleNamespace(
-        weight_handler=weights.HostWeightHandler(), weighers=weighers
+    novas = weights.HostWeightHandler().get_weighed_objects(
+        weighers, states, None
     )
-    novas = host_manager.HostManager.get_weighed_hosts(manager, states, None)
     ours = Rounds().weigh(weighers, states, None).hosts
     if {h.obj.size: h.weight for h in novas} != {
         h.obj.size: h.weight for h in ours

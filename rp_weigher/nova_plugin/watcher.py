@@ -14,6 +14,7 @@ from typing import Any
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.rounds import Rounds
 from rp_weigher.nova_plugin.rounds import Weighed
+from rp_weigher.nova_plugin.rounds import is_narrated
 from rp_weigher.nova_plugin.stopwatch import Stopwatch
 from rp_weigher.scoring.results.refusal import Cause
 
@@ -30,7 +31,7 @@ class Watcher:
         # Nova's WeighedHosts, the heaviest first.
         self.weighed: list[Any] = []
         self._ours = ours
-        # If set, it spares Nova's filters the hosts that have not changed.
+        # If set, it spares Nova's code the hosts that have not changed.
         self.rounds: Rounds | None = None
         # The WeighedHosts as the weighers had them, and their totals before
         # each weigher.
@@ -41,7 +42,8 @@ class Watcher:
     @contextlib.contextmanager
     def watching(self, host_manager: Any) -> Iterator[None]:
         _hook(host_manager, 'get_filtered_hosts', _get_filtered_hosts)
-        _hook(host_manager, 'get_weighed_hosts', _get_weighed_hosts)
+        handler = host_manager.weight_handler
+        _hook(handler, 'get_weighed_objects', _get_weighed_objects)
         for step, each in enumerate(host_manager.enabled_filters, 1):
             _hook(each, 'filter_all', _filter_all, funnel.ENTERED + step)
         for each in host_manager.weighers:
@@ -85,17 +87,8 @@ class Watcher:
         self._hosts = hosts
         self._before.append((weigher, [host.weight for host in hosts]))
 
-    def after_weighers(self, made: Weighed, weighed: list[Any]) -> None:
+    def after_rounds(self, made: Weighed) -> None:
         self._hosts, self._before = made
-        self.weighed = weighed[:]
-
-
-def weighed_by_us(made: Weighed) -> list[Any]:
-    """The heaviest first, as from Nova's own handler."""
-    weighed = sorted(made.hosts, key=lambda host: host.weight, reverse=True)
-    for watcher in _WATCHERS.get():
-        watcher.after_weighers(made, weighed)
-    return weighed
 
 
 _WATCHERS = contextvars.ContextVar[tuple[Watcher, ...]]('watchers', default=())
@@ -124,8 +117,22 @@ def _get_filtered_hosts(
     return passed
 
 
-def _get_weighed_hosts(_: Any, nova: Method, *args: Any) -> list[Any]:
-    weighed = list(nova(*args))
+def _rounds() -> Rounds | None:
+    return next((each.rounds for each in _WATCHERS.get() if each.rounds), None)
+
+
+def _get_weighed_objects(
+    _: Any, nova: Method, weighers: Sequence[Any], states: Any, spec: Any
+) -> list[Any]:
+    if (rounds := _rounds()) and len(states) > 1 and not is_narrated():
+        made = rounds.weigh(weighers, states, spec)
+        weighed = sorted(
+            made.hosts, key=lambda host: host.weight, reverse=True
+        )
+        for watcher in _WATCHERS.get():
+            watcher.after_rounds(made)
+    else:
+        weighed = list(nova(weighers, states, spec))
     for watcher in _WATCHERS.get():
         watcher.weighed = weighed[:]
     return weighed
@@ -136,9 +143,8 @@ def _filter_all(
 ) -> Any:
     for watcher in _WATCHERS.get():
         watcher.funnel.reach(states, step, Cause.FILTER, type(owner).__name__)
-    for watcher in _WATCHERS.get():
-        if watcher.rounds:
-            return watcher.rounds.filter_all(owner, nova, states, *args)
+    if rounds := _rounds():
+        return rounds.filter_all(owner, nova, states, *args)
     return nova(states, *args)
 
 

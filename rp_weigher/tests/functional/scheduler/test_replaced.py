@@ -35,7 +35,8 @@ def boot(stock):
     with lab.scheduler(cloud, stock) as nova:
         assert nova.boot(nova.spec(lab.flavor()))
         hosts = nova.manager.host_manager
-        parts = [hosts, *hosts.enabled_filters, *hosts.weighers]
+        parts = [hosts, hosts.weight_handler]
+        parts += [*hosts.enabled_filters, *hosts.weighers]
         return {
             key
             for part in parts
