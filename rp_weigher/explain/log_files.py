@@ -73,8 +73,9 @@ class LogFile:
             ):
                 number = 1
                 while data := file.readline(MAX_LINE):
-                    yield number, data.decode('utf-8-sig', 'replace')
-                    number += data.endswith(b'\n')
+                    for line in data.splitlines(keepends=True):
+                        yield number, line.decode('utf-8-sig', 'replace')
+                        number += line.endswith((b'\n', b'\r'))
         except (EOFError, zlib.error, lzma.LZMAError) as error:
             raise exceptions.Error(f'cannot read {path}: {error}') from None
 

@@ -10,6 +10,7 @@ from rp_weigher.conf import nova_conf
 from rp_weigher.explain import alternatives
 from rp_weigher.explain import conductor
 from rp_weigher.explain import joining
+from rp_weigher.explain import learnt_mix
 from rp_weigher.explain import operations
 from rp_weigher.explain import refusal
 from rp_weigher.explain import removals
@@ -21,7 +22,6 @@ from rp_weigher.explain import unknowns
 from rp_weigher.nova_plugin import convert
 from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
-from rp_weigher.sandbox import demand
 from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.nova import local_scheduler
@@ -29,17 +29,9 @@ from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup
 from rp_weigher.sandbox.nova.watch import Watch
 from rp_weigher.scoring import mixes
-from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.devices import scarce
 
 CONF = local_scheduler.CONF
 
-_UNKNOWN_MIX = (
-    'No API shows the mix that the scheduler has learned, so this is the '
-    'choice of one that has {}. Give --mix and --records for that of a '
-    'running one.'
-)
-_JUST_STARTED, _SEEN_ALL = 'just started', "been asked for the cloud's servers"
 _FITS_NOW = (
     'A request can also fail on a compute node, or because it named a host. '
     "For what happened then, see the server's fault and events, or give "
@@ -137,9 +129,7 @@ class _Run:
     def send(self, mix: mixes.Mix | None) -> list[str]:
         """Of a multi-create, for the first that does not fit. Gives notes."""
         scheduler, server, spec = self._scheduler, self._server, self._spec
-        estimated = None if mix else demand.learner(scheduler)
-        if scheduler.weigher and (mix or estimated):
-            scheduler.weigher.learner = estimated or mix_learner.Learner(mix)
+        learnt = learnt_mix.LearntMix(scheduler, mix)
         if self._barred:
             spec.ignore_hosts = [
                 scheduler.computes[u].host.name for u in self._barred
@@ -159,52 +149,12 @@ class _Run:
         self._selected = scheduler.select(spec.obj_clone(), [server.uuid])
         watch.stop()
         self._lacks_mix = False
-        if mix or len(watch.weighed) < 2 or not watch.heard.decisions:
-            return notes
-        is_by_mix = any(made.mix for made in watch.heard.decisions)
-        if is_by_mix and estimated:
-            self._lacks_mix = self._depends_on_worker()
-        else:
-            self._lacks_mix = is_by_mix or self._may_have_learnt()
-        if is_by_mix or self._lacks_mix:
-            notes.append(
-                _UNKNOWN_MIX.format(_SEEN_ALL if estimated else _JUST_STARTED)
-            )
+        if len(watch.weighed) > 1 and watch.heard.decisions:
+            made = watch.heard.decisions[0]
+            self._lacks_mix = learnt.could_change(made, spec, server.uuid)
+            if note := learnt.note(made, self._lacks_mix):
+                notes.append(note)
         return notes
-
-    def _depends_on_worker(self) -> bool:
-        """Whether one that had seen half of the requests would differ."""
-        scheduler, weigher = self._scheduler, self._scheduler.weigher
-        assert weigher
-        own = weigher.learner
-        weigher.learner = demand.learner(scheduler, every=2) or own
-        scheduler.placement.load(scheduler.cloud)
-        other = scheduler.select(self._spec.obj_clone(), [self._server.uuid])
-        weigher.learner = own
-        return not other or (
-            other[0][0].compute_node_uuid
-            != self._selected[0][0].compute_node_uuid
-        )
-
-    def _may_have_learnt(self) -> bool:
-        """For a host with devices, where the file only counts servers."""
-        cloud, weigher = self._scheduler.cloud, self._scheduler.weigher
-        if (
-            not weigher
-            or len(cloud.servers) > 1
-            or not demand.may_matter(cloud)
-        ):
-            return False
-        policy, (made, *_) = (
-            weigher.policies.current(),
-            self._watch.heard.decisions,
-        )
-        host = made.winner.score.candidate.host
-        return (
-            cloud.is_snapshot
-            and policy.learns_devices
-            and bool(scarce.stock(host, policy))
-        )
 
     def explanation(
         self,

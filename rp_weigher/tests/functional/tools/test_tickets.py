@@ -232,7 +232,8 @@ def test_each_request_of_a_server_has_a_block(tmp_path):
     ]
 
 
-def test_a_log_is_summed_up_by_flavor_cause_and_rule(tmp_path):
+@pytest.mark.parametrize('end', ['\n', '\r\n', '\r'])
+def test_a_log_is_summed_up_by_flavor_cause_and_rule(tmp_path, end):
     boot = {'flavor': 'gpu', 'operation': 'boot'}
     lines = [
         line(
@@ -250,7 +251,7 @@ def test_a_log_is_summed_up_by_flavor_cause_and_rule(tmp_path):
         line(6, 'req-f').replace('"instance"', '"other"'),
         'some other line\n',
     ]
-    log = commands.write(tmp_path / 'log', ''.join(lines))
+    log = commands.write(tmp_path / 'log', ''.join(lines).replace('\n', end))
 
     done = commands.run('explain', '--records', log, '-fjson')
 
