@@ -83,7 +83,7 @@ groups:
   - name: rp-weigher-capacity
     rules:
       - alert: RpWeigherLowCapacity
-        expr: rp_weigher_capacity_fits{by="cloud",without="",without_each=""} < 3
+        expr: rp_weigher_capacity_fits{by="cloud",lost="",without_each=""} < 3
         for: 30m
         labels:
           severity: warning

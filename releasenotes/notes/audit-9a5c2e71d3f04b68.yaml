@@ -24,7 +24,7 @@ upgrade:
     another package could change it. Give such a class a ``facts`` attribute.
   - |
     With ``capacity --without``, every Prometheus gauge has one more label,
-    ``without``.
+    ``lost``.
 fixes:
   - |
     ``plan`` and ``capacity --without`` no longer fail on a pinned server that

@@ -19,10 +19,7 @@ class Booting(contextlib.ExitStack):
         """``seed`` settles the ties between hosts."""
         super().__init__()
         self._bench, fleet = bench, bench.fleet
-        if weigher := bench.scheduler.weigher:
-            # What it learns from these boots must not sway the next count.
-            self.callback(setattr, weigher, 'learner', weigher.learner)
-            weigher.learner = weigher.learner.copy()
+        self.enter_context(fleet.unlearned())
         # The engine reads only the hosts that are marked so.
         fleet.changed.update(range(len(fleet.nodes)))
         among = [

@@ -16,7 +16,7 @@ class _Collector:
         self._report, self._now, question = report, now, report.question
         # So that the files of several runs can share a collector's directory.
         labels = {
-            'without': ','.join(sorted(set(question.without))),
+            'lost': ','.join(sorted(set(question.without))),
             'root_disk': 'volume' * question.boots_from_volume,
             'without_each': (question.without_each or '').strip().lower(),
             'mix': ','.join(f'{name}={n}' for name, n in question.mix.items()),
@@ -68,7 +68,7 @@ class _Collector:
             yield runs_out
 
     def _of_losses(self) -> Iterator[core.Metric]:
-        names = list(self._run | {'without': ''})
+        names = list(self._run | {'lost': ''})
         displaced = _gauge(
             'displaced_servers', 'On the hosts left out.', names
         )
@@ -78,7 +78,7 @@ class _Collector:
             names,
         )
         for loss in self._report.losses:
-            labels = list((self._run | {'without': loss.name}).values())
+            labels = list((self._run | {'lost': loss.name}).values())
             displaced.add_metric(labels, loss.displaced)
             stuck.add_metric(labels, loss.not_placed)
         yield from (displaced, stuck)

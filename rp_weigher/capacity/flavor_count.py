@@ -47,6 +47,7 @@ class FlavorCount:
             self._lacks = f'no host has {what}'
             if not bench.cloud.is_snapshot:
                 self._lacks += f': describe them with {key}'
+        self._never = self._why_never()
         every = range(len(bench.fleet.nodes))
         rooms = counter.rooms(np.array(every, np.int64))
         self._is_held_by_shared = counter.shared_out(rooms) != rooms
@@ -120,8 +121,7 @@ class FlavorCount:
             return next(iter(limits), 'no host')
         return causes.tally(limits, _MAX_LIMITS)
 
-    @functools.cached_property
-    def _never(self) -> dict[int, str]:
+    def _why_never(self) -> dict[int, str]:
         bench, sizes = self._bench, self.counter.sizes
         host_classes = [
             b.tolist() for b in bench.bins.host_classes if not sizes.on(b[0])

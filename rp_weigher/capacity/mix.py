@@ -44,6 +44,8 @@ def rows(
             found += count.gaps_in(key, kept, max(most, least.boots))
             # Unlike one flavor's count, a mix's depends on where servers go.
             found += gaps.on_choice(count.prepared.gaps) * bool(least.boots)
+            if least.boots and len(one_set) > 1:
+                found += bench.gaps_in_devices(count.prepared)
         if most > least.sets:
             found.append(gaps.Gap(gaps.TIES, f'a luckier run, with {most}'))
         row = result.Row(

@@ -1,6 +1,7 @@
 """Estimates what a running scheduler has learnt, from the cloud's servers."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+import contextlib
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
@@ -23,6 +24,20 @@ def may_matter(cloud: Cloud) -> bool:
     )
     servers = sum(len(host.instances) for host in cloud.hosts)
     return has_devices and servers + len(cloud.deleted) >= mixes.FAMILIAR_AFTER
+
+
+def estimate_for(scheduler: local_scheduler.LocalScheduler) -> bool:
+    """Gives its weigher the estimate. Whether a real one's could differ."""
+    cloud, weigher = scheduler.cloud, scheduler.weigher
+    if weigher and (made := learner(scheduler)):
+        weigher.learner = made
+        return True
+    return bool(
+        weigher
+        and cloud.is_snapshot
+        and may_matter(cloud)
+        and weigher.policies.current().learns_devices
+    )
 
 
 def learner(
@@ -67,6 +82,16 @@ def learner(
             ):
                 made.learn_plain(server.host in with_devices)
     return made
+
+
+@contextlib.contextmanager
+def unlearned(scheduler: local_scheduler.LocalScheduler) -> Iterator[None]:
+    """The weigher forgets the requests that it sees meanwhile."""
+    with contextlib.ExitStack() as stack:
+        if weigher := scheduler.weigher:
+            stack.callback(setattr, weigher, 'learner', weigher.learner)
+            weigher.learner = weigher.learner.copy()
+        yield
 
 
 class _Requests:

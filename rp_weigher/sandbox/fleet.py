@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Hashable, Iterable, Iterator
 import contextlib
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from nova import objects
 
 from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.sandbox import demand
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.node import Node
@@ -67,6 +69,8 @@ class Fleet:
         self._users: dict[str, list[Node]] = collections.defaultdict(list)
 
         self._weigher = weigher = scheduler.weigher
+        # So that the requests of one count do not sway the next.
+        self.unlearned = functools.partial(demand.unlearned, scheduler)
         weighers = scheduler.manager.host_manager.weighers
         self._states = HostStates(
             weigher.policies.beside(weighers) if weigher else Policy(),

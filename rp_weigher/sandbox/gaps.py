@@ -72,6 +72,10 @@ NO_PLUGIN = Cause(
     'the choice of devices',
     'rp-weigher is not in weight_classes, so Nova takes any devices that fit',
 )
+MIX = Cause(
+    'the learnt demand',
+    'No API shows the mix of requests by which the scheduler fills devices',
+)
 TIES = Cause(
     'ties', 'The count depends on which of equal hosts Nova happens to take'
 )

@@ -55,6 +55,8 @@ class Workbench:
         self.blind = blind_spots.BlindSpots(scheduler, of_conf)
         self.fleet = Fleet(scheduler)
         self.bins = Bins(self.fleet)
+        # Whether the real scheduler may choose devices by another mix.
+        self.guesses_mix = demand.estimate_for(scheduler)
 
     def filtering(
         self, flavor: Flavor, server: Server | None = None, **fields: Any
@@ -120,12 +122,18 @@ class Workbench:
         self, sizes: Sizes, filtering: Filtering, hosts: Ints
     ) -> list[gaps.Gap]:
         """Where the devices that one server gets decide what else fits."""
-        takes_any = not self.scheduler.weigher and (
-            self.fleet.child_classes & filtering.prepared.request.classes
-        )
-        if takes_any and not sizes.is_exact(self.bins.free[hosts], hosts):
-            return [gaps.Gap(gaps.NO_PLUGIN, 'which it will take')]
+        found = self.gaps_in_devices(filtering.prepared)
+        if found and not sizes.is_exact(self.bins.free[hosts], hosts):
+            return found
         return []
+
+    def gaps_in_devices(self, prepared: PreparedRequest) -> list[gaps.Gap]:
+        """Why the real scheduler may give it other devices."""
+        if not self.fleet.child_classes & prepared.request.classes:
+            return []
+        if not self.scheduler.weigher:
+            return [gaps.Gap(gaps.NO_PLUGIN, 'which it will take')]
+        return [gaps.Gap(gaps.MIX, 'its choice of devices')] * self.guesses_mix
 
     def name_of(self, host: int) -> str:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)
@@ -154,8 +162,6 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
             seating.own_copy(cloud), overrides, [path]
         ) as scheduler,
     ):
-        if scheduler.weigher and (learner := demand.learner(scheduler)):
-            scheduler.weigher.learner = learner
         bench = Workbench(scheduler, of_conf)
         if not conf.paths:
             bench.notes.append(_NO_FILE)

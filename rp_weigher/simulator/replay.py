@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
-import contextlib
 import copy
 import dataclasses
 import functools
@@ -16,6 +15,7 @@ import uuid
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.demand import unlearned
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
@@ -259,16 +259,6 @@ class Replay:
         if event.lifetime is not None:
             when = event.time + event.lifetime
             heapq.heappush(self._endings, (when, next(self._numbers), end))
-
-
-@contextlib.contextmanager
-def unlearned(scheduler: local_scheduler.LocalScheduler) -> Iterator[None]:
-    """The weigher forgets the requests that it sees meanwhile."""
-    with contextlib.ExitStack() as stack:
-        if weigher := scheduler.weigher:
-            stack.callback(setattr, weigher, 'learner', weigher.learner)
-            weigher.learner = weigher.learner.copy()
-        yield
 
 
 def run(

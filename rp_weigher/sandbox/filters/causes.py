@@ -54,7 +54,9 @@ def by_host_class(
     fleet: Fleet, host_classes: Iterable[Sequence[int]], filtering: Filtering
 ) -> dict[int, str]:
     """By host, for hosts that could not take it even if they were empty."""
-    cycle, found = fleet.start_cycle(filtering.prepared, 1), {}
+    with fleet.unlearned():
+        cycle = fleet.start_cycle(filtering.prepared, 1)
+    found = {}
     for hosts in host_classes:
         cause = of(filtering, fleet.nodes[hosts[0]], cycle)
         found.update(dict.fromkeys(hosts, cause))

@@ -128,7 +128,7 @@ def test_each_kind_of_failed_operation(cloud, api, explain, tmp_path):
     finally:
         api.change_service('small1', status='enabled')
 
-    thirty = api.flavor(hardware.SSD_REQUIRED | {'resources:VGPU': '30'})
-    server = api.boot(thirty, min_count=3, max_count=3)
+    forty = api.flavor(hardware.SSD_REQUIRED | {'resources:VGPU': '40'})
+    server = api.boot(forty, min_count=3, max_count=3)
     notes = ' '.join(explain(server)['Notes'])
     assert 'for 3 servers, all or none, and 2 fit now' in notes

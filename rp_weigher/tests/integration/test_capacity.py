@@ -11,6 +11,7 @@ from rp_weigher.capacity import result
 from rp_weigher.sandbox.counting.counter import Room
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.tests import random_clouds
 
 
@@ -34,6 +35,7 @@ def test_the_count_is_what_then_boots(seed):
         booted = {}
         for name in flavors:
             nova.load(cloud)
+            nova.weigher.learner = mix_learner.Learner()
             booted[name] = random_clouds.boots(nova, cloud.flavors[name])
     assert {row.flavor: row.fits for row in rows} == booted
 

@@ -17,7 +17,7 @@ from rp_weigher.tests.functional.scheduler import lab
 
 TRAITS = ['CUSTOM_A', 'CUSTOM_B', 'CUSTOM_PRESSURE_CPU']
 PLACES = ['CUSTOM_NUMA_NODE_0', 'CUSTOM_NUMA_NODE_1', 'CUSTOM_PCIE_SWITCH_X']
-FEW = hypothesis.settings(max_examples=soak.cases(20, 60))
+FEW = hypothesis.settings(max_examples=soak.cases(10, 60))
 SERVER = uuid_for('server')
 RULES = [
     'same_numa(1:2)',
@@ -29,10 +29,17 @@ RULES = [
 ]
 
 
-@pytest.fixture(scope='module')
-def local():
+@pytest.fixture(scope='module', params=['just started', 'has learnt'])
+def local(request):
     with lab.scheduler(Cloud()) as local:
         local.decisions = local.record().decisions
+        if request.param == 'has learnt':
+            chance = random.Random(0)
+            local.load(draw_cloud(chance))
+            for _ in range(40):
+                local.select(local.spec(draw_flavor(chance)), [SERVER])
+            assert 'VGPU' in local.weigher.learner.mix.familiar
+        local.learnt = local.weigher.learner.copy()
         yield local
 
 
@@ -95,6 +102,8 @@ def flavors():
 def scores(local, cloud, flavor, **spec):
     local.load(cloud)
     local.decisions.clear()
+    # Every request teaches it, and scores are equal only for equal demand.
+    local.weigher.learner = local.learnt.copy()
     local.select(local.spec(flavor, **spec), [SERVER])
     return {
         standing.host: standing.score
@@ -210,6 +219,7 @@ def test_no_soft_input_fails_a_boot(local, cloud, flavor, count, noise):
 
     def boots(weighers):
         local.load(cloud)
+        local.weigher.learner = local.learnt.copy()
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(hosts, 'weighers', weighers)
             return bool(local.boot(local.spec(flavor), count))
@@ -252,7 +262,7 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
     monkeypatch.setattr(hosts, 'get_filtered_hosts', hosts.get_filtered_hosts)
     seen, did_collapse = lab.spy_on_candidates(local), []
 
-    @hypothesis.settings(max_examples=80)
+    @hypothesis.settings(max_examples=40)
     @hypothesis.given(st.sampled_from(range(80)).map(draw_collapsible))
     def holds(case):
         cloud, flavor, groups = case

@@ -168,7 +168,9 @@ def compare(nova, seeds):
         rng = random.Random(seed)
         cloud, spec = random_cloud(rng), random_spec(rng, nova)
         asked.clear()
+        learnt = nova.weigher.learner.copy()
         full = outcome(nova, cloud, spec, False)
+        nova.weigher.learner = learnt
         listed = [lab.essence(c) for _, claims in asked for c in claims]
         asked.clear()
         seen.clear()
