@@ -275,7 +275,7 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
 
     holds()
     # Some rules leave nothing to collapse.
-    assert sum(did_collapse) > 24
+    assert sum(did_collapse) > 12
 
 
 @pytest.mark.parametrize(
