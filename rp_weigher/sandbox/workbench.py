@@ -123,9 +123,12 @@ class Workbench:
     ) -> list[gaps.Gap]:
         """Where the devices that one server gets decide what else fits."""
         found = self.gaps_in_devices(filtering.prepared)
-        if found and not sizes.is_exact(self.bins.free[hosts], hosts):
-            return found
-        return []
+        if not found:
+            return []
+        free = self.bins.free[hosts]
+        if self.scheduler.weigher:
+            return found if sizes.is_in_doubt(free, hosts) else []
+        return [] if sizes.is_exact(free, hosts) else found
 
     def gaps_in_devices(self, prepared: PreparedRequest) -> list[gaps.Gap]:
         """Why the real scheduler may give it other devices."""

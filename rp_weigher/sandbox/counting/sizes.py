@@ -50,9 +50,15 @@ class Sizes:
 
     def is_exact(self, free: Ints, hosts: Ints) -> bool:
         """Whether ``count`` holds whichever devices and nodes are chosen."""
-        return all(
+        return not self.is_in_doubt(free, hosts) and all(
             sizing.certainty is Certainty.EXACT
-            and not sizing.is_in_doubt(free[places]).any()
+            for sizing, _ in self.parts(hosts)
+        )
+
+    def is_in_doubt(self, free: Ints, hosts: Ints) -> bool:
+        """Whether the order of the scheduler's choices can matter."""
+        return any(
+            sizing.is_in_doubt(free[places]).any()
             for sizing, places in self.parts(hosts)
         )
 

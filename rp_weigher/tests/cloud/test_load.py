@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from rp_weigher.tests import soak
 from rp_weigher.tests.cloud.rig import deployment
 from rp_weigher.tests.cloud.rig import hardware
 from rp_weigher.tests.cloud.rig.agents import flap
@@ -13,7 +14,7 @@ from rp_weigher.tests.cloud.rig.api import HOST
 from rp_weigher.tests.cloud.rig.scheduler import MODES
 from rp_weigher.tests.cloud.rig.scheduler import WORKERS
 
-BOOTS = 100
+BOOTS = soak.cases(30, 100)
 AT_A_TIME = 20
 
 # Each kind wants what its neighbours do not, so a request that saw another's
@@ -57,7 +58,7 @@ def boot_while_flapping(api, flavors, agents):
 
 
 @pytest.mark.parametrize('scheduler', MODES, indirect=True)
-def test_a_hundred_boots(api, scheduler, cloud, start_agent):
+def test_many_boots(api, scheduler, cloud, start_agent):
     flavors = {kind: api.flavor(specs) for kind, specs in KINDS.items()}
     kinds = list(itertools.islice(itertools.cycle(KINDS), BOOTS))
     traits = {host: api.traits(host) for host in deployment.HOSTS}

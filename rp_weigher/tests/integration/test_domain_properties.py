@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_domains
 
+CASES = soak.cases(100, 200)
 DEPTHS = {'pod': 1, 'rack': 2}
 Host = collections.namedtuple('Host', 'name path room members')
 
@@ -73,8 +75,8 @@ def meets(rules, members, chosen):
 def test_refused_only_if_nothing_fits_and_in_the_fewest_domains(local):
     seen = collections.Counter()
 
-    @hypothesis.settings(max_examples=200)
-    @hypothesis.given(st.sampled_from(range(200)))
+    @hypothesis.settings(max_examples=CASES)
+    @hypothesis.given(st.sampled_from(range(CASES)))
     def holds(seed):
         chance = random.Random(seed)
         policy = chance.choice([None, None, 'anti-affinity', 'soft-affinity'])
@@ -130,4 +132,4 @@ def test_refused_only_if_nothing_fits_and_in_the_fewest_domains(local):
             seen['could have spanned more'] += min(spans) < max(spans)
 
     holds()
-    assert min(seen.values()) > 25, seen
+    assert min(seen.values()) > CASES / 8, seen

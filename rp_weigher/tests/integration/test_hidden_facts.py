@@ -71,6 +71,7 @@ class Operator:
         directory.mkdir()
         self.conf = commands.write(directory / 'nova.conf', conf_of(filters))
         self._path = commands.save(cloud, directory / 'cloud.json')
+        self.unknown = set()
 
     def ask(self, *arguments):
         files = '--cloud', self._path, '--config-file', self.conf
@@ -82,6 +83,7 @@ class Operator:
         for row in self.ask('capacity', '--by', 'rack'):
             key = 'capacity', row['Flavor'], row['Scope']
             found[key] = row['Fits'], row['Exact']
+            self.unknown.add(row['Unknown'])
         for asked in [('--flavor', f) for f in FLAVORS[::3]] + [
             ('--server', server) for server in servers
         ]:
@@ -116,7 +118,9 @@ def test_a_sure_answer_is_that_for_the_whole_cloud(tmp_path):
         seen = [s for h in whole.hosts[:-1] for s in h.instances]
         servers = sorted(seen, key=lambda s: not whole.servers[s].hints)[:2]
         truth = knowing.answers(servers)
-        assert all(is_sure for _, is_sure in truth.values())
+        # No copy of a cloud shows what its scheduler has learnt.
+        assert knowing.unknown <= {'', 'the learnt demand'}
+        assert all(s for key, (_, s) in truth.items() if key[0] == 'explain')
         emptied = [
             whole.providers[whole.servers[s].host].name for s in servers
         ]

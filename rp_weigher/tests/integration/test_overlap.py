@@ -194,7 +194,7 @@ def rig(tmp_path_factory):
 
 @pytest.mark.parametrize('policy', POLICIES)
 @hypothesis.settings(
-    max_examples=soak.cases(10, 150), phases=[hypothesis.Phase.generate]
+    max_examples=soak.cases(6, 150), phases=[hypothesis.Phase.generate]
 )
 @hypothesis.given(seed=st.integers(0, 2**32))
 def test_overlapping_requests_do_no_harm(rig, policy, seed):

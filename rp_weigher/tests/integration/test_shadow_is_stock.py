@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.integration import test_do_no_harm as cases
 
 local = cases.local
-CASES = 80
+CASES = soak.cases(40, 80)
 
 
 def draw_case(seed):
@@ -114,4 +115,4 @@ def test_hosts_alternates_and_devices_are_stock_novas(local, same_order):
         seen.update(refused=not hosts, several=len(hosts) > 1)
 
     holds()
-    assert min(seen.values()) > 5, seen
+    assert min(seen.values()) > CASES / 16, seen
