@@ -36,6 +36,9 @@ NOT_RUN = {
         "it needs a compute node's /sys; unit/cli and unit/check make one up"
     ),
     r' --mix ': 'its scheduler does not defragment, so has logged no mix',
+    r'^rp-weigher apply ': (
+        'it waits for a yes, and moves servers; test_nfv_hosts runs it'
+    ),
     r'simulate --example ': (
         'it needs no cloud, and takes long; functional/simulator runs it'
     ),
