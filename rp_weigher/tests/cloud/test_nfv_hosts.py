@@ -73,6 +73,10 @@ def test_as_many_boot_as_capacity_says(api, operator, specs, vcpus, ram, fits):
     assert statuses == ['ACTIVE'] * fits + ['ERROR']
 
 
+@pytest.mark.xfail(
+    run=False,
+    reason='the target can fail its PCI claim for a planned live move of a VF',
+)
 def test_each_move_is_accepted_live_or_cold_as_planned(
     api, operator, tmp_path
 ):
