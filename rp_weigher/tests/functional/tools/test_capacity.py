@@ -1,4 +1,3 @@
-import functools
 
 from prometheus_client import parser
 import pytest
@@ -14,15 +13,6 @@ from rp_weigher.tests.functional.tools.described import description
 from rp_weigher.tests.functional.tools.described import flavor
 from rp_weigher.tests.functional.tools.described import host
 from rp_weigher.tests.functional.tools.described import server
-
-
-@pytest.fixture
-def capacity(tmp_path):
-    def capacity(cloud, *arguments, **options):
-        return run(cloud, 'capacity', *arguments, **options)
-
-    run = functools.partial(described.run, tmp_path)
-    return capacity
 
 
 def fits(done):

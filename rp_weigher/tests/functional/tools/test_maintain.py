@@ -1,7 +1,6 @@
 """``plan maintain``, ``evacuate`` and ``balance``, and saved plans."""
 
 import collections
-import functools
 import itertools
 import json
 import pathlib
@@ -20,15 +19,6 @@ from rp_weigher.tests.functional.tools.described import server
 
 SAMPLE = pathlib.Path(__file__).parents[1] / 'public' / 'plan-1.json'
 GPUS = [{'count': 2, 'resources': {'VGPU': 1}}]
-
-
-@pytest.fixture
-def plan(tmp_path):
-    def plan(cloud, *arguments, **options):
-        return run(cloud, 'plan', *arguments, **options)
-
-    run = functools.partial(described.run, tmp_path)
-    return plan
 
 
 def waves(done, status=0):

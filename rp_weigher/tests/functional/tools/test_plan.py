@@ -1,4 +1,3 @@
-import functools
 import subprocess
 
 import pytest
@@ -19,15 +18,6 @@ ON_GPUS = {
         {'resources1:VGPU': 1, 'resources2:VGPU': 1, 'group_policy': 'none'},
     ),
 }
-
-
-@pytest.fixture
-def plan(tmp_path):
-    def plan(cloud, *arguments, **options):
-        return run(cloud, 'plan', *arguments, **options)
-
-    run = functools.partial(described.run, tmp_path)
-    return plan
 
 
 def moves(done, status=0):

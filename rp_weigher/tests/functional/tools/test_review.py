@@ -20,15 +20,6 @@ DAY = 24 * 3600
 END = datetime.datetime(2026, 6, 1, tzinfo=datetime.timezone.utc).timestamp()
 
 
-@pytest.fixture
-def capacity(tmp_path):
-    def capacity(cloud, *arguments, **options):
-        return run(cloud, 'capacity', *arguments, **options)
-
-    run = functools.partial(described.run, tmp_path)
-    return capacity
-
-
 def growing(ages=range(32), days=32, name='one'):
     """A snapshot of two hosts of 32 CPUs. Servers of one CPU are so old."""
     cloud = Cloud(is_snapshot=True, history=(END - days * DAY, END))
