@@ -1,12 +1,15 @@
-"""Finds the hard rules that a running server's devices break."""
+"""Compares a running server's devices with its rules and its allocations."""
 
 from collections.abc import Iterator, Mapping
 import dataclasses
 import itertools
 
+import os_traits
+
 from rp_weigher import exceptions
 from rp_weigher.check import groups
-from rp_weigher.cloud.data import Cloud, Server
+from rp_weigher.cloud import residents
+from rp_weigher.cloud.data import Cloud, Provider, Server
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.candidates import constraints
@@ -51,6 +54,22 @@ def broken(cloud: Cloud, server: Server, aliases: groups.Aliases) -> list[str]:
                 ]
             )
     return min(found, key=len, default=[])
+
+
+def unused(cloud: Cloud, server: Server) -> list[Provider]:
+    """The PCI providers on which it has an allocation, but no device."""
+    used = {pool.tags.get('rp_uuid') for pool in server.devices or ()}
+    if not used or None in used or residents.is_moving(server):
+        return []
+    held = [cloud.providers.get(uuid) for uuid in server.allocations or ()]
+    return [
+        provider
+        for provider in held
+        if provider
+        and provider.uuid not in used
+        and os_traits.COMPUTE_MANAGED_PCI_DEVICE in provider.traits
+        and cloud.root_of(provider.uuid) == server.host
+    ]
 
 
 def _is_within(

@@ -41,6 +41,14 @@ def check(conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy) -> Findings:
                     f'its devices are against {rule}: run "openstack server '
                     f'migrate SERVER", which gives it others',
                 )
+            for provider in held_devices.unused(cloud, server):
+                yield finding.warning(
+                    f'server {server.name}',
+                    f'it has an allocation on {provider.name}, but none of '
+                    f'its devices: run "openstack resource provider '
+                    f'allocation unset --provider {provider.uuid} '
+                    f'{server.uuid}"',
+                )
     for group in cloud.server_groups.values():
         yield from audit.of_group(group, members[group.uuid])
     for host, what, remedy in leftovers.find(cloud):

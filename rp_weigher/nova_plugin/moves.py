@@ -1,4 +1,4 @@
-"""Tells a move from a boot, and frees it of hard rules that are not valid."""
+"""Tells a move from a boot, and adapts its request."""
 
 import dataclasses
 from typing import Any
@@ -52,15 +52,28 @@ def _kind_of_move(spec: Any, context: Any) -> str:
     )
 
 
-def without_invalid_rules(
+def adapt(request: model.Request, spec: Any, context: Any) -> model.Request:
+    """Any request but a move is unchanged."""
+    if not _is_move(spec):
+        return request
+    # An unshelve is claimed as a boot is. It has no host to ignore.
+    if any(pci.groups for pci in request.pci_requests) and (
+        convert.field(spec, 'ignore_hosts')
+        or _kind_of_move(spec, context) != 'unshelve'
+    ):
+        request = dataclasses.replace(request, target_picks_devices=True)
+    return _without_invalid_rules(request, spec, context)
+
+
+def _without_invalid_rules(
     request: model.Request, spec: Any, context: Any
 ) -> model.Request:
-    """For a move, each becomes a warning. Any other request is unchanged.
+    """Each becomes a warning.
 
     No API can edit the hints or the flavor that are stored with a server, and
     a change to the settings can make a rule in them invalid.
     """
-    if not _is_move(spec) or not _problem(request):
+    if not _problem(request):
         return request
     # The flavor of a resize is not stored yet, and its owner can pick another.
     of_flavor = extra_specs.parse(convert.flavor_specs(spec))

@@ -270,9 +270,7 @@ class Session:
                 convert.request(spec, built, hosts.enabled_filters),
                 *(spec, hosts, self._policy, self.call.uuids),
             )
-            request = moves.without_invalid_rules(
-                request, spec, self.call.context
-            )
+            request = moves.adapt(request, spec, self.call.context)
             specs = request.specs
             if not (specs.required or specs.nesting or specs.hard_problems):
                 self.guard.hard_specs = {}

@@ -6,7 +6,9 @@ import contextlib
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment.mix_learner import Learner
@@ -67,8 +69,8 @@ def learner(
         if has_scarce(
             {name for p in trees[host.uuid] for name in p.inventories}
             | {
-                f'CUSTOM_PCI_{p.vendor_id}_{p.product_id}'.upper()
-                for p in host.pci_pools
+                device_kinds.pci_class(pool.vendor_id, pool.product_id)
+                for pool in host.pci_pools
             }
         )
     }
@@ -101,7 +103,13 @@ class _Requests:
 
     def of(self, server: Server) -> model.Request | None:
         """By its flavor and device profile. None if Nova would make none."""
-        key = repr((server.flavor, server.boots_from_volume))
+        key = repr(
+            (
+                server.flavor,
+                server.boots_from_volume,
+                request_specs.needs(server.device_groups or ()),
+            )
+        )
         if key not in self._known:
             plain = Server(
                 server.uuid,

@@ -141,13 +141,14 @@ class Fleet:
         uuid: str,
         cycle: SchedulingCycle | None = None,
         as_scheduler: bool = False,
+        is_move: bool = False,
     ) -> Placed | None:
         """None if the compute node cannot fit it after all."""
         host = self.ledger.host(node.uuid, prepared.request.guest is not None)
         for group in prepared.spec.requested_resources or ():
             group.provider_uuids = claim['mappings'][group.requester_id]
         server = node.compute.start(
-            prepared.spec, uuid, _limits(node, prepared), as_scheduler
+            prepared.spec, uuid, _limits(node, prepared), as_scheduler, is_move
         )
         for group in prepared.spec.requested_resources or ():
             group.provider_uuids = []

@@ -6,6 +6,7 @@ import functools
 import types
 from typing import Any, Protocol
 
+from nova import exception
 from nova import objects
 from nova.compute import claims
 from nova.compute import utils as compute_utils
@@ -106,19 +107,27 @@ def use_cell(hosts: Any, cell: CellDatabase) -> None:
     hosts.get_compute_nodes_by_host_or_node = named
 
 
-def claim(node: Any, pci_stats: Any, spec: Any, limits: Any) -> Any:
+def claim(
+    node: Any, pci_stats: Any, spec: Any, limits: Any, is_move: bool = False
+) -> Any:
     """Runs a compute node's Claim, and returns the guest's NUMA topology.
 
     Raises ComputeResourcesUnavailable. Nothing is taken from the node.
     """
     requests = spec.pci_requests.obj_clone()
-    compute_utils.update_pci_request_with_placement_allocations(
-        None,
-        None,
-        # A port's own provider would have to be looked up.
-        [each for each in requests.requests if each.alias_name],
-        spec.get_request_group_mapping() or {},
-    )
+    aliases = [each for each in requests.requests if each.alias_name]
+    if not is_move:
+        # Only for aliases: a port's own provider would have to be looked up.
+        compute_utils.update_pci_request_with_placement_allocations(
+            None, None, aliases, spec.get_request_group_mapping() or {}
+        )
+    elif aliases:
+        # As in Nova's ``_move_claim``, they name no provider, and have the
+        # NUMA policy of the alias in place of the flavor's.
+        with contextlib.suppress(exception.PciRequestAliasNotDefined):
+            anew = pci_request.get_pci_requests_from_flavor(spec.flavor)
+            ports = [r for r in requests.requests if not r.alias_name]
+            requests.requests = anew.requests + ports
     tracker = types.SimpleNamespace(
         pci_tracker=types.SimpleNamespace(stats=pci_stats)
     )

@@ -89,7 +89,7 @@ class PreparedRequest:
             request = dataclasses.replace(
                 request, project_id=spec.project_id, levels=scheduler.levels
             )
-            self.request = request = moves.without_invalid_rules(
+            self.request = request = moves.adapt(
                 request, spec, scheduler.context()
             )
             hard = constraints.hard(request)

@@ -69,9 +69,12 @@ def class_of_pool(tags: Mapping[str, object]) -> str:
     """The class that it has, or would have, in Placement."""
     if 'physical_network' in tags:
         return 'SRIOV_NET_VF'
-    return (
-        f'CUSTOM_PCI_{tags.get("vendor_id")}_{tags.get("product_id")}'.upper()
-    )
+    return pci_class(tags.get('vendor_id'), tags.get('product_id'))
+
+
+def pci_class(vendor_id: object, product_id: object) -> str:
+    """Nova's name for it, unless the operator gives another."""
+    return f'CUSTOM_PCI_{vendor_id}_{product_id}'.upper()
 
 
 def of_model(model: str) -> Verdict:

@@ -228,6 +228,9 @@ class Request:
     project_id: str | None = None
     # The topology levels, widest first.
     levels: tuple[str, ...] = ()
+    # Whether it is a move with PCI devices that are in Placement. The target
+    # then picks NUMA nodes and devices without regard to the claim.
+    target_picks_devices: bool = False
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

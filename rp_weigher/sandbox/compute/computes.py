@@ -99,6 +99,7 @@ class Compute:
         uuid: str,
         limits: Any = None,
         as_scheduler: bool = False,
+        is_move: bool = False,
     ) -> RunningServer | None:
         """None if Nova's own Claim refuses it.
 
@@ -127,7 +128,7 @@ class Compute:
                     )
                 else:
                     server.numa_topology = internals.claim(
-                        node, pci if is_alike else None, spec, limits
+                        node, pci if is_alike else None, spec, limits, is_move
                     )
             except nova_exception.ComputeResourcesUnavailable:
                 return None

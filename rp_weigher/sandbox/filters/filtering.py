@@ -101,6 +101,7 @@ class Filtering:
         """
         if cycle is None:
             return self.passing(node, self._distinct(node, True), index)
+        every = every or cycle.request.target_picks_devices
         if offer := self.prepared.offer(node.root, node.providers):
             return self._searched(node, cycle, offer, index, every)
         offered = [*self._distinct(node, bool(cycle.alike(node.uuid)), every)]

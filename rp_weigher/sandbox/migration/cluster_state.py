@@ -133,6 +133,7 @@ class ClusterState:
                 *self.shape(movable).prepared.gaps,
                 *blind.of_server(server),
                 *blind.of_move(server),
+                *self.bench.gaps_in_target(self.shape(movable).prepared),
             ]
         )
 
@@ -207,11 +208,16 @@ class ClusterState:
         """While the server still holds all that it has, as in a migration."""
         fleet, prepared = self._fleet, filtering.prepared
         node = fleet.nodes[move.target]
-        claim = filtering.best(node, fleet.start_cycle(prepared, 1))
-        placed = claim and fleet.start(
-            node, prepared, claim, move.movable.server.uuid
+        if cycle := fleet.start_cycle(prepared, 1):
+            claims = list(filter(None, [filtering.best(node, cycle)]))
+        else:  # stock Nova may take any
+            claims = filtering.claims(node, None)
+        uuid = move.movable.server.uuid
+        started = (
+            fleet.start(node, prepared, claim, uuid, is_move=True)
+            for claim in claims
         )
-        if not placed:
+        if not (placed := next(filter(None, started), None)):
             return None
         sizes = map(
             limits.page_size, (placed.server, move.movable.seated.server)

@@ -31,7 +31,10 @@ class RequestShape:
 
     def __init__(self, bench: Workbench, example: Server) -> None:
         self._bench = bench
-        self.filtering: Filtering = bench.filtering(example.flavor, example)
+        # A host to leave makes it a move. MigrationChecks bars the real one.
+        self.filtering: Filtering = bench.filtering(
+            example.flavor, example, ignore_hosts=['its own']
+        )
         self.prepared = self.filtering.prepared
 
     @functools.cached_property

@@ -171,12 +171,13 @@ def hints(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return found
 
 
+def needs(groups: Iterable[RequestGroup]) -> list[Any]:
+    """The groups, less the names of those who ask."""
+    return [(g.resources, g.required, g.forbidden) for g in groups]
+
+
 def likeness(server: Server) -> Hashable:
     """Equal for servers whose requests differ only in names and groups."""
-
-    def needs(groups: Iterable[RequestGroup]) -> list[Any]:
-        return [(g.resources, g.required, g.forbidden) for g in groups]
-
     hints = {k: v for k, v in (server.hints or {}).items() if k != 'group'}
     return repr(
         [

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import threading
 
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.devices import scarce
@@ -118,8 +119,7 @@ def shape_of(request: model.Request) -> mixes.Shape:
     for pci in request.pci_requests:
         if not pci.groups and pci.port is None and pci.specs:
             ids = (pci.specs[0].get(k) for k in ('vendor_id', 'product_id'))
-            name = 'CUSTOM_PCI_{}_{}'.format(*ids).upper()
-            pieces[mixes.Piece(name, 1)] += pci.amount
+            pieces[mixes.Piece(device_kinds.pci_class(*ids), 1)] += pci.amount
     plain = request.groups.get('')
     return mixes.Shape(
         tuple(

@@ -24,8 +24,11 @@ class PciNeed(NamedTuple):
 
 
 def needs(
-    request: model.Request, candidate: model.Candidate
+    request: model.Request,
+    candidate: model.Candidate,
+    as_claimed: bool = False,
 ) -> tuple[PciNeed, ...]:
+    """With ``as_claimed``, even a move is held to the candidate's devices."""
     host = candidate.host
     key = (request, 'needs')
     if key not in host.memo:
@@ -38,7 +41,9 @@ def needs(
     for pci_request, need in zip(
         request.pci_requests, host.memo[key], strict=True
     ):
-        if pci_request.groups:
+        if pci_request.groups and (
+            as_claimed or not request.target_picks_devices
+        ):
             providers = candidate.providers_of(pci_request.groups)
             need = _tied_to_providers(need, providers, host.pci_pools)
         elif port_groups and pci_request.port is not None:

@@ -49,7 +49,11 @@ class Search:
         self._preferred, _ = constraints.soft(cycle.request)
         self.has_foreign_code = has_foreign_code
         self._observer = twins.Observer.RULES
-        if has_foreign_code or any(map(_may_tell_twins, cycle.rules.values())):
+        if (
+            has_foreign_code
+            or cycle.request.target_picks_devices
+            or any(map(_may_tell_twins, cycle.rules.values()))
+        ):
             self._observer = twins.Observer.ANYONE
         self._builders: dict[str, builder.Builder] = {}
         self._unbuilt: dict[str, Iterator[list[AllocationRequest]]] = {}

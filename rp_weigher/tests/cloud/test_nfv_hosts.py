@@ -73,10 +73,6 @@ def test_as_many_boot_as_capacity_says(api, operator, specs, vcpus, ram, fits):
     assert statuses == ['ACTIVE'] * fits + ['ERROR']
 
 
-@pytest.mark.xfail(
-    run=False,
-    reason='the target can fail its PCI claim for a planned live move of a VF',
-)
 def test_each_move_is_accepted_live_or_cold_as_planned(
     api, operator, tmp_path
 ):
@@ -110,6 +106,9 @@ def test_each_move_is_accepted_live_or_cold_as_planned(
     assert operator.ask('plan', 'empty', 'nfv1') == []
     cloud = held(operator, tmp_path)
     assert not (cloud.migrations or cloud.other_allocations)
+    for server in cloud.servers.values():
+        claimed = server.allocations.keys() - {server.host}
+        assert claimed == {pool.tags['rp_uuid'] for pool in server.devices}
     for host in cloud.hosts:
         pinned = [
             cpu

@@ -349,3 +349,53 @@ def test_the_script_goes_on_if_a_confirmation_ends_between_two_calls(tmp_path):
         text=True,
     )
     assert 'The plan is carried out' in shown
+
+
+TRACKED = (
+    f'{described.CONF}[filter_scheduler]\npci_in_placement = true\n'
+    '[pci]\nreport_in_placement = true\n'
+)
+
+
+def with_a_gpu(specs, *devices, servers=()):
+    """A pinned guest on a, and b with these devices."""
+    gpu = {'pci': described.GPU, 'resources': {'CUSTOM_PCI_10DE_2330': 1}}
+    specs = PINNED | {'pci_passthrough:alias': 'gpu:1'} | specs
+    return description(
+        [
+            NFV | {'name': 'a', 'devices': [gpu]},
+            NFV | {'name': 'b', 'devices': [gpu | each for each in devices]},
+        ],
+        [server('web', 'gpu', 'a'), *servers],
+        {'gpu': flavor(2, specs), 'node': flavor(8, PINNED)},
+        version=3,
+    )
+
+
+def test_a_move_of_a_tracked_device_is_sure_only_with_the_plugin(run):
+    cloud = with_a_gpu({}, {'count': 4})
+    stock = TRACKED.replace(',rp_weigher.all_weighers', '')
+    found = [
+        run(cloud, 'plan', 'empty', 'a', '--allow-cold', conf=conf).json()
+        for conf in (TRACKED, stock)
+    ]
+    assert [(step['To'], step['Unchecked']) for [step] in found] == [
+        ('b', ''),
+        ('b', 'the choice of devices'),
+    ]
+
+
+@pytest.mark.parametrize('conf', [TRACKED, described.CONF])
+def test_a_target_goes_by_the_numa_policy_of_the_alias(run, conf):
+    """The flavor's lets the guest boot far from its GPU, but not move."""
+    cloud = with_a_gpu(
+        {'hw:pci_numa_affinity_policy': 'preferred'},
+        {'numa_node': 1},
+        servers=[server('other', 'node', 'b')],
+    )
+    cloud['hosts'][1]['devices'].append(
+        {'pci': '8086:0b25', 'count': 2, 'numa_node': 0}
+    )
+    assert count(run, cloud, 'gpu', conf=conf)['Fits'] == 1
+    done = run(cloud, 'plan', 'empty', 'a', '--allow-cold', conf=conf)
+    assert done.status == 1 and 'web' in done.err

@@ -14,6 +14,7 @@ DEVICE = {
     'vendor_id': fakelibvirt.PCI_VEND_ID,
     'product_id': fakelibvirt.PCI_PROD_ID,
 }
+HOST = 'OS-EXT-SRV-ATTR:host'
 
 
 class Base(nova_base.NovaTestMixin, base.ServersTestBase):
@@ -56,18 +57,72 @@ class Base(nova_base.NovaTestMixin, base.ServersTestBase):
             flavor_id=self._create_flavor(vcpu=2, extra_spec=specs),
             networks='none',
         )
-        host = server['OS-EXT-SRV-ATTR:host']
-        connection = self.computes[host].driver._host.get_connection()
+        node, slots = self.hardware_of(server)
+        self.assertEqual(gpus, len(slots))
+        self.last_server = server
+        nodes = self.nodes_of_devices[server[HOST]]
+        return node, sorted(nodes[slot] for slot in slots)
+
+    def hardware_of(self, server):
+        """The node of the guest, and the slots of its devices."""
+        connection = self.computes[server[HOST]].driver._host.get_connection()
         xml = etree.fromstring(
             connection.lookupByUUIDString(server['id']).XMLDesc(0)
         )
         slots = xml.xpath('devices/hostdev/source/address/@slot')
-        self.assertEqual(gpus, len(slots))
-        self.last_server = server
-        return (
-            int(xml.find('numatune/memnode').get('nodeset')),
-            sorted(self.nodes_of_devices[host][int(s, 16)] for s in slots),
-        )
+        node = int(xml.find('numatune/memnode').get('nodeset'))
+        return node, {int(slot, 16) for slot in slots}
+
+    def provider(self, host, slot):
+        return self._get_provider_uuid_by_name(f'{host}_0000:81:{slot:02X}.0')
+
+    def unused_after_a_move(self, gpus, device_nodes, move):
+        """How many devices it holds in Placement that it does not have.
+
+        Placement's order is arbitrary. Here it lists the last slots first.
+        """
+        self.use_placement()
+        self.start('source', [0] * gpus)
+        self.boot(gpus)
+        self.start('target', device_nodes)
+        slots = {
+            self.provider('target', slot): slot
+            for slot in range(len(device_nodes))
+        }
+        with self.answers_sorted(
+            lambda used: -sum(slots.get(uuid, 0) for uuid in used)
+        ):
+            server = move(self.last_server)
+        self._run_periodics()
+        self.assertEqual('target', server[HOST])
+        held = self._get_allocations_by_server_uuid(server['id'])
+        _, has = self.hardware_of(server)
+        return len({slots[uuid] for uuid in held if uuid in slots} - has)
+
+    def migrate(self, server):
+        with mock.patch.object(
+            self.computes['source'].driver,
+            'migrate_disk_and_power_off',
+            return_value='{}',
+        ):
+            return self._confirm_resize(self._migrate_server(server))
+
+    def evacuate(self, server):
+        source = self.computes['source'].service_ref.uuid
+        self.api.put_service(source, {'forced_down': True})
+        return self._evacuate_server(server)
+
+    def answers_sorted(self, key):
+        """By the providers that each of Placement's candidates uses."""
+        client = self.scheduler.manager.placement_client
+        ask = client.get_allocation_candidates
+
+        def in_order(*args):
+            requests, *rest = ask(*args)
+            requests.sort(key=lambda each: key(set(each['allocations'])))
+            return requests, *rest
+
+        return mock.patch.object(client, 'get_allocation_candidates', in_order)
 
     def boot_beside_a_larger_host_whose_gpu_is_far(self):
         self.start('far', [0], dedicated='4-7', ram_gib=64)
@@ -82,24 +137,10 @@ class Base(nova_base.NovaTestMixin, base.ServersTestBase):
         """
         self.use_placement()
         self.start('host', [0, 1, 0, 0, 1, 0], dedicated='4-7')
-        local = {
-            self._get_provider_uuid_by_name(f'host_0000:81:0{slot}.0')
-            for slot in (1, 4)
-        }
-        client = self.scheduler.manager.placement_client
-        ask = client.get_allocation_candidates
-        for local_first in (True, False):
-
-            def in_order(*args, reverse=local_first):
-                requests, *rest = ask(*args)
-                requests.sort(
-                    key=lambda each: len(local & set(each['allocations'])),
-                    reverse=reverse,
-                )
-                return requests, *rest
-
-            with mock.patch.object(
-                client, 'get_allocation_candidates', in_order
+        local = {self.provider('host', slot) for slot in (1, 4)}
+        for sign in (-1, 1):
+            with self.answers_sorted(
+                lambda used, s=sign: s * len(local & used)
             ):
                 yield self.boot(3)
             self._delete_server(self.last_server)
@@ -116,8 +157,20 @@ class StockNovaTest(Base):
         found = list(self.boots_of_three_gpus_where_two_are_local())
         self.assertEqual([(1, [0, 1, 1]), (1, [0, 0, 0])], found)
 
+    def test_a_migration_leaves_an_allocation_for_another_gpu(self):
+        unused = self.unused_after_a_move(1, [0, 0, 1, 1], self.migrate)
+        self.assertEqual(1, unused)
+
 
 class WithPluginTest(Base):
+    def test_a_migration_claims_the_gpu_that_the_target_takes(self):
+        unused = self.unused_after_a_move(1, [0, 1] * 6, self.migrate)
+        self.assertEqual(0, unused)
+
+    def test_so_does_an_evacuation_with_too_many_candidates_to_list(self):
+        unused = self.unused_after_a_move(4, [1, 0] * 6, self.evacuate)
+        self.assertEqual(0, unused)
+
     def test_it_picks_the_host_whose_gpu_is_local(self):
         found = self.boot_beside_a_larger_host_whose_gpu_is_far()
         self.assertEqual((1, [1]), found)

@@ -185,3 +185,30 @@ def test_a_running_servers_devices_are_judged(tmp_path, specs, against):
     assert [problem.partition(': run')[0] for problem in found] == [
         f'its devices are against {against}'
     ] * bool(against)
+
+
+@pytest.mark.parametrize(
+    ('state', 'is_found'), [('active', True), ('resized', False)]
+)
+def test_an_allocation_for_a_device_that_is_not_used(
+    tmp_path, state, is_found
+):
+    cloud, gpu = data.Cloud(is_snapshot=True), {'CUSTOM_PCI_10DE_2330': 1}
+    cloud.add_host('a', {'VCPU': 8})
+    used, idle = (
+        cloud.add_provider(name, gpu, ['COMPUTE_MANAGED_PCI_DEVICE'], 'a')
+        for name in ('used', 'idle')
+    )
+    web = cloud.add_server(
+        'web',
+        data.Flavor('f', 1, 0),
+        'a',
+        allocations={used.uuid: gpu, idle.uuid: gpu},
+        devices=[data.PciPool('10de', '2330', tags={'rp_uuid': used.uuid})],
+        state=state,
+    )
+    rows = described.run(tmp_path, cloud, 'check').json()
+    found = [text for row in rows for text in row.values() if 'unset' in text]
+    assert [text.partition('--provider ')[2] for text in found] == [
+        f'{idle.uuid} {web.uuid}"'
+    ] * is_found
