@@ -5,6 +5,7 @@ The scheduler and every tool run this, so they cannot disagree.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
+from typing import TypeVar
 
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import device_kinds
@@ -34,6 +35,7 @@ NO_ROOM_FOR_ALL = (
 
 # By host: the claims that Nova's filters have left it.
 Offers = Mapping[str, list[AllocationRequest]]
+_Result = TypeVar('_Result')
 
 
 class SchedulingCycle:
@@ -167,26 +169,22 @@ class SchedulingCycle:
             open_offers = {
                 h: offers[h] for h in offers if h not in self.closed
             }
-        while True:
-            try:
-                self._survey(open_offers)
-                return [
-                    self._total(host, held) if host in open_offers else 0.0
-                    for host, held in offers.items()
-                ]
-            except ranking.RuleFailed as failure:
-                self._leave_out(failure)
+
+        def totals() -> list[float]:
+            self._survey(open_offers)
+            return [
+                self._total(host, held) if host in open_offers else 0.0
+                for host, held in offers.items()
+            ]
+
+        return self._without_failing_rules(totals)
 
     def path(self, host: str) -> model.Path:
         return self._host(host).path
 
     def rerank(self, host: str, held: list[AllocationRequest]) -> float:
         """For one host that was ranked, with its claims listed anew."""
-        while True:
-            try:
-                return self._total(host, held)
-            except ranking.RuleFailed as failure:
-                self._leave_out(failure)
+        return self._without_failing_rules(lambda: self._total(host, held))
 
     def candidates(
         self, host: str, held: Iterable[AllocationRequest]
@@ -199,22 +197,16 @@ class SchedulingCycle:
     ) -> list[ranking.Score]:
         """For one host that was ranked."""
         candidates = self.candidates(host, held)
-        while True:
-            ranker = self._ranker(self.ledger.computes.policy(host))
-            try:
-                return [ranker.best([each]) for each in candidates]
-            except ranking.RuleFailed as failure:
-                self._leave_out(failure)
+        ranker = self._ranker(self.ledger.computes.policy(host))
+        return self._without_failing_rules(
+            lambda: [ranker.best([each]) for each in candidates]
+        )
 
     def estimate(self, host: str, claim: AllocationRequest) -> float:
         """Its score by the rules that need not see the other hosts."""
-        [candidate] = self.candidates(host, [claim])
-        while True:
-            ranker = self._ranker(self.ledger.computes.policy(host))
-            try:
-                return ranker.unsurveyed(candidate)
-            except ranking.RuleFailed as failure:
-                self._leave_out(failure)
+        [one] = self.candidates(host, [claim])
+        ranker = self._ranker(self.ledger.computes.policy(host))
+        return self._without_failing_rules(lambda: ranker.unsurveyed(one))
 
     def has_rules(self, host: str) -> bool:
         """Whether any rule applies to this request there."""
@@ -361,13 +353,19 @@ class SchedulingCycle:
         return score.total
 
     def _ranker(self, policy: Policy) -> ranking.Ranker:
-        while policy not in self._rankers:
+        if policy not in self._rankers:
+            self._rankers[policy] = self._without_failing_rules(
+                lambda: ranking.Ranker(self.request, policy, self.rules)
+            )
+        return self._rankers[policy]
+
+    def _without_failing_rules(self, work: Callable[[], _Result]) -> _Result:
+        """Starts it again each time that a rule fails."""
+        while True:
             try:
-                ranker = ranking.Ranker(self.request, policy, self.rules)
-                self._rankers[policy] = ranker
+                return work()
             except ranking.RuleFailed as failure:
                 self._leave_out(failure)
-        return self._rankers[policy]
 
     def _leave_out(self, failure: ranking.RuleFailed) -> None:
         """Every host must be judged by the same rules."""

@@ -5,9 +5,10 @@ import random
 
 import pytest
 
-from rp_weigher.cloud.data import Cloud, Flavor
+from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.tools import described
 
 
 def slice_of(units):
@@ -106,3 +107,23 @@ def test_explain_learns_from_the_clouds_servers(tmp_path):
             for name, amount in amounts.items():
                 cloud.providers[uuid].inventories[name].used += amount
     assert agreed >= 3
+
+
+@pytest.mark.parametrize(
+    ('servers', 'strategy', 'is_named'),
+    [(16, '', True), (15, '', False), (16, 'pack', False)],
+)
+def test_a_count_that_rests_on_it_says_so(
+    tmp_path, servers, strategy, is_named
+):
+    """Too few servers to have learnt from, or a strategy, leave no doubt."""
+    cloud = cards(0, 0)
+    cloud.hosts[0].instances = [uuid_for(str(n)) for n in range(servers)]
+    cloud.flavors = {f.name: f for f in map(slice_of, (2, 5))}
+    setting = f'resource_provider_strategy = {strategy}' * bool(strategy)
+    [row] = described.run(
+        *(tmp_path, cloud, 'capacity', '--mix', 'g2,g5'),
+        conf=commands.ENABLED + setting,
+    ).json()
+    assert row['Fits'] == 2
+    assert ('the learnt demand' in row['Unknown']) == is_named

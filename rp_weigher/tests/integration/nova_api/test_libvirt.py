@@ -168,7 +168,7 @@ class WithPluginTest(Base):
         self.assertEqual(0, unused)
 
     def test_so_does_an_evacuation_with_too_many_candidates_to_list(self):
-        unused = self.unused_after_a_move(4, [1, 0] * 6, self.evacuate)
+        unused = self.unused_after_a_move(4, [1, 0, 1] * 4, self.evacuate)
         self.assertEqual(0, unused)
 
     def test_it_picks_the_host_whose_gpu_is_local(self):
