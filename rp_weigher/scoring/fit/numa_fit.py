@@ -58,6 +58,9 @@ def _predict(
     request: model.Request, host: model.Host, needs: Sequence[pci_fit.PciNeed]
 ) -> Landing:
     nodes: tuple[int, ...] | None = ()
+    reported = host.pci_pools
+    if request.target_picks_devices:
+        host = host._replace(pci_pools=pci_fit.less_claimed(host))
     if request.guest is not None:
         key = (request, 'options')
         if key not in host.memo:
@@ -66,9 +69,7 @@ def _predict(
     if nodes is None:
         return _UNKNOWN
     taken = pci_fit.take(host, needs, nodes) or {}
-    return Landing(
-        nodes, [(host.pci_pools[i], amount) for i, amount in taken.items()]
-    )
+    return Landing(nodes, [(reported[i], n) for i, n in taken.items()])
 
 
 class _Search:

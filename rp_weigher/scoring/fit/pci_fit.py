@@ -77,6 +77,20 @@ def take(
     return taken
 
 
+def less_claimed(host: model.Host) -> list[topology.PciPool]:
+    """Its pools, less the devices that only Placement shows as taken so far.
+
+    A node reports what a live migration took up to a minute late.
+    """
+    pools = []
+    for pool in host.pci_pools:
+        provider = host.tree.get(pool.provider or '')
+        held = provider.inventories.values() if provider else ()
+        left = [max(each.free, 0) for each in held if each.used]
+        pools.append(pool._replace(free=min([pool.free, *left])))
+    return pools
+
+
 def same_socket(host: model.Host, nodes: Collection[int]) -> set[int]:
     """The nodes that share a socket with any of ``nodes``."""
     if any(node.socket is None for node in host.numa_nodes):
