@@ -56,6 +56,13 @@ def nfv_hosts(cloud):
 def nfv_operator(cloud, nfv_hosts, api, tmp_path, monkeypatch):
     """Reads the databases, of a cloud that has only the NFV hosts enabled."""
     cloud.scheduler.run(enabled_filters=nfv.FILTERS)
+    # If a server is deleted soon after a move, its node keeps its CPUs and
+    # devices until the next audit.
+    cloud.supervisor.wait(
+        'the compute nodes to be empty',
+        lambda: api.hosts_with_usage().isdisjoint(nfv.HOSTS),
+        every=1,
+    )
     options = '--from-database', f'--config-file={cloud.pci_conf}'
     return operators.Operator(cloud, tmp_path, monkeypatch, *options)
 

@@ -118,6 +118,7 @@ def nfv_compute(host, state_path):
         'compute_driver': 'nfv_fake.Driver',
         'initial_cpu_allocation_ratio': 2,
         'report_interval': 2,
+        'update_resources_interval': 20,
     }
     return made
 
