@@ -60,7 +60,7 @@ def plot(results: Results, path: str) -> None:
             [lists.index(key) + 0.21 * (number - 1.5) for key in values],
             list(values.values()),
             0.2,
-            label=name,
+            label='rp-weigher' if name == 'default' else name,
             color=colour,
         )
         axes.bar_label(bars, fmt='%.1f', fontsize=8)

@@ -20,9 +20,7 @@ from rp_weigher.tests import placement_server
 
 # The tests' servers have no annotations, so keep them from the type checker.
 rig = importlib.import_module('rp_weigher.tests.integration.pressure.rig')
-servers = importlib.import_module(
-    'rp_weigher.tests.integration.pressure.servers'
-)
+servers = importlib.import_module('rp_weigher.tests.http_servers')
 
 SCRAPE_SECONDS = 2
 WINDOW_SECONDS = 3 * SCRAPE_SECONDS

@@ -1,0 +1,18 @@
+"""CI runs no benchmark, and mypy does not follow one into the tests."""
+
+import importlib.util
+import pathlib
+import re
+
+SOURCES = pathlib.Path(__file__).parents[3].glob('benchmarks/*.py')
+
+
+def test_the_test_modules_that_benchmarks_use_exist():
+    text = re.sub(
+        r'from (rp_weigher\.tests\S*) import (\w+)',
+        r'\1.\2',
+        ''.join(path.read_text() for path in SOURCES),
+    )
+    named = set(re.findall(r'rp_weigher\.tests[.\w]+', text))
+    assert named
+    assert [n for n in named if not importlib.util.find_spec(n)] == []
