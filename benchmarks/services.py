@@ -11,6 +11,7 @@ from keystoneauth1 import adapter
 from keystoneauth1 import session
 from keystoneauth1 import token_endpoint
 from nova import objects
+from nova.db import migration
 from nova.db.api import api as api_db
 from nova.db.api import models as api_models
 from nova.db.main import api as cell_db
@@ -29,14 +30,10 @@ from rp_weigher.tests.cloud.rig import backends
 from rp_weigher.tests.cloud.rig import launch
 from rp_weigher.tests.cloud.rig import processes
 
-_TABLES = {
-    'placement': placement_models.BASE.metadata.sorted_tables,
-    'nova_api': api_models.BASE.metadata.sorted_tables,
-    # The scheduler reads no others.
-    'nova_cell': [
-        cell_models.BASE.metadata.tables[name]
-        for name in ('services', 'compute_nodes', 'instances')
-    ],
+SCHEMAS = {
+    'placement': placement_models.BASE.metadata,
+    'nova_api': api_models.BASE.metadata,
+    'nova_cell': cell_models.BASE.metadata,
 }
 _TUNING = {
     'placement': {
@@ -61,15 +58,17 @@ class Services:
     def __init__(self, supervisor: Any, socket: str) -> None:
         self._supervisor = supervisor
         mariadb = backends.MariaDB(supervisor, socket)
-        self.urls = {name: mariadb.create(name) for name in _TABLES}
+        self.urls = {name: mariadb.create(name) for name in SCHEMAS}
         self.databases: dict[str, Any] = {}
-        for name, tables in _TABLES.items():
+        for name, schema in SCHEMAS.items():
             database = self.databases[name] = (
                 enginefacade.transaction_context()
             )
             database.configure(connection=self.urls[name])
-            for table in tables:
-                table.create(database.writer.get_engine())
+            if name == 'nova_cell':
+                _migrate_cell(database)
+            else:
+                schema.create_all(database.writer.get_engine())
         self.placements = {
             tuned: self._start_placement(tuned) for tuned in (False, True)
         }
@@ -85,12 +84,12 @@ class Services:
         engine = self.databases[name].writer.get_engine()
         with engine.begin() as connection:
             connection.exec_driver_sql('SET foreign_key_checks = 0')
-            for table in _TABLES[name]:
+            for table in SCHEMAS[name].sorted_tables:
                 connection.execute(table.delete())
 
     def analyze(self, name: str) -> None:
         """With the last cloud's statistics, a query can take seconds."""
-        tables = ', '.join(table.name for table in _TABLES[name])
+        tables = ', '.join(SCHEMAS[name].tables)
         with self.databases[name].writer.get_engine().begin() as connection:
             connection.exec_driver_sql(f'ANALYZE TABLE {tables}')
 
@@ -122,6 +121,15 @@ class Services:
         )
 
 
+def _migrate_cell(database: Any) -> None:
+    """Not every table of a cell can be made from Nova's model of it."""
+    undo = cell_db.context_manager.patch_factory(database)
+    try:
+        migration.db_sync()
+    finally:
+        undo()
+
+
 @contextlib.contextmanager
 def running() -> Iterator[Services]:
     # The path of a socket must be short.
@@ -150,7 +158,7 @@ class Scheduler(local_scheduler.LocalScheduler):
 
     def _start(self) -> None:
         services = self.services
-        for name in _TABLES:
+        for name in SCHEMAS:
             services.clear(name)
         for name, theirs in (('nova_api', api_db), ('nova_cell', cell_db)):
             ours = services.databases[name]
@@ -159,7 +167,7 @@ class Scheduler(local_scheduler.LocalScheduler):
             services.databases['placement'].writer.get_engine(), self.cloud
         )
         self._fill_cell()
-        for name in _TABLES:
+        for name in SCHEMAS:
             services.analyze(name)
         self.use_placement(tuned=False)
         self.manager = manager.SchedulerManager()

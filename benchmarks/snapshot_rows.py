@@ -10,10 +10,7 @@ import json
 from typing import Any
 
 from nova import objects
-from nova.db.api import models as api_models
-from nova.db.main import models as cell_models
 from oslo_utils import timeutils
-from placement.db.sqlalchemy import models as placement_models
 import sqlalchemy as sa
 
 from benchmarks import services
@@ -24,11 +21,6 @@ FLAVORS = (
     Flavor('shared', 2, 4096, 20),
     Flavor('pinned', 2, 4096, 20, {'hw:cpu_policy': 'dedicated'}),
 )
-_SCHEMAS = {
-    'placement': placement_models.BASE.metadata,
-    'nova_api': api_models.BASE.metadata,
-    'nova_cell': cell_models.BASE.metadata,
-}
 _STAND_IN = uuid_for('to be replaced')
 
 # A database, a table and a row.
@@ -52,37 +44,18 @@ def add_servers(scheduler: services.Scheduler, count: int) -> None:
             *_in_placement(uuid, ids[host.uuid]),
         ):
             rows[database, table].append(row)
-    for name, schema in _SCHEMAS.items():
+    for name, schema in services.SCHEMAS.items():
         engine = scheduler.services.databases[name].writer.get_engine()
-        # Not every table of Nova's can be made from its model.
-        needed = [
-            table
-            for table in schema.sorted_tables
-            if rows[name, table.name] or table.name == 'pci_devices'
-        ]
-        schema.create_all(engine, needed)
         with engine.begin() as connection:
-            for table in needed:
+            for table in schema.sorted_tables:
                 if rows[name, table.name]:
                     connection.execute(table.insert(), rows[name, table.name])
         scheduler.services.analyze(name)
 
 
 def archive(scheduler: services.Scheduler, count: int) -> None:
-    """Adds servers that were deleted just now, to tables such as Nova's."""
+    """Adds servers that were deleted just now, to Nova's shadow tables."""
     engine = scheduler.services.databases['nova_cell'].writer.get_engine()
-    shadows = sa.MetaData()
-    for name in ('instances', 'instance_extra'):
-        columns = _SCHEMAS['nova_cell'].tables[name].columns
-        sa.Table(
-            f'shadow_{name}',
-            shadows,
-            *(
-                sa.Column(c.name, c.type, primary_key=c.primary_key)
-                for c in columns
-            ),
-        )
-    shadows.create_all(engine)
     blobs, rows = _stored(scheduler, FLAVORS[0]), collections.defaultdict(list)
     now = timeutils.utcnow()
     deleted = {'deleted': 1, 'created_at': now, 'deleted_at': now}
@@ -91,7 +64,8 @@ def archive(scheduler: services.Scheduler, count: int) -> None:
         for _, table, row in _in_cell(uuid, host, blobs):
             rows[f'shadow_{table}'].append(row | deleted)
     with engine.begin() as connection:
-        for name, shadow in shadows.tables.items():
+        for name in ('shadow_instances', 'shadow_instance_extra'):
+            shadow = sa.Table(name, sa.MetaData(), autoload_with=connection)
             connection.execute(shadow.insert(), rows[name])
 
 
