@@ -25,6 +25,7 @@ from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.member_reader import MemberReader
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.overlap import Overlap
+from rp_weigher.nova_plugin.refusal_report import RefusalReport
 from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.shadow import without_plan
 from rp_weigher.nova_plugin.watcher import Watcher
@@ -39,7 +40,6 @@ from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import ranking
-from rp_weigher.scoring.results import refusal
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 
@@ -92,10 +92,8 @@ class Session:
         self.stopwatch = self.watcher.stopwatch
         self.servers = len(call.uuids)
         self.failed_claims = 0
-        # That of the attempt which explains a refusal.
-        self._story: funnel.Funnel | None = None
+        self._refusal = RefusalReport(notifier, call.uuids)
         self._loop_problem = compatibility.check_loop(type(call.scheduler))
-        self._has_answer = True
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
         self._open_records = open_records
@@ -111,6 +109,7 @@ class Session:
         if not self.lookups.queries:
             self._start(spec, built)
         self.lookups.queries.append(built)
+        self._refusal.has_built_query = True
         if self._parts and (run := self._parts.cycle).hard:
             with self.guard:
                 query.push_down(built, run.request, run.hard)
@@ -128,7 +127,8 @@ class Session:
             answer = ask(built)
         else:
             answer = self.accelerator.answer(self._parts.cycle, built, ask)
-        self._has_answer &= bool(answer) and answer[0] is not None
+        if not answer or answer[0] is None:
+            self._refusal.placement_answered = False
         return answer
 
     @property
@@ -152,7 +152,7 @@ class Session:
         """Placement has offered some host, or this is a rebuild."""
         self.accelerator.is_scheduling = True
         self.stopwatch.begin('load')
-        self._story = self.watcher.funnel = funnel.Funnel(summaries)
+        self._refusal.funnel = self.watcher.funnel = funnel.Funnel(summaries)
 
     def start_attempt(
         self, spec: Any, answer: Answer, retry: Retry | None
@@ -164,7 +164,7 @@ class Session:
         # Keep the first attempt's reason for the refusal: a retry as stock
         # Nova only fails on devices that earlier servers took.
         if not as_stock:
-            self._story = self.watcher.funnel
+            self._refusal.funnel = self.watcher.funnel
         with self.guard:
             request = cycle.request
             if retry is None:
@@ -220,40 +220,13 @@ class Session:
             self._notifier.decided(made)
 
     def report_refusal(self, error: Exception) -> None:
-        fates, placed = {}, 0
-        if self._story and not self.guard.refuses:
-            with Guard(self._notifier, {}):
-                fates, placed = self._story.fates(), self._story.server
-        self._notifier.refused(
-            refusal.Refusal(
-                self._notifier.request_id,
-                dict(self._parts.cycle.removed) if self._parts else {},
-                dict(self.guard.hard_specs),
-                list(self.call.uuids),
-                placed,
-                funnel.stages(fates.values()) or [self._stop(error)],
-                fates,
-            )
-        )
+        removed = self._parts.cycle.removed if self._parts else {}
+        self._refusal.send(error, self.guard, removed)
 
     def finish(self) -> None:
         self._notifier.finished(
             listeners.Effort(self.stopwatch.seconds(), self.failed_claims)
         )
-
-    def _stop(self, error: Exception) -> refusal.Stage:
-        """What ended a request that lost no host to any stage."""
-        stage, cause, guard = refusal.Stage, refusal.Cause, self.guard
-        if guard.refuses:
-            kind = cause.INVALID_RULE if guard.cause else cause.FAULT
-            return stage(kind, guard.cause)
-        if self._story:
-            return stage(cause.LOADING)
-        if self.lookups.queries:
-            why = '' if self._has_answer else refusal.NO_ANSWER
-            return stage(cause.PLACEMENT, why)
-        reason = getattr(error, 'kwargs', {}).get('reason')
-        return stage(cause.REQUEST_FILTER, str(reason or error))
 
     def _start(self, spec: Any, built: Any) -> None:
         hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))

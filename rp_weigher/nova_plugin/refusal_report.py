@@ -1,0 +1,57 @@
+"""Tells the listeners where and why a request was refused."""
+
+from collections.abc import Mapping, Sequence
+
+from rp_weigher.nova_plugin import funnel
+from rp_weigher.nova_plugin.guard import Guard
+from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results import refusal
+from rp_weigher.scoring.results.refusal import Cause
+from rp_weigher.scoring.results.refusal import Stage
+
+
+class RefusalReport:
+    """The session notes here how far the request has come."""
+
+    def __init__(
+        self, notifier: listeners.Notifier, uuids: Sequence[str]
+    ) -> None:
+        self._notifier = notifier
+        self._uuids = uuids
+        self.has_built_query = False
+        self.placement_answered = True
+        # That of the attempt which explains a refusal.
+        self.funnel: funnel.Funnel | None = None
+
+    def send(
+        self, error: Exception, guard: Guard, removed: Mapping[str, str]
+    ) -> None:
+        """``removed`` says, by host, why our rules left it out."""
+        fates, placed = {}, 0
+        if self.funnel and not guard.refuses:
+            with Guard(self._notifier, {}):
+                fates, placed = self.funnel.fates(), self.funnel.server
+        self._notifier.refused(
+            refusal.Refusal(
+                self._notifier.request_id,
+                dict(removed),
+                dict(guard.hard_specs),
+                list(self._uuids),
+                placed,
+                funnel.stages(fates.values()) or [self._stop(error, guard)],
+                fates,
+            )
+        )
+
+    def _stop(self, error: Exception, guard: Guard) -> Stage:
+        """What ended a request that lost no host to any stage."""
+        if guard.refuses:
+            kind = Cause.INVALID_RULE if guard.cause else Cause.FAULT
+            return Stage(kind, guard.cause)
+        if self.funnel:
+            return Stage(Cause.LOADING)
+        if self.has_built_query:
+            why = '' if self.placement_answered else refusal.NO_ANSWER
+            return Stage(Cause.PLACEMENT, why)
+        reason = getattr(error, 'kwargs', {}).get('reason')
+        return Stage(Cause.REQUEST_FILTER, str(reason or error))
