@@ -138,7 +138,9 @@ class Tenant:
         if fault == 'MessagingTimeout':
             outcome = HELD
         elif fault.startswith('No valid host') and not KINDS[kind].fits(free):
-            outcome = 'boots refused because their hosts were full'
+            outcome = (
+                f'boots of "{kind}" refused because their hosts were full'
+            )
         elif fault:
             print(name, 'is lost:', fault)
         return {
