@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.guard import Guard
+from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import refusal
 from rp_weigher.scoring.results.refusal import Cause
@@ -14,11 +15,14 @@ class RefusalReport:
     """The session notes here how far the request has come."""
 
     def __init__(
-        self, notifier: listeners.Notifier, uuids: Sequence[str]
+        self,
+        notifier: listeners.Notifier,
+        uuids: Sequence[str],
+        lookups: Lookups,
     ) -> None:
         self._notifier = notifier
         self._uuids = uuids
-        self.has_built_query = False
+        self._lookups = lookups
         self.placement_answered = True
         # That of the attempt which explains a refusal.
         self.funnel: funnel.Funnel | None = None
@@ -50,7 +54,7 @@ class RefusalReport:
             return Stage(kind, guard.cause)
         if self.funnel:
             return Stage(Cause.LOADING)
-        if self.has_built_query:
+        if self._lookups.queries:
             why = '' if self.placement_answered else refusal.NO_ANSWER
             return Stage(Cause.PLACEMENT, why)
         reason = getattr(error, 'kwargs', {}).get('reason')

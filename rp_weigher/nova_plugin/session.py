@@ -92,7 +92,7 @@ class Session:
         self.stopwatch = self.watcher.stopwatch
         self.servers = len(call.uuids)
         self.failed_claims = 0
-        self._refusal = RefusalReport(notifier, call.uuids)
+        self._refusal = RefusalReport(notifier, call.uuids, self.lookups)
         self._loop_problem = compatibility.check_loop(type(call.scheduler))
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
@@ -109,7 +109,6 @@ class Session:
         if not self.lookups.queries:
             self._start(spec, built)
         self.lookups.queries.append(built)
-        self._refusal.has_built_query = True
         if self._parts and (run := self._parts.cycle).hard:
             with self.guard:
                 query.push_down(built, run.request, run.hard)
