@@ -58,11 +58,12 @@ def context_of(
     site: 'Site', kinds: list['Kind'], max_moves: int | None
 ) -> Iterator['PlanContext']:
     from rp_weigher.conf import nova_conf
+    from rp_weigher.planner import plan
     from rp_weigher.planner.plan_context import PlanContext
     from rp_weigher.sandbox import workbench
 
     with workbench.opened(site.cloud(kinds), nova_conf.NovaConf([])) as bench:
-        yield PlanContext(bench, max_moves)
+        yield PlanContext(bench, plan.Goal('', max_moves))
 
 
 def wanted_of(requests: list['Kind']) -> 'Kind':

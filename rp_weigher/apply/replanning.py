@@ -63,7 +63,7 @@ class Replanner:
                 }
                 for server, its in failures.items()
             },
-            may_stop=any(step.state != 'stopped' for step in cold),
+            may_stop=frozenset(step.uuid for step in cold),
         )
         with workbench.opened(cloud, self.conf) as bench:
             plan = goals.plan(bench, goal, so_far)

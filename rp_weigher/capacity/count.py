@@ -25,7 +25,7 @@ def report(bench: Workbench, question: result.Question) -> result.Report:
     if question.without_each:
         rows, losses = _without_each(bench, counts, question.without_each)
     elif question.without:
-        hosts = bench.hosts_named(question.without)
+        hosts = bench.cloud.hosts_named(question.without)
         with Losses(bench).losing(question.without, hosts) as change:
             rows, losses = (
                 counts.rows(change),

@@ -121,14 +121,28 @@ def add_additions(parser: argparse._ActionsContainer) -> None:
     add_files(
         parser, '--add', 'a description whose hosts and flavors join the cloud'
     )
+    parser.add_argument(
+        '--enable',
+        action='append',
+        default=[],
+        metavar='HOST_OR_AGGREGATE',
+        help='count these disabled hosts, such as a reserve, as enabled; '
+        'repeatable',
+    )
+
+
+def extended(cloud: Cloud, args: argparse.Namespace) -> Cloud:
+    """As the options of add_additions say."""
+    additions.add(cloud, args.add)
+    return additions.enable(cloud, args.enable)
 
 
 def cloud_from_file(args: argparse.Namespace) -> Cloud | None:
     """None if the options mean a live cloud."""
     if args.snapshot is not None:
-        return additions.add(snapshot.load(args.snapshot), args.add)
+        return extended(snapshot.load(args.snapshot), args)
     if args.cloud is not None:
-        return additions.add(loader.load(args.cloud), args.add)
+        return extended(loader.load(args.cloud), args)
     return None
 
 
@@ -141,8 +155,8 @@ def cloud(
 
     A live cloud is read much sooner without its servers.
     """
-    return cloud_from_file(args) or additions.add(
-        live_cloud(args, with_servers, since=since), args.add
+    return cloud_from_file(args) or extended(
+        live_cloud(args, with_servers, since=since), args
     )
 
 

@@ -31,7 +31,7 @@ _SERVER_OPTIONS = (
     'availability_zone project_id boot_from_volume mix hint '
     'group_policy member server port'
 )
-_OF_A_REPLAY = f'{_SERVER_OPTIONS} snapshot cloud from_database add'
+_OF_A_REPLAY = f'{_SERVER_OPTIONS} snapshot cloud from_database add enable'
 
 
 class Explain(lister.Lister):
@@ -91,8 +91,10 @@ class Explain(lister.Lister):
             arguments.refuse(
                 args, '--query', 'request_id records host from_database'
             )
-            if args.add and not (args.cloud or args.snapshot):
-                raise exceptions.Error('--add with --query needs --cloud')
+            if (args.add or args.enable) and not (args.cloud or args.snapshot):
+                raise exceptions.Error(
+                    'with --query, --add and --enable need --cloud'
+                )
             return output.as_text(args.formatter, *_candidates(args))
         if args.request_id is not None:
             arguments.refuse(args, '--request-id', _OF_A_REPLAY)

@@ -273,4 +273,6 @@ def _to_save(
         plan.stuck,
         list(map(os.path.abspath, args.config_file)),
         args.from_database,
+        plan.enable,
+        saved.VERSION,
     )

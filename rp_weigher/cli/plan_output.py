@@ -5,12 +5,12 @@ from typing import Any
 
 from rp_weigher.cli import output
 from rp_weigher.planner.plan import COLD
-from rp_weigher.planner.plan import SERVICE
+from rp_weigher.planner.plan import MOVES
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
 
-_COLUMNS = ['Step', 'Server', 'From', 'To', 'Kind', 'Why', 'ID']
+_COLUMNS = ['Step', 'Server', 'From', 'To', 'Kind', 'Why', 'ID', 'Project']
 
 
 def table(
@@ -21,6 +21,7 @@ def table(
         more = {**more, 'Wave': [step.wave for step in steps]}
     rows = [
         [n + 1, s.server, s.source, s.target, s.kind, s.why, s.uuid]
+        + [s.project_id or '']
         + [column[n] for column in more.values()]
         for n, s in enumerate(steps)
     ]
@@ -28,7 +29,7 @@ def table(
 
 
 def summary(plan: Plan) -> Iterator[str]:
-    moves = [step for step in plan.steps if step.kind != SERVICE]
+    moves = [step for step in plan.steps if step.kind in MOVES]
     cold = sum(step.kind == COLD for step in moves)
     gib = sum(step.memory_mb for step in moves) / 1024
     if moves:

@@ -15,7 +15,6 @@ from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
-from rp_weigher.cloud import additions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import policy
@@ -151,7 +150,7 @@ class Simulate(lister.Lister):
         if args.example:
             cloud_path = str(sources.EXAMPLES / f'{args.example}.yaml')
             base = [str(sources.EXAMPLES / f'{args.example}.conf'), *base]
-        cloud = additions.add(sources.load_cloud(cloud_path), args.add)
+        cloud = arguments.extended(sources.load_cloud(cloud_path), args)
         load = None
         if args.workload or not cloud.is_snapshot:
             load = sources.load_workload(

@@ -1,7 +1,7 @@
-"""Joins described hosts and flavors to a cloud, for ``--add``."""
+"""Gives a cloud more hosts and flavors, for ``--add`` and ``--enable``."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 import dataclasses
 
 import os_traits
@@ -35,6 +35,18 @@ def add(cloud: Cloud, paths: Sequence[str]) -> Cloud:
                 _add_flavors(
                     cloud, Cloud(flavors=description.build_flavors(document))
                 )
+    return cloud
+
+
+def enable(cloud: Cloud, names: Iterable[str]) -> Cloud:
+    """Counts these hosts and aggregates as enabled. Raises Error."""
+    for place in cloud.hosts_named(names):
+        host = cloud.hosts[place]
+        if not host.is_enabled:
+            host.is_enabled = True
+            root = cloud.providers[host.uuid]
+            root.traits.discard(os_traits.COMPUTE_STATUS_DISABLED)
+            cloud.to_enable[host.uuid] = host.name
     return cloud
 
 

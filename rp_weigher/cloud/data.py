@@ -6,6 +6,10 @@ from typing import Any
 from uuid import NAMESPACE_OID
 from uuid import uuid5
 
+from oslo_utils import uuidutils
+
+from rp_weigher import exceptions
+
 MAX_UNIT = 2**31 - 1
 
 
@@ -294,6 +298,10 @@ class Cloud:
     dealt_among: dict[str, list[str]] = dataclasses.field(
         default_factory=dict, compare=False
     )
+    # By UUID: the names of the disabled hosts that are counted as enabled.
+    to_enable: dict[str, str] = dataclasses.field(
+        default_factory=dict, compare=False
+    )
 
     def add_provider(
         self,
@@ -364,6 +372,30 @@ class Cloud:
             for name, flavor in self.flavors.items()
             if name not in closed or project_id in closed[name]
         ]
+
+    def hosts_named(self, names: Iterable[str]) -> list[int]:
+        """Hosts, by service, node or UUID, and aggregates. Raises Error.
+
+        Returns their places in ``hosts``.
+        """
+        known: dict[str, list[int]] = {}
+        for place, host in enumerate(self.hosts):
+            for name in {host.name, self.providers[host.uuid].name, host.uuid}:
+                known.setdefault(name, []).append(place)
+        for each in self.aggregates:
+            members = [n for host in each.hosts for n in known.get(host, ())]
+            known = {each.name: members, each.uuid: members} | known
+        folded = {name.lower(): hosts for name, hosts in known.items()}
+        found = []
+        for name in names:
+            hosts = known.get(name, folded.get(name.strip().lower()))
+            if hosts is None:
+                spoken = [n for n in known if not uuidutils.is_uuid_like(n)]
+                raise exceptions.Error(
+                    exceptions.no_such('host or aggregate', name, spoken)
+                )
+            found += hosts
+        return sorted(set(found))
 
     def zones(self) -> set[str]:
         """Those that aggregates name, which leaves out Nova's default one."""

@@ -14,7 +14,7 @@ from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 def plan(context: PlanContext, names: Sequence[str]) -> Plan:
     """``names`` are of hosts and aggregates. Raises Error."""
-    cluster, hosts = context.cluster, context.bench.hosts_named(names)
+    cluster, hosts = context.cluster, context.bench.cloud.hosts_named(names)
     context.hosts = hosts
 
     def left() -> int:

@@ -38,7 +38,4 @@ PLANNERS: dict[str, Callable[[PlanContext, Goal], Plan]] = {
 
 def plan(bench: Workbench, goal: Goal, so_far: SoFar | None = None) -> Plan:
     """Raises Error."""
-    context = PlanContext(
-        bench, goal.max_moves, goal.allow_cold, goal.exclude, so_far
-    )
-    return PLANNERS[goal.name](context, goal)
+    return PLANNERS[goal.name](PlanContext(bench, goal, so_far), goal)

@@ -33,7 +33,9 @@ def plan(
     """With no names, all hosts. Raises Error."""
     cluster, notes = context.cluster, list[str]()
     context.hosts = (
-        context.bench.hosts_named(names) if names else _all(context, notes)
+        context.bench.cloud.hosts_named(names)
+        if names
+        else _all(context, notes)
     )
     domains = scopes.domains(context.bench, by) if by else {'': context.hosts}
     limits = Limits(max_hosts or len(context.hosts), list(domains.values()))

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import NamedTuple
 
-LIVE, COLD, EVACUATE, SERVICE = 'live', 'cold', 'evacuate', 'service'
+LIVE, COLD, EVACUATE = MOVES = 'live', 'cold', 'evacuate'
+STOP, SERVICE, START = 'stop', 'service', 'start'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Goal:
     name: str
     max_moves: int | None = None
     allow_cold: bool = False
-    # The names or UUIDs of the servers that stay.
+    # The servers that stay: names, UUIDs, or selectors such as tag=TAG.
     exclude: list[str] = dataclasses.field(default_factory=list)
     # Hosts, by name or UUID, and aggregates.
     hosts: list[str] = dataclasses.field(default_factory=list)
@@ -26,6 +27,15 @@ class Goal:
     # For maintain: the limits of a wave.
     max_hosts: int | None = None
     by: str | None = None
+    # For maintain: whether a server that cannot move is stopped on its host.
+    stop_in_place: bool = False
+    # Cold moves, but only of servers that are stopped already.
+    allow_stopped: bool = False
+    allow_locked: bool = False
+    # For evacuate: whether a server may lose its local disks.
+    allow_rebuild: bool = False
+    # The projects whose secrets the operator can read, or "all".
+    secrets_of: list[str] = dataclasses.field(default_factory=list)
 
 
 class SoFar(NamedTuple):
@@ -36,13 +46,15 @@ class SoFar(NamedTuple):
     draining: frozenset[str]
     # By server's UUID: the compute services that it has failed to reach.
     refused: dict[str, set[str]]
-    # Whether a cold move of a running server was approved.
-    may_stop: bool = True
+    # These narrow the goal's options to some servers, by UUID. The first are
+    # the running ones that may be stopped, in place or for a cold move.
+    may_stop: frozenset[str] | None = None
+    may_lose_disk: frozenset[str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """A move. Or, of kind SERVICE, it has only a source, which is empty."""
+    """One of MOVES. Other kinds have no target, and SERVICE has no server."""
 
     server: str  # its name
     uuid: str
@@ -59,6 +71,13 @@ class Step:
     # The numbers of the steps of its wave that must be done first, from 1.
     after: list[int] = dataclasses.field(default_factory=list)
     state: str = 'active'  # the server's vm_state
+    project_id: str | None = None
+    # For EVACUATE: its root or ephemeral disk may be on the dead host.
+    loses_disk: bool = False
+    # What has a secret that the target reads with the caller's token.
+    secret: str | None = None
+    # For SERVICE: the UUIDs of the servers that stay on the host, stopped.
+    staying: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +89,8 @@ class Stuck:
     project_id: str | None = None
     wave: int = 0
     ways_out: list[str] = dataclasses.field(default_factory=list)
+    # Its task_state. While it has one, a later plan may be able to move it.
+    task: str | None = None
 
 
 class Measure(NamedTuple):
@@ -88,3 +109,5 @@ class Plan:
     notes: list[str] = dataclasses.field(default_factory=list)
     # By node's UUID: the compute services' hosts that the goal is about.
     hosts: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Likewise, the disabled hosts that it counts as enabled.
+    enable: dict[str, str] = dataclasses.field(default_factory=dict)

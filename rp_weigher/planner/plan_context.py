@@ -8,6 +8,7 @@ from typing import Any
 from rp_weigher import exceptions
 from rp_weigher.cloud import leftovers
 from rp_weigher.planner import steps
+from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Measure
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import SoFar
@@ -30,33 +31,30 @@ class PlanContext:
     """For one plan. Its moves stay made on the workbench. Raises Error."""
 
     def __init__(
-        self,
-        bench: Workbench,
-        max_moves: int | None = None,
-        allow_cold: bool = False,
-        exclude: Sequence[str] = (),
-        so_far: SoFar | None = None,
+        self, bench: Workbench, goal: Goal, so_far: SoFar | None = None
     ) -> None:
-        """``exclude`` are the names or UUIDs of the servers that stay."""
         self.bench, self.cluster = bench, ClusterState(bench)
         if not self.cluster.movables and self.cluster.strangers.any():
             raise exceptions.Error(
                 'the cloud file has no servers to move, only what they use: '
                 'take a new snapshot, or list them under "servers"'
             )
-        self.so_far = so_far
+        self.goal, self.so_far = goal, so_far
         permit = Permit(
-            allow_cold,
-            self._named(exclude),
+            allow_cold=goal.allow_cold,
+            allow_stopped=goal.allow_stopped,
+            excluded=self._named(goal.exclude),
             refused=so_far.refused if so_far else {},
-            may_stop=not so_far or so_far.may_stop,
+            may_stop=so_far.may_stop if so_far else None,
         )
         self.checks = MigrationChecks(self.cluster, permit)
         self.mover = Mover(self.cluster, self.checks)
         # Those that the goal is about, and the waves in which they are empty.
         self.hosts: list[int] = []
         self.waves: list[steps.Wave] = []
-        self.max_moves = room.UNLIMITED if max_moves is None else max_moves
+        self.max_moves = (
+            room.UNLIMITED if goal.max_moves is None else goal.max_moves
+        )
         # By host: why it is not empty even with no server, and what to do.
         self.leftovers: dict[int, list[str]] = {}
         for host, what, remedy in leftovers.find(bench.cloud):
@@ -163,6 +161,7 @@ class PlanContext:
                 bench.fleet.nodes[h].uuid: cluster.service(h)
                 for h in self.hosts
             },
+            bench.cloud.to_enable,
         )
 
     def _unplugged(self) -> list[str]:

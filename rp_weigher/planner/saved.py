@@ -10,19 +10,25 @@ from rp_weigher.documents import schema
 from rp_weigher.planner.plan import COLD
 from rp_weigher.planner.plan import EVACUATE
 from rp_weigher.planner.plan import LIVE
+from rp_weigher.planner.plan import MOVES
 from rp_weigher.planner.plan import SERVICE
+from rp_weigher.planner.plan import START
+from rp_weigher.planner.plan import STOP
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
 
 KIND = 'rp-weigher-plan'
-VERSION = 1
+VERSION = 2
 MAX_MIB = 256
 
 _FIX = 'make it again with "rp-weigher plan ... --save"'
 _UUID = '[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}'
 # Goals that are not here make live and cold moves.
-_KINDS = {'evacuate': {EVACUATE}, 'maintain': {LIVE, COLD, SERVICE}}
+_KINDS = {
+    'evacuate': {EVACUATE},
+    'maintain': {LIVE, COLD, STOP, SERVICE, START},
+}
 
 
 @dataclasses.dataclass
@@ -38,6 +44,10 @@ class SavedPlan:
     # With these, the rest of it can be planned again. The paths are absolute.
     config_files: list[str] = dataclasses.field(default_factory=list)
     from_database: bool = False
+    # By node's UUID: disabled hosts, to be enabled once a step needs them.
+    enable: dict[str, str] = dataclasses.field(default_factory=dict)
+    # A plan of version 1 took no account of locks, local disks or secrets.
+    version: int = 1
 
 
 CODEC = codec.Codec(
@@ -55,7 +65,8 @@ CODEC = codec.Codec(
         Step: codec.Layout(
             leaves={
                 'uuid': codec.matching(f'({_UUID})?', 'a UUID'),
-                'kind': codec.one_of(LIVE, COLD, EVACUATE, SERVICE),
+                'kind': codec.one_of(*MOVES, STOP, SERVICE, START),
+                'staying': codec.matching(_UUID, 'a UUID'),
             }
         ),
     }
@@ -64,7 +75,7 @@ _read = CODEC.reader(SavedPlan)
 
 
 def dumps(plan: SavedPlan) -> str:
-    document = {'format': KIND, 'version': VERSION} | CODEC.to_json(plan)
+    document = {'format': KIND, 'version': plan.version} | CODEC.to_json(plan)
     return json.dumps(document, default=CODEC.to_json, indent=1) + '\n'
 
 
@@ -93,10 +104,16 @@ def _check(plan: SavedPlan) -> None:
         problem = None
         if step.kind not in _KINDS.get(goal.name, {LIVE, COLD}):
             problem = f'its goal makes no step of the kind {step.kind}'
-        elif step.kind in (SERVICE, EVACUATE) and step.source not in names:
+        elif step.kind not in (LIVE, COLD) and step.source not in names:
             problem = 'its source is not among the hosts'
-        elif step.kind != SERVICE and not (step.uuid and step.target):
+        elif step.kind in MOVES and not (step.uuid and step.target):
             problem = 'a move needs a uuid and a target'
+        elif step.kind in (STOP, START) and not step.uuid:
+            problem = 'it needs a uuid'
+        elif step.loses_disk and not goal.allow_rebuild:
+            problem = 'its goal does not allow the loss of a disk'
+        elif (step.staying or step.kind == STOP) and not goal.stop_in_place:
+            problem = 'its goal stops no server in place'
         elif step.wave < wave or not all(0 < n < number for n in step.after):
             problem = 'it is out of order'
         if problem:

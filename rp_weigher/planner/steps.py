@@ -47,6 +47,7 @@ def of(
                     int(number),
                     order.add(move, len(steps) + 1),
                     move.movable.server.state,
+                    move.movable.server.project_id,
                 )
             )
         for host in wave.hosts:
@@ -62,7 +63,14 @@ def of(
 
 def stuck(cluster: ClusterState, movable: MovableServer, why: str) -> Stuck:
     server, host = movable.server, cluster.service(movable.host)
-    return Stuck(server.name, server.uuid, host, why, server.project_id)
+    return Stuck(
+        server.name,
+        server.uuid,
+        host,
+        why,
+        server.project_id,
+        task=server.task,
+    )
 
 
 class _Order:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 import contextlib
 from typing import Any
 
-from oslo_utils import uuidutils
-
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Flavor, Server
 from rp_weigher.conf import nova_conf
@@ -69,27 +67,6 @@ class Workbench:
 
     def counter(self, flavor: Flavor, **fields: Any) -> Counter:
         return Counter(self.fleet, self.bins, self.filtering(flavor, **fields))
-
-    def hosts_named(self, names: Iterable[str]) -> list[int]:
-        """Hosts, by service, node or UUID, and aggregates. Raises Error."""
-        known: dict[str, list[int]] = {}
-        for node in self.fleet.nodes:
-            for name in {node.compute.host.name, node.root.name, node.uuid}:
-                known.setdefault(name, []).append(node.index)
-        for each in self.cloud.aggregates:
-            members = [n for host in each.hosts for n in known.get(host, ())]
-            known = {each.name: members, each.uuid: members} | known
-        folded = {name.lower(): hosts for name, hosts in known.items()}
-        found = []
-        for name in names:
-            hosts = known.get(name, folded.get(name.strip().lower()))
-            if hosts is None:
-                spoken = [n for n in known if not uuidutils.is_uuid_like(n)]
-                raise exceptions.Error(
-                    exceptions.no_such('host or aggregate', name, spoken)
-                )
-            found += hosts
-        return sorted(set(found))
 
     def flavor_named(self, name: str) -> Flavor:
         """Raises Error."""

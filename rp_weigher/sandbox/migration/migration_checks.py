@@ -35,11 +35,17 @@ class Permit:
     refused: Mapping[str, Collection[str]] = dataclasses.field(
         default_factory=dict
     )
-    # If not, ``allow_cold`` is only for servers that are stopped already.
-    may_stop: bool = True
+    # Cold moves, but only of servers that are stopped already.
+    allow_stopped: bool = False
+    # If given, no other running server is stopped.
+    may_stop: Collection[str] | None = None
 
     def allows_cold(self, server: Server) -> bool:
-        return self.allow_cold and (self.may_stop or server.state == 'stopped')
+        if server.state == 'stopped':
+            return self.allow_cold or self.allow_stopped
+        return self.allow_cold and (
+            self.may_stop is None or server.uuid in self.may_stop
+        )
 
 
 class MigrationChecks:

@@ -84,7 +84,7 @@ def test_without_each_is_without_for_each(seed):
             assert list(map(facts, own)) == list(map(facts, alone))
 
             # Both count again only the hosts that change, so count them all.
-            lost = bench.hosts_named([host.name])
+            lost = bench.cloud.hosts_named([host.name])
             kept = np.setdiff1d(np.arange(len(cloud.hosts)), lost)
             with losses.Losses(bench).losing([host.name], lost):
                 for row in (row for row in alone if row.by == result.CLOUD):

@@ -11,6 +11,7 @@ from rp_weigher.planner import empty
 from rp_weigher.planner import maintain
 from rp_weigher.planner import relieve
 from rp_weigher.planner import room_for
+from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.workbench import Workbench
@@ -67,11 +68,11 @@ def drawn(seed):
 def carry_out(name, seed):
     """Returns the number of moves."""
     rng, tracked, cloud = drawn(seed)
-    options = {'allow_cold': rng.random() < 0.8}
+    goal = Goal(name, allow_cold=rng.random() < 0.8)
     with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
         bench = Workbench(nova)
         make, is_met = goal_of(name, rng, bench)
-        plan = make(PlanContext(bench, **options))
+        plan = make(PlanContext(bench, goal))
 
         nova.load(seating.own_copy(cloud))
         hosts = {each.host.name: each for each in nova.computes.values()}
@@ -83,11 +84,9 @@ def carry_out(name, seed):
                 assert not hosts[step.source].instances, (seed, step)
                 continue
             assert migrations.migrate(nova, step), (seed, step)
-            assert options['allow_cold'] or step.kind == 'live', seed
+            assert goal.allow_cold or step.kind == 'live', seed
         if plan.shortfall is None and name != 'maintain':
-            assert make(PlanContext(Workbench(nova), **options)).steps == [], (
-                seed
-            )
+            assert make(PlanContext(Workbench(nova), goal)).steps == [], seed
             assert is_met(nova, plan), seed
     return len(plan.steps)
 
@@ -109,7 +108,9 @@ def test_a_cloud_gives_the_same_plan_each_time():
     outcomes = []
     for _ in range(4):
         with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
-            context = PlanContext(Workbench(nova), allow_cold=True)
+            context = PlanContext(
+                Workbench(nova), Goal('empty', allow_cold=True)
+            )
             held = [
                 movable.seated.claim for movable in context.cluster.movables
             ]
