@@ -111,8 +111,9 @@ def report(name: str, site: Site, peer: int | None = None) -> None:
 
     start = time.monotonic()
     with planning.context_of(site, [], None) as context:
-        plan = maintain.plan(context)
-        waves, moves = len(context.waves), len(context.cluster.moves)
+        plan = maintain.plan(context, max_hosts=len(site.roots))
+        waves = sum(bool(wave.hosts) for wave in context.waves)
+        moves = len(context.cluster.moves)
     beside = f', hroller {peer}' if peer else ''
     print(
         f'{name}, {len(site.guests)} servers: {waves} waves (bound '

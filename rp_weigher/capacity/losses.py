@@ -11,7 +11,8 @@ from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.migration import vacating
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
-from rp_weigher.sandbox.migration.migration_checks import Permit
+from rp_weigher.sandbox.migration.permit import ALL_PROJECTS
+from rp_weigher.sandbox.migration.permit import Permit
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.fit import room
@@ -32,9 +33,11 @@ class Change(NamedTuple):
 class Losses:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._cluster = bench, ClusterState(bench)
-        self._checks = MigrationChecks(
-            self._cluster, Permit(is_evacuation=True)
+        # The question is of room, so nobody's consent stands in the way.
+        permit = Permit(
+            is_evacuation=True, allow_rebuild=True, secrets_of=[ALL_PROJECTS]
         )
+        self._checks = MigrationChecks(self._cluster, permit)
         self._mover = Mover(self._cluster, self._checks)
 
     @contextlib.contextmanager

@@ -4,8 +4,6 @@ import argparse
 import contextlib
 import datetime
 import os
-import pathlib
-import stat
 from typing import Any
 import uuid
 
@@ -16,9 +14,9 @@ from rp_weigher import files
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.cli import plan_output
+from rp_weigher.cli import wave_summary
 from rp_weigher.cli import workbench
 from rp_weigher.planner import saved
-from rp_weigher.planner import script
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Plan
 
@@ -30,7 +28,6 @@ class _Plan(lister.Lister):
 
     # Its key in goals.PLANNERS.
     name: str
-    has_script = True
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -47,16 +44,39 @@ class _Plan(lister.Lister):
             help='also move servers that must be stopped to be moved',
         )
         parser.add_argument(
+            '--allow-stopped',
+            action='store_true',
+            help='also move servers that are stopped already',
+        )
+        parser.add_argument(
+            '--allow-locked',
+            action='store_true',
+            help='also move or stop servers that are locked',
+        )
+        parser.add_argument(
             '--exclude',
             action='append',
             default=[],
             metavar='SERVER',
-            help='leave this server, by name or UUID, where it is; repeatable',
+            help='leave a server, by name or UUID, where it is; or those of '
+            'project=ID, flavor=NAME, tag=TAG or host=NAME; repeatable',
         )
         parser.add_argument(
-            '--script',
-            metavar='FILE',
-            help='write a shell script that carries the plan out',
+            '--secrets-of',
+            action='append',
+            default=[],
+            metavar='PROJECT_ID|all',
+            help="the user who applies the plan can read this project's "
+            'secrets, so its servers with a vTPM or an encrypted volume may '
+            'be stopped or evacuated; repeatable',
+        )
+        parser.add_argument(
+            '--not-a-disk',
+            action='append',
+            default=[],
+            metavar='ALIAS',
+            help="this PCI alias's devices hold no data that a move would "
+            'lose; repeatable',
         )
         parser.add_argument(
             '--save',
@@ -69,41 +89,36 @@ class _Plan(lister.Lister):
         """The fields of the Goal that are its own."""
         return {}
 
+    def is_brief(self, args: argparse.Namespace) -> bool:
+        """Whether a long list gives way to a summary."""
+        return False
+
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args = parsed_args
-        if args.script and not self.has_script:
-            raise exceptions.Error(
-                f'a script cannot carry out plan {self.name}: use --save '
-                f'FILE, and then "rp-weigher apply FILE"'
-            )
-        if args.add and (args.script or args.save):
+        if args.add and args.save:
             raise exceptions.Error(
                 'a plan for hosts that do not exist cannot be carried out: '
-                'leave out --add, or --save and --script'
+                'leave out --add, or --save'
             )
         goal = Goal(
             self.name,
             args.max_moves,
             args.allow_cold,
             args.exclude,
+            allow_stopped=args.allow_stopped,
+            allow_locked=args.allow_locked,
+            secrets_of=args.secrets_of,
+            not_disks=args.not_a_disk,
             **self.goal(args),
         )
         with contextlib.ExitStack() as stack:
-            script_file, plan_file = (
-                path and stack.enter_context(files.writing(path))
-                for path in (args.script, args.save)
-            )
+            file = args.save and stack.enter_context(files.writing(args.save))
             with workbench.opened(args) as bench:
                 from rp_weigher.planner import goals
 
                 self._plan = plan = goals.plan(bench, goal)
-            if script_file:
-                script_file.write(script.text(plan))
-            if plan_file:
-                plan_file.write(saved.dumps(_to_save(goal, plan, args)))
-        if args.script:
-            path = pathlib.Path(args.script)
-            path.chmod(path.stat().st_mode | stat.S_IXUSR)
+            if file:
+                file.write(saved.dumps(_to_save(goal, plan, args)))
         unchecked = [', '.join(step.unchecked) for step in plan.steps]
         is_shown = args.formatter != 'table' or any(unchecked)
         return plan_output.table(
@@ -120,7 +135,9 @@ class _Plan(lister.Lister):
         for line in plan_output.summary(self._plan):
             print(output.printable(line), file=stream)
         self.app.stdout.flush()
-        problems = plan_output.problems(self._plan.shortfall, self._plan.stuck)
+        problems = plan_output.problems(
+            self._plan.shortfall, self._plan.stuck, self.is_brief(parsed_args)
+        )
         for line in [*self._plan.notes, *problems]:
             print(output.printable(line), file=self.app.stderr)
         return int(self._plan.shortfall is not None)
@@ -145,7 +162,19 @@ class Empty(_Plan):
 class Evacuate(Empty):
     """Plan where the servers of dead hosts are rebuilt. Changes nothing."""
 
-    name, has_script = 'evacuate', False
+    name = 'evacuate'
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--allow-rebuild',
+            action='store_true',
+            help='also evacuate servers that lose a disk on the dead host',
+        )
+        return parser
+
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        return {'hosts': args.hosts, 'allow_rebuild': args.allow_rebuild}
 
 
 class Maintain(_Plan):
@@ -154,7 +183,7 @@ class Maintain(_Plan):
     Changes nothing.
     """
 
-    name, has_script = 'maintain', False
+    name = 'maintain'
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -162,13 +191,15 @@ class Maintain(_Plan):
             'hosts',
             nargs='*',
             metavar=_HOSTS,
-            help='what to service (default: every host that is up)',
+            help='what to service (default: every host that is up and '
+            'enabled)',
         )
         parser.add_argument(
             '--max-hosts',
             type=arguments.whole(1),
             metavar='N',
-            help='the most hosts in one wave (default: no limit)',
+            help='the most hosts in one wave (default: a tenth of those '
+            'to service)',
         )
         parser.add_argument(
             '--by',
@@ -176,13 +207,42 @@ class Maintain(_Plan):
             help='keep each wave within one such part; a level is one of '
             'resource_provider_topology_levels',
         )
+        parser.add_argument(
+            '--stop-in-place',
+            action='store_true',
+            help='stop a server that cannot move, and start it again once '
+            'its host is serviced',
+        )
+        parser.add_argument(
+            '--steps',
+            action='store_true',
+            help='list every step and stuck server, even of a long plan',
+        )
         return parser
+
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Any, data: Any
+    ) -> int:
+        if parsed_args.formatter == 'table':
+            for line in wave_summary.lines(self._plan.steps):
+                print(output.printable(line), file=self.app.stdout)
+        if self.is_brief(parsed_args) and len(data) > plan_output.MAX_LINES:
+            print(
+                f'Add --steps to list the {len(data)} steps.',
+                file=self.app.stdout,
+            )
+            return 0
+        return int(super().produce_output(parsed_args, column_names, data))
+
+    def is_brief(self, args: argparse.Namespace) -> bool:
+        return args.formatter == 'table' and not args.steps
 
     def goal(self, args: argparse.Namespace) -> dict[str, Any]:
         return {
             'hosts': args.hosts,
             'max_hosts': args.max_hosts,
             'by': args.by,
+            'stop_in_place': args.stop_in_place,
         }
 
 

@@ -6,9 +6,15 @@ from typing import Any
 from rp_weigher.cli import output
 from rp_weigher.planner.plan import COLD
 from rp_weigher.planner.plan import MOVES
+from rp_weigher.planner.plan import SERVICE
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
+from rp_weigher.planner.plan import listed
+
+# A list that is longer than this would scroll its summary off a terminal.
+MAX_LINES = 50
+_MAX_CAUSES = 10
 
 _COLUMNS = ['Step', 'Server', 'From', 'To', 'Kind', 'Why', 'ID', 'Project']
 
@@ -33,29 +39,50 @@ def summary(plan: Plan) -> Iterator[str]:
     cold = sum(step.kind == COLD for step in moves)
     gib = sum(step.memory_mb for step in moves) / 1024
     if moves:
-        yield f'Moves: {len(moves)} ({cold} cold), with {gib:g} GiB of memory.'
+        yield (
+            f'Moves: {len(moves)} ({cold} cold), with {gib:.10g} GiB of '
+            f'memory.'
+        )
     elif plan.shortfall:
         yield 'No move is possible.'
     else:
         yield 'There is nothing to move.'
-    if waves := max(
-        [0, *(s.wave for s in plan.steps), *(s.wave for s in plan.stuck)]
-    ):
-        yield f'Waves: {waves}, for {len(plan.hosts)} hosts.'
+    if services := [step for step in plan.steps if step.kind == SERVICE]:
+        yield (
+            f'Waves: {services[-1].wave}, for {len(services)} of '
+            f'{len(plan.hosts)} hosts.'
+        )
     for name, before, after in plan.measures:
         yield f'{name}: {before} before, {after} after.'
 
 
-def problems(shortfall: str | None, stuck: Sequence[Stuck]) -> Iterator[str]:
+def problems(
+    shortfall: str | None, stuck: Sequence[Stuck], is_brief: bool = False
+) -> Iterator[str]:
+    """If ``is_brief``, many stuck servers share a line for each cause."""
     if shortfall:
         yield f'It cannot be done: {shortfall}.'
+    if is_brief and len(stuck) > MAX_LINES:
+        yield from _by_cause(stuck)
+        return
     for each in stuck:
         line = (
             f'{each.server} ({each.uuid}) is stuck on {each.host}: {each.why}.'
         )
-        if each.wave:
-            line = f'Wave {each.wave}: {line}'
         if each.ways_out:
             line += f' Project: {each.project_id or "not known"}.'
             line += f' Ways out: {"; or ".join(each.ways_out)}.'
         yield line
+
+
+def _by_cause(stuck: Sequence[Stuck]) -> Iterator[str]:
+    groups: dict[str, list[Stuck]] = {}
+    for each in stuck:
+        groups.setdefault(each.why, []).append(each)
+    for group in sorted(groups.values(), key=len, reverse=True)[:_MAX_CAUSES]:
+        names = listed([each.server for each in group])
+        yield (
+            f'Stuck: {names}. For each, {group[0].why}. '
+            f'Ways out: {"; or ".join(group[0].ways_out)}.'
+        )
+    yield f'Add --steps to list the {len(stuck)} stuck servers.'

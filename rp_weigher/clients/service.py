@@ -176,10 +176,11 @@ class Service:
 
 
 class InCatalog(Service):
-    """Version 2 of an API that only some commands need."""
+    """An API that only some commands need."""
 
     title: str
     service_type: str
+    version = '2'
 
     def __init__(self, adapter: ks_adapter.Adapter) -> None:
         super().__init__(adapter, self.title)
@@ -193,7 +194,7 @@ class InCatalog(Service):
                 service_type=cls.service_type,
                 interface=other._adapter.interface,
                 region_name=other._adapter.region_name,
-                version='2',
+                version=cls.version,
             )
         )
 

@@ -286,6 +286,7 @@ class _Anonymizer:
             reservation_id=self._names('request').or_none(
                 server.reservation_id
             ),
+            tags=server.tags and list(map(self._names('tag'), server.tags)),
             hints=server.hints and self._hints(server.hints),
             ports=server.ports and list(map(self._port, server.ports)),
             devices=server.devices and list(map(self._pool, server.devices)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 import datetime
+import logging
 import time
 from typing import Any
 
@@ -10,6 +11,8 @@ from oslo_utils import timeutils
 from rp_weigher.clients import accelerator
 from rp_weigher.clients import compute
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
+from rp_weigher.clients import volume
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
 from rp_weigher.cloud import snapshot
@@ -18,6 +21,8 @@ from rp_weigher.cloud.capture_placement import CONCURRENCY
 from rp_weigher.cloud.capture_placement import expecting as expecting
 from rp_weigher.cloud.capture_placement import providers as providers
 from rp_weigher.cloud.data import Cloud, Flavor, Server, ServerGroup
+
+LOG = logging.getLogger(__name__)
 
 Json = Mapping[str, Any]
 
@@ -46,7 +51,8 @@ def cloud(
             (each['service']['host'], each['hypervisor_hostname']): each['id']
             for each in hypervisors
         }
-        servers = list(_servers(nova, nodes, since))
+        volumes: dict[str, list[str]] = {}
+        servers = list(_servers(nova, nodes, since, volumes))
         groups = [_group(item) for item in nova.server_groups()]
         copy.flavor_access = _flavor_access(nova, listed)
     if since is not None:
@@ -60,6 +66,7 @@ def cloud(
             )
     residents.drop_departed(copy, found)
     residents.add_device_groups(copy, accelerator.Client.beside(nova))
+    _add_encryption(copy, volumes, volume.Client.beside(nova))
     return copy
 
 
@@ -86,8 +93,12 @@ def _servers(
     nova: compute.Client,
     nodes: Mapping[tuple[str, str], str],
     since: float | None,
+    volumes: dict[str, list[str]],
 ) -> Iterator[Server]:
+    """Fills in ``volumes``, by the UUID of the server that has them."""
     for item in capture_placement.progress(nova.servers(), 'servers'):
+        attached = item['os-extended-volumes:volumes_attached']
+        volumes[item['id']] = [each['id'] for each in attached]
         yield _server(item, nodes)
     if since is None:
         return
@@ -131,12 +142,31 @@ def _server(item: Json, nodes: Mapping[tuple[str, str], str]) -> Server:
         hints=item.get('scheduler_hints'),
         reservation_id=item.get('OS-EXT-SRV-ATTR:reservation_id'),
         launch_index=item.get('OS-EXT-SRV-ATTR:launch_index') or 0,
+        is_locked=item['locked'],
+        tags=sorted(item['tags']),
     )
     if 'properties' in image:
         server.image_properties = residents.scheduling_properties(
             image['properties']
         )
     return server
+
+
+def _add_encryption(
+    copy: Cloud, volumes: Mapping[str, list[str]], cinder: volume.Client
+) -> None:
+    """Nova's API does not say which volumes are encrypted."""
+    known: dict[str, bool] = {}
+    if any(volumes.values()):
+        try:
+            with expecting('Cinder'):
+                known = cinder.encryption()
+        except service.RequestError as error:
+            LOG.warning("Volumes' encryption is left out: %s", error)
+    for uuid in volumes.keys() & copy.servers.keys():
+        found = set(map(known.get, volumes[uuid]))
+        if True in found or None not in found:
+            copy.servers[uuid].has_encrypted_volume = True in found
 
 
 def _group(item: Json) -> tuple[ServerGroup, list[str]]:

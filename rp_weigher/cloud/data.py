@@ -107,6 +107,8 @@ class Host:
     reported: dict[str, int] = dataclasses.field(default_factory=dict)
     # Of nova-compute; None for that of the Nova that is installed.
     service_version: int | None = None
+    # Its [libvirt] images_type, which neither an API nor a database shows.
+    images_type: str | None = None
     # The rest is known only from Nova's databases.
     cell: str | None = None  # the cell's UUID
     # Such as failed_builds and io_workload.
@@ -243,6 +245,9 @@ class Server:
     # The servers of one request share the first, and are numbered from 0.
     reservation_id: str | None = None
     launch_index: int = 0
+    is_locked: bool | None = None
+    tags: list[str] | None = None
+    has_encrypted_volume: bool | None = None
 
 
 @dataclasses.dataclass

@@ -15,7 +15,7 @@ from rp_weigher.cloud.data import (
 from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
 
-VERSION = 3
+VERSION = 4
 MAX_PROVIDERS = 500_000
 
 Json = Mapping[str, Any]

@@ -26,6 +26,7 @@ Json = Mapping[str, Any]
 
 STATUSES = 'enabled', 'disabled', 'down'
 DEVICE_TYPES = 'type-PCI', 'type-PF', 'type-VF', 'vdpa'
+IMAGES_TYPES = 'default', 'flat', 'lvm', 'ploop', 'qcow2', 'raw', 'rbd'
 # Those of Nova's CPU monitor.
 METRICS = [
     'cpu.frequency',
@@ -62,6 +63,10 @@ def add(cloud: Cloud, name: str, entry: Json) -> None:
         is_up=status != 'down',
         metrics=_metrics(entry['metrics']) if 'metrics' in entry else None,
     )
+    if 'images_type' in entry:
+        host.images_type = _one_of(
+            'images_type', entry['images_type'], IMAGES_TYPES
+        )
     for number, device in enumerate(entry.get('devices', ()), 1):
         _add_devices(cloud, host, f'{name}/{number}', device)
 

@@ -38,6 +38,7 @@ _HOST = schema.closed_record(
     status=schema.NAME,
     metrics=schema.map_of({'type': 'number', 'minimum': 0, 'maximum': 2**63}),
     hosts_per=schema.map_of(schema.whole(1, MAX_HOSTS)),
+    images_type=schema.NAME,
 )
 _STORAGE = schema.closed_record(
     'name disk_gb hosts',
@@ -74,6 +75,9 @@ _SERVER = schema.closed_record(
     boot_from_volume=schema.SWITCH,
     image_properties=_TEXTS,
     hints=schema.map_of({**_NAMES, 'type': ['string', 'array']}),
+    locked=schema.SWITCH,
+    tags=_NAMES,
+    encrypted_volume=schema.SWITCH,
 )
 
 DESCRIPTION = schema.closed_record(
@@ -88,7 +92,7 @@ DESCRIPTION = schema.closed_record(
     workload={},  # the simulator checks it
 )
 
-# By key of the file, a host or a device: the version that brought it.
+# By key of the file, a host, a device or a server: its first version.
 _SINCE = dict.fromkeys(('servers', 'server_groups'), 2) | dict.fromkeys(
     (
         'shared_storage',
@@ -103,11 +107,14 @@ _SINCE = dict.fromkeys(('servers', 'server_groups'), 2) | dict.fromkeys(
     ),
     3,
 )
+_SINCE |= dict.fromkeys(
+    ('images_type', 'locked', 'tags', 'encrypted_volume'), 4
+)
 
 
 def newer_keys(document: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
     """Those that version 1 lacks, each with its version."""
     hosts = document.get('hosts', ())
     devices = [each for host in hosts for each in host.get('devices', ())]
-    for entry in (document, *hosts, *devices):
+    for entry in (document, *hosts, *devices, *document.get('servers', ())):
         yield from ((key, _SINCE[key]) for key in entry if key in _SINCE)

@@ -94,6 +94,9 @@ def _add_servers(
             hints=dict(hints),
             ports=[],
             device_groups=None if has_profile else [],
+            is_locked=entry.get('locked', False),
+            tags=[tag.strip() for tag in entry.get('tags', ())],
+            has_encrypted_volume=entry.get('encrypted_volume', False),
         )
 
 

@@ -28,7 +28,7 @@ from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
 
 KIND = 'rp-weigher-snapshot'
-VERSION = 3
+VERSION = 4
 
 MAX_MIB = 256
 MAX_TREE_DEPTH = 32

@@ -95,6 +95,7 @@ CODEC = codec.Codec(
         data.Migration: codec.Layout(leaves={'uuid': _UUID}),
         data.Server: codec.Layout(
             ('host', 'state'),
+            keys={'is_locked': 'locked'},
             leaves={'uuid': _UUID, 'allocations': _AMOUNT},
         ),
     }

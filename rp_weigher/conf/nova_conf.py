@@ -35,6 +35,7 @@ _SCHEDULING = {
     'scheduler': '.*',
     'metrics': '.*',
     'pci': 'alias',
+    'libvirt': 'images_type',
     'compute': 'packing_host_numa_cells_allocation_strategy',
     'workarounds': (
         'disable_fallback_pcpu_query|skip_hypervisor_version_check_on_lm'

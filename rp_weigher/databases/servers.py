@@ -27,7 +27,7 @@ KEYS_IN_A_PAGE = 10_000
 _COLUMNS = (
     'id uuid display_name host node vm_state task_state project_id image_ref '
     'created_at deleted deleted_at vcpus memory_mb root_gb ephemeral_gb '
-    'reservation_id launch_index'
+    'reservation_id launch_index locked'
 )
 _OF_MIGRATION = (
     'uuid instance_uuid status source_compute source_node dest_compute '
@@ -66,6 +66,7 @@ class Reader:
         by_name = {(node.host.name, node.name): node for node in nodes}
         taken = devices.in_use(database)
         with_shares = _with_shares(database)
+        encrypted, tags = _with_encrypted_volumes(database), _tags(database)
         found = []
         for row in capture_placement.progress(self._rows(database), 'servers'):
             node = by_name.get((row.host, row.node))
@@ -74,6 +75,9 @@ class Reader:
                 its = taken.get((row.uuid, node.id), []) if node else []
                 self._add_holdings(server, row, node, its)
                 server.has_share = row.uuid in with_shares
+                server.has_encrypted_volume = row.uuid in encrypted
+                server.is_locked = bool(row.locked)
+                server.tags = sorted(tags.get(row.uuid, ()))
             found.append(server)
         self.migrations += residents.migrations(
             _migrations(database, filter(residents.is_moving, found)),
@@ -137,6 +141,27 @@ def _with_shares(database: Any) -> set[str]:
     """Nova deletes the row when a share is detached."""
     owner = models.ShareMapping.__table__.c.instance_uuid
     return set(database.execute(sa.select(owner).distinct()).scalars())
+
+
+def _with_encrypted_volumes(database: Any) -> set[str]:
+    """The database does the search, since that column can hold passwords."""
+    table = models.BlockDeviceMapping.__table__
+    query = sa.select(table.c.instance_uuid).where(
+        table.c.deleted == 0,
+        table.c.connection_info.contains('"encrypted": true'),
+    )
+    return set(database.execute(query).scalars())
+
+
+def _tags(database: Any) -> dict[str, list[str]]:
+    """By server's UUID."""
+    table = models.Tag.__table__
+    found: dict[str, list[str]] = {}
+    for uuid, tag in database.execute(
+        sa.select(table.c.resource_id, table.c.tag)
+    ):
+        found.setdefault(uuid, []).append(tag)
+    return found
 
 
 def _migrations(database: Any, servers: Iterable[Server]) -> Iterator[Any]:

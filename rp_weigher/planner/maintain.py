@@ -1,27 +1,23 @@
-"""``plan maintain``: every host is empty once, in the fewest waves."""
+"""``plan maintain``: every host is serviced once, in the fewest waves."""
 
 from collections.abc import Iterator, Sequence
 import dataclasses
-import math
 
 from rp_weigher.planner import steps
-from rp_weigher.planner.plan import COLD
+from rp_weigher.planner import tactics
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import Stuck
+from rp_weigher.planner.plan import listed
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.waves import Campaign
 from rp_weigher.planner.waves import Limits
-from rp_weigher.planner.waves import Order
-from rp_weigher.planner.waves import Tactic
 from rp_weigher.sandbox import scopes
-from rp_weigher.sandbox.migration import destinations
-from rp_weigher.sandbox.migration import migration_checks
+from rp_weigher.sandbox.migration import limits as nova_limits
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
-# Tactics are sketched until so many servers have moved in them, or until
-# hosts have been searched so often, as in a cloud that is nearly full.
-EFFORT, MAX_SEARCHES = 12_000, 40_000
-_MAX_NAMED = 10
+# Unless it is told otherwise, a wave takes one in so many of the hosts.
+DEFAULT_WAVES = 10
 
 
 def plan(
@@ -31,145 +27,111 @@ def plan(
     by: str | None = None,
 ) -> Plan:
     """With no names, all hosts. Raises Error."""
-    cluster, notes = context.cluster, list[str]()
-    context.hosts = (
-        context.bench.cloud.hosts_named(names)
-        if names
-        else _all(context, notes)
-    )
+    cluster = context.cluster
+    context.hosts, notes = _to_service(context, names)
     domains = scopes.domains(context.bench, by) if by else {'': context.hosts}
-    limits = Limits(max_hosts or len(context.hosts), list(domains.values()))
-    campaign = Campaign(context, limits, _best_tactic(context, limits))
-    stuck, held = [], context.unseen_in(names)
-    if context.bench.cloud.down_cells and not names:
-        held.append('a cell is down, so its hosts are not known')
-    for number, hosts in enumerate(campaign.waves(), 1):
-        stuck += _stuck(context, campaign, hosts, number)
-        empty = list(filter(context.is_empty, hosts))
-        context.waves.append(steps.Wave(empty, len(cluster.moves)))
+    limits = Limits(
+        max_hosts or max(len(context.hosts) // DEFAULT_WAVES, 1),
+        list(domains.values()),
+    )
+    campaign = Campaign(context, limits, tactics.best(context, limits))
+    for hosts in campaign.waves():
+        staying = {
+            host: [movable for _, movable in sorted(cluster.on[host].items())]
+            for host in hosts
+        }
+        context.waves.append(steps.Wave(staying, len(cluster.moves)))
+    if context.waves and len(cluster.moves) > context.waves[-1].end:
+        context.waves.append(steps.Wave({}, len(cluster.moves)))
     result = context.plan()
-    emptied = {host for wave in context.waves for host in wave.hosts}
-    if left := sorted(set(campaign.hosts) - emptied):
-        held.insert(0, f'hosts that are never empty: {_listed(context, left)}')
-        held += [why for h in left for why in context.leftovers.get(h, ())]
-        if strangers := cluster.strangers[left].sum():
-            held.append(f'servers that the cloud file omits: {strangers}')
-    if passed_over := cluster.hosts[campaign.pending].tolist():
-        stuck += _stuck(context, campaign, passed_over, 0)
-        if not context.so_far:
-            held.append(context.over_budget)
-    result.shortfall, result.stuck = '. '.join(held) or None, stuck
+    result.shortfall = '. '.join(_shortfalls(context, campaign, names)) or None
+    result.stuck = _stuck(context, campaign)
+    if displaced := campaign.displacement.remaining():
+        notes.append(
+            f'These end in a place that suits them less, and cannot return: '
+            f'{listed([movable.server.name for movable in displaced])}.'
+        )
     result.notes += notes
     return result
 
 
-def _all(context: PlanContext, notes: list[str]) -> list[int]:
-    hosts, left_out = list[int](), list[int]()
-    for node in context.bench.fleet.nodes:
-        host = node.compute.host
-        if host.hypervisor_type.lower() != 'ironic':
-            (hosts if host.is_up else left_out).append(node.index)
-    if left_out:
-        notes.append(
-            f'Left out, as they are down: {_listed(context, left_out)}.'
-        )
-    return hosts
+def _to_service(
+    context: PlanContext, names: Sequence[str]
+) -> tuple[list[int], list[str]]:
+    """The hosts, and notes on those that are left out.
+
+    Someone may be at work on a host that is disabled or down, so it takes
+    that host's own name, and not an aggregate's.
+    """
+    cloud, nodes = context.bench.cloud, context.bench.fleet.nodes
+    given = {name.strip().lower() for name in names}
+    hosts, left_out = list[int](), dict[str, list[int]]()
+    for index in cloud.hosts_named(names) if names else range(len(nodes)):
+        host = cloud.hosts[index]
+        own = host.name, host.uuid, nodes[index].root.name
+        if not given.isdisjoint(map(str.lower, own)):
+            hosts.append(index)
+        elif not names and nova_limits.is_bare_metal(host):
+            continue
+        elif host.is_up and host.is_enabled:
+            hosts.append(index)
+        else:
+            state = 'disabled' if host.is_up else 'down'
+            left_out.setdefault(state, []).append(index)
+    return hosts, [
+        f'Left out, as they are {state}: {_listed(context, its)}. Name such a '
+        f'host to service it.'
+        for state, its in left_out.items()
+    ]
 
 
 def _listed(context: PlanContext, hosts: Sequence[int]) -> str:
-    names = ', '.join(map(context.cluster.service, hosts[:_MAX_NAMED]))
-    more = len(hosts) - _MAX_NAMED
-    return f'{names} and {more} more' if more > 0 else names
+    return listed(list(map(context.cluster.service, hosts)))
 
 
-def _best_tactic(context: PlanContext, limits: Limits) -> Tactic:
-    """It leaves the fewest servers, in the fewest waves and moves."""
+def _shortfalls(
+    context: PlanContext, campaign: Campaign, names: Sequence[str]
+) -> Iterator[str]:
     cluster = context.cluster
-    servers = sum(len(cluster.on[host]) for host in context.hosts)
-    tried: dict[Tactic, tuple[int, ...]] = {}
-    sizes: dict[Tactic, list[int]] = {}
-
-    def best() -> Tactic:
-        return min(tried, key=tried.__getitem__, default=Tactic())
-
-    def tactics() -> Iterator[Tactic]:
-        yield Tactic()
-        if len(cluster.bins.host_classes) > 1:
-            yield from (Tactic(order) for order in Order)
-        if cluster.bins.is_device.any():
-            yield dataclasses.replace(best(), spares_devices=False)
-        yield dataclasses.replace(best(), makes_way=False)
-        # The servers of the first wave all move twice, so it can pay to
-        # leave some of its hosts for the last, if that has room.
-        base, waves = best(), sizes[best()]
-        if len(waves) > 1:
-            spare = max(waves) - waves[-1]
-            for share in (1, 0.75, 0.5, 0.25):
-                size = max(waves[0] - math.ceil(spare * share), 1)
-                yield dataclasses.replace(base, first_wave=size)
-
-    def sketch(tactic: Tactic) -> None:
-        with cluster.sketch():
-            campaign, left = Campaign(context, limits, tactic), 0
-            sizes[tactic] = []
-            for hosts in campaign.waves():
-                sizes[tactic].append(len(hosts))
-                left += sum(len(cluster.on[host]) for host in hosts)
-            tried[tactic] = (
-                int(campaign.pending.sum()),
-                left,
-                len(sizes[tactic]),
-                sum(move.kind == COLD for move in cluster.moves),
-                len(cluster.moves),
-                not tactic.spreads,
-            )
-
-    if 2 * servers > EFFORT:
-        return Tactic()
-    for tactic in tactics():
-        if context.mover.destinations.searches > MAX_SEARCHES:
-            return best()
-        if tactic not in tried and (len(tried) + 1) * servers <= EFFORT:
-            sketch(tactic)
-    if destinations.spreads_by_default():
-        sketch(dataclasses.replace(best(), spreads=True))
-    return best()
+    if left := cluster.hosts[campaign.pending].tolist():
+        yield f'hosts that are never empty: {_listed(context, left)}'
+        yield from (why for h in left for why in context.leftovers.get(h, ()))
+        if strangers := cluster.strangers[left].sum():
+            yield f'servers that the cloud file omits: {strangers}'
+    yield from context.unseen_in(names)
+    if context.bench.cloud.down_cells and not names:
+        yield 'a cell is down, so its hosts are not known'
+    if campaign.is_over_budget:
+        yield context.over_budget
 
 
-def _stuck(
-    context: PlanContext, campaign: Campaign, hosts: list[int], wave: int
-) -> list[Stuck]:
+def _stuck(context: PlanContext, campaign: Campaign) -> list[Stuck]:
     cluster = context.cluster
     movables = [
         movable
-        for host in hosts
-        for _, movable in sorted(cluster.on[host].items())
-        if movable in campaign.staying
+        for host in cluster.hosts[campaign.pending].tolist()
+        for movable in campaign.blocking(host)
     ]
+    anywhere = DestinationPolicy(cluster.hosts < 0, may_return=True)
     return [
         dataclasses.replace(
             steps.stuck(cluster, movable, why),
-            wave=wave,
-            ways_out=list(_ways_out(context, movable, why)),
+            ways_out=list(_ways_out(context, movable)),
         )
-        for movable, why in context.checks.why_each_is_stuck(
-            movables, campaign.closed
-        )
+        for movable, why in context.why_stuck(movables, anywhere)
     ]
 
 
-def _ways_out(
-    context: PlanContext, movable: MovableServer, why: str
-) -> Iterator[str]:
-    server = movable.server
+def _ways_out(context: PlanContext, movable: MovableServer) -> Iterator[str]:
+    server, checks = movable.server, context.checks
     group = context.bench.cloud.server_groups.get(server.group or '')
-    if not context.bench.fleet.nodes[movable.host].compute.host.is_up:
+    if not context.bench.cloud.hosts[movable.host].is_up:
         yield 'evacuate it'
         return
-    if why == migration_checks.EXCLUDED:
+    if server.uuid in checks.permit.excluded:
         yield 'plan without excluding it'
-    elif migration_checks.NEEDS_COLD in why:
-        yield 'plan with --allow-cold'
+    elif option := checks.option_needed(movable):
+        yield f'plan with {option}'
     elif server.task:
         yield 'plan again when its task has ended'
     elif server.state == 'resized':
@@ -178,7 +140,12 @@ def _ways_out(
         yield 'its owner makes it active again'
     elif group and group.policy == 'affinity':
         yield 'its owner shelves the whole group, and unshelves it elsewhere'
-    elif not context.checks.why_fixed(movable):
+    elif not checks.why_fixed(movable):
         yield 'add or free a host that takes it'
-    yield 'its owner shelves it until the wave is over'
-    yield 'it is stopped while you service the host by hand'
+    if checks.can_wait_stopped(movable):
+        yield 'plan with --stop-in-place'
+    elif server.state == 'active':
+        yield 'its owner stops it, and you plan with --stop-in-place'
+    # Shelving deletes what a server's devices hold.
+    if not checks.has_device_data(movable):
+        yield 'its owner shelves it until the host is serviced'

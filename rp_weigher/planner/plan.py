@@ -1,10 +1,19 @@
 """A goal and its plan, as data."""
 
+from collections.abc import Sequence
 import dataclasses
 from typing import NamedTuple
 
 LIVE, COLD, EVACUATE = MOVES = 'live', 'cold', 'evacuate'
 STOP, SERVICE, START = 'stop', 'service', 'start'
+
+_MAX_NAMED = 10
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few, for a sentence."""
+    first, more = ', '.join(names[:_MAX_NAMED]), len(names) - _MAX_NAMED
+    return f'{first} and {more} more' if more > 0 else first
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Goal:
     allow_rebuild: bool = False
     # The projects whose secrets the operator can read, or "all".
     secrets_of: list[str] = dataclasses.field(default_factory=list)
+    # The PCI aliases whose devices hold no data.
+    not_disks: list[str] = dataclasses.field(default_factory=list)
 
 
 class SoFar(NamedTuple):
@@ -74,6 +85,8 @@ class Step:
     project_id: str | None = None
     # For EVACUATE: its root or ephemeral disk may be on the dead host.
     loses_disk: bool = False
+    # The size of the local disks that a move copies.
+    disk_gb: int = 0
     # What has a secret that the target reads with the caller's token.
     secret: str | None = None
     # For SERVICE: the UUIDs of the servers that stay on the host, stopped.

@@ -7,6 +7,8 @@ from typing import Any
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import leftovers
+from rp_weigher.planner import caveats
+from rp_weigher.planner import exclusions
 from rp_weigher.planner import steps
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Measure
@@ -18,13 +20,10 @@ from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
-from rp_weigher.sandbox.migration.migration_checks import Permit
+from rp_weigher.sandbox.migration.permit import Permit
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.fit import room
-
-# Nova detaches such a port at the source, and attaches it at the target.
-_UNPLUGGED = 'direct', 'direct-physical', 'vdpa'
 
 
 class PlanContext:
@@ -43,9 +42,15 @@ class PlanContext:
         permit = Permit(
             allow_cold=goal.allow_cold,
             allow_stopped=goal.allow_stopped,
-            excluded=self._named(goal.exclude),
+            allow_locked=goal.allow_locked,
+            allow_rebuild=goal.allow_rebuild,
+            secrets_of=goal.secrets_of,
+            not_disks=goal.not_disks,
+            # A server may have been deleted since the plan was first made.
+            excluded=exclusions.find(bench.cloud, goal.exclude, not so_far),
             refused=so_far.refused if so_far else {},
             may_stop=so_far.may_stop if so_far else None,
+            may_lose_disk=so_far.may_lose_disk if so_far else None,
         )
         self.checks = MigrationChecks(self.cluster, permit)
         self.mover = Mover(self.cluster, self.checks)
@@ -146,49 +151,29 @@ class PlanContext:
     ) -> Plan:
         cluster, bench = self.cluster, self.bench
         by_move = list(cluster.gaps_by_move())
+        for move, found in zip(cluster.moves, by_move, strict=True):
+            is_known = move.movable.server.has_encrypted_volume is not None
+            if move.kind != limits.LIVE and not is_known:
+                found.append(gaps.Gap(gaps.ENCRYPTION, 'who can move them'))
         named = itertools.chain(*by_move, self.gaps)
         unchecked = [gaps.names(found + self.gaps) for found in by_move]
+        planned = steps.of(cluster, self.checks, unchecked, self.waves)
         return Plan(
-            steps.of(cluster, unchecked, self.waves),
+            planned,
             [
                 Measure(name, was, of())
                 for name, (was, of) in self._measures.items()
             ],
             shortfall,
             [steps.stuck(cluster, movable, why) for movable, why in stuck],
-            bench.notes + gaps.notes(named) + self._unplugged(),
+            [
+                *bench.notes,
+                *gaps.notes(named),
+                *caveats.of(bench, self.checks, planned),
+            ],
             {
                 bench.fleet.nodes[h].uuid: cluster.service(h)
                 for h in self.hosts
             },
             bench.cloud.to_enable,
         )
-
-    def _unplugged(self) -> list[str]:
-        names = {
-            move.movable.server.name: None
-            for move in self.cluster.moves
-            for port in move.movable.server.ports or ()
-            if move.kind == limits.LIVE and port.vnic_type in _UNPLUGGED
-        }
-        return [
-            f'The live migration of {name} unplugs its SR-IOV NIC for a while.'
-            for name in names
-        ]
-
-    def _named(self, names: Sequence[str]) -> set[str]:
-        servers, found = self.bench.cloud.servers.values(), set()
-        for name in names:
-            its = {
-                s.uuid
-                for s in servers
-                if name == s.name or name.lower() == s.uuid
-            }
-            # It may have been deleted since the plan was first made.
-            if not (its or self.so_far):
-                known = {server.name for server in servers}
-                raise exceptions.Error(
-                    f'--exclude: {exceptions.no_such("server", name, known)}'
-                )
-            found |= its
-        return found

@@ -2,26 +2,35 @@
 
 import collections
 from collections.abc import Hashable, Sequence
+import dataclasses
 from typing import NamedTuple
 
+from rp_weigher.planner.plan import COLD
+from rp_weigher.planner.plan import EVACUATE
+from rp_weigher.planner.plan import LIVE
+from rp_weigher.planner.plan import MOVES
 from rp_weigher.planner.plan import SERVICE
+from rp_weigher.planner.plan import START
+from rp_weigher.planner.plan import STOP
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.cluster_state import Move
+from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
 from rp_weigher.scoring import model
 
 
 class Wave(NamedTuple):
-    # Those that are empty at its end.
-    hosts: list[int]
+    # By host that is serviced at its end: the servers that stay there.
+    hosts: dict[int, list[MovableServer]]
     # How many moves the plan has made by then.
     end: int
 
 
 def of(
     cluster: ClusterState,
+    checks: MigrationChecks,
     unchecked: Sequence[list[str]],
     waves: Sequence[Wave],
 ) -> list[Step]:
@@ -29,36 +38,88 @@ def of(
     steps: list[Step] = []
     start = 0
     for number, wave in enumerate(
-        waves or [Wave([], len(cluster.moves))], bool(waves)
+        waves or [Wave({}, len(cluster.moves))], int(bool(waves))
     ):
         order = _Order(cluster)
         for place in range(start, wave.end):
             move = cluster.moves[place]
             steps.append(
-                Step(
-                    move.movable.server.name,
-                    move.movable.server.uuid,
-                    cluster.service(move.source),
-                    cluster.service(move.target),
-                    move.kind,
-                    move.why,
-                    move.movable.memory_mb,
-                    unchecked[place],
-                    int(number),
-                    order.add(move, len(steps) + 1),
-                    move.movable.server.state,
-                    move.movable.server.project_id,
+                dataclasses.replace(
+                    _step(cluster, checks, move),
+                    unchecked=unchecked[place],
+                    wave=number,
+                    after=order.add(move, len(steps) + 1),
                 )
             )
-        for host in wave.hosts:
-            name, after = cluster.service(host), order.departures[host]
-            steps.append(
-                Step(
-                    '', '', name, '', SERVICE, 'is empty', 0, [], number, after
-                )
-            )
+        _add_services(steps, cluster, checks, wave, number, order)
         start = wave.end
     return steps
+
+
+def _step(cluster: ClusterState, checks: MigrationChecks, move: Move) -> Step:
+    server, hazards = move.movable.server, checks.hazards(move.movable)
+    is_copied = hazards.has_local_disk and move.kind in (LIVE, COLD)
+    root_gb = 0 if server.boots_from_volume else server.flavor.disk_gb
+    return Step(
+        server.name,
+        server.uuid,
+        cluster.service(move.source),
+        cluster.service(move.target) if move.kind in MOVES else '',
+        move.kind,
+        move.why,
+        move.movable.memory_mb,
+        state=server.state,
+        project_id=server.project_id,
+        loses_disk=move.kind == EVACUATE and bool(hazards.lost_with_host),
+        disk_gb=(root_gb + server.flavor.ephemeral_gb) * is_copied,
+        secret=hazards.secret,
+    )
+
+
+def _add_services(
+    steps: list[Step],
+    cluster: ClusterState,
+    checks: MigrationChecks,
+    wave: Wave,
+    number: int,
+    order: '_Order',
+) -> None:
+    """All the stops of a wave, then its services, and then its starts."""
+
+    def add(step: Step, after: Sequence[int]) -> int:
+        steps.append(dataclasses.replace(step, wave=number, after=[*after]))
+        return len(steps)
+
+    running = [
+        Move(movable, host, host, STOP, f'stays on {cluster.service(host)}')
+        for host, staying in wave.hosts.items()
+        for movable in staying
+        if movable.server.state != 'stopped'
+    ]
+    stops = collections.defaultdict[int, list[int]](list)
+    for stop in running:
+        after = order.departures[stop.source]
+        stops[stop.source].append(add(_step(cluster, checks, stop), after))
+    services = {}
+    for host, staying in wave.hosts.items():
+        why = 'has only stopped servers' if staying else 'is empty'
+        uuids = [movable.server.uuid for movable in staying]
+        services[host] = add(
+            Step(
+                '',
+                '',
+                cluster.service(host),
+                '',
+                SERVICE,
+                why,
+                0,
+                staying=uuids,
+            ),
+            order.departures[host] + stops[host],
+        )
+    for stop in running:
+        start = stop._replace(kind=START, why='runs again')
+        add(_step(cluster, checks, start), [services[stop.source]])
 
 
 def stuck(cluster: ClusterState, movable: MovableServer, why: str) -> Stuck:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rp_weigher.planner.displacement import Displacement
 from rp_weigher.planner.plan import COLD
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.bins import Mask
@@ -25,8 +26,9 @@ MAX_THOROUGH = 5
 
 # How unwillingly a host is filled. A server on one that is not serviced yet
 # must move again.
-_SERVICED, _NOT_NAMED, _PENDING, _NEXT = 0, 1, 2, 5
-_SPARING_DEVICES = 2.5
+_SERVICED, _LEFT_OUT, _PENDING, _NEXT = 0, 1, 2, 5
+# For a host whose devices or CPU features other servers need.
+_SPARED = 2.5
 
 
 class Order(enum.Enum):
@@ -37,6 +39,17 @@ class Order(enum.Enum):
     EMPTIEST = enum.auto()
     DEVICES_FIRST = enum.auto()
     LARGEST = enum.auto()
+
+
+class _Stage(enum.Enum):
+    """A wave is made in the first of these in which any host drains."""
+
+    # No server goes to a place that suits it less.
+    STRICT = enum.auto()
+    # Some do, until their host is serviced.
+    DISPLACING = enum.auto()
+    # Chains of moves make way too, which are slow to find.
+    THOROUGH = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +65,7 @@ class Tactic:
 
 class Limits(NamedTuple):
     max_hosts: int
-    # A wave stays within one of these.
+    # A wave stays within one of these, and one is finished before the next.
     domains: list[list[int]]
 
 
@@ -71,10 +84,14 @@ class Campaign:
             uuids, [*so_far.serviced] if so_far else []
         )
         self._draining = np.isin(uuids, [*so_far.draining] if so_far else [])
-        self.hosts = [h for h in context.hosts if not self._serviced[h]]
-        self.pending: Mask = np.isin(cluster.hosts, self.hosts)
+        hosts = [h for h in context.hosts if not self._serviced[h]]
+        self.pending: Mask = np.isin(cluster.hosts, hosts)
+        self.displacement = Displacement(context, hosts)
+        # Whether a wave had to pass over a host, and whether any is left
+        # only for want of moves.
+        self.was_short_of_room = self.is_over_budget = False
         # The hosts of the present wave.
-        self.closed: Mask = np.zeros(len(uuids), bool)
+        self._closed: Mask = np.zeros(len(uuids), bool)
         classes = {
             name
             for node in context.bench.fleet.nodes
@@ -83,42 +100,82 @@ class Campaign:
         }
         self._totals = Totals(cluster.bins, sorted(classes))
         self._has_devices = cluster.bins.has_devices()
-        # The servers that a host may keep through its wave.
-        self.staying = {
+        # The servers that have been found to have nowhere to go.
+        self._staying = {
             movable
-            for host in self.hosts
+            for host in hosts
             for movable in cluster.on[host].values()
             if context.checks.why_fixed(movable)
             or not context.checks.open_hosts(movable).any()
         }
+        # The pending hosts that nothing is known to keep from being serviced.
+        self._serviceable: Mask = np.zeros(len(uuids), bool)
         # The anti-affinity groups of which this wave stops a member.
         self._stopped: set[str] = set()
         self._failed_searches = 0
         self._reluctance: Floats = np.zeros(len(uuids))
 
     def waves(self) -> Iterator[list[int]]:
-        """Makes a wave's moves, and then gives its hosts."""
+        """Makes a wave's moves, and then gives its hosts.
+
+        The moves that bring displaced servers back come after that.
+        """
+        cluster, domain = self._cluster, set[int]()
         most = min(self._tactic.first_wave or np.inf, self._limits.max_hosts)
-        while self.pending.any():
-            self.closed[:] = False
-            order = self._in_order()
-            wave = self._wave(order, most) or self._wave(order, most, True)
-            if wave:
+        while order := self._in_order():
+            if domain.isdisjoint(order):
+                domain = self._next_domain(order)
+            hosts = [host for host in order if host in domain]
+            mark = len(cluster.moves)
+            if wave := self._wave(hosts, most):
                 yield wave
                 self.pending[wave], self._serviced[wave] = False, True
+                self.displacement.bring_back(cluster.moves[mark:], wave)
                 most = self._limits.max_hosts
-            elif not self._give_up_on_some(order):
+            elif not self._give_up_on_some(hosts):
+                self.is_over_budget = self._context.goal.max_moves is not None
                 return
 
+    def blocking(self, host: int) -> list[MovableServer]:
+        """The servers that keep it from being serviced."""
+        context = self._context
+        return [
+            movable
+            for _, movable in sorted(self._cluster.on[host].items())
+            if movable in self._staying
+            and not (
+                context.goal.stop_in_place
+                and context.checks.can_wait_stopped(movable)
+            )
+        ]
+
+    def _next_domain(self, order: list[int]) -> set[int]:
+        """One that has been begun, or else that of the first host."""
+        rank = {host: place for place, host in enumerate(order)}
+        return set(
+            min(
+                (d for d in self._limits.domains if rank.keys() & d),
+                key=lambda hosts: (
+                    not self._draining[hosts][self.pending[hosts]].any(),
+                    not self._serviced[hosts].any(),
+                    min(rank[host] for host in hosts if host in rank),
+                ),
+            )
+        )
+
     def _in_order(self) -> list[int]:
-        """The pending hosts."""
-        context, cluster, totals = self._context, self._cluster, self._totals
+        """The serviceable hosts. No other is drained."""
+        cluster, totals = self._cluster, self._totals
+        self._serviceable = self.pending.copy()
+        for host in np.flatnonzero(self.pending).tolist():
+            self._serviceable[host] = not (
+                cluster.strangers[host]
+                or host in self._context.leftovers
+                or self.blocking(host)
+            )
         shares = 1 - totals.free() / np.maximum(totals.capacity, 1)
         use = (shares * (totals.capacity > 0)).max(axis=1, initial=0)
-        hosts = np.flatnonzero(self.pending)
-        if context.so_far:
-            # Nobody is there to stop a server, or to free an allocation.
-            hosts = hosts[list(map(self._can_be_empty, hosts.tolist()))]
+        hosts = np.flatnonzero(self._serviceable)
         hosts = hosts[np.lexsort((cluster.population()[hosts], use[hosts]))]
         first = np.zeros(len(hosts))
         if self._tactic.order is Order.DEVICES_FIRST:
@@ -139,32 +196,18 @@ class Campaign:
         ].tolist()
         return order
 
-    def _can_be_empty(self, host: int) -> bool:
-        return not (
-            self._cluster.strangers[host]
-            or host in self._context.leftovers
-            or self.staying.intersection(self._cluster.on[host].values())
-        )
-
-    def _wave(
-        self, order: list[int], most: float, is_thorough: bool = False
-    ) -> list[int]:
-        """In the first domain in which a host drains."""
-        order = order[:MAX_THOROUGH] if is_thorough else order
-        rank = {host: place for place, host in enumerate(order)}
-        domains = [
-            sorted(rank.keys() & set(each), key=rank.__getitem__)
-            for each in self._limits.domains
-        ]
-        for hosts in sorted(filter(None, domains), key=lambda d: rank[d[0]]):
-            if wave := self._fill(hosts, most, is_thorough):
+    def _wave(self, hosts: list[int], most: float) -> list[int]:
+        for stage in _Stage:
+            some = hosts[:MAX_THOROUGH] if stage is _Stage.THOROUGH else hosts
+            wave = self._fill(some, most, stage)
+            self.was_short_of_room |= len(wave) < min(most, len(hosts))
+            if wave:
                 return sorted(wave)
         return []
 
-    def _fill(
-        self, hosts: list[int], most: float, is_thorough: bool
-    ) -> list[int]:
+    def _fill(self, hosts: list[int], most: float, stage: _Stage) -> list[int]:
         cluster, wave, failures = self._cluster, list[int](), 0
+        self._closed[:] = False
         self._stopped, self._failed_searches = set(), 0
         self._expect(hosts, most)
         # To drain these too would move their new servers twice in one wave.
@@ -176,12 +219,16 @@ class Campaign:
                 continue
             mark = len(cluster.moves)
             if (
-                not self._drain(host, is_thorough)
+                not self._drain(host, stage)
                 and self._context.moves_left >= 0
+                and not (
+                    stage is _Stage.STRICT
+                    and self.displacement.displaces(cluster.moves[mark:])
+                )
                 and self._stops_no_second_member(host, mark)
             ):
                 wave.append(host)
-                self.closed[host] = True
+                self._closed[host] = True
                 filled.update(move.target for move in cluster.moves[mark:])
             else:
                 cluster.undo(mark)
@@ -195,7 +242,9 @@ class Campaign:
         spare = (np.maximum(free, 0) * is_open).sum(axis=0)
         needs = totals.capacity - free * ~is_open
         self._reluctance = np.select(
-            [self._serviced, self.pending], [_SERVICED, _PENDING], _NOT_NAMED
+            [self._serviced, self._serviceable],
+            [_SERVICED, _PENDING],
+            _LEFT_OUT,
         ).astype(float)
         taken = 0
         for host in hosts:
@@ -208,33 +257,34 @@ class Campaign:
         """In total, which is quick to tell."""
         cluster = self._cluster
         leaving = [
-            n for n, p in cluster.on[host].items() if p not in self.staying
+            n for n, p in cluster.on[host].items() if p not in self._staying
         ]
         held = cluster.held[leaving].sum(axis=0, keepdims=True)
-        is_open = cluster.in_service & ~self.closed & (cluster.hosts != host)
+        is_open = cluster.in_service & ~self._closed & (cluster.hosts != host)
         spare = np.maximum(self._totals.free()[is_open], 0).sum(axis=0)
         return bool(
             (self._totals.of(held, cluster.hosts[[host]]) <= spare).all()
         )
 
     def _drain(
-        self, host: int, is_thorough: bool = False, goes_on: bool = False
+        self, host: int, stage: _Stage, goes_on: bool = False
     ) -> list[MovableServer]:
         """Returns the first server that should move but cannot, or all."""
         context, cluster = self._context, self._cluster
         why = f'empties {context.bench.name_of(host)}'
+        newer = context.checks.with_newer_cpus(host)
         any_host = DestinationPolicy(
-            self.closed,
-            reluctance=self._reluctance,
+            self._closed,
+            reluctance=self._reluctance + newer * _SPARED,
             spreads=self._tactic.spreads,
             may_return=True,
         ).without(host)
+        spared = newer | self._has_devices & self._tactic.spares_devices
         sparing = dataclasses.replace(
-            any_host,
-            reluctance=self._reluctance
-            + self._has_devices
-            * self._tactic.spares_devices
-            * _SPARING_DEVICES,
+            any_host, reluctance=self._reluctance + spared * _SPARED
+        )
+        off_devices = dataclasses.replace(
+            sparing, closed=sparing.closed | self._has_devices
         )
         movables = relocation.largest_first(
             [
@@ -244,14 +294,16 @@ class Campaign:
             ]
         )
         holders = set(filter(cluster.holds_scarce_devices, movables))
-        movables.sort(key=lambda p: (p in self.staying, p not in holders))
+        movables.sort(key=lambda p: (p in self._staying, p not in holders))
         failed = []
         for movable in movables:
             policy = any_host if movable in holders else sparing
+            if stage is _Stage.STRICT and not self._has_devices[host]:
+                policy = off_devices
             if not (
                 context.mover.relocate(movable, policy, why)
-                or movable in self.staying
-                or self._make_way(movable, policy, why, is_thorough)
+                or movable in self._staying
+                or self._make_way(movable, policy, why, stage)
             ):
                 failed.append(movable)
                 if not goes_on:
@@ -263,10 +315,12 @@ class Campaign:
         movable: MovableServer,
         policy: DestinationPolicy,
         why: str,
-        is_thorough: bool,
+        stage: _Stage,
     ) -> bool:
         mover = self._context.mover
-        if is_thorough:
+        if stage is _Stage.STRICT:
+            policy = dataclasses.replace(policy, may_worsen=False)
+        if stage is _Stage.THOROUGH:
             return any(
                 mover.make_way(movable, policy, why, depth + 1)
                 for depth in range(vacating.DEPTH)
@@ -298,9 +352,9 @@ class Campaign:
 
     def _give_up_on_some(self, hosts: list[int]) -> bool:
         """On those that stay even if theirs is the only host to drain."""
-        cluster, known = self._cluster, len(self.staying)
+        cluster, known = self._cluster, len(self._staying)
         for host in hosts:
             mark = len(cluster.moves)
-            self.staying.update(self._drain(host, goes_on=True))
+            self._staying.update(self._drain(host, _Stage.DISPLACING, True))
             cluster.undo(mark)
-        return len(self.staying) > known
+        return len(self._staying) > known

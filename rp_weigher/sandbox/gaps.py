@@ -95,6 +95,9 @@ PORTS = Cause('ports', "The server's ports are not known")
 SEGMENTS = Cause(
     'routed networks', 'The segments of routed networks are not known'
 )
+ENCRYPTION = Cause(
+    'encrypted volumes', 'It is not known which volumes are encrypted'
+)
 STORED = Cause(
     'stored limits',
     f'This copy does not show all that is stored with a server, {_DATABASE}',

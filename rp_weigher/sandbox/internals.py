@@ -23,6 +23,8 @@ from rp_weigher.nova_plugin.optimizations import copies
 CELL = uuid_for('cell1')
 
 _FIX = 'install a Nova that it supports beside it'
+# On a HostState: the text of its NUMA topology, and what that says.
+_PARSED = '_rp_weigher_parsed_numa'
 _HOSTS = host_manager.HostManager
 _FUNCTIONS: internals.Functions = {
     '_get_computes_for_cells': (_HOSTS, 'self context cells compute_uuids'),
@@ -141,7 +143,15 @@ def claim(
 
 def update_state(state: Any, node: Any) -> None:
     """``HostState.update`` would also take a lock and log the whole node."""
-    state._update_from_compute_node(node)
+    text, parsed = getattr(state, _PARSED, (None, None))
+    if text and text == node.numa_topology:
+        # Parsing it again would be half of the cost of a plain server's move.
+        bare = copies.shallow(node, _obj_numa_topology=None)
+        state._update_from_compute_node(bare)
+        state.numa_topology = state.pci_stats.numa_topology = parsed
+    else:
+        state._update_from_compute_node(node)
+        setattr(state, _PARSED, (node.numa_topology, state.numa_topology))
     share_topology(state.pci_stats)
 
 

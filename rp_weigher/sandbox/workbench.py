@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 import contextlib
 from typing import Any
 
+from oslo_config import cfg
+
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Flavor, Server
 from rp_weigher.conf import nova_conf
@@ -45,9 +47,12 @@ class Workbench:
         self,
         scheduler: local_scheduler.LocalScheduler,
         of_conf: Iterable[gaps.Gap] = (),
+        images_type: str | None = None,
     ) -> None:
         self.scheduler = scheduler
         self.cloud = scheduler.cloud
+        # From nova.conf, for the hosts that do not give their own.
+        self.images_type = images_type
         # On the settings that every answer is for.
         self.notes = setup.leave_shadow_mode(scheduler)
         self.blind = blind_spots.BlindSpots(scheduler, of_conf)
@@ -151,7 +156,8 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
             seating.own_copy(cloud), overrides, [path]
         ) as scheduler,
     ):
-        bench = Workbench(scheduler, of_conf)
+        images_type = conf.get('libvirt', cfg.StrOpt('images_type'))
+        bench = Workbench(scheduler, of_conf, images_type)
         if not conf.paths:
             bench.notes.append(_NO_FILE)
         yield bench

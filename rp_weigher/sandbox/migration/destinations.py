@@ -61,19 +61,13 @@ class Destinations:
             np.zeros(bins.free.shape),
             where=bins.capacity > 0,
         )
-        zones = {
-            host: each.metadata['availability_zone']
-            for each in cluster.bench.cloud.aggregates
-            if 'availability_zone' in each.metadata
-            for host in each.hosts
-        }
-        self.zones = np.unique(
-            [
-                zones.get(each.node.compute.host.name, '')
-                for each in bins.layouts
-            ],
-            return_inverse=True,
-        )[1]
+        self.zones = checks.zones
+        cloud = cluster.bench.cloud
+        self._reserves = [
+            n
+            for n, host in enumerate(cloud.hosts)
+            if host.uuid in cloud.to_enable
+        ]
         self._weights = HostWeights(cluster.bench)
         # As for the scheduler, such a host is the last resort.
         options = local_scheduler.CONF.filter_scheduler
@@ -125,6 +119,7 @@ class Destinations:
             *(-wish[hosts] for wish in soft_rules),
             self.zones[hosts] != self.zones[movable.host],
             self.checks.cold_hosts(movable)[hosts],
+            self._idle_reserves()[hosts],
             *([] if policy.reluctance is None else [policy.reluctance[hosts]]),
             *fit,
         ]
@@ -132,6 +127,12 @@ class Destinations:
         if policy.is_lossless:
             order = order[losses[order] <= 0]
         return hosts[order], losses[order]
+
+    def _idle_reserves(self) -> Mask:
+        """The hosts that ``apply`` would have to enable."""
+        is_idle = np.zeros(len(self.cluster.hosts), bool)
+        is_idle[[h for h in self._reserves if not self.cluster.on[h]]] = True
+        return is_idle
 
     def price(
         self, movable: MovableServer, policy: DestinationPolicy

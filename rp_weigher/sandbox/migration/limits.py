@@ -23,13 +23,17 @@ _NOT_OF_THE_GUEST = (
 )
 
 
+def is_bare_metal(host: Host) -> bool:
+    return host.hypervisor_type.lower() == 'ironic'
+
+
 def why_fixed(server: Server, host: Host, is_lost: bool) -> str | None:
     """Why it cannot move at all. From a lost host, it is evacuated."""
     if is_lost:
         if server.state not in ('active', 'stopped', 'error'):
             return f'Nova does not evacuate a server that is {server.state}'
         return None
-    if host.hypervisor_type.lower() == 'ironic':
+    if is_bare_metal(host):
         return 'it is on bare metal'
     if not host.is_up:
         return 'its host is down, so it can only be evacuated'
@@ -85,8 +89,6 @@ def why_not_live(
         return f'it is {server.state}'
     if server.has_share:
         return 'it has a Manila share'
-    if hardware.get_vpmems(flavor):
-        return 'it has persistent memory'
     for request in aliases:
         # Before Nova 31, no such device migrates live.
         if not getattr(request, 'is_live_migratable', bool)():
@@ -117,12 +119,15 @@ def why_not_live_between(
         for host in (old, new)
     ):
         return 'a vGPU migrates live only between hosts with QEMU 8.1'
-    if any(
+    return 'fewer CPU features' if lacks_cpu_features(target, source) else None
+
+
+def lacks_cpu_features(node: Node, other: Node) -> bool:
+    """Any of those that the other has."""
+    return any(
         trait.startswith('HW_CPU_') and not trait.startswith(_NOT_OF_THE_GUEST)
-        for trait in source.root.traits - target.root.traits
-    ):
-        return 'fewer CPU features'
-    return None
+        for trait in other.root.traits - node.root.traits
+    )
 
 
 def page_size(server: Any) -> int | None:

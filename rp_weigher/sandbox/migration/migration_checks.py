@@ -1,8 +1,8 @@
 """Which servers may move, to which hosts, and whether live or cold."""
 
 import collections
-from collections.abc import Collection, Hashable, Iterable, Mapping
-import dataclasses
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 import nova.conf
 import numpy as np
@@ -11,41 +11,24 @@ from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.filters import causes
+from rp_weigher.sandbox.migration import hazards
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.groups import GroupPolicies
+from rp_weigher.sandbox.migration.permit import ALL_PROJECTS
+from rp_weigher.sandbox.migration.permit import Permit
 
 EVACUATE = 'evacuate'
-EXCLUDED = 'it is excluded'
-NEEDS_COLD = 'it needs --allow-cold'
 _MAX_CAUSES = 4
 
 
-@dataclasses.dataclass(frozen=True)
-class Permit:
-    """What the operator allows."""
+class Obstacle(NamedTuple):
+    """Why a server can go nowhere."""
 
-    allow_cold: bool = False
-    # The UUIDs of the servers that stay.
-    excluded: Collection[str] = ()
-    # The servers are rebuilt elsewhere, as after the loss of their host.
-    is_evacuation: bool = False
-    # By server's UUID: the compute services that it has failed to reach.
-    refused: Mapping[str, Collection[str]] = dataclasses.field(
-        default_factory=dict
-    )
-    # Cold moves, but only of servers that are stopped already.
-    allow_stopped: bool = False
-    # If given, no other running server is stopped.
-    may_stop: Collection[str] | None = None
-
-    def allows_cold(self, server: Server) -> bool:
-        if server.state == 'stopped':
-            return self.allow_cold or self.allow_stopped
-        return self.allow_cold and (
-            self.may_stop is None or server.uuid in self.may_stop
-        )
+    text: str
+    # The option of ``plan`` that would lift it.
+    option: str | None = None
 
 
 class MigrationChecks:
@@ -56,33 +39,89 @@ class MigrationChecks:
         self._cells = np.array(
             [node.compute.host.cell or '' for node in nodes]
         )
+        cloud = cluster.bench.cloud
         self._default_zone = nova.conf.CONF.default_availability_zone
-        zoned = {
-            host
-            for each in cluster.bench.cloud.aggregates
-            if each.metadata.get('availability_zone')
-            not in (None, self._default_zone)
+        self._named_zones = cloud.zones()
+        zones = {
+            host: each.metadata['availability_zone']
+            for each in cloud.aggregates
+            if 'availability_zone' in each.metadata
             for host in each.hosts
         }
-        self._outside_default_zone = np.array(
-            [node.compute.host.name in zoned for node in nodes], bool
+        # By host: the name of its zone, and a number for that name.
+        self._zone_names = np.array(
+            [zones.get(host.name, self._default_zone) for host in cloud.hosts]
         )
+        self.zones: Ints = np.unique(self._zone_names, return_inverse=True)[1]
         self._services = np.array([node.compute.host.name for node in nodes])
         # A serviced host may have a newer hypervisor than the cloud file says,
         # so its servers go only to other such hosts.
         self.serviced: Mask = np.zeros(len(nodes), bool)
-        self._fixed: dict[int, str | None] = {}
+        self._fixed: dict[int, Obstacle | None] = {}
+        self._hazards: dict[int, hazards.Hazards] = {}
         self._not_live: dict[Hashable, str | None] = {}
         self._between: dict[Hashable, dict[str, Mask]] = {}
         self._host_classes = np.zeros(len(nodes), np.int64)
         for number, hosts in enumerate(cluster.bins.host_classes):
             self._host_classes[hosts] = number
 
+    def _known_obstacle(self, movable: MovableServer) -> Obstacle | None:
+        if movable.number not in self._fixed:
+            self._fixed[movable.number] = self._obstacle(movable)
+        return self._fixed[movable.number]
+
     def why_fixed(self, movable: MovableServer) -> str | None:
         """Why it can go nowhere."""
-        if movable.number not in self._fixed:
-            self._fixed[movable.number] = self._why_fixed(movable)
-        return self._fixed[movable.number]
+        obstacle = self._known_obstacle(movable)
+        return obstacle.text if obstacle else None
+
+    def option_needed(self, movable: MovableServer) -> str | None:
+        """The option of ``plan`` that would open hosts to it."""
+        obstacle = self._known_obstacle(movable)
+        if not obstacle and self._unreachable(movable):
+            obstacle = self._against_cold(movable, '')
+        return obstacle.option if obstacle else None
+
+    def has_device_data(self, movable: MovableServer) -> bool:
+        return self._has_request(movable) and bool(
+            self.hazards(movable).device_data
+        )
+
+    def _has_request(self, movable: MovableServer) -> bool:
+        return not isinstance(self._cluster.shapes.of(movable.server), str)
+
+    def hazards(self, movable: MovableServer) -> hazards.Hazards:
+        """Of one for which Nova would make a request."""
+        if movable.number not in self._hazards:
+            self._hazards[movable.number] = hazards.of(
+                self._cluster.bench,
+                movable.server,
+                self._nodes[movable.trail[0]],
+                self._cluster.shape(movable).prepared,
+                self.permit.not_disks,
+            )
+        return self._hazards[movable.number]
+
+    def can_wait_stopped(self, movable: MovableServer) -> bool:
+        """Whether its host can restart under it, and leave it as it was."""
+        server, permit = movable.server, self.permit
+        host = self._nodes[movable.host].compute.host
+        if server.task or not host.is_up or limits.is_bare_metal(host):
+            return False
+        return server.state == 'stopped' or (
+            server.state == 'active'
+            and permit.allows_stopping(server)
+            and not permit.respects_lock(server)
+            and self._has_request(movable)
+            and not self._unreadable_secret(movable)
+        )
+
+    def has_lost_zone(self, server: Server) -> bool:
+        """Whether the zone that it was booted into was renamed or deleted."""
+        return bool(server.zone) and not (
+            server.zone in self._named_zones
+            or server.zone == self._default_zone
+        )
 
     def kind(self, movable: MovableServer, target: int) -> str:
         if self.permit.is_evacuation:
@@ -98,6 +137,15 @@ class MigrationChecks:
         for some in self._unreachable(movable).values():
             hosts |= some
         return hosts
+
+    def with_newer_cpus(self, host: int) -> Mask:
+        """The hosts from which no server could come back to this one live."""
+        found = np.zeros(len(self._nodes), bool)
+        for hosts in self._cluster.bins.host_classes:
+            found[hosts] = limits.lacks_cpu_features(
+                self._nodes[host], self._nodes[hosts[0]]
+            )
+        return found
 
     def open_hosts(self, movable: MovableServer) -> Mask:
         """Where it might go if there were room."""
@@ -134,6 +182,8 @@ class MigrationChecks:
             self._cluster.shape(movable),
             server.group,
             server.state,
+            self.permit.allows_cold(server),
+            self._unreadable_secret(movable),
             movable.host,
             frozenset(self.permit.refused.get(server.uuid, ())),
         )
@@ -167,28 +217,76 @@ class MigrationChecks:
             return 'there is no other host'
         return f'no host takes it: {causes.tally(found, _MAX_CAUSES)}'
 
-    def _why_fixed(self, movable: MovableServer) -> str | None:
+    def _obstacle(self, movable: MovableServer) -> Obstacle | None:
         server, permit = movable.server, self.permit
         host = self._nodes[movable.trail[0]].compute.host
         if server.uuid in permit.excluded:
-            return EXCLUDED
+            return Obstacle('it is excluded')
         if reason := limits.why_fixed(server, host, permit.is_evacuation):
-            return reason
+            return Obstacle(reason)
         if isinstance(shape := self._cluster.shapes.of(server), str):
-            return shape
+            return Obstacle(shape)
         if permit.is_evacuation:
-            return limits.why_not_evacuated(server, shape.prepared.spec)
-        if not (reason := self._why_not_live(movable)):
-            return None
-        if other := self._why_not_cold(movable):
-            return f'{reason}, and {other}'
-        if permit.allows_cold(server):
-            return None
-        return f'{reason}, so {NEEDS_COLD}'
+            return self._against_evacuation(movable)
+        if permit.respects_lock(server):
+            return _needing('it is locked', '--allow-locked')
+        if reason := self._why_not_live(movable):
+            return self._against_cold(movable, reason)
+        return None
 
-    def _why_not_cold(self, movable: MovableServer) -> str | None:
-        hosts = self._cluster.bench.cloud.hosts
-        return limits.why_not_cold(movable.server, hosts)
+    def _against_evacuation(self, movable: MovableServer) -> Obstacle | None:
+        server, spec = (
+            movable.server,
+            self._cluster.shape(movable).prepared.spec,
+        )
+        if reason := limits.why_not_evacuated(server, spec):
+            return Obstacle(reason)
+        lost = self.hazards(movable).lost_with_host
+        if lost and not self.permit.allows_rebuild(server):
+            return _needing(f'it would lose {lost}', '--allow-rebuild')
+        return self._unreadable_secret(movable)
+
+    def _against_cold(
+        self, movable: MovableServer, why_not_live: str
+    ) -> Obstacle | None:
+        """None if it may move cold."""
+        server, found = movable.server, self.hazards(movable)
+        if reason := limits.why_not_cold(
+            server, self._cluster.bench.cloud.hosts
+        ):
+            return Obstacle(f'{why_not_live}, and {reason}')
+        if found.device_data:
+            text = (
+                f'{why_not_live}, and a cold move would lose the data of '
+                f'{found.device_data}'
+            )
+            if not found.doubtful_alias:
+                return Obstacle(text)
+            option = f'--not-a-disk {found.doubtful_alias}'
+            return Obstacle(f'{text}: if it is none, add {option}', option)
+        if secret := self._unreadable_secret(movable):
+            return secret._replace(text=f'{why_not_live}, and {secret.text}')
+        if self.permit.allows_cold(server):
+            return None
+        if server.state == 'stopped':
+            return _needing(why_not_live, '--allow-stopped or --allow-cold')
+        return _needing(why_not_live, '--allow-cold')
+
+    def _unreadable_secret(self, movable: MovableServer) -> Obstacle | None:
+        """Nova would leave the server in ERROR on its target."""
+        server, secret = movable.server, self.hazards(movable).secret
+        if not secret or self.permit.reads_secrets(server):
+            return None
+        project = server.project_id
+        option = f'--secrets-of {project or ALL_PROJECTS}'
+        owner = (
+            f'its owner, in the project {project},' if project else 'its owner'
+        )
+        return Obstacle(
+            f'only {owner} can move it, as that takes the secret of its '
+            f'{secret}: if you can read that too, add {option}',
+            option,
+        )
 
     def _why_not_live(self, movable: MovableServer) -> str | None:
         shape = self._cluster.shape(movable)
@@ -209,14 +307,14 @@ class MigrationChecks:
             found['not serviced'] = ~self.serviced
         if permit.is_evacuation:
             return found
-        # No aggregate has the default zone, so Placement cannot hold it there.
+        # No aggregate has these zones, so Placement cannot hold it there.
         if movable.server.zone == self._default_zone:
-            found['in another zone'] = self._outside_default_zone
-        if not permit.allows_cold(movable.server):
-            cold = self._unreachable(movable).items()
-            found |= {f'{why}, so {NEEDS_COLD}': hosts for why, hosts in cold}
-        elif self._why_not_cold(movable):
-            found |= self._unreachable(movable)
+            found['in another zone'] = self._zone_names != self._default_zone
+        elif self.has_lost_zone(movable.server):
+            found['in another zone'] = self.zones != self.zones[movable.host]
+        for why, hosts in self._unreachable(movable).items():
+            if obstacle := self._against_cold(movable, why):
+                found[obstacle.text] = hosts
         return found
 
     def _unreachable(self, movable: MovableServer) -> dict[str, Mask]:
@@ -233,3 +331,7 @@ class MigrationChecks:
                     found.setdefault(why, np.zeros(len(self._nodes), bool))
                     found[why][hosts] = True
         return self._between[key]
+
+
+def _needing(reason: str, option: str) -> Obstacle:
+    return Obstacle(f'{reason}, so it needs {option}', option)

@@ -50,7 +50,8 @@ def goal_of(name, rng, bench):
             ),
         )
     if name == 'maintain':
-        return maintain.plan, None
+        most = rng.choice([1, 5])
+        return lambda context: maintain.plan(context, max_hosts=most), None
     if name == 'balance':
         return balance.plan, lambda nova, plan: not plan.stuck
     return relieve.plan, lambda nova, plan: not plan.measures[-1].after

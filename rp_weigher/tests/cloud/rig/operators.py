@@ -1,27 +1,17 @@
-"""Runs our commands on the cloud, and the scripts that they write."""
+"""Runs our commands on the cloud."""
 
 import copy
-import os
-import shlex
-import subprocess
 
 from rp_weigher.tests import commands
-from rp_weigher.tests.cloud.rig import launch
-from rp_weigher.tests.cloud.rig import processes
 
 
 class Operator:
     def __init__(self, cloud, directory, patch, *options):
-        client = shlex.join(launch.command('openstack'))
-        wrapper = directory / 'openstack'
-        commands.write(wrapper, f'#!/bin/sh\nexec {client} "$@"\n')
-        wrapper.chmod(0o755)
-        patch.setenv('PATH', str(directory), prepend=os.pathsep)
         patch.setenv('OS_CLIENT_CONFIG_FILE', str(cloud.clouds_yaml))
         patch.setenv('OS_CLOUD', 'admin')
         files = cloud.directory / 'nova.conf', cloud.scheduler.config_file
         self.options = [*(f'--config-file={f}' for f in files), *options]
-        self._script = directory / 'plan.sh'
+        self._saved = directory / 'plan.json'
 
     def through_the_apis(self):
         other = copy.copy(self)
@@ -37,19 +27,7 @@ class Operator:
         return done.json()
 
     def plan(self, *arguments):
-        return self.ask('plan', *arguments, '--script', self._script)
+        return self.ask('plan', *arguments)
 
     def save(self, *arguments):
-        path = self._script.with_name('plan.json')
-        return path, self.ask('plan', *arguments, '--save', path)
-
-    def run_script(self, status=0):
-        done = subprocess.run(
-            [self._script],
-            env={**os.environ, 'POLL': '0'},
-            capture_output=True,
-            text=True,
-            timeout=2 * processes.PATIENCE,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
+        return self._saved, self.ask('plan', *arguments, '--save', self._saved)

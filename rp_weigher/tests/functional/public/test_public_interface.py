@@ -365,7 +365,7 @@ def test_snapshot_1_is_read_and_written(run, monkeypatch):
     assert summary.items() >= {'file': 'new.json', **counts}.items()
     new = json.loads(pathlib.Path('new.json').read_text())
     old = json.loads(SNAPSHOT.read_text())
-    assert (new['format'], new['version']) == ('rp-weigher-snapshot', 3)
+    assert (new['format'], new['version']) == ('rp-weigher-snapshot', 4)
     assert new['taken_at'] == summary['taken_at']
     for kind in counts:
         for written, sample in zip(new[kind], old[kind], strict=True):

@@ -33,7 +33,7 @@ def description(hosts, servers=(), flavors=(), **rest):
     """The flavors c1 to c8 have that many CPUs, and as many GiB."""
     sized = {f'c{n}': flavor(n, ram_mb=n * 1024) for n in range(1, 9)}
     return {
-        'version': 2,
+        'version': 4,
         'hosts': hosts,
         'flavors': sized | dict(flavors),
         'servers': list(servers),

@@ -186,6 +186,7 @@ def test_a_move_goes_by_what_an_alias_meant_at_the_boot(
     cloud.is_from_database = True
     [web] = cloud.servers.values()
     web.flavor.extra_specs['pci_passthrough:alias'] = 'gpu:1'
+    web.has_encrypted_volume = False
     if stored is not None:
         web.alias_requests = [data.AliasRequest('gpu', 1, [lab.GPU | stored])]
     pool = data.PciPool(**lab.GPU, tags={'live_migratable': 'true'})

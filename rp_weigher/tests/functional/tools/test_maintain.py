@@ -18,6 +18,7 @@ from rp_weigher.tests.functional.tools.described import host
 from rp_weigher.tests.functional.tools.described import server
 
 SAMPLE = pathlib.Path(__file__).parents[1] / 'public' / 'plan-1.json'
+ON_GPU = {'pci_passthrough:alias': 'gpu:1'}
 GPUS = [{'count': 2, 'resources': {'VGPU': 1}}]
 
 
@@ -42,7 +43,7 @@ def evenly(hosts, each, **details):
 @pytest.mark.parametrize(('each', 'fewest'), [(0, 1), (4, 2), (5, 3), (7, 8)])
 def test_the_fewest_waves_and_no_move_back_to_an_old_host(plan, each, fewest):
     cloud = evenly(8, each)
-    done = plan(cloud, 'maintain')
+    done = plan(cloud, 'maintain', '--max-hosts', 8)
 
     assert len(waves(done)) == fewest
     where = {s['name']: s['host'] for s in cloud['servers']}
@@ -71,23 +72,255 @@ def test_a_wave_stays_in_its_rack_and_a_host_in_none_goes_alone(plan):
         each['aggregates'] = [f'r{number % 2}']
     cloud['aggregates'] = {name: {'rack': name} for name in ('r0', 'r1')}
 
-    assert sorted(waves(plan(cloud, 'maintain', '--by', 'rack'))) == [
+    wide = 'maintain', '--max-hosts', 6
+
+    assert sorted(waves(plan(cloud, *wide, '--by', 'rack'))) == [
         *(['h0', 'h2'], ['h1', 'h3'], ['h4'], ['h5'])
     ]
-    assert sorted(waves(plan(cloud, 'maintain', 'r1'))) == [['h1', 'h3']]
+    assert sorted(waves(plan(cloud, *wide, 'r1'))) == [['h1', 'h3']]
 
 
-def test_a_stuck_server_is_listed_with_its_wave_project_and_ways_out(plan):
-    cloud = evenly(3, 1)
+def test_a_wave_has_a_tenth_of_the_hosts_by_default(plan):
+    sizes = map(len, waves(plan(evenly(25, 0), 'maintain')))
+    assert sorted(sizes) == [1] + [2] * 12
+
+
+def test_one_zone_is_finished_before_the_next_begins(plan):
+    cloud = description(
+        [host(zone, count=4, aggregates=[zone]) for zone in 'abc'],
+        [server(zone, 'c2', zone, count=8, zone=zone) for zone in 'abc'],
+        aggregates={zone: {'availability_zone': zone} for zone in 'abc'},
+    )
+    done = plan(cloud, 'maintain', '--by', 'zone', '--max-hosts', 4)
+
+    zones = [''.join({name[0] for name in wave}) for wave in waves(done)]
+    assert [len(list(its)) for _, its in itertools.groupby(zones)] == [2] * 3
+
+
+@pytest.mark.parametrize('status', ['disabled', 'down'])
+def test_a_host_out_of_service_is_taken_only_by_its_own_name(plan, status):
+    cloud = evenly(2, 1, aggregates=['all'])
+    cloud['hosts'].append(host('broken', status=status, aggregates=['all']))
+
+    for names in ([], ['all']):
+        done = plan(cloud, 'maintain', *names)
+        assert sorted(waves(done)) == [['h0'], ['h1']]
+        assert f'Left out, as they are {status}: broken.' in done.err
+    assert ['broken'] in waves(plan(cloud, 'maintain', 'all', 'Broken'))
+
+
+def test_a_host_that_keeps_a_server_is_not_drained(plan):
+    cloud = evenly(3, 2)
     cloud['servers'][0] |= {'state': 'stopped', 'project_id': 'team-a'}
 
     done = plan(cloud, 'maintain')
 
-    assert sorted(itertools.chain(*waves(done, status=1))) == ['h1', 'h2']
+    assert sorted(waves(done, status=1)) == [['h1'], ['h2']]
+    assert 'h0' not in [row['From'] for row in done.json()]
     [line] = [line for line in done.err.splitlines() if 'is stuck' in line]
-    assert line.startswith('Wave ')
-    assert 'Project: team-a. Ways out: plan with --allow-cold' in line
-    assert sum(map(len, waves(plan(cloud, 'maintain', '--allow-cold')))) == 3
+    assert 'Project: team-a. Ways out: plan with --allow-stopped' in line
+    assert len(waves(plan(cloud, 'maintain', '--allow-stopped'))) == 3
+
+
+def test_a_host_whose_largest_server_fits_nowhere_is_not_drained(plan):
+    cloud = description(
+        [host('a', 16), host('b', 7)],
+        [server('large', 'c8', 'a'), server('small', 'c1', 'a')],
+    )
+    done = plan(cloud, 'maintain')
+
+    assert [(r['Kind'], r['From']) for r in done.json()] == [('service', 'b')]
+    assert done.err.count('is stuck') == 1
+
+
+def places(cloud, done):
+    """Where each server is when each wave ends."""
+    where = {each['name']: each['host'] for each in cloud['servers']}
+    found = {}
+    for row in done.json():
+        if row['To']:
+            where[row['Server']] = row['To']
+        found[row['Wave']] = dict(where)
+    return list(found.values())
+
+
+def test_no_wave_brings_a_soft_anti_affinity_group_together(plan):
+    cloud = evenly(6, 2, vcpus=32)
+    cloud['servers'] += [server(n, 'c1', f'h{n}', group='g') for n in '012']
+    cloud['server_groups'] = {'g': 'soft-anti-affinity'}
+
+    done = plan(cloud, 'maintain', '--max-hosts', 5)
+
+    assert len(waves(done)) == 2
+    for where in places(cloud, done):
+        assert len({where[name] for name in '012'}) == 3
+
+
+@pytest.mark.parametrize('most', [1, 6])
+@pytest.mark.parametrize(
+    'special',
+    [
+        {'devices': GPUS},
+        {'traits': ['CUSTOM_PRESSURE_CPU']},
+        {'aggregates': ['far']},
+    ],
+)
+def test_no_wave_sends_a_server_to_a_worse_host(plan, special, most):
+    cloud = evenly(4, 4)
+    cloud['hosts'].append(host('special', count=2, **special))
+    cloud['aggregates'] = {
+        name: {'availability_zone': name}
+        for name in special.get('aggregates', ())
+    }
+
+    done = plan(cloud, 'maintain', '--max-hosts', most)
+
+    assert sum(map(len, waves(done))) == 6
+    assert not [row for row in done.json() if 'special' in row['To']]
+
+
+@pytest.mark.parametrize(
+    ('specs', 'policy', 'hosts'),
+    [
+        ({'trait:CUSTOM_FAST': 'preferred'}, None, 'a'),
+        ({}, 'soft-anti-affinity', 'abc'),
+        ({}, 'soft-affinity', 'aaa'),
+    ],
+)
+def test_a_server_that_has_to_take_a_worse_place_returns(
+    plan, specs, policy, hosts
+):
+    group = {'group': 'g'} if policy else {}
+    cloud = description(
+        [host('a', 3, traits=['CUSTOM_FAST']), host('b', 2), host('c', 2)],
+        [server(f's{n}', 'f', on, **group) for n, on in enumerate(hosts)],
+        {'f': flavor(1, specs)},
+        server_groups={'g': policy or 'affinity'},
+    )
+    done = plan(cloud, 'maintain')
+
+    assert len(waves(done)) == 3
+    assert sorted(places(cloud, done)[-1].values()) == list(hosts)
+    assert 'cannot return' not in done.err
+
+
+def test_a_server_is_not_stopped_again_to_return(plan):
+    gpu = {'devices': [{'pci': described.GPU}]}
+    specs = {'trait:CUSTOM_FAST': 'preferred', **ON_GPU}
+    cloud = description(
+        [host('a', traits=['CUSTOM_FAST'], **gpu), host('b', **gpu)],
+        [server('render', 'f', 'a')],
+        {'f': flavor(1, specs)},
+    )
+    done = plan(cloud, 'maintain', '--allow-cold')
+
+    assert [row['Kind'] for row in done.json() if row['To']] == ['cold']
+    assert 'cannot return: render.' in done.err
+
+
+def test_waves_spread_servers_as_the_scheduler_does(plan):
+    cloud = evenly(20, 2)
+    last = places(cloud, plan(cloud, 'maintain'))[-1]
+    assert max(collections.Counter(last.values()).values()) <= 4
+
+
+def test_newer_cpus_are_kept_for_the_servers_that_cannot_leave_them(plan):
+    cloud = evenly(4, 5)
+    cloud['hosts'] += [host(n, traits=['HW_CPU_X86_AVX512F']) for n in 'xy']
+    cloud['servers'].append(server('vector', 'c7', 'x'))
+
+    done = plan(cloud, 'maintain')
+
+    assert len(waves(done)) == 6
+    assert {r['Server'] for r in done.json() if r['To'] in ('x', 'y')} == {
+        'vector'
+    }
+
+
+@pytest.fixture
+def one_card():
+    return description(
+        [host('gpu', devices=[{'pci': described.GPU}]), host('a'), host('b')],
+        [
+            server('render', 'card', 'gpu', project_id='film'),
+            server('parked', 'c1', 'gpu', state='stopped'),
+            server('web', 'c1', 'gpu', project_id='shop'),
+        ],
+        {'card': flavor(1, ON_GPU)},
+    )
+
+
+def test_a_server_that_cannot_move_is_stopped_in_place(
+    plan, one_card, tmp_path
+):
+    path = tmp_path / 'plan.json'
+    done = plan(one_card, 'maintain', '--stop-in-place', '--save', path)
+
+    assert len(waves(done)) == 3
+    steps = saved.load(str(path)).steps
+    rows = [row for row in done.json() if row['From'] == 'gpu']
+    assert [(r['Kind'], r['Server'], r['Project']) for r in rows] == [
+        ('live', 'web', 'shop'),
+        ('stop', 'render', 'film'),
+        ('service', '', ''),
+        ('start', 'render', 'film'),
+    ]
+    for earlier, row in itertools.pairwise(rows):
+        assert earlier['Step'] in steps[row['Step'] - 1].after
+    assert len(steps[rows[2]['Step'] - 1].staying) == 2
+    assert places(one_card, done)[-1]['web'] != 'gpu'
+
+
+@pytest.mark.parametrize(
+    ('details', 'option'),
+    [
+        ({'locked': True}, ['--allow-locked']),
+        ({'encrypted_volume': True}, ['--secrets-of', 'film']),
+        ({'state': 'paused'}, None),
+    ],
+)
+def test_what_is_not_stopped_in_place(plan, one_card, details, option):
+    one_card['servers'][0] |= details
+
+    done = plan(one_card, 'maintain', '--stop-in-place')
+
+    assert (done.status, done.err.count('is stuck')) == (1, 1)
+    assert 'gpu' not in [row['From'] for row in done.json()]
+    if option:
+        done = plan(one_card, 'maintain', '--stop-in-place', *option)
+        assert len(waves(done)) == 3
+
+
+def test_the_table_leads_with_a_line_for_each_wave(plan, one_card):
+    one_card['flavors']['c1'] = flavor(1, ram_mb=40960)
+    one_card['hosts'][0]['resources']['MEMORY_MB'] *= 2
+
+    done = plan(one_card, 'maintain', 'gpu', '--stop-in-place', form='table')
+
+    # 30 s and 40 GiB at 1 GiB/s make 2 minutes, and the service takes 15.
+    wave, total, *rest = done.out.splitlines()
+    assert wave == (
+        'Wave 1, about 17 min: 1 move, 40 GiB, 1 stopped. Hosts: gpu. '
+        'Warn of downtime: film. Warn of moves: shop.'
+    )
+    assert total.startswith('In all about 17 min. This assumes')
+    assert any('render' in line for line in rest)
+
+
+def test_a_long_plan_is_listed_only_on_request(plan):
+    cloud = evenly(3, 0, vcpus=128)
+    cloud['servers'] = [
+        server('web', 'c1', 'h0', count=60),
+        server('off', 'c1', 'h1', count=60, state='stopped'),
+    ]
+    brief = plan(cloud, 'maintain', form='table')
+    whole = plan(cloud, 'maintain', '--steps', form='table')
+
+    assert len((brief.out + brief.err).splitlines()) < 12
+    assert 'Add --steps to list the 62 steps.' in brief.out
+    assert 'and 50 more. For each, it is stopped' in brief.err
+    assert (whole.out.count('web-'), whole.err.count('is stuck')) == (60, 60)
+    assert len(plan(cloud, 'maintain').json()) == 62
 
 
 def test_a_full_cloud_still_lists_every_server(plan):
@@ -101,16 +334,16 @@ def test_no_wave_stops_two_members_of_an_anti_affinity_group(plan):
     cloud = description(
         [host(name) for name in 'abcdef'],
         [server(name, 'gpu', name, group='pair') for name in 'ab'],
-        {'gpu': flavor(1, {'pci_passthrough:alias': 'gpu:1'})},
+        {'gpu': flavor(1, ON_GPU)},
         server_groups={'pair': 'anti-affinity'},
     )
     for each in cloud['hosts']:
         each['devices'] = [{'pci': described.GPU}]
 
-    rows = plan(cloud, 'maintain', 'a', 'b', '--allow-cold').json()
-    assert [row['Wave'] for row in rows if row['Kind'] == 'cold'] == [1, 2]
-    stuck = plan(cloud, 'maintain', 'a', 'b').err
-    assert (stuck.count('Wave 1: '), stuck.count('Wave 2: ')) == (1, 1)
+    for option in ('--allow-cold', '--stop-in-place'):
+        done = plan(cloud, 'maintain', 'a', 'b', '--max-hosts', 2, option)
+        stops = [r for r in done.json() if r['Kind'] in ('cold', 'stop')]
+        assert [row['Wave'] for row in stops] == [1, 2]
 
 
 def test_a_budget_ends_the_plan_after_a_whole_host(plan):
@@ -119,12 +352,6 @@ def test_a_budget_ends_the_plan_after_a_whole_host(plan):
     assert list(map(len, waves(done, status=1))) == [1]
     assert len(done.json()) == 4
     assert '--max-moves 4' in done.err
-
-
-@pytest.mark.parametrize('goal', ['maintain', 'evacuate'])
-def test_what_a_script_cannot_do_is_refused(plan, tmp_path, goal):
-    done = plan(evenly(2, 1), goal, 'h0', '--script', tmp_path / 'plan.sh')
-    assert '--save' in done.refusal()
 
 
 def test_evacuate_finds_the_order_in_which_all_fit(plan):

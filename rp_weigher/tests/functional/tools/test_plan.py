@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from rp_weigher.cloud.data import Flavor, uuid_for
@@ -77,7 +75,7 @@ def test_an_aggregates_servers_leave_it(plan):
     ('details', 'arguments', 'why'),
     [
         ({'state': 'error'}, [], 'its state is error'),
-        ({'state': 'stopped'}, [], 'needs --allow-cold'),
+        ({'state': 'stopped'}, [], 'needs --allow-stopped or --allow-cold'),
         ({}, ['--exclude', 'db'], 'it is excluded'),
         ({'flavor': 'c7'}, [], 'VCPU'),
         ({'flavor': 'gpu'}, [], 'gpu is not live_migratable'),
@@ -297,21 +295,3 @@ def test_a_file_without_servers_is_refused(plan):
     cloud = lab.cloud_of(a=lab.size(used=0.5), b=lab.size())
     cloud.hosts[0].instances = ['00000000-0000-4000-8000-000000000001']
     assert 'take a new snapshot' in plan(cloud, 'empty', 'a').refusal()
-
-
-def test_names_stay_text_in_the_script(plan, tmp_path):
-    name, path = "it's $(touch ran)`touch ran`", tmp_path / 'plan.sh'
-    cloud = saved((Flavor('f'), name), **{name: lab.size(), 'b': lab.size()})
-    [one] = cloud.servers.values()
-    one.name = 'web\ntouch ran'
-    plan(cloud, 'empty', name, '--script', path).json()
-    # With its own move() replaced by one that shows what it is given.
-    steps = path.read_text().rpartition('\n}\n')[2]
-    show = """move() { printf '%s\\n' "$@"; }"""
-
-    shown = subprocess.check_output(
-        ['sh', '-c', f'{show}\n{steps}'], cwd=tmp_path, text=True
-    )
-
-    assert shown.splitlines()[:5] == ['1', 'live', one.uuid, name, 'b']
-    assert not (tmp_path / 'ran').exists()

@@ -1,16 +1,12 @@
 """``capacity`` and ``plan`` are sure only of what is so."""
 
-import os
 import pathlib
-import subprocess
 
 import os_traits
 import pytest
 import yaml
 
 from rp_weigher.cloud.data import Flavor, Port, uuid_for
-from rp_weigher.planner import plan
-from rp_weigher.planner import script
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
@@ -140,7 +136,7 @@ def test_a_bad_host_is_named_with_the_fix(run, details, words):
 
 
 def test_a_newer_key_needs_its_version(run):
-    done = run(description([NFV | {'threads': 2}]), 'capacity')
+    done = run(description([NFV | {'threads': 2}], version=2), 'capacity')
     assert '"threads:" needs "version: 3"' in done.err
 
 
@@ -323,32 +319,6 @@ def test_the_image_weigher_is_named_as_left_out(run):
 def test_a_second_cloud_file_is_not_dropped_in_silence(run):
     done = run(description([host('a')]), 'capacity', '--cloud', 'first.yaml')
     assert "'first.yaml' is not read" in done.err
-
-
-def test_the_script_goes_on_if_a_confirmation_ends_between_two_calls(tmp_path):
-    """The client shows VERIFY_RESIZE until the migrations are listed again."""
-    client = commands.write(
-        tmp_path / 'openstack',
-        """#!/bin/sh
-        case "$*" in
-            *'migration confirm'*) touch confirming ;;
-            *'migration list'*)
-                if [ -e confirming ]; then touch done; fi; echo confirmed ;;
-            *show*)
-                if [ -e done ]; then s=ACTIVE; else s=VERIFY_RESIZE; fi
-                printf 'status="%s"\\nos_ext_srv_attr_host="b"\\n' $s ;;
-        esac
-        """,
-    )
-    pathlib.Path(client).chmod(0o755)
-    step = plan.Step('web', 'uuid', 'a', 'b', 'cold', 'empties a', 1024)
-    shown = subprocess.check_output(
-        ['sh', '-c', script.text(plan.Plan([step], []))],
-        cwd=tmp_path,
-        env={'PATH': f'{tmp_path}:{os.environ["PATH"]}'},
-        text=True,
-    )
-    assert 'The plan is carried out' in shown
 
 
 TRACKED = (

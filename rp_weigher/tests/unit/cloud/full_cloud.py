@@ -10,6 +10,15 @@ PROJECT = 'acme0000000000000000000000000001'
 
 
 def build():
+    cloud = as_of_version_3()
+    server = next(iter(cloud.servers.values()))
+    server.is_locked = server.has_encrypted_volume = True
+    server.tags = ['acme-licensed']
+    cloud.hosts[0].images_type = 'rbd'
+    return cloud
+
+
+def as_of_version_3():
     cloud = as_of_version_2()
     server = next(iter(cloud.servers.values()))
     server.has_share = True

@@ -36,6 +36,15 @@ def test_version_2_has_servers_and_groups():
     }
 
 
+def test_version_4_has_locks_tags_and_where_disks_are():
+    cloud = loader.load(str(SAMPLE.with_name('version-4.yaml')))
+    assert [host.images_type for host in cloud.hosts] == ['rbd', None]
+    assert [
+        (server.is_locked, server.tags, server.has_encrypted_volume)
+        for server in cloud.servers.values()
+    ] == [(True, ['licensed', 'gold'], False), (False, [], True)]
+
+
 def test_version_1_takes_ephemeral_disk_and_swap(tmp_path):
     text = SAMPLE.read_text().partition('server_groups')[0]
     text = text.replace('version: 2', 'version: 1')
@@ -48,7 +57,8 @@ def test_version_1_takes_ephemeral_disk_and_swap(tmp_path):
     ('old', 'new', 'message'),
     [
         ('version: 2', 'version: 1', '"server_groups:" needs "version: 2"'),
-        ('version: 2', 'version: 4', 'upgrade rp-weigher'),
+        ('version: 2', 'version: 5', 'upgrade rp-weigher'),
+        ('group: db', 'locked: true', '"locked:" needs "version: 4"'),
         ('host: gpu-1', 'host: gpu1', "no host 'gpu1': did you mean 'gpu-1'"),
         ('host: gpu-1, ', '', "server 'db1': add a host"),
         ('group: db', 'group: bd', "no server group 'bd'"),

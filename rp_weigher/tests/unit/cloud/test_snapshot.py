@@ -14,6 +14,7 @@ from rp_weigher.tests.unit.cloud import full_cloud
 SAMPLE = pathlib.Path(__file__).with_name('version-1.json')
 SAMPLE_2 = SAMPLE.with_name('version-2.json')
 SAMPLE_3 = SAMPLE.with_name('version-3.json')
+SAMPLE_4 = SAMPLE.with_name('version-4.json')
 
 
 def test_version_1_still_reads():
@@ -45,9 +46,13 @@ def test_version_2_still_reads():
     assert snapshot.load(str(SAMPLE_2)) == full_cloud.as_of_version_2()
 
 
-def test_version_3_reads_and_is_written_whole(tmp_path):
+def test_version_3_still_reads():
+    assert snapshot.load(str(SAMPLE_3)) == full_cloud.as_of_version_3()
+
+
+def test_version_4_reads_and_is_written_whole(tmp_path):
     cloud = full_cloud.build()
-    assert snapshot.load(str(SAMPLE_3)) == cloud
+    assert snapshot.load(str(SAMPLE_4)) == cloud
     path = commands.save(cloud, tmp_path / 's.json')
     assert snapshot.load(str(path)) == cloud
 
@@ -59,8 +64,8 @@ def test_the_sample_sets_every_field():
         if dataclasses.is_dataclass(kind)
         for field in dataclasses.fields(kind)
     }
-    # Only a description has it.
-    unset.remove((data.Cloud, 'dealt_among'))
+    # These come from a description, and from --enable.
+    unset -= {(data.Cloud, 'dealt_among'), (data.Cloud, 'to_enable')}
 
     def visit(value):
         if dataclasses.is_dataclass(value):
@@ -73,14 +78,14 @@ def test_the_sample_sets_every_field():
             for item in value.values() if isinstance(value, dict) else value:
                 visit(item)
 
-    visit(snapshot.load(str(SAMPLE_3)))
+    visit(snapshot.load(str(SAMPLE_4)))
     assert not unset
 
 
 @pytest.mark.parametrize(
     ('place', 'value', 'message'),
     [
-        ('version', 0, 'version: write a number from 1 to 3'),
+        ('version', 0, 'version: write a number from 1 to 4'),
         ('history', [2, 1], 'ends before it starts'),
         ('history', [1], 'history: found [1]; write a list of 2'),
         ('hosts 1 servers', 10**6, 'hosts[2].servers: found 1000000'),
@@ -122,7 +127,7 @@ def in_a_loop(text):
         (lambda text: '', 'is cut short'),
         (lambda text: '[]', 'is not an rp-weigher snapshot'),
         (lambda text: '[' * 100_000, 'nests too deeply'),
-        (lambda t: t.replace('"version": 1', '"version": 4'), 'upgrade'),
+        (lambda t: t.replace('"version": 1', '"version": 5'), 'upgrade'),
         (lambda t: t.replace('4.0', 'NaN'), 'VCPU.allocation_ratio'),
         (lambda t: t.replace('"total": 64', '"total": -1'), 'VCPU.total'),
         (lambda t: t.replace('"hosts": [\n', '"h": ['), "add the key 'hosts'"),
