@@ -11,7 +11,6 @@ from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.migration import vacating
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
-from rp_weigher.sandbox.migration.permit import ALL_PROJECTS
 from rp_weigher.sandbox.migration.permit import Permit
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
@@ -33,10 +32,7 @@ class Change(NamedTuple):
 class Losses:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._cluster = bench, ClusterState(bench)
-        # The question is of room, so nobody's consent stands in the way.
-        permit = Permit(
-            is_evacuation=True, allow_rebuild=True, secrets_of=[ALL_PROJECTS]
-        )
+        permit = Permit(is_evacuation=True, is_hypothetical=True)
         self._checks = MigrationChecks(self._cluster, permit)
         self._mover = Mover(self._cluster, self._checks)
 

@@ -108,7 +108,13 @@ def _discover(
 ) -> tuple[topology.Topology, grouping.Grouping]:
     cyborg = reader.load(args.config_file)
     enabled = conf.require_kinds(cyborg)
-    others = claims.of_nova(args.nova_config_file or conf.nova_files(cyborg))
+    try:
+        others = claims.of_nova(
+            args.nova_config_file or conf.nova_files(cyborg)
+        )
+    except conf.NoNovaFiles as error:
+        LOG.warning('here the driver would offer no group, because %s', error)
+        others = []
     host = sysfs.read(
         args.sysfs or reader.value(cyborg, conf.SECTION, conf.SYSFS_ROOT)
     )

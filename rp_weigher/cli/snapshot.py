@@ -24,7 +24,7 @@ MAX_HISTORY_DAYS = 3650
 class Snapshot(show.ShowOne):
     """Save a cloud's hosts, providers, flavors and servers in one file.
 
-    It only reads from the cloud.
+    It only reads from the cloud. It exits with 1 if a cell is left out.
     """
 
     def get_parser(self, prog_name: str) -> Any:
@@ -50,7 +50,8 @@ class Snapshot(show.ShowOne):
             '--anonymize',
             action='store_true',
             help='replace the names and UUIDs of hosts, providers, '
-            'aggregates, zones, projects, flavors, servers and groups',
+            'aggregates, zones, projects, flavors, servers, groups and '
+            'physical networks, and free text',
         )
         parser.add_argument(
             '--concurrency',
@@ -90,6 +91,7 @@ class Snapshot(show.ShowOne):
                     f'less --history'
                 )
             file.write(text)
+        self._is_partial = bool(cloud.down_cells)
         summary = {
             'file': args.file,
             'taken_at': taken_at,
@@ -103,6 +105,10 @@ class Snapshot(show.ShowOne):
             'down_cells': cloud.down_cells,
         }
         return list(summary), list(summary.values())
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        super().run(parsed_args)
+        return int(self._is_partial)
 
 
 def _anonymizer(config_files: Sequence[str]) -> Callable[[Cloud], Cloud]:

@@ -31,9 +31,17 @@ _OPERATOR = re.compile(r'<or>|<in>|<all-in>|s?[<>=!]=?')
 _WORD = re.compile(r'\w(?:[\w.-]*\w)?')
 # Their values have a grammar, in which a host named "gpu" is not meant.
 _NOT_NAMES = re.compile(
-    r'(hw|accel|pci_passthrough|quota|rp_weigher|(resources|trait)[\w-]*):'
-    r'|group_policy$'
+    r'(hw\w*|os|accel|pci_passthrough|quota|rp_weigher):'
+    r'|(resources|trait)[\w-]*:|group_policy$'
 )
+# ComputeCapabilitiesFilter reads these from the host, some with no scope.
+_CAPABILITY = re.compile(
+    r'capabilities:|(host|nodename|host_ip|uuid|cpu_info|stats|vcpus_(total|used)'
+    r'|hypervisor_(type|version|hostname)|supported_instances|failed_builds'
+    r'|(free|total_usable)_(ram|disk)_[mg]b|disk_mb_used'
+    r'|num_(instances|io_ops)|(cpu|ram|disk)_allocation_ratio)$'
+)
+_NOT_PRIVATE = re.compile(r'true|false|[0-9]+(\.[0-9]+)?', re.I)
 _LEVEL_IN_RULE = re.compile(r'(?:together|apart)\s*\(\s*([^\s)]+)', re.I)
 # At the end of a provider's name: it shows which functions share a card.
 _PCI_ADDRESS = re.compile(
@@ -52,7 +60,8 @@ def cloud(
     anonymizer = _Anonymizer(real, levels, default_zone)
     anonymizer.cloud()
     anonymizer.settle()
-    return anonymize_traits.hide(real, anonymizer.cloud())
+    hidden = anonymizer.cloud()
+    return anonymize_traits.hide(real, hidden, anonymizer.physnets)
 
 
 class _Anonymizer:
@@ -65,10 +74,12 @@ class _Anonymizer:
         servers = [*real.servers.values(), *real.deleted]
         flavors = [*real.flavors.values(), *(s.flavor for s in servers)]
         specs = {item for f in flavors for item in f.extra_specs.items()}
-        # The metadata keys that a flavor or an image may have to match.
-        self._matched = {
-            *(key.removeprefix(_AGGREGATE_SCOPE) for key, _ in specs),
-            *(key for s in servers for key in s.image_properties or ()),
+        # The metadata keys that an image or a flavor may have to match.
+        self._of_images = {
+            k for s in servers for k in s.image_properties or ()
+        }
+        self._matched = self._of_images | {
+            key.removeprefix(_AGGREGATE_SCOPE) for key, _ in specs
         }
         rules = [v for k, v in specs if k.startswith(extra_specs.NAMESPACE)]
         rules += [rule for server in servers for rule in _hinted_rules(server)]
@@ -91,6 +102,8 @@ class _Anonymizer:
         one_node = {host.name: host.uuid for host in real.hosts}
         self._host_of_node = {uuid: name for name, uuid in one_node.items()}
         self._in_text: dict[str, str] = {}
+        # The new name of each physical network.
+        self.physnets: dict[str, str] = {}
 
     def settle(self) -> None:
         for each in (self._uuid, *self._kinds.values()):
@@ -160,8 +173,26 @@ class _Anonymizer:
     def _domain(self, name: str) -> str:
         return name if name.isdecimal() else self._names('domain')(name)
 
-    def _text(self, text: str) -> str:
-        """Replaces the names of hosts, and known projects and UUIDs."""
+    def _physnet(self, name: str) -> str:
+        """Nova matches a device's network whatever its case."""
+        self.physnets[name] = self._names('physnet')(name.lower())
+        return self.physnets[name]
+
+    def _device_tags(self, tags: Mapping[str, str]) -> dict[str, str]:
+        hide: dict[str, Callable[[str], str]] = {
+            'rp_uuid': self._uuid,
+            'physical_network': self._physnet,
+        }
+        return {
+            key: hide[key](value) if key in hide and value else value
+            for key, value in tags.items()
+        }
+
+    def _text(self, text: str, other: Callable[[str], str] = str) -> str:
+        """Replaces the names of hosts, and known projects and UUIDs.
+
+        ``other`` replaces the other words.
+        """
 
         def replace(match: re.Match[str]) -> str:
             word = match[0]
@@ -171,9 +202,21 @@ class _Anonymizer:
             if word.isdecimal():
                 return word
             other_case = self._in_text.get(word.lower(), '').upper()
-            return self._in_text.get(word) or other_case or word
+            return self._in_text.get(word) or other_case or other(word)
 
         return _WORD.sub(replace, text)
+
+    def _free_text(self, text: str) -> str:
+        """Word by word, so that Nova's operators give the same answers."""
+
+        def hide(word: str) -> str:
+            is_kept = _NOT_PRIVATE.fullmatch(word)
+            return word if is_kept else self._names('word')(word)
+
+        return ' '.join(
+            part if _OPERATOR.fullmatch(part) else self._text(part, hide)
+            for part in text.split(' ')
+        )
 
     def _provider_name(self, uuid: str) -> str:
         if uuid in self._host_of_node:
@@ -203,16 +246,19 @@ class _Anonymizer:
             uuid=self._uuid(host.uuid),
             name=self._names('host')(host.name),
             pci_pools=list(map(self._pool, host.pci_pools)),
+            numa_nodes=[
+                dataclasses.replace(
+                    node, physnets=list(map(self._physnet, node.physnets))
+                )
+                for node in host.numa_nodes
+            ],
             instances=list(map(self._uuid, host.instances)),
             cell=self._uuid.or_none(host.cell),
             stats=stats,
         )
 
     def _pool(self, pool: PciPool) -> PciPool:
-        tags = dict(pool.tags)
-        if 'rp_uuid' in tags:
-            tags['rp_uuid'] = self._uuid(tags['rp_uuid'])
-        return dataclasses.replace(pool, tags=tags)
+        return dataclasses.replace(pool, tags=self._device_tags(pool.tags))
 
     def _aggregate(self, aggregate: Aggregate) -> Aggregate:
         return Aggregate(
@@ -235,9 +281,7 @@ class _Anonymizer:
                 kept[key] = ','.join(
                     rename(name.strip()) for name in value.split(',')
                 )
-            elif key.startswith(('trait:', options.PREFIX)) or key.endswith(
-                ('_weight_multiplier', '_per_host')
-            ):
+            elif _is_setting(key):
                 kept[key] = value
             elif key in self._matched:
                 kept.update([self._pair(key, value)])
@@ -251,9 +295,13 @@ class _Anonymizer:
                 word if _OPERATOR.fullmatch(word) else rename(word)
                 for word in value.split()
             )
-        if _NOT_NAMES.match(bare):
+        if _NOT_NAMES.match(bare) or _is_setting(bare):
             return key, value
-        return key.removesuffix(bare) + self._text(bare), self._text(value)
+        if _CAPABILITY.match(bare) or bare in self._of_images:
+            return key, self._text(value)
+        # A filter skips a key that has a scope, so the colons stay.
+        hidden = ':'.join(map(self._names('key'), bare.split(':')))
+        return key.removesuffix(bare) + hidden, self._free_text(value)
 
     def _flavor(self, flavor: Flavor) -> Flavor:
         return dataclasses.replace(
@@ -290,6 +338,14 @@ class _Anonymizer:
             hints=server.hints and self._hints(server.hints),
             ports=server.ports and list(map(self._port, server.ports)),
             devices=server.devices and list(map(self._pool, server.devices)),
+            physnets=list(map(self._physnet, server.physnets)),
+            alias_requests=server.alias_requests
+            and [
+                dataclasses.replace(
+                    each, specs=list(map(self._device_tags, each.specs))
+                )
+                for each in server.alias_requests
+            ],
         )
 
     def _hints(self, given: hints.Hints) -> dict[str, list[str]]:
@@ -308,11 +364,20 @@ class _Anonymizer:
         return dataclasses.replace(
             port,
             uuid=self._uuid(port.uuid),
+            device_spec=port.device_spec
+            and self._device_tags(port.device_spec),
             groups=[
                 dataclasses.replace(g, requester=self._uuid(g.requester))
                 for g in port.groups
             ],
         )
+
+
+def _is_setting(key: str) -> bool:
+    """Whether a filter or a weigher reads this key of an aggregate."""
+    return key.startswith(('trait:', options.PREFIX)) or key.endswith(
+        ('_weight_multiplier', '_per_host')
+    )
 
 
 def _hinted_rules(server: Server) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The driver that cyborg-agent loads as ``pcie_group_driver``."""
 
 from collections.abc import Collection, Mapping, Sequence
+import contextlib
 import threading
 from typing import Any
 
@@ -50,14 +51,11 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         self._reported: Sequence[str] | None = None
         self._problems: list[str] = []
 
-        self._read_claims()
+        # The files may yet appear, and other drivers need the agent.
+        with contextlib.suppress(conf.NoNovaFiles):
+            self._read_claims()
         if not self._kinds:
             LOG.warning('[pcie_groups] enabled is empty: offering no groups')
-        elif not conf.nova_files(config):
-            LOG.warning(
-                "Cannot check for overlap with Nova's [pci] device_spec: set "
-                '[pcie_groups] nova_config_files'
-            )
 
     def discover(self) -> list[Any]:
         logged, self._problems = set(self._problems), []
@@ -187,5 +185,5 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
 
     def _read_claims(self) -> list[claims.Claim]:
         """Nova's files can change while the agent runs, so read them anew."""
-        nova_files = conf.nova_files(self._conf)
+        nova_files = conf.nova_files(self._conf) if self._kinds else []
         return claims.of_nova(nova_files) + claims.of_cyborg(self._conf)

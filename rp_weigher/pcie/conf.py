@@ -39,7 +39,8 @@ NOVA_CONFIG_FILES = cfg.ListOpt(
     'nova_config_files',
     help='The configuration files and directories of nova-compute on this '
     'host. Devices that they claim join no group. If unset, those that exist '
-    f'of {", ".join(_USUAL_NOVA_FILES)} are read. If empty, none is.',
+    f'of {", ".join(_USUAL_NOVA_FILES)} are read, and with none of them no '
+    'group is offered. If empty, none is read.',
 )
 SYSFS_ROOT = cfg.StrOpt(
     'sysfs_root', default='/sys', help='Where sysfs is mounted.'
@@ -81,6 +82,10 @@ _SPLIT_CARDS = cfg.BoolOpt(
 _KIND_OPTS = (_MEMBERS, _SCOPE, _ALLOW, _DENY, _SPLIT_CARDS)
 
 
+class NoNovaFiles(exceptions.ConfigError):
+    """So a second owner of the devices cannot be ruled out."""
+
+
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [
         (SECTION, list(_OPTS)),
@@ -117,10 +122,17 @@ def require_kinds(conf: cfg.ConfigOpts) -> list[kinds.DeviceKind]:
 
 
 def nova_files(conf: cfg.ConfigOpts) -> list[str]:
+    """Raises NoNovaFiles, unless the operator says that there are none."""
     paths = reader.value(conf, SECTION, NOVA_CONFIG_FILES)
-    if paths is None:
-        return [path for path in _USUAL_NOVA_FILES if _may_exist(path)]
-    return [path for path in paths if path]
+    if paths is not None:
+        return [path for path in paths if path]
+    if found := [path for path in _USUAL_NOVA_FILES if _may_exist(path)]:
+        return found
+    raise NoNovaFiles(
+        "nova-compute's configuration was not found, and it may claim the "
+        f'same devices: set [{SECTION}] nova_config_files to its files, or '
+        f'to nothing if Nova passes no device through on this host'
+    )
 
 
 def _may_exist(path: str) -> bool:

@@ -188,10 +188,14 @@ class _Former:
             return reason
         if function.is_bridge:
             return 'a bridge cannot be passed to a guest'
+        if function.host_use:
+            return f'the host uses it: {function.host_use}'
         if function.address in self._other_owners:
             return f'it is claimed by {self._other_owners[function.address]}'
         if function.physical_function is None:
             for vf in self._host.relatives(function):
+                if vf.host_use:
+                    return f'the host uses its VF {vf.address}: {vf.host_use}'
                 if any(k.refusal(vf) is None for k in self._enabled):
                     return f'its VF {vf.address} is wanted as a member'
         return None

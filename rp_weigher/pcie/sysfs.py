@@ -1,10 +1,13 @@
 """Reads a topology from sysfs, without privileges."""
 
+from collections.abc import Mapping
 import os
+import pathlib
 import re
 
 from rp_weigher import exceptions
 from rp_weigher.pcie import address
+from rp_weigher.pcie import host_use
 from rp_weigher.pcie import topology
 
 _ROOT_COMPLEX = re.compile(r'pci[0-9a-f]+:[0-9a-f]+')
@@ -24,12 +27,19 @@ def read(root: str) -> topology.Topology:
             f'sysfs tree, such as /sys'
         ) from None
 
+    try:
+        disks = host_use.of_disks(pathlib.Path(root))
+    except (OSError, RuntimeError) as error:
+        raise exceptions.Error(
+            f'cannot tell which disks the host uses: {error}'
+        ) from None
+
     functions, unreadable = [], []
     for name in names:
         entry = os.path.join(directory, name)
         iommu_group = _link_name(entry, 'iommu_group')
         try:
-            functions.append(_read_function(entry, name, iommu_group))
+            functions.append(_read_function(entry, name, iommu_group, disks))
         except (OSError, ValueError) as error:
             cause = str(error)
             if isinstance(error, OSError):
@@ -42,7 +52,7 @@ def read(root: str) -> topology.Topology:
 
 
 def _read_function(
-    entry: str, name: str, iommu_group: str | None
+    entry: str, name: str, iommu_group: str | None, disks: Mapping[str, str]
 ) -> topology.Function:
     if not address.ADDRESS.fullmatch(name):
         raise ValueError('its name is not a PCI address')
@@ -55,6 +65,8 @@ def _read_function(
     # With ARI, the slot is part of the function number.
     if slot != '00' and _number(entry, 'ari_enabled', default=0):
         slot = '00'
+    interfaces = _list(entry, 'net')
+    nic_use = host_use.of_nic(pathlib.Path(entry)) if interfaces else None
     return topology.Function(
         address=name,
         model=f'{vendor:04x}:{product:04x}',
@@ -64,7 +76,8 @@ def _read_function(
         numa_node=numa_node if numa_node >= 0 else None,
         iommu_group=iommu_group,
         physical_function=physical_function,
-        interfaces=_list(entry, 'net'),
+        interfaces=interfaces,
+        host_use=nic_use or disks.get(name),
     )
 
 

@@ -28,6 +28,8 @@ class Function:
     iommu_group: str | None = None
     physical_function: str | None = None
     interfaces: tuple[str, ...] = ()
+    # How the host itself uses it, if it does.
+    host_use: str | None = None
 
     @property
     def is_bridge(self) -> bool:

@@ -29,8 +29,8 @@ _CLI_OPTS: list[cfg.Opt] = [
     cfg.BoolOpt(
         'clear',
         default=False,
-        help='Remove the four pressure traits from every provider in '
-        'Placement, and exit.',
+        help='Remove the four pressure traits from this host, or with a '
+        'source for the fleet from every provider, and exit.',
     ),
 ]
 

@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def build_agent(config: cfg.ConfigOpts) -> agent.Agent:
     policy = conf.load_policy(config)
-    meter = _load_source(config)
+    meter = _source_class(config)(config)
     client = placement.Client(connect.to_placement(config))
     scope: scopes.Scope = (
         scopes.RootProviders(client)
@@ -54,7 +54,7 @@ def build_agent(config: cfg.ConfigOpts) -> agent.Agent:
 
 def _run(config: cfg.ConfigOpts) -> list[str]:
     if config['clear']:
-        return _clear_all(config)
+        return _clear(config)
     for message in config_file.find_unknown_options(config):
         LOG.warning('%s', message)
     worker = build_agent(config)
@@ -72,16 +72,22 @@ def _run(config: cfg.ConfigOpts) -> list[str]:
     return report.errors
 
 
-def _clear_all(config: cfg.ConfigOpts) -> list[str]:
+def _clear(config: cfg.ConfigOpts) -> list[str]:
+    """Only the providers that its source speaks for."""
     client = placement.Client(connect.to_placement(config))
-    holders = scopes.find_all_holders(client)
-    LOG.info('%d provider(s) have pressure traits', len(holders))
+    if _source_class(config).covers_fleet:
+        holders = scopes.find_all_holders(client)
+    else:
+        holders = scopes.OwnHost(client, config.host).find_holders()
+    LOG.info(
+        '%d provider(s) have pressure traits', sum(map(bool, holders.values()))
+    )
     return (
         writer.Writer(client, config.dry_run).clear(holders, '--clear').errors
     )
 
 
-def _load_source(config: cfg.ConfigOpts) -> source.Source:
+def _source_class(config: cfg.ConfigOpts) -> type[source.Source]:
     name = config.pressure.source
     installed: extension.ExtensionManager[source.Source]
     installed = extension.ExtensionManager(_NAMESPACE)
@@ -90,7 +96,7 @@ def _load_source(config: cfg.ConfigOpts) -> source.Source:
             f'[pressure] source is {name!r}, which is not installed: use '
             f'{" or ".join(sorted(installed.names()))}'
         )
-    return installed[name].plugin(config)
+    return installed[name].plugin
 
 
 def _set_up_logging(config: cfg.ConfigOpts) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import nova.conf
 import numpy as np
 
+from rp_weigher.cloud import task_states
 from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
@@ -241,6 +242,10 @@ class MigrationChecks:
         )
         if reason := limits.why_not_evacuated(server, spec):
             return Obstacle(reason)
+        if self.permit.is_hypothetical:
+            return None
+        if not task_states.allows_evacuation(server.task):
+            return Obstacle(f'it is busy: {server.task}')
         lost = self.hazards(movable).lost_with_host
         if lost and not self.permit.allows_rebuild(server):
             return _needing(f'it would lose {lost}', '--allow-rebuild')

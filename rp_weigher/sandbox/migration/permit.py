@@ -24,6 +24,8 @@ class Permit:
     excluded: Collection[str] = ()
     # The servers are rebuilt elsewhere, as after the loss of their host.
     is_evacuation: bool = False
+    # That loss is only imagined, so no consent or passing task is in the way.
+    is_hypothetical: bool = False
     # By server's UUID: the compute services that it has failed to reach.
     refused: Mapping[str, Collection[str]] = dataclasses.field(
         default_factory=dict

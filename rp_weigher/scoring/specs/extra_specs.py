@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 import dataclasses
+import functools
 import re
 from typing import NamedTuple
 
@@ -98,13 +99,16 @@ def parse(extra_specs: Mapping[str, str]) -> Specs:
     """Never raises: what is wrong is listed in the result."""
     specs = Specs(dict(extra_specs))
     for key, value in sorted(extra_specs.items()):
-        is_hard = key.startswith(HARD_PREFIXES)
+        is_hard = _is_hard(key)
         problems = specs.hard_problems if is_hard else specs.soft_problems
         is_unknown = False
         try:
             errors = _read(specs, key, str(value))
         except ValueError as error:
             errors, is_unknown = [str(error)], isinstance(error, _UnknownKey)
+        if is_hard and is_unknown and (meant := _meant_by(key)):
+            problems.append(f'rename the unknown key {key!r} to {meant!r}')
+            continue
         problems.extend(
             f'{key!r} = {str(value)[:255]!r}: {error}' for error in errors
         )
@@ -121,11 +125,15 @@ def validate(key: str, value: str) -> None:
 
 
 def hard_specs(extra_specs: Mapping[str, str]) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in extra_specs.items()
-        if key.startswith(HARD_PREFIXES)
-    }
+    return {key: value for key, value in extra_specs.items() if _is_hard(key)}
+
+
+def _is_hard(key: str) -> bool:
+    """A near miss counts: to boot without the rule would betray it."""
+    return key.startswith(HARD_PREFIXES) or bool(
+        _NEAR_NAMESPACE.match(key)
+        and (_meant_by(key) or '').startswith(HARD_PREFIXES)
+    )
 
 
 def _read(specs: Specs, key: str, value: str) -> list[str]:
@@ -159,13 +167,20 @@ def _read(specs: Specs, key: str, value: str) -> list[str]:
 
 
 def _advice_on(key: str) -> str:
-    """With the known key that is nearest, if one is near."""
+    if meant := _meant_by(key):
+        return f'unknown key: did you mean {meant!r}?'
+    return f'unknown key: use one of {", ".join(KEYS)}'
+
+
+@functools.lru_cache(maxsize=1024)
+def _meant_by(key: str) -> str | None:
+    """The known key that is nearest, if another one is near."""
     stem, dot, label = _NEAR_NAMESPACE.sub('', key[:255], 1).partition('.')
     if close := exceptions.closest(stem, _STEMS):
         meant = NAMESPACE + close + (dot + label or _STEMS[close])
         if meant != key:
-            return f'unknown key: did you mean {meant!r}?'
-    return f'unknown key: use one of {", ".join(KEYS)}'
+            return meant
+    return None
 
 
 def _read_rules(

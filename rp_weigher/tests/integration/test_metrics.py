@@ -65,7 +65,7 @@ def serve_five_requests(local):
 
     assert boot(test_shadow.PREFER_SSD)[0].host == 'ssd'
     assert boot(
-        {'rp_weigher:requre': 'x', 'trait:STORAGE_DISK_SSD': 'required'}
+        {'rp_weigher:prefr': 'x', 'trait:STORAGE_DISK_SSD': 'required'}
     )
     assert not boot({'resources:VGPU': '9'})
     assert not boot({'rp_weigher:require': 'same_numa(7:8)'})

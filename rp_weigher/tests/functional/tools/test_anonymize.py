@@ -36,7 +36,7 @@ def anonymized(tmp_path, monkeypatch):
         done = commands.run(
             'snapshot', path, '--anonymize', '--config-file', conf
         )
-        assert done.status == 0, done.err
+        assert done.status == bool(real.down_cells), done.err
         return path.read_text(), snapshot.load(str(path))
 
     return run
@@ -49,9 +49,16 @@ def test_no_name_or_uuid_is_left(anonymized):
     server.image_properties['img_owner_id'] = 'acme-owner'
     server.flavor.extra_specs['capabilities:host'] = '<or> acme1 <or> acme2'
 
+    server.flavor.extra_specs['acme:customer'] = 'Acme & Sons, acme-2'
+    real.providers[server.host].traits |= {
+        'CUSTOM_PHYSNET_PHYSNET1',
+        'CUSTOM_PHYSNET_ACME_DMZ',
+    }
+
     text, hidden = anonymized(real)
 
     assert 'acme' not in text.lower()
+    assert 'physnet1' not in text.lower()
     before = set(UUID.findall(snapshot.dumps(real, '')))
     assert len(before) > 10
     assert len(set(UUID.findall(text)) - before) == len(before)
@@ -59,6 +66,14 @@ def test_no_name_or_uuid_is_left(anonymized):
     [host, _], [server, _] = hidden.hosts, hidden.servers.values()
     [pool], [taken] = host.pci_pools, server.devices
     assert taken.tags == pool.tags
+    assert (
+        ['physnet-1']
+        == [pool.tags['physical_network']]
+        == [server.ports[0].device_spec['physical_network']]
+        == server.physnets
+        == host.numa_nodes[0].physnets
+    )
+    assert 'CUSTOM_PHYSNET_PHYSNET_1' in hidden.providers[host.uuid].traits
     assert hidden.providers[pool.tags['rp_uuid']].name.endswith(
         '_0000:81:00.0'
     )
@@ -73,6 +88,7 @@ def test_a_word_of_a_grammar_is_not_taken_for_a_host():
         'pci_passthrough:alias': 'gpu:1',
         'hw:mem_page_size': 'large',
         'capabilities:vcpus_total': '>= 1',
+        'hypervisor_type': 'QEMU',
     }
     real.flavors['f'] = data.Flavor('f', extra_specs=specs)
     assert anonymize.cloud(real).flavors['flavor-1'].extra_specs == specs
@@ -110,6 +126,8 @@ def halls():
     cloud.add_aggregate('e', names[1:3], {'availability_zone': 'acme-east'})
     cloud.add_aggregate('m', names[3:4], {'availability_zone': 'main'})
     cloud.add_aggregate('pin', names[5:6], {'only': names[5]})
+    cloud.add_aggregate('a', names[8:9], {'acme': 'acme gold, acme-tin'})
+    cloud.add_aggregate('b', names[7:8], {'acme': 'acme-lead', 'acme:n': '4'})
     cloud.providers[cloud.hosts[1].uuid].traits.add('CUSTOM_ON_ACME1')
     group = cloud.add_server_group('acme-db', 'anti-affinity').uuid
 
@@ -134,6 +152,9 @@ def halls():
         ask({f'{scope}:only': names[5]}),
         ask({f'{scope}:hall': 'acme-north'}),
         ask({'trait:CUSTOM_ON_ACME1': 'required'}),
+        ask({'acme': 'acme gold', 'acme:note': 'for acme'}),
+        ask({f'{scope}:acme': '<or> acme-zinc <or> acme-lead'}),
+        ask({f'{scope}:acme:n': '>= 3.5'}),
     ):
         server.host = None
     return cloud
@@ -156,7 +177,11 @@ def test_the_scheduler_makes_the_same_choices(anonymized, tmp_path):
     real = halls()
     text, hidden = anonymized(real)
     assert 'acme' not in text.lower()
-    assert choices(hidden) == choices(real) == [7, 2, 3, 10, 6, 4, 9, 5, 3, 1]
+    assert (
+        choices(hidden)
+        == choices(real)
+        == [*(7, 2, 3, 10, 6, 4, 9, 5, 3, 1), *(8, 7, 7)]
+    )
 
 
 def test_a_level_is_known_from_a_rule_or_by_its_name():

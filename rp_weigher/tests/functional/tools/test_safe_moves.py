@@ -110,6 +110,22 @@ def test_a_real_root_disk_of_no_stated_size_is_still_a_disk(plan, tmp_path):
     assert 'a local disk' in plan(cloud, 'evacuate', 'a').err
 
 
+def test_a_server_that_may_be_deleted_or_elsewhere_is_not_evacuated(
+    plan, tmp_path
+):
+    plan(pair(), 'empty', 'a')
+    cloud = loader.load(str(tmp_path / 'cloud.yaml'))
+    for task in ('deleting', 'migrating', 'rebuilding', 'rebooting_hard'):
+        cloud.add_server(
+            task, cloud.flavors['c1'], 'a', task=task, allocations={}
+        )
+
+    done = plan(cloud, 'evacuate', 'a', '--allow-rebuild')
+
+    assert kinds(done) == {'rebooting_hard': 'evacuate'}
+    assert done.err.count('it is busy') == 3
+
+
 def test_capacity_counts_the_room_for_local_disks_too(capacity):
     cloud = pair(server('db', 'disk', 'a', encrypted_volume=True))
     [row] = capacity(cloud, '--flavor', 'c1', '--without', 'a').json()

@@ -187,9 +187,11 @@ class CyborgTestBase(nova_base.NovaTestMixin, base.ServersTestBase):
         # Nova's five seconds are too few for a busy machine.
         return super()._wait_for_state_change(server, expected_status, 60)
 
-    def start_agent(self, extra_config='', report='report'):
+    def start_agent(self, extra_config='', report='report', names_nova=True):
         """Start or restart the agent, and let it report once."""
         groups = _GROUPS_CONF.format(directory=self.directory)
+        if not names_nova:
+            groups = groups.replace('nova_config_files', '#')
         self.cyborg.configure(groups + extra_config)
         return self.cyborg.run('start_agent') + self.cyborg.run(report)
 

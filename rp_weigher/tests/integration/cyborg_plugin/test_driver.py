@@ -1,5 +1,7 @@
 """The driver on stock Nova: what it reports, locks and refuses."""
 
+import os
+
 from oslo_utils import uuidutils
 
 from rp_weigher.tests.integration.cyborg_plugin import base
@@ -168,6 +170,17 @@ class OverlapTest(base.CyborgTestBase):
 
         self.assertIn('and the provider compute1_0000:11:00.0', warning)
         self.assertEqual([SECOND], self.groups())
+
+    def test_no_group_is_offered_until_novas_files_are_found(self):
+        if os.path.exists('/etc/nova'):
+            self.skipTest('this machine has a Nova configuration')
+
+        [warning] = self.start_agent(names_nova=False)
+
+        self.assertIn('set [pcie_groups] nova_config_files', warning)
+        self.assertEqual([], self.groups())
+        self.start_agent('[pcie_groups]\nnova_config_files =')
+        self.assertEqual([FIRST, SECOND], self.groups())
 
     def test_no_group_is_offered_while_novas_file_is_unreadable(self):
         self.start_agent()

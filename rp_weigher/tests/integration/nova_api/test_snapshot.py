@@ -23,6 +23,7 @@ from oslo_utils import timeutils
 from rp_weigher.cloud import data
 from rp_weigher.cloud import snapshot
 from rp_weigher.tests import commands
+from rp_weigher.tests import http_servers
 from rp_weigher.tests.integration import outside
 
 GPU = {
@@ -48,7 +49,7 @@ IMAGE = {
 }
 SHOWN_BY_THE_API = (
     'name flavor host allocations state group project_id created_at '
-    'boots_from_volume image_id zone'
+    'boots_from_volume image_id zone is_locked tags has_encrypted_volume'
 )
 
 
@@ -99,10 +100,10 @@ class Base(nova_base.NovaTestMixin, base.ServersTestBase):
         )
         return self._wait_for_state_change(server, state)
 
-    def save(self, *options, env=None, run=commands.run):
+    def save(self, *options, env=None, run=commands.run, status=0):
         with mock.patch.dict(os.environ, commands.environment(env or {})):
             self.done = run('snapshot', self.path, *options, '-f', 'json')
-        assert self.done.status == 0, self.done.err
+        assert self.done.status == status, self.done.err
         return snapshot.load(str(self.path))
 
     def from_database(self, *options):
@@ -116,7 +117,71 @@ def by_name(servers):
     return {server.name: server for server in servers}
 
 
+class Cinder(http_servers.Server):
+    """Stands in for Cinder: lists volumes, one to a page."""
+
+    def __init__(self, is_encrypted):
+        self._volumes = [
+            {'id': uuid, 'encrypted': each}
+            for uuid, each in is_encrypted.items()
+        ]
+
+    def answer(self, request):
+        found = {'version': {'id': 'v3.0', 'status': 'CURRENT', 'links': []}}
+        if request.path.startswith('/v3/volumes/detail?all_tenants=true'):
+            seen = [each['id'] in request.path for each in self._volumes]
+            start = seen.index(True) + 1 if any(seen) else 0
+            found = {'volumes': self._volumes[start : start + 1]}
+        return 200, {}, json.dumps(found).encode()
+
+
 class SnapshotTest(Base):
+    def test_an_encrypted_volume_is_found_or_said_to_be_unknown(self):
+        self.start('one', 'cell1')
+        flavor = self._create_flavor()
+        volumes = {data.uuid_for('plain'): False, data.uuid_for('luks'): True}
+        self.boot('none', flavor)
+        self.stub_out(
+            'nova.volume.cinder.API.get_volume_encryption_metadata',
+            lambda *_: {},
+        )
+        for name in ('plain', 'luks'):
+            uuid = data.uuid_for(name)
+            # Nova stores what Cinder says of the connection.
+            info = {
+                'driver_volume_type': 'fake',
+                'data': {'encrypted': volumes[uuid], 'password': 'hunter2'},
+            }
+            with mock.patch.object(
+                self.cinder, '_find_connection_info', return_value=info
+            ):
+                disk = {
+                    'uuid': uuid,
+                    'source_type': 'volume',
+                    'boot_index': 0,
+                    'destination_type': 'volume',
+                }
+                self.boot(
+                    name, flavor, imageRef='', block_device_mapping_v2=[disk]
+                )
+
+        def found(cloud):
+            assert 'hunter2' not in self.path.read_text()
+            return {
+                s.name: s.has_encrypted_volume for s in cloud.servers.values()
+            }
+
+        right = {'none': False, 'plain': False, 'luks': True}
+        assert found(self.from_database()) == right
+        cinder = {
+            'block-storage': f'{self.enterContext(Cinder(volumes)).url}/v3'
+        }
+        env = outside.api_environment(self, **cinder)
+        assert found(self.save(env=env)) == right
+        unknown = found(self.save(env=outside.api_environment(self)))
+        assert unknown == {'none': False, 'plain': None, 'luks': None}
+        assert 'no endpoint for Cinder' in self.done.err
+
     def test_the_databases_give_what_each_server_holds_and_asked_for(self):
         self.start('one', 'cell1', vfs=2)
         self.start('two', 'cell2')
@@ -153,7 +218,8 @@ class SnapshotTest(Base):
             user_data='aHVudGVyMg==',
             metadata={'password': 'hunter2'},
         )
-        self.boot('plain', self._create_flavor(), host='two')
+        self.boot('plain', self._create_flavor(), host='two', tags=['b', 'a'])
+        self.api.post_server_action(booted['id'], {'lock': None})
         self.boot('failed', self._create_flavor(disk=99999), 'ERROR')
 
         cloud = self.from_database()
@@ -175,6 +241,8 @@ class SnapshotTest(Base):
         assert (failed.host, failed.state) == (None, 'error')
         assert (failed.flavor.disk_gb, failed.ports) == (99999, None)
         assert (plain.zone, plain.cells, plain.ports) == (None, [], [])
+        assert (plain.is_locked, plain.tags) == (False, ['a', 'b'])
+        assert (nfv.is_locked, nfv.tags) == (True, [])
 
         assert nfv.allocations == {
             uuid: held['resources']
@@ -245,7 +313,7 @@ class SnapshotTest(Base):
         options = '--from-database', '--config-file', conf
         conf.with_name('cell2.sqlite').unlink()
 
-        cloud = self.save(*options, run=commands.spawn)
+        cloud = self.save(*options, run=commands.spawn, status=1)
 
         assert cloud.down_cells == self.done.json()['down_cells'] == ['cell2']
         assert "The cell 'cell2' is down" in self.done.err

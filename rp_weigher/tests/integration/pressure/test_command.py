@@ -55,12 +55,16 @@ def test_dry_run_writes_nothing(cloud, host, rig, proxy):
     assert proxy.writes() == []
 
 
-def test_clear_covers_every_provider(cloud, host, rig):
+def test_clear_covers_what_the_source_does(cloud, host, rig):
     cloud.set_traits(host, OTHERS | {CPU, DISK})
     dead = cloud.add_provider('dead', traits=[MEMORY, 'OWNER_NOVA'])
     rig.set_load(cpu=90)
     assert rig.run('--clear').returncode == 0
     assert cloud.get_traits(host) == OTHERS
+    assert cloud.get_traits(dead) == {MEMORY, 'OWNER_NOVA'}
+
+    rig.options['pressure']['source'] = 'prometheus'
+    assert rig.run('--clear').returncode == 0
     assert cloud.get_traits(dead) == {'OWNER_NOVA'}
 
 

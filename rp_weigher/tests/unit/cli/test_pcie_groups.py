@@ -6,8 +6,10 @@ import pathlib
 import pytest
 
 from rp_weigher.cli import main
+from rp_weigher.pcie import conf
 from rp_weigher.tests.unit.pcie import fake_sysfs
 
+NIC = '0000:12:00.0'
 CONFIG = """
 [pcie_groups]
 enabled = pair
@@ -126,6 +128,78 @@ def test_errors_are_one_line(run, arguments, config, message):
     assert (status, out) == (1, '')
     [line] = err.splitlines()
     assert message in line
+
+
+def test_with_no_nova_configuration_it_says_that_none_is_offered(
+    run, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(conf, '_USUAL_NOVA_FILES', [str(tmp_path / 'none')])
+    err = run(config=CONFIG.replace('nova_config_files =', ''))[2]
+    assert 'would offer no group' in err
+
+
+def write(path, text=''):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.mark.parametrize(
+    ('name', 'text', 'use'),
+    [
+        ('flags', '0x1002', None),
+        ('flags', '0x1003', 'is up'),
+        ('operstate', 'up', 'is up'),
+        ('upper_bond0', '', 'carries bond0'),
+    ],
+)
+def test_a_nic_that_the_host_uses_joins_no_group(run, tree, name, text, use):
+    write(tree[NIC] / 'net/eth0' / name, text)
+
+    assert len(json.loads(run('-f', 'json')[1])) == (not use)
+    if use:
+        said = run('--why', NIC)[1]
+        assert f'the host uses it: its interface eth0 {use}' in said
+
+
+def test_the_host_needs_the_pf_of_its_vf_but_not_the_reverse(run, tree):
+    vf = tree.virtual_function(NIC, '0000:12:00.2')
+    write(tree[NIC] / 'net/eth0/flags', '0x1003')
+    of_vfs = CONFIG.replace(fake_sysfs.NIC, fake_sysfs.VF)
+    assert len(json.loads(run('-f', 'json', config=of_vfs)[1])) == 1
+
+    (tree[NIC] / 'net').rename(tree[vf] / 'net')
+    assert f'the host uses its VF {vf}' in run('--why', NIC)[1]
+
+
+@pytest.mark.parametrize('has_subsystem', [False, True])
+@pytest.mark.parametrize(
+    ('path', 'use'),
+    [
+        ('fs/xfs/sda/stats', None),
+        ('fs/xfs/nvme0n1/stats', 'is mounted'),
+        ('block/nvme0n1/holders/dm-0', 'is part of dm-0'),
+        ('block/nvme0n1/nvme0n1p1/partition', 'has partitions'),
+    ],
+)
+def test_a_disk_that_the_host_uses_joins_no_group(
+    run, tree, has_subsystem, path, use
+):
+    drive = tree.card('0000:10:00.0', '0000:13:00.0', '144d:a80a')
+    parent = controller = tree[drive] / 'nvme/nvme0'
+    controller.mkdir(parents=True)
+    if has_subsystem:
+        parent = tree.root / 'devices/virtual/nvme-subsystem/nvme-subsys0'
+        parent.mkdir(parents=True)
+        (parent / 'nvme0').symlink_to(controller)
+    (parent / 'nvme0n1').mkdir()
+    (tree.root / 'block').mkdir()
+    (tree.root / 'block/nvme0n1').symlink_to(parent / 'nvme0n1')
+    write(tree.root / path)
+    config = CONFIG.replace(fake_sysfs.NIC, '144d:a80a')
+
+    said = run('--why', drive, config=config)[1]
+
+    assert (f'its disk nvme0n1 {use}' if use else 'it is in pair_') in said
 
 
 def test_the_example_file_works(run):

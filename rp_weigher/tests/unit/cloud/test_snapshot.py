@@ -166,7 +166,7 @@ def test_anonymize_leaves_no_name_or_uuid(tmp_path):
     assert aggregate.metadata == {
         'availability_zone': 'zone-1',
         'filter_tenant_id1': 'project-1,project-2',
-        'ssd': 'true',
+        'key-1': 'true',
     }
 
 

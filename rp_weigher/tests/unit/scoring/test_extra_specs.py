@@ -96,6 +96,23 @@ def test_a_bad_preferred_rule_leaves_its_neighbours():
     assert not specs.hard_problems
 
 
+@pytest.mark.parametrize(
+    ('key', 'meant'),
+    [
+        ('rp_weigher:required', 'rp_weigher:require'),
+        ('rp_weigher:requre.gpus', 'rp_weigher:require.gpus'),
+        ('RP-Weigher:Require', 'rp_weigher:require'),
+        ('rp_weigher:grup_policy', 'rp_weigher:group_policy'),
+    ],
+)
+def test_a_near_miss_of_a_hard_key_is_hard(key, meant):
+    given = {key: 'x', 'rp_weigher:prefr': 'x', 'rp_weigher:prefer': ''}
+    assert extra_specs.parse(given).hard_problems == [
+        f'rename the unknown key {key!r} to {meant!r}'
+    ]
+    assert extra_specs.hard_specs(given) == {key: 'x'}
+
+
 def test_a_value_cannot_forge_a_log_line():
     [problem] = extra_specs.parse({'rp_weigher:a\nb': 'c\nd'}).soft_problems
     assert '\n' not in problem
