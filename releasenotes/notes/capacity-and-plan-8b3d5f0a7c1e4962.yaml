@@ -7,4 +7,4 @@ features:
   - |
     ``rp-weigher plan`` works out migrations that Nova will accept: ``empty``
     a host, make ``room-for`` a flavor, ``consolidate``, or ``relieve`` hosts
-    under pressure. ``--script`` writes the ``openstack`` commands.
+    under pressure.

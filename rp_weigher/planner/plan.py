@@ -83,7 +83,7 @@ class Step:
     after: list[int] = dataclasses.field(default_factory=list)
     state: str = 'active'  # the server's vm_state
     project_id: str | None = None
-    # For EVACUATE: its root or ephemeral disk may be on the dead host.
+    # For EVACUATE: a disk of its own may be lost with the dead host.
     loses_disk: bool = False
     # The size of the local disks that a move copies.
     disk_gb: int = 0
@@ -100,7 +100,7 @@ class Stuck:
     host: str
     why: str
     project_id: str | None = None
-    wave: int = 0
+    wave: int = 0  # only in a saved plan of version 1
     ways_out: list[str] = dataclasses.field(default_factory=list)
     # Its task_state. While it has one, a later plan may be able to move it.
     task: str | None = None

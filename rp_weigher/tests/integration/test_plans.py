@@ -86,6 +86,9 @@ def carry_out(name, seed):
                 continue
             assert migrations.migrate(nova, step), (seed, step)
             assert goal.allow_cold or step.kind == 'live', seed
+        serviced = {s.source for s in plan.steps if s.kind == 'service'}
+        for step in plan.steps if name == 'maintain' else ():
+            assert step.source in serviced or 'empties' not in step.why, seed
         if plan.shortfall is None and name != 'maintain':
             assert make(PlanContext(Workbench(nova), goal)).steps == [], seed
             assert is_met(nova, plan), seed

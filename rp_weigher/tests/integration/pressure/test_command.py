@@ -55,7 +55,7 @@ def test_dry_run_writes_nothing(cloud, host, rig, proxy):
     assert proxy.writes() == []
 
 
-def test_clear_covers_what_the_source_does(cloud, host, rig):
+def test_clear_covers_what_the_source_does(cloud, host, rig, monkeypatch):
     cloud.set_traits(host, OTHERS | {CPU, DISK})
     dead = cloud.add_provider('dead', traits=[MEMORY, 'OWNER_NOVA'])
     rig.set_load(cpu=90)
@@ -63,7 +63,7 @@ def test_clear_covers_what_the_source_does(cloud, host, rig):
     assert cloud.get_traits(host) == OTHERS
     assert cloud.get_traits(dead) == {MEMORY, 'OWNER_NOVA'}
 
-    rig.options['pressure']['source'] = 'prometheus'
+    monkeypatch.setenv('OS_PRESSURE__SOURCE', 'prometheus')
     assert rig.run('--clear').returncode == 0
     assert cloud.get_traits(dead) == {'OWNER_NOVA'}
 
