@@ -1,16 +1,15 @@
-"""The run of the operator's command for one host."""
+"""The run of one of the operator's commands for one host."""
 
 from collections.abc import Sequence
 import enum
-import fcntl
 import pathlib
 import subprocess
 import sys
-from typing import IO
 from urllib import parse
 
 from rp_weigher import files
 from rp_weigher.apply import command_runner
+from rp_weigher.apply import progress
 
 
 class State(enum.Enum):
@@ -21,8 +20,10 @@ class State(enum.Enum):
 
 
 class HostCommand:
-    def __init__(self, directory: pathlib.Path, host: str) -> None:
-        name = parse.quote(host, safe='')
+    def __init__(
+        self, directory: pathlib.Path, host: str, suffix: str = ''
+    ) -> None:
+        name = parse.quote(host, safe='') + suffix
         self._host, self._status = host, directory / f'{name}.status'
         self.log = directory / f'{name}.log'
         self._process: subprocess.Popen[bytes] | None = None
@@ -32,7 +33,7 @@ class HostCommand:
         with files.explaining('write', str(self._status)):
             file = self._status.open('a+')
         with file:
-            if not _lock(file):
+            if not progress.try_lock(file):
                 return State.RUNNING
             file.seek(0)
             words = file.read().split()
@@ -53,7 +54,7 @@ class HostCommand:
             self._status.open('a') as status,
             self.log.open('a') as log,
         ):
-            if _lock(status):
+            if progress.try_lock(status):
                 status.truncate(0)
                 program = [sys.executable, '-I', command_runner.__file__]
                 self._process = subprocess.Popen(
@@ -64,11 +65,3 @@ class HostCommand:
                     pass_fds=[status.fileno()],
                     start_new_session=True,
                 )
-
-
-def _lock(file: IO[str]) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

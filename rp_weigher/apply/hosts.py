@@ -1,185 +1,172 @@
-"""Disables a wave's hosts, has them serviced, and enables them again."""
+"""Disables and enables hosts, and leaves alone those that others hold."""
 
-from collections.abc import Callable, Collection, Sequence
-import time
+from collections.abc import Collection
 
-from rp_weigher.apply import nova_api
-from rp_weigher.apply import progress
-from rp_weigher.apply.host_command import HostCommand
-from rp_weigher.apply.host_command import State
-from rp_weigher.apply.progress import Entry
+import os_traits
+
+from rp_weigher.apply import timing
 from rp_weigher.apply.run import Halt
 from rp_weigher.apply.run import Run
-from rp_weigher.clients import compute
-
-_BY_HAND = 'serviced by hand'
+from rp_weigher.clients import service
+from rp_weigher.clients.compute import Json
 
 
 class Hosts:
     def __init__(self, run: Run) -> None:
         self._run, self._nova = run, run.nova
-        # Nova keeps this, so any later run knows which hosts to enable.
+        self._state = run.progress.state
         self._reason = f'rp-weigher apply {run.progress.approved.id}'
-        # As last seen, so that it can be told when Nova no longer answers.
-        self.left_disabled: set[str] = set()
 
-    def disabled(self) -> list[str]:
-        """By this plan."""
+    def is_up(self, host: str) -> bool:
+        found = self._nova.service(host)
+        return bool(found and found['state'] == 'up')
+
+    def takes_servers(self, host: str) -> bool:
+        found = self._nova.service(host)
+        return bool(found and _is_open(found))
+
+    def require_fenced(self, hosts: Collection[str]) -> None:
+        """Raises Halt, so one that comes up must be confirmed again."""
+        if unconfirmed := sorted({*hosts} - {*self._run.fenced}):
+            raise Halt(
+                f'nobody has confirmed that {unconfirmed[0]} is fenced: make '
+                f'a new plan for it'
+            )
+        self.require_down(hosts)
+
+    def require_down(self, hosts: Collection[str]) -> None:
+        if up := sorted(filter(self.is_up, hosts)):
+            raise Halt(
+                f'Nova has {", ".join(up)} up, so it evacuates nothing: '
+                f'fence the host, and run "openstack compute service set '
+                f'--down {up[0]} nova-compute"'
+            )
+
+    def ours(self) -> set[str]:
+        """Those that are disabled for this plan's own reason."""
         services = self._nova.services()
-        return sorted(
-            host for host in services if self._is_ours(services[host])
-        )
+        return {host for host in services if self._is_ours(services[host])}
+
+    def off_limits(self, hosts: Collection[str]) -> dict[str, str]:
+        """Those on which someone else may be at work, each with the cause.
+
+        As in ``plan maintain``, a host's own name takes it in all the same.
+        """
+        approved, services = self._run.progress.approved, self._nova.services()
+        found = {}
+        for host in hosts:
+            if not (each := services.get(host)):
+                found[host] = 'Nova does not list it'
+            elif each['state'] != 'up':
+                found[host] = 'it is down'
+            elif not (
+                _is_open(each)
+                or self._is_ours(each)
+                or host in approved.enable.values()
+            ):
+                found[host] = _held_by_another(each)
+        return {h: found[h] for h in found if not self._is_named(h)}
 
     def disable_only(self, hosts: Collection[str]) -> None:
-        """The others that this plan has disabled are enabled."""
-        for host, each in self._nova.services().items():
-            if self._is_ours(each):
-                self.left_disabled.add(host)
-            if host in hosts and each['status'] == 'enabled':
-                self.left_disabled.add(host)
+        """It first enables the others, but none in mid service."""
+        services = self._nova.services()
+        # The journal of version 1 does not list them.
+        self._hold({h for h in services if self._is_ours(services[h])})
+        kept = {*hosts, *self._run.progress.in_service()}
+        for host in sorted(self._state.disabled - kept):
+            self.release(host)
+        for host in sorted(services.keys() & hosts):
+            if services[host]['status'] == 'enabled':
+                self._hold({host})
                 self._nova.change_service(
-                    each['id'], status='disabled', disabled_reason=self._reason
+                    services[host]['id'],
+                    status='disabled',
+                    disabled_reason=self._reason,
                 )
                 self._run.say(f'Disabled {host}.')
-            elif host not in hosts:
-                self._enable(each)
 
-    def wait_for_tasks(self, hosts: Collection[str]) -> None:
-        """Such as a boot that was scheduled just before the host's turn."""
-        self._run.wait_a_while(
-            lambda: (
-                not any(
-                    server[nova_api.TASK]
-                    for host in hosts
-                    for server in self._nova.servers_on(host)
-                )
-            )
-        )
+    def release(self, host: str) -> None:
+        """Enables it, unless someone else has since given a reason."""
+        if host not in self._state.disabled:
+            return
+        found = self._nova.service(host)
+        if found and found['status'] == 'disabled':
+            if not (self._is_ours(found) or self._was_false_alarm(found)):
+                return
+            self._enable(found)
+        self._state.disabled.discard(host)
+        self._run.progress.save_state()
 
-    def service(self, entries: Sequence[Entry]) -> bool:
-        """False if one of the hosts is not empty. Raises Halt."""
+    def not_released(self) -> dict[str, str]:
+        """Of those that it has disabled, the ones that others now hold."""
+        services = self._nova.services()
+        return {
+            host: _held_by_another(services[host])
+            for host in sorted(self._state.disabled & services.keys())
+            if not self._is_ours(services[host])
+        }
+
+    def reserves(self) -> list[str]:
+        """The hosts of ``plan --enable`` that it has not yet enabled."""
+        named = self._run.progress.approved.enable.values()
+        return sorted({*named} - self._state.enabled)
+
+    def enable_reserve(self, host: str) -> bool:
+        """False if it is none. Once enabled, it is a host like any other."""
+        if host not in self.reserves():
+            return False
+        found = self._nova.service(host)
+        if found and found['status'] == 'disabled':
+            self._enable(found)
+        self._state.enabled.add(host)
+        self._run.progress.save_state()
+        return True
+
+    def _hold(self, hosts: set[str]) -> None:
+        if hosts - self._state.disabled:
+            self._state.disabled |= hosts
+            self._run.progress.save_state()
+
+    def _enable(self, found: Json) -> None:
         run = self._run
-        entries = [e for e in entries if e.result != progress.DONE]
-        new = [e for e in entries if e.result == progress.LEFT]
-        if new:
-            # The scheduler may be about to claim on a host that it has just
-            # seen enabled.
-            run.pause()
-            self.wait_for_tasks([entry.step.source for entry in new])
-        is_empty = all(self._is_empty(entry.step.source) for entry in new)
-        if not is_empty:
-            # Those that an earlier run began must still be seen through.
-            entries = [e for e in entries if e.result != progress.LEFT]
-        services = [_Service(run, entry) for entry in entries]
-        for each in services:
-            each.begin(self._is_empty)
-        while going := [
-            s for s in services if s.entry.result == progress.STARTED
-        ]:
-            run.pause()
-            now = self._nova.services()
-            for each in going:
-                if each.is_back(now.get(each.host)):
-                    # In the other order, a run that was killed in between
-                    # would have the next one disable the host again.
-                    each.entry = run.record(each.entry, progress.DONE)
-                    self._enable(now[each.host])
-        _halt_unless_done([each.entry for each in services])
-        return is_empty
+        self._nova.change_service(found['id'], status='enabled')
+        run.say(f'Enabled {found["host"]}.')
+        nodes = [node['id'] for node in self._nova.nodes()[found['host']]]
+        # The scheduler refuses it until nova-compute has told Placement.
+        timing.wait_for(lambda: not any(map(self._is_marked_disabled, nodes)))
 
-    def _is_empty(self, host: str) -> bool:
-        nodes = self._run.progress.approved.hosts
-        is_used = self._nova.servers_on(host) or any(
-            self._run.placement.has_consumers(uuid)
-            for uuid in nodes
-            if nodes[uuid] == host
+    def _is_marked_disabled(self, node: str) -> bool:
+        try:
+            traits = self._run.patiently(self._run.placement.get_traits, node)
+        except service.NotFound:
+            return False
+        return os_traits.COMPUTE_STATUS_DISABLED in traits
+
+    def _is_named(self, host: str) -> bool:
+        given = self._run.progress.approved.goal.hosts
+        own = {
+            name.lower()
+            for node in (self._nova.nodes()[host] if given else ())
+            for name in (host, node['id'], node['hypervisor_hostname'])
+        }
+        return any(name.strip().lower() in own for name in given)
+
+    def _is_ours(self, found: Json) -> bool:
+        return bool(found['disabled_reason'] == self._reason)
+
+    def _was_false_alarm(self, found: Json) -> bool:
+        """Masakari takes a reboot for a failure, and writes its own reason."""
+        return (
+            'masakari' in (found['disabled_reason'] or '').lower()
+            and found['state'] == 'up'
+            and found['host'] in self._run.progress.serviced()
         )
-        if is_used:
-            self._run.say(f'{host} is not empty.')
-        return not is_used
-
-    def _is_ours(self, service: compute.Json) -> bool:
-        return bool(service['disabled_reason'] == self._reason)
-
-    def _enable(self, service: compute.Json) -> None:
-        if self._is_ours(service):
-            self._nova.change_service(service['id'], status='enabled')
-            self.left_disabled.discard(service['host'])
-            self._run.say(f'Enabled {service["host"]}.')
 
 
-class _Service:
-    """Of one host: the command, and then its compute service's return."""
-
-    def __init__(self, run: Run, entry: Entry) -> None:
-        self._run, self.entry, self.host = run, entry, entry.step.source
-        self._command = HostCommand(run.progress.directory, self.host)
-        self._began = time.monotonic()
-        # The service's last report when the command had ended.
-        self._reports: list[str | None] = []
-
-    def begin(self, is_empty: Callable[[str], bool]) -> None:
-        run, entry, state = self._run, self.entry, self._command.state()
-        by_hand = entry.detail == _BY_HAND or self.host in run.serviced
-        by_hand |= entry.result == progress.WAITING and not run.command
-        # A failure is shown once before the command is run again.
-        is_due = state is State.NOT_STARTED or (
-            entry.result == progress.FAILED
-            and isinstance(state, int)
-            and state
-        )
-        if by_hand and state is not State.RUNNING:
-            self.entry = run.record(entry, progress.STARTED, _BY_HAND)
-        elif not is_due:
-            self.entry = run.record(entry, progress.STARTED)
-        elif entry.result != progress.LEFT and not is_empty(self.host):
-            self._fail('it is no longer empty: move its servers off it')
-        elif run.command:
-            self.entry = run.record(entry, progress.STARTED)
-            self._command.start(run.command)
-        else:
-            self.entry = run.record(entry, progress.WAITING, 'service it now')
-
-    def is_back(self, service: compute.Json | None) -> bool:
-        state = 0 if self.entry.detail == _BY_HAND else self._command.state()
-        log = self._command.log
-        if state is State.LOST:
-            self._fail(
-                f'the end of its command was not recorded: read {log}, finish '
-                f'the work by hand, and run again with --serviced {self.host}'
-            )
-        elif isinstance(state, int) and state:
-            self._fail(f'its command exited with {state}: read {log}')
-        elif state == 0 and service:
-            # Nova shows a service as up for a while after it has stopped.
-            if not self._reports:
-                self._reports = [service['updated_at']]
-                self._began = time.monotonic()
-            if service['state'] == 'up' and (
-                service['updated_at'] not in self._reports
-            ):
-                return True
-        if time.monotonic() - self._began > self._run.timeout:
-            late = 'its compute service is not back'
-            if state is State.RUNNING:
-                late = 'its command is still running'
-            self._fail(f'{late} after {self._run.timeout} seconds')
-        return False
-
-    def _fail(self, why: str) -> None:
-        self.entry = self._run.record(self.entry, progress.FAILED, why)
+def _is_open(found: Json) -> bool:
+    return (found['status'], found['state']) == ('enabled', 'up')
 
 
-def _halt_unless_done(entries: Sequence[Entry]) -> None:
-    def named(result: str) -> str:
-        return ', '.join(e.step.source for e in entries if e.result == result)
-
-    if failed := named(progress.FAILED):
-        raise Halt(
-            f'the service of {failed} failed: mend the cause, and run it again'
-        )
-    if waiting := named(progress.WAITING):
-        raise Halt(
-            f'these hosts are empty and disabled: {waiting}. Service them, '
-            f'and then run it again'
-        )
+def _held_by_another(found: Json) -> str:
+    reason = found['disabled_reason'] or 'no reason given'
+    return f'someone else has disabled it ({reason})'

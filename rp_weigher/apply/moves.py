@@ -1,205 +1,169 @@
 """Makes a wave's moves, as many at once as are independent."""
 
-import collections
 from collections.abc import Sequence
 import dataclasses
-import itertools
-import time
 
 from rp_weigher.apply import nova_api
-from rp_weigher.apply import progress
+from rp_weigher.apply import preconditions
+from rp_weigher.apply import timing
+from rp_weigher.apply.hosts import Hosts
+from rp_weigher.apply.move_watch import MoveWatch
+from rp_weigher.apply.outcomes import Outcome
+from rp_weigher.apply.outcomes import Result
 from rp_weigher.apply.progress import Entry
-from rp_weigher.apply.run import PATIENCE
 from rp_weigher.apply.run import Halt
 from rp_weigher.apply.run import Run
 from rp_weigher.clients import compute
-from rp_weigher.clients import service
-from rp_weigher.planner import plan
+from rp_weigher.planner.plan import EVACUATE
+from rp_weigher.planner.plan import Step
 
 # Nova's defaults for max_concurrent_live_migrations, which counts those out
 # of a host, and for max_concurrent_builds.
 MAX_OUT_OF_A_HOST, MAX_INTO_A_HOST = 1, 10
-# The run halts when its moves have left so many servers in ERROR.
+# The run halts when so many of its moves have ended in ERROR, or not at all.
 MAX_BROKEN = 2
 
-_TYPES = {
-    plan.LIVE: 'live-migration',
-    plan.COLD: 'migration',
-    plan.EVACUATE: 'evacuation',
-}
-_SUCCEEDED = 'completed', 'confirmed', 'done'
-_FAILED = 'error', 'failed', 'cancelled', 'reverted'
-# Nova's answers when the owner, or its own timer, has confirmed first.
-_CAME_SECOND = 400, 404, 409
-
-
-@dataclasses.dataclass
-class _Flight:
-    """A move that is under way."""
-
-    entry: Entry
-    began: float = dataclasses.field(default_factory=time.monotonic)
-    # How often it has been found over, but with its allocation not freed.
-    looks: int = 0
+_EVACUATING = 'accepted', 'pre-migrating'
 
 
 class Moves:
-    def __init__(self, run: Run) -> None:
-        self._run, self._nova = run, run.nova
-        # In this run, by server's UUID: the targets that it failed to reach.
-        self.failures = collections.defaultdict[str, list[str]](list)
-        # The names of the servers that were left in ERROR.
-        self.broken: list[str] = []
+    def __init__(self, run: Run, hosts: Hosts) -> None:
+        self._run, self._nova, self._hosts = run, run.nova, hosts
+        self._inherited = run.progress.moves_under_way()
+        self._watches: list[MoveWatch] = []
+        # The names of the servers that count towards MAX_BROKEN.
+        self._broken: list[str] = []
+        # Raised once the moves that are under way have ended.
+        self._halt: Halt | None = None
 
     def make(self, entries: Sequence[Entry]) -> bool:
-        """False if some could not be made. Raises Halt."""
-        results = {entry.number: entry.result for entry in entries}
-        waiting = [e for e in entries if e.result == progress.LEFT]
-        flights = [_Flight(e) for e in entries if e.result == progress.STARTED]
-        while True:
-            for flight in list(flights):
-                if ended := self._look(flight):
-                    flights.remove(flight)
-                    results[ended.number] = ended.result
-            may_start = len(self.broken) < MAX_BROKEN
-            for entry in list(waiting) if may_start else ():
-                if len(flights) >= self._run.parallel:
-                    break
-                if _is_free(entry.step, flights) and all(
-                    results.get(n) == progress.DONE for n in entry.step.after
-                ):
-                    waiting.remove(entry)
-                    begun = self._start(entry)
-                    results[begun.number] = begun.result
-                    if begun.result == progress.STARTED:
-                        flights.append(_Flight(begun))
-            if not flights:
-                break
-            self._run.pause()
-        if not may_start:
-            raise Halt(
-                f'moves have left {" and ".join(self.broken)} in ERROR: find '
-                f'out why, and run it again'
+        """False if some were not made. Raises Halt.
+
+        It also waits for any move that an earlier run began.
+        """
+        progress = self._run.progress
+        while self._inherited:
+            entry = self._inherited.pop(0)
+            self._watches.append(MoveWatch(self._run, entry, is_new=False))
+        by_number = {entry.number: entry for entry in entries}
+        waiting = [n for n, e in by_number.items() if e.result is Result.LEFT]
+
+        def is_ready(step: Step) -> bool:
+            return self._has_room(step) and all(
+                progress.latest(by_number[n]).is_met
+                for n in step.after
+                if n in by_number
             )
-        return all(result == progress.DONE for result in results.values())
+
+        while True:
+            self._look()
+            has_tried = False
+            for number in list(waiting):
+                if not self._may_start():
+                    break
+                if is_ready(by_number[number].step):
+                    has_tried = True
+                    entry = self._start(by_number[number])
+                    if entry.result is not Result.LEFT:
+                        waiting.remove(number)
+            if not (self._watches or (has_tried and waiting)):
+                break
+            timing.pause()
+        if self._halt:
+            raise self._halt
+        return all(progress.latest(entry).is_met for entry in entries)
+
+    def _look(self) -> None:
+        for watch in list(self._watches):
+            watch.look()
+            entry = watch.entry
+            is_going = entry.result is Result.STARTED
+            if is_going and not watch.is_overdue:
+                continue
+            # One that is overdue stays started, for the next run to look at.
+            self._watches.remove(watch)
+            if entry.outcome is Outcome.IN_ERROR or (
+                is_going and not watch.is_silent
+            ):
+                self._broken.append(entry.step.server)
+            if len(self._broken) >= MAX_BROKEN:
+                self._halt = Halt(
+                    f'the moves of {" and ".join(self._broken)} have ended in '
+                    f'ERROR, or not at all: find out why, and run it again'
+                )
+
+    def _may_start(self) -> bool:
+        is_full = len(self._watches) >= self._run.parallel
+        return not (is_full or self._halt or self._run.is_late)
+
+    def _has_room(self, step: Step) -> bool:
+        """Whether its two hosts can take one more."""
+        others = [watch.entry.step for watch in self._watches]
+        leaving = sum(other.source == step.source for other in others)
+        coming = sum(other.target == step.target for other in others)
+        return coming < MAX_INTO_A_HOST and (
+            step.kind == EVACUATE or leaving < MAX_OUT_OF_A_HOST
+        )
 
     def _start(self, entry: Entry) -> Entry:
         run, step = self._run, entry.step
-        if change := _change(step, self._nova.server(step.uuid)):
-            return run.record(entry, progress.SKIPPED, change)
-        earlier = self._nova.migrations(step.uuid)
-        since = earlier[0]['uuid'] if earlier else None
-        entry = dataclasses.replace(entry, since=since)
-        entry = run.record(entry, progress.STARTED)
-        try:
-            self._nova.move(step)
-        except service.Unavailable:
-            pass  # Its migrations will show whether Nova took it.
-        except service.Refused:
-            raise
-        except service.RequestError as error:
-            return self._fail(entry, str(error))
+        if step.kind == EVACUATE:
+            try:
+                self._hosts.require_fenced([step.source])
+            except Halt as halt:
+                self._halt = halt
+                return entry
+        elif not self._hosts.is_up(step.source):
+            return run.record(entry, Outcome.HOST_UNAVAILABLE, step.source)
+        is_open = self._hosts.takes_servers(step.target)
+        records = self._nova.migrations(step.uuid)
+        # Read last, since an outage can hold up any read for minutes.
+        server = self._nova.server(step.uuid)
+        goal = run.progress.approved.goal
+        if server and step.kind == EVACUATE:
+            ends_stopped = self._ends_stopped(step, server)
+            entry = dataclasses.replace(entry, ends_stopped=ends_stopped)
+            if _is_being_evacuated(server, records):
+                entry = dataclasses.replace(
+                    entry, since=_newest(records[1:]), began=timing.now()
+                )
+                return self._watch(run.record(entry, Outcome.JOINED))
+        if obstacle := preconditions.obstacle(goal, step, server):
+            return run.record(entry, *obstacle)
+        if run.is_late or self._hosts.enable_reserve(step.target):
+            return entry
+        if not is_open:
+            return run.record(entry, Outcome.HOST_UNAVAILABLE, step.target)
+        entry = dataclasses.replace(entry, since=_newest(records))
+        return self._watch(run.request(entry))
+
+    def _watch(self, entry: Entry) -> Entry:
+        if entry.result is Result.STARTED:
+            self._watches.append(MoveWatch(self._run, entry, is_new=True))
         return entry
 
-    def _look(self, flight: _Flight) -> Entry | None:
-        """None while it goes on."""
-        run, entry, step = self._run, flight.entry, flight.entry.step
-        migration = self._migration(entry)
-        server = self._nova.server(step.uuid)
-        if not server:
-            return run.record(entry, progress.SKIPPED, 'it was deleted')
-        status = migration['status'] if migration else None
-        is_idle = not server[nova_api.TASK]
-        if not migration:
-            # Nova may have made the record since the first look.
-            if is_idle and not self._migration(entry):
-                return self._never_began(flight)
-        elif status == 'finished' and is_idle:
-            self._confirm(step.uuid)
-        elif status in _SUCCEEDED + _FAILED:
-            # The next move may need the room that the migration still holds.
-            is_settled = (
-                is_idle
-                and server[nova_api.STATE] != 'resized'
-                and not run.placement.holds_any(migration['uuid'])
-            )
-            flight.looks += 1
-            if is_settled or flight.looks > PATIENCE:
-                return self._end(entry, server, migration)
-        if time.monotonic() - flight.began > run.timeout:
-            raise Halt(
-                f'{step.server} is still moving after {run.timeout} seconds: '
-                f'run it again to go on waiting, or abort that migration'
-            )
-        return None
-
-    def _confirm(self, uuid: str) -> None:
-        try:
-            self._nova.confirm(uuid)
-        except service.RequestError as error:
-            if error.status not in _CAME_SECOND:
-                raise
-
-    def _never_began(self, flight: _Flight) -> Entry:
-        self.failures[flight.entry.step.uuid].append('')
-        return self._run.record(
-            flight.entry, progress.SKIPPED, 'Nova did not start it'
+    def _ends_stopped(self, step: Step, server: compute.Json) -> bool:
+        """ERROR forgets that a server was stopped, so earlier steps tell."""
+        progress = self._run.progress
+        tried = [e for e in progress.tried() if e.step.uuid == step.uuid]
+        steps = [step, *progress.approved.steps, *(e.step for e in tried)]
+        return (
+            server[nova_api.TASK] == 'powering-off'
+            or any(entry.ends_stopped for entry in tried)
+            or any((s.uuid, s.state) == (step.uuid, 'stopped') for s in steps)
         )
 
-    def _migration(self, entry: Entry) -> compute.Json | None:
-        """Ours is the first of its type since the entry was written."""
-        newer = itertools.takewhile(
-            lambda each: each['uuid'] != entry.since,
-            self._nova.migrations(entry.step.uuid),
-        )
-        ours = [
-            m for m in newer if m['migration_type'] == _TYPES[entry.step.kind]
-        ]
-        return ours[-1] if ours else None
 
-    def _end(
-        self, entry: Entry, server: compute.Json, migration: compute.Json
-    ) -> Entry:
-        step, status = entry.step, migration['status']
-        hint = f'see "openstack server event list {step.uuid}"'
-        if server[nova_api.STATE] == 'error' != step.state:
-            self.broken.append(step.server)
-            return self._fail(entry, f'it is in ERROR: {hint}')
-        if status in _FAILED:
-            return self._fail(
-                entry, f'its migration ended as {status}: {hint}'
-            )
-        if (host := migration['dest_compute']) != step.target:
-            return self._run.record(
-                entry, progress.SKIPPED, f'it is on {host}'
-            )
-        return self._run.record(entry, progress.DONE)
-
-    def _fail(self, entry: Entry, why: str) -> Entry:
-        self.failures[entry.step.uuid].append(entry.step.target)
-        return self._run.record(entry, progress.FAILED, why)
+def _newest(records: Sequence[compute.Json]) -> str | None:
+    return records[0]['uuid'] if records else None
 
 
-def _is_free(step: plan.Step, flights: Sequence[_Flight]) -> bool:
-    """Whether its two hosts can take one more."""
-    others = [flight.entry.step for flight in flights]
-    leaving = sum(other.source == step.source for other in others)
-    coming = sum(other.target == step.target for other in others)
-    return coming < MAX_INTO_A_HOST and (
-        step.kind == plan.EVACUATE or leaving < MAX_OUT_OF_A_HOST
+def _is_being_evacuated(
+    server: compute.Json, records: Sequence[compute.Json]
+) -> bool:
+    if not records or records[0]['migration_type'] != 'evacuation':
+        return False
+    status = records[0]['status']
+    return status in _EVACUATING and preconditions.is_rebuilding(
+        server[nova_api.TASK]
     )
-
-
-def _change(step: plan.Step, server: compute.Json | None) -> str | None:
-    """How it differs from the server that the step was planned for."""
-    if not server:
-        return 'it was deleted'
-    if server[nova_api.HOST] != step.source:
-        return f'it is on {server[nova_api.HOST] or "no host"}'
-    if server[nova_api.STATE] != step.state:
-        return f'it is {server[nova_api.STATE]} now'
-    if server['flavor']['ram'] != step.memory_mb:
-        return 'it was resized'
-    if server[nova_api.TASK] and step.kind != plan.EVACUATE:
-        return f'it is busy: {server[nova_api.TASK]}'
-    return None

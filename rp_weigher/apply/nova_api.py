@@ -1,7 +1,10 @@
 """The requests with which ``apply`` changes a cloud, and watches it change."""
 
+import collections
+from collections.abc import Callable, Collection
 from typing import Any
 
+from rp_weigher.apply import timing
 from rp_weigher.clients import compute
 from rp_weigher.clients import service
 from rp_weigher.planner import plan
@@ -9,23 +12,34 @@ from rp_weigher.planner import plan
 # From here, a move to a named host cannot bypass the scheduler. From 2.95, an
 # evacuated server would be left stopped.
 MICROVERSION = '2.68'
+UPTIME_MICROVERSION = '2.88'
 
 HOST = 'OS-EXT-SRV-ATTR:host'
 STATE = 'OS-EXT-STS:vm_state'
 TASK = 'OS-EXT-STS:task_state'
 
+_ACTIONS = {
+    plan.LIVE: 'os-migrateLive',
+    plan.COLD: 'migrate',
+    plan.EVACUATE: 'evacuate',
+    plan.STOP: 'os-stop',
+    plan.START: 'os-start',
+}
+
 
 class Client(compute.Client):
-    """No action is sent twice, since Nova may have taken the first."""
+    """Reads outlast an outage. No action is sent twice: Nova may have it."""
 
     headers = {
         **service.Service.headers,
         'OpenStack-API-Version': f'compute {MICROVERSION}',
     }
 
-    @classmethod
-    def beside(cls, reader: compute.Client) -> 'Client':
-        return cls(reader._adapter)
+    def __init__(
+        self, reader: compute.Client, patiently: timing.Patiently
+    ) -> None:
+        super().__init__(reader._adapter)
+        self._patiently = patiently
 
     def server(self, uuid: str) -> compute.Json | None:
         """None if it has been deleted."""
@@ -34,30 +48,68 @@ class Client(compute.Client):
         except service.NotFound:
             return None
 
-    def servers_on(self, host: str) -> list[compute.Json]:
-        return list(
-            self._paged(
-                '/servers/detail', 'servers', all_tenants='1', host=host
-            )
-        )
+    def servers_with(self, **filters: str) -> list[compute.Json]:
+        path = '/servers/detail'
+        return list(self._paged(path, 'servers', all_tenants='1', **filters))
 
-    def services(self) -> dict[str, compute.Json]:
+    def last_action(self, uuid: str, among: Collection[str]) -> str | None:
+        try:
+            names = [each['action'] for each in self.actions(uuid)]
+        except service.NotFound:
+            return None
+        return next((name for name in names if name in among), None)
+
+    def services(self, **filters: str) -> dict[str, compute.Json]:
         """The compute services, by host. Those of a down cell are left out."""
-        listed = self.get('/os-services', {'binary': 'nova-compute'})
-        return {s['host']: s for s in listed['services'] if 'id' in s}
+        query = {'binary': 'nova-compute', **filters}
+        listed = self.get('/os-services', query)['services']
+        return {each['host']: each for each in listed if 'id' in each}
+
+    def service(self, host: str) -> compute.Json | None:
+        return self.services(host=host).get(host)
+
+    def nodes(self) -> dict[str, list[compute.Json]]:
+        """By host. One that is reinstalled has new UUIDs."""
+        found = collections.defaultdict[str, list[compute.Json]](list)
+        for each in self.hosts():
+            found[each['service']['host']].append(each)
+        return found
+
+    def uptime(self, node: str) -> str | None:
+        """Nova may ask the host itself, so this fails if that is down."""
+        path = f'/os-hypervisors/{node}'
+        try:
+            answer = self._at(UPTIME_MICROVERSION).get(path)
+        except service.NotFound:
+            return None
+        text: str | None = answer['hypervisor']['uptime']
+        return text
 
     def change_service(self, uuid: str, **fields: str) -> None:
         self._retry(self._send, 'PUT', f'/os-services/{uuid}', json=fields)
 
-    def move(self, step: plan.Step) -> None:
+    def begin(self, step: plan.Step) -> None:
         arguments = {'host': step.target}
         if step.kind == plan.LIVE:
             arguments['block_migration'] = 'auto'
-        names = {plan.LIVE: 'os-migrateLive', plan.COLD: 'migrate'}
-        self._act(step.uuid, names.get(step.kind, 'evacuate'), arguments)
+        is_move = step.kind in plan.MOVES
+        self._act(
+            step.uuid, _ACTIONS[step.kind], arguments if is_move else None
+        )
 
     def confirm(self, uuid: str) -> None:
         self._act(uuid, 'confirmResize', None)
 
+    def stop(self, uuid: str) -> None:
+        self._act(uuid, _ACTIONS[plan.STOP], None)
+
+    def abort(self, uuid: str, migration: int) -> None:
+        self._send('DELETE', f'/servers/{uuid}/migrations/{migration}')
+
     def _act(self, uuid: str, action: str, arguments: Any) -> None:
         self._send('POST', f'/servers/{uuid}/action', json={action: arguments})
+
+    def _retry(
+        self, call: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        return self._patiently(call, *args, **kwargs)

@@ -1,19 +1,25 @@
 """What the parts of one run of ``apply`` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 import dataclasses
-import time
+from http import HTTPStatus
 
 from rp_weigher import exceptions
 from rp_weigher.apply import nova_api
+from rp_weigher.apply import timing
+from rp_weigher.apply.outcomes import Outcome
 from rp_weigher.apply.progress import Entry
 from rp_weigher.apply.progress import Progress
 from rp_weigher.clients import placement
+from rp_weigher.clients import service
+from rp_weigher.planner.plan import MOVES
 from rp_weigher.planner.plan import SERVICE
+from rp_weigher.planner.plan import Step
 
-POLL_SECONDS = 1.0
-# So many looks are given to what should take a moment.
-PATIENCE = 60
+# With these, a proxy says that it has not passed the request on.
+_NOT_PASSED_ON = HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS
+# These tell the operator nothing new.
+_QUIET = Outcome.LEFT, Outcome.ACCEPTED
 
 
 class Halt(exceptions.Error):
@@ -24,32 +30,66 @@ class Halt(exceptions.Error):
 class Run:
     nova: nova_api.Client
     placement: placement.Client
+    patiently: timing.Patiently
     progress: Progress
     # Shows the operator a line.
     say: Callable[[str], None]
     parallel: int
     # Seconds for one move, one command, or one service to come back.
     timeout: int
-    # Takes a host as its last argument.
+    # Each takes a host as its last argument.
     command: Sequence[str] = ()
+    check: Sequence[str] = ()
+    # The end of the window, in seconds since the epoch.
+    until: float | None = None
     # The hosts that the operator has serviced by hand.
-    serviced: Sequence[str] = ()
+    serviced: Collection[str] = ()
+    # The hosts that the operator has confirmed as fenced, for this run.
+    fenced: Collection[str] = ()
 
-    def pause(self) -> None:
-        time.sleep(POLL_SECONDS)
+    @property
+    def is_late(self) -> bool:
+        return self.until is not None and timing.now() >= self.until
 
-    def wait_a_while(self, is_over: Callable[[], bool]) -> None:
-        for _ in range(PATIENCE):
-            if is_over():
-                return
-            self.pause()
-
-    def record(self, entry: Entry, result: str, detail: str = '') -> Entry:
-        entry = self.progress.record(entry, result, detail)
-        step, steps = entry.step, len(self.progress.plan.steps)
-        what = f'{step.server}, {step.kind}, {step.source} to {step.target}'
-        if step.kind == SERVICE:
-            what = f'service of {step.source}'
-        outcome = f'{result}: {detail}' if detail else result
-        self.say(f'[{entry.number}/{steps}] {what}: {outcome}')
+    def record(self, entry: Entry, outcome: Outcome, *facts: object) -> Entry:
+        detail = outcome.text.format(*facts)
+        entry = dataclasses.replace(entry, outcome=outcome, detail=detail)
+        self.progress.record(entry)
+        if outcome not in _QUIET:
+            place = f'{entry.number}/{len(self.progress.plan.steps)}'
+            if entry.plan_id != self.progress.plan.id:
+                place = 'earlier plan'
+            result = ': '.join(filter(None, [entry.result.value, detail]))
+            self.say(f'[{place}] {_describe(entry.step)}: {result}')
         return entry
+
+    def request(self, entry: Entry) -> Entry:
+        """Asks Nova for a step, once. It is LEFT if nothing was sent."""
+        entry = dataclasses.replace(entry, began=timing.now())
+        entry = self.record(entry, Outcome.STARTED)
+        try:
+            self.nova.begin(entry.step)
+        except service.Unavailable as error:
+            if not error.may_have_arrived:
+                return self.record(entry, Outcome.LEFT)
+            if error.status in _NOT_PASSED_ON:
+                return self.record(entry, Outcome.TURNED_AWAY, error)
+            return self.record(entry, Outcome.UNANSWERED, error)
+        except service.Refused:
+            self.record(entry, Outcome.LEFT)
+            raise
+        except service.RequestError as error:
+            return self.record(entry, Outcome.REFUSED, error)
+        return self.record(entry, Outcome.ACCEPTED)
+
+
+def where_to_look(step: Step) -> str:
+    return f'see "openstack server event list {step.uuid}"'
+
+
+def _describe(step: Step) -> str:
+    if step.kind == SERVICE:
+        return f'service of {step.source}'
+    if step.kind in MOVES:
+        return f'{step.server}, {step.kind}, {step.source} to {step.target}'
+    return f'{step.server}, {step.kind}, on {step.source}'

@@ -1,8 +1,6 @@
 """``rp-weigher apply``"""
 
 import argparse
-import collections
-from collections.abc import Iterator
 import functools
 import shlex
 import shutil
@@ -11,9 +9,14 @@ from typing import TYPE_CHECKING, Any
 from cliff import lister
 
 from rp_weigher import exceptions
+from rp_weigher.apply import approval
 from rp_weigher.apply import nova_api
 from rp_weigher.apply import progress
+from rp_weigher.apply import timing
+from rp_weigher.apply import window
+from rp_weigher.apply.outcomes import Result
 from rp_weigher.apply.run import Run
+from rp_weigher.cli import apply_output
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.cli import plan_output
@@ -57,12 +60,24 @@ class Apply(lister.Lister):
             'shell reads it (default: stop, for you to service the hosts)',
         )
         parser.add_argument(
+            '--check',
+            metavar='COMMAND',
+            help='is run as --run is, once a host is back and before it is '
+            'enabled; if it fails, nothing further starts',
+        )
+        parser.add_argument(
+            '--until',
+            metavar='TIME',
+            help='start nothing new after this time, such as 06:00 or '
+            '"2027-01-31 06:00"',
+        )
+        parser.add_argument(
             '--timeout',
             type=arguments.whole(1),
             default=3600,
             metavar='SECONDS',
-            help='the longest wait for one move, command or compute service '
-            '(default: %(default)s)',
+            help='the longest wait for one move, command or compute service; '
+            'a live migration is then aborted (default: %(default)s)',
         )
         parser.add_argument(
             '--serviced',
@@ -78,70 +93,104 @@ class Apply(lister.Lister):
             'off from their storage and networks',
         )
         parser.add_argument('--yes', action='store_true', help='do not ask')
+        parser.add_argument(
+            '--status',
+            action='store_true',
+            help='show the progress, running or not, and change nothing',
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
         args, self._ending = parsed_args, list[str]()
-        command = _command(args.run)
-        with progress.opened(args.file) as done:
-            if not done.is_finished:
-                placement, reader = sign_in.connect(args.os_cloud)
-                run = Run(
-                    nova_api.Client.beside(reader),
-                    placement,
-                    done,
-                    self._say,
-                    args.parallel,
-                    args.timeout,
-                    command,
-                    args.serviced,
-                )
-                engine = _engine(run, args)
-                engine.check()
-                self._get_approval(run, args)
-                self._ending = _carry_out(engine, done)
-            self._entries = done.history()
-        return plan_output.table(
-            [entry.step for entry in self._entries],
-            args.formatter,
-            {
-                'Result': [entry.result for entry in self._entries],
-                'Detail': [entry.detail for entry in self._entries],
-            },
-        )
+        if args.status:
+            done = progress.read(args.file)
+            self._ending = list(apply_output.status(done))
+        else:
+            with progress.opened(args.file) as done:
+                if not done.is_finished:
+                    self._apply(done, args)
+        self._entries = done.history()
+        return apply_output.table(self._entries, args.formatter)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         super().run(parsed_args)
         self.app.stdout.flush()
-        counts = collections.Counter(entry.result for entry in self._entries)
-        tally = ', '.join(f'{n} {result}' for result, n in counts.items())
-        for line in [f'Steps: {tally or "none"}.', *self._ending]:
+        for line in [apply_output.tally(self._entries), *self._ending]:
             self._say(line)
-        return int(bool(self._ending))
+        return int(bool(self._ending) and not parsed_args.status)
+
+    def _apply(
+        self, done: progress.Progress, args: argparse.Namespace
+    ) -> None:
+        command, check = _command(args, 'run'), _command(args, 'check')
+        until = None
+        if args.until is not None:
+            until = window.end(args.until, timing.now(), done.state.until)
+        placement, reader = sign_in.connect(args.os_cloud)
+        patiently = timing.Patiently(self._say)
+        run = Run(
+            nova_api.Client(reader, patiently),
+            placement,
+            patiently,
+            done,
+            self._say,
+            args.parallel,
+            args.timeout,
+            command,
+            check,
+            until,
+            args.serviced,
+        )
+        engine = _engine(run, args)
+        engine.check()
+        self._get_approval(run, args)
+        done.state.until = until
+        done.save_state()
+        self._ending = _carry_out(engine, done)
 
     def _say(self, line: str) -> None:
         print(output.printable(line), file=self.app.stderr, flush=True)
 
     def _get_approval(self, run: Run, args: argparse.Namespace) -> None:
-        for line in _intentions(run):
+        """--yes says neither that a host is serviced nor that it is fenced."""
+        if not (args.yes or run.command):
+            run.serviced = [*run.serviced, *self._ask_serviced(run)]
+        for line in apply_output.intentions(run):
             self._say(line)
-        steps = run.progress.approved.steps
-        lost = sorted({s.source for s in steps if s.kind == plan.EVACUATE})
-        question = (
-            f'A server that still runs on {", ".join(lost)} would corrupt its '
-            f'disks. Type "fenced" if each is powered off or cut off:'
-        )
-        if (lost and not args.fenced) and (
-            args.yes or self._ask(question) != 'fenced'
-        ):
-            raise exceptions.Error(
-                f'nothing was changed: make sure that {", ".join(lost)} '
-                f'cannot reach storage or networks, and add --fenced'
-            )
+        approved = run.progress.approved
+        if approved.goal.name == 'evacuate':
+            run.fenced = self._ask_fenced(approval.hosts(approved), args)
         if not args.yes and self._ask('Go on? [y/N]') not in ('y', 'yes'):
             raise exceptions.Error(
                 'nothing was changed: answer "yes", or add --yes'
             )
+
+    def _ask_serviced(self, run: Run) -> list[str]:
+        hosts = [
+            entry.step.source
+            for entry in run.progress.tried(plan.SERVICE)
+            if entry.result is Result.WAITING
+            and entry.step.source not in run.serviced
+        ]
+        question = f'Type "serviced" if you have serviced {", ".join(hosts)}:'
+        return hosts if hosts and self._ask(question) == 'serviced' else []
+
+    def _ask_fenced(
+        self, hosts: set[str], args: argparse.Namespace
+    ) -> set[str]:
+        names = ', '.join(sorted(hosts))
+        question = (
+            f'A server that still runs on {names} would corrupt its disks. '
+            f'Type "fenced" if each is powered off or cut off:'
+        )
+        if (hosts and not args.fenced) and (
+            args.yes or self._ask(question) != 'fenced'
+        ):
+            raise exceptions.Error(
+                f'nothing was changed: make sure that {names} cannot reach '
+                f'storage or networks, and add --fenced'
+            )
+        return hosts
 
     def _ask(self, question: str) -> str:
         self._say(question)
@@ -151,15 +200,15 @@ class Apply(lister.Lister):
             return ''
 
 
-def _command(text: str | None) -> list[str]:
-    if text is None:
+def _command(args: argparse.Namespace, option: str) -> list[str]:
+    if (text := getattr(args, option)) is None:
         return []
-    with exceptions.naming('--run'):
+    with exceptions.naming(f'--{option}'):
         words = shlex.split(text)
     if not words or not shutil.which(words[0]):
         raise exceptions.Error(
-            f'--run: there is no program {"".join(words[:1])!r}: give the '
-            f'path of one that this user may run'
+            f'--{option}: there is no program {"".join(words[:1])!r}: give '
+            f'the path of one that this user may run'
         )
     return words
 
@@ -180,39 +229,8 @@ def _engine(run: Run, args: argparse.Namespace) -> 'Engine':
             'goal', approved.goal.name, goals.PLANNERS
         )
         raise exceptions.Error(f'{args.file}: {unknown}')
-    read_cloud = functools.partial(arguments.live_cloud, args)
-    return Engine(run, Replanner(read_cloud, conf))
-
-
-def _intentions(run: Run) -> Iterator[str]:
-    left = [e for e in run.progress.entries() if e.result != progress.DONE]
-    for entry in left:
-        step = entry.step
-        wave = f'Wave {step.wave}: ' if step.wave else ''
-        if step.kind != plan.SERVICE:
-            yield (
-                f'{wave}{step.kind} move of {step.server} from {step.source} '
-                f'to {step.target}'
-            )
-        elif step.source in run.serviced or (
-            entry.result == progress.WAITING and not run.command
-        ):
-            yield f'{wave}take it that you have serviced {step.source}'
-        elif run.command:
-            words = shlex.join([*run.command, step.source])
-            yield f'{wave}with {step.source} disabled and empty, run {words}'
-        else:
-            yield f'{wave}with {step.source} disabled and empty, stop for you'
-    approved = run.progress.approved
-    kinds = {step.kind for step in approved.steps} - {plan.SERVICE}
-    if approved.goal.name != 'evacuate':
-        kinds.add(plan.LIVE)
-    if approved.shortfall:
-        yield f'This plan is partial: {approved.shortfall}.'
-    yield (
-        f'If the cloud changes, the rest is planned again, with no other '
-        f'kinds of move than these: {", ".join(sorted(kinds)) or "evacuate"}.'
-    )
+    read_cloud = functools.partial(run.patiently, arguments.live_cloud, args)
+    return Engine(run, Replanner(read_cloud, conf, run.progress))
 
 
 def _carry_out(engine: 'Engine', done: progress.Progress) -> list[str]:
@@ -221,14 +239,14 @@ def _carry_out(engine: 'Engine', done: progress.Progress) -> list[str]:
         shortfall = engine.carry_out()
     except KeyboardInterrupt:
         why = 'it was interrupted. What is under way goes on: run it again'
+        ending = [f'Stopped: {why}.']
     except exceptions.Error as error:
-        why = str(error)
+        ending = [f'Stopped: {error}.']
     else:
         if not shortfall:
             return []
-        return list(plan_output.problems(shortfall, done.plan.stuck))
-    ending = [f'Stopped: {why}.']
-    if engine.hosts.left_disabled:
-        names = ', '.join(sorted(engine.hosts.left_disabled))
-        ending.append(f'These hosts stay disabled until it goes on: {names}.')
-    return ending
+        ending = [
+            f'Not done: {shortfall}.',
+            *plan_output.problems(None, done.plan.stuck),
+        ]
+    return [*ending, *apply_output.loose_ends(done)]

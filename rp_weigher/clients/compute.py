@@ -28,6 +28,7 @@ class Client(service.Service):
         **service.Service.headers,
         'OpenStack-API-Version': f'compute {MICROVERSION}',
     }
+    roles = 'admin'
 
     def __init__(
         self, adapter: ks_adapter.Adapter, *, backoff: float = 0.25

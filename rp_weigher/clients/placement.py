@@ -47,13 +47,17 @@ class Client(service.Service):
         body = self.get(f'/allocations/{consumer}')
         return bool(self._field(body, 'allocations'))
 
-    def has_consumers(self, root: str) -> bool:
-        """On this provider, or on any below it."""
+    def consumers(self, root: str) -> set[str]:
+        """Of this provider, and of any below it."""
         paths = [
             f'/resource_providers/{provider.uuid}/allocations'
             for provider in self.list_providers(in_tree=root)
         ]
-        return any(self._field(self.get(p), 'allocations') for p in paths)
+        return {
+            consumer
+            for path in paths
+            for consumer in self._field(self.get(path), 'allocations')
+        }
 
     def find_known_traits(self, names: Collection[str]) -> frozenset[str]:
         """Return those of ``names`` that Placement has heard of."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 import re
+import socket
 from typing import Any, TypeVar
 from urllib import parse
 
@@ -30,6 +31,9 @@ class RequestError(exceptions.Error):
 class Unavailable(RequestError):
     """The service or Keystone is down or failing; later it may work."""
 
+    # False only if the request cannot have reached the service.
+    may_have_arrived = True
+
 
 class TimedOut(Unavailable):
     """The service took the request, and gave no answer in time."""
@@ -56,6 +60,8 @@ class Service:
     """
 
     headers: Mapping[str, str] = {'Accept': 'application/json'}
+    # Those of which the service's default policy wants one.
+    roles = 'admin or service'
     # Sees each object of an answer as it is decoded.
     object_hook: Callable[[dict[str, Any]], Any] | None = None
 
@@ -94,7 +100,10 @@ class Service:
                 **kwargs,
             )
         except (ks_exceptions.ClientException, ValueError) as error:
-            raise self._explain_failure(error) from None
+            failure = self._explain_failure(error)
+            if isinstance(failure, Unavailable):
+                failure.may_have_arrived = _may_have_arrived(error)
+            raise failure from None
         if not response.ok:
             raise self._explain_status(response, f'{method} {path}')
         if method != 'GET':
@@ -136,7 +145,7 @@ class Service:
                 f'that it is running, and auth_url'
             )
         if isinstance(error, ks_exceptions.ConnectionError):
-            peer = 'Keystone' if '/auth/tokens' in str(error) else self._name
+            peer = 'Keystone' if _is_sign_in(error) else self._name
             is_slow = isinstance(error.__context__, requests.ReadTimeout)
             return (TimedOut if is_slow else Unavailable)(
                 f'cannot reach {peer}: {_describe_connection(error)}'
@@ -164,7 +173,7 @@ class Service:
         if status == HTTPStatus.FORBIDDEN:
             return Refused(
                 f'{self._name} does not allow {request} (HTTP 403): give '
-                f'the user the admin or service role',
+                f'the user the {self.roles} role',
                 status,
             )
         kind = {404: NotFound, 409: Conflict}.get(status, RequestError)
@@ -210,6 +219,28 @@ def _is_transient(status: int) -> bool:
     return status >= 500 or status == HTTPStatus.TOO_MANY_REQUESTS
 
 
+def _is_sign_in(error: Exception) -> bool:
+    return '/auth/tokens' in str(error)
+
+
+def _may_have_arrived(error: Exception) -> bool:
+    """Not if signing in failed, or no connection was made."""
+    return (
+        isinstance(error, ks_exceptions.ConnectionError)
+        and not _is_sign_in(error)
+        and not isinstance(error.__context__, requests.ConnectTimeout)
+        and not isinstance(
+            _first_cause(error), ConnectionRefusedError | socket.gaierror
+        )
+    )
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
+
+
 def _one_line(text: object) -> str:
     return ' '.join(str(text).split())[:MAX_DETAIL_LENGTH]
 
@@ -217,9 +248,7 @@ def _one_line(text: object) -> str:
 def _describe_connection(error: BaseException) -> str:
     """Give the address and the first cause, without the layers between."""
     address = re.search(r'\w+://[^/\s]+', str(error))
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    reason = _one_line(error)
+    reason = _one_line(_first_cause(error))
     return f'{address[0].rstrip(":")}: {reason}' if address else reason
 
 

@@ -57,7 +57,7 @@ class Server(contextlib.AbstractContextManager):
                     self.end_headers()
                     self.wfile.write(body)
 
-            do_POST = do_PUT = do_GET
+            do_POST = do_PUT = do_DELETE = do_GET
 
             def log_message(self, *args):
                 pass

@@ -1,8 +1,10 @@
 """What the tools say of NUMA nodes and PCI devices is what Nova then does."""
 
+import datetime
 import re
 import subprocess
 import threading
+import time
 import uuid
 
 import pytest
@@ -136,7 +138,11 @@ class Tenants(threading.Thread):
             self._api.delete(server)
 
 
-def test_apply_services_every_host_whatever_happens_meanwhile(
+def until(moment):
+    return '--until', f'{datetime.datetime.fromtimestamp(moment):%F %T}'
+
+
+def test_apply_services_every_host_over_two_windows(
     cloud, api, operator, tmp_path
 ):
     pinned, gpu = (api.flavor(s, vcpus=2) for s in (nfv.PINNED, nfv.WITH_GPU))
@@ -149,31 +155,46 @@ def test_apply_services_every_host_whatever_happens_meanwhile(
     ]
     before = {h: s['status'] for h, s in api.services().items()}
     path, _ = operator.save('maintain', *nfv.HOSTS, '--allow-cold')
-    calls = commands.write(tmp_path / 'calls', '')
-    patch = commands.write(tmp_path / 'patch', f'#!/bin/sh\necho $1 >>{calls}')
+    calls, end = (commands.write(tmp_path / n, '') for n in ('calls', 'end'))
+    patch = commands.write(
+        tmp_path / 'patch',
+        f'#!/bin/sh\necho $1 >>{calls}\n'
+        f'while [ $(date +%s) -lt $(cat {end}) ]; do sleep 1; done\n'
+        f'touch {cloud.directory}/$1/{nfv.REBOOTED}\n',
+    )
     patch.chmod(0o755)
-    apply = commands.command_line('apply', path, '--yes', '--run', patch)
     failures = commands.write(cloud.directory / nfv.FAILURES, '10')
     tenants = Tenants(api)
     tenants.start()
     try:
+        # The first host's command lasts to the end of its window.
+        seconds = 15
+        while not calls.read_text():
+            moment = int(time.time()) + seconds
+            end.write_text(str(moment))
+            early = operator.apply('--run', patch, *until(moment), status=1)
+            seconds *= 2
+        assert 'the window has ended' in early.err
+        assert len(calls.read_text().split()) == 1
+        assert {h: s['status'] for h, s in api.services().items()} == before
+
+        options = '--run', patch, *until(time.time() + 3600)
         with subprocess.Popen(
-            apply, stderr=subprocess.PIPE, text=True
-        ) as first:
-            # Once a host is serviced, and a later move is under way.
-            for line in first.stderr:
-                if calls.read_text() and re.search(' to .*: started', line):
-                    first.kill()
-        done = subprocess.run(
-            apply, capture_output=True, text=True, timeout=900
-        )
+            commands.command_line('apply', path, '--yes', *options),
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as killed:
+            for line in killed.stderr:
+                if re.search(' to .*: started', line):
+                    killed.kill()
+        done = operator.apply(*options)
     finally:
         tenants.stopped.set()
         tenants.join()
         failures.unlink()
 
-    assert (first.returncode, done.returncode) == (-9, 0), done.stderr
-    assert 'failed' in done.stdout and tenants.boots
+    assert killed.returncode == -9
+    assert 'failed' in done.out and tenants.boots
     assert sorted(calls.read_text().split()) == list(nfv.HOSTS)
     assert {h: s['status'] for h, s in api.services().items()} == before
     now = [api.settled(server) for server in servers]
@@ -202,14 +223,14 @@ def test_tenant_isolation_keeps_the_room_that_a_plan_has_freed(
     for host in nfv.HOSTS:
         api.boot(half, host=host)
     owner = uuid.uuid4().hex
-    path, [step] = operator.save(
+    _, [step] = operator.save(
         'room-for', both, '--allow-cold', '--project-id', owner
     )
     try:
         kept = api.add_aggregate(
             'kept', [step['From']], filter_tenant_id=owner
         )
-        assert commands.run('apply', path, '--yes').status == 0
+        operator.apply()
 
         assert api.boot(both)['status'] == 'ERROR'
         mine = {'filter_tenant_id': api.session.get_project_id()}

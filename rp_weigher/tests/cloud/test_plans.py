@@ -1,4 +1,4 @@
-"""Plans for the live cloud, carried out by the real openstack client."""
+"""Plans for the live cloud, carried out by ``apply``."""
 
 import pytest
 
@@ -12,13 +12,13 @@ def operator(cloud, api, scheduler, tmp_path, monkeypatch):
     return operators.Operator(cloud, tmp_path, monkeypatch, '--os-cloud=admin')
 
 
-def test_the_script_empties_a_host_and_can_be_run_again(api, operator):
+def test_a_plan_empties_a_host_and_can_be_run_again(api, operator):
     near = api.boot(api.flavor(hardware.NEAR), host='small1')
     stopped = api.boot(api.flavor({}), host='small1')
     api.act(stopped, 'os-stop', until='SHUTOFF')
     before = api.allocations()
 
-    steps = operator.plan('empty', 'small1', '--allow-cold')
+    _, steps = operator.save('empty', 'small1', '--allow-cold')
 
     assert api.allocations() == before
     assert {step['ID']: step['Kind'] for step in steps} == {
@@ -26,7 +26,7 @@ def test_the_script_empties_a_host_and_can_be_run_again(api, operator):
         stopped['id']: 'cold',
     }
     for _ in range(2):
-        operator.run_script()
+        operator.apply()
         assert len(api.nova.get('/os-migrations').json()['migrations']) == 2
     assert api.settled(near)[HOST] == 'small2'
     assert hardware.is_near(api.allocations()[near['id']])
@@ -47,9 +47,7 @@ def fpgas(api):
         api.remove_device(name)
 
 
-def test_the_script_makes_room_unless_the_cloud_has_changed(
-    api, operator, fpgas
-):
+def test_a_plan_makes_room(api, operator, fpgas):
     half, whole = (api.flavor({'resources:FPGA': n}) for n in '12')
     for host in api.ready_hosts():
         api.boot(half, host=host)
@@ -57,13 +55,8 @@ def test_the_script_makes_room_unless_the_cloud_has_changed(
     rows = operator.ask('capacity', '--flavor', half, '--flavor', whole)
     assert [row['Fits'] for row in rows] == [3, 0]
 
-    [step] = operator.plan('room-for', whole)
-    operator.run_script()
+    _, [step] = operator.save('room-for', whole)
+    operator.apply()
 
     booted = api.boot(whole)
     assert (booted['status'], booted[HOST]) == ('ACTIVE', step['From'])
-
-    [third] = api.ready_hosts() - {step['From'], step['To']}
-    move = {'host': third, 'block_migration': 'auto'}
-    api.act({'id': step['ID']}, 'os-migrateLive', move)
-    assert 'make a new plan' in operator.run_script(status=1).stderr

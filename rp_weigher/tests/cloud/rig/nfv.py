@@ -13,6 +13,8 @@ VF = {'vendor_id': '15b3', 'product_id': '101e'}
 
 # While this file is in the cloud's directory, one move in so many fails.
 FAILURES = 'fail-one-move-in'
+# Once this file is in a host's directory, the host has just rebooted.
+REBOOTED = 'rebooted'
 
 FILTERS = (
     'ComputeFilter,ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,'

@@ -29,5 +29,10 @@ class Operator:
     def plan(self, *arguments):
         return self.ask('plan', *arguments)
 
+    def apply(self, *arguments, status=0):
+        done = commands.run('apply', self._saved, '--yes', *arguments)
+        assert done.status == status, done.err
+        return done
+
     def save(self, *arguments):
         return self._saved, self.ask('plan', *arguments, '--save', self._saved)

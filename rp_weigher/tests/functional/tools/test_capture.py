@@ -134,7 +134,7 @@ class Fixed(http_servers.Server):
     [
         ('down', 'cannot reach Nova'),
         (401, 'Nova did not accept the credentials (HTTP 401)'),
-        (403, 'HTTP 403'),
+        (403, '(HTTP 403): give the user the admin role'),
         (404, "check the endpoint's address"),
         (200, 'an answer is not what Nova sends'),
         ('password', 'Keystone refused the credentials'),

@@ -29,6 +29,11 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
             'pci_passthrough_devices': json.dumps(devices),
         }
 
+    def get_host_uptime(self):
+        marker = pathlib.Path(nova.conf.CONF.state_path, nfv.REBOOTED)
+        up = '0 min' if marker.exists() else '41 days,  2:07'
+        return f' 03:15:09 up {up},  0 users,  load average: 0.1, 0.1, 0.1\n'
+
     def update_provider_tree(self, provider_tree, nodename, allocations=None):
         super().update_provider_tree(provider_tree, nodename, allocations)
         inventory = provider_tree.data(nodename).inventory
