@@ -1,0 +1,202 @@
+"""Mixed clouds on which servers come and go, and the requests that they get.
+
+The requests do not depend on where servers land or on which are refused, so
+every scheduler gets the same ones.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+import random
+from typing import NamedTuple
+
+from rp_weigher.cloud.data import Cloud, Flavor, Inventory, PciPool
+
+GIB = 1024
+VF = {'vendor_id': '8086', 'product_id': '154c'}
+TRAIT = 'HW_CPU_X86_AVX512F'
+
+
+class Hosts(NamedTuple):
+    """So many that are alike."""
+
+    count: int
+    name: str
+    cpus: int
+    gib: int
+    cpu_ratio: float = 1.0
+    # Each is a child provider: its class, and how much it has.
+    devices: Sequence[tuple[str, int]] = ()
+    vfs: int = 0
+    zone: str | None = None
+    traits: Sequence[str] = ()
+
+
+class Kind(NamedTuple):
+    """A kind of request."""
+
+    weight: float
+    name: str
+    vcpus: int
+    gib: int
+    # Each comes from a provider of its own.
+    devices: Sequence[tuple[str, int]] = ()
+    takes_vf: bool = False
+    zone: str | None = None
+    traits: Sequence[str] = ()
+    # With more than one, they are a new anti-affinity group.
+    servers: int = 1
+    # The kind of server that it replaces, on another host.
+    resizes: str | None = None
+
+    @property
+    def flavor(self) -> Flavor:
+        specs = {f'trait:{trait}': 'required' for trait in self.traits}
+        for number, (name, amount) in enumerate(self.devices, 1):
+            specs[f'resources{number}:{name}'] = str(amount)
+        if len(self.devices) > 1:
+            specs['group_policy'] = 'isolate'
+        return Flavor(self.name, self.vcpus, self.gib * GIB, 20, specs)
+
+
+class Boot(NamedTuple):
+    kind: Kind
+    # Servers are numbered from 0, in the order that they are asked for.
+    servers: Sequence[int]
+    replaces: int | None
+
+
+class Life(NamedTuple):
+    hosts: Sequence[Hosts]
+    kinds: Sequence[Kind]
+    # The share of the memory that is asked for, once deletes have begun.
+    fill: float
+    boots: int
+    seed: int = 1
+
+    def each_host(self) -> Mapping[str, Hosts]:
+        return {
+            f'{hosts.name}-{number}': hosts
+            for hosts in self.hosts
+            for number in range(hosts.count)
+        }
+
+    def cloud(self) -> Cloud:
+        cloud, named = Cloud(), self.each_host()
+        for name, its in named.items():
+            cpus = Inventory(its.cpus, 0, its.cpu_ratio, max_unit=its.cpus)
+            host = cloud.add_host(
+                name,
+                {'VCPU': cpus, 'MEMORY_MB': its.gib * GIB, 'DISK_GB': 2000},
+                its.traits,
+            )
+            for number, (kind, total) in enumerate(its.devices):
+                cloud.add_provider(f'{name}-{number}', {kind: total}, (), name)
+            if its.vfs:
+                tags = {'physical_network': 'net', 'dev_type': 'type-VF'}
+                host.pci_pools.append(PciPool(**VF, count=its.vfs, tags=tags))
+        for zone in sorted({its.zone for its in self.hosts if its.zone}):
+            names = [name for name, its in named.items() if its.zone == zone]
+            cloud.add_aggregate(zone, names, {'availability_zone': zone})
+        return cloud
+
+    def events(self) -> Iterator[Boot | int]:
+        """A number is a server to delete, if it was ever placed."""
+        chance = random.Random(self.seed)
+        limit = self.fill * sum(its.count * its.gib for its in self.hosts)
+        weights = [kind.weight for kind in self.kinds]
+        living: dict[int, Kind] = {}
+        asked = 0
+        for _ in range(self.boots):
+            [kind] = chance.choices(self.kinds, weights)
+            room = limit - kind.servers * kind.gib
+            while living and sum(k.gib for k in living.values()) > room:
+                del living[gone := chance.choice(list(living))]
+                yield gone
+            olds = [n for n, its in living.items() if its.name == kind.resizes]
+            old = chance.choice(olds) if olds else None
+            servers = range(asked, asked := asked + kind.servers)
+            yield Boot(kind, servers, old)
+            living |= dict.fromkeys(servers, kind)
+            if old is not None:
+                del living[old]
+                yield old
+
+
+def drawn(seed: int, boots: int = 150) -> Life:
+    """Of 5 to 20 hosts. Each kind of request fits some empty host."""
+    chance = random.Random(seed)
+    ratio = chance.choice([1, 1, 2, 4])
+
+    def hosts(name: str, least: int, most: int) -> Hosts:
+        cpus = chance.choice([32, 64, 64, 128])
+        gib = cpus * chance.choice([4, 8] if ratio < 4 else [8, 16])
+        return Hosts(chance.randint(least, most), name, cpus, gib, ratio)
+
+    def kind(name: str, least: float, most: float) -> Kind:
+        vcpus = chance.choice([4, 8, 8, 16])
+        weight = chance.uniform(least, most)
+        return Kind(weight, name, vcpus, vcpus * chance.choice([2, 4, 4]))
+
+    plain, gpus = hosts('plain', 2, 6), hosts('gpu', 3, 8)
+    small = kind('plain', 3, 10)
+    gpu = kind('gpu', 0.5, 3)
+    if chance.random() < 0.5:
+        gpus = gpus._replace(devices=[('VGPU', 8)] * chance.choice([1, 2]))
+        gpu = gpu._replace(devices=[('VGPU', 1)])
+        wide = [('VGPU', chance.choice([2, 4, 8]))]
+    else:
+        gpus = gpus._replace(devices=[('PGPU', 1)] * chance.choice([4, 8]))
+        gpu = gpu._replace(devices=[('PGPU', 1)])
+        wide = [('PGPU', 1)] * chance.choice([2, 4, len(gpus.devices)])
+    more_hosts, kinds = [], [small]
+    if chance.random() < 0.9:
+        kinds.append(gpu)
+        if chance.random() < 0.6:
+            vcpus = min(gpu.vcpus * chance.choice([2, 4]), gpus.cpus)
+            share = gpu.weight * chance.uniform(0.1, 0.4)
+            kinds.append(Kind(share, 'wide gpu', vcpus, vcpus * 4, wide))
+        if chance.random() < 0.2:
+            share = gpu.weight / 4
+            kinds.append(gpu._replace(weight=share, name='pair', servers=2))
+    features = ['zone', 'sriov', 'trait', 'apart', 'resize', 'classes']
+    for feature in chance.sample(features, chance.randint(1, 3)):
+        own, asks = hosts(feature, 2, 4), kind(feature, 0.5, 1.5)
+        if feature == 'zone' and gpu in kinds and chance.random() < 0.4:
+            more_hosts.append(gpus._replace(count=2, name='b', zone='b'))
+            asks = chance.choice([asks, gpu._replace(weight=gpu.weight / 4)])
+            kinds.append(asks._replace(name=feature, zone='b'))
+        elif feature == 'zone':
+            more_hosts.append(own._replace(zone='b'))
+            kinds.append(asks._replace(zone='b'))
+        elif feature == 'sriov':
+            more_hosts.append(own._replace(vfs=32))
+            kinds.append(asks._replace(takes_vf=True))
+        elif feature == 'trait':
+            plain = plain._replace(traits=[TRAIT])
+            kinds.append(asks._replace(traits=[TRAIT]))
+        elif feature == 'apart':
+            kinds.append(asks._replace(servers=chance.choice([2, 3, 4])))
+        elif feature == 'resize':
+            vcpus = max(plain.cpus * 5 // 8, small.vcpus)
+            kinds.append(
+                Kind(0.5, feature, vcpus, plain.gib // 4, resizes='plain')
+            )
+        else:
+            cards = [('CUSTOM_NVME', 1), ('CUSTOM_QAT', 1)]
+            plain = plain._replace(devices=cards)
+            if chance.random() < 0.5:
+                kinds.append(asks._replace(weight=0.3, devices=cards[1:]))
+    every = [plain, gpus, *more_hosts]
+    # So that neither the vCPUs nor the memory are asked for more than this.
+    most = chance.uniform(0.3, 0.8)
+    vcpus_a_gib = sum(k.weight * k.servers * k.vcpus for k in kinds) / sum(
+        k.weight * k.servers * k.gib for k in kinds
+    )
+    offered = sum(h.count * h.cpus * ratio for h in every) / sum(
+        h.count * h.gib for h in every
+    )
+    fill = most * min(1, offered / vcpus_a_gib)
+    # Deletes begin once the cloud has filled.
+    memory = fill * sum(h.count * h.gib for h in every)
+    each = sum(k.weight * k.servers * k.gib for k in kinds)
+    filling = round(memory * sum(k.weight for k in kinds) / each)
+    return Life(every, kinds, fill, filling + boots, seed)

@@ -1,0 +1,158 @@
+"""Plays a cloud's life through the simulator, and compares the outcomes."""
+
+import collections
+from collections.abc import Iterator
+import statistics
+from typing import Any, NamedTuple
+
+from benchmarks import life_clouds
+from benchmarks.life_clouds import Boot
+from benchmarks.life_clouds import Life
+from rp_weigher.cloud.data import Port, Server, uuid_for
+from rp_weigher.sandbox import weighing
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.simulator.engine import fast_engine
+from rp_weigher.simulator.engine import real_engine
+from rp_weigher.simulator.engine.fleet_backend import FleetBackend
+
+FILTERS = [
+    'ComputeFilter',
+    'NUMATopologyFilter',
+    'PciPassthroughFilter',
+    'ServerGroupAntiAffinityFilter',
+]
+# Two schedulers that are equally good still differ by this many refusals.
+NOISE = 2
+
+
+class Outcome(NamedTuple):
+    # By kind.
+    asked: collections.Counter[str]
+    refused: collections.Counter[str]
+    # The most vCPUs a CPU on any host. This and the next are means over the
+    # boots from the first delete on.
+    busiest: float
+    # The share of the GPUs that is free.
+    idle_gpus: float
+
+
+def harms(ours: Outcome, stock: Outcome) -> Iterator[str]:
+    for kind, count in ours.refused.items():
+        if count > stock.refused[kind] + NOISE:
+            yield f'{kind}: {count} refused, against {stock.refused[kind]}'
+    if ours.busiest > 1.25 * max(stock.busiest, 1) + 0.25:
+        yield f'busiest: {ours.busiest:.2f}, against {stock.busiest:.2f}'
+
+
+def play(
+    life: Life, is_stock: bool = False, real_placement: bool = False
+) -> Outcome:
+    classes = local_scheduler.WITH_PLUGIN
+    settings = {
+        'weight_classes': local_scheduler.STOCK if is_stock else classes,
+        'enabled_filters': FILTERS,
+    }
+    asked = collections.Counter[str]()
+    refused = collections.Counter[str]()
+    samples = []
+    with local_scheduler.LocalScheduler(
+        life.cloud(), {'filter_scheduler': settings}
+    ) as scheduler:
+        servers, has_deleted = _Servers(scheduler, real_placement), False
+        for event in life.events():
+            if isinstance(event, int):
+                servers.delete(event)
+                has_deleted = True
+                continue
+            asked[event.kind.name] += 1
+            refused[event.kind.name] += not servers.boot(event)
+            if has_deleted:
+                samples.append(_sample(servers.fleet))
+    busiest, idle = map(statistics.fmean, zip(*samples, strict=True))
+    return Outcome(asked, refused, busiest, idle)
+
+
+def _sample(fleet: Fleet) -> tuple[float, float]:
+    cpus = [node.root.inventories['VCPU'] for node in fleet.nodes]
+    gpus = [
+        held
+        for provider in fleet.cloud.providers.values()
+        for name, held in provider.inventories.items()
+        if name in ('VGPU', 'PGPU')
+    ]
+    total = sum(held.total for held in gpus)
+    return (
+        max(held.used / held.total for held in cpus),
+        (total - sum(held.used for held in gpus)) / (total or 1),
+    )
+
+
+class _Moving(FleetBackend):
+    """Leaves out the host that a server moves from, as the HostManager does."""
+
+    def hosts(self, index: int) -> weighing.Indexes:
+        hosts = super().hosts(index)
+        for name in self._prepared.spec.ignore_hosts or ():
+            hosts = hosts[hosts != self._fleet.by_uuid[uuid_for(name)].index]
+        return hosts
+
+
+class _Servers:
+    def __init__(
+        self, scheduler: local_scheduler.LocalScheduler, real_placement: bool
+    ) -> None:
+        self.fleet = Fleet(scheduler)
+        self._scheduler = scheduler
+        self._engine: fast_engine.FastEngine | real_engine.RealEngine
+        if real_placement:
+            self._engine = real_engine.RealEngine(scheduler, self.fleet, 1)
+        else:
+            self._engine = fast_engine.FastEngine(scheduler, self.fleet, 1)
+            self._engine.backend_class = _Moving
+        self._placed: dict[int, Placed] = {}
+        self._prepared: dict[str, PreparedRequest] = {}
+
+    def boot(self, boot: Boot) -> bool:
+        uuids = [uuid_for(f'server {number}') for number in boot.servers]
+        fields: dict[str, Any] = {}
+        if len(uuids) > 1:
+            group = self._scheduler.server_group('anti-affinity', uuids)
+            fields['instance_group'] = group
+        if boot.replaces in self._placed:
+            fields['ignore_hosts'] = [
+                self._placed[boot.replaces].node.root.name
+            ]
+        prepared = self._prepare(boot.kind, fields)
+        if isinstance(self._engine, real_engine.RealEngine):
+            placed = self._engine.boot(prepared, uuids, **fields)
+        else:
+            placed = self._engine.boot(prepared, uuids)
+        self._placed.update(zip(boot.servers, placed, strict=False))
+        return bool(placed)
+
+    def delete(self, number: int) -> None:
+        if number in self._placed:
+            self._engine.delete(self._placed.pop(number))
+
+    def _prepare(
+        self, kind: life_clouds.Kind, fields: dict[str, Any]
+    ) -> PreparedRequest:
+        if not fields and kind.name in self._prepared:
+            return self._prepared[kind.name]
+        port = Port(uuid_for('port'), 'direct', {'physical_network': 'net'})
+        server = Server(
+            uuid_for(kind.name),
+            kind.name,
+            kind.flavor,
+            zone=kind.zone,
+            ports=[port] * kind.takes_vf,
+        )
+        prepared = PreparedRequest(
+            self._scheduler, kind.flavor, None, server, **fields
+        )
+        if not fields:
+            self._prepared[kind.name] = prepared
+        return prepared
