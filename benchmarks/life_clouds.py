@@ -4,21 +4,22 @@ The requests do not depend on where servers land or on which are refused, so
 every scheduler gets the same ones.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import collections
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import random
 from typing import NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory, PciPool
 
 GIB = 1024
-VF = {'vendor_id': '8086', 'product_id': '154c'}
+VF = '8086', '154c'
 TRAIT = 'HW_CPU_X86_AVX512F'
 
 
 class Hosts(NamedTuple):
     """So many that are alike."""
 
-    count: int
+    many: int
     name: str
     cpus: int
     gib: int
@@ -28,6 +29,11 @@ class Hosts(NamedTuple):
     vfs: int = 0
     zone: str | None = None
     traits: Sequence[str] = ()
+
+    @property
+    def amounts(self) -> collections.Counter[str]:
+        vcpus = self.cpus * self.cpu_ratio
+        return _amounts(vcpus, self.gib, self.vfs, self.devices)
 
 
 class Kind(NamedTuple):
@@ -46,6 +52,18 @@ class Kind(NamedTuple):
     servers: int = 1
     # The kind of server that it replaces, on another host.
     resizes: str | None = None
+
+    @property
+    def amounts(self) -> collections.Counter[str]:
+        return _amounts(self.vcpus, self.gib, self.takes_vf, self.devices)
+
+    def can_use(self, hosts: Hosts) -> bool:
+        return (
+            self.amounts <= hosts.amounts
+            and self.vcpus <= hosts.cpus
+            and self.zone in (None, hosts.zone)
+            and set(self.traits) <= set(hosts.traits)
+        )
 
     @property
     def flavor(self) -> Flavor:
@@ -76,7 +94,7 @@ class Life(NamedTuple):
         return {
             f'{hosts.name}-{number}': hosts
             for hosts in self.hosts
-            for number in range(hosts.count)
+            for number in range(hosts.many)
         }
 
     def cloud(self) -> Cloud:
@@ -92,7 +110,7 @@ class Life(NamedTuple):
                 cloud.add_provider(f'{name}-{number}', {kind: total}, (), name)
             if its.vfs:
                 tags = {'physical_network': 'net', 'dev_type': 'type-VF'}
-                host.pci_pools.append(PciPool(**VF, count=its.vfs, tags=tags))
+                host.pci_pools.append(PciPool(*VF, count=its.vfs, tags=tags))
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})
@@ -101,7 +119,7 @@ class Life(NamedTuple):
     def events(self) -> Iterator[Boot | int]:
         """A number is a server to delete, if it was ever placed."""
         chance = random.Random(self.seed)
-        limit = self.fill * sum(its.count * its.gib for its in self.hosts)
+        limit = self.fill * sum(its.many * its.gib for its in self.hosts)
         weights = [kind.weight for kind in self.kinds]
         living: dict[int, Kind] = {}
         asked = 0
@@ -122,7 +140,7 @@ class Life(NamedTuple):
 
 
 def drawn(seed: int, boots: int = 150) -> Life:
-    """Of 5 to 20 hosts. Each kind of request fits some empty host."""
+    """Of 5 to 25 hosts, with enough of each sort for what is asked of it."""
     chance = random.Random(seed)
     ratio = chance.choice([1, 1, 2, 4])
 
@@ -138,7 +156,7 @@ def drawn(seed: int, boots: int = 150) -> Life:
 
     plain, gpus = hosts('plain', 2, 6), hosts('gpu', 3, 8)
     small = kind('plain', 3, 10)
-    gpu = kind('gpu', 0.5, 3)
+    gpu = kind('gpu', 0.5, 5)
     if chance.random() < 0.5:
         gpus = gpus._replace(devices=[('VGPU', 8)] * chance.choice([1, 2]))
         gpu = gpu._replace(devices=[('VGPU', 1)])
@@ -161,7 +179,7 @@ def drawn(seed: int, boots: int = 150) -> Life:
     for feature in chance.sample(features, chance.randint(1, 3)):
         own, asks = hosts(feature, 2, 4), kind(feature, 0.5, 1.5)
         if feature == 'zone' and gpu in kinds and chance.random() < 0.4:
-            more_hosts.append(gpus._replace(count=2, name='b', zone='b'))
+            more_hosts.append(gpus._replace(many=2, name='b', zone='b'))
             asks = chance.choice([asks, gpu._replace(weight=gpu.weight / 4)])
             kinds.append(asks._replace(name=feature, zone='b'))
         elif feature == 'zone':
@@ -186,17 +204,60 @@ def drawn(seed: int, boots: int = 150) -> Life:
             if chance.random() < 0.5:
                 kinds.append(asks._replace(weight=0.3, devices=cards[1:]))
     every = [plain, gpus, *more_hosts]
-    # So that neither the vCPUs nor the memory are asked for more than this.
-    most = chance.uniform(0.3, 0.8)
-    vcpus_a_gib = sum(k.weight * k.servers * k.vcpus for k in kinds) / sum(
-        k.weight * k.servers * k.gib for k in kinds
-    )
-    offered = sum(h.count * h.cpus * ratio for h in every) / sum(
-        h.count * h.gib for h in every
-    )
-    fill = most * min(1, offered / vcpus_a_gib)
+    most, most_of_own = chance.uniform(0.3, 0.9), chance.uniform(0.4, 0.8)
+    # A kind that would ask for too much of what it can use becomes rarer.
+    while True:
+        living = _living(every, kinds, most)
+        over = [k for k in kinds if _demand(k, every, living) > most_of_own]
+        if not over:
+            break
+        kinds = [
+            k._replace(weight=k.weight * 0.9 ** (k in over)) for k in kinds
+        ]
+    memory = sum(count * its.gib for its, count in living)
+    fill = memory / sum(its.many * its.gib for its in every)
     # Deletes begin once the cloud has filled.
-    memory = fill * sum(h.count * h.gib for h in every)
-    each = sum(k.weight * k.servers * k.gib for k in kinds)
-    filling = round(memory * sum(k.weight for k in kinds) / each)
+    filling = round(sum(count / its.servers for its, count in living))
     return Life(every, kinds, fill, filling + boots, seed)
+
+
+# Each kind, and how many of its servers there are.
+_Living = Sequence[tuple[Kind, float]]
+
+
+def _living(
+    every: Sequence[Hosts], kinds: Sequence[Kind], share: float
+) -> _Living:
+    """Once that share of the vCPUs, or of the memory, has been asked for."""
+    one_each = [(kind, kind.weight * kind.servers) for kind in kinds]
+    times = share / _most_asked(every, one_each, ['VCPU', 'MEMORY_MB'])
+    return [(kind, times * count) for kind, count in one_each]
+
+
+def _demand(kind: Kind, every: Sequence[Hosts], living: _Living) -> float:
+    """On the hosts that it can use, by the kinds that can use no others."""
+    usable = [hosts for hosts in every if kind.can_use(hosts)]
+    if len(usable) == len(every):
+        return 0.0
+    others = [hosts for hosts in every if hosts not in usable]
+    rivals = [(k, n) for k, n in living if not any(map(k.can_use, others))]
+    return _most_asked(usable, rivals, kind.amounts)
+
+
+def _most_asked(
+    every: Sequence[Hosts], living: _Living, classes: Iterable[str]
+) -> float:
+    return max(
+        sum(count * kind.amounts[name] for kind, count in living)
+        / sum(hosts.many * hosts.amounts[name] for hosts in every)
+        for name in classes
+    )
+
+
+def _amounts(
+    vcpus: float, gib: int, vfs: int, devices: Iterable[tuple[str, int]]
+) -> collections.Counter[str]:
+    amounts = collections.Counter(VCPU=int(vcpus), MEMORY_MB=gib * GIB, VF=vfs)
+    for name, amount in devices:
+        amounts[name] += amount
+    return +amounts

@@ -91,7 +91,7 @@ def _sample(fleet: Fleet) -> tuple[float, float]:
 
 
 class _Moving(FleetBackend):
-    """Leaves out the host that a server moves from, as the HostManager does."""
+    """Leaves out the host that a server moves from, as Nova does."""
 
     def hosts(self, index: int) -> weighing.Indexes:
         hosts = super().hosts(index)

@@ -11,10 +11,17 @@ from rp_weigher.conf import nova_conf
 from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
 from rp_weigher.conf.nova_weighers import WEIGHERS
-from rp_weigher.scoring.policy import DEFRAGMENT, PACK, REFERENCE, Policy
+from rp_weigher.scoring.policy import (
+    ALLOWED_FOR,
+    DEFRAGMENT,
+    PACK,
+    REFERENCE,
+    Policy,
+)
 from rp_weigher.scoring.rules import devices
 from rp_weigher.scoring.rules import locality
 from rp_weigher.scoring.rules import server_group
+from rp_weigher.scoring.rules.devices import scale
 
 _RESOURCES = ('ram', 'cpu', 'disk')
 _SOFT = ('soft_affinity', 'soft_anti_affinity')
@@ -55,12 +62,18 @@ def fights(policy: Policy) -> Iterator[finding.Finding]:
         ours += f' with a negative {options.PREFIX}weight_multiplier'
     for name in _RESOURCES:
         value = multipliers.get(name, 0.0)
-        if value > 0 if stacks else value < 0:
-            theirs = 'emptiest' if stacks else 'fullest'
+        weigher = WEIGHERS[name].class_name
+        if value < 0 and not stacks:
             yield finding.warning(
                 _subject(name),
-                f'at {value:g}, {WEIGHERS[name].class_name} prefers the '
-                f'{theirs} host, which fights {ours}: set it to 0',
+                f'at {value:g}, {weigher} prefers the fullest host, which '
+                f'fights {ours}: set it to 0',
+            )
+        elif value > 0 and strategy == DEFRAGMENT:
+            yield finding.warning(
+                _subject(name),
+                f'at {value:g}, {weigher} prefers the emptiest host. Making '
+                f'up for that costs {ours} its close calls: set it to 0',
             )
     if strategy == DEFRAGMENT and multipliers.get('pci'):
         yield finding.warning(
@@ -80,7 +93,8 @@ def outweighed(policy: Policy) -> Iterator[finding.Finding]:
         if value and name in _SOFT:
             yield from _outweighed(policy, _subject(name), value, lift)
         elif value and size != WEIGHERS[name].default:
-            yield from _outweighed(policy, _subject(name), value)
+            is_own = name not in ALLOWED_FOR
+            yield from _outweighed(policy, _subject(name), value, 0, is_own)
 
 
 def metrics(
@@ -91,7 +105,9 @@ def metrics(
     if setting and 'MetricsWeigher' in _loaded(conf):
         option = cfg.FloatOpt('weight_multiplier', default=1.0)
         if value := conf.get('metrics', option):
-            yield from _outweighed(policy, f'[metrics] {option.dest}', value)
+            yield from _outweighed(
+                policy, f'[metrics] {option.dest}', value, 0, True
+            )
 
 
 def scoring_off(policy: Policy) -> Iterator[finding.Finding]:
@@ -110,14 +126,26 @@ def _loaded(conf: nova_conf.NovaConf) -> set[str]:
 
 
 def _outweighed(
-    policy: Policy, subject: str, value: float, lift: float = 0.0
+    policy: Policy,
+    subject: str,
+    value: float,
+    lift: float,
+    is_own: bool = False,
 ) -> Iterator[finding.Finding]:
-    """``lift`` is what a rule of ours adds to that weigher."""
+    """``lift`` is what a rule of ours adds to that weigher.
+
+    The devices rule gives way to the operator's own, if that is large enough.
+    """
+    spares_devices = policy.strategy != REFERENCE and not (
+        is_own
+        and abs(value) >= scale.LEAST_MULTIPLIER
+        and _multiplier(policy, 'devices') <= 1
+    )
     heavier = {
         name: points
         for name, worth in _ASSUMED.items()
         if (points := worth * _multiplier(policy, name)) > abs(value) + lift
-        and not (name == 'devices' and policy.strategy == REFERENCE)
+        and (name != 'devices' or spares_devices)
     }
     if heavier:
         rules = ' and '.join(f'{n} ({p:g})' for n, p in heavier.items())

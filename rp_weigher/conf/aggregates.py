@@ -26,6 +26,14 @@ def overrides(aggregate: AggregateSettings) -> list[tuple[str, str]]:
     ]
 
 
+def zone(aggregates: Iterable[AggregateSettings]) -> str | None:
+    """Nova lets a host be in only one."""
+    for aggregate in aggregates:
+        if name := aggregate.metadata.get(ZONE):
+            return name
+    return None
+
+
 def domain_values(
     aggregates: Iterable[AggregateSettings],
     levels: Sequence[str],

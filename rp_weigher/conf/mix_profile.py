@@ -30,6 +30,7 @@ _SHAPE = schema.record(
 _MIX = schema.record(
     'version shapes',
     bystanders={**schema.NUMBER, 'minimum': 0, 'maximum': 1},
+    zones=schema.list_of(schema.TEXT, 0, 10_000),
     version={'const': 1},
     shapes=schema.list_of(_SHAPE, 1, mixes.MAX_SHAPES),
 )
@@ -61,7 +62,9 @@ def from_json(document: Any) -> mixes.Mix:
         nodes = int(item.get('numa_nodes', 0))
         shape = mixes.Shape(pieces, *_traits(item), nodes)
         counts[shape] = counts.get(shape, 0) + item['weight']
-    return mixes.Mix.of(counts, float(document.get('bystanders', 1)))
+    return mixes.Mix.of(
+        counts, float(document.get('bystanders', 1)), document.get('zones', ())
+    )
 
 
 def _traits(item: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

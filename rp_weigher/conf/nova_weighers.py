@@ -28,6 +28,7 @@ WEIGHERS = {
     'build_failure': Weigher('BuildFailureWeigher', 1e6),
     'cross_cell_move': Weigher('CrossCellWeigher', 1e6),
 }
+CLASS_NAMES = frozenset(weigher.class_name for weigher in WEIGHERS.values())
 
 
 def options(class_names: Collection[str]) -> Iterator[tuple[str, cfg.Opt]]:

@@ -41,7 +41,7 @@ def _cloud() -> Cloud:
     cloud.add_host('gpu-1', large)
     for name in ('gpu-1-card0', 'gpu-1-card1'):
         cloud.add_provider(name, {'VGPU': 4}, parent='gpu-1')
-    cloud.add_host('plain-1', half_used)
+    cloud.add_host('plain-1', {'VCPU': 32, 'MEMORY_MB': 128 * _GIB})
     cloud.add_host('hdd-1', large)
     cloud.add_host('ssd-1', half_used, ['STORAGE_DISK_SSD'])
     cloud.add_host('busy-1', large, ['CUSTOM_PRESSURE_CPU'])

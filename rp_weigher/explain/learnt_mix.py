@@ -22,6 +22,8 @@ class LearntMix:
         self._estimate = None if recorded else demand.learner(scheduler)
         if scheduler.weigher and (recorded or self._estimate):
             learner = self._estimate or mix_learner.Learner(recorded)
+            # A scheduler records its mix only where it goes by one.
+            learner.has_seen_devices |= self._is_recorded
             scheduler.weigher.learner = learner
 
     def could_change(self, made: Decision, spec: Any, uuid: str) -> bool:
@@ -40,9 +42,9 @@ class LearntMix:
         only_counts_servers = cloud.is_snapshot and not any(
             server.host for server in cloud.servers.values()
         )
-        return bool(made.mix) or bool(
+        terms = made.winner.score.terms
+        return any(term.rule.policy.defragments for term in terms) or bool(
             only_counts_servers
-            and policy.learns_devices
             and demand.may_matter(cloud)
             and scarce.stock(host, policy)
         )

@@ -76,6 +76,7 @@ def request(spec: Any, query: Any, filters: Iterable[object]) -> model.Request:
         _guest(spec, filters),
         pci_requests,
         server_group=_server_group(spec),
+        zone=field(spec, 'availability_zone'),
     )
 
 

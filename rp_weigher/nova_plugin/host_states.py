@@ -54,10 +54,11 @@ class HostStates(dict[str, Any]):
                     state.aggregates, self._policy.topology_levels
                 )
             )
-        if state.aggregates and (
-            projects := self.policy(uuid).preferred_projects
-        ):
-            host = host._replace(projects=projects)
+        if state.aggregates:
+            host = host._replace(
+                projects=self.policy(uuid).preferred_projects,
+                zone=aggregates.zone(state.aggregates),
+            )
         return host
 
     def most_servers(self, uuid: str, wanted: int) -> int:

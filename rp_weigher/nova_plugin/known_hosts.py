@@ -85,9 +85,11 @@ class Remembered:
     ) -> model.Host:
         pools = self._known[uuid].pci_pools
         host = convert.unloaded_host(uuid, summaries, pools)
-        if projects := self.policy(uuid).preferred_projects:
-            return host._replace(projects=projects)
-        return host
+        its = internals.aggregates_of(self._host_manager, self.name(uuid))
+        if not its:
+            return host
+        projects = self.policy(uuid).preferred_projects
+        return host._replace(projects=projects, zone=aggregates.zone(its))
 
     def most_servers(self, uuid: str, wanted: int) -> int:
         return wanted

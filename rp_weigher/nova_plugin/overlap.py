@@ -57,6 +57,8 @@ class Overlap:
         # Claims that have outlasted a wait, and so are taken for final.
         self._final: frozenset[Member] = frozenset()
         self._by_host: dict[str, set[str]] = {}
+        # By compute service: the first of its HostStates in this attempt.
+        self._first_nodes: dict[str, Any] = {}
         # What the next attempt goes by.
         self._known: member_reader.Reading
 
@@ -100,6 +102,7 @@ class Overlap:
         """For Nova's affinity filter."""
         if self._is_shadowed:
             return
+        self._first_nodes.clear()
         self._by_host = collections.defaultdict(set)
         for member in self._known.others:
             self._by_host[member.location.host].add(member.uuid)
@@ -116,6 +119,11 @@ class Overlap:
         """For Nova's anti-affinity filter, and the soft policies' weighers."""
         if self._is_shadowed:
             return
+        if (first := self._first_nodes.get(state.host)) is not None:
+            # A service's nodes share one list, so a claim counts for all.
+            state.instances = first.instances
+            return
+        self._first_nodes[state.host] = state
         own = {member.uuid for member in self._known.own}
         listed = self._known.uuids.intersection(state.instances) - own
         here = self._by_host.get(state.host, set())

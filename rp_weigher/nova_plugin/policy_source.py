@@ -1,9 +1,11 @@
 """Keeps the last good policy across SIGHUP."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+import contextlib
 from typing import Any
-import weakref
 
+from nova.scheduler import host_manager
+from nova.scheduler.weights import metrics
 from oslo_config import cfg
 from oslo_log import log as logging
 
@@ -27,7 +29,8 @@ class PolicySource:
         self._seen: object = policies.read(conf, self._rule_names)
         self._policy = policies.to_policy(self._seen)
         self._beside: tuple[object, Policy] = None, self._policy
-        _SOURCES.add(self)
+        # A process has one scheduler, so an earlier source serves no one.
+        _LATEST[:] = [self]
         conf.register_mutate_hook(_on_sighup)
 
     def current(self) -> Policy:
@@ -42,14 +45,14 @@ class PolicySource:
         self._seen = seen
         return self._policy
 
-    def beside(self, weighers: Iterable[object]) -> Policy:
+    def beside(self, weighers: Sequence[object]) -> Policy:
         """The current policy, with what Nova's own options say."""
         classes = {type(each) for each in weighers}
         loaded = {base.__name__ for each in classes for base in each.__mro__}
         multipliers = {
             name: self._conf[options.GROUP][option.dest] or 0.0
             for name, option in nova_weighers.options(loaded)
-        }
+        } | _multipliers(weighers)
         aliases, has_others = list(self._conf.pci.alias), len(classes) > 1
         given = self.current(), multipliers, aliases, has_others
         # The same object while nothing changes, so that its caches serve.
@@ -60,10 +63,30 @@ class PolicySource:
         return policy
 
 
-_SOURCES: weakref.WeakSet[PolicySource] = weakref.WeakSet()
+def _multipliers(weighers: Iterable[Any]) -> dict[str, float]:
+    """Of ``MetricsWeigher``, and of the weighers of other packages."""
+    found, blank = {}, host_manager.HostState('', '', None)
+    for weigher in weighers:
+        kind = type(weigher)
+        if isinstance(weigher, metrics.MetricsWeigher):
+            name = 'metrics' if weigher.setting else ''
+        elif hasattr(weigher, 'start_session') or any(
+            base.__name__ in nova_weighers.CLASS_NAMES for base in kind.__mro__
+        ):
+            name = ''
+        else:
+            name = kind.__name__
+        if name:
+            # One that needs a real host to tell is taken to be left at 1.
+            with contextlib.suppress(Exception):
+                found[name] = float(weigher.weight_multiplier(blank))
+    return found
+
+
+_LATEST: list[PolicySource] = []
 
 
 def _on_sighup(*_: Any) -> None:
     """The parent process serves no request, but new workers fork from it."""
-    for source in list(_SOURCES):
+    for source in _LATEST:
         source.current()

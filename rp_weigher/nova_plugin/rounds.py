@@ -38,12 +38,16 @@ class Rounds:
         # By weigher, then a host's aggregates.
         self._multipliers: dict[Any, dict[Hashable, float]] = {}
         self._aggregates: dict[Any, Hashable] = {}
+        # By compute service: those of its hosts that have been weighed.
+        self._nodes: dict[str, list[Any]] = {}
 
     def forget(self, state: Any) -> None:
-        for passed in self._passed.values():
-            passed.pop(state, None)
-        for raw in self._raw.values():
-            raw.pop(state, None)
+        """With the other nodes of its service, which share its servers."""
+        for node in {state, *self._nodes.get(state.host, ())}:
+            for passed in self._passed.values():
+                passed.pop(node, None)
+            for raw in self._raw.values():
+                raw.pop(node, None)
 
     def filter_all(
         self,
@@ -80,6 +84,7 @@ class Rounds:
         for state in states:
             if state not in self._aggregates:
                 self._aggregates[state] = tuple(map(id, state.aggregates))
+                self._nodes.setdefault(state.host, []).append(state)
         settings = [self._aggregates[state] for state in states]
         samples = dict(zip(settings, states, strict=True))
         totals, before = [0.0] * len(states), []

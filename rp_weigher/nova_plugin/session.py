@@ -208,10 +208,10 @@ class Session:
 
     def report(self, decisions: Iterable[decision.Decision]) -> None:
         """Nova has its answer by now, so no listener can change it."""
-        for made in decisions:
-            if self._parts:
+        for number, made in enumerate(decisions):
+            if self._parts and not number:
                 with self.guard:
-                    self._learner.learn_landing(
+                    self._learner.learn_placement(
                         self._parts.cycle.request,
                         made.winner.score.candidate,
                         self._policy,

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 import contextlib
+import dataclasses
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
@@ -25,7 +26,9 @@ def may_matter(cloud: Cloud) -> bool:
         host.pci_pools for host in cloud.hosts
     )
     servers = sum(len(host.instances) for host in cloud.hosts)
-    return has_devices and servers + len(cloud.deleted) >= mixes.FAMILIAR_AFTER
+    return (
+        has_devices and servers + len(cloud.deleted) >= mixes.ENOUGH_REQUESTS
+    )
 
 
 def estimate_for(scheduler: local_scheduler.LocalScheduler) -> bool:
@@ -34,12 +37,7 @@ def estimate_for(scheduler: local_scheduler.LocalScheduler) -> bool:
     if weigher and (made := learner(scheduler)):
         weigher.learner = made
         return True
-    return bool(
-        weigher
-        and cloud.is_snapshot
-        and may_matter(cloud)
-        and weigher.policies.current().learns_devices
-    )
+    return bool(weigher and cloud.is_snapshot and may_matter(cloud))
 
 
 def learner(
@@ -54,9 +52,14 @@ def learner(
         return None
     policy = weigher.policies.current()
     dated = [
-        s for s in (*cloud.servers.values(), *cloud.deleted) if s.created_at
+        server
+        for server in (*cloud.servers.values(), *cloud.deleted)
+        # A request counts once, and only if it was placed.
+        if server.created_at
+        and not server.launch_index
+        and (server.host or server.state != 'error')
     ]
-    if not (dated and policy.learns_devices):
+    if not dated:
         return None
 
     def has_scarce(classes: set[str] | frozenset[str]) -> bool:
@@ -78,11 +81,14 @@ def learner(
     dated.sort(key=lambda server: server.created_at or 0)
     for server in dated[-MAX_SERVERS::every]:
         if request := requests.of(server):
-            made.learn(request, 1)
-            if server.host and not (
-                request.has_untracked_pci or has_scarce(request.classes)
-            ):
-                made.learn_plain(server.host in with_devices)
+            is_plain = server.host and not (
+                any(pci.port is None for pci in request.pci_requests)
+                or has_scarce(request.classes)
+            )
+            made.learn(
+                request, server.host in with_devices if is_plain else None
+            )
+    made.has_seen_devices = bool(with_devices)
     return made
 
 
@@ -102,12 +108,14 @@ class _Requests:
         self._known: dict[Hashable, model.Request | None] = {}
 
     def of(self, server: Server) -> model.Request | None:
-        """By its flavor and device profile. None if Nova would make none."""
+        """By its flavor, devices and ports. None if Nova would make none."""
+        ports = [port for port in server.ports or () if port.device_spec]
         key = repr(
             (
                 server.flavor,
                 server.boots_from_volume,
                 request_specs.needs(server.device_groups or ()),
+                len(ports),
             )
         )
         if key not in self._known:
@@ -117,6 +125,7 @@ class _Requests:
                 server.flavor,
                 boots_from_volume=server.boots_from_volume,
                 device_groups=server.device_groups,
+                ports=[dataclasses.replace(p, groups=[]) for p in ports],
             )
             try:
                 made = PreparedRequest(
@@ -125,4 +134,7 @@ class _Requests:
                 self._known[key] = made.request
             except exceptions.Error:
                 self._known[key] = None
-        return self._known[key]
+        request = self._known[key]
+        return request and dataclasses.replace(
+            request, project_id=server.project_id, zone=server.zone
+        )

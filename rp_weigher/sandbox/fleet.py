@@ -26,6 +26,7 @@ from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import NO_ROOM_FOR_ALL
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
@@ -97,6 +98,15 @@ class Fleet:
         self.by_uuid = {node.uuid: node for node in self.nodes}
         self._evicted: dict[str, Seated] = {}
         self._note(cloud.providers)
+        # A scheduler finds this out from its first requests.
+        self._has_devices = any(
+            scarce.stock(
+                self.ledger.host(uuid, False), self._states.policy(uuid)
+            )
+            for uuid in self.by_uuid
+        )
+        if weigher:
+            weigher.learner.has_seen_devices = self._has_devices
 
     def retry(
         self, cycle: SchedulingCycle, retry: Retry
@@ -128,7 +138,9 @@ class Fleet:
         """As the weigher would for a request; None for stock Nova."""
         if self._weigher is None:
             return None
-        request = self._weigher.learner.prepare(prepared.request, servers)
+        learner = self._weigher.learner
+        learner.has_seen_devices = self._has_devices
+        request = learner.prepare(prepared.request, servers)
         return SchedulingCycle(
             request, prepared.rules, self.ledger, self._notifier()
         )
@@ -162,14 +174,13 @@ class Fleet:
         candidate = allocation_requests.candidate(host, claim)
         return Placed(node, prepared, claim, candidate, server)
 
-    def learn_from(self, request: Iterable[Placed]) -> None:
-        """As the weigher does once all of a request's servers are placed."""
-        if weigher := self._weigher:
-            for node, prepared, _, candidate, _ in request:
-                policy = self._states.policy(node.uuid)
-                weigher.learner.learn_landing(
-                    prepared.request, candidate, policy
-                )
+    def learn_from(self, placed: Placed) -> None:
+        """As the weigher does, with the first of a request's servers."""
+        if self._weigher:
+            policy = self._states.policy(placed.node.uuid)
+            self._weigher.learner.learn_placement(
+                placed.prepared.request, placed.candidate, policy
+            )
 
     def stop(
         self, placed: Placed, cycle: SchedulingCycle | None = None

@@ -39,13 +39,19 @@ _HOST_CLASSES = frozenset({'VCPU', 'PCPU', 'MEMORY_MB'})
 # A NIC's VFs need no tag, and have no interface while the PF is unbound.
 # These are the PCI IDs of NICs, as vendor:product.
 _NETWORK_MODEL = re.compile(
-    # Mellanox, Broadcom, QLogic, Solarflare, Chelsio, Netronome, Cisco,
-    # Pensando, Emulex and Napatech
-    r'(15b3|14e4|1077|1924|1425|19ee|1137|1dd8|10df|19a2|18f4):.*'
+    # Not these makers' NVMe, storage and crypto functions.
+    r'(?!15b3:6001|1dd8:100[5-7]|14e4:58[2-5].)('
+    # Mellanox, Broadcom, Solarflare, Netronome, Pensando and Napatech
+    r'(15b3|14e4|1924|19ee|1dd8|18f4):.*'
+    # These also make Fibre Channel, FCoE and iSCSI adapters, which are left
+    # out: QLogic, Emulex under its two IDs, Cisco and Chelsio.
+    r'|1077:(16..|30.2|7.2.|80[02379]0|84[34]0|8[8c]30)'
+    r'|10df:(0720|0728|e220|e228)|19a2:(02[12]1|07[01]0)'
+    r'|1137:(0043|0044|0071|00cf|02b7)|1425:(?![4-6][56]).*'
     # Intel's Ethernet ranges, apart from its GPUs, FPGAs and QuickAssist
     r'|8086:(1[0256]..|145.|18[89].|37c[d-f]|37d.|579.|0d58)'
     # Huawei's NICs, apart from its Ascend NPUs; virtio-net
-    r'|19e5:(182.|37[59].)|1af4:(1000|1041)'
+    r'|19e5:(182.|37[59].)|1af4:(1000|1041))'
 )
 
 

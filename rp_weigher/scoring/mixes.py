@@ -1,7 +1,6 @@
 """What a cloud's requests look like, and how often each kind comes."""
 
-import collections
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 import dataclasses
 import functools
 import hashlib
@@ -14,8 +13,8 @@ VERSION = 1
 
 MAX_SHAPES = 128
 MAX_PIECES = 256  # of one shape
-# A class is familiar after so many requests for it, of more than one shape.
-FAMILIAR_AFTER = 16
+# With fewer requests than this, a mix says too little to go by.
+ENOUGH_REQUESTS = 16
 
 
 class Piece(NamedTuple):
@@ -57,22 +56,27 @@ class Mix:
     )
     # The share of servers with no scarce device that land on hosts with some.
     bystanders: float = 1.0
+    # The availability zones that the requests name.
+    zones: frozenset[str] = frozenset()
 
     @classmethod
     def of(
-        cls, counts: Mapping[Shape, float], bystanders: float = 1.0
+        cls,
+        counts: Mapping[Shape, float],
+        bystanders: float = 1.0,
+        zones: Iterable[str] = (),
     ) -> 'Mix':
         rounded = [(s, float(f'{n:.4g}')) for s, n in counts.items() if n > 0]
         rounded.sort(key=lambda item: (-item[1], item[0]))
-        # However rare a class is, its commonest shape stays.
+        # However rare a class or a trait is, its commonest shape stays.
         firsts = {
-            piece.resource_class: number
+            name: number
             for number, (shape, _) in reversed(list(enumerate(rounded)))
-            for piece in shape.pieces
+            for name in (*shape.totals(), *shape.required)
         }
         kept = dict.fromkeys([*sorted(firsts.values()), *range(len(rounded))])
         weights = tuple(rounded[n] for n in sorted(list(kept)[:MAX_SHAPES]))
-        return cls(weights, bystanders=bystanders)
+        return cls(weights, bystanders=bystanders, zones=frozenset(zones))
 
     @functools.cached_property
     def classes(self) -> frozenset[str]:
@@ -81,17 +85,16 @@ class Mix:
         )
 
     @functools.cached_property
-    def familiar(self) -> frozenset[str]:
-        """The classes for which it has seen enough to go by."""
-        weights = collections.defaultdict[str, list[float]](list)
-        for shape, weight in self.weights:
-            for name in shape.totals():
-                weights[name].append(weight)
+    def traits(self) -> frozenset[str]:
+        """Those that any shape requires."""
         return frozenset(
-            name
-            for name, its in weights.items()
-            if len(its) > 1 and sum(its) >= FAMILIAR_AFTER
+            t for shape, _ in self.weights for t in shape.required
         )
+
+    @functools.cached_property
+    def requests(self) -> float:
+        """How many it stands for."""
+        return _total(self.weights)
 
     @functools.cached_property
     def id(self) -> str:
@@ -99,6 +102,8 @@ class Mix:
         text = json.dumps(self.weights)
         if self.bystanders != 1:
             text += str(self.bystanders)
+        if self.zones:
+            text += json.dumps(sorted(self.zones))
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def to_json(self) -> dict[str, Any]:
@@ -108,6 +113,7 @@ class Mix:
             **(
                 {} if self.bystanders == 1 else {'bystanders': self.bystanders}
             ),
+            **({'zones': sorted(self.zones)} if self.zones else {}),
             'shapes': [
                 _brief(shape)
                 | {'pieces': list(map(_brief, shape.pieces)), 'weight': weight}

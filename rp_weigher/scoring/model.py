@@ -76,6 +76,8 @@ class Host(NamedTuple):
     path: Path = ()
     # The projects that its aggregates keep it for.
     projects: frozenset[str] = frozenset()
+    # None in Nova's default zone.
+    zone: str | None = None
 
     def derived(
         self, derive: Callable[[Host, _Given], _Fact], given: _Given
@@ -231,6 +233,10 @@ class Request:
     # Whether it is a move with PCI devices that are in Placement. The target
     # then picks NUMA nodes and devices without regard to the claim.
     target_picks_devices: bool = False
+    # The availability zone that it names.
+    zone: str | None = None
+    # False until the scheduler has seen a host with scarce devices.
+    cloud_has_devices: bool = True
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

@@ -51,6 +51,15 @@ NOVA_RESOURCE_WEIGHERS = {
     'DISK_GB': 'disk',
 }
 
+# The weighers of Nova's that our rules follow, replace or stay below.
+ALLOWED_FOR = frozenset(NOVA_RESOURCE_WEIGHERS.values()) | {
+    'pci',
+    'soft_affinity',
+    'soft_anti_affinity',
+    'build_failure',
+    'cross_cell_move',
+}
+
 # Far above Nova's resource weighers and the rules that follow traits.
 TRAIT_POINTS = 1000.0
 
@@ -95,7 +104,8 @@ class Policy:
     # The entries of ``device_classes`` that start with + and with -.
     added_device_classes: tuple[str, ...] = ()
     removed_device_classes: tuple[str, ...] = ()
-    # Of Nova's weighers that are loaded, by the start of their option's name.
+    # Of the other weighers that are loaded, by the start of their option's
+    # name; by its class's name for one from another package.
     nova_multipliers: Mapping[str, float] = dataclasses.field(
         default_factory=dict
     )
@@ -150,10 +160,28 @@ class Policy:
     def defragments(self) -> bool:
         return self.directed(self.strategy) == DEFRAGMENT
 
-    @property
-    def learns_devices(self) -> bool:
-        """Whether the mix of recent requests may decide how devices fill."""
-        return not self.has_strategy and self.weight_multiplier >= 0
+    @functools.cached_property
+    def spread_by_nova(self) -> Mapping[str, float]:
+        """By class: Nova's multiplier, if it spreads what we are to pack."""
+        if not self.has_strategy and self.weight_multiplier >= 0:
+            return {}
+        return {
+            name: self.nova_multipliers[weigher]
+            for name, weigher in NOVA_RESOURCE_WEIGHERS.items()
+            if self.nova_multipliers.get(weigher, 0) > 0
+            and self.settings[name].weight
+            and self.strategy_of(name) in (PACK, DEFRAGMENT)
+        }
+
+    @functools.cached_property
+    def own_weigher_multiplier(self) -> float:
+        """The largest that the operator has raised above 1, or else 0."""
+        sizes = [
+            abs(multiplier)
+            for name, multiplier in self.nova_multipliers.items()
+            if name not in ALLOWED_FOR
+        ]
+        return max([size for size in sizes if size > 1], default=0.0)
 
     @property
     def capacity_only_breaks_ties(self) -> bool:

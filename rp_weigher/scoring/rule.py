@@ -73,6 +73,8 @@ class Matters(enum.IntEnum):
     TIE = enum.auto()
     #: ``host_subset_size`` may give it up.
     CAPACITY = enum.auto()
+    #: It keeps room for other requests. ``host_subset_size`` may give it up.
+    ROOM = enum.auto()
     #: It fills devices, so it is given up when requests race for them.
     PACKING = enum.auto()
     #: We assume it, and give it up in a race only for a host with room.

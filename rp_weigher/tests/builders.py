@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from rp_weigher.conf import policies
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.rules import capacity
@@ -32,6 +33,20 @@ def request(specs=None, groups=(), **details):
         extra_specs.parse(specs or {}),
         **details,
     )
+
+
+def plain_request(**details):
+    group = model.Group('', {'VCPU': 1})
+    return model.Request({'': group}, extra_specs.parse({}), **details)
+
+
+def mix_of(amounts, requests=100, times=1, required=(), **details):
+    """Of one shape, which takes any VGPU from so many providers."""
+    pieces = tuple(
+        mixes.Piece(name, amount, times if name == 'VGPU' else 1)
+        for name, amount in amounts.items()
+    )
+    return mixes.Mix.of({mixes.Shape(pieces, required): requests}, **details)
 
 
 def taking(on, **amounts):

@@ -36,8 +36,7 @@ class Counter:
         self._fleet, self._bins = fleet, bins
         self.filtering = filtering
         self.sizes = Sizes(bins, filtering)
-        with fleet.unlearned():
-            self._run = fleet.start_cycle(filtering.prepared, 1)
+        self._run = fleet.start_cycle(filtering.prepared, 1)
         self._booted: dict[int, Room] = {}  # by kind of host
 
     def rooms(self, hosts: Ints) -> dict[int, Room]:
@@ -160,17 +159,14 @@ class Counter:
         fleet, prepared = self._fleet, self.filtering.prepared
         placed: list[Placed] = []
         limit = bound.limit
-        with fleet.unlearned():
-            while len(placed) < bound.fits:
-                run = fleet.start_cycle(prepared, 1)
-                claim = self.filtering.best(node, run)
-                uuid = uuid_for(f'counted {len(placed)}')
-                if not (
-                    one := claim and fleet.start(node, prepared, claim, uuid)
-                ):
-                    limit = causes.of(self.filtering, node, run)
-                    break
-                placed.append(one)
+        while len(placed) < bound.fits:
+            run = fleet.start_cycle(prepared, 1)
+            claim = self.filtering.best(node, run)
+            uuid = uuid_for(f'counted {len(placed)}')
+            if not (one := claim and fleet.start(node, prepared, claim, uuid)):
+                limit = causes.of(self.filtering, node, run)
+                break
+            placed.append(one)
         for one in placed:
             fleet.stop(one)
         return Room(len(placed), limit)

@@ -54,8 +54,7 @@ def by_host_class(
     fleet: Fleet, host_classes: Iterable[Sequence[int]], filtering: Filtering
 ) -> dict[int, str]:
     """By host, for hosts that could not take it even if they were empty."""
-    with fleet.unlearned():
-        cycle = fleet.start_cycle(filtering.prepared, 1)
+    cycle = fleet.start_cycle(filtering.prepared, 1)
     found = {}
     for hosts in host_classes:
         cause = of(filtering, fleet.nodes[hosts[0]], cycle)

@@ -4,6 +4,7 @@ The scheduler and every tool run this, so they cannot disagree.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+import dataclasses
 import functools
 from typing import TypeVar
 
@@ -17,7 +18,6 @@ from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import plan_offers
-from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -163,6 +163,7 @@ class SchedulingCycle:
 
     def rank(self, offers: Offers) -> list[float]:
         """Each host's total. Moves its best claim to the front of its list."""
+        self._look_for_devices(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
             self.closed = self._close_domains(offers)
@@ -250,9 +251,8 @@ class SchedulingCycle:
         weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
-        reads_mix = any(
-            policy.defragments or stranding.is_learnt(self.request, policy)
-            for policy in self._rankers
+        reads_mix = self.request.cloud_has_devices or any(
+            policy.defragments for policy in self._rankers
         )
         return decision.Decision(
             self._notifier.request_id,
@@ -269,6 +269,19 @@ class SchedulingCycle:
 
     def _host(self, host: str) -> model.Host:
         return self.ledger.host(host, self._with_numa)
+
+    def _look_for_devices(self, offers: Offers) -> None:
+        if self.request.cloud_has_devices or self.scores:
+            return
+        policy_of = self.ledger.computes.policy
+        if any(
+            held and scarce.stock(self._host(host), policy_of(host))
+            for host, held in offers.items()
+        ):
+            self.request = dataclasses.replace(
+                self.request, cloud_has_devices=True
+            )
+            self._rankers.clear()
 
     def _note_change(self, hosts: set[str]) -> None:
         self._changed |= hosts

@@ -1,4 +1,4 @@
-"""Learns the mix from recent requests, in bounded memory."""
+"""Learns the mix from the requests that were placed, in bounded memory."""
 
 import collections
 import copy
@@ -17,67 +17,90 @@ REVIEW_EVERY = 256
 DECAY = 0.925
 # Each new mix empties the caches, so noise must not make one.
 DRIFT = 0.06
-MAX_COUNTED = 4 * mixes.MAX_SHAPES
-# So that one large request does not stand for the whole cloud.
-MAX_SERVERS = 32
+MAX_COUNTED = 16 * mixes.MAX_SHAPES
 # A profile is as good as this many requests.
 PROFILE_WORTH = 128
+# The busiest project counts for no more than the next busiest. It may always
+# count for this many requests, or another's first boot would be half the mix.
+PROJECT_WORTH = 64
+
+# A project's ID, and what it asked for.
+_Asked = tuple[str | None, mixes.Shape]
 
 
 class Learner:
-    """Safe across threads. Each process learns from the requests it serves."""
+    """Safe across threads. Each process learns from the requests it serves.
+
+    It learns under any strategy: an aggregate, or a SIGHUP, may change that.
+    """
 
     def __init__(self, profile: mixes.Mix | None = None) -> None:
         self.mix = profile
+        self.has_seen_devices = False
         self._lock = threading.Lock()
-        self._counts: dict[mixes.Shape, float] = {}
+        self._counts: dict[_Asked, float] = {}
+        self._from_profile: dict[mixes.Shape, float] = {}
+        # The zones that requests have named, each fading since it last was.
+        self._zones = dict.fromkeys(profile.zones if profile else (), 1.0)
+        self._last: _Asked | None = None
+        self._has_several_projects = False
         self._requests = 0
         self._next_review = 1
         # Recent servers with no scarce device: all, and those beside some.
         self._plain = self._bystanders = 0.0
         if profile:
-            total = sum(weight for _, weight in profile.weights)
             for shape, weight in profile.weights:
-                self._counts[shape] = PROFILE_WORTH * weight / total
+                share = weight / profile.requests
+                self._from_profile[shape] = PROFILE_WORTH * share
             self._next_review = PROFILE_WORTH // 8
 
     def prepare(self, request: model.Request, servers: int) -> model.Request:
-        """Call once for each request. Returns it with its mix and its size.
+        """The request, with its size and with what has been learnt so far."""
+        return dataclasses.replace(
+            request,
+            mix=self.mix,
+            servers=servers,
+            cloud_has_devices=self.has_seen_devices,
+        )
 
-        It learns under any strategy: an aggregate, or a SIGHUP, may ask for
-        ``defragment``.
-        """
-        mix = self.learn(request, servers)
-        return dataclasses.replace(request, mix=mix, servers=servers)
-
-    def learn(self, request: model.Request, servers: int) -> mixes.Mix:
-        """The mix to place this request by."""
-        shape = shape_of(request)
-        with self._lock:
-            count = self._counts.get(shape, 0.0)
-            self._counts[shape] = count + min(max(servers, 1), MAX_SERVERS)
-            self._requests += 1
-            if self.mix is None or self._requests >= self._next_review:
-                self.mix = self._review()
-            elif not count and not self.mix.classes >= shape.totals().keys():
-                self.mix = mixes.Mix.of(self._counts, self._bystander_share())
-            return self.mix
-
-    def learn_landing(
+    def learn_placement(
         self,
         request: model.Request,
         candidate: model.Candidate,
         policy: Policy,
     ) -> None:
-        """Call with each server that is placed."""
-        if not scarce.taken(request, candidate, policy):
-            self.learn_plain(bool(scarce.stock(candidate.host, policy)))
+        """Call once for a request whose servers were all placed."""
+        self.has_seen_devices |= request.cloud_has_devices
+        is_plain = not scarce.taken(request, candidate, policy)
+        has_devices = bool(scarce.stock(candidate.host, policy))
+        self.learn(request, has_devices if is_plain else None)
 
-    def learn_plain(self, is_beside_devices: bool) -> None:
-        """Of a server that took no scarce device."""
+    def learn(
+        self, request: model.Request, is_beside_devices: bool | None = None
+    ) -> None:
+        """The second is for a server that took no scarce device."""
+        asked = request.project_id, shape_of(request)
         with self._lock:
-            self._plain += 1
-            self._bystanders += is_beside_devices
+            last, self._last = self._last, asked
+            self._has_several_projects |= bool(last and last[0] != asked[0])
+            # A project that repeats itself tells nothing about the others.
+            if asked == last and self._has_several_projects:
+                return
+            self._counts[asked] = self._counts.get(asked, 0.0) + 1
+            self._requests += 1
+            if request.zone:
+                self._zones[request.zone] = 1.0
+            if is_beside_devices is not None:
+                self._plain += 1
+                self._bystanders += is_beside_devices
+            if self.mix is None or self._requests >= self._next_review:
+                self.mix = self._review()
+            elif not (
+                self.mix.classes >= asked[1].totals().keys()
+                and self.mix.traits.issuperset(asked[1].required)
+                and self.mix.zones == self._zones.keys()
+            ):
+                self.mix = self._latest()
 
     def copy(self) -> 'Learner':
         with self._lock:
@@ -86,21 +109,43 @@ class Learner:
         return other
 
     def _review(self) -> mixes.Mix:
-        latest = mixes.Mix.of(self._counts, self._bystander_share())
+        latest = self._latest()
         self._next_review += min(self._requests, REVIEW_EVERY)
         if self._requests >= REVIEW_EVERY:
             kept = collections.Counter(self._counts).most_common(MAX_COUNTED)
-            self._counts = {s: DECAY * n for s, n in kept if n > 0.01}
+            self._counts = {a: DECAY * n for a, n in kept if n > 0.01}
+            self._from_profile = {
+                shape: DECAY * n
+                for shape, n in self._from_profile.items()
+                if n > 0.01
+            }
+            self._zones = {
+                z: DECAY * n for z, n in self._zones.items() if n > 0.1
+            }
             self._plain *= DECAY
             self._bystanders *= DECAY
         if (
             self.mix
             and self.mix.bystanders == latest.bystanders
-            and (self.mix.familiar ^ latest.familiar) <= model.HOST_CLASSES
-            and (mixes.distance(self.mix, latest) < DRIFT)
+            and self.mix.classes == latest.classes
+            and self.mix.traits == latest.traits
+            and self.mix.zones == latest.zones
+            and self.mix.requests > latest.requests * 0.6
+            and mixes.distance(self.mix, latest) < DRIFT
         ):
             return self.mix
         return latest
+
+    def _latest(self) -> mixes.Mix:
+        by_project = collections.defaultdict[str | None, float](float)
+        for (project, _), count in self._counts.items():
+            by_project[project] += count
+        busiest, *others = sorted(by_project.values(), reverse=True)
+        most = max(others[0], PROJECT_WORTH) if others else busiest
+        counts = collections.defaultdict(float, self._from_profile)
+        for (project, shape), count in self._counts.items():
+            counts[shape] += count * min(most / by_project[project], 1)
+        return mixes.Mix.of(counts, self._bystander_share(), self._zones)
 
     def _bystander_share(self) -> float:
         """In quarters, so that noise makes no new mix."""
@@ -120,6 +165,8 @@ def shape_of(request: model.Request) -> mixes.Shape:
         if not pci.groups and pci.port is None and pci.specs:
             ids = (pci.specs[0].get(k) for k in ('vendor_id', 'product_id'))
             pieces[mixes.Piece(device_kinds.pci_class(*ids), 1)] += pci.amount
+        elif pci.port is not None:
+            pieces[mixes.Piece('SRIOV_NET_VF', 1)] += pci.amount
     plain = request.groups.get('')
     return mixes.Shape(
         tuple(

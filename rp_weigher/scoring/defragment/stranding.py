@@ -1,6 +1,7 @@
 """How much more of a host a candidate would leave stranded."""
 
 from collections.abc import Hashable, Iterable, Sequence
+import functools
 from typing import NamedTuple
 
 from rp_weigher.scoring import mixes
@@ -22,6 +23,14 @@ EMPTINESS_COST = 0.03
 _NO_TRAITS = frozenset[str]()
 
 
+class Demand(NamedTuple):
+    """For one class."""
+
+    requests: float
+    # The most CPUs of one that takes it from several providers; or else 0.
+    widest: int
+
+
 class Expected:
     """A mix and a policy. Shared by the requests that have the same."""
 
@@ -34,6 +43,19 @@ class Expected:
         )
         self._depends = {c for c in mix.classes if policy.by_name[c] is None}
         self._measures: dict[frozenset[str], _Measures] = {}
+        self.has_devices = bool(self._likely or self._depends)
+        self.demand = functools.cache(self._demand)
+
+    def _demand(self, name: str) -> Demand:
+        requests, widest = 0.0, 0
+        for shape, weight in self.mix.weights:
+            times = sum(p.times for p in shape.pieces if p[0] == name)
+            requests += weight * bool(times)
+            if times > 1:
+                totals = shape.totals()
+                cpus = sum(totals.get(cpu, 0) for cpu in model.CPU_CLASSES)
+                widest = max(widest, cpus, 1)
+        return Demand(requests, widest)
 
     def measures(self, host: model.Host) -> '_Measures':
         devices = self._likely
@@ -76,8 +98,28 @@ class _Measures:
         )
 
 
+def learnt_mix(request: model.Request, policy: Policy) -> mixes.Mix | None:
+    """The mix to place it by, if the scheduler has seen enough to go by."""
+    mix = request.mix
+    if mix and (policy.defragments or mix.requests >= mixes.ENOUGH_REQUESTS):
+        return mix
+    return None
+
+
+@functools.lru_cache(maxsize=16)
+def _with_shape(mix: mixes.Mix | None, shape: mixes.Shape) -> mixes.Mix:
+    if mix is None:
+        return mixes.Mix.of({shape: 1})
+    return mixes.Mix.of(
+        {**dict(mix.weights), shape: 1}, mix.bystanders, mix.zones
+    )
+
+
 def expected(request: model.Request, policy: Policy) -> Expected:
-    mix = request.mix or mixes.Mix.of({mix_learner.shape_of(request): 1})
+    """Where the mix knows nothing like it, more like it are expected."""
+    mix, shape = learnt_mix(request, policy), mix_learner.shape_of(request)
+    if mix is None or not mix.classes >= shape.totals().keys():
+        mix = _with_shape(mix, shape)
     key = (
         policy.resources,
         policy.finds_devices,
@@ -92,24 +134,6 @@ def expected(request: model.Request, policy: Policy) -> Expected:
     return found
 
 
-def is_learnt(request: model.Request, policy: Policy) -> bool:
-    """Whether the mix places it on hosts with devices, with no strategy set.
-
-    The mix must know a device that it takes; or any, if it takes none.
-    """
-    if not (request.mix and policy.learns_devices):
-        return False
-
-    def devices(classes: Iterable[str]) -> set[str]:
-        return {name for name in classes if scarce.may_be_scarce(name, policy)}
-
-    known = set(filter(policy.packs_device, devices(request.mix.familiar)))
-    if not known:
-        return False
-    own = devices(mix_learner.shape_of(request).totals())
-    return not own or not known.isdisjoint(own)
-
-
 class Change(NamedTuple):
     stranded: float  # more than before; less, if negative
     emptiness: float  # of the host afterwards, from 0 to 1
@@ -119,9 +143,10 @@ class Change(NamedTuple):
     def cost(self) -> float:
         return self.stranded + EMPTINESS_COST * self.emptiness
 
-    def in_words(self, mix: mixes.Mix) -> str:
+    def in_words(self, mix: mixes.Mix | None) -> str:
         verb = 'frees' if self.stranded < 0 else 'strands'
-        return f'{verb} {abs(self.stranded):.2f} {self.unit} for mix {mix.id}'
+        whom = f'mix {mix.id}' if mix else 'more like it'
+        return f'{verb} {abs(self.stranded):.2f} {self.unit} for {whom}'
 
 
 class FreeCapacity:

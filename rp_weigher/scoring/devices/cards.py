@@ -14,9 +14,10 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
-# As in host_pci_0000_41_00_4. A GPU's VFs spill over slots, but share a bus.
-_MDEV_NAME = re.compile(
-    r'.*_pci_([0-9a-f]{4,8}_[0-9a-f]{2})_[0-9a-f]{2}_[0-7]'
+# Nova names a VF host_pci_0000_41_00_4, and Cyborg host_0000:41:00.4. A GPU's
+# VFs spill over slots, but share a bus.
+_PCI_NAME = re.compile(
+    r'.*_([0-9a-f]{4,8}[_:][0-9a-f]{2})[_:][0-9a-f]{2}[_.][0-7]', re.IGNORECASE
 )
 
 # By provider.
@@ -42,7 +43,7 @@ def of(host: model.Host, policy: Policy, names: Mapping[str, str]) -> Cards:
         parent = host.tree[provider.parent or uuid]
         if address := addresses.get(uuid):
             cards[uuid] = str(address).partition('.')[0]
-        elif named := _MDEV_NAME.fullmatch(names.get(uuid, '')):
+        elif named := _PCI_NAME.fullmatch(names.get(uuid, '')):
             cards[uuid] = named[1]
         elif parent.parent and os_traits.HW_NUMA_ROOT not in parent.traits:
             cards[uuid] = parent.uuid

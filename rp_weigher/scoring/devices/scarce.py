@@ -21,8 +21,10 @@ class Stock(NamedTuple):
     free: int
 
 
-# By class: each amount, and the inventory that it comes from, if any.
-Taken = dict[str, list[tuple[int, model.Inventory | None]]]
+# Each amount, and the inventory that it comes from, if any.
+Parts = list[tuple[int, model.Inventory | None]]
+# By class.
+Taken = dict[str, Parts]
 
 
 def verdict(

@@ -112,7 +112,11 @@ def at_most(request: model.Request, host: model.Host) -> int:
 
 
 def members_on(host: model.Host, group: model.ServerGroup | None) -> int:
-    return host.derived(_count_members, group)
+    """Not remembered, since Ironic's nodes share one list of servers."""
+    if group is None:
+        return 0
+    fewer, more = sorted([group.members, host.servers], key=len)
+    return sum([uuid in more for uuid in fewer])
 
 
 def for_a_plan(request: model.Request, host: model.Host) -> int:
@@ -153,10 +157,6 @@ def builds_in_flight(request: model.Request, host: model.Host) -> int:
 def _free(host: model.Host, name: str) -> list[int]:
     held = (each.inventories.get(name) for each in host.providers.values())
     return [inventory.free for inventory in held if inventory]
-
-
-def _count_members(host: model.Host, group: model.ServerGroup | None) -> int:
-    return len(group.members.intersection(host.servers)) if group else 0
 
 
 def _amounts(candidate: model.Candidate) -> _Amounts:

@@ -28,6 +28,7 @@ class _Surveyed(NamedTuple):
     # Negative under anti-affinity.
     members: int
     path: model.Path
+    servers: int
 
 
 class ServerGroupRule(rule.Rule):
@@ -71,10 +72,20 @@ class ServerGroupRule(rule.Rule):
         for candidates in hosts:
             host = candidates[0].host
             seen = self._surveyed.get(host.uuid)
-            if seen is None or seen.candidates is not candidates:
+            # A claim on one of Ironic's nodes adds to the others' servers.
+            servers = len(host.servers)
+            if not (
+                seen
+                and seen.candidates is candidates
+                and seen.servers == servers
+            ):
                 count = self._sign * self._is_soft * self._members(host)
                 seen = _Surveyed(
-                    candidates, ranker.of(candidates), count, host.path
+                    candidates,
+                    ranker.of(candidates),
+                    count,
+                    host.path,
+                    servers,
                 )
                 self._surveyed[host.uuid] = seen
                 self._rooms.pop(host.uuid, None)

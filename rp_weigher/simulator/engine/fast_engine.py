@@ -63,7 +63,8 @@ class FastEngine:
             base.build()
         except fleet_backend.ComputeRefused:
             base.release()
-        fleet.learn_from(base.placed)
+        if base.placed:
+            fleet.learn_from(base.placed[0])
         return base.placed
 
     def forget(self, prepared: PreparedRequest) -> None:

@@ -13,7 +13,6 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
-from rp_weigher.scoring import model
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.simulator.engine.score_table import Table
 
@@ -56,11 +55,12 @@ class ScoreCache:
                 self._random.getrandbits(32),
             )
         if cycle and cycle.request.mix is not table.mix:
-            both, table.mix = (table.mix, cycle.request.mix), cycle.request.mix
-            reads_mix = any(
-                mix and mix.familiar - model.HOST_CLASSES for mix in both
-            ) or any(policy.defragments for policy in self._policies)
-            if reads_mix or not table.filtering.by_kind:
+            table.mix = cycle.request.mix
+            if (
+                cycle.request.cloud_has_devices
+                or not table.filtering.by_kind
+                or any(policy.defragments for policy in self._policies)
+            ):
                 table.forget()
         return table
 

@@ -11,6 +11,7 @@ import nova.conf
 import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import policy
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
@@ -38,7 +39,7 @@ def local(request):
             local.load(draw_cloud(chance))
             for _ in range(40):
                 local.select(local.spec(draw_flavor(chance)), [SERVER])
-            assert 'VGPU' in local.weigher.learner.mix.familiar
+            assert local.weigher.learner.mix.requests >= mixes.ENOUGH_REQUESTS
         local.learnt = local.weigher.learner.copy()
         yield local
 

@@ -1,6 +1,7 @@
 """Prefers the host that suits the strategy, then the plainest host."""
 
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.rules.capacity import against_spreading
 from rp_weigher.scoring.rules.capacity import by_class
 from rp_weigher.scoring.rules.capacity import least_stranded
 from rp_weigher.scoring.rules.capacity import plainest
@@ -16,5 +17,6 @@ class CapacityRule(rule.Combined):
         by_class.ByClass,
         least_stranded.LeastStranded,
         reference.Reference,
+        against_spreading.AgainstSpreading,
         plainest.Plainest,
     )

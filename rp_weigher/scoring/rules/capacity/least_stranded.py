@@ -33,7 +33,9 @@ class LeastStranded(rule.Rule):
         return 0.5 - 0.5 * cost / (1 + abs(cost))
 
     def reason(self, candidate: model.Candidate) -> str:
-        return self._change(candidate).in_words(self._coming.mix)
+        return self._change(candidate).in_words(
+            stranding.learnt_mix(self.request, self.policy)
+        )
 
     def _change(self, candidate: model.Candidate) -> stranding.Change:
         free = candidate.host.derived(stranding.FreeCapacity, self._coming)

@@ -1,26 +1,30 @@
-"""Prefers hosts and NUMA nodes whose scarce devices would not be wasted."""
+"""Prefers the place that costs later requests the least, on a cloud with
+scarce devices.
+"""
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import REFERENCE
 from rp_weigher.scoring.rules.devices import clear_nodes
-from rp_weigher.scoring.rules.devices import feed
+from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.scoring.rules.devices import in_flight
-from rp_weigher.scoring.rules.devices import learnt
-from rp_weigher.scoring.rules.devices import pack
 from rp_weigher.scoring.rules.devices import spare
+from rp_weigher.scoring.rules.devices import special_hosts
+from rp_weigher.scoring.rules.devices import stranded
 
 
 class DevicesRule(rule.Combined):
+    """The first three draw servers together; the next two limit the harm."""
+
     worth = 10.0
     symmetric = True
-    facts = rule.Facts.RESOURCES
+    facts = rule.Facts.SETTINGS | rule.Facts.RESOURCES
     preferences = (
         spare.Spare,
-        learnt.Learnt,
-        pack.Pack,
-        feed.Feed,
+        stranded.Stranded,
         clear_nodes.ClearNodes,
+        headroom.Headroom,
+        special_hosts.SpecialHosts,
         in_flight.InFlight,
     )
 

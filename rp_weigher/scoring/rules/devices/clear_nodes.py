@@ -12,19 +12,26 @@ from rp_weigher.scoring.rules.devices import scale
 
 
 class ClearNodes(rule.Rule):
-    """-STEP * the share of the guest's nodes that have free devices."""
+    """-idle_cost * the share of the guest's nodes that have free devices."""
 
     matters = rule.Matters.ASSUMED
     reads = rule.Reads.HOST
 
     def applies(self) -> bool:
         request = self.request
-        return request.guest is not None and not request.pci_requests
+        return request.cloud_has_devices and bool(
+            request.guest and not request.pci_requests
+        )
 
     def score(self, candidate: model.Candidate) -> float:
-        blocked = self._blocked(candidate)
-        guest = self.request.guest
-        return -scale.STEP * len(blocked) / len(guest.cells) if guest else 0.0
+        request, blocked = self.request, self._blocked(candidate)
+        if not (blocked and request.guest):
+            return 0.0
+        cost = max(
+            scale.idle_cost(name, request, self.policy)
+            for name in scarce.stock(candidate.host, self.policy)
+        )
+        return -cost * len(blocked) / len(request.guest.cells)
 
     def reason(self, candidate: model.Candidate) -> str:
         blocked = self._blocked(candidate)

@@ -9,7 +9,7 @@ from rp_weigher.scoring import rule
 from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.rules.devices import scale
 
-# More than packing and feeding can make up.
+# More than stranding can make up.
 COST = 7 * scale.STEP
 
 

@@ -1,7 +1,42 @@
 """The units of the devices rule. A score of 1 is worth 10 points."""
 
+from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import stranding
+from rp_weigher.scoring.policy import Policy
+
 # Nova's RAM, CPU and disk weighers can open a gap of 3 points, and its PCI
 # weigher 1 more. A step, at 5 points, outweighs them.
 STEP = 0.5
-# On top of the steps, by degree: how idle, or how full.
-SLOPE = 0.2
+# What is left of a step for devices that nobody has been asking for.
+UNWANTED = 0.2
+# The most that stranding can cost or gain.
+MOST_STRANDED = 3 * STEP
+# A host that is no use to some requests must take its share of the other
+# servers, so only this much of what they cost counts there.
+OF_ORDINARY_HOST = 0.35
+
+# An operator's own weigher must be able to outweigh an idle device and what is
+# stranded there together. These are their shares of its multiplier.
+_STEP_SHARE, _STRANDED_SHARE = 0.6, 0.3
+# We give way no further than to a multiplier of this.
+LEAST_MULTIPLIER = 3.0
+
+
+def step(policy: Policy) -> float:
+    return min(STEP, _STEP_SHARE * _limit(policy))
+
+
+def most_stranded(policy: Policy) -> float:
+    return min(MOST_STRANDED, _STRANDED_SHARE * _limit(policy))
+
+
+def idle_cost(name: str, request: model.Request, policy: Policy) -> float:
+    """Of using up the CPUs and memory beside an idle device of this class."""
+    mix = stranding.learnt_mix(request, policy)
+    is_wanted = mix is None or name in mix.classes
+    return step(policy) * (1.0 if is_wanted else UNWANTED)
+
+
+def _limit(policy: Policy) -> float:
+    own = policy.own_weigher_multiplier
+    return max(own, LEAST_MULTIPLIER) / 10 if own else float('inf')

@@ -33,19 +33,18 @@ def expecting(cloud, first, *later, **options):
     """Boots them all, on a scheduler that has seen the later ones before."""
     with lab.scheduler(cloud, **options) as nova:
         for flavor in later * 8 if nova.weigher else ():
-            nova.weigher.learner.prepare(
-                prepared_request.PreparedRequest(nova, flavor).request, 1
+            nova.weigher.learner.learn(
+                prepared_request.PreparedRequest(nova, flavor).request
             )
         results = [nova.boot(nova.spec(each)) for each in (first, *later)]
     return [booted[0].host if booted else None for booted in results]
 
 
-def test_it_leaves_no_sliver_that_packing_would():
+def test_it_leaves_no_sliver_that_stock_nova_would():
     # Free: 4 and 6. Two of the first would leave 2, which no 4 can use.
     cloud = with_gpus(a=(64, [4]), b=(32, [2]))
     boots = gpu(2), gpu(4), gpu(4)
     assert None in expecting(cloud, *boots, stock=True)
-    assert None in expecting(cloud, *boots, strategy='pack', alone=True)
     assert None not in expecting(cloud, *boots, **DEFRAGMENT)
 
 
@@ -147,8 +146,8 @@ def test_explain_reproduces_a_decision_from_the_logged_mix(tmp_path):
         test_records.logging_to(log, logging.Formatter()),
     ):
         for _ in range(7):
-            nova.weigher.learner.prepare(
-                prepared_request.PreparedRequest(nova, gpu(4)).request, 1
+            nova.weigher.learner.learn(
+                prepared_request.PreparedRequest(nova, gpu(4)).request
             )
         decisions = nova.record().decisions
         nova.boot(nova.spec(gpu(2)))

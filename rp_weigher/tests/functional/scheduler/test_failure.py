@@ -1,6 +1,5 @@
 """Bad configuration, bad specs and bad rules; and what the log says."""
 
-import gc
 import logging
 import time
 import types
@@ -55,7 +54,6 @@ def test_a_bad_option_stops_the_service(tmp_path):
 
 
 def test_sighup_takes_good_values_and_keeps_them_over_bad(tmp_path, caplog):
-    gc.collect()  # earlier tests' weighers would hear the signal too
     path = tmp_path / 'nova.conf'
     files = write_conf(path)
     with local_scheduler.LocalScheduler(cloud(), config_files=files) as local:

@@ -15,19 +15,19 @@ def slice_of(units):
     return Flavor(f'g{units}', 1, 1024, 0, {'resources:VGPU': str(units)})
 
 
-def cards(*used):
-    """A host for each card of 10 units, and one with none."""
+def cards(*used, size=10):
+    """A host for each card of so many units, and one with none."""
     cloud = Cloud()
     cloud.add_host('plain', lab.size(4))
     for name, units in zip('abcdef', used, strict=False):
         cloud.add_host(name, lab.size(64, 256))
-        cloud.add_provider(f'{name}0', {'VGPU': (10, units)}, parent=name)
+        cloud.add_provider(f'{name}0', {'VGPU': (size, units)}, parent=name)
     return cloud
 
 
 def decision(flavor, requests, **options):
     """After so many that took 2 units or 5, on another cloud."""
-    with lab.scheduler(cards(10), **options) as nova:
+    with lab.scheduler(cards(0, size=100), **options) as nova:
         for number in range(requests):
             nova.boot(nova.spec(slice_of((2, 5, 5, 5)[number % 4])))
         nova.load(cards(5, 3))
@@ -45,12 +45,9 @@ def test_a_slice_leaves_room_for_the_size_that_is_usually_asked_for():
     assert f'for mix {made.mix.id}' in made.reason()
 
 
-@pytest.mark.parametrize(
-    'options', [{'strategy': 'pack'}, {'resources': ['*', 'VGPU:1:spread']}]
-)
-def test_the_operators_own_settings_come_first(options):
+def test_a_class_with_a_strategy_of_its_own_follows_that():
+    options = {'resources': ['*', 'VGPU:1:spread']}
     cold, warm = (decision(slice_of(2), n, **options) for n in (0, 16))
-    assert warm.mix is None
     assert [(s.host, s.weight) for s in warm.standings] == [
         (s.host, s.weight) for s in cold.standings
     ]
@@ -111,12 +108,12 @@ def test_explain_learns_from_the_clouds_servers(tmp_path):
 
 @pytest.mark.parametrize(
     ('servers', 'strategy', 'is_named'),
-    [(16, '', True), (15, '', False), (16, 'pack', False)],
+    [(16, '', True), (15, '', False), (16, 'pack', True)],
 )
 def test_a_count_that_rests_on_it_says_so(
     tmp_path, servers, strategy, is_named
 ):
-    """Too few servers to have learnt from, or a strategy, leave no doubt."""
+    """Too few servers to have learnt from leave no doubt."""
     cloud = cards(0, 0)
     cloud.hosts[0].instances = [uuid_for(str(n)) for n in range(servers)]
     cloud.flavors = {f.name: f for f in map(slice_of, (2, 5))}

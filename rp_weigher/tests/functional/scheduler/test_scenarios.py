@@ -60,8 +60,8 @@ def test_a_heavy_drain_trait_beats_every_preference():
 
 
 @pytest.mark.parametrize('kind', ['vgpu', 'pci', 'pci outside placement'])
-def test_plain_servers_stay_off_idle_gpus_until_nothing_else_fits(kind):
-    cloud = lab.cloud_of(a=lab.size(256, 1024), b=lab.size(16, 64, used=0.5))
+def test_plain_servers_stay_off_idle_gpus_while_others_have_room(kind):
+    cloud = lab.cloud_of(a=lab.size(256, 1024), b=lab.size(16, 64))
     for number in range(8):
         if kind == 'vgpu':
             cloud.add_provider(f'gpu{number}', {'VGPU': 4}, parent='a')
@@ -72,7 +72,7 @@ def test_plain_servers_stay_off_idle_gpus_until_nothing_else_fits(kind):
 
 
 def test_idle_gpus_are_spared_where_every_host_has_idle_vfs():
-    cloud = lab.cloud_of(a=lab.size(256, 1024), b=lab.size(used=0.8))
+    cloud = lab.cloud_of(a=lab.size(256, 1024), b=lab.size(used=0.4))
     lab.add_pci(cloud, 'a', 'gpu')
     for host in 'ab':
         lab.add_pci(cloud, host, f'{host}-nic', kind=lab.VF, total=128)
@@ -108,7 +108,7 @@ def test_a_part_used_gpu_is_filled_unless_it_is_to_be_spread(busy, idle):
 
 
 def test_a_part_used_gpu_beats_a_fresh_one_on_a_much_emptier_host():
-    cloud = lab.cloud_of(a=lab.size(256, 1024), b=lab.size(used=0.7))
+    cloud = lab.cloud_of(a=lab.size(256, 1024), b=lab.size(used=0.4))
     for name, used in (('a0', 4), ('a1', 0), ('b0', 1), ('b1', 0)):
         cloud.add_provider(name, {'VGPU': (4, used)}, parent=name[0])
     assert lab.winner(cloud, lab.flavor(VGPU), stock=True) == 'a'

@@ -1,7 +1,6 @@
 """Shadow mode: Nova chooses, and we say what we would have chosen."""
 
 import dataclasses
-import gc
 import json
 import logging
 
@@ -165,7 +164,6 @@ def test_a_fault_in_the_shadow_refuses_nothing(monkeypatch, caplog):
 
 
 def test_sighup_changes_the_mode_and_the_flavors(tmp_path):
-    gc.collect()  # earlier tests' weighers would hear the signal too
     path = tmp_path / 'nova.conf'
     files = test_failure.write_conf(path, SHADOW)
     flavors = [

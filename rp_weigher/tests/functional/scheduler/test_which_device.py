@@ -94,6 +94,16 @@ def test_the_vfs_of_one_card(nested, how, options, expected):
     assert sorted(cards.values()) == expected
 
 
+def test_cyborgs_vfs_fill_the_card_that_is_in_use():
+    cloud = lab.cloud_of(a=lab.size())
+    for bus in ('31', 'b1'):
+        for vf in ('00.4', '00.5', '00.6', '00.7', '01.0', '01.1'):
+            held = {'PGPU': (1, int((bus, vf) == ('b1', '00.4')))}
+            cloud.add_provider(f'a_0001:{bus}:{vf}', held, parent='a')
+    booted = lab.boot(cloud, lab.flavor({'resources:PGPU': '1'}), 5)
+    assert [lab.devices(each)[0][7:9] for each in booted] == ['b1'] * 5
+
+
 def test_stock_nova_cannot_place_those_four_together():
     assert not lab.boot(cards_of_vfs(False), lab.flavor(VGPU), 4, stock=True)
 

@@ -166,8 +166,10 @@ def test_every_bad_value_is_listed(check):
 @pytest.mark.parametrize(
     ('line', 'fighting'),
     [
-        ('strategy = pack', ['cpu', 'disk']),
-        ('weight_multiplier = -1', ['cpu', 'disk']),
+        ('strategy = pack', []),
+        ('weight_multiplier = -1', []),
+        ('strategy = spread\ncpu_weight_multiplier = -1', ['cpu']),
+        ('strategy = defragment\npci_weight_multiplier = 0', ['cpu', 'disk']),
         (f'strategy = pack\n{OURS}weight_multiplier = -1', []),
     ],
 )
@@ -206,6 +208,7 @@ def test_soft_affinity(check, cloud):
         ('ram_weight_multiplier = 5', 'locality (100) and devices (10)'),
         ('build_failure_weight_multiplier = 50', 'for locality (100), where'),
         ('[metrics]\nweight_setting = cpu.percent=-1', '[metrics] weight_m'),
+        ('io_ops_weight_multiplier = -3', 'for locality (100), where'),
         ('io_ops_weight_multiplier = -500', None),
         ('io_ops_weight_multiplier = 0', None),
         ('ram_weight_multiplier = -1', None),
@@ -325,13 +328,13 @@ def test_a_large_cloud_is_told_of_the_shortlist(check, cloud):
 
 
 def test_aggregates(check, cloud):
-    off = {f'{name}_weight_multiplier': '0' for name in ('ram', 'cpu')}
-    cloud.add_aggregate('a', ['host'], {f'{OURS}strategy': 'pack', **off})
+    stacks = {f'{OURS}strategy': 'spread', 'disk_weight_multiplier': '-1'}
+    cloud.add_aggregate('a', ['host'], stacks)
     cloud.add_aggregate('b', ['host'], {f'{OURS}strategy': 'balance'})
     cloud.add_aggregate('c', [], {f'{OURS}traits': '*'})
     only_multipliers, two_strategies, fight = check('', cloud)
     assert only_multipliers.startswith('error: aggregate c: ')
-    assert 'one host has balance and pack' in two_strategies
+    assert 'one host has balance and spread' in two_strategies
     assert fight.startswith('warning: aggregate a: disk_weight_multiplier')
 
 

@@ -21,9 +21,14 @@ A100 = ('CUSTOM_A100',)
 TWO_GPUS = mixes.Piece('VGPU', 4, 2, A100, ('CUSTOM_OLD',))
 
 
-def cpus(count):
+def cpus(count, **details):
     group = model.Group('', {'VCPU': count})
-    return model.Request({'': group}, extra_specs.parse({}))
+    return model.Request({'': group}, extra_specs.parse({}), **details)
+
+
+def taught(learner, request):
+    learner.learn(request)
+    return learner.mix
 
 
 def shares(learned):
@@ -49,11 +54,11 @@ def test_alike_groups_are_one_piece():
 
 def test_a_steady_workload_keeps_its_mix_and_a_new_one_replaces_it():
     learner = mix_learner.Learner()
-    seen = [learner.learn(cpus(1 + n % 4), 1) for n in range(4000)]
+    seen = [taught(learner, cpus(1 + n % 4)) for n in range(4000)]
     assert seen[100] is seen[-1]
     assert shares(seen[-1]) == dict.fromkeys([1, 2, 3, 4], 0.25)
     for _ in range(8000):
-        latest = learner.learn(cpus(9), 1)
+        latest = taught(learner, cpus(9))
     assert shares(latest)[9] > 0.85
 
 
@@ -64,20 +69,47 @@ def test_a_rare_class_is_learned_at_once_and_followed():
 
     learner = mix_learner.Learner()
     for number in range(1100):
-        learner.learn(cpus(1 + number % 150), 8)
-    assert 'VGPU' in learner.learn(gpus(1), 1).classes
+        taught(learner, cpus(1 + number % 150))
+    assert 'VGPU' in taught(learner, gpus(1)).classes
 
     learner = mix_learner.Learner()
     for number in range(3000):
         rare = gpus(1 if number < 1000 else 8)
-        latest = learner.learn(cpus(2) if number % 100 else rare, 1)
+        latest = taught(learner, cpus(2) if number % 100 else rare)
     assert [s.totals().get('VGPU') for s, _ in latest.weights] == [None, 8, 1]
+
+
+def test_one_projects_flood_counts_little():
+    def after_flood(sizes):
+        learner = mix_learner.Learner()
+        for number in range(200):
+            learner.learn(cpus(1 + number % 2, project_id=str(number % 5)))
+        for size in sizes:
+            learner.learn(cpus(size, project_id='flood'))
+        learnt = shares(learner.mix)
+        return 1 - learnt[1] - learnt[2]
+
+    assert after_flood([64] * 2000) < 0.01
+    # However it varies its flavors, it is one project among six.
+    assert after_flood([63, 64] * 500) < 0.33
+
+
+def test_zones_are_learnt_at_once_kept_in_a_profile_and_forgotten():
+    learner = mix_learner.Learner()
+    for _ in range(100):
+        learner.learn(cpus(1))
+    learnt = taught(learner, cpus(1, zone='edge'))
+    assert learnt.zones == {'edge'}
+    assert mix_profile.from_json(learnt.to_json()) == learnt
+    for _ in range(9000):
+        learner.learn(cpus(1))
+    assert not learner.mix.zones
 
 
 def test_memory_is_bounded():
     learner = mix_learner.Learner()
     for number in range(1, 5000):
-        latest = learner.learn(cpus(number), 1)
+        latest = taught(learner, cpus(number))
     assert len(latest.weights) == mixes.MAX_SHAPES
     most = mix_learner.MAX_COUNTED + mix_learner.REVIEW_EVERY
     assert len(learner._counts) <= most
@@ -88,15 +120,15 @@ def test_threads_lose_no_request(monkeypatch):
     learner = mix_learner.Learner()
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         list(
-            pool.map(lambda n: learner.learn(cpus(1 + n % 99), 2), range(3000))
+            pool.map(lambda n: taught(learner, cpus(1 + n % 99)), range(3000))
         )
-    assert sum(learner._counts.values()) == 6000
+    assert sum(learner._counts.values()) == 3000
 
 
 def test_a_profile_is_used_at_once_then_outgrown():
     profile = mixes.Mix.of({mix_learner.shape_of(cpus(2)): 1e6})
     learner = mix_learner.Learner(profile)
-    seen = [learner.learn(cpus(8), 1) for _ in range(1100)]
+    seen = [taught(learner, cpus(8)) for _ in range(1100)]
     assert seen[0] is profile
     assert shares(seen[-1])[8] > 0.8
 

@@ -1,0 +1,90 @@
+"""Puts a price on a host's room, which rises as the host fills.
+
+Without it, sparing one host's devices would fill the other hosts to the brim.
+"""
+
+import math
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import special_needs
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.policy import PACK, Policy
+from rp_weigher.scoring.rules.devices import scale
+
+# Room is free until this share of a host's CPUs or memory is in use.
+FREE_UNTIL = 0.5
+# The price then rises by this power, so that the first servers pay little.
+CURVE = 1.5
+# In steps. A full host costs more than sparing and stranding can together.
+WHEN_FULL = 5.0
+# In steps, times the logarithm of the vCPUs that each CPU runs.
+OVERCOMMIT = 3.0
+
+_CLASSES = model.CPU_CLASSES | {'MEMORY_MB'}
+
+
+class Headroom(rule.Rule):
+    """-step * (WHEN_FULL * fullness + OVERCOMMIT * ln(vCPUs for each CPU))
+
+    Fullness goes from 0 at FREE_UNTIL to 1. A server with a device does not
+    pay for it, since that room was kept for just such servers.
+    """
+
+    matters = rule.Matters.ROOM
+    reads = rule.Reads.AMOUNTS
+
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        self._needs = special_needs.beside(request, policy)
+        self._step = scale.step(policy)
+        self._may_take = scarce.may_take(request, policy)
+        # A class that the operator wants packed has no price.
+        self._priced = {
+            name
+            for name in _CLASSES & request.classes
+            if not policy.defragments and policy.strategy_of(name) != PACK
+        }
+        if request.has_untracked_pci:
+            self.reads = rule.Reads.CANDIDATE
+
+    def applies(self) -> bool:
+        return self.request.cloud_has_devices and bool(self._priced)
+
+    def score(self, candidate: model.Candidate) -> float:
+        in_use, per_cpu = self._after(candidate)
+        steps = OVERCOMMIT * math.log(per_cpu) if per_cpu > 1 else 0.0
+        if in_use > FREE_UNTIL:
+            fullness = ((in_use - FREE_UNTIL) / (1 - FREE_UNTIL)) ** CURVE
+            if special_needs.unmet(candidate.host, self._needs):
+                fullness *= scale.OF_ORDINARY_HOST
+            steps += WHEN_FULL * fullness
+        return -self._step * steps
+
+    def reason(self, candidate: model.Candidate) -> str:
+        in_use, per_cpu = self._after(candidate)
+        parts = [f'{in_use:.0%} full'] if in_use > FREE_UNTIL else []
+        if per_cpu > 1:
+            parts.append(f'{per_cpu:.2f} vCPUs for each CPU')
+        return ', '.join(parts)
+
+    def _after(self, candidate: model.Candidate) -> tuple[float, float]:
+        """The share in use that it pays for, and the vCPUs for each CPU."""
+        host, in_use, per_cpu = candidate.host, 0.0, 0.0
+        totals = host.totals()
+        for amounts in candidate.allocations.values():
+            for name, amount in amounts.items():
+                if name in self._priced and name in totals:
+                    capacity, used = totals[name]
+                    share = (used + amount) / (capacity or 1)
+                    if share > in_use:
+                        in_use = share
+                    if name == 'VCPU':
+                        per_cpu = share * host.cpu_ratio
+        if (
+            self._may_take
+            and in_use > FREE_UNTIL
+            and scarce.taken(self.request, candidate, self.policy)
+        ):
+            in_use = 0.0
+        return in_use, per_cpu

@@ -1,0 +1,129 @@
+"""Prefers the place that strands the fewest devices for requests to come."""
+
+import math
+
+from rp_weigher.scoring import model
+from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import special_needs
+from rp_weigher.scoring.defragment import stranding
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rules.devices import scale
+
+# Close calls are hundredths of a device, and must outweigh Nova's weighers.
+# Whole devices must not outweigh locality. So the scale is logarithmic.
+CLOSE_CALL = 0.02
+HEIGHT = 0.6 * scale.STEP
+
+# In devices: the cost of starting on a host whose devices are all free, and
+# what is added while we know nothing of how many are asked for at once.
+WHOLE, UNKNOWN = 0.05, 0.5
+# That doubt has fallen to a quarter after so many more requests for a class.
+FADING = 4
+# The largest whole hosts are kept longest: only they can take the largest
+# requests. That begins at this share of the widest request's CPUs.
+LARGE_FROM = 0.8
+PER_SIZE, MOST_FOR_SIZE = 3 * scale.STEP, 2 * scale.STEP
+
+
+class Stranded(rule.Rule):
+    """-HEIGHT * asinh(cost / CLOSE_CALL), within ``most_stranded``."""
+
+    matters = rule.Matters.PACKING
+
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        if request.guest is None and not request.has_untracked_pci:
+            self.reads = rule.Reads.AMOUNTS
+        if request.cloud_has_devices:
+            self._coming = stranding.expected(request, policy)
+            self._needs = special_needs.beside(request, policy)
+            self._may_take = scarce.may_take(request, policy)
+            self._factor = scale.most_stranded(policy) / scale.MOST_STRANDED
+
+    def applies(self) -> bool:
+        return self.request.cloud_has_devices and self._coming.has_devices
+
+    def score(self, candidate: model.Candidate) -> float:
+        if not (change := self._change(candidate)):
+            return 0.0
+        cost, factor = change.cost, self._factor
+        if taken := self._taken(candidate):
+            cost = change.stranded + max(
+                self._starting_cost(name, candidate.host, parts, change)
+                for name, parts in taken.items()
+            )
+        elif special_needs.unmet(candidate.host, self._needs):
+            factor *= scale.OF_ORDINARY_HOST
+        score = -HEIGHT * math.asinh(cost / CLOSE_CALL)
+        score -= self._size_cost(candidate.host)
+        most = scale.MOST_STRANDED
+        return factor * max(min(score, most), -most)
+
+    def reason(self, candidate: model.Candidate) -> str:
+        if not (change := self._change(candidate)):
+            return ''
+        parts = [
+            f'the first {name} of this host'
+            for name in sorted(self._taken(candidate))
+            if self._is_whole(name, candidate.host)
+        ]
+        mix = stranding.learnt_mix(self.request, self.policy)
+        return ', '.join([*parts, change.in_words(mix)])
+
+    def detail(self, candidate: model.Candidate) -> str:
+        return scarce.describe_stock(candidate.host, self.policy)
+
+    def _change(self, candidate: model.Candidate) -> stranding.Change | None:
+        """None on a host with no device that the mix asks for."""
+        if not scarce.stock(candidate.host, self.policy):
+            return None
+        free = candidate.host.derived(stranding.FreeCapacity, self._coming)
+        return (
+            free.change(self.request, candidate) if free.has_devices else None
+        )
+
+    def _taken(self, candidate: model.Candidate) -> scarce.Taken:
+        if not self._may_take:
+            return {}
+        taken = scarce.taken(self.request, candidate, self.policy)
+        return {n: taken[n] for n in taken if self.policy.packs_device(n)}
+
+    def _starting_cost(
+        self,
+        name: str,
+        host: model.Host,
+        parts: scarce.Parts,
+        change: stranding.Change,
+    ) -> float:
+        """Keeps hosts and devices whole, for large requests seen or unseen."""
+        requests, widest = self._coming.demand(name)
+        doubt = (FADING / (FADING + max(requests - 1, 0))) ** 2
+        cost = stranding.EMPTINESS_COST * change.emptiness
+        if not widest:
+            cost *= doubt
+        if self._is_whole(name, host):
+            cost += WHOLE + UNKNOWN * doubt
+        for amount, held in parts:
+            if held and amount < held.free and not held.used:
+                return cost + WHOLE * doubt
+        return cost
+
+    def _size_cost(self, host: model.Host) -> float:
+        """PER_SIZE * ln(how many times larger than LARGE_FROM it is)"""
+        widest = 0
+        for name, (capacity, free) in scarce.stock(host, self.policy).items():
+            if capacity == free:
+                widest = max(widest, self._coming.demand(name).widest)
+        if not widest:
+            return 0.0
+        totals = host.totals()
+        cpus = sum(
+            totals[n].capacity for n in model.CPU_CLASSES & totals.keys()
+        )
+        times = max(cpus / (LARGE_FROM * widest), 1)
+        return min(PER_SIZE * math.log(times), MOST_FOR_SIZE)
+
+    def _is_whole(self, name: str, host: model.Host) -> bool:
+        capacity, free = scarce.stock(host, self.policy)[name]
+        return capacity == free

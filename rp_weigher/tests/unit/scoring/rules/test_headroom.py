@@ -1,0 +1,53 @@
+import math
+
+import pytest
+
+from rp_weigher.scoring.rules.devices import headroom
+from rp_weigher.tests import builders
+
+
+def rule(options=None, **details):
+    request = builders.plain_request(**details)
+    return headroom.Headroom(request, builders.policy(**options or {}))
+
+
+def on_host(capacity, used, ratio=1.0):
+    root = builders.provider('host', VCPU=(capacity, used))
+    return builders.taking(builders.host(root, cpu_ratio=ratio), VCPU=8)
+
+
+@pytest.mark.parametrize(
+    ('used', 'expected', 'reason'),
+    [(24, 0, ''), (32, -2.5 * 0.25**1.5, '62% full'), (56, -2.5, '100% full')],
+)
+def test_the_price_rises_from_half_full(used, expected, reason):
+    assert rule().score(on_host(64, used)) == pytest.approx(expected)
+    assert rule().reason(on_host(64, used)) == reason
+
+
+def test_overcommitted_cpus_are_not_free():
+    assert rule().score(on_host(256, 56, ratio=4)) == 0
+    twice = on_host(256, 120, ratio=4)
+    assert rule().score(twice) == pytest.approx(-1.5 * math.log(2))
+    assert rule().reason(twice) == '2.00 vCPUs for each CPU'
+
+
+def test_a_host_that_others_cannot_use_pays_less():
+    mix = builders.mix_of({'VCPU': 1}, required=('CUSTOM_FAST',))
+    assert rule(mix=mix).score(on_host(64, 56)) == pytest.approx(-2.5 * 0.35)
+
+
+def test_a_server_with_a_device_may_fill_its_host():
+    request = builders.request(groups='1')
+    request.groups[''] = builders.plain_request().groups['']
+    host = builders.gpu_host(0, cpus_used=60)
+    taking = headroom.Headroom(request, builders.policy())
+    assert taking.applies()
+    assert taking.score(builders.on_gpu(host, 'gpu0', cpus=4)) == 0
+
+
+def test_it_is_off_with_no_devices_or_where_cpus_are_packed():
+    assert rule().applies()
+    assert not rule(cloud_has_devices=False).applies()
+    assert not rule({'strategy': 'pack'}).applies()
+    assert not rule({'resources': ['VCPU:1:pack']}).applies()
