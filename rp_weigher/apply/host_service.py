@@ -51,7 +51,7 @@ class HostService:
             return True
         state = self._command.state()
         # A failure is shown once before the command is run again.
-        has_failed = self.entry.result is Result.FAILED and (
+        has_failed = self.entry.result is not Result.STARTED and (
             isinstance(state, int) and state != 0
         )
         return not self.is_by_hand and (

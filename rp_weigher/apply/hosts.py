@@ -52,8 +52,7 @@ class Hosts:
 
         As in ``plan maintain``, a host's own name takes it in all the same.
         """
-        approved, services = self._run.progress.approved, self._nova.services()
-        found = {}
+        services, found = self._nova.services(), {}
         for host in hosts:
             if not (each := services.get(host)):
                 found[host] = 'Nova does not list it'
@@ -62,10 +61,11 @@ class Hosts:
             elif not (
                 _is_open(each)
                 or self._is_ours(each)
-                or host in approved.enable.values()
+                or host in self.reserves()
             ):
                 found[host] = _held_by_another(each)
-        return {h: found[h] for h in found if not self._is_named(h)}
+        named = self._named() if found else set()
+        return {host: why for host, why in found.items() if host not in named}
 
     def disable_only(self, hosts: Collection[str]) -> None:
         """It first enables the others, but none in mid service."""
@@ -131,6 +131,8 @@ class Hosts:
         run = self._run
         self._nova.change_service(found['id'], status='enabled')
         run.say(f'Enabled {found["host"]}.')
+        if found['state'] != 'up':
+            return
         nodes = [node['id'] for node in self._nova.nodes()[found['host']]]
         # The scheduler refuses it until nova-compute has told Placement.
         timing.wait_for(lambda: not any(map(self._is_marked_disabled, nodes)))
@@ -142,14 +144,17 @@ class Hosts:
             return False
         return os_traits.COMPUTE_STATUS_DISABLED in traits
 
-    def _is_named(self, host: str) -> bool:
-        given = self._run.progress.approved.goal.hosts
-        own = {
-            name.lower()
-            for node in (self._nova.nodes()[host] if given else ())
+    def _named(self) -> set[str]:
+        """The hosts that ``plan`` was given by a name of their own."""
+        goal = self._run.progress.approved.goal
+        given = {name.strip().lower() for name in goal.hosts}
+        return {
+            host
+            for host, nodes in self._nova.nodes().items()
+            for node in nodes
             for name in (host, node['id'], node['hypervisor_hostname'])
+            if name.lower() in given
         }
-        return any(name.strip().lower() in own for name in given)
 
     def _is_ours(self, found: Json) -> bool:
         return bool(found['disabled_reason'] == self._reason)

@@ -80,6 +80,7 @@ def preload():
 
 
 def _run(arguments, env, clock, paths, typed):
+    preload()
     env = commands.environment(env)
     os.environ.clear()
     os.environ.update(env)

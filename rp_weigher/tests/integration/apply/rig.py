@@ -14,6 +14,7 @@ import pathlib
 import shlex
 import sys
 import threading
+import time
 from typing import NamedTuple
 from unittest import mock
 
@@ -277,6 +278,7 @@ class Base(nova_base.NovaTestMixin, integrated_helpers._IntegratedTestBase):
 
     def settle(self, name):
         def is_idle():
+            time.sleep(0.1)  # Each look costs Nova more than a step of work.
             server = self.server(name)
             return not (
                 server and (server[TASK] or server['status'] == 'BUILD')

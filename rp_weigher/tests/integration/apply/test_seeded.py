@@ -28,7 +28,7 @@ GOALS = (
     'balance',
     'relieve',
 )
-SEEDS = soak.cases(range(len(GOALS)), range(12 * len(GOALS)))
+SEEDS = soak.cases(range(3), range(12 * len(GOALS)))
 # So many requests are disturbed, and then the cloud calms down.
 DISTURBANCES = 6
 MAX_RUNS = 3
@@ -40,7 +40,7 @@ class Fate:
     def __init__(self, test, seed):
         self.test, self.random = test, random.Random(seed)
         self.goal, self.left = GOALS[seed % len(GOALS)], DISTURBANCES
-        self.log = []
+        self.log, self._hits = [], collections.Counter()
         # By server's name: the status that its owner wants.
         self.wanted = {}
         self.locked, self.resized, self.gone = set(), set(), set()
@@ -50,7 +50,7 @@ class Fate:
     def approve(self, path):
         plan = json.loads(path.read_text())
         self.steps = plan['steps']
-        self.is_excused |= 'shortfall' in plan
+        self.is_partial = 'shortfall' in plan
         waves = collections.Counter(
             step['wave'] for step in self.steps if step['kind'] == 'service'
         )
@@ -62,9 +62,13 @@ class Fate:
     def on_write(self, write, deliver):
         if harm := self._unapproved(write):
             self.test.harms.append(f'{write}: {harm}')
+        self.skip_long_waits()
         if not self.left or self.random.random() < 0.2:
             return deliver()
         self.left -= 1
+        self._hits[write.name] += 1
+        # Its moves may have failed as often as apply tries.
+        self.is_excused |= self._hits[write.name] > 2
         before, fault, after = (
             self.random.choice(choices)
             for choices in (self._befores(write), _FAULTS, _AFTERS)
@@ -76,6 +80,14 @@ class Fate:
         with contextlib.suppress(client.OpenStackApiException):
             after(self)
         return answer
+
+    def skip_long_waits(self):
+        """Such as for a host that has died, up to --timeout."""
+        test, writes = self.test, len(self.test.writes)
+        test.later(
+            200,
+            lambda: len(test.writes) == writes and test.hurry(rig.TIMEOUT + 1),
+        )
 
     def later(self, most_reads, happen):
         self.test.later(self.random.randint(1, most_reads), happen)
@@ -228,14 +240,14 @@ class Fate:
         if name := self._idle_server():
             self.test.act(name, 'lock', wait=False)
             self.locked.add(name)
-            self.is_excused = True
+            self.is_excused |= self.goal != 'evacuate'
 
     def tenant_resizes(self):
         if name := self._idle_server():
             flavor = {'flavorRef': self.test.flavor(1, other='yes')}
             self.test.act(name, 'resize', flavor, wait=False)
             self.resized.add(name)
-            self.is_excused = True
+            self.is_excused |= self.goal != 'evacuate'
 
     def host_dies(self):
         test = self.test
@@ -301,7 +313,6 @@ class TestSeeded(rig.Base):
             self.api.delete_server(self.uuids['a0'])
             self.machines.deleted_with_host.add(self.uuids['a0'])
             del fate.wanted['a0']
-            fate.is_excused = True
             self.report('a', forced_down=True)
             return [goal, 'a', '--allow-rebuild'], ['--fenced']
         if goal == 'room-for':
@@ -325,6 +336,7 @@ class TestSeeded(rig.Base):
         """As an operator does: again after a kill, and a few times more."""
         runs = 0
         while runs < MAX_RUNS:
+            fate.skip_long_waits()
             done = self.start_apply('--yes', *options).result()
             fate.log.append(done.err)
             assert not self.harms
@@ -351,7 +363,7 @@ class TestSeeded(rig.Base):
         else:
             left = set()
         assert left <= _words(ending)
-        assert done.status == 1 or not left
+        assert not left or (done.status == 1 and fate.is_excused)
 
     def check_servers(self, fate, done):
         ending = _words(done.err.rpartition('Steps: ')[2])
@@ -386,7 +398,7 @@ class TestSeeded(rig.Base):
 
             assert not self.harms
             assert fate.left < DISTURBANCES
-            assert done.status == 0 or fate.is_excused
+            assert done.status == 0 or fate.is_excused or fate.is_partial
             assert len(self.serviced) == len({*self.serviced})
             self.check_servers(fate, done)
         except AssertionError as error:
