@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import funnel
-from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.shadow import Shadow
 from rp_weigher.nova_plugin.watcher import Watcher
@@ -44,16 +43,12 @@ class Parts(NamedTuple):
     """What an Attempt works with."""
 
     cycle: SchedulingCycle
-    guard: Guard
     states: HostStates
     watcher: Watcher
 
 
 class Attempt:
-    """Its methods are in the order of their use.
-
-    After a fault, each leaves things as Nova has them.
-    """
+    """Its methods are in the order of their use."""
 
     def __init__(
         self,
@@ -65,7 +60,7 @@ class Attempt:
         shadow: Shadow | None,
     ) -> None:
         """``as_stock`` leaves every choice to Nova, within the hard rules."""
-        self.cycle, self.guard, self.states, self.watcher = parts
+        self.cycle, self.states, self.watcher = parts
         self.answer = answer
         # Admitting changes this, and a retry needs the answer whole.
         self.offered = answer.offered.copy()
@@ -96,12 +91,10 @@ class Attempt:
         this is also the moment to enforce the hard rules.
         """
         for state in states:
-            if not self.guard.has_failed:
-                with self.guard:
-                    if not self._admit(state):
-                        self.drop(state, funnel.ADMITTING, Cause.PLACEMENT)
-                        continue
-            yield state
+            if self._admit(state):
+                yield state
+            else:
+                self.drop(state, funnel.ADMITTING, Cause.PLACEMENT)
 
     def readmit(self, state: Any) -> bool:
         """Before a later server: whether the host still has room."""
@@ -127,13 +120,10 @@ class Attempt:
 
     def rank(self, states: Sequence[Any]) -> list[float]:
         """Our weights. Puts each host's best candidate first in its list."""
-        if not self.guard.has_failed:
-            with self.guard:
-                offers = {s.uuid: s.allocation_candidates for s in states}
-                totals = self.cycle.rank(offers)
-                self._totals = dict(zip(offers, totals, strict=True))
-                return totals
-        return [0.0] * len(states)
+        offers = {s.uuid: s.allocation_candidates for s in states}
+        totals = self.cycle.rank(offers)
+        self._totals = dict(zip(offers, totals, strict=True))
+        return totals
 
     def compare_with_nova(self, ranked: Sequence[tuple[str, float]]) -> None:
         """Notes whether we rule out the host that its weighers put first."""
@@ -159,15 +149,12 @@ class Attempt:
         self.claimed.append(state)
         if instance not in state.instances:
             self._added[instance] = state
-        if self.guard.has_failed:
-            return
-        with self.guard:
-            self.decisions.append(self._decision(state, instance, ranked))
-            # An alternate replaces a claim, so the last one is not counted.
-            if len(self.claimed) < self.servers:
-                self.cycle.claim(state.uuid, state.allocation_candidates[0])
-            else:
-                self.cycle.domains.open_for_alternates()
+        self.decisions.append(self._decision(state, instance, ranked))
+        # An alternate replaces a claim, so the last one is not counted.
+        if len(self.claimed) < self.servers:
+            self.cycle.claim(state.uuid, state.allocation_candidates[0])
+        else:
+            self.cycle.domains.open_for_alternates()
 
     def forget_servers(self) -> None:
         """Nova notes a group's new member in a list that outlives the call."""

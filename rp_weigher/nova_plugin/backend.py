@@ -57,14 +57,11 @@ class NovaBackend(Backend[list[Any]]):
         self._manager, self._context, self._uuids = session.call
         self._elevated = self._context.elevated()
         self._version = version
-        self._calling_nova = session.guard.calling_nova
         self._unchanged_spec = spec
         # Closed to this server by a domain rule, but wanted for a later one.
         self._held_back: list[Any] = []
         self._retry = Retry()
         self._rounds: rounds.Rounds | None = None
-        # Whether every server has a claim that it may keep.
-        self.is_confirmed = False
         # By provider: its HostState, or None if it has none.
         self._loaded: dict[str, Any] = {}
         self._has_reloaded = False
@@ -102,7 +99,6 @@ class NovaBackend(Backend[list[Any]]):
 
     def remaining(self) -> list[Any]:
         """The hosts that this attempt's claims have left room on."""
-        self._session.guard.stop_if_failed()
         states = [*self.ranked, *self._held_back]
         return list(filter(self.attempt.readmit, states))
 
@@ -114,14 +110,12 @@ class NovaBackend(Backend[list[Any]]):
         states = list(self.attempt.admitted(known))
         new = {u: s for u, s in summaries.items() if u not in self._loaded}
         if new or not summaries:
-            with self._calling_nova():
-                # Our wrapper of this passes them through Attempt.admitted.
-                states += self._manager._get_all_host_states(
-                    self._elevated, self.spec, new
-                )
+            # Our wrapper of this passes them through Attempt.admitted.
+            states += self._manager._get_all_host_states(
+                self._elevated, self.spec, new
+            )
             self._loaded |= self.attempt.states
             self._loaded |= dict.fromkeys(new.keys() - self._loaded.keys())
-        self._session.guard.stop_if_failed()
         for state in states:
             state.allocation_candidates = list(
                 self.attempt.offered[state.uuid]
@@ -154,7 +148,6 @@ class NovaBackend(Backend[list[Any]]):
         # Nova calls no weigher for a lone host; its devices still matter.
         if len(hosts) == 1:
             self.attempt.rank(hosts)
-        self._session.guard.stop_if_failed()
         if not self.attempt.as_stock:
             weighed.sort(key=_WEIGHT, reverse=True)
             weighed = [w for w in weighed if w.obj.allocation_candidates]
@@ -198,16 +191,15 @@ class NovaBackend(Backend[list[Any]]):
             )
             return False
         candidate = state.allocation_candidates[0]
-        with self._calling_nova():
-            if not self._retry.is_rehearsal and not utils.claim_resources(
-                self._elevated,
-                self._manager.placement_client,
-                self.spec,
-                instance,
-                candidate,
-                allocation_request_version=self._version,
-            ):
-                return False
+        if not self._retry.is_rehearsal and not utils.claim_resources(
+            self._elevated,
+            self._manager.placement_client,
+            self.spec,
+            instance,
+            candidate,
+            allocation_request_version=self._version,
+        ):
+            return False
         self.claimed.append(loop.Choice(host, candidate))
         if self._rounds:
             self._rounds.forget(state)
@@ -217,23 +209,19 @@ class NovaBackend(Backend[list[Any]]):
             before = vars(state) | {'pci_stats': pci_stats}
             self._unclaimed.append((state, before))
         self.attempt.note_claim(state, instance, self.ranked)
-        with self._calling_nova():
-            for group in self.spec.requested_resources:
-                group.provider_uuids = candidate['mappings'][
-                    group.requester_id
-                ]
-            self._manager._consume_selected_host(
-                state, self.spec, instance_uuid=instance
-            )
+        for group in self.spec.requested_resources:
+            group.provider_uuids = candidate['mappings'][group.requester_id]
+        self._manager._consume_selected_host(
+            state, self.spec, instance_uuid=instance
+        )
         return True
 
     def confirm(self) -> bool:
         overlap, states = self._session.overlap, self.attempt.states
-        self.is_confirmed = not overlap or overlap.may_keep(
+        return not overlap or overlap.may_keep(
             [self._location(states[each.host]) for each in self.claimed],
             list(map(self._location, self._choices)),
         )
-        return self.is_confirmed
 
     def release(self) -> bool:
         if self.ranked and len(self.claimed) < len(self._uuids):
@@ -245,13 +233,12 @@ class NovaBackend(Backend[list[Any]]):
             manager.LOG.debug('Cleaning up allocations for %s', held)
         is_released = self._session.release(held)
         try:
-            with self._calling_nova():
-                # It must find too few, to give its reason.
-                self._manager._ensure_sufficient_hosts(
-                    self._context,
-                    states[: len(self._uuids) - 1],
-                    len(self._uuids),
-                )
+            # It must find too few, to give its reason.
+            self._manager._ensure_sufficient_hosts(
+                self._context,
+                states[: len(self._uuids) - 1],
+                len(self._uuids),
+            )
         except nova_exception.NoValidHost as error:
             self.reason = error.kwargs['reason']
         if states:
@@ -293,17 +280,16 @@ class NovaBackend(Backend[list[Any]]):
         for host, candidate in alternates:
             # Nova takes the first, and a later server may have reordered them.
             states[host].allocation_candidates.insert(0, candidate)
-        with self._calling_nova():
-            [selections] = self._manager._get_alternate_hosts(
-                [states[winner]],
-                self.spec,
-                [states[host] for host, _ in alternates],
-                0,
-                len(alternates),
-                self.attempt.offered,
-                self._version,
-                [claimed],
-            )
+        [selections] = self._manager._get_alternate_hosts(
+            [states[winner]],
+            self.spec,
+            [states[host] for host, _ in alternates],
+            0,
+            len(alternates),
+            self.attempt.offered,
+            self._version,
+            [claimed],
+        )
         return list(selections)
 
     @contextlib.contextmanager
@@ -311,8 +297,7 @@ class NovaBackend(Backend[list[Any]]):
         """Calls Nova's filters or weighers, less what is known already."""
         self.attempt.watcher.rounds = self._rounds if is_wanted else None
         try:
-            with self._calling_nova():
-                yield
+            yield
         finally:
             self.attempt.watcher.rounds = None
 

@@ -11,8 +11,8 @@ class Consumers:
     def __init__(self, client: Any, context: Any) -> None:
         self._client = client
         self._context = context
-        # By server: what it had before this request claimed for it.
-        self._before: dict[str, dict[str, Any]] = {}
+        # By server: its providers before this request claimed for it.
+        self._before: dict[str, set[str]] = {}
 
     def allocations(self, uuid: str) -> dict[str, Any]:
         """By provider. Raises if Placement does not answer."""
@@ -22,10 +22,7 @@ class Consumers:
     def remember(self, uuid: str) -> None:
         """An evacuation's claim is added to the source's allocations."""
         if held := self.allocations(uuid):
-            self._before[uuid] = {
-                provider: {'resources': allocation['resources']}
-                for provider, allocation in held.items()
-            }
+            self._before[uuid] = set(held)
 
     def release(self, uuid: str) -> bool:
         """Whether Placement has confirmed it.
@@ -39,11 +36,16 @@ class Consumers:
                     self._context, uuid, force=True
                 ):
                     return True
-        wanted = self._before.get(uuid, {})
+        before = self._before.get(uuid, ())
         for _ in range(TRIES):
             with contextlib.suppress(Exception):
                 held = self._get(uuid)
-                if held['allocations'] == wanted or (
+                wanted = {
+                    provider: {'resources': allocation['resources']}
+                    for provider, allocation in held['allocations'].items()
+                    if provider in before
+                }
+                if held['allocations'].keys() == wanted.keys() or (
                     self._client.put_allocations(
                         self._context, uuid, held | {'allocations': wanted}
                     )

@@ -9,6 +9,7 @@ from uuid import uuid5
 
 from nova import objects
 import nova.conf
+from nova.scheduler import utils
 from nova.scheduler.filters import numa_topology_filter
 from nova.virt import hardware
 
@@ -19,6 +20,7 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.specs import extra_specs
+from rp_weigher.scoring.specs import hints
 
 Json = Mapping[str, Any]
 
@@ -35,6 +37,19 @@ _new = tuple.__new__
 
 def flavor_specs(spec: Any) -> Mapping[str, str]:
     return field(spec.flavor, 'extra_specs') or {}
+
+
+def hints_of(spec: Any) -> hints.Hints:
+    given = field(spec, 'scheduler_hints') or {}
+    return {key: list(map(str, values)) for key, values in given.items()}
+
+
+def hard_specs(spec: Any) -> dict[str, str]:
+    """Those of its flavor and its hints. A rebuild stays where it is."""
+    if utils.request_is_rebuild(spec):
+        return {}
+    of_flavor = extra_specs.hard_specs(flavor_specs(spec))
+    return of_flavor | hints.hard(hints_of(spec))
 
 
 def request(spec: Any, query: Any, filters: Iterable[object]) -> model.Request:

@@ -10,7 +10,7 @@ import dataclasses
 import re
 from typing import Any
 
-from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin import convert
 from rp_weigher.scoring.rule import Facts
 
 # For a filter that passes every host for some requests, and so reads nothing.
@@ -26,7 +26,7 @@ class _WithHint:
     facts: Facts
 
     def __call__(self, spec: Any, state: Any) -> Facts:
-        is_asked = self.hint in groups.hints_of(spec)
+        is_asked = self.hint in convert.hints_of(spec)
         return self.facts if is_asked else Facts.NOTHING
 
 

@@ -19,11 +19,6 @@ from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.specs import hints
 
 
-def hints_of(spec: Any) -> hints.Hints:
-    given = convert.field(spec, 'scheduler_hints') or {}
-    return {key: list(map(str, values)) for key, values in given.items()}
-
-
 def path_of(its_aggregates: Any, levels: Sequence[str]) -> model.Path:
     zone = nova.conf.CONF.default_availability_zone
     return aggregates.path(its_aggregates, levels, zone)
@@ -42,7 +37,7 @@ def complete(
     placing: Collection[str] = (),
 ) -> model.Request:
     """``placing`` are the UUIDs of the servers that this request is for."""
-    hints.add_to(request.specs, hints_of(spec), policy)
+    hints.add_to(request.specs, convert.hints_of(spec), policy)
     group = request.server_group
     if group and policy.topology_levels:
         placed = _placed(spec, host_manager, group.members.difference(placing))

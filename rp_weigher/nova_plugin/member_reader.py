@@ -65,11 +65,6 @@ class MemberReader:
         # By member that is being built: its providers, when last read.
         self._built: dict[str, Collection[str]] = {}
 
-    def remember_allocations(self, members: Collection[Member]) -> None:
-        """So that a release can put them back."""
-        for uuid in {member.uuid for member in members}:
-            self._placement.remember(uuid)
-
     def forget(self) -> None:
         """The next reading asks for every claim, even those that are final."""
         self._built = {}

@@ -28,7 +28,7 @@ def describe(spec: Any, context: Any) -> dict[str, str | None]:
     if spec is None:
         return {}
     operation = 'rebuild' if utils.request_is_rebuild(spec) else 'boot'
-    if operation == 'boot' and _is_move(spec):
+    if operation == 'boot' and is_move(spec):
         operation = _kind_of_move(spec, context)
     flavor = convert.field(spec, 'flavor')
     return {
@@ -54,7 +54,7 @@ def _kind_of_move(spec: Any, context: Any) -> str:
 
 def adapt(request: model.Request, spec: Any, context: Any) -> model.Request:
     """Any request but a move is unchanged."""
-    if not _is_move(spec):
+    if not is_move(spec):
         return request
     # An unshelve is claimed as a boot is. It has no host to ignore.
     if any(pci.groups for pci in request.pci_requests) and (
@@ -103,7 +103,7 @@ def _without_invalid_rules(
     return dataclasses.replace(request, specs=kept)
 
 
-def _is_move(spec: Any) -> bool:
+def is_move(spec: Any) -> bool:
     """The conductor names the server's cell, and mostly its host too."""
     destination = convert.field(spec, 'requested_destination')
     return bool(

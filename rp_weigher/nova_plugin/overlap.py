@@ -66,7 +66,6 @@ class Overlap:
         """Whether the members could be read. If not, use nothing else here."""
         try:
             self._known = self._reader.read(self._has_hard_rule)
-            self._reader.remember_allocations(self._known.own)
         except Exception as error:
             self._report(error)
             return False

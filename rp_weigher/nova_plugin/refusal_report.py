@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from rp_weigher import exceptions
 from rp_weigher.nova_plugin import funnel
-from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import refusal
@@ -28,30 +28,34 @@ class RefusalReport:
         self.funnel: funnel.Funnel | None = None
 
     def send(
-        self, error: Exception, guard: Guard, removed: Mapping[str, str]
+        self,
+        error: Exception,
+        fault: Exception | None,
+        hard_specs: Mapping[str, str],
+        removed: Mapping[str, str],
     ) -> None:
         """``removed`` says, by host, why our rules left it out."""
         fates, placed = {}, 0
-        if self.funnel and not guard.refuses:
-            with Guard(self._notifier, {}):
-                fates, placed = self.funnel.fates(), self.funnel.server
+        if self.funnel and not fault:
+            fates, placed = self.funnel.fates(), self.funnel.server
         self._notifier.refused(
             refusal.Refusal(
                 self._notifier.request_id,
                 dict(removed),
-                dict(guard.hard_specs),
+                dict(hard_specs),
                 list(self._uuids),
                 placed,
-                funnel.stages(fates.values()) or [self._stop(error, guard)],
+                funnel.stages(fates.values()) or [self._stop(error, fault)],
                 fates,
             )
         )
 
-    def _stop(self, error: Exception, guard: Guard) -> Stage:
+    def _stop(self, error: Exception, fault: Exception | None) -> Stage:
         """What ended a request that lost no host to any stage."""
-        if guard.refuses:
-            kind = Cause.INVALID_RULE if guard.cause else Cause.FAULT
-            return Stage(kind, guard.cause)
+        if isinstance(fault, exceptions.SpecError):
+            return Stage(Cause.INVALID_RULE, str(fault))
+        if fault:
+            return Stage(Cause.FAULT)
         if self.funnel:
             return Stage(Cause.LOADING)
         if self._lookups.queries:

@@ -1,11 +1,12 @@
 """Our part in one ``select_destinations`` call."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextvars
+import enum
 import functools
 from typing import Any, NamedTuple
 
-from nova import exception as nova_exception
-
+from rp_weigher import exceptions
 from rp_weigher.nova_plugin import compatibility
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin import counting_filters
@@ -19,11 +20,11 @@ from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.attempt import Parts
 from rp_weigher.nova_plugin.consumers import Consumers
-from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.member_reader import MemberReader
 from rp_weigher.nova_plugin.member_records import MemberRecords
+from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.overlap import Overlap
 from rp_weigher.nova_plugin.refusal_report import RefusalReport
 from rp_weigher.nova_plugin.shadow import Shadow
@@ -37,11 +38,21 @@ from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import ranking
-from rp_weigher.scoring.specs import extra_specs
-from rp_weigher.scoring.specs import hints
+
+# Each thread and green thread has its own.
+SESSION = contextvars.ContextVar['Session | None']('session', default=None)
+
+
+class Way(enum.Enum):
+    """The three ways to run a request."""
+
+    OUR_LOOP = enum.auto()
+    # Nova's own loop, with the generator wrapper and the weigher.
+    WEIGHER_ALONE = enum.auto()
+    # With nothing of ours. The fault boundary falls back to this too.
+    STOCK = enum.auto()
 
 
 class Call(NamedTuple):
@@ -68,7 +79,6 @@ class Session:
         open_records: Callable[[Any, Any], MemberRecords],
     ) -> None:
         self.weigher = weigher
-        self.accelerates = policy.accelerate
         self.call = call
         self._policy = policy
         self._rules = rules
@@ -83,7 +93,9 @@ class Session:
         self.accelerator = Accelerator(
             call.scheduler, call.context, policy, memory, self.lookups
         )
-        self.guard = Guard(notifier, {})
+        # The request's hard rules; None until they have been read.
+        self.hard_specs: Mapping[str, str] | None = None
+        self._may_have_claims = False
         self._parts: Parts | None = None
         self.attempt: Attempt | None = None
         # Set while Nova's own loop runs with the weigher.
@@ -103,6 +115,14 @@ class Session:
         # Set once the members of the request's server group have been read.
         self.overlap: Overlap | None = None
 
+    def run(self, select: Callable[[Any], Any], spec: Any) -> Any:
+        """Turns the hooks on, for as long as the caller's context lasts."""
+        SESSION.set(self)
+        if self._policy.accelerate:
+            switch.turn_on(self.accelerator.has_foreign_code)
+        with self.watcher.watching(self.call.scheduler.host_manager):
+            return select(spec)
+
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
         built = query.build(spec, build_as_nova)
@@ -110,19 +130,12 @@ class Session:
             self._start(spec, built)
         self.lookups.queries.append(built)
         if self._parts and (run := self._parts.cycle).hard:
-            with self.guard:
-                query.push_down(built, run.request, run.hard)
-        if self.guard.refuses:
-            reason = 'A hard rp_weigher rule of the flavor is not valid.'
-            # A tenant sees this, and may not see the flavor's extra specs.
-            if self.guard.cause and hints.hard(groups.hints_of(spec)):
-                reason = f'A hard rule is not valid: {self.guard.cause}.'
-            raise nova_exception.NoValidHost(reason=reason)
+            query.push_down(built, run.request, run.hard)
         return built
 
     def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
         """What Nova takes for Placement's answer to one of its queries."""
-        if self._parts is None or self.guard.has_failed:
+        if self._parts is None:
             answer = ask(built)
         else:
             answer = self.accelerator.answer(self._parts.cycle, built, ask)
@@ -131,24 +144,31 @@ class Session:
         return answer
 
     @property
-    def has_cycle(self) -> bool:
-        return self._parts is not None
-
-    @property
     def is_shadowed(self) -> bool:
         return self._shadowed is not None
 
-    @property
-    def runs_our_loop(self) -> bool:
-        """Shadow mode does only for a search, or to plan for a domain rule."""
-        if self._parts is None or not self._may_run_our_loop:
-            return False
-        return not self.is_shadowed or bool(
+    def way(self) -> Way:
+        """Once Placement has answered."""
+        # A rebuild asks Placement nothing, and has no candidates.
+        if self._parts is None:
+            return Way.STOCK
+        if not self._may_run_our_loop:
+            return Way.WEIGHER_ALONE
+        # Shadow mode leaves the loop to Nova, unless the request needs the
+        # search or a plan for a hard domain rule. Our loop then runs it, with
+        # Nova's own choices.
+        if self.is_shadowed and not (
             self.accelerator.offers or self._parts.cycle.domains.hard
-        )
+        ):
+            return Way.WEIGHER_ALONE
+        return Way.OUR_LOOP
 
-    def start_scheduling(self, summaries: Summaries | None) -> None:
+    def start_scheduling(self, spec: Any, summaries: Summaries | None) -> None:
         """Placement has offered some host, or this is a rebuild."""
+        if self._parts:
+            for uuid in self.call.uuids if moves.is_move(spec) else ():
+                self._consumers.remember(uuid)
+            self._may_have_claims = True
         self.accelerator.is_scheduling = True
         self.stopwatch.begin('load')
         self._refusal.funnel = self.watcher.funnel = funnel.Funnel(summaries)
@@ -164,29 +184,25 @@ class Session:
         # Nova only fails on devices that earlier servers took.
         if not as_stock:
             self._refusal.funnel = self.watcher.funnel
-        with self.guard:
-            request = cycle.request
-            if retry is None:
-                self.overlap = self._read_members(spec, cycle)
-            if self.overlap:
-                self.overlap.tell_spec(spec)
-                request = self.overlap.tell_request(request)
-            if as_stock:
-                self._notifier.faulted(
-                    listeners.Where.MULTI_CREATE,
-                    scheduling_cycle.NO_ROOM_FOR_ALL,
-                )
-                self._parts = self._parts_for(
-                    spec, request, {}, topology_constraints.NO_PLAN
-                )
-            elif retry or self.overlap:
-                plan = (retry and retry.retry_state) or self._first_plan
-                self._parts = self._parts_for(
-                    spec, request, self._rules_now, plan
-                )
-            if not as_stock:
-                self._rules_now = self._parts.cycle.rules
-            self._parts.cycle.ledger.load(answer.summaries)
+        request = cycle.request
+        if retry is None:
+            self.overlap = self._read_members(spec, cycle)
+        if self.overlap:
+            self.overlap.tell_spec(spec)
+            request = self.overlap.tell_request(request)
+        if as_stock:
+            self._notifier.faulted(
+                listeners.Where.MULTI_CREATE, scheduling_cycle.NO_ROOM_FOR_ALL
+            )
+            self._parts = self._parts_for(
+                spec, request, {}, topology_constraints.NO_PLAN
+            )
+        elif retry or self.overlap:
+            plan = (retry and retry.retry_state) or self._first_plan
+            self._parts = self._parts_for(spec, request, self._rules_now, plan)
+        if not as_stock:
+            self._rules_now = self._parts.cycle.rules
+        self._parts.cycle.ledger.load(answer.summaries)
         self.attempt = Attempt(
             self._parts,
             answer,
@@ -206,21 +222,37 @@ class Session:
             self._notifier.faulted(listeners.Where.RELEASE, ', '.join(held))
         return not held
 
-    def report(self, decisions: Iterable[decision.Decision]) -> None:
-        """Nova has its answer by now, so no listener can change it."""
-        for number, made in enumerate(decisions):
-            if self._parts and not number:
-                with self.guard:
-                    self._learner.learn_placement(
-                        self._parts.cycle.request,
-                        made.winner.score.candidate,
-                        self._policy,
-                    )
+    def undo(self) -> bool:
+        """After a fault. Returns whether nothing is left claimed."""
+        if self.attempt:
+            self.attempt.forget_servers()
+        # A claim may have been made though its call failed.
+        return self.release(self.call.uuids if self._may_have_claims else ())
+
+    def report_decisions(self) -> None:
+        for made in self.attempt.decisions if self.attempt else ():
             self._notifier.decided(made)
 
-    def report_refusal(self, error: Exception) -> None:
+    def learn(self) -> None:
+        """Once for a request that was placed."""
+        if self.attempt and self.attempt.decisions:
+            self._learner.learn_placement(
+                self.attempt.cycle.request,
+                self.attempt.decisions[0].winner.score.candidate,
+                self._policy,
+            )
+
+    def report_fault(self, fault: Exception) -> None:
+        if isinstance(fault, exceptions.SpecError):
+            self._notifier.faulted(listeners.Where.HARD_SPEC, str(fault))
+        else:
+            self._notifier.faulted(listeners.Where.PLUGIN, repr(fault), fault)
+
+    def report_refusal(
+        self, error: Exception, fault: Exception | None
+    ) -> None:
         removed = self._parts.cycle.removed if self._parts else {}
-        self._refusal.send(error, self.guard, removed)
+        self._refusal.send(error, fault, self.hard_specs or {}, removed)
 
     def finish(self) -> None:
         self._notifier.finished(
@@ -228,49 +260,43 @@ class Session:
         )
 
     def _start(self, spec: Any, built: Any) -> None:
-        hard_specs = extra_specs.hard_specs(convert.flavor_specs(spec))
-        hard_specs |= hints.hard(groups.hints_of(spec))
-        self.guard = Guard(self._notifier, hard_specs)
+        self.hard_specs = convert.hard_specs(spec)
         if self._loop_problem:
             where = listeners.Where.CHANGED_NOVA
             self._notifier.faulted(where, self._loop_problem)
         if not self._may_run_our_loop:
             self.accelerator.leave_hosts_to_nova(may_narrow=False)
-        with self.guard:
-            hosts = self.call.scheduler.host_manager
-            request = groups.complete(
-                convert.request(spec, built, hosts.enabled_filters),
-                *(spec, hosts, self._policy, self.call.uuids),
+        hosts = self.call.scheduler.host_manager
+        request = groups.complete(
+            convert.request(spec, built, hosts.enabled_filters),
+            *(spec, hosts, self._policy, self.call.uuids),
+        )
+        request = moves.adapt(request, spec, self.call.context)
+        specs = request.specs
+        if not (specs.required or specs.nesting or specs.hard_problems):
+            self.hard_specs = {}
+        # On a move, num_instances is still the size of the first batch.
+        self.servers = self.servers or spec.num_instances
+        request = self._learner.prepare(request, self.servers)
+        flavor = convert.field(spec.flavor, 'name') or ''
+        for problem in request.specs.unknown_keys:
+            self._notifier.faulted(
+                listeners.Where.UNKNOWN_KEY, f'{problem} (flavor {flavor!r})'
             )
-            request = moves.adapt(request, spec, self.call.context)
-            specs = request.specs
-            if not (specs.required or specs.nesting or specs.hard_problems):
-                self.guard.hard_specs = {}
-            # On a move, num_instances is still the size of the first batch.
-            self.servers = self.servers or spec.num_instances
-            request = self._learner.prepare(request, self.servers)
-            flavor = convert.field(spec.flavor, 'name') or ''
-            for problem in request.specs.unknown_keys:
-                self._notifier.faulted(
-                    listeners.Where.UNKNOWN_KEY,
-                    f'{problem} (flavor {flavor!r})',
-                )
-            is_shadowed = self._policy.shadows(flavor)
-            # Only our loop can make another plan if the first one fails.
-            if is_shadowed or not self._may_run_our_loop:
-                self._first_plan = topology_constraints.PLAN_LATER
-            plan = self._first_plan
-            if not is_shadowed:
-                self._parts = self._parts_for(spec, request, self._rules, plan)
-                self._rules_now = self._parts.cycle.rules
-                self.accelerator.allow_partial_answers(request, spec)
-                return
-            self._parts = self._parts_for(
-                spec, without_plan(request), {}, plan
-            )
-            # The limit on candidates could cut off all that keep a hard rule.
-            self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
-            self._shadowed = request
+        is_shadowed = self._policy.shadows(flavor)
+        # Only our loop can make another plan if the first one fails.
+        if is_shadowed or not self._may_run_our_loop:
+            self._first_plan = topology_constraints.PLAN_LATER
+        plan = self._first_plan
+        if not is_shadowed:
+            self._parts = self._parts_for(spec, request, self._rules, plan)
+            self._rules_now = self._parts.cycle.rules
+            self.accelerator.allow_partial_answers(request, spec)
+            return
+        self._parts = self._parts_for(spec, without_plan(request), {}, plan)
+        # The limit on candidates could cut off all that keep a hard rule.
+        self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
+        self._shadowed = request
 
     @property
     def _may_run_our_loop(self) -> bool:
@@ -298,13 +324,15 @@ class Session:
         return overlap if overlap.start() else None
 
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
-        shadow = None
-        if self._shadowed:
-            with (guard := Guard(self._notifier, {})):
-                parts = self._parts_for(spec, self._shadowed, self._rules)
-                parts.cycle.ledger.load(answer.summaries)
-                shadow = Shadow(parts.cycle, guard, parts.states)
-        return shadow
+        if (request := self._shadowed) is None:
+            return None
+
+        def start() -> tuple[scheduling_cycle.SchedulingCycle, HostStates]:
+            cycle, states, _ = self._parts_for(spec, request, self._rules)
+            cycle.ledger.load(answer.summaries)
+            return cycle, states
+
+        return Shadow(start, self.report_fault)
 
     def _parts_for(
         self,
@@ -322,4 +350,4 @@ class Session:
         run = scheduling_cycle.SchedulingCycle(
             request, rules, Ledger(states), notifier, retry_state
         )
-        return Parts(run, self.guard, states, self.watcher)
+        return Parts(run, states, self.watcher)

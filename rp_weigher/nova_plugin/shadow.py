@@ -6,7 +6,6 @@ import operator
 from typing import Any
 
 from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin.guard import Guard
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
@@ -19,16 +18,21 @@ from rp_weigher.scoring.results import decision
 class Shadow:
     """A cycle of its own, which follows Nova's claims through one attempt.
 
-    It changes nothing of Nova's, and draws no random number. Its guard has no
-    hard rule, so a fault here refuses nothing.
+    It changes nothing of Nova's, and draws no random number. It only adds to
+    the report, so a fault here ends the shadow and not the request.
     """
 
     def __init__(
-        self, cycle: SchedulingCycle, guard: Guard, states: HostStates
+        self,
+        start: Callable[[], tuple[SchedulingCycle, HostStates]],
+        report_fault: Callable[[Exception], None],
     ) -> None:
-        self._cycle = cycle
-        self._guard = guard
-        self._states = states
+        self._report_fault = report_fault
+        self._has_failed = False
+        try:
+            self._cycle, self._states = start()
+        except Exception as fault:
+            self._stop(fault)
         # By host: the claims that Nova last had, and those that we kept.
         self._seen: dict[
             str, tuple[list[AllocationRequest], list[AllocationRequest]]
@@ -42,17 +46,22 @@ class Shadow:
         weighers: Callable[[str], Mapping[str, float]],
     ) -> decision.Decision:
         """``states`` passed the filters, and ``weights`` are Nova's own."""
-        if not self._guard.has_failed:
-            with self._guard:
-                host = made.winner.score.candidate.host.uuid
-                offers = {
-                    s.uuid: held for s in states if (held := self._held(s))
-                }
-                claim = self._states[host].allocation_candidates[0]
-                self._cycle.ledger.reach(host, claim['allocations'])
-                made = self._judged(made, claim, offers, weights, weighers)
-                self._cycle.claim(host, claim)
+        if self._has_failed:
+            return made
+        try:
+            host = made.winner.score.candidate.host.uuid
+            offers = {s.uuid: held for s in states if (held := self._held(s))}
+            claim = self._states[host].allocation_candidates[0]
+            self._cycle.ledger.reach(host, claim['allocations'])
+            made = self._judged(made, claim, offers, weights, weighers)
+            self._cycle.claim(host, claim)
+        except Exception as fault:
+            self._stop(fault)
         return made
+
+    def _stop(self, fault: Exception) -> None:
+        self._has_failed = True
+        self._report_fault(fault)
 
     def _held(self, state: Any) -> list[AllocationRequest]:
         cycle, uuid, given = (

@@ -18,6 +18,7 @@ from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.recent_answers import RecentAnswers
+from rp_weigher.nova_plugin.session import SESSION
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.records import decision_log
@@ -110,7 +111,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self, weighed_obj_list: Sequence[Any], weight_properties: Any
     ) -> list[float]:
         """Unlike the base class's, this does not clamp to ``maxval``."""
-        session = wrappers.SESSION.get()
+        session = SESSION.get()
         # If weight_classes lists us twice, only the first one counts.
         if session and session.attempt and session.weigher is self:
             return session.attempt.rank([w.obj for w in weighed_obj_list])

@@ -4,7 +4,7 @@ It serves shadow mode, and any Nova whose loop has been changed. That loop may
 do anything, so the hard rules are also checked on what it returns.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import json
 from typing import Any
 
@@ -16,14 +16,12 @@ from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.attempt import Attempt
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring.allocation_requests import AllocationRequest
-from rp_weigher.scoring.cycle import loop
+from rp_weigher.scoring.cycle import attempts
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.results.refusal import Cause
 
 # Nova's ``_schedule``, given a RequestSpec and Placement's answer.
 NovasLoop = Callable[[Any, Answer], Any]
-
-CANNOT_ENFORCE = 'A hard rp_weigher rule cannot be enforced on this Nova.'
 
 
 class WeigherAlone:
@@ -36,23 +34,45 @@ class WeigherAlone:
         self._claimed: list[AllocationRequest] = []
 
     def schedule(self, spec: Any, answer: Answer) -> Any:
+        session, servers = self._session, self._session.servers
+        session.around_claim = self.claim
         # Placing a server changes the spec, and a retry needs it as it came.
-        unchanged = spec.obj_clone() if self._session.servers > 1 else spec
-        try:
-            selections = self._try(spec, answer, None)
-        except nova_exception.NoValidHost:
-            # Nova has released its claims, but does not say if it failed to.
-            claimed = self._session.call.uuids[: len(self._claimed)]
-            if not (
-                self._stock_might_fit() and self._session.release(claimed)
-            ):
-                raise
-            self._attempt.forget_servers()
-            selections = self._try(unchanged, answer, Retry(as_stock=True))
-        if self._session.guard.hard_specs:
-            selections = self._within_hard_rules(selections)
-        self._session.report(self._attempt.decisions)
-        return selections
+        unchanged = spec.obj_clone() if servers > 1 else spec
+        sequence = attempts.attempts(self, servers, may_plan=False)
+        retry = next(sequence)
+        while True:
+            try:
+                selections = self._try(spec, answer, retry)
+            except nova_exception.NoValidHost:
+                attempt, claimed = self._attempt, len(self._claimed)
+                cycle = None if attempt.as_stock else attempt.cycle
+                try:
+                    retry = sequence.send(attempts.Ending(cycle, claimed))
+                except StopIteration:
+                    retry = None
+                # Nova does not say if it failed to release a claim.
+                held = session.call.uuids[:claimed]
+                if not (retry and session.release(held)):
+                    raise
+                attempt.forget_servers()
+                spec = unchanged
+            else:
+                if session.hard_specs:
+                    return self._within_hard_rules(selections)
+                return selections
+
+    def offered(self) -> Iterable[str]:
+        return filter(self._attempt.offered.get, self._attempt.states)
+
+    def was_partial(self) -> bool:
+        return False
+
+    def release(self) -> bool:
+        """Nova's loop has done so."""
+        return True
+
+    def lost_a_race(self) -> bool:
+        return False
 
     def claim(
         self,
@@ -61,17 +81,13 @@ class WeigherAlone:
         claim: Callable[[], bool],
     ) -> bool:
         """Around Nova's claim, which fails if it may break a hard rule."""
-        guard, state = self._attempt.guard, None
         self._session.stopwatch.begin('claim')
-        if not guard.has_failed:
-            with guard:
-                state = self._open_host(candidate)
-        if (guard.hard_specs and not state) or not claim():
+        state = self._open_host(candidate)
+        if (self._session.hard_specs and not state) or not claim():
             return False
         self._claimed.append(candidate)
         if state:
-            with guard:
-                self._note_claim(state, instance)
+            self._note_claim(state, instance)
         return True
 
     def _try(self, spec: Any, answer: Answer, retry: Retry | None) -> Any:
@@ -82,17 +98,6 @@ class WeigherAlone:
             attempt.as_stock = True
             attempt.sieves = attempt.cycle.has_constraints
         return self._novas_loop(spec, answer._replace(offered=attempt.offered))
-
-    def _stock_might_fit(self) -> bool:
-        attempt = self._attempt
-        if attempt.as_stock or attempt.guard.refuses:
-            return False
-        with attempt.guard:
-            hosts = filter(attempt.offered.get, attempt.states)
-            return loop.stock_might_fit(
-                attempt.cycle, len(self._claimed), attempt.servers, hosts
-            )
-        return True
 
     def _open_host(self, candidate: AllocationRequest) -> Any:
         """Its HostState, if we have admitted the candidate there."""
@@ -130,30 +135,18 @@ class WeigherAlone:
 
     def _within_hard_rules(self, selections: Sequence[Any]) -> list[list[Any]]:
         """Drops an alternate that may break one, and refuses such a host."""
-        attempt = self._attempt
         kept = []
-        with attempt.guard:
-            for state, candidate, (first, *alternates) in zip(
-                attempt.claimed, self._claimed, selections, strict=False
-            ):
-                if _takes_one_of(first, [candidate]):
-                    allowed = [a for a in alternates if self._allows(state, a)]
-                    kept.append([first, *allowed])
-        if len(kept) == len(selections) and not attempt.guard.has_failed:
-            return kept
-        manager, context, uuids = self._session.call
-        client = manager.placement_client
-        # Not all that the server holds: an evacuation keeps its source.
-        for uuid, (first, *_) in zip(uuids, selections, strict=False):
-            client.remove_provider_tree_from_instance_allocation(
-                context, uuid, first.compute_node_uuid
-            )
-        attempt.forget_servers()
-        with attempt.guard:
+        for state, candidate, (first, *alternates) in zip(
+            self._attempt.claimed, self._claimed, selections, strict=False
+        ):
+            if _takes_one_of(first, [candidate]):
+                allowed = [a for a in alternates if self._allows(state, a)]
+                kept.append([first, *allowed])
+        if len(kept) < len(selections):
             raise exceptions.UnsupportedNova(
                 "Nova's loop chose a host without a claim that we could check"
             )
-        raise nova_exception.NoValidHost(reason=CANNOT_ENFORCE)
+        return kept
 
     def _allows(self, chosen: Any, alternate: Any) -> bool:
         attempt, uuid = self._attempt, alternate.compute_node_uuid

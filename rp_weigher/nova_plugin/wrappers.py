@@ -5,26 +5,23 @@ They find the request in a context variable, of which each thread and green
 thread has its own.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-import contextlib
-import contextvars
+from collections.abc import Callable, Mapping, Sequence
 import functools
 import logging
-from typing import Any, TypeVar
+from typing import Any
 
-from nova import exception as nova_exception
 from nova.scheduler.client import report
 
+from rp_weigher.nova_plugin import boundary
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import scheduling
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.optimizations import switch
+from rp_weigher.nova_plugin.session import SESSION
 from rp_weigher.nova_plugin.session import Call
-from rp_weigher.nova_plugin.session import Session
 from rp_weigher.scoring.specs import extra_specs
 
 Function = Callable[..., Any]
-_T = TypeVar('_T')
 
 _PARAMETERS = (
     'self',
@@ -35,8 +32,6 @@ _PARAMETERS = (
     'instance_uuids',
 )
 _SCHEDULE_OPTIONS = ('allocation_request_version', 'return_alternates')
-
-SESSION = contextvars.ContextVar[Session | None]('session', default=None)
 
 
 def install() -> None:
@@ -56,44 +51,22 @@ def install() -> None:
 
 def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
     given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-    scheduler, uuids = args[0], given.get('instance_uuids') or ()
-    session = None
-    for weigher in scheduler.host_manager.weighers:
-        if hasattr(weigher, 'start_session'):
-            call = Call(scheduler, given.get('context'), uuids)
-            session = weigher.start_session(call, given.get('spec_obj'))
-            break
-    optimizations: frozenset[str] = frozenset()
-    if session and session.accelerates:
-        optimizations = switch.suitable(
-            OPTIMIZATIONS, session.accelerator.has_foreign_code
-        )
-    if session is None:
-        with _setting(SESSION, None), _setting(switch.ACTIVE, optimizations):
-            return nova(*args, **kwargs)
-    try:
-        with (
-            _setting(SESSION, session),
-            _setting(switch.ACTIVE, optimizations),
-            session.watcher.watching(scheduler.host_manager),
-        ):
-            selections = nova(*args, **kwargs)
-    except Exception as error:
-        failure = error
-    else:
-        session.finish()
-        return selections
-    # Out here, since oslo.log ends a warning with the exception in hand.
-    # oslo.messaging wraps the exceptions that a caller expects.
-    cause = getattr(failure, 'exc_info', (None, failure))[1]
-    if isinstance(cause, nova_exception.NoValidHost):
-        session.report_refusal(cause)
-    session.finish()
-    try:
-        raise failure
-    finally:
-        # The traceback has this frame, which would keep every HostState.
-        del failure, cause
+    scheduler, spec = args[0], given.get('spec_obj')
+    weighers = scheduler.host_manager.weighers
+    ours = next((w for w in weighers if hasattr(w, 'start_session')), None)
+    if ours is None:
+        return nova(*args, **kwargs)
+
+    def select(spec: Any) -> Any:
+        place = _PARAMETERS.index('spec_obj')
+        if len(args) > place:
+            return nova(*args[:place], spec, *args[place + 1 :], **kwargs)
+        return nova(*args, **kwargs | ({'spec_obj': spec} if spec else {}))
+
+    uuids = given.get('instance_uuids') or ()
+    call = Call(scheduler, given.get('context'), uuids)
+    start = functools.partial(ours.start_session, call, spec)
+    return boundary.select_destinations(start, select, spec)
 
 
 def resources_from_request_spec(
@@ -130,8 +103,8 @@ def _schedule(
     context: Any,
     spec_obj: Any,
     instance_uuids: Sequence[str] | None,
-    alloc_reqs_by_rp_uuid: dict[str, Any] | None,
-    provider_summaries: Mapping[str, Any] | None,
+    alloc_reqs_by_rp_uuid: Any,
+    provider_summaries: Any,
     *args: Any,
     **kwargs: Any,
 ) -> Any:
@@ -140,17 +113,14 @@ def _schedule(
             self, context, spec, instance_uuids, *answer, *args, **kwargs
         )
 
-    if session := SESSION.get():
-        session.start_scheduling(provider_summaries)
-    # A rebuild has no candidates.
-    if not (session and session.has_cycle) or alloc_reqs_by_rp_uuid is None:
+    if (session := SESSION.get()) is None:
         return as_nova(spec_obj, (alloc_reqs_by_rp_uuid, provider_summaries))
     given = dict(zip(_SCHEDULE_OPTIONS, args, strict=False)) | kwargs
     return scheduling.schedule(
         session,
         as_nova,
         spec_obj,
-        Answer(alloc_reqs_by_rp_uuid, provider_summaries or {}),
+        Answer(alloc_reqs_by_rp_uuid, provider_summaries),
         given.get('allocation_request_version'),
         given.get('return_alternates', False),
     )
@@ -186,17 +156,6 @@ def claim_resources(
     if session and session.around_claim:
         return session.around_claim(instance_uuid, alloc_req, claim)
     return claim()
-
-
-@contextlib.contextmanager
-def _setting(
-    variable: contextvars.ContextVar[_T], value: _T
-) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:

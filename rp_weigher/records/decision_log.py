@@ -18,6 +18,7 @@ LOG = logging.getLogger('rp_weigher.nova_plugin.decision_log')
 ERRORS = logging.getLogger('rp_weigher.nova_plugin.session')
 RECORDS = logging.getLogger('rp_weigher.decisions')
 
+FAILED = 'rp-weigher failed on this request'
 MAX_CAUSES = 5
 # An unknown key of a flavor is the same on each of its requests.
 REPEAT_SECONDS = 3600
@@ -99,9 +100,7 @@ class DecisionLogger(listeners.Listener):
                     'Cannot enforce a hard rule of the flavor: %s', text
                 )
             elif where is listeners.Where.PLUGIN:
-                ERRORS.error(
-                    'rp-weigher failed on this request', exc_info=error
-                )
+                ERRORS.error(FAILED, exc_info=error)
             elif where is listeners.Where.RELEASE:
                 ERRORS.error(
                     'Placement did not release the claims for %s', text

@@ -71,8 +71,11 @@ OPTIMIZATIONS = (
     ),
 )
 
-# The titles of the speed-ups that are on for this request.
-ACTIVE = contextvars.ContextVar[frozenset[str]]('savings', default=frozenset())
+# None while all are off. Otherwise, whether this request's scheduler has a
+# filter or weigher from outside Nova.
+_BESIDE_FOREIGN_CODE = contextvars.ContextVar[bool | None](
+    'beside foreign code', default=None
+)
 
 
 def install(optimizations: Iterable[Optimization]) -> None:
@@ -104,14 +107,9 @@ def passes(title: str, check: Callable[[], Iterable[str]]) -> bool:
     return not differences
 
 
-def suitable(
-    optimizations: Iterable[Optimization], has_foreign_code: bool
-) -> frozenset[str]:
-    return frozenset(
-        optimization.title
-        for optimization in optimizations
-        if not (has_foreign_code and optimization.shares_objects)
-    )
+def turn_on(has_foreign_code: bool) -> None:
+    """Until the current ``contextvars`` context is left."""
+    _BESIDE_FOREIGN_CODE.set(has_foreign_code)
 
 
 def _differences(optimization: Optimization) -> Iterator[str]:
@@ -136,7 +134,12 @@ def _if_active(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    # A subclass may count on what is spared.
-    if type(self) is optimization.owner and optimization.title in ACTIVE.get():
+    is_foreign = _BESIDE_FOREIGN_CODE.get()
+    if (
+        is_foreign is not None
+        and not (is_foreign and optimization.shares_objects)
+        # A subclass may count on what is spared.
+        and type(self) is optimization.owner
+    ):
         return optimization.wrapper(nova, self, *args, **kwargs)
     return nova(self, *args, **kwargs)

@@ -3,25 +3,23 @@
 It runs in place of Nova's ``_schedule``, and the simulator runs it too.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 import functools
 import itertools
 import random
 from typing import Any, NamedTuple
 
 from rp_weigher.scoring.allocation_requests import AllocationRequest
+from rp_weigher.scoring.cycle import attempts
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.results import ranking
 
 # For one server, once a claim has failed on every host.
 MAX_LAST_CLAIMS = 16
-# So that no hint can cause more than three times stock Nova's claims.
-MAX_CLAIMING_ATTEMPTS = 3
 # The losers of a race draw from this many hosts, or they would meet again.
 RACE_SUBSET = 8
 
@@ -44,7 +42,8 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
 
     If they do not all fit, the list is empty and nothing stays claimed.
     """
-    retry, spent, has_raced = None, 0, False
+    sequence = attempts.attempts(backend, options.servers)
+    retry = next(sequence)
     while True:
         cycle, this = backend.start(retry), retry or Retry()
         if this.as_stock:
@@ -54,62 +53,10 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
         fits = len(claimed) == options.servers
         if fits and not this.is_rehearsal and backend.confirm():
             return attempt.add_alternates(claimed)
-        retry = None
-        if fits and this.is_rehearsal:
-            retry = this._replace(is_rehearsal=False)
-        elif cycle and not fits:
-            spent += bool(claimed) and not this.is_rehearsal
-            retry = _retry(
-                backend, cycle, len(claimed), options.servers, spent
-            )
-        if not backend.release():
+        try:
+            retry = sequence.send(attempts.Ending(cycle, len(claimed)))
+        except StopIteration:
             return []
-        if retry is None:
-            if not backend.lost_a_race():
-                return []
-            retry = Retry(as_stock=fits and this.as_stock, is_after_race=True)
-            spent, has_raced = 0, True
-        # A refusal that is checked again must not cost its claims again.
-        if has_raced and not fits and options.servers > 1:
-            retry = retry._replace(is_rehearsal=True)
-
-
-def _retry(
-    backend: Backend[Any],
-    cycle: SchedulingCycle,
-    claimed: int,
-    servers: int,
-    spent: int,
-) -> Retry | None:
-    """Before we refuse, we try whatever stock Nova might have placed.
-
-    ``spent`` is how many attempts have claimed in vain.
-    """
-    # Unless there is a hard rule, the last is kept for stock Nova's choices.
-    if spent < MAX_CLAIMING_ATTEMPTS - (not cycle.domains.hard):
-        other_domains = cycle.domains.retry_state()
-        if other_domains or backend.was_partial():
-            rehearses = other_domains is not None
-            return Retry(retry_state=other_domains, is_rehearsal=rehearses)
-    elif not cycle.domains.hard:
-        return Retry(as_stock=True)
-    if stock_might_fit(cycle, claimed, servers, backend.offered()):
-        return Retry(as_stock=True)
-    return None
-
-
-def stock_might_fit(
-    cycle: SchedulingCycle, claimed: int, servers: int, hosts: Iterable[str]
-) -> bool:
-    """Our choice for one server can take the room that another needed."""
-    # Stock Nova would ignore a hard domain rule, so it sets no standard.
-    if not claimed or cycle.domains.hard:
-        return False
-    fits = (
-        room.at_most(cycle.request, cycle.ledger.host(host, False))
-        for host in hosts
-    )
-    return any(claimed + n >= servers for n in itertools.accumulate(fits))
 
 
 class _Attempt:

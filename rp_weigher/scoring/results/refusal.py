@@ -11,7 +11,7 @@ class Cause(enum.Enum):
     # One of Nova's, before it asks Placement.
     REQUEST_FILTER = 'request_filter'
     INVALID_RULE = 'invalid_rule'
-    # A bug of ours, on a request that has a hard rule.
+    # A bug of ours. The request has a hard rule, or stock Nova refused it too.
     FAULT = 'fault'
     PLACEMENT = 'placement'
     LOADING = 'loading'
@@ -38,7 +38,10 @@ _DEEDS = {
 _STOPS = {
     Cause.REQUEST_FILTER: 'Nova refused it before asking Placement: {}',
     Cause.INVALID_RULE: 'a hard rule is not valid: {}',
-    Cause.FAULT: 'rp-weigher failed, and so could not keep a hard rule',
+    Cause.FAULT: (
+        'rp-weigher failed, and so could not keep a hard rule, or left the '
+        'request to Nova, which found no host'
+    ),
     Cause.PLACEMENT: 'Placement offered no host{}',
     Cause.LOADING: 'Nova loaded no host',
 }

@@ -90,6 +90,7 @@ def test_a_new_log_line_is_no_change(edit, our_loops, caplog):
     assert not messages(caplog, logging.ERROR)
 
 
+@pytest.mark.logs_error('has been changed')
 def test_a_real_change_runs_and_is_reported_once(edit, our_loops, caplog):
     edit(CLAIMED, SKIP + CLAIMED)
     hosts = cloud()
@@ -108,6 +109,7 @@ def test_a_real_change_runs_and_is_reported_once(edit, our_loops, caplog):
     assert counts['rp_weigher_errors_total', 'where', 'changed_nova'] == 2
 
 
+@pytest.mark.logs_error('has been changed')
 def test_a_wrapper_from_another_package_is_a_change(monkeypatch, our_loops):
     novas = manager.SchedulerManager._get_sorted_hosts
 
@@ -125,6 +127,7 @@ def test_a_wrapper_from_another_package_is_a_change(monkeypatch, our_loops):
     assert not our_loops
 
 
+@pytest.mark.logs_error('has been changed')
 def test_pressure_and_capacity_still_count(edit):
     edit(CLAIMED, SKIP + CLAIMED)
     loaded = lab.cloud_of(
@@ -138,6 +141,7 @@ def test_pressure_and_capacity_still_count(edit):
 
 
 @pytest.mark.parametrize('taken', ['[0]', '[-1]'])
+@pytest.mark.logs_error('has been changed')
 def test_a_rule_on_devices_is_enforced(edit, taken):
     old = 'alloc_req = host.allocation_candidates[0]\n                if utils'
     edit(old, old.replace('[0]', f'[:]{taken}'))
@@ -151,6 +155,7 @@ def test_a_rule_on_devices_is_enforced(edit, taken):
     assert not lab.boot(with_gpus(a=[0, 1]), lab.flavor(PAIR))
 
 
+@pytest.mark.logs_error('has been changed')
 def test_a_rule_on_racks_is_enforced(edit):
     edit(CLAIMED, SKIP + CLAIMED)
     hosts = lab.cloud_of(
@@ -174,6 +179,7 @@ def test_a_rule_on_racks_is_enforced(edit):
         assert not lab.boot_members(nova, apart, group)
 
 
+@pytest.mark.logs_error('has been changed', 'without a claim')
 def test_a_loop_that_claims_unseen_cannot_skip_a_hard_rule(edit, caplog):
     edit(
         'if utils.claim_resources(',

@@ -53,6 +53,7 @@ def test_a_bad_option_stops_the_service(tmp_path):
     assert 'use one of spread, balance, pack' in str(caught.value)
 
 
+@pytest.mark.logs_error('Keeping the last good policy')
 def test_sighup_takes_good_values_and_keeps_them_over_bad(tmp_path, caplog):
     path = tmp_path / 'nova.conf'
     files = write_conf(path)
@@ -160,6 +161,7 @@ def test_a_failing_rule_is_skipped_on_every_host(broken, monkeypatch, caplog):
         (allocation_requests, 'candidate'),
     ],
 )
+@pytest.mark.logs_error("'NoneType' object is not callable")
 def test_a_fault_of_ours_fails_only_hard_rules(step, monkeypatch):
     monkeypatch.setattr(*step, None)
     hard = {'resources1:VCPU': '1', 'rp_weigher:require': 'group_resources=1'}
@@ -198,9 +200,9 @@ def test_debug_has_the_whole_table(caplog):
 @pytest.mark.parametrize(
     ('key', 'meant'),
     [
-        ('rp_weigher:requre', 'rp_weigher:require'),
-        ('rp_weigher:Require.gpu', 'rp_weigher:require.gpu'),
-        ('rp-weigher:require', 'rp_weigher:require'),
+        ('rp_weigher:prefr', 'rp_weigher:prefer'),
+        ('rp_weigher:Prefer.gpu', 'rp_weigher:prefer.gpu'),
+        ('rp-weigher:prefer', 'rp_weigher:prefer'),
         ('RP_WEIGHTER:perfer', 'rp_weigher:prefer'),
         ('rp_weigher:trait_weight', 'rp_weigher:trait_weight.NAME'),
     ],

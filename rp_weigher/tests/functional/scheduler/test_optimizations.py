@@ -43,9 +43,9 @@ def select(nova, flavor):
 
 @pytest.mark.parametrize(
     ('options', 'parses', 'clones'),
-    [({}, 0, 0), ({'accelerate': False}, 3, 3), ({'stock': True}, 3, 3)],
+    [({}, 0, 1), ({'accelerate': False}, 3, 4), ({'stock': True}, 3, 3)],
 )
-def test_no_topology_is_parsed_again_nor_any_spec_cloned(
+def test_no_topology_is_parsed_again_nor_a_spec_cloned_for_each_host(
     monkeypatch, options, parses, clones
 ):
     with lab.scheduler(numa_hosts(), **options) as nova:

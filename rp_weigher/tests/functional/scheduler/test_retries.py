@@ -138,6 +138,7 @@ def test_a_failed_release_is_made_good_before_the_next_claim(status):
     assert used['VCPU'] == 4 * 2
 
 
+@pytest.mark.logs_error('did not release')
 def test_nothing_is_claimed_on_top_of_a_claim_that_cannot_be_released():
     def fails(request, calls):
         has_begun = calls['DELETE', 'allocations']

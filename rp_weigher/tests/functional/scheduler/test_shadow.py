@@ -157,12 +157,14 @@ def test_domains_are_planned_only_once_novas_choice_has_failed():
     assert {server.host for server in booted} == {'small1', 'small2'}
 
 
+@pytest.mark.logs_error("'NoneType' object has no attribute")
 def test_a_fault_in_the_shadow_refuses_nothing(monkeypatch, caplog):
     monkeypatch.setattr(shadow, 'order', None)
     assert lab.winner(cloud(), lab.flavor(NEAR), mode='shadow') == 'mid'
     assert 'rp-weigher failed on this request' in caplog.text
 
 
+@pytest.mark.logs_error('Keeping the last good policy')
 def test_sighup_changes_the_mode_and_the_flavors(tmp_path):
     path = tmp_path / 'nova.conf'
     files = test_failure.write_conf(path, SHADOW)

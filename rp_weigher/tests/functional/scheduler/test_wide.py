@@ -270,6 +270,7 @@ def test_a_host_that_placement_cut_from_its_answer_is_found(monkeypatch):
     [(narrowing.Narrowing, '_read'), (search.Search, 'build')],
     ids=['before loading', 'after'],
 )
+@pytest.mark.logs_error('ZeroDivisionError')
 def test_a_fault_leaves_the_request_to_nova(monkeypatch, broken):
     """Only one of the 70 ways passes, and a list of 1,680 has it."""
     monkeypatch.setattr(*broken, lambda *_: 1 / 0)
