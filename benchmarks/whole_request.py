@@ -29,7 +29,6 @@ class Variant(NamedTuple):
     shortlist: int = 0
     tuned: bool = False
     target: float | None = None
-    reuse_seconds: int = 0
     # So many requests in a row, whose claims stay until the last.
     requests: int = 1
 
@@ -78,7 +77,7 @@ class Runner:
             for w in self._everyone
             if variant.plugin or w is not self.weigher
         ]
-        for name in ('shortlist', 'reuse_seconds'):
+        for name in ('shortlist',):
             nova.conf.CONF.set_override(
                 f'resource_provider_{name}',
                 getattr(variant, name),
@@ -167,9 +166,9 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
 def burst(running: Any, rounds: int) -> Iterator[str]:
     """Stock Nova's requests share nothing, so it makes only a few."""
     stock = Variant('stock', plugin=False, requests=3)
-    ours = Variant('reuse', shortlist=SHORTLIST, reuse_seconds=5, requests=60)
+    ours = Variant('one line', requests=60)
     with runner_for(running, CASES['plain']) as runner:
-        runner.seconds(ours._replace(reuse_seconds=0, requests=1))
+        runner.seconds(ours._replace(requests=1))
         samples = [
             [
                 sum(runner.seconds(each)) / each.requests
@@ -180,7 +179,7 @@ def burst(running: Any, rounds: int) -> Iterator[str]:
     theirs, mine = map(statistics.median, zip(*samples, strict=True))
     yield (
         f'the mean of {ours.requests} plain boots in a row: {mine:.2f} s, and '
-        f'{theirs:.2f} s on stock: {mine / theirs:.3f}x (at most 0.07x)'
+        f'{theirs:.2f} s on stock: {mine / theirs:.3f}x (at most 0.1x)'
     )
 
 

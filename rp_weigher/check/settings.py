@@ -69,6 +69,12 @@ def spelling(conf: nova_conf.NovaConf) -> Iterator[finding.Finding]:
     for path, section, name in conf.keys:
         if name == _NOT_OURS or (section == options.GROUP and name in known):
             continue
+        if name in options.REMOVED:
+            yield finding.warning(
+                f'[{section}] {name}',
+                f'in {path}, has been removed and does nothing: delete it',
+            )
+            continue
         plain = name.lower().replace('-', '_')
         start = plain[: len(options.PREFIX)]
         likeness = difflib.SequenceMatcher(None, start, options.PREFIX).ratio()

@@ -13,12 +13,11 @@ SUGGESTED = 24
 
 
 def unused(policy: Policy) -> Iterator[finding.Finding]:
-    for option in ('shortlist', 'reuse_seconds'):
-        if getattr(policy, option) and not policy.accelerate:
-            yield finding.warning(
-                settings.subject(option),
-                f'does nothing while {options.PREFIX}accelerate is false',
-            )
+    if policy.shortlist and not policy.accelerate:
+        yield finding.warning(
+            settings.subject('shortlist'),
+            f'does nothing while {options.PREFIX}accelerate is false',
+        )
 
 
 def large_cloud(policy: Policy, hosts: int) -> Iterator[finding.Finding]:

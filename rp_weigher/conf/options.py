@@ -14,6 +14,8 @@ PREFIX = 'resource_provider_'
 PREFERRED_PROJECTS = 'preferred_projects'
 # In device_classes: the classes that are found by what they are.
 AUTO = 'auto'
+# Earlier releases had these. oslo.config passes over them.
+REMOVED = (f'{PREFIX}reuse_seconds',)
 
 
 # oslo.service reads every option after SIGHUP, and a type that raised there
@@ -139,7 +141,7 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             "Narrow Placement's query for requests of several devices, and "
             'spare Nova work that cannot change the answer. False leaves '
             "Nova's queries, loading and filters as they are, and turns the "
-            'shortlist and reuse off.',
+            'shortlist off.',
         ),
         _option(
             'shortlist',
@@ -148,15 +150,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             'Nova loads, filters and weighs only this many of the best '
             'hosts, and more if too few pass. 0 is off. The hosts are chosen '
             "without Nova's weighers or the hosts' NUMA nodes.",
-        ),
-        _option(
-            'reuse_seconds',
-            _Number(),
-            0,
-            'For this long, a worker may serve like requests from one answer '
-            "of Placement's, in which it counts its own claims. 0 is off, and "
-            'the most is 60. Changes to traits, aggregates and free room may '
-            'be seen this much later.',
         ),
         _option(
             'topology_levels',

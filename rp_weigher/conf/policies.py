@@ -30,7 +30,6 @@ from rp_weigher.scoring.policy import (
 from rp_weigher.scoring.specs import affinity_grammar
 
 MAX_MULTIPLIER = 1_000_000
-MAX_REUSE_SECONDS = 60
 MAX_LEVELS = 8
 
 _GLOB = re.compile(r'[A-Z0-9_*?\[\]!-]+')
@@ -176,10 +175,6 @@ def _multiplier(value: Any) -> float:
 
 def _trait_multiplier(value: Any) -> float:
     return names.parse_number(_given(value), 0, MAX_MULTIPLIER)
-
-
-def _reuse_seconds(value: Any) -> float:
-    return names.parse_number(_given(value), 0, MAX_REUSE_SECONDS)
 
 
 def _given(value: Any) -> Any:
@@ -329,7 +324,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'avoided_trait_multiplier': _trait_multiplier,
     'accelerate': _switch,
     'shortlist': _count,
-    'reuse_seconds': _reuse_seconds,
     'collapse_candidates': _switch,
     'decision_records': _switch,
     'mode': _mode,

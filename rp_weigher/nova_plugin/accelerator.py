@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Callable, Mapping
-import functools
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import declarations
@@ -12,15 +11,12 @@ from rp_weigher.nova_plugin.known_hosts import Known
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.known_hosts import Remembered
 from rp_weigher.nova_plugin.lookups import Lookups
-from rp_weigher.nova_plugin.partial_answers import PartialAnswers
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
-from rp_weigher.nova_plugin.recent_answers import RecentAnswers
 from rp_weigher.scoring import model
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.search.offer import Offer
@@ -31,7 +27,6 @@ class Memory(NamedTuple):
 
     # None if this Nova cannot have a shortlist.
     known: KnownHosts | None
-    recent: RecentAnswers
     # Whether Nova adds up weights as we do.
     has_known_handler: bool
 
@@ -54,10 +49,11 @@ class Accelerator:
         has_shortlist = policy.accelerate and policy.shortlist
         self._known = memory.known if has_shortlist else None
         # Another package's code may change a host, or compare it with others.
-        self._may_share = policy.accelerate and not self.has_foreign_code
-        self.may_remember = self._may_share and memory.has_known_handler
-        self.partial = PartialAnswers(policy, memory.recent)
-        self._shortlist: shortlist.Shortlist | None = None
+        self.may_remember = (
+            policy.accelerate
+            and memory.has_known_handler
+            and not self.has_foreign_code
+        )
         self._lookups = lookups
         self._narrows = policy.accelerate
         self._narrowing: narrowing.Narrowing | None = None
@@ -65,34 +61,13 @@ class Accelerator:
         self.is_scheduling = False
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
-        self._known, self._may_share = None, False
+        self._known = None
         self._narrows &= may_narrow
-
-    def allow_partial_answers(self, request: model.Request, spec: Any) -> None:
-        """Call before the first query."""
-        # A group's members race on what Placement has now.
-        if request.server_group or not _suits_shortlist(request, spec):
-            return
-        # Only fresh usage shows the builds that may take a NUMA node's room.
-        if self._may_share and not room.can_be_refused_late(request):
-            self.partial.allow_reuse()
-        if self._known:
-            sizes = shortlist.sizes(self._policy.shortlist, request.servers)
-            self.partial.allow_no_fallback(self._known, sizes.first)
 
     def answer(
         self, cycle: SchedulingCycle, query: Any, ask: narrowing.Ask
     ) -> Any:
-        """In place of Placement's."""
-        narrowed = functools.partial(self._narrowed, cycle, query, ask)
-        if self.is_scheduling:
-            return narrowed()
-        return self.partial.answer(query, narrowed, lambda: not self.offers)
-
-    def _narrowed(
-        self, cycle: SchedulingCycle, query: Any, ask: narrowing.Ask
-    ) -> Any:
-        """A fault here costs only time."""
+        """In place of Placement's. A fault here costs only time."""
         if not self._narrows:
             return ask(query)
         try:
@@ -128,17 +103,10 @@ class Accelerator:
             silence = listeners.Notifier(None, ())
             return SchedulingCycle(cycle.request, cycle.rules, ledger, silence)
 
-        self._shortlist = None
         if self._known and _suits_shortlist(cycle.request, spec):
-            self._shortlist = shortlist.Shortlist(
-                self._policy.shortlist, self._known, start_cycle, self.partial
-            )
-        return self._shortlist
-
-    @property
-    def ran_out_of_hosts(self) -> bool:
-        """Whether the shortlist wanted more than Placement's answer had."""
-        return bool(self._shortlist and self._shortlist.ran_out)
+            size = self._policy.shortlist
+            return shortlist.Shortlist(size, self._known, start_cycle)
+        return None
 
     @property
     def gave_up(self) -> bool:
@@ -170,7 +138,6 @@ class Accelerator:
         return None
 
     def _ask(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        self.partial.stop()
         claims, summaries = self._lookups.candidates()
         offered = collections.defaultdict(list)
         for claim in claims:

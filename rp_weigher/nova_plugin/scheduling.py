@@ -9,7 +9,6 @@ from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.backend import CHANCE
 from rp_weigher.nova_plugin.backend import NovaBackend
-from rp_weigher.nova_plugin.partial_backend import PartialBackend
 from rp_weigher.nova_plugin.searched_backend import SearchedBackend
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.nova_plugin.session import Way
@@ -59,9 +58,8 @@ def _our_loop(
 def _with_speed_ups(session: Session, base: NovaBackend) -> Backend[list[Any]]:
     accelerator = session.accelerator
     backend: Backend[list[Any]] = base
-    # A fresh answer may turn out to be a narrowed one.
-    if accelerator.offers or accelerator.partial.are_used:
+    if accelerator.offers:
         backend = SearchedBackend(base, accelerator)
     if accelerator.may_shortlist:
         backend = ShortlistedBackend(backend, base, accelerator.shortlist)
-    return PartialBackend(backend, base, accelerator)
+    return backend

@@ -291,7 +291,6 @@ class Session:
         if not is_shadowed:
             self._parts = self._parts_for(spec, request, self._rules, plan)
             self._rules_now = self._parts.cycle.rules
-            self.accelerator.allow_partial_answers(request, spec)
             return
         self._parts = self._parts_for(spec, without_plan(request), {}, plan)
         # The limit on candidates could cut off all that keep a hard rule.

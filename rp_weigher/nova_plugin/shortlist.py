@@ -13,7 +13,6 @@ import nova.conf
 from rp_weigher.nova_plugin import convert
 from rp_weigher.nova_plugin.known_hosts import Known
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
-from rp_weigher.nova_plugin.partial_answers import PartialAnswers
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import shortlist
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
@@ -66,10 +65,7 @@ class Shortlist:
         size: int,
         known: KnownHosts,
         start_cycle: Callable[[Mapping[str, Known]], SchedulingCycle],
-        answers: PartialAnswers,
     ) -> None:
-        self._answers = answers
-        self.ran_out = False
         self._size = size
         self._known = known
         self._start_cycle = start_cycle
@@ -108,12 +104,8 @@ class Shortlist:
         run = self._start_cycle(known)
         run.ledger.load(summaries)
         scores = shortlist.scores(
-            run,
-            {uuid: offered[uuid] for uuid in known},
-            self._answers.scores(run.request),
+            run, {uuid: offered[uuid] for uuid in known}, {}
         )
-        if not run.compares_hosts:
-            self._answers.keep_scores(run.request, scores)
         ranked, count = shortlist.arrange(
             run,
             scores,
@@ -142,7 +134,6 @@ class Shortlist:
         )
         if good >= self._wanted:
             return []
-        self.ran_out = not self._waiting
         self._size *= GROWTH
         batch = self._waiting[: self._size]
         del self._waiting[: self._size]

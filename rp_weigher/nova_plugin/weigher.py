@@ -17,7 +17,6 @@ from rp_weigher.nova_plugin.accelerator import Memory
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.optimizations import switch
-from rp_weigher.nova_plugin.recent_answers import RecentAnswers
 from rp_weigher.nova_plugin.session import SESSION
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
@@ -69,7 +68,6 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         )
         self._memory = Memory(
             KnownHosts() if may_shortlist else None,
-            RecentAnswers(),
             switch.passes('remembering weights', rounds.differences_from_nova),
         )
         self._is_started = True

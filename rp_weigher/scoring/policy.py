@@ -122,7 +122,6 @@ class Policy:
     mode: str = ACTIVE
     active_flavors: tuple[str, ...] = ()
     metrics_directory: str | None = None
-    reuse_seconds: float = 0
 
     def shadows(self, flavor: str) -> bool:
         """Whether Nova is left to place the flavor of this name."""

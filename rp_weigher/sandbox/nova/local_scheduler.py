@@ -48,10 +48,6 @@ WITH_PLUGIN = [*STOCK, 'rp_weigher.all_weighers']
 # section -> option -> value
 Overrides = Mapping[str, Mapping[str, Any]]
 
-# Reuse goes by the clock, and the tools change the cloud far faster.
-_UNLESS_OVERRIDDEN: Overrides = {
-    'filter_scheduler': {'resource_provider_reuse_seconds': 0}
-}
 _ISOLATION: Overrides = {
     'DEFAULT': {
         'transport_url': 'fake:/',
@@ -271,7 +267,7 @@ class LocalScheduler(contextlib.ExitStack):
             driver='noop',
         )
         policies.register_opts(CONF, plugins.rules())
-        for overrides in (_UNLESS_OVERRIDDEN, self._overrides, _ISOLATION):
+        for overrides in (self._overrides, _ISOLATION):
             for section, values in overrides.items():
                 group = None if section == 'DEFAULT' else section
                 for name, value in values.items():

@@ -224,7 +224,7 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
 
 
 def test_no_boot_is_lost_to_what_a_worker_remembers(local):
-    """Its last answer and its shortlist are of other usage on these hosts."""
+    """Its shortlist is of other usage on these hosts."""
     placed = 0
     for seed in range(soak.cases(30, 300)):
         case = draw_case(seed)._replace(group=None)
@@ -232,8 +232,7 @@ def test_no_boot_is_lost_to_what_a_worker_remembers(local):
             continue
         settings = case.settings | {
             'resource_provider_strategy': None,
-            'resource_provider_reuse_seconds': 60,
-            'resource_provider_shortlist': seed % 2,
+            'resource_provider_shortlist': 1,
         }
         case, before = (
             case._replace(settings=settings),
@@ -246,6 +245,4 @@ def test_no_boot_is_lost_to_what_a_worker_remembers(local):
         place(local, case._replace(cloud=before, servers=1), stock=False)
         assert len(place(local, case, stock=False)) == len(stock), seed
         placed += 1
-        # A request with reuse off makes the worker forget.
-        place(local, case._replace(settings={}, servers=1), stock=False)
     assert placed > 10

@@ -316,6 +316,11 @@ def test_a_wide_tree(check, cloud):
     assert check(conf + '[scheduler]\nmax_placement_results=1680', cloud) == []
 
 
+def test_a_removed_option_is_named(check, cloud):
+    [found] = check(f'{OURS}reuse_seconds = 5', cloud)
+    assert 'has been removed' in found
+
+
 def test_a_large_cloud_is_told_of_the_shortlist(check, cloud):
     for number in range(300):
         cloud.add_host(f'more{number}', {'VCPU': 8})
