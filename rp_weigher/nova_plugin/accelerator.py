@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import declarations
+from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import narrowing
 from rp_weigher.nova_plugin import shortlist
 from rp_weigher.nova_plugin.known_hosts import Known
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.known_hosts import Remembered
 from rp_weigher.nova_plugin.lookups import Lookups
+from rp_weigher.nova_plugin.member_cache import MemberCache
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.scoring import model
@@ -29,6 +31,7 @@ class Memory(NamedTuple):
     known: KnownHosts | None
     # Whether Nova adds up weights as we do.
     has_known_handler: bool
+    members: MemberCache
 
 
 class Accelerator:
@@ -77,7 +80,9 @@ class Accelerator:
                     cycle.request, cycle.hard, self._providers()
                 )
                 self._narrowing = self._narrowing or current
-            return current.answer(query, ask)
+            # Perhaps only a host beyond the limit meets a hard rule.
+            most = None if cycle.has_constraints else internals.limit(query)
+            return current.answer(query, ask, most)
         except CannotNarrow:
             pass
         except Exception as error:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.host_states import HostStates
 from rp_weigher.nova_plugin.shadow import Shadow
@@ -155,6 +156,14 @@ class Attempt:
             self.cycle.claim(state.uuid, state.allocation_candidates[0])
         else:
             self.cycle.domains.open_for_alternates()
+
+    def open_hosts(self, filters: Iterable[Any]) -> Iterator[str]:
+        """Those on which other choices could have placed more servers."""
+        final = {type(f).__name__ for f in filters if declarations.is_final(f)}
+        removed_by = self.watcher.funnel.removed_by_filters()
+        for host in self.states:
+            if self.offered.get(host) and removed_by.get(host) not in final:
+                yield host
 
     def forget_servers(self) -> None:
         """Nova notes a group's new member in a list that outlives the call."""

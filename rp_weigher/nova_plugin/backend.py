@@ -3,7 +3,7 @@
 Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 import contextlib
 import copy
 import operator
@@ -15,6 +15,7 @@ from nova.scheduler import manager
 from nova.scheduler import utils
 
 from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin import rounds
 from rp_weigher.nova_plugin.attempt import Answer
@@ -221,6 +222,7 @@ class NovaBackend(Backend[list[Any]]):
         return not overlap or overlap.may_keep(
             [self._location(states[each.host]) for each in self.claimed],
             list(map(self._location, self._choices)),
+            {each.host for each in self.claimed},
         )
 
     def release(self) -> bool:
@@ -251,7 +253,7 @@ class NovaBackend(Backend[list[Any]]):
 
     def lost_a_race(self) -> bool:
         overlap, accelerator = self._session.overlap, self._session.accelerator
-        if not (overlap and overlap.is_worth_retrying()):
+        if not (overlap and overlap.is_worth_retrying(self._may_block)):
             return False
         # Placement's answer may have counted claims that have been released.
         if not overlap.has_given_way and (fresh := accelerator.ask_afresh()):
@@ -264,10 +266,13 @@ class NovaBackend(Backend[list[Any]]):
         if len(self._uuids) > 1 or not (overlap and overlap.follows_claims):
             return None
         self.spec.instance_group.hosts = []
-        return [attempt.states[host] for host in self.offered()]
+        return [
+            s for host, s in attempt.states.items() if attempt.offered[host]
+        ]
 
     def offered(self) -> Iterator[str]:
-        return filter(self.attempt.offered.get, self.attempt.states)
+        filters = self._manager.host_manager.enabled_filters
+        return self.attempt.open_hosts(filters)
 
     def cell(self, host: str) -> str | None:
         cell: str | None = self.attempt.states[host].cell_uuid
@@ -300,6 +305,34 @@ class NovaBackend(Backend[list[Any]]):
             yield
         finally:
             self.attempt.watcher.rounds = None
+
+    def _may_block(self, hosts: Collection[str]) -> bool:
+        """Whether members' claims on these hosts may explain the refusal.
+
+        Not if filters that know nothing of the group refuse every host.
+        """
+        states = list(self.attempt.states.values())
+        # One that is missing may be so because the claim took its room.
+        if not {state.host for state in states}.issuperset(hosts):
+            return True
+        # A claim may have taken the one device that would have passed.
+        has_devices = any(self.attempt.cycle.request.groups)
+        filters = [
+            each
+            for each in self._manager.host_manager.enabled_filters
+            if declarations.is_known(each)
+            and not type(each).__name__.startswith('ServerGroup')
+            and (declarations.is_final(each) or not has_devices)
+        ]
+        for state in states:
+            offered = self.attempt.offered[state.uuid]
+            state.allocation_candidates = list(offered)
+            # One with no candidate was closed by something else.
+            if not offered or all(
+                each.host_passes(state, self.spec) for each in filters
+            ):
+                return True
+        return False
 
     def _location(self, state: Any) -> Location:
         return Location(state.host, self.attempt.cycle.path(state.uuid))

@@ -19,6 +19,13 @@ class Consumers:
         allocations: dict[str, Any] = self._get(uuid)['allocations']
         return allocations
 
+    def on(self, provider: str) -> set[str]:
+        """Those that have an allocation there. Raises as the above does."""
+        found = self._client.get_allocations_for_resource_provider(
+            self._context, provider
+        )
+        return set(found.allocations)
+
     def remember(self, uuid: str) -> None:
         """An evacuation's claim is added to the source's allocations."""
         if held := self.allocations(uuid):

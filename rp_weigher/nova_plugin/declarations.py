@@ -159,6 +159,18 @@ def is_known_prefilter(function: Any) -> bool:
     return is_novas and function.__name__ in _PREFILTERS
 
 
+def is_final(nova_filter: Any) -> bool:
+    """Whether a host that it refuses could take no more of the request.
+
+    That is whichever hosts and devices the earlier servers were given.
+    """
+    return is_known(nova_filter) and type(nova_filter).__name__ not in (
+        'NUMATopologyFilter',
+        'PciPassthroughFilter',
+        'ServerGroupAffinityFilter',
+    )
+
+
 def is_known(part: Any) -> bool:
     return _path(part) in _KNOWN
 

@@ -63,15 +63,19 @@ def limit(query: Any) -> int | None:
     return most
 
 
-def without_limit(query: Any) -> Any:
+def set_limit(query: Any, most: int | None) -> None:
+    query._limit = most
+
+
+def with_limit(query: Any, most: int | None) -> Any:
     copied = copy.copy(query)
-    copied._limit = None
+    set_limit(copied, most)
     return copied
 
 
 def part_of(query: Any, suffixes: Iterable[str], root: str = '') -> Any:
     """The query for some of its groups, with no limit; or on one host."""
-    part, groups = without_limit(query), request_groups(query)
+    part, groups = with_limit(query, None), request_groups(query)
     part._rg_by_id = {suffix or None: groups[suffix] for suffix in suffixes}
     part._same_subtree = []
     if root:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import consumers
 from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin.member_cache import MemberCache
 from rp_weigher.nova_plugin.member_records import UNSCHEDULED
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.member_records import Record
@@ -18,6 +19,10 @@ from rp_weigher.scoring.domains.members import Stage
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.8
 _WAIT_FOR_AN_ALTERNATE = 5.0
+# Up to so many members that are being built, Placement is asked about each.
+FEW = 8
+# Only a compute node's own provider has this.
+_MEMORY = 'MEMORY_MB'
 
 
 def pauses(seconds: float) -> Iterator[None]:
@@ -52,7 +57,9 @@ class MemberReader:
         group: Any,
         placing: Collection[str],
         levels: Sequence[str],
+        cache: MemberCache,
     ) -> None:
+        self.cache = cache
         self._records = records
         self._placement = placement
         self._locate = functools.cache(
@@ -64,10 +71,26 @@ class MemberReader:
         self._hosts: dict[str, str | None] = {}
         # By member that is being built: its providers, when last read.
         self._built: dict[str, Collection[str]] = {}
+        # Those of them that an earlier request read.
+        self._cached: set[str] = set()
+        self._may_use_cache = True
 
     def forget(self) -> None:
         """The next reading asks for every claim, even those that are final."""
-        self._built = {}
+        self._built, self._cached, self._may_use_cache = {}, set(), False
+
+    def check_cached(self, nodes: Collection[str]) -> None:
+        """Forgets the members that have come to these nodes, or left them."""
+        if len(nodes) >= len(self._cached):
+            wrong = set(self._cached)
+        else:
+            wrong = set()
+            for node in nodes:
+                here = {u for u in self._cached if node in self._built[u]}
+                wrong |= here ^ (self._placement.on(node) & self._cached)
+        self._cached -= wrong
+        for uuid in wrong:
+            self._built[uuid] = ()
 
     def read(self, waits_for_alternates: bool) -> Reading:
         """A member that a host has refused has no claim for a moment.
@@ -79,6 +102,8 @@ class MemberReader:
         while True:
             uuids = frozenset(self._records.members(self._group))
             records = self._records.records(uuids)
+            # An alternate may be in a domain that a hard rule has to know of.
+            self._find_many(records, may_use_cache=not waits_for_alternates)
             claims = {
                 uuid: self._claim(uuid, record)
                 for uuid, record in records.items()
@@ -94,12 +119,42 @@ class MemberReader:
         coming = sum(records[uuid] == UNSCHEDULED for uuid in unclaimed)
         return Reading(uuids, found - own, own, coming)
 
+    def _find_many(
+        self, records: Mapping[str, Record], may_use_cache: bool
+    ) -> None:
+        """Spares a call for each, where many members are being built."""
+        unknown = [
+            uuid
+            for uuid, record in sorted(records.items())
+            if record.is_being_built
+            and not (uuid in self._built or uuid in self.placing)
+        ]
+        if len(unknown) <= FEW:
+            return
+        for uuid in unknown if may_use_cache and self._may_use_cache else ():
+            if providers := self.cache.providers.get(uuid):
+                self._built[uuid] = providers
+                self._cached.add(uuid)
+        # One host's list names all that are there. That pays while they share.
+        while len(left := [u for u in unknown if u not in self._built]) > FEW:
+            held = self._placement.allocations(left[0])
+            nodes = [p for p, a in held.items() if _MEMORY in a['resources']]
+            here = self._placement.on(nodes[0]) & {*left} if nodes else set()
+            for uuid in here:
+                self._note_claim(uuid, nodes[:1])
+            if len(here) < 2:
+                break
+
+    def _note_claim(self, uuid: str, providers: Collection[str]) -> None:
+        self._built[uuid] = tuple(providers)
+        self.cache.providers.put(uuid, self._built[uuid])
+
     def _claim(self, uuid: str, record: Record) -> Collection[str]:
         if not record.is_being_built:
             return self._placement.allocations(uuid)
         # It can only change for an alternate, which is in the same domains.
         if not self._built.get(uuid):
-            self._built[uuid] = self._placement.allocations(uuid)
+            self._note_claim(uuid, self._placement.allocations(uuid))
         return self._built[uuid]
 
     def _any_built(self, uuids: Collection[str]) -> bool:

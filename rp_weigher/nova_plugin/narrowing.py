@@ -6,7 +6,8 @@ replaces once the host is loaded.
 """
 
 import collections
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import itertools
 import math
 from typing import Any
 
@@ -64,21 +65,21 @@ class Narrowing:
         # The others need what only Nova knows of a host.
         self._structural = [rule for rule in hard if rule.same_subtrees()]
 
-    def answer(self, query: Any, ask: Ask) -> Answer:
-        """Raises CannotNarrow."""
+    def answer(self, query: Any, ask: Ask, most: int | None) -> Answer:
+        """With at most so many hosts. Raises CannotNarrow."""
         groups = internals.request_groups(query)
         suffixed = {s: group for s, group in groups.items() if s}
         if not suffixed or not _is_usual(query, groups):
             return ask(query)
         if len(suffixed) == 1:
-            return _whole(query, ask)
+            return _whole(query, ask, most)
         able = self._able(suffixed)
         self.permutations = sum(
             math.prod(map(len, each.values())) for each in able.values()
         )
         if self.permutations <= NARROW_ABOVE:
-            return _whole(query, ask)
-        answer = self._narrowed(query, ask, able)
+            return _whole(query, ask, most)
+        answer = self._narrowed(query, ask, able, most)
         if (
             self.gave_up
             and not self.offers
@@ -99,33 +100,46 @@ class Narrowing:
                 by_root[root].setdefault(suffix, []).append(uuid)
         return {r: a for r, a in by_root.items() if len(a) == len(suffixed)}
 
-    def _narrowed(self, query: Any, ask: Ask, able: Able) -> Answer:
+    def _narrowed(
+        self, query: Any, ask: Ask, able: Able, most: int | None
+    ) -> Answer:
         # With one suffixed group, hosts that have no device are left out.
         sample = min(
             next(iter(able.values())),
             key=lambda suffix: sum(len(a[suffix]) for a in able.values()),
         )
-        answer = _answered(ask(internals.part_of(query, ['', sample])))
-        if not answer[0]:
-            return answer
-        listed, summaries, version = answer
-        found = self._read(query, sample, listed, summaries, able)
+        part = internals.part_of(query, ['', sample])
+        # Enough candidates for so many hosts, if each host has one way to
+        # serve the other group. If too few are of use, all are asked for.
+        limits: list[int | None] = [None]
+        if most and most < len(able):
+            widest = max(len(each[sample]) for each in able.values())
+            limits.insert(0, most * widest)
+        for limit in limits:
+            answer = _answered(ask(internals.with_limit(part, limit)))
+            if not answer[0]:
+                return answer
+            listed, summaries, version = answer
+            read = self._read(query, sample, listed, summaries, able)
+            found = dict(itertools.islice(read, most))
+            if len(found) == most or len(listed) != limit:
+                break
 
         unseen = [root for root in able if root not in summaries]
         unseen.sort(key=lambda root: -sum(map(len, able[root].values())))
-        misses = 0
+        misses, enough = 0, min(most or ENOUGH_HOSTS, ENOUGH_HOSTS)
         for root in unseen if len(listed) >= MAY_BE_CUT else ():
-            if len(found) >= ENOUGH_HOSTS or (found and misses >= MAX_MISSES):
+            if len(found) >= enough or (found and misses >= MAX_MISSES):
                 break
             one = _answered(ask(internals.part_of(query, ['', sample], root)))
             more = {}
             if one[0]:
                 summaries.update(one[1])
-                more = self._read(query, sample, one[0], one[1], able)
+                more = dict(self._read(query, sample, one[0], one[1], able))
             found.update(more)
             misses += not more
 
-        kept = list(found.items())[: internals.limit(query)]
+        kept = list(found.items())
         for root, (_, offer) in kept:
             earlier = self.offers.get(root)
             self.offers[root] = earlier.joined(offer) if earlier else offer
@@ -140,8 +154,8 @@ class Narrowing:
         listed: Iterable[AllocationRequest],
         summaries: Mapping[str, Any],
         able: Able,
-    ) -> dict[str, tuple[AllocationRequest, offers.Offer]]:
-        """By host with room for every group: a candidate, and its offer."""
+    ) -> Iterator[tuple[str, tuple[AllocationRequest, offers.Offer]]]:
+        """Each host with room for every group: a candidate, and its offer."""
         request = self._request
         trees: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         for uuid, summary in summaries.items():
@@ -152,7 +166,6 @@ class Narrowing:
         if (sums := offers.totals(amounts, isolates)) is None:
             raise CannotNarrow('its groups add up in too many ways')
         subtrees = internals.same_subtrees(query)
-        found = {}
         for root, bases in self._bases(sample, listed, summaries).items():
             if root not in able:
                 continue
@@ -180,10 +193,10 @@ class Narrowing:
                 self._alike,
                 self._structural,
             ).walk()
-            if claim := next(iter(walk), None):
-                found[root] = claim, offer
+            claim = next(iter(walk), None)
             self.gave_up |= walk.gave_up
-        return found
+            if claim:
+                yield root, (claim, offer)
 
     def _bases(
         self,
@@ -239,12 +252,12 @@ def _answered(answer: Answer) -> Answer:
     return answer
 
 
-def _whole(query: Any, ask: Ask) -> Answer:
+def _whole(query: Any, ask: Ask, limit: int | None) -> Answer:
     """Placement's own candidates, with the limit on hosts."""
-    if (limit := internals.limit(query)) is None:
+    if internals.limit(query) is None:
         return ask(query)
-    answer = _answered(ask(internals.without_limit(query)))
-    if len(answer[0]) <= limit:
+    answer = _answered(ask(internals.with_limit(query, None)))
+    if limit is None or len(answer[0]) <= limit:
         return answer
     listed, summaries, version = answer
     hosts: set[frozenset[str]] = set()

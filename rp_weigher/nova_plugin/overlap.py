@@ -6,7 +6,7 @@ each sees the other, the lower UUID waits a moment for the higher to release.
 """
 
 import collections
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 import dataclasses
 from typing import Any
 
@@ -135,9 +135,16 @@ class Overlap:
             } | {uuid: objects.Instance(uuid=uuid) for uuid in here}
 
     def may_keep(
-        self, chosen: Sequence[Location], offered: Collection[Location]
+        self,
+        chosen: Sequence[Location],
+        offered: Collection[Location],
+        nodes: Collection[str],
     ) -> bool:
-        """Once all is claimed. If not, the next attempt knows why."""
+        """Once all is claimed on ``nodes``. If not, the next attempt knows."""
+        try:
+            self._reader.check_cached(nodes)
+        except Exception:
+            self._reader.forget()
         choices = members.Choices(
             self._request,
             self._known.others,
@@ -160,11 +167,14 @@ class Overlap:
                 )
         return True
 
-    def is_worth_retrying(self) -> bool:
+    def is_worth_retrying(
+        self, may_block: Callable[[Collection[str]], bool]
+    ) -> bool:
         """After a failed attempt: whether other members may be the cause.
 
         Their claims may have closed a host or taken its room, and have been
-        released since. So a refusal waits until they are final.
+        released since. So a refusal waits until they are final, unless
+        ``may_block`` says that claims on their hosts cannot be the cause.
         """
         if self.has_given_way:
             return self._races <= MAX_RACES
@@ -174,8 +184,12 @@ class Overlap:
         while (now := self._read()) and _claims(now):
             if not _ends(before) <= _ends(now):
                 break
+            if not may_block({each.location.host for each in _claims(now)}):
+                break
             if next(waits, False) is False:
-                self._final |= _claims(now)
+                # Its conductor may have died, and the next need not wait.
+                for member in _claims(now):
+                    self._reader.cache.final.put(member, True)
                 now = self._settled(now)
                 break
         if not now or not (_is_busy(before) or _is_busy(now)):
@@ -212,7 +226,7 @@ class Overlap:
     def _settled(self, now: member_reader.Reading) -> member_reader.Reading:
         others = frozenset(
             each._replace(stage=Stage.SCHEDULED)
-            if each in self._final
+            if each in self._final or self._reader.cache.final.get(each)
             else each
             for each in now.others
         )

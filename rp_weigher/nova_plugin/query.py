@@ -26,6 +26,15 @@ def build(spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         del spec.flavor.extra_specs['group_policy']
 
 
+def lift_limit(query: Any) -> None:
+    """For a hard rule, which perhaps only a host beyond the limit meets.
+
+    Not with several suffixed groups: Nova would get every permutation.
+    """
+    if len(internals.request_groups(query).keys() - {''}) < 2:
+        internals.set_limit(query, None)
+
+
 def push_down(
     query: Any, request: model.Request, rules: Sequence[constraints.Constraint]
 ) -> None:

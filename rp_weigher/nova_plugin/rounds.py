@@ -5,7 +5,7 @@ host. This remembers their answers. It is only for Nova's own classes, which we
 know to judge each host by itself.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 import logging
 import types
 from typing import Any, NamedTuple
@@ -95,11 +95,14 @@ class Rounds:
                     samples[setting]
                 )
             if any(multipliers.values()):
-                scaled = base_weights.normalize(
-                    self._raw_weights(weigher, hosts, spec),
-                    minval=weigher.minval,
-                    maxval=weigher.maxval,
+                raw = self._raw_weights(weigher, hosts, spec)
+                scaled = list(
+                    base_weights.normalize(
+                        raw, minval=weigher.minval, maxval=weigher.maxval
+                    )
                 )
+                factors = map(multipliers.__getitem__, settings)
+                _log(weigher, states, raw, scaled, factors)
                 before.append((weigher, totals))
                 totals = [
                     total + multipliers[setting] * weight
@@ -134,9 +137,25 @@ def _still_passes(state: Any, passed: list[Any] | None) -> bool:
     )
 
 
-def is_narrated() -> bool:
-    """Whether Nova's own handler would log what each weigher did."""
-    return bool(base_weights.LOG.isEnabledFor(logging.DEBUG))
+def _log(
+    weigher: Any,
+    states: Sequence[Any],
+    raw: Iterable[float],
+    scaled: Sequence[float],
+    multipliers: Iterable[float],
+) -> None:
+    """The lines that Nova's own handler logs."""
+    if not base_weights.LOG.isEnabledFor(logging.DEBUG):
+        return
+    hosts = [(state.host, state.nodename) for state in states]
+    scores = map('{} * {}'.format, multipliers, scaled)
+    for message, values in (
+        ('%s: raw weights %s', raw),
+        ('%s: normalized weights %s', scaled),
+        ('%s: score (multiplier * weight) %s', scores),
+    ):
+        by_host = dict(zip(hosts, values, strict=True))
+        base_weights.LOG.debug(message, type(weigher).__name__, by_host)
 
 
 def differences_from_nova() -> Iterator[str]:

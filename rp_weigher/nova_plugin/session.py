@@ -109,6 +109,7 @@ class Session:
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
         self._open_records = open_records
+        self._member_cache = memory.members
         self._consumers = Consumers(
             call.scheduler.placement_client, call.context
         )
@@ -129,8 +130,9 @@ class Session:
         if not self.lookups.queries:
             self._start(spec, built)
         self.lookups.queries.append(built)
-        if self._parts and (run := self._parts.cycle).hard:
+        if self._parts and (run := self._parts.cycle).has_constraints:
             query.push_down(built, run.request, run.hard)
+            query.lift_limit(built)
         return built
 
     def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
@@ -294,7 +296,7 @@ class Session:
             return
         self._parts = self._parts_for(spec, without_plan(request), {}, plan)
         # The limit on candidates could cut off all that keep a hard rule.
-        self.accelerator.leave_hosts_to_nova(bool(self._parts.cycle.hard))
+        self.accelerator.leave_hosts_to_nova(self._parts.cycle.has_constraints)
         self._shadowed = request
 
     @property
@@ -318,6 +320,7 @@ class Session:
             spec.instance_group,
             uuids,
             request.levels,
+            self._member_cache,
         )
         overlap = Overlap(reader, request, self._notifier, self.is_shadowed)
         return overlap if overlap.start() else None

@@ -14,7 +14,6 @@ from typing import Any
 from rp_weigher.nova_plugin import funnel
 from rp_weigher.nova_plugin.rounds import Rounds
 from rp_weigher.nova_plugin.rounds import Weighed
-from rp_weigher.nova_plugin.rounds import is_narrated
 from rp_weigher.nova_plugin.stopwatch import Stopwatch
 from rp_weigher.scoring.results.refusal import Cause
 
@@ -124,7 +123,7 @@ def _rounds() -> Rounds | None:
 def _get_weighed_objects(
     _: Any, nova: Method, weighers: Sequence[Any], states: Any, spec: Any
 ) -> list[Any]:
-    if (rounds := _rounds()) and len(states) > 1 and not is_narrated():
+    if (rounds := _rounds()) and len(states) > 1:
         made = rounds.weigh(weighers, states, spec)
         weighed = sorted(
             made.hosts, key=lambda host: host.weight, reverse=True

@@ -15,6 +15,7 @@ from rp_weigher.nova_plugin import rounds
 from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.accelerator import Memory
 from rp_weigher.nova_plugin.known_hosts import KnownHosts
+from rp_weigher.nova_plugin.member_cache import MemberCache
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.session import SESSION
@@ -69,6 +70,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self._memory = Memory(
             KnownHosts() if may_shortlist else None,
             switch.passes('remembering weights', rounds.differences_from_nova),
+            MemberCache(),
         )
         self._is_started = True
 

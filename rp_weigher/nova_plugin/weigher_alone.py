@@ -62,7 +62,8 @@ class WeigherAlone:
                 return selections
 
     def offered(self) -> Iterable[str]:
-        return filter(self._attempt.offered.get, self._attempt.states)
+        hosts = self._session.call.scheduler.host_manager
+        return self._attempt.open_hosts(hosts.enabled_filters)
 
     def was_partial(self) -> bool:
         return False

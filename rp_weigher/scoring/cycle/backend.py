@@ -82,7 +82,7 @@ class Backend(abc.ABC, Generic[Hosts]):
 
     @abc.abstractmethod
     def offered(self) -> Iterable[str]:
-        """The hosts that this attempt could have used."""
+        """The hosts on which other choices might have placed more."""
 
     def was_partial(self) -> bool:
         """Whether another attempt would be offered more than this one."""

@@ -3,6 +3,7 @@
 import collections
 import functools
 import random
+from unittest import mock
 
 import greenlet
 import hypothesis
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
+from rp_weigher.nova_plugin import member_reader
 from rp_weigher.tests import overlap_rig
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
@@ -200,7 +202,9 @@ def rig(tmp_path_factory):
 def test_overlapping_requests_do_no_harm(rig, policy, seed):
     case = draw_case(seed, policy)
     hypothesis.note(case)
-    ours = Run(rig, case)
+    # Half of the time, as if the group had many members on their way.
+    with mock.patch.object(member_reader, 'FEW', seed % 2 * member_reader.FEW):
+        ours = Run(rig, case)
     check_nothing_is_broken(ours)
     boots = ours.boots + (rig.unlucky is not None)
     check_refusals_were_due(ours)
