@@ -1,7 +1,8 @@
 """Nova's scheduler in this process, with Placement and MariaDB in others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 import contextlib
+import itertools
 import pathlib
 import tempfile
 import time
@@ -18,10 +19,11 @@ from nova.db.main import api as cell_db
 from nova.db.main import models as cell_models
 from nova.scheduler import manager
 from oslo_db.sqlalchemy import enginefacade
+from oslo_utils import timeutils
 from placement.db.sqlalchemy import models as placement_models
 import requests
 
-from rp_weigher.cloud.data import Cloud
+from rp_weigher.cloud.data import Cloud, Host, uuid_for
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.nova import local_scheduler
@@ -150,11 +152,35 @@ class Scheduler(local_scheduler.LocalScheduler):
     ) -> None:
         super().__init__(cloud, overrides)
         self.services = services
+        self._others = itertools.count()
 
     def use_placement(self, tuned: bool) -> None:
         self.enter_context(
             internals.away_from_the_cloud(self.services.placements[tuned])
         )
+
+    def change(self, hosts: Iterable[Host]) -> None:
+        """Others boot a small server on each, and every service reports."""
+        context, client = self.context(), self.manager.placement_client
+        for host in hosts:
+            held = {host.uuid: {'resources': {'MEMORY_MB': 64}}}
+            server = uuid_for(f'other {next(self._others)}')
+            client.claim_resources(
+                context, server, {'allocations': held}, 'p', 'u', '1.28'
+            )
+            node = objects.ComputeNode.get_by_uuid(context, host.uuid)
+            numa = objects.NUMATopology.obj_from_db_obj(node.numa_topology)
+            numa.cells[0].memory_usage += 64
+            node.numa_topology = internals.as_stored(numa)
+            node.free_ram_mb -= 64
+            node.save()
+        table, now = cell_models.Service.__table__, timeutils.utcnow()
+        report = table.update().values(
+            report_count=table.c.report_count + 1, last_seen_up=now
+        )
+        engine = self.services.databases['nova_cell'].writer.get_engine()
+        with engine.begin() as connection:
+            connection.execute(report)
 
     def _start(self) -> None:
         services = self.services

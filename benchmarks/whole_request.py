@@ -1,6 +1,7 @@
 """CPU time of a whole request, Placement and MariaDB included."""
 
 import argparse
+import collections
 from collections.abc import Iterator
 import contextlib
 import dataclasses
@@ -9,6 +10,7 @@ import itertools
 import json
 import logging
 import os
+import random
 import statistics
 import tracemalloc
 from typing import Any, NamedTuple
@@ -31,6 +33,8 @@ class Variant(NamedTuple):
     target: float | None = None
     # So many requests in a row, whose claims stay until the last.
     requests: int = 1
+    # How many hosts others claim on before it. Every service reports too.
+    changed_hosts: int = 4
 
 
 class Runner:
@@ -40,7 +44,12 @@ class Runner:
         self.scheduler = scheduler
         self._everyone = scheduler.manager.host_manager.weighers
         self.weigher = scheduler.weigher
-        self._spec = scheduler.spec(Flavor('flavor', 4, 8192, 20, case.specs))
+        self._specs = [
+            scheduler.spec(Flavor('flavor', n, 2048 * n, 20, case.specs))
+            for n in (4, 2, 6)
+        ]
+        self._turns = collections.Counter[Variant]()
+        self._chance = random.Random(1)
         self._servers = case.servers
 
     def seconds(self, variant: Variant) -> list[float]:
@@ -84,7 +93,14 @@ class Runner:
                 'filter_scheduler',
             )
         scheduler.use_placement(variant.tuned)
-        specs = [self._spec.obj_clone() for _ in requests]
+        # Three flavors take turns, on a cloud that changes.
+        if variant.changed_hosts:
+            self._turns[variant] += 1
+            hosts = scheduler.cloud.hosts
+            count = min(variant.changed_hosts, len(hosts))
+            scheduler.change(self._chance.sample(hosts, count))
+        spec = self._specs[self._turns[variant] % len(self._specs)]
+        specs = [spec.obj_clone() for _ in requests]
 
         def select() -> None:
             if not all(map(scheduler.select, specs, requests)):
@@ -115,7 +131,9 @@ def runner_for(running: Any, case: Case) -> Iterator[Runner]:
                 'PciPassthroughFilter',
             ],
         },
-        'scheduler': {'max_placement_results': max(case.hosts, 1000)},
+        'scheduler': {
+            'max_placement_results': case.limit or max(case.hosts, 1000)
+        },
         # Nova picks its SQL for regular expressions by this.
         'database': {'connection': running.urls['nova_cell']},
         'pci': {'alias': [json.dumps({'name': n, **a}) for n, a in aliases]},
@@ -131,6 +149,17 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
         Variant('one line', tuned=tuned, target=alone),
         Variant('shortlist', True, SHORTLIST, tuned, shortlisted),
     ]
+    if case.target_if_still:
+        ours += [
+            Variant(
+                'no host changed',
+                True,
+                0,
+                tuned,
+                case.target_if_still,
+                changed_hosts=0,
+            )
+        ]
     if tuned:
         ours += [
             each._replace(title=f'{each.title}, untuned', tuned=False)
@@ -139,7 +168,9 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
     samples: dict[Variant, list[list[float]]] = {stock: []}
     with runner_for(running, case) as runner:
         # The plugin remembers nothing of this cloud yet.
-        samples[Variant('first request')] = [runner.seconds(ours[0])]
+        samples[Variant('first request', target=0.7)] = [
+            runner.seconds(ours[0])
+        ]
         for variant in ours[1:]:
             runner.seconds(variant)
         for number in range(rounds):

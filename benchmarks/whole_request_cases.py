@@ -26,6 +26,10 @@ class Case:
     most_stock_rounds: int = 100
     # In one request.
     servers: int = 1
+    # With no host changed, and one flavor.
+    target_if_still: float | None = None
+    # max_placement_results, if it is not to cover every host.
+    limit: int | None = None
 
     def cloud(self) -> Cloud:
         """Each host has two nodes, 128 threads, 60 traits, its own usage."""
@@ -74,12 +78,14 @@ def _asking(aliases: str) -> dict[str, str]:
 
 
 CASES = {
-    'plain': Case('plain, 1,000 hosts', 1000, {}, (0.35, 0.22)),
+    'plain': Case(
+        'plain, 1,000 hosts', 1000, {}, (0.18, 0.22), target_if_still=0.1
+    ),
     'pinned': Case(
         'pinned, 1,000 hosts',
         1000,
         {'hw:cpu_policy': 'dedicated'},
-        (0.65, 0.24),
+        (0.2, 0.24),
     ),
     '32-pinned': Case(
         '32 pinned servers in one request, 1,000 hosts',
@@ -90,7 +96,15 @@ CASES = {
         servers=32,
     ),
     '1-gpu': Case(
-        '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), (0.6, None), ('gpu',)
+        '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), (0.2, None), ('gpu',)
+    ),
+    'low-limit': Case(
+        '2 GPUs, 200 hosts of 8, max_placement_results = 20',
+        200,
+        _asking('gpu:2'),
+        (1.0, None),
+        ('gpu',),
+        limit=20,
     ),
     '4-gpus': Case(
         '4 GPUs, 200 hosts of 8',

@@ -10,9 +10,11 @@ import functools
 import logging
 from typing import Any
 
+from nova.scheduler import host_manager
 from nova.scheduler.client import report
 
 from rp_weigher.nova_plugin import boundary
+from rp_weigher.nova_plugin import host_cache
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import scheduling
 from rp_weigher.nova_plugin.attempt import Answer
@@ -86,6 +88,16 @@ def get_allocation_candidates(
 
 OPTIMIZATIONS = (
     *switch.OPTIMIZATIONS,
+    switch.Optimization(
+        'remembering hosts',
+        host_manager.HostManager,
+        'get_host_states_by_uuids',
+        'self context compute_uuids spec_obj',
+        host_cache.get_host_states_by_uuids,
+        is_fingerprinted=True,
+        probe=host_cache.differences_from_nova,
+        shares_objects=True,
+    ),
     switch.Optimization(
         "narrowing Placement's query",
         report.SchedulerReportClient,

@@ -14,3 +14,10 @@ def shallow(original: _T, /, **attributes: Any) -> _T:
     copied = object.__new__(type(original))
     vars(copied).update(vars(original), **attributes)
     return copied
+
+
+def of_pci_stats(stats: Any) -> Any:
+    """Nova changes only the list of pools, and their counts."""
+    if stats is None:
+        return None
+    return shallow(stats, pools=[dict(pool) for pool in stats.pools])

@@ -2,14 +2,22 @@
 
 import collections
 from collections.abc import Callable, Hashable, Sequence
-import copy
+import types
 from typing import Any
 
+import nova.conf
+
 from rp_weigher.nova_plugin.optimizations import copies
+from rp_weigher.nova_plugin.optimizations import topologies
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 
 Function = Callable[..., Any]
+
+# For one host: so many kinds of guest are remembered to fit or not.
+MAX_FITS = 32
+# On a request's InstanceNUMATopology, which Nova replaces with each claim.
+_DESCRIPTION = '_rp_weigher_description'
 
 
 def cheap_to_clone(spec: Any) -> Any:
@@ -30,8 +38,70 @@ def cheap_to_clone(spec: Any) -> Any:
 def numa_host_passes(
     nova: Function, self: Any, host_state: Any, spec_obj: Any
 ) -> Any:
-    asking = _asking_once(self, spec_obj)
-    return nova(asking, host_state, cheap_to_clone(spec_obj))
+    guest, numa = spec_obj.numa_topology, host_state.numa_topology
+    if not (guest and numa):
+        return nova(self, host_state, _not_cloned(spec_obj))
+    if spec_obj.pci_requests and spec_obj.pci_requests.requests:
+        asking = _asking_once(self, spec_obj)
+        return nova(asking, host_state, cheap_to_clone(spec_obj))
+    # With no devices, the fit is the same for every candidate, and for every
+    # like request for as long as the host's topology stays.
+    fits = topologies.derived(numa, _no_fits)
+    key = _all_that_a_fit_reads(host_state, spec_obj)
+    known = fits.get(key)
+
+    def filter_candidates(state: Any, passes: Function) -> Any:
+        does_fit = known
+        if does_fit is None and state.allocation_candidates:
+            if len(fits) >= MAX_FITS:
+                fits.clear()
+            fits[key] = does_fit = bool(passes(state.allocation_candidates[0]))
+        return self.filter_candidates(state, lambda candidate: does_fit)
+
+    return nova(
+        copies.shallow(self, filter_candidates=filter_candidates),
+        host_state,
+        cheap_to_clone(spec_obj) if known is None else _not_cloned(spec_obj),
+    )
+
+
+def _not_cloned(spec: Any) -> Any:
+    """For when the filter fits no guest, and so changes nothing."""
+    return types.SimpleNamespace(obj_clone=lambda: spec)
+
+
+def _no_fits(numa: Any) -> dict[Hashable, bool]:
+    return {}
+
+
+def _all_that_a_fit_reads(state: Any, spec: Any) -> Hashable:
+    """But for the host's topology."""
+    guest = spec.numa_topology
+    if _DESCRIPTION not in vars(guest):
+        options = nova.conf.CONF.compute
+        networks = 'network_metadata' in spec and spec.network_metadata
+        vars(guest)[_DESCRIPTION] = repr(
+            [
+                [_fields(cell) for cell in guest.cells],
+                guest.emulator_threads_isolated,
+                networks and _fields(networks),
+                options.packing_host_numa_cells_allocation_strategy,
+            ]
+        )
+    # Free devices change the order in which Nova tries the nodes.
+    pools = state.pci_stats.pools if state.pci_stats else ()
+    return (
+        vars(guest)[_DESCRIPTION],
+        state.cpu_allocation_ratio,
+        state.ram_allocation_ratio,
+        *[(pool.get('numa_node'), pool['count']) for pool in pools],
+    )
+
+
+def _fields(nova_object: Any) -> dict[str, Any]:
+    primitive = nova_object.obj_to_primitive()
+    fields: dict[str, Any] = primitive['nova_object.data']
+    return fields
 
 
 def pci_host_passes(
@@ -43,12 +113,8 @@ def pci_host_passes(
 def support_requests(
     nova: Function, self: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """Nova tries them on a deep copy, NUMA topology and all.
-
-    It changes only the list of pools, and their counts.
-    """
-    trial = copy.copy(self)
-    trial.pools = [dict(pool) for pool in self.pools]
+    """Nova tries them on a deep copy, NUMA topology and all."""
+    trial = copies.of_pci_stats(self)
     return nova(
         copies.shallow(self, __deepcopy__=lambda memo: trial), *args, **kwargs
     )
