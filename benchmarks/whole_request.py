@@ -97,8 +97,7 @@ class Runner:
         if variant.changed_hosts:
             self._turns[variant] += 1
             hosts = scheduler.cloud.hosts
-            count = min(variant.changed_hosts, len(hosts))
-            scheduler.change(self._chance.sample(hosts, count))
+            scheduler.change(self._chance.sample(hosts, variant.changed_hosts))
         spec = self._specs[self._turns[variant] % len(self._specs)]
         specs = [spec.obj_clone() for _ in requests]
 
@@ -171,11 +170,15 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
         samples[Variant('first request', target=0.7)] = [
             runner.seconds(ours[0])
         ]
-        for variant in ours[1:]:
+        # Each of the flavors has been asked for before.
+        for variant in [ours[0]] * 3 + ours[1:]:
             runner.seconds(variant)
         for number in range(rounds):
             for variant in [stock, *ours][:: -1 if number % 2 else 1]:
                 if variant.plugin or number < case.most_stock_rounds:
+                    # Or it would also meet the changes of the others' turns.
+                    if variant.plugin:
+                        runner.seconds(variant._replace(changed_hosts=0))
                     taken = runner.seconds(variant)
                     samples.setdefault(variant, []).append(taken)
     yield case.title

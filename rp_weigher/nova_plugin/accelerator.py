@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Mapping
+import functools
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin import declarations
@@ -15,6 +16,7 @@ from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.member_cache import MemberCache
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
+from rp_weigher.nova_plugin.summary_cache import SummaryCache
 from rp_weigher.scoring import model
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
@@ -32,6 +34,7 @@ class Memory(NamedTuple):
     # Whether Nova adds up weights as we do.
     has_known_handler: bool
     members: MemberCache
+    summaries: SummaryCache | None
 
 
 class Accelerator:
@@ -57,6 +60,10 @@ class Accelerator:
             and memory.has_known_handler
             and not self.has_foreign_code
         )
+        # Another package's code might change a summary that is shared.
+        self._summaries = None if self.has_foreign_code else memory.summaries
+        # The two queries of a pinned guest share their lists.
+        self._first_lists = functools.cache(self._providers)
         self._lookups = lookups
         self._narrows = policy.accelerate
         self._narrowing: narrowing.Narrowing | None = None
@@ -64,7 +71,7 @@ class Accelerator:
         self.is_scheduling = False
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
-        self._known = None
+        self._known = self._summaries = None
         self._narrows &= may_narrow
 
     def answer(
@@ -74,6 +81,8 @@ class Accelerator:
         if not self._narrows:
             return ask(query)
         try:
+            if self._summaries and self._may_use_summaries(cycle):
+                return self._summaries.answer(query, ask, self._first_lists())
             current = self._narrowing
             if current is None or self.is_scheduling:
                 current = narrowing.Narrowing(
@@ -89,6 +98,17 @@ class Accelerator:
             self._lookups.report('a narrower query', error)
         self._narrows = False
         return ask(query)
+
+    def _may_use_summaries(self, cycle: SchedulingCycle) -> bool:
+        """Only where usage that is too high can change nothing but a score."""
+        request = cycle.request
+        return request.servers == 1 and not (
+            self.is_scheduling
+            or any(request.groups)
+            or request.server_group
+            or cycle.has_constraints
+            or cycle.domains.is_active
+        )
 
     @property
     def offers(self) -> Mapping[str, Offer]:

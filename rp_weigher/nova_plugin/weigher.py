@@ -21,6 +21,7 @@ from rp_weigher.nova_plugin.optimizations import switch
 from rp_weigher.nova_plugin.session import SESSION
 from rp_weigher.nova_plugin.session import Call
 from rp_weigher.nova_plugin.session import Session
+from rp_weigher.nova_plugin.summary_cache import SummaryCache
 from rp_weigher.records import decision_log
 from rp_weigher.records import metrics
 from rp_weigher.records.metrics_file import MetricsFile
@@ -67,10 +68,11 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         may_shortlist = switch.passes(
             'shortlisting', internals.lacks_for_shortlist
         )
-        self._memory = Memory(
+        self.memory = Memory(
             KnownHosts() if may_shortlist else None,
             switch.passes('remembering weights', rounds.differences_from_nova),
             MemberCache(),
+            SummaryCache(),
         )
         self._is_started = True
 
@@ -103,7 +105,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             self.rules,
             self.learner,
             notifier,
-            self._memory,
+            self.memory,
             self.open_records,
         )
 

@@ -294,6 +294,8 @@ class LocalScheduler(contextlib.ExitStack):
             self.weigher.open_records = functools.partial(
                 cell_records.CellRecords, self.computes
             )
+            # They expire by the clock, and the tools change a cloud faster.
+            self.weigher.memory = self.weigher.memory._replace(summaries=None)
         self.load(self.cloud)
 
     def _load_aggregates(self) -> None:

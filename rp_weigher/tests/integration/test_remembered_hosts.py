@@ -1,6 +1,7 @@
 """What a worker remembers of the hosts never changes a decision.
 
-Several workers read two real cell databases, which change between requests.
+Several workers read Placement and two real cell databases, and all of those
+change between requests.
 """
 
 from concurrent import futures
@@ -9,6 +10,7 @@ import datetime
 import itertools
 import json
 import random
+import types
 from unittest import mock
 
 from nova import context as nova_context
@@ -22,6 +24,8 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
 from rp_weigher.nova_plugin import host_cache
+from rp_weigher.nova_plugin import providers
+from rp_weigher.nova_plugin import summary_cache
 from rp_weigher.nova_plugin.optimizations import filters as shortened
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import database
@@ -32,7 +36,8 @@ HOSTS = [f'h{number}' for number in range(6)]
 SHARES = 'MISC_SHARES_VIA_AGGREGATE'
 FLAVORS = [
     lab.flavor(),
-    lab.flavor({'trait:CUSTOM_X': 'required'}, disk_gb=10),
+    lab.flavor({'trait:CUSTOM_X': 'required'}),
+    lab.flavor({'trait:CUSTOM_X': 'avoided'}, 4, disk_gb=10),
     lab.flavor({'trait:CUSTOM_X': 'preferred', 'resources:VGPU': '1'}),
     lab.flavor({'pci_passthrough:alias': 'vf:1'}),
     lab.flavor({'hw:numa_nodes': '1'}, 4, 40),
@@ -51,6 +56,9 @@ def cloud():
         for node in host.numa_nodes:
             node.vcpus = 4
         made.providers[host.uuid].inventories['VCPU'] = Inventory(16 + number)
+        made.providers[host.uuid].inventories['DISK_GB'] = Inventory(100)
+        if number % 2:
+            made.providers[host.uuid].traits.add('CUSTOM_X')
         made.add_provider(f'{name}-card', {'VGPU': 4}, parent=name)
         lab.add_pci(made, name, f'{name}-vf', 0, lab.VF, 2, tracked=False)
     made.add_aggregate('zone', HOSTS[:4], {'availability_zone': 'zone'})
@@ -76,6 +84,16 @@ class Rig(contextlib.ExitStack):
 
             self.callback(thread_pool_factory.reset_all_executors)
         self.cells = [self._open_cell(directory, name) for name in 'ab']
+        # As for a large cloud, on a clock that the test moves.
+        self.now = 0
+        self.enter_context(
+            mock.patch.multiple(
+                summary_cache,
+                MIN_HOSTS=1,
+                COST_OF_ONE=1,
+                time=types.SimpleNamespace(monotonic=lambda: self.now),
+            )
+        )
         self.down = set()
         target = nova_context.set_target_cell
 
@@ -109,6 +127,8 @@ class Rig(contextlib.ExitStack):
     def start(self, seed):
         self.chance = random.Random(seed)
         self.down.clear()
+        self.claimed, self.has_freed_room = [], False
+        self.flavors = self.chance.sample(FLAVORS, 3)
         self.nova.load(cloud())
         for name in HOSTS:
             self.add_host(name)
@@ -189,25 +209,61 @@ class Rig(contextlib.ExitStack):
         else:
             self.down = set() if self.down else {self.cell(name).mapping.uuid}
 
+    def call(self, method, url, body=None, version='1.36'):
+        client = self.nova.placement.client
+        reply = client.request(url, method, json=body, microversion=version)
+        assert reply.status_code < 300 or reply.status_code in (404, 409)
+        return reply.json() if reply and reply.content else None
+
+    def edit(self, name, part, change):
+        url = f'/resource_providers/{uuid_for(name)}/{part}'
+        if held := self.call('GET', url):
+            self.call('PUT', url, held | {part: change(held[part])})
+
     def change_placement(self):
-        """Loading it again also frees whatever has been claimed."""
-        made, name = self.nova.cloud, self.chance.choice(HOSTS)
-        root = made.providers[uuid_for(name)]
-        kind = self.chance.randrange(4)
-        if kind == 0:
-            root.traits ^= {'CUSTOM_X'}
-        elif kind == 1:
-            root.inventories['VCPU'].used = self.chance.choice([0, 8, 16])
-        elif kind == 2:
-            if not made.providers.pop(uuid_for(f'{name}-card'), None):
-                made.add_provider(f'{name}-card', {'VGPU': 2}, parent=name)
-        else:
-            zone = made.aggregates[0]
-            zone.hosts = sorted({name} ^ set(zone.hosts))
-            root.aggregates ^= {zone.uuid}
-            self.nova._load_aggregates()
-            self._tell_aggregates()
-        self.nova.placement.load(made)
+        name, pick = self.chance.choice(HOSTS), self.chance.choice
+        card, url = f'{name}-card', f'/resource_providers/{uuid_for(name)}'
+        limits = [{'total': 32}, {'reserved': 12}, {'max_unit': 2}]
+        limits += [{'step_size': 4}, {'allocation_ratio': 0.5}]
+        match pick(['trait', 'trait', 'cpu', 'claim', 'card', 'pool', 'zone']):
+            case 'trait':
+                trait = pick(['CUSTOM_X'] * 3 + ['COMPUTE_STATUS_DISABLED'])
+                provider = pick([name, name, card])
+                self.edit(provider, 'traits', lambda t: [*{trait} ^ {*t}])
+            case 'cpu':
+                cpus = {'VCPU': {'total': 16} | pick(limits)}
+                self.edit(name, 'inventories', lambda held: held | cpus)
+            case 'claim':
+                taken = {'resources': {pick(['VCPU', 'PCPU']): pick([4, 12])}}
+                self.claimed.append(next(_SERVERS))
+                self.nova.manager.placement_client.claim_resources(
+                    self.nova.context(),
+                    self.claimed[-1],
+                    {'allocations': {uuid_for(name): taken}},
+                    *('project', 'user', '1.28'),
+                )
+            case 'card':
+                self.call('DELETE', f'/resource_providers/{uuid_for(card)}')
+                added = self.nova.cloud.add_provider(
+                    next(_SERVERS), {}, parent=name
+                )
+                child = {'name': added.name, 'uuid': added.uuid}
+                child['parent_provider_uuid'] = uuid_for(name)
+                self.call('POST', '/resource_providers', child)
+                has = {pick(['VGPU', 'VGPU', 'VCPU']): {'total': 4}}
+                self.edit(added.name, 'inventories', lambda _: has)
+            case 'pool':
+                disk = {'DISK_GB': {'total': pick([5, 5, 500])}}
+                self.edit('pool', 'inventories', lambda _: disk)
+            case 'zone':
+                # With this microversion, it raises no generation.
+                zone = self.nova.cloud.aggregates[0]
+                zone.hosts = sorted({name} ^ set(zone.hosts))
+                held = self.call('GET', f'{url}/aggregates')['aggregates']
+                now = [*{zone.uuid} ^ {*held}]
+                self.call('PUT', f'{url}/aggregates', now, '1.1')
+                self.nova._load_aggregates()
+                self._tell_aggregates()
 
     def _tell_aggregates(self):
         told = list(self.nova.manager.host_manager.aggs_by_id.values())
@@ -223,7 +279,7 @@ class Rig(contextlib.ExitStack):
             yield self.nova
 
     def decide(self, worker, spec, uuids, accelerate):
-        """Its Selections, and every host's weights."""
+        """Its Selections, and its decisions. Only one way keeps its claims."""
         local_scheduler.CONF.set_override(
             'resource_provider_accelerate', accelerate, 'filter_scheduler'
         )
@@ -232,50 +288,70 @@ class Rig(contextlib.ExitStack):
             heard, learner = nova.record(), nova.weigher.learner.copy()
             selected = nova.select(spec.obj_clone(), uuids)
             nova.weigher.listeners.clear()
-            if not accelerate:
+            if accelerate:
                 nova.weigher.learner = learner
                 for uuid in uuids if selected else ():
                     worker.placement_client.delete_allocation_for_instance(
                         nova.context(), uuid, force=True
                     )
-        return selected, [
-            [(s.service_host, s.cell_uuid, str(s.limits)) for s in chosen]
-            for chosen in selected
-        ] + [
-            [(s.host, s.weight, s.weighers) for s in made.standings]
-            for made in heard.decisions
-        ]
+        return selected, heard.decisions
 
     def request(self):
         """Returns whether it was placed, and whether the two ways agreed."""
         chance = self.chance
         worker = chance.choice(self.workers)
-        spec = self.nova.spec(chance.choice(FLAVORS))
-        spec.availability_zone = chance.choice([None, None, 'zone'])
-        uuids = list(itertools.islice(_SERVERS, chance.choice([1, 1, 2])))
-        _, expected = self.decide(worker, spec, uuids, accelerate=False)
-        selected, found = self.decide(worker, spec, uuids, accelerate=True)
+        spec = self.nova.spec(chance.choice(self.flavors))
+        spec.availability_zone = chance.choice([None] * 4 + ['zone'])
+        uuids = list(itertools.islice(_SERVERS, chance.choice([1, 1, 1, 2])))
+        if self.has_freed_room and chance.random() < 0.3:
+            self.now += summary_cache.KEEP_SECONDS
+            self.has_freed_room = False
+        found = self.decide(worker, spec, uuids, accelerate=True)
+        selected, _ = expected = self.decide(worker, spec, uuids, False)
+        self.claimed += uuids if selected else ()
         # Some never reach their host, whose rows then stay as they are.
         if chance.random() < 0.6:
             for uuid, (first, *_) in zip(uuids, selected, strict=False):
                 self.nova.start(spec.obj_clone(), uuid, first)
                 self.report(first.service_host)
-        return bool(selected), found == expected
+        view = hosts_ranked if self.has_freed_room else everything
+        return bool(selected), view(*found) == view(*expected)
 
     def delete_a_server(self):
-        compute = self.nova.computes[uuid_for(self.chance.choice(HOSTS))]
-        for server in list(compute._started.values())[:1]:
-            compute.stop(server)
-            self.report(compute.host.name)
+        if self.claimed:
+            uuid = self.claimed.pop(self.chance.randrange(len(self.claimed)))
+            self.call('DELETE', f'/allocations/{uuid}')
+            self.has_freed_room = True
+            for compute in self.nova.computes.values():
+                if server := compute._started.get(uuid):
+                    compute.stop(server)
+                    self.report(compute.host.name)
 
     def life(self, seed, requests):
         self.start(seed)
-        changes = [self.change_the_cell] * 3
-        changes += [self.change_placement, self.delete_a_server]
+        changes = [self.change_the_cell, self.change_placement] * 4
+        changes.append(self.delete_a_server)
         for _ in range(requests):
             for change in self.chance.choices(changes, k=2):
                 change()
             yield self.request()
+
+
+def hosts_ranked(selected, decisions):
+    """Room that has just been freed may not count in the scores yet."""
+    return [{s.host for s in made.standings} for made in decisions[:1]]
+
+
+def everything(selected, decisions):
+    return [
+        (s.service_host, s.cell_uuid, str(s.limits))
+        for chosen in selected
+        for s in chosen
+    ], [
+        (s.host, s.weight, s.weighers, s.score.candidate.host.providers)
+        for made in decisions
+        for s in made.standings
+    ]
 
 
 @pytest.fixture(scope='module')
@@ -286,10 +362,16 @@ def rig(tmp_path_factory):
 
 @pytest.mark.parametrize('seed', range(soak.cases(1, 20)))
 def test_each_decision_is_that_without_accelerate(rig, seed, caplog):
-    placed, agreed = zip(*rig.life(seed, 24), strict=True)
+    cache = summary_cache.SummaryCache
+    with mock.patch.object(
+        cache, '_from_trees', autospec=True, side_effect=cache._from_trees
+    ) as from_cache:
+        placed, agreed = zip(*rig.life(seed, 24), strict=True)
     assert all(agreed)
-    assert sum(placed) > 4
     assert 'leaves the loading' not in caplog.text
+    assert 'did not give' not in caplog.text
+    # Some lives have mostly flavors that the summaries cannot serve.
+    assert seed or (sum(placed) > 12 and from_cache.call_count > 3)
 
 
 class EqualToAny(tuple):
@@ -313,6 +395,18 @@ def miss_changes_to_services(patch):
     )
 
 
+def miss_new_generations(patch):
+    patch.setattr(
+        providers.Providers,
+        'generations',
+        lambda self: dict.fromkeys(self.matching(()).values(), frozenset()),
+    )
+
+
+def miss_child_and_sharing_providers(patch):
+    patch.setattr(summary_cache, '_only_roots_can_serve', lambda *_: True)
+
+
 def miss_the_size_of_a_guest(patch):
     patch.setattr(shortened, '_all_that_a_fit_reads', lambda *_: None)
 
@@ -325,12 +419,14 @@ def miss_the_size_of_a_guest(patch):
             miss_changes_to_nodes,
             miss_changes_to_services,
             miss_the_size_of_a_guest,
+            miss_new_generations,
+            miss_child_and_sharing_providers,
         ],
     ),
 )
 def test_the_property_catches_a_change_that_is_missed(rig, miss, monkeypatch):
     miss(monkeypatch)
-    lives = itertools.chain.from_iterable(rig.life(n, 24) for n in range(5))
+    lives = itertools.chain.from_iterable(rig.life(n, 24) for n in range(20))
     assert not all(agreed for _, agreed in lives)
 
 
@@ -357,6 +453,20 @@ def test_only_a_changed_node_is_built_again(rig):
         assert built() == 0
         rig.write('h1', models.ComputeNode, {'free_ram_mb': 1})
         assert built() == 1
+
+
+def test_placement_is_asked_only_about_a_changed_host(rig):
+    with one_worker(rig) as request:
+        request()
+        with rig.using(rig.workers[0]) as nova:
+            asked = lab.spy_on_placement(nova)
+        request()
+        # That of the last claim.
+        assert [len(candidates) for _, candidates in asked] == [1]
+        rig.now += summary_cache.KEEP_SECONDS
+        request()
+        assert len(asked[-1][1]) == len(HOSTS)
+        del nova.manager.placement_client.get
 
 
 def test_another_packages_filter_gets_hosts_that_nova_has_loaded(rig):
