@@ -22,7 +22,6 @@ from rp_weigher.sandbox.nova import offline
 POD_LISTS = ('default', 'cpu250', 'multigpu50', 'gpushare60', 'gpuspec25')
 GPU_CONTESTANTS = ('stock', 'default', 'defragment')
 VM_CONTESTANTS = ('stock', 'stock packing', 'defragment')
-SHORTLISTED = ('default shortlist', 'defragment shortlist')
 
 
 class Experiment(NamedTuple):
@@ -40,10 +39,6 @@ EXPERIMENTS = {
     'small': Experiment('small', 'openb', ['default'], GPU_CONTESTANTS, 10),
     'numa': Experiment('numa', 'numa_vms', ['C1', 'C2'], VM_CONTESTANTS),
     'azure': Experiment('azure', 'azure_vms', ['2017'], VM_CONTESTANTS, 10),
-    'openb-shortlist': Experiment('openb', 'openb', POD_LISTS, SHORTLISTED),
-    'numa-shortlist': Experiment(
-        'numa', 'numa_vms', ['C1', 'C2'], SHORTLISTED[1:]
-    ),
     'scale': Experiment('scale', 'openb', ['11000', '22000'], ['default'], 1),
 }
 

@@ -108,16 +108,11 @@ _ENGINES = {
     'BestFit': _BestFitEngine,
     'four workers': _Workers,
 }
-_SHORTLISTED = ' shortlist'
 
 
 def configuration_of(name: str) -> configurations.Configuration:
     if name in ('default', 'four workers'):
         return configurations.plugin()
-    if name.endswith(_SHORTLISTED):
-        plain = configuration_of(name.removesuffix(_SHORTLISTED))
-        settings = {**plain.settings, 'resource_provider_shortlist': 24}
-        return dataclasses.replace(plain, settings=settings)
     if name == 'defragment':
         return configurations.plugin(strategy=name)
     stock = configurations.stock()

@@ -22,13 +22,11 @@ from rp_weigher.cloud.data import Flavor, uuid_for
 from rp_weigher.sandbox.nova import offline
 
 CASES = whole_request_cases.CASES
-SHORTLIST = 24
 
 
 class Variant(NamedTuple):
     title: str
     plugin: bool = True
-    shortlist: int = 0
     tuned: bool = False
     target: float | None = None
     # So many requests in a row, whose claims stay until the last.
@@ -74,8 +72,6 @@ class Runner:
 
     @contextlib.contextmanager
     def _prepared(self, variant: Variant) -> Iterator[Any]:
-        import nova.conf
-
         scheduler = self.scheduler
         requests = [
             [uuid_for(f'server {request} {n}') for n in range(self._servers)]
@@ -86,12 +82,6 @@ class Runner:
             for w in self._everyone
             if variant.plugin or w is not self.weigher
         ]
-        for name in ('shortlist',):
-            nova.conf.CONF.set_override(
-                f'resource_provider_{name}',
-                getattr(variant, name),
-                'filter_scheduler',
-            )
         scheduler.use_placement(variant.tuned)
         # Three flavors take turns, on a cloud that changes.
         if variant.changed_hosts:
@@ -142,23 +132,11 @@ def runner_for(running: Any, case: Case) -> Iterator[Runner]:
 
 
 def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
-    (alone, shortlisted), tuned = case.targets, case.needs_tuning
+    tuned = case.needs_tuning
     stock = Variant('stock', plugin=False, tuned=tuned)
-    ours = [
-        Variant('one line', tuned=tuned, target=alone),
-        Variant('shortlist', True, SHORTLIST, tuned, shortlisted),
-    ]
-    if case.target_if_still:
-        ours += [
-            Variant(
-                'no host changed',
-                True,
-                0,
-                tuned,
-                case.target_if_still,
-                changed_hosts=0,
-            )
-        ]
+    ours = [Variant('one line', tuned=tuned, target=case.target)]
+    if case.is_also_still:
+        ours.append(Variant('no host changed', target=0.1, changed_hosts=0))
     if tuned:
         ours += [
             each._replace(title=f'{each.title}, untuned', tuned=False)
@@ -202,7 +180,8 @@ def burst(running: Any, rounds: int) -> Iterator[str]:
     stock = Variant('stock', plugin=False, requests=3)
     ours = Variant('one line', requests=60)
     with runner_for(running, CASES['plain']) as runner:
-        runner.seconds(ours._replace(requests=1))
+        for _ in range(3):
+            runner.seconds(ours._replace(requests=1))
         samples = [
             [
                 sum(runner.seconds(each)) / each.requests

@@ -17,8 +17,8 @@ class Case:
     title: str
     hosts: int
     specs: dict[str, str]
-    # As ratios to stock: with the one line, and with a shortlist.
-    targets: tuple[float, float | None]
+    # As a ratio to stock.
+    target: float
     # Each host has 8 of each of these aliases.
     devices: tuple[str, ...] = ()
     # Whether stock gets no answer unless Placement is tuned.
@@ -26,8 +26,8 @@ class Case:
     most_stock_rounds: int = 100
     # In one request.
     servers: int = 1
-    # With no host changed, and one flavor.
-    target_if_still: float | None = None
+    # Whether it is also timed with no host changed.
+    is_also_still: bool = False
     # max_placement_results, if it is not to cover every host.
     limit: int | None = None
 
@@ -78,31 +78,30 @@ def _asking(aliases: str) -> dict[str, str]:
 
 
 CASES = {
-    'plain': Case(
-        'plain, 1,000 hosts', 1000, {}, (0.18, 0.22), target_if_still=0.1
-    ),
+    'plain': Case('plain, 1,000 hosts', 1000, {}, 0.18, is_also_still=True),
     'pinned': Case(
         'pinned, 1,000 hosts',
         1000,
         {'hw:cpu_policy': 'dedicated'},
-        (0.2, 0.24),
+        0.2,
+        is_also_still=True,
     ),
     '32-pinned': Case(
         '32 pinned servers in one request, 1,000 hosts',
         1000,
         {'hw:cpu_policy': 'dedicated'},
-        (0.15, None),
+        0.15,
         most_stock_rounds=1,
         servers=32,
     ),
     '1-gpu': Case(
-        '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), (0.2, None), ('gpu',)
+        '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), 0.2, ('gpu',)
     ),
     'low-limit': Case(
         '2 GPUs, 200 hosts of 8, max_placement_results = 20',
         200,
         _asking('gpu:2'),
-        (1.0, None),
+        1.0,
         ('gpu',),
         limit=20,
     ),
@@ -110,7 +109,7 @@ CASES = {
         '4 GPUs, 200 hosts of 8',
         200,
         _asking('gpu:4'),
-        (0.08, None),
+        0.08,
         ('gpu',),
         most_stock_rounds=1,
     ),
@@ -118,7 +117,7 @@ CASES = {
         '8 GPUs + 8 NICs, 200 hosts',
         200,
         _asking('gpu:8,nic:8'),
-        (0.3, 0.2),
+        0.3,
         ('gpu', 'nic'),
         needs_tuning=True,
     ),

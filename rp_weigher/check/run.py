@@ -15,7 +15,6 @@ from rp_weigher.check import rollout
 from rp_weigher.check import sections
 from rp_weigher.check import servers
 from rp_weigher.check import settings
-from rp_weigher.check import speed
 from rp_weigher.check import weighers
 from rp_weigher.check import width
 from rp_weigher.cloud.data import Cloud
@@ -42,7 +41,6 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from settings.values(conf)[1] + weighers.read(conf)[1]
     policy = policy_of(conf)
     yield from weighers.scoring_off(policy)
-    yield from speed.unused(policy)
     yield from rollout.unused_flavors(policy)
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)
@@ -146,7 +144,6 @@ def _flavors(
             f'weighed: raise it',
         )
     policy = policy_of(conf)
-    yield from speed.large_cloud(policy, len(hosts))
     for flavor in cloud.flavors.values():
         its_groups = groups.of_flavor(flavor.extra_specs, known)
         yield from flavors.check(flavor, its_groups, traits)

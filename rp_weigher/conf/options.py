@@ -15,7 +15,7 @@ PREFERRED_PROJECTS = 'preferred_projects'
 # In device_classes: the classes that are found by what they are.
 AUTO = 'auto'
 # Earlier releases had these. oslo.config passes over them.
-REMOVED = (f'{PREFIX}reuse_seconds',)
+REMOVED = f'{PREFIX}reuse_seconds', f'{PREFIX}shortlist'
 
 
 # oslo.service reads every option after SIGHUP, and a type that raised there
@@ -138,18 +138,10 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             'accelerate',
             _Switch(),
             True,
-            "Narrow Placement's query for requests of several devices, and "
-            'spare Nova work that cannot change the answer. False leaves '
-            "Nova's queries, loading and filters as they are, and turns the "
-            'shortlist off.',
-        ),
-        _option(
-            'shortlist',
-            _Number(),
-            0,
-            'Nova loads, filters and weighs only this many of the best '
-            'hosts, and more if too few pass. 0 is off. The hosts are chosen '
-            "without Nova's weighers or the hosts' NUMA nodes.",
+            "Remember the hosts that have not changed, narrow Placement's "
+            'query for requests of several devices, and spare Nova work that '
+            "cannot change the answer. False leaves Nova's queries, loading "
+            'and filters as they are.',
         ),
         _option(
             'topology_levels',

@@ -182,13 +182,6 @@ def _given(value: Any) -> Any:
     return '' if value is None else value
 
 
-def _count(value: Any) -> int:
-    number = names.parse_number(_given(value), 0, MAX_MULTIPLIER)
-    if number != int(number):
-        raise ValueError('use a whole number')
-    return int(number)
-
-
 def _switch(value: Any) -> bool:
     if not isinstance(value, bool):
         raise ValueError('use true or false')
@@ -323,7 +316,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'preferred_trait_multiplier': _trait_multiplier,
     'avoided_trait_multiplier': _trait_multiplier,
     'accelerate': _switch,
-    'shortlist': _count,
     'collapse_candidates': _switch,
     'decision_records': _switch,
     'mode': _mode,

@@ -164,11 +164,6 @@ class Removals:
                 result.removed_by('Placement, which refuses the query'),
                 'Placement refuses the query; the notes say why',
             )
-        if uuid in self._watch.offered:
-            return Miss(
-                result.removed_by('the shortlist'),
-                'Placement offers it, but it is not on the shortlist',
-            )
         if self._watch.is_cut_off:
             limit = '[scheduler] max_placement_results'
             return Miss(

@@ -1,4 +1,4 @@
-"""One request's narrowed query and shortlist, and how to undo each."""
+"""Where one request's candidates come from, and how to ask afresh."""
 
 import collections
 from collections.abc import Callable, Mapping
@@ -8,29 +8,19 @@ from typing import Any, NamedTuple
 from rp_weigher.nova_plugin import declarations
 from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import narrowing
-from rp_weigher.nova_plugin import shortlist
-from rp_weigher.nova_plugin.known_hosts import Known
-from rp_weigher.nova_plugin.known_hosts import KnownHosts
-from rp_weigher.nova_plugin.known_hosts import Remembered
 from rp_weigher.nova_plugin.lookups import Lookups
 from rp_weigher.nova_plugin.member_cache import MemberCache
 from rp_weigher.nova_plugin.providers import CannotNarrow
 from rp_weigher.nova_plugin.providers import Providers
 from rp_weigher.nova_plugin.summary_cache import SummaryCache
-from rp_weigher.scoring import model
-from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.search.offer import Offer
 
 
 class Memory(NamedTuple):
     """What a worker keeps from one request to the next."""
 
-    # None if this Nova cannot have a shortlist.
-    known: KnownHosts | None
     # Whether Nova adds up weights as we do.
     has_known_handler: bool
     members: MemberCache
@@ -46,15 +36,11 @@ class Accelerator:
         memory: Memory,
         lookups: Lookups,
     ) -> None:
-        self._hosts = scheduler.host_manager
-        self.has_foreign_code = declarations.has_foreign_code(self._hosts)
+        hosts = scheduler.host_manager
+        self.has_foreign_code = declarations.has_foreign_code(hosts)
         self._providers: Callable[[], Providers] = lambda: Providers(
             scheduler.placement_client, context
         )
-        self._policy = policy
-        has_shortlist = policy.accelerate and policy.shortlist
-        self._known = memory.known if has_shortlist else None
-        # Another package's code may change a host, or compare it with others.
         self.may_remember = (
             policy.accelerate
             and memory.has_known_handler
@@ -71,7 +57,7 @@ class Accelerator:
         self.is_scheduling = False
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
-        self._known = self._summaries = None
+        self._summaries = None
         self._narrows &= may_narrow
 
     def answer(
@@ -116,24 +102,6 @@ class Accelerator:
         return self._narrowing.offers if self._narrowing else {}
 
     @property
-    def may_shortlist(self) -> bool:
-        return self._known is not None
-
-    def shortlist(
-        self, cycle: SchedulingCycle, spec: Any
-    ) -> shortlist.Shortlist | None:
-        def start_cycle(known: Mapping[str, Known]) -> SchedulingCycle:
-            ledger = Ledger(Remembered(known, self._policy, self._hosts))
-            # The real pass reports whatever is wrong.
-            silence = listeners.Notifier(None, ())
-            return SchedulingCycle(cycle.request, cycle.rules, ledger, silence)
-
-        if self._known and _suits_shortlist(cycle.request, spec):
-            size = self._policy.shortlist
-            return shortlist.Shortlist(size, self._known, start_cycle)
-        return None
-
-    @property
     def gave_up(self) -> bool:
         """Whether a host was left out that may have had a candidate."""
         return bool(self._narrowing and self._narrowing.gave_up)
@@ -169,8 +137,3 @@ class Accelerator:
             for uuid in claim['allocations']:
                 offered[uuid].append(claim)
         return offered, summaries
-
-
-def _suits_shortlist(request: model.Request, spec: Any) -> bool:
-    """A domain is judged by all of its hosts."""
-    return shortlist.suits(spec) and not domain_rules.matter(request)

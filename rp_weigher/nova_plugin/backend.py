@@ -3,7 +3,7 @@
 Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 import contextlib
 import copy
 import operator
@@ -95,18 +95,14 @@ class NovaBackend(Backend[list[Any]]):
 
     def hosts(self, index: int) -> list[Any]:
         if index == 0:
-            return self.load(self.answer.summaries)
-        return self.remaining()
-
-    def remaining(self) -> list[Any]:
-        """The hosts that this attempt's claims have left room on."""
+            return self._load()
         states = [*self.ranked, *self._held_back]
         return list(filter(self.attempt.readmit, states))
 
-    def load(self, uuids: Iterable[str]) -> list[Any]:
-        """The hosts among these providers, each with its candidates."""
+    def _load(self) -> list[Any]:
+        """Each with its candidates. A retry loads only those that are new."""
         self._session.stopwatch.begin('load')
-        summaries = {uuid: self.answer.summaries[uuid] for uuid in uuids}
+        summaries = self.answer.summaries
         known = [s for u, s in self._loaded.items() if s and u in summaries]
         states = list(self.attempt.admitted(known))
         new = {u: s for u, s in summaries.items() if u not in self._loaded}

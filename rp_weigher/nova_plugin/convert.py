@@ -119,15 +119,10 @@ def host(
     )
 
 
-def unloaded_host(
-    root: str,
-    summaries: Mapping[str, Json],
-    pools: Sequence[topology.PciPool] = (),
-) -> model.Host:
+def unloaded_host(root: str, summaries: Mapping[str, Json]) -> model.Host:
     """One that Nova has made no HostState for."""
     tree, reached = _providers(root, summaries)
-    traits = model.traits_of(tree)
-    return model.Host(root, root, tree, reached, traits, {}, pools)
+    return model.Host(root, root, tree, reached, model.traits_of(tree), {})
 
 
 def pci_pools(

@@ -118,11 +118,6 @@ def aggregates_of(hosts: Any, service: str) -> list[Any]:
     return found
 
 
-def lacks_for_shortlist() -> Iterator[str]:
-    wanted = (host_manager.HostManager, 'self host')
-    return changed({'_get_aggregates_info': wanted})
-
-
 def wrap(wrappers: Iterable[Callable[..., Any]]) -> None:
     """Each is named for what it wraps, and gets that as its first argument.
 

@@ -12,11 +12,9 @@ from rp_weigher.nova_plugin.backend import NovaBackend
 from rp_weigher.nova_plugin.searched_backend import SearchedBackend
 from rp_weigher.nova_plugin.session import Session
 from rp_weigher.nova_plugin.session import Way
-from rp_weigher.nova_plugin.shortlisted_backend import ShortlistedBackend
 from rp_weigher.nova_plugin.weigher_alone import NovasLoop
 from rp_weigher.nova_plugin.weigher_alone import WeigherAlone
 from rp_weigher.scoring.cycle import loop
-from rp_weigher.scoring.cycle.backend import Backend
 
 
 def schedule(
@@ -31,7 +29,9 @@ def schedule(
     session.start_scheduling(spec, answer.summaries)
     match session.way():
         case Way.OUR_LOOP:
-            backend = NovaBackend(session, spec, answer, version)
+            is_narrowed = bool(session.accelerator.offers)
+            kind = SearchedBackend if is_narrowed else NovaBackend
+            backend = kind(session, spec, answer, version)
             return _our_loop(session, backend, wants_alternates)
         case Way.WEIGHER_ALONE:
             return WeigherAlone(session, novas_loop).schedule(spec, answer)
@@ -40,7 +40,7 @@ def schedule(
 
 
 def _our_loop(
-    session: Session, base: NovaBackend, wants_alternates: bool
+    session: Session, backend: NovaBackend, wants_alternates: bool
 ) -> Any:
     alternates = nova.conf.CONF.scheduler.max_attempts - 1
     options = loop.Options(
@@ -49,17 +49,7 @@ def _our_loop(
         convert.scatter(),
         CHANCE,
     )
-    chosen = loop.schedule(_with_speed_ups(session, base), options)
+    chosen = loop.schedule(backend, options)
     if not chosen:
-        raise nova_exception.NoValidHost(reason=base.reason)
-    return [base.selections(choices) for choices in chosen]
-
-
-def _with_speed_ups(session: Session, base: NovaBackend) -> Backend[list[Any]]:
-    accelerator = session.accelerator
-    backend: Backend[list[Any]] = base
-    if accelerator.offers:
-        backend = SearchedBackend(base, accelerator)
-    if accelerator.may_shortlist:
-        backend = ShortlistedBackend(backend, base, accelerator.shortlist)
-    return backend
+        raise nova_exception.NoValidHost(reason=backend.reason)
+    return [backend.selections(choices) for choices in chosen]

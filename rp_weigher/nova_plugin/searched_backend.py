@@ -4,32 +4,26 @@ from typing import Any
 
 import nova.conf
 
-from rp_weigher.nova_plugin.accelerator import Accelerator
 from rp_weigher.nova_plugin.attempt import Answer
 from rp_weigher.nova_plugin.backend import NovaBackend
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle.backend import Retry
-from rp_weigher.scoring.cycle.backend import Wrapper
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.search.search import Search
 
 
-class SearchedBackend(Wrapper[list[Any]]):
+class SearchedBackend(NovaBackend):
     """If the search may have missed what Placement has, a retry asks it."""
 
-    def __init__(self, base: NovaBackend, accelerator: Accelerator) -> None:
-        super().__init__(base)
-        self._base = base
-        self._accelerator = accelerator
-        self._search: Search | None = None
-        self._is_in_doubt = False
+    _search: Search | None = None
+    _is_in_doubt = False
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
-        base, accelerator = self._base, self._accelerator
+        accelerator = self._session.accelerator
         as_stock = retry is not None and retry.as_stock
         if self._is_in_doubt or (as_stock and self._can_ask_placement()):
-            base.answer = Answer(*accelerator.ask_as_nova())
-        cycle = base.start(retry)
+            self.answer = Answer(*accelerator.ask_as_nova())
+        cycle = super().start(retry)
         self._search, self._is_in_doubt = None, False
         if accelerator.offers:
             self._search = Search(
@@ -38,18 +32,18 @@ class SearchedBackend(Wrapper[list[Any]]):
                 nova.conf.CONF.scheduler.max_placement_results,
                 accelerator.has_foreign_code,
             )
-            base.attempt.build, base.attempt.sieves = self._build, True
+            self.attempt.build, self.attempt.sieves = self._build, True
         return cycle
 
     def filter(self, hosts: list[Any], index: int) -> list[Any]:
         """A host whose candidates all fail gets more, and is tried again."""
-        passed = self._base.filter(hosts, index)
+        passed = super().filter(hosts, index)
         while search := self._search:
             kept = set(passed)
             hosts = [h for h in hosts if h not in kept and _refill(search, h)]
             if not hosts:
                 break
-            passed += self._base.filter(hosts, index)
+            passed += super().filter(hosts, index)
         return passed
 
     def expand(self, host: str, is_winner: bool) -> None:
@@ -57,25 +51,25 @@ class SearchedBackend(Wrapper[list[Any]]):
             self._search.vary(host, self.candidates(host), is_winner)
 
     def refresh(self) -> None:
-        base = self._base
         if self._search is None:
-            base.refresh()
+            super().refresh()
             return
-        base.reload()
-        for state in base.ranked:
-            if state.uuid not in base.full:
+        self.reload()
+        for state in self.ranked:
+            if state.uuid not in self.full:
                 self._search.repair(state.uuid, state.allocation_candidates)
-        base.drop_taken_candidates()
+        self.drop_taken_candidates()
 
     def was_partial(self) -> bool:
         if self._search and (
-            self._search.gave_up or self._accelerator.gave_up
+            self._search.gave_up or self._session.accelerator.gave_up
         ):
             self._is_in_doubt = self._can_ask_placement()
         return self._is_in_doubt
 
     def _can_ask_placement(self) -> bool:
-        return bool(self._search) and self._accelerator.can_afford_novas_query
+        accelerator = self._session.accelerator
+        return bool(self._search) and accelerator.can_afford_novas_query
 
     def _build(self, host: str) -> list[AllocationRequest] | None:
         if self._search and host in self._search.offers:

@@ -8,13 +8,11 @@ from nova.scheduler import weights
 
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin import compatibility
-from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import moves
 from rp_weigher.nova_plugin import policy_source
 from rp_weigher.nova_plugin import rounds
 from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.accelerator import Memory
-from rp_weigher.nova_plugin.known_hosts import KnownHosts
 from rp_weigher.nova_plugin.member_cache import MemberCache
 from rp_weigher.nova_plugin.member_records import MemberRecords
 from rp_weigher.nova_plugin.optimizations import switch
@@ -65,11 +63,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.metrics.directory = self.policies.current().metrics_directory
         # The zeros, and a warning of a bad directory, before any request.
         self.metrics.write()
-        may_shortlist = switch.passes(
-            'shortlisting', internals.lacks_for_shortlist
-        )
         self.memory = Memory(
-            KnownHosts() if may_shortlist else None,
             switch.passes('remembering weights', rounds.differences_from_nova),
             MemberCache(),
             SummaryCache(),

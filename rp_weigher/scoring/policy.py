@@ -114,7 +114,6 @@ class Policy:
     # By resource class: the "vendor:product" that [pci] alias gives it.
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
     accelerate: bool = True
-    shortlist: int = 0
     topology_levels: tuple[str, ...] = ()
     hint_traits: tuple[str, ...] = ()
     # Only aggregate metadata sets this.

@@ -112,11 +112,6 @@ class SchedulingCycle:
             for policy in self._rankers
         )
 
-    @property
-    def compares_hosts(self) -> bool:
-        """Whether a score so far has depended on the other hosts."""
-        return self.surveys(list(self._rankers))
-
     def alike(self, host: str) -> Sequence[Sequence[str]]:
         """Sets of request groups that nothing on this host tells apart."""
         if not self._alike:

@@ -14,11 +14,8 @@ from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
-from rp_weigher.sandbox.weighing import Indexes
 from rp_weigher.scoring.cycle import loop
-from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.simulator.engine import fleet_backend
-from rp_weigher.simulator.engine import shortlisting
 from rp_weigher.simulator.engine.score_cache import ScoreCache
 
 
@@ -42,8 +39,6 @@ class FastEngine:
             convert.scatter(),
             chance,
         )
-        policy = scheduler.weigher and scheduler.weigher.policies.current()
-        self._shortlist = policy.shortlist * policy.accelerate if policy else 0
 
     def boot(
         self, prepared: PreparedRequest, uuids: Sequence[str]
@@ -51,15 +46,8 @@ class FastEngine:
         """All of the servers, or none."""
         fleet, _, _, scatter, chance = self._simulation
         base = self.backend_class(self._simulation, prepared, uuids)
-        backend: Backend[Indexes] = base
-        if self._shortlist:
-            backend = shortlisting.Shortlisted(
-                base, self._shortlist, len(uuids)
-            )
         try:
-            loop.schedule(
-                backend, loop.Options(len(uuids), 0, scatter, chance)
-            )
+            loop.schedule(base, loop.Options(len(uuids), 0, scatter, chance))
             base.build()
         except fleet_backend.ComputeRefused:
             base.release()

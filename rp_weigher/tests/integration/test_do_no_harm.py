@@ -221,28 +221,3 @@ def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     assert seen['placed'] > cases * 3 / 7
     assert seen['several'] > cases * 3 / 14
     assert seen['honoured in another way'] > cases / 56
-
-
-def test_no_boot_is_lost_to_what_a_worker_remembers(local):
-    """Its shortlist is of other usage on these hosts."""
-    placed = 0
-    for seed in range(soak.cases(30, 300)):
-        case = draw_case(seed)._replace(group=None)
-        if not (stock := place(local, case, stock=True)):
-            continue
-        settings = case.settings | {
-            'resource_provider_strategy': None,
-            'resource_provider_shortlist': 1,
-        }
-        case, before = (
-            case._replace(settings=settings),
-            copy.deepcopy(case.cloud),
-        )
-        chance = random.Random(seed)
-        for provider in before.providers.values():
-            for held in provider.inventories.values():
-                held.used = chance.choice([0, 0, held.capacity])
-        place(local, case._replace(cloud=before, servers=1), stock=False)
-        assert len(place(local, case, stock=False)) == len(stock), seed
-        placed += 1
-    assert placed > 10

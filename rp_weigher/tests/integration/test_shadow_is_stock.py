@@ -18,7 +18,7 @@ CASES = soak.cases(40, 80)
 
 
 def draw_case(seed):
-    """With what shadow mode must also leave alone: plans and shortlists."""
+    """With what shadow mode must also leave alone: plans for racks."""
     case, chance = cases.draw_case(seed), random.Random(seed)
     for number, host in enumerate(case.cloud.hosts):
         rack = {'rack': str(number // 2)}
@@ -29,7 +29,6 @@ def draw_case(seed):
     case.settings.update(
         resource_provider_mode='shadow',
         resource_provider_topology_levels=['rack'],
-        resource_provider_shortlist=chance.choice([0, 1]),
     )
     return case._replace(servers=min(case.servers, 3))
 

@@ -112,7 +112,7 @@ SCHEDULER_OPTIONS = (
     'preferred_traits avoided_traits preferred_trait_multiplier '
     'avoided_trait_multiplier collapse_candidates decision_records '
     'affinity_multiplier capacity_multiplier devices_multiplier '
-    'locality_multiplier traits_multiplier accelerate shortlist'
+    'locality_multiplier traits_multiplier accelerate'
 )
 OTHER_OPTIONS = {
     'pcie_groups': 'enabled nova_config_files sysfs_root',

@@ -96,13 +96,12 @@ def test_a_hint_adds_to_the_flavors_rules(own, hint, expected):
     assert list(test_domains.by_rack(booted).values()) == expected
 
 
-@pytest.mark.parametrize('shortlist', [0, 1])
-def test_hosts_kept_for_a_project(shortlist):
+def test_hosts_kept_for_a_project():
     cloud = lab.cloud_of(**{f'open{n}': lab.size(2) for n in range(6)})
     cloud.add_host('kept', lab.size(16, 64))
     projects = {'resource_provider_preferred_projects': 'one, two'}
     cloud.add_aggregate('kept', ['kept'], projects)
-    with lab.scheduler(cloud, shortlist=shortlist) as nova:
+    with lab.scheduler(cloud) as nova:
         hosts = [
             nova.boot(nova.spec(lab.flavor(), project_id=project))[0].host[:4]
             for project in ['other', 'two', 'one', *['other'] * 6]

@@ -34,12 +34,9 @@ def with_gpu_hosts(plain, gpu):
     return cloud
 
 
-@pytest.mark.parametrize('shortlist', [0, 3])
-def test_affinity_members_follow_the_first(shortlist):
+def test_affinity_members_follow_the_first():
     cloud = domains.racks(a=[8] * 6)
-    with domains.scheduler(
-        cloud, AFFINITY, topology_levels='', shortlist=shortlist
-    ) as nova:
+    with domains.scheduler(cloud, AFFINITY, topology_levels='') as nova:
         [host] = set(at_once(nova, 'affinity', 4))
     assert host
 

@@ -28,7 +28,9 @@ def to_placement(calls):
 
 def test_a_change_to_placement_counts_at_once_under_an_old_conf(tmp_path):
     files = test_failure.write_conf(
-        tmp_path / 'nova.conf', 'resource_provider_reuse_seconds = 60'
+        tmp_path / 'nova.conf',
+        'resource_provider_reuse_seconds = 60',
+        'resource_provider_shortlist = 1',
     )
     cloud = lab.cloud_of(**dict.fromkeys('ab', (lab.size(), ['CUSTOM_X'])))
     for card in ('a0', 'a1', 'b0', 'b1'):

@@ -66,7 +66,7 @@ def test_it_lists_all_that_is_replaced_and_hooked():
         for what, end in [('behaviour', 'list-table'), ('speed', 'Nova says')]
     )
     assert sorted(replaced) == sorted(for_behaviour + for_speed)
-    assert len(for_behaviour) == len(for_speed) == 5
+    assert (len(for_behaviour), len(for_speed)) == (5, 6)
     assert hooks == sorted(re.findall('``(.+?)``', section('classes:', '.')))
 
 

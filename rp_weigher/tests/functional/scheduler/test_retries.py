@@ -223,19 +223,19 @@ def test_a_class_in_two_kinds_of_group_is_claimed_once(
 
 
 @pytest.mark.parametrize('servers', [1, 3])
-def test_a_shortlist_leaves_each_server_its_alternates(servers):
-    cloud = lab.cloud_of(**{f'h{n}': lab.size(used=n / 99) for n in range(72)})
-    with lab.scheduler(cloud, shortlist=24) as nova:
+def test_each_server_has_alternates_in_its_own_cell(servers):
+    cloud = lab.cloud_of(**{f'h{n}': lab.size(used=n / 99) for n in range(18)})
+    with lab.scheduler(cloud) as nova:
 
         def computes(context, cells, compute_uuids):
             nodes = nova.computes.nodes(compute_uuids)
             by_cell = collections.defaultdict(list)
             for node in nodes:
-                by_cell[uuid_for(str(int(node.host[1:]) % 12))].append(node)
+                by_cell[uuid_for(str(int(node.host[1:]) % 3))].append(node)
             return by_cell, {n.host: nova.computes.service(n) for n in nodes}
 
         nova.manager.host_manager._get_computes_for_cells = computes
-        for number in range(4):
+        for number in range(2):
             uuids = [uuid_for(f'{number} {n}') for n in range(servers)]
             for choices in nova.select(nova.spec(lab.flavor()), uuids):
                 assert len({each.nodename for each in choices}) == 3

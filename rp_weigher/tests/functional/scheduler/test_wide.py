@@ -167,20 +167,15 @@ def test_a_group_that_wants_one_host_gets_the_one_with_room():
     assert [each.host for each in booted] == ['a', 'a']
 
 
-@pytest.mark.parametrize('shortlist', [0, 1])
 @pytest.mark.parametrize(
     ('aliases', 'servers'), [('gpu:8,vf:8', 2), ('gpu:4,vf:4', 4)]
 )
-def test_a_job_takes_the_smallest_rack_with_its_devices(
-    aliases, servers, shortlist
-):
+def test_a_job_takes_the_smallest_rack_with_its_devices(aliases, servers):
     cloud = gpu_hosts('abcdefg', nics=8)
     for rack in ('ab', 'cd', 'efg'):
         cloud.add_aggregate(rack, list(rack), {'rack': rack})
     flavor = asking(aliases, rp_weigher__require='together(rack)')
-    options = {'topology_levels': 'rack', 'shortlist': shortlist}
-    with lab.scheduler(cloud, **options) as nova:
-        assert nova.boot(nova.spec(lab.flavor()))  # now the hosts are known
+    with lab.scheduler(cloud, topology_levels='rack') as nova:
         take(nova, 'a-gpu0')
         booted = nova.boot(nova.spec(flavor), servers)
     assert {server.host for server in booted} == {'c', 'd'}

@@ -281,25 +281,3 @@ def test_eight_devices_of_sixty_four_are_not_enumerated():
         used = [cloud.providers[uuid] for uuid in placed.claim['allocations']]
         assert len(used) == 9
     assert len(set().union(*(provider.traits for provider in used))) == 1
-
-
-@pytest.mark.parametrize(('size', 'expected'), [(0, 'h9'), (4, 'h3')])
-def test_a_shortlist_leaves_out_the_same_hosts(size, expected):
-    """Only Nova's weigher prefers the later hosts."""
-    cloud = lab.cloud_of(
-        **{f'h{n}': lab.size(100, 400, used=n / 50) for n in range(10)}
-    )
-    for number, host in enumerate(cloud.hosts):
-        host.hypervisor_version = number
-    with lab.scheduler(cloud, shortlist=size) as scheduler:
-        local_scheduler.CONF.set_override(
-            'hypervisor_version_weight_multiplier', 100, 'filter_scheduler'
-        )
-        # The first request teaches the worker its hosts.
-        for server in 'xy':
-            spec = scheduler.spec(lab.flavor())
-            [[real, *_]] = scheduler.select(spec, [uuid_for(server)])
-        engine = fast_engine.FastEngine(scheduler, Fleet(scheduler), 0)
-        prepared = PreparedRequest(scheduler, lab.flavor())
-        [placed] = engine.boot(prepared, [uuid_for('z')])
-    assert placed.node.root.name == real.nodename == expected

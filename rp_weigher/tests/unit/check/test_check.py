@@ -316,20 +316,10 @@ def test_a_wide_tree(check, cloud):
     assert check(conf + '[scheduler]\nmax_placement_results=1680', cloud) == []
 
 
-def test_a_removed_option_is_named(check, cloud):
-    [found] = check(f'{OURS}reuse_seconds = 5', cloud)
+@pytest.mark.parametrize('option', ['reuse_seconds', 'shortlist'])
+def test_a_removed_option_is_named(check, cloud, option):
+    [found] = check(f'{OURS}{option} = 5', cloud)
     assert 'has been removed' in found
-
-
-def test_a_large_cloud_is_told_of_the_shortlist(check, cloud):
-    for number in range(300):
-        cloud.add_host(f'more{number}', {'VCPU': 8})
-    [found] = check('', cloud)
-    assert f'{OURS}shortlist: ' in found
-    assert '301 hosts' in found
-    assert check(f'{OURS}shortlist = 24', cloud) == []
-    [found] = check(f'{OURS}shortlist = 24\n{OURS}accelerate = false', cloud)
-    assert 'does nothing' in found
 
 
 def test_aggregates(check, cloud):
