@@ -81,7 +81,7 @@ def add_group(scheduler: Any, policy: str, is_built: bool) -> tuple[Any, str]:
 def compare(
     scheduler: Any, policy: str, is_built: bool, rounds: int
 ) -> Iterator[str]:
-    from rp_weigher.nova_plugin.session import Session
+    from rp_weigher.nova_plugin.request.session import Session
 
     spec, uuid = add_group(scheduler, policy, is_built)
     hosts, faults = scheduler.manager.host_manager, scheduler.record().faults

@@ -19,7 +19,7 @@ from rp_weigher.explain import result
 from rp_weigher.explain import standings
 from rp_weigher.explain import tenant
 from rp_weigher.explain import unknowns
-from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet

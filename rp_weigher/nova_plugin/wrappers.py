@@ -13,14 +13,14 @@ from typing import Any
 from nova.scheduler import host_manager
 from nova.scheduler.client import report
 
-from rp_weigher.nova_plugin import boundary
-from rp_weigher.nova_plugin import host_cache
-from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin import scheduling
-from rp_weigher.nova_plugin.attempt import Answer
-from rp_weigher.nova_plugin.optimizations import switch
-from rp_weigher.nova_plugin.session import SESSION
-from rp_weigher.nova_plugin.session import Call
+from rp_weigher.nova_plugin.compat import internals
+from rp_weigher.nova_plugin.compat.optimizations import switch
+from rp_weigher.nova_plugin.hosts import host_cache
+from rp_weigher.nova_plugin.request import boundary
+from rp_weigher.nova_plugin.request import scheduling
+from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.request.session import SESSION
+from rp_weigher.nova_plugin.request.session import Call
 from rp_weigher.scoring.specs import extra_specs
 
 Function = Callable[..., Any]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nova.scheduler import request_filter
 
 from rp_weigher.cloud.data import Server
-from rp_weigher.nova_plugin import declarations
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import hardware
 from rp_weigher.sandbox import unjudged_rules

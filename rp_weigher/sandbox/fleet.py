@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from nova import objects
 
 from rp_weigher.cloud.data import Provider, Server
-from rp_weigher.nova_plugin.host_states import HostStates
+from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.sandbox import demand
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes

@@ -17,8 +17,8 @@ from nova.scheduler import request_filter
 from nova.scheduler.client import report
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import internals
-from rp_weigher.nova_plugin.optimizations import copies
+from rp_weigher.nova_plugin.compat import internals
+from rp_weigher.nova_plugin.compat.optimizations import copies
 
 CELL = uuid_for('cell1')
 

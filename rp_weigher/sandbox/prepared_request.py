@@ -13,11 +13,11 @@ from nova.scheduler import utils
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Flavor, Provider, Server
-from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin import groups
-from rp_weigher.nova_plugin import moves
-from rp_weigher.nova_plugin import narrowing
-from rp_weigher.nova_plugin import query
+from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.groups import locations
+from rp_weigher.nova_plugin.hosts import narrowing
+from rp_weigher.nova_plugin.hosts import query
+from rp_weigher.nova_plugin.request import moves
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.gaps import Gap
@@ -79,7 +79,7 @@ class PreparedRequest:
             built = self._build_queries()
             request = convert.request(spec, built[0], filters)
             if server and weigher:
-                request = groups.complete(
+                request = locations.complete(
                     request,
                     spec,
                     scheduler.manager.host_manager,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rp_weigher import exceptions
-from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin.groups import locations
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring.domains import domain_rules
 
@@ -58,11 +58,11 @@ def _names(
     by = by.strip().lower()
     if by in lower:
         path = domain_rules.domain(
-            groups.path_of(aggregates, levels), lower.index(by) + 1
+            locations.path_of(aggregates, levels), lower.index(by) + 1
         )
         return [domain_rules.name(path) if path else UNKNOWN]
     if by == ZONE:
-        [zone] = groups.path_of(aggregates, ['availability_zone'])
+        [zone] = locations.path_of(aggregates, ['availability_zone'])
         return [zone or UNKNOWN]
     if by == AGGREGATE:
         return [each.name for each in aggregates] or [UNKNOWN]

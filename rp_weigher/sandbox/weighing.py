@@ -7,7 +7,7 @@ from nova.scheduler import weights
 import numpy as np
 from numpy import typing as npt
 
-from rp_weigher.nova_plugin import declarations
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
 from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.rule import Facts

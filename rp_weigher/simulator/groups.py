@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import statistics
 from typing import Any
 
-from rp_weigher.nova_plugin import groups
+from rp_weigher.nova_plugin.groups import locations
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
@@ -40,7 +40,7 @@ class Groups:
 
     def join(self, event: workload.Boot, servers: Sequence[Placed]) -> None:
         paths = {
-            one.server.uuid: groups.path_of(
+            one.server.uuid: locations.path_of(
                 one.node.state.aggregates, self._levels
             )
             for one in servers

@@ -356,8 +356,8 @@ class Rig(contextlib.ExitStack):
     def _watch_databases(self):
         # The released scheduler, against which this is run too, has neither.
         with contextlib.suppress(ImportError):
-            from rp_weigher.nova_plugin import member_reader
-            from rp_weigher.nova_plugin import member_records
+            from rp_weigher.nova_plugin.groups import member_reader
+            from rp_weigher.nova_plugin.groups import member_records
 
             def giving_way(read):
                 def wrapper(*args):

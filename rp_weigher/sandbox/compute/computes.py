@@ -12,7 +12,7 @@ from oslo_utils import timeutils
 
 from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Host, Provider
-from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import compute_nodes
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import nova.conf
 from nova.scheduler.filters import numa_topology_filter
 
-from rp_weigher.nova_plugin import counting_filters
-from rp_weigher.nova_plugin import declarations
-from rp_weigher.nova_plugin.optimizations import filters
+from rp_weigher.nova_plugin.compat import declarations
+from rp_weigher.nova_plugin.compat.optimizations import filters
+from rp_weigher.nova_plugin.hosts import counting_filters
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler

@@ -9,7 +9,7 @@ import numpy as np
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Server
-from rp_weigher.nova_plugin import declarations
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.filters.filtering import Filtering

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin import member_records
+from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.groups import member_records
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.scoring.domains.members import Stage
 

@@ -2,7 +2,7 @@
 
 from nova import objects
 
-from rp_weigher.nova_plugin import compatibility
+from rp_weigher.nova_plugin.compat import compatibility
 
 
 def problems() -> list[str]:

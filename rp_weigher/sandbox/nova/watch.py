@@ -5,7 +5,7 @@ import contextlib
 import functools
 from typing import Any
 
-from rp_weigher.nova_plugin.watcher import Watcher
+from rp_weigher.nova_plugin.hosts.watcher import Watcher
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring.results import listeners

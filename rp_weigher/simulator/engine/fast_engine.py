@@ -8,7 +8,7 @@ import random
 
 import numpy as np
 
-from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.node import Node

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
-from rp_weigher.nova_plugin import member_reader
+from rp_weigher.nova_plugin.groups import member_reader
 from rp_weigher.tests import overlap_rig
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab

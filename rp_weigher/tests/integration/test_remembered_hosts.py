@@ -23,10 +23,10 @@ from oslo_utils import timeutils
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
-from rp_weigher.nova_plugin import host_cache
-from rp_weigher.nova_plugin import providers
-from rp_weigher.nova_plugin import summary_cache
-from rp_weigher.nova_plugin.optimizations import filters as shortened
+from rp_weigher.nova_plugin.compat.optimizations import filters as shortened
+from rp_weigher.nova_plugin.hosts import host_cache
+from rp_weigher.nova_plugin.hosts import providers
+from rp_weigher.nova_plugin.hosts import summary_cache
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import database
 from rp_weigher.tests import soak

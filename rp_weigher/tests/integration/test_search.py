@@ -7,7 +7,7 @@ from nova import objects
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
-from rp_weigher.nova_plugin import narrowing
+from rp_weigher.nova_plugin.hosts import narrowing
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring.search import builder
 from rp_weigher.tests import soak

@@ -13,8 +13,8 @@ from nova.virt import hardware
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import compatibility
-from rp_weigher.nova_plugin import fingerprints
+from rp_weigher.nova_plugin.compat import compatibility
+from rp_weigher.nova_plugin.compat import fingerprints
 from rp_weigher.records import metrics
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.tests import commands

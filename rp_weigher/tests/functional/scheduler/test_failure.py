@@ -11,7 +11,7 @@ import pytest
 
 from rp_weigher import exceptions
 from rp_weigher.conf import plugins
-from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.records import decision_log
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import allocation_requests

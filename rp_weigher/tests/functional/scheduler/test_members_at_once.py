@@ -5,8 +5,8 @@ import random
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import overlap
-from rp_weigher.nova_plugin.member_records import Record
+from rp_weigher.nova_plugin.groups import overlap
+from rp_weigher.nova_plugin.groups.member_records import Record
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_domains as domains
 

@@ -14,7 +14,7 @@ from nova.virt import hardware
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
-from rp_weigher.nova_plugin import convert
+from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.scoring import allocation_requests

@@ -6,10 +6,10 @@ import types
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import member_reader
-from rp_weigher.nova_plugin import rounds
-from rp_weigher.nova_plugin.member_records import UNSCHEDULED
-from rp_weigher.nova_plugin.member_records import Record
+from rp_weigher.nova_plugin.groups import member_reader
+from rp_weigher.nova_plugin.groups.member_records import UNSCHEDULED
+from rp_weigher.nova_plugin.groups.member_records import Record
+from rp_weigher.nova_plugin.hosts import rounds
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring.domains.members import Stage
 from rp_weigher.tests.functional.scheduler import lab

@@ -11,10 +11,10 @@ from nova.virt import hardware
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
-from rp_weigher.nova_plugin import internals
 from rp_weigher.nova_plugin import wrappers
-from rp_weigher.nova_plugin.optimizations import switch
-from rp_weigher.nova_plugin.optimizations import topologies
+from rp_weigher.nova_plugin.compat import internals
+from rp_weigher.nova_plugin.compat.optimizations import switch
+from rp_weigher.nova_plugin.compat.optimizations import topologies
 from rp_weigher.tests.functional.scheduler import lab
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import shadow
+from rp_weigher.nova_plugin.request import shadow
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab

@@ -6,7 +6,7 @@ from nova.scheduler import filters
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
-from rp_weigher.nova_plugin import narrowing
+from rp_weigher.nova_plugin.hosts import narrowing
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import search
 from rp_weigher.scoring.search import walk

@@ -7,7 +7,7 @@ from nova.scheduler.weights import ram
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import declarations
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import rule

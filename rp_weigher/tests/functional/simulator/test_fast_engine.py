@@ -9,8 +9,8 @@ import pytest
 
 from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin import convert
-from rp_weigher.nova_plugin import narrowing
+from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.hosts import narrowing
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest

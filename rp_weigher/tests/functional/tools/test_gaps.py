@@ -8,7 +8,7 @@ from nova.scheduler import request_filter
 import pytest
 
 from rp_weigher.cloud import data
-from rp_weigher.nova_plugin import declarations
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab

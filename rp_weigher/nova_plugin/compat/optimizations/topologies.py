@@ -1,0 +1,114 @@
+"""Parses a host's NUMA topology again only when its text has changed."""
+
+import collections
+from collections.abc import Callable, Iterator
+import threading
+from typing import Any, TypeVar
+
+from nova import objects
+from nova.virt import hardware
+
+from rp_weigher.nova_plugin.compat.optimizations import copies
+
+# Each takes about 15 kB. A deleted host is forgotten only past this.
+MAX_HOSTS = 20_000
+# Kinds of hardware whose lists of CPUs are held once for all their hosts.
+MAX_LAYOUTS = 256
+
+# Where a NUMACell keeps the fields that no server changes.
+_LAYOUT = ('_obj_cpuset', '_obj_pcpuset', '_obj_siblings')
+# Only a topology that nobody changes has this attribute.
+_FACTS = '_rp_weigher_facts'
+
+_Fact = TypeVar('_Fact')
+
+
+class Topologies:
+    """Requests share what it returns, so nobody may change that."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # By compute node: the text, and what it says.
+        self._known = collections.OrderedDict[str, tuple[str, Any]]()
+        self._layouts: dict[str, Any] = {}
+
+    def parsed(self, uuid: str, text: str) -> Any:
+        known = self._known.get(uuid)
+        if known and known[0] == text:
+            return known[1]
+        topology = objects.NUMATopology.obj_from_db_obj(text)
+        vars(topology)[_FACTS] = {}
+        with self._lock:
+            for cell in topology.cells:
+                self._share_layout(vars(cell))
+            self._known[uuid] = text, topology
+            self._known.move_to_end(uuid)
+            if len(self._known) > MAX_HOSTS:
+                self._known.popitem(last=False)
+        return topology
+
+    def _share_layout(self, fields: dict[str, Any]) -> None:
+        """The sets of sibling threads are most of a topology's memory."""
+        if len(self._layouts) >= MAX_LAYOUTS:
+            self._layouts.clear()
+        own = {name: fields[name] for name in _LAYOUT if name in fields}
+        fields.update(self._layouts.setdefault(repr(own), own))
+
+
+_TOPOLOGIES = Topologies()
+
+
+def derived(topology: Any, derive: Callable[[Any], _Fact]) -> _Fact:
+    """``derive(topology)``, worked out once if it is a remembered one."""
+    facts: dict[object, _Fact] = vars(topology).get(_FACTS, {})
+    if derive not in facts:
+        facts[derive] = derive(topology)
+    return facts[derive]
+
+
+def update_from_compute_node(
+    nova: Callable[..., None], self: Any, compute: Any
+) -> None:
+    text = compute.numa_topology if 'numa_topology' in compute else None
+    if not text:
+        return nova(self, compute)
+    before = self.pci_stats
+    nova(self, copies.shallow(compute, _obj_numa_topology=None))
+    # Nova ignores a node that has not reported its usage yet.
+    if self.pci_stats is not before:
+        self.numa_topology = _TOPOLOGIES.parsed(compute.uuid, text)
+        self.pci_stats.numa_topology = self.numa_topology
+
+
+def changes_made_by_nova() -> Iterator[str]:
+    """Tries this Nova on a topology, which it must leave as it was."""
+    node = objects.NUMACell(
+        id=0,
+        socket=0,
+        cpuset={2},
+        pcpuset={0, 1},
+        pinned_cpus=set(),
+        siblings=[{0, 1}, {2}],
+        cpu_usage=0,
+        memory=2,
+        memory_usage=0,
+        mempages=[
+            objects.NUMAPagesTopology(size_kb=4, total=512, used=0, reserved=0)
+        ],
+    )
+    cell = objects.InstanceNUMACell(
+        id=0,
+        cpuset=set(),
+        pcpuset={0},
+        memory=1,
+        pagesize=4,
+        cpu_policy='dedicated',
+    )
+    host = objects.NUMATopology(cells=[node])
+    before = host.obj_clone()
+    guest = hardware.numa_fit_instance_to_host(
+        host, objects.InstanceNUMATopology(cells=[cell]), None
+    )
+    hardware.numa_usage_from_instance_numa(host, guest)
+    if not guest or host != before:
+        yield "placing a guest changes the host's NUMATopology in place"

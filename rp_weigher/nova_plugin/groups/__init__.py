@@ -1,0 +1,1 @@
+"""Where a server group's members are, while requests overlap."""

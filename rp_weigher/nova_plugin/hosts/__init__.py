@@ -1,0 +1,1 @@
+"""Which hosts there are, their candidates, and what a worker remembers."""

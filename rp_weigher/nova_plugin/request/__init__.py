@@ -1,0 +1,1 @@
+"""One request's state, its attempts, and the fault boundary."""

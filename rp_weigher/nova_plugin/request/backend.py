@@ -1,0 +1,349 @@
+"""The scheduling loop's steps, done with Nova's own helpers.
+
+Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+import contextlib
+import copy
+import operator
+import random
+from typing import Any
+
+from nova import exception as nova_exception
+from nova.scheduler import manager
+from nova.scheduler import utils
+
+from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import declarations
+from rp_weigher.nova_plugin.hosts import funnel
+from rp_weigher.nova_plugin.hosts import rounds
+from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.request.attempt import Attempt
+from rp_weigher.nova_plugin.request.session import Session
+from rp_weigher.scoring.allocation_requests import AllocationRequest
+from rp_weigher.scoring.cycle import loop
+from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle.backend import Backend
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.domains.members import Location
+from rp_weigher.scoring.results.refusal import Cause
+
+# Nova draws from the module's own generator too, so one seed settles both.
+CHANCE: random.Random = random  # type: ignore[assignment]
+_WEIGHT = operator.attrgetter('weight')
+
+
+class NovaBackend(Backend[list[Any]]):
+    """Its hosts are HostStates."""
+
+    attempt: Attempt
+
+    def __init__(
+        self, session: Session, spec: Any, answer: Answer, version: str | None
+    ) -> None:
+        """``version`` is the microversion of Placement's answer."""
+        self.spec = spec
+        self.answer = answer
+        # Nova's reason for the refusal, once an attempt has failed.
+        self.reason = ''
+        # By server, in this attempt.
+        self.claimed: list[loop.Choice] = []
+        # Placement's last answer lacks these, and it was not cut off.
+        self.full: set[str] = set()
+        # For the server being placed: the hosts that it may use, best first.
+        self.ranked: list[Any] = []
+        self._session = session
+        self._manager, self._context, self._uuids = session.call
+        self._elevated = self._context.elevated()
+        self._version = version
+        self._unchanged_spec = spec
+        # Closed to this server by a domain rule, but wanted for a later one.
+        self._held_back: list[Any] = []
+        self._retry = Retry()
+        self._rounds: rounds.Rounds | None = None
+        # By provider: its HostState, or None if it has none.
+        self._loaded: dict[str, Any] = {}
+        self._has_reloaded = False
+        # Each claimed HostState with its attributes as they were before.
+        self._unclaimed: list[tuple[Any, dict[str, Any]]] = []
+        # Those that were ranked for the first server.
+        self._choices: list[Any] = []
+
+    @property
+    def _may_retry(self) -> bool:
+        """After an attempt that has claimed."""
+        return len(self._uuids) > 1 or self._session.overlap is not None
+
+    def start(self, retry: Retry | None) -> SchedulingCycle:
+        self._retry = retry or Retry()
+        # Stock Nova settles ties by the order in which it loads the hosts.
+        if self._retry.as_stock and not self._has_reloaded:
+            self._loaded, self._has_reloaded = {}, True
+        self.ranked, self._held_back = [], []
+        self.attempt = self._session.start_attempt(
+            self.spec, self.answer, retry
+        )
+        self._rounds = None
+        if self._session.accelerator.may_remember:
+            self._rounds = rounds.Rounds()
+        # Placing a server changes the spec, and a retry needs it as it came.
+        if self._may_retry:
+            self._unchanged_spec = self.spec.obj_clone()
+        return self.attempt.cycle
+
+    def hosts(self, index: int) -> list[Any]:
+        if index == 0:
+            return self._load()
+        states = [*self.ranked, *self._held_back]
+        return list(filter(self.attempt.readmit, states))
+
+    def _load(self) -> list[Any]:
+        """Each with its candidates. A retry loads only those that are new."""
+        self._session.stopwatch.begin('load')
+        summaries = self.answer.summaries
+        known = [s for u, s in self._loaded.items() if s and u in summaries]
+        states = list(self.attempt.admitted(known))
+        new = {u: s for u, s in summaries.items() if u not in self._loaded}
+        if new or not summaries:
+            # Our wrapper of this passes them through Attempt.admitted.
+            states += self._manager._get_all_host_states(
+                self._elevated, self.spec, new
+            )
+            self._loaded |= self.attempt.states
+            self._loaded |= dict.fromkeys(new.keys() - self._loaded.keys())
+        for state in states:
+            state.allocation_candidates = list(
+                self.attempt.offered[state.uuid]
+            )
+        return states
+
+    def filter(self, hosts: list[Any], index: int) -> list[Any]:
+        # Nova's notifications and log lines name the server by this.
+        self.spec.instance_uuid = self._uuids[index]
+        self.spec.obj_reset_changes(['instance_uuid'])
+        self.attempt.watcher.funnel.server = index
+        # Given no host, Nova would log that its first filter left none.
+        if not hosts:
+            return []
+        with self._in_rounds(len(self._uuids) > 1):
+            host_manager = self._manager.host_manager
+            passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
+            return list(passed or ())
+
+    def weigh(self, hosts: list[Any]) -> order.Ranked:
+        manager.LOG.debug('Filtered %(hosts)s', {'hosts': hosts})
+        self.ranked, self._held_back = [], []
+        if not hosts:
+            return []
+        with self._in_rounds():
+            host_manager = self._manager.host_manager
+            weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
+        manager.LOG.debug('Weighed %(hosts)s', {'hosts': weighed})
+        weighed = order.as_nova(weighed, convert.scatter(), CHANCE, _WEIGHT)
+        # Nova calls no weigher for a lone host; its devices still matter.
+        if len(hosts) == 1:
+            self.attempt.rank(hosts)
+        if not self.attempt.as_stock:
+            weighed.sort(key=_WEIGHT, reverse=True)
+            weighed = [w for w in weighed if w.obj.allocation_candidates]
+        self._note_ranking(weighed)
+        if not self.claimed:
+            self._choices = self.ranked
+        self._session.stopwatch.begin('claim')
+        return [(host.obj.uuid, host.weight) for host in weighed]
+
+    def candidates(self, host: str) -> list[AllocationRequest]:
+        held: list[AllocationRequest] = self.attempt.states[
+            host
+        ].allocation_candidates
+        return held
+
+    def refresh(self) -> None:
+        if any(state.allocation_candidates for state in self.ranked):
+            self.reload()
+            self.drop_taken_candidates()
+
+    def reload(self) -> None:
+        """Asks Placement again, for its newer summaries."""
+        summaries, is_whole = self._session.lookups.ask_again()
+        self.attempt.cycle.reload(summaries)
+        hosts = {state.uuid for state in self.ranked}
+        self.full = hosts - summaries.keys() if is_whole else set()
+
+    def drop_taken_candidates(self) -> None:
+        fits = self.attempt.cycle.ledger.fits
+        for state in self.ranked:
+            held = state.allocation_candidates
+            held[:] = () if state.uuid in self.full else filter(fits, held[:])
+
+    def claim(self, index: int, host: str) -> bool:
+        state, instance = self.attempt.states[host], self._uuids[index]
+        if not state.allocation_candidates:
+            manager.LOG.debug(
+                'The nova scheduler removed every allocation candidate'
+                'for host %s so this host was skipped.',
+                state,
+            )
+            return False
+        candidate = state.allocation_candidates[0]
+        if not self._retry.is_rehearsal and not utils.claim_resources(
+            self._elevated,
+            self._manager.placement_client,
+            self.spec,
+            instance,
+            candidate,
+            allocation_request_version=self._version,
+        ):
+            return False
+        self.claimed.append(loop.Choice(host, candidate))
+        if self._rounds:
+            self._rounds.forget(state)
+        if self._may_retry:
+            # Nova replaces every other attribute that a claim changes.
+            pci_stats = copy.deepcopy(state.pci_stats)
+            before = vars(state) | {'pci_stats': pci_stats}
+            self._unclaimed.append((state, before))
+        self.attempt.note_claim(state, instance, self.ranked)
+        for group in self.spec.requested_resources:
+            group.provider_uuids = candidate['mappings'][group.requester_id]
+        self._manager._consume_selected_host(
+            state, self.spec, instance_uuid=instance
+        )
+        return True
+
+    def confirm(self) -> bool:
+        overlap, states = self._session.overlap, self.attempt.states
+        return not overlap or overlap.may_keep(
+            [self._location(states[each.host]) for each in self.claimed],
+            list(map(self._location, self._choices)),
+            {each.host for each in self.claimed},
+        )
+
+    def release(self) -> bool:
+        if self.ranked and len(self.claimed) < len(self._uuids):
+            manager.LOG.debug('Unable to successfully claim against any host.')
+        states = [self.attempt.states[each.host] for each in self.claimed]
+        self.claimed = []
+        held = () if self._retry.is_rehearsal else self._uuids[: len(states)]
+        if held:
+            manager.LOG.debug('Cleaning up allocations for %s', held)
+        is_released = self._session.release(held)
+        try:
+            # It must find too few, to give its reason.
+            self._manager._ensure_sufficient_hosts(
+                self._context,
+                states[: len(self._uuids) - 1],
+                len(self._uuids),
+            )
+        except nova_exception.NoValidHost as error:
+            self.reason = error.kwargs['reason']
+        if states:
+            self.attempt.forget_servers()
+            self.spec = self._unchanged_spec
+        while self._unclaimed:
+            state, attributes = self._unclaimed.pop()
+            vars(state).update(attributes)
+        return is_released
+
+    def lost_a_race(self) -> bool:
+        overlap, accelerator = self._session.overlap, self._session.accelerator
+        if not (overlap and overlap.is_worth_retrying(self._may_block)):
+            return False
+        # Placement's answer may have counted claims that have been released.
+        if not overlap.has_given_way and (fresh := accelerator.ask_afresh()):
+            self.answer = Answer(*fresh)
+        return True
+
+    def reopen(self, alternates: int) -> list[Any] | None:
+        """If the group's host refuses them all, each needs alternates."""
+        overlap, attempt = self._session.overlap, self.attempt
+        if len(self._uuids) > 1 or not (overlap and overlap.follows_claims):
+            return None
+        self.spec.instance_group.hosts = []
+        return [
+            s for host, s in attempt.states.items() if attempt.offered[host]
+        ]
+
+    def offered(self) -> Iterator[str]:
+        filters = self._manager.host_manager.enabled_filters
+        return self.attempt.open_hosts(filters)
+
+    def cell(self, host: str) -> str | None:
+        cell: str | None = self.attempt.states[host].cell_uuid
+        return cell
+
+    def selections(self, choices: Sequence[loop.Choice]) -> list[Any]:
+        """Nova's Selections for one server: its host, then its alternates."""
+        (winner, claimed), *alternates = choices
+        states = self.attempt.states
+        for host, candidate in alternates:
+            # Nova takes the first, and a later server may have reordered them.
+            states[host].allocation_candidates.insert(0, candidate)
+        [selections] = self._manager._get_alternate_hosts(
+            [states[winner]],
+            self.spec,
+            [states[host] for host, _ in alternates],
+            0,
+            len(alternates),
+            self.attempt.offered,
+            self._version,
+            [claimed],
+        )
+        return list(selections)
+
+    @contextlib.contextmanager
+    def _in_rounds(self, is_wanted: bool = True) -> Iterator[None]:
+        """Calls Nova's filters or weighers, less what is known already."""
+        self.attempt.watcher.rounds = self._rounds if is_wanted else None
+        try:
+            yield
+        finally:
+            self.attempt.watcher.rounds = None
+
+    def _may_block(self, hosts: Collection[str]) -> bool:
+        """Whether members' claims on these hosts may explain the refusal.
+
+        Not if filters that know nothing of the group refuse every host.
+        """
+        states = list(self.attempt.states.values())
+        # One that is missing may be so because the claim took its room.
+        if not {state.host for state in states}.issuperset(hosts):
+            return True
+        # A claim may have taken the one device that would have passed.
+        has_devices = any(self.attempt.cycle.request.groups)
+        filters = [
+            each
+            for each in self._manager.host_manager.enabled_filters
+            if declarations.is_known(each)
+            and not type(each).__name__.startswith('ServerGroup')
+            and (declarations.is_final(each) or not has_devices)
+        ]
+        for state in states:
+            offered = self.attempt.offered[state.uuid]
+            state.allocation_candidates = list(offered)
+            # One with no candidate was closed by something else.
+            if not offered or all(
+                each.host_passes(state, self.spec) for each in filters
+            ):
+                return True
+        return False
+
+    def _location(self, state: Any) -> Location:
+        return Location(state.host, self.attempt.cycle.path(state.uuid))
+
+    def _note_ranking(self, weighed: Sequence[Any]) -> None:
+        attempt, cycle = self.attempt, self.attempt.cycle
+        ranked = []
+        for host in weighed:
+            state = host.obj
+            if attempt.as_stock or state.uuid not in cycle.closed:
+                self.ranked.append(state)
+                ranked.append((state.uuid, host.weight))
+                continue
+            attempt.drop(state, funnel.DOMAINS, Cause.HARD_RULE)
+            if cycle.domains.may_serve_later(cycle.path(state.uuid)):
+                self._held_back.append(state)
+        if not attempt.as_stock and len(self.claimed) < len(self._uuids):
+            attempt.compare_with_nova(ranked)

@@ -1,0 +1,355 @@
+"""Our part in one ``select_destinations`` call."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextvars
+import enum
+import functools
+from typing import Any, NamedTuple
+
+from rp_weigher import exceptions
+from rp_weigher.nova_plugin.compat import compatibility
+from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat.optimizations import switch
+from rp_weigher.nova_plugin.groups import locations
+from rp_weigher.nova_plugin.groups.consumers import Consumers
+from rp_weigher.nova_plugin.groups.member_reader import MemberReader
+from rp_weigher.nova_plugin.groups.member_records import MemberRecords
+from rp_weigher.nova_plugin.groups.overlap import Overlap
+from rp_weigher.nova_plugin.hosts import counting_filters
+from rp_weigher.nova_plugin.hosts import funnel
+from rp_weigher.nova_plugin.hosts import query
+from rp_weigher.nova_plugin.hosts.accelerator import Accelerator
+from rp_weigher.nova_plugin.hosts.accelerator import Memory
+from rp_weigher.nova_plugin.hosts.host_states import HostStates
+from rp_weigher.nova_plugin.hosts.lookups import Lookups
+from rp_weigher.nova_plugin.hosts.watcher import Watcher
+from rp_weigher.nova_plugin.request import moves
+from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.request.attempt import Attempt
+from rp_weigher.nova_plugin.request.attempt import Parts
+from rp_weigher.nova_plugin.request.refusal_report import RefusalReport
+from rp_weigher.nova_plugin.request.shadow import Shadow
+from rp_weigher.nova_plugin.request.shadow import without_plan
+from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates.ledger import Ledger
+from rp_weigher.scoring.candidates.ledger import Summaries
+from rp_weigher.scoring.cycle import scheduling_cycle
+from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.domains import topology_constraints
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results import ranking
+
+# Each thread and green thread has its own.
+SESSION = contextvars.ContextVar['Session | None']('session', default=None)
+
+
+class Way(enum.Enum):
+    """The three ways to run a request."""
+
+    OUR_LOOP = enum.auto()
+    # Nova's own loop, with the generator wrapper and the weigher.
+    WEIGHER_ALONE = enum.auto()
+    # With nothing of ours. The fault boundary falls back to this too.
+    STOCK = enum.auto()
+
+
+class Call(NamedTuple):
+    """What ``select_destinations`` was called on, and with."""
+
+    scheduler: Any
+    context: Any
+    # Empty where the caller has left their number to the RequestSpec.
+    uuids: Sequence[str]
+
+
+class Session:
+    """The cycle starts with Nova's query. A rebuild makes none."""
+
+    def __init__(
+        self,
+        weigher: object,
+        call: Call,
+        policy: Policy,
+        rules: ranking.RuleClasses,
+        learner: mix_learner.Learner,
+        notifier: listeners.Notifier,
+        memory: Memory,
+        open_records: Callable[[Any, Any], MemberRecords],
+    ) -> None:
+        self.weigher = weigher
+        self.call = call
+        self._policy = policy
+        self._rules = rules
+        # Without those that have failed; in shadow mode, none.
+        self._rules_now: ranking.RuleClasses = {}
+        self._first_plan: topology_constraints.RetryState | None = None
+        self._learner = learner
+        self._notifier = notifier
+        self.lookups = Lookups(
+            call.scheduler.placement_client, call.context, notifier
+        )
+        self.accelerator = Accelerator(
+            call.scheduler, call.context, policy, memory, self.lookups
+        )
+        # The request's hard rules; None until they have been read.
+        self.hard_specs: Mapping[str, str] | None = None
+        self._may_have_claims = False
+        self._parts: Parts | None = None
+        self.attempt: Attempt | None = None
+        # Set while Nova's own loop runs with the weigher.
+        self.around_claim: Callable[..., bool] | None = None
+        self.watcher = Watcher(weigher)
+        self.stopwatch = self.watcher.stopwatch
+        self.servers = len(call.uuids)
+        self.failed_claims = 0
+        self._refusal = RefusalReport(notifier, call.uuids, self.lookups)
+        self._loop_problem = compatibility.check_loop(type(call.scheduler))
+        # In shadow mode: the request as we would have served it.
+        self._shadowed: model.Request | None = None
+        self._open_records = open_records
+        self._member_cache = memory.members
+        self._consumers = Consumers(
+            call.scheduler.placement_client, call.context
+        )
+        # Set once the members of the request's server group have been read.
+        self.overlap: Overlap | None = None
+
+    def run(self, select: Callable[[Any], Any], spec: Any) -> Any:
+        """Turns the hooks on, for as long as the caller's context lasts."""
+        SESSION.set(self)
+        if self._policy.accelerate:
+            switch.turn_on(self.accelerator.has_foreign_code)
+        with self.watcher.watching(self.call.scheduler.host_manager):
+            return select(spec)
+
+    def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
+        """Called a second time for the PCPU fallback query."""
+        built = query.build(spec, build_as_nova)
+        if not self.lookups.queries:
+            self._start(spec, built)
+        self.lookups.queries.append(built)
+        if self._parts and (run := self._parts.cycle).has_constraints:
+            query.push_down(built, run.request, run.hard)
+            query.lift_limit(built)
+        return built
+
+    def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
+        """What Nova takes for Placement's answer to one of its queries."""
+        if self._parts is None:
+            answer = ask(built)
+        else:
+            answer = self.accelerator.answer(self._parts.cycle, built, ask)
+        if not answer or answer[0] is None:
+            self._refusal.placement_answered = False
+        return answer
+
+    @property
+    def is_shadowed(self) -> bool:
+        return self._shadowed is not None
+
+    def way(self) -> Way:
+        """Once Placement has answered."""
+        # A rebuild asks Placement nothing, and has no candidates.
+        if self._parts is None:
+            return Way.STOCK
+        if not self._may_run_our_loop:
+            return Way.WEIGHER_ALONE
+        # Shadow mode leaves the loop to Nova, unless the request needs the
+        # search or a plan for a hard domain rule. Our loop then runs it, with
+        # Nova's own choices.
+        if self.is_shadowed and not (
+            self.accelerator.offers or self._parts.cycle.domains.hard
+        ):
+            return Way.WEIGHER_ALONE
+        return Way.OUR_LOOP
+
+    def start_scheduling(self, spec: Any, summaries: Summaries | None) -> None:
+        """Placement has offered some host, or this is a rebuild."""
+        if self._parts:
+            for uuid in self.call.uuids if moves.is_move(spec) else ():
+                self._consumers.remember(uuid)
+            self._may_have_claims = True
+        self.accelerator.is_scheduling = True
+        self.stopwatch.begin('load')
+        self._refusal.funnel = self.watcher.funnel = funnel.Funnel(summaries)
+
+    def start_attempt(
+        self, spec: Any, answer: Answer, retry: Retry | None
+    ) -> Attempt:
+        assert self._parts
+        cycle, as_stock = self._parts.cycle, bool(retry and retry.as_stock)
+        self.stopwatch.begin('load')
+        self.watcher.funnel = funnel.Funnel(answer.summaries)
+        # Keep the first attempt's reason for the refusal: a retry as stock
+        # Nova only fails on devices that earlier servers took.
+        if not as_stock:
+            self._refusal.funnel = self.watcher.funnel
+        request = cycle.request
+        if retry is None:
+            self.overlap = self._read_members(spec, cycle)
+        if self.overlap:
+            self.overlap.tell_spec(spec)
+            request = self.overlap.tell_request(request)
+        if as_stock:
+            self._notifier.faulted(
+                listeners.Where.MULTI_CREATE, scheduling_cycle.NO_ROOM_FOR_ALL
+            )
+            self._parts = self._parts_for(
+                spec, request, {}, topology_constraints.NO_PLAN
+            )
+        elif retry or self.overlap:
+            plan = (retry and retry.retry_state) or self._first_plan
+            self._parts = self._parts_for(spec, request, self._rules_now, plan)
+        if not as_stock:
+            self._rules_now = self._parts.cycle.rules
+        self._parts.cycle.ledger.load(answer.summaries)
+        self.attempt = Attempt(
+            self._parts,
+            answer,
+            self.servers,
+            self._notifier.hosts_wanted(),
+            as_stock,
+            self._shadow(spec, answer),
+        )
+        if self.overlap:
+            self.attempt.correct = self.overlap.tell_host
+        return self.attempt
+
+    def release(self, uuids: Iterable[str]) -> bool:
+        """Whether Placement has confirmed that it has no claim of theirs."""
+        held = [uuid for uuid in uuids if not self._consumers.release(uuid)]
+        if held:
+            self._notifier.faulted(listeners.Where.RELEASE, ', '.join(held))
+        return not held
+
+    def undo(self) -> bool:
+        """After a fault. Returns whether nothing is left claimed."""
+        if self.attempt:
+            self.attempt.forget_servers()
+        # A claim may have been made though its call failed.
+        return self.release(self.call.uuids if self._may_have_claims else ())
+
+    def report_decisions(self) -> None:
+        for made in self.attempt.decisions if self.attempt else ():
+            self._notifier.decided(made)
+
+    def learn(self) -> None:
+        """Once for a request that was placed."""
+        if self.attempt and self.attempt.decisions:
+            self._learner.learn_placement(
+                self.attempt.cycle.request,
+                self.attempt.decisions[0].winner.score.candidate,
+                self._policy,
+            )
+
+    def report_fault(self, fault: Exception) -> None:
+        if isinstance(fault, exceptions.SpecError):
+            self._notifier.faulted(listeners.Where.HARD_SPEC, str(fault))
+        else:
+            self._notifier.faulted(listeners.Where.PLUGIN, repr(fault), fault)
+
+    def report_refusal(
+        self, error: Exception, fault: Exception | None
+    ) -> None:
+        removed = self._parts.cycle.removed if self._parts else {}
+        self._refusal.send(error, fault, self.hard_specs or {}, removed)
+
+    def finish(self) -> None:
+        self._notifier.finished(
+            listeners.Effort(self.stopwatch.seconds(), self.failed_claims)
+        )
+
+    def _start(self, spec: Any, built: Any) -> None:
+        self.hard_specs = convert.hard_specs(spec)
+        if self._loop_problem:
+            where = listeners.Where.CHANGED_NOVA
+            self._notifier.faulted(where, self._loop_problem)
+        if not self._may_run_our_loop:
+            self.accelerator.leave_hosts_to_nova(may_narrow=False)
+        hosts = self.call.scheduler.host_manager
+        request = locations.complete(
+            convert.request(spec, built, hosts.enabled_filters),
+            *(spec, hosts, self._policy, self.call.uuids),
+        )
+        request = moves.adapt(request, spec, self.call.context)
+        specs = request.specs
+        if not (specs.required or specs.nesting or specs.hard_problems):
+            self.hard_specs = {}
+        # On a move, num_instances is still the size of the first batch.
+        self.servers = self.servers or spec.num_instances
+        request = self._learner.prepare(request, self.servers)
+        flavor = convert.field(spec.flavor, 'name') or ''
+        for problem in request.specs.unknown_keys:
+            self._notifier.faulted(
+                listeners.Where.UNKNOWN_KEY, f'{problem} (flavor {flavor!r})'
+            )
+        is_shadowed = self._policy.shadows(flavor)
+        # Only our loop can make another plan if the first one fails.
+        if is_shadowed or not self._may_run_our_loop:
+            self._first_plan = topology_constraints.PLAN_LATER
+        plan = self._first_plan
+        if not is_shadowed:
+            self._parts = self._parts_for(spec, request, self._rules, plan)
+            self._rules_now = self._parts.cycle.rules
+            return
+        self._parts = self._parts_for(spec, without_plan(request), {}, plan)
+        # The limit on candidates could cut off all that keep a hard rule.
+        self.accelerator.leave_hosts_to_nova(self._parts.cycle.has_constraints)
+        self._shadowed = request
+
+    @property
+    def _may_run_our_loop(self) -> bool:
+        # Without the servers' UUIDs, Nova's loop claims nothing.
+        return bool(self.call.uuids) and not self._loop_problem
+
+    def _read_members(
+        self, spec: Any, cycle: scheduling_cycle.SchedulingCycle
+    ) -> Overlap | None:
+        """Shadow mode needs them only for a hard rule."""
+        (scheduler, context, uuids), request = self.call, cycle.request
+        if not (request.server_group and uuids) or (
+            self.is_shadowed and not cycle.domains.hard
+        ):
+            return None
+        records = self._open_records(scheduler.host_manager, context)
+        reader = MemberReader(
+            records,
+            self._consumers,
+            spec.instance_group,
+            uuids,
+            request.levels,
+            self._member_cache,
+        )
+        overlap = Overlap(reader, request, self._notifier, self.is_shadowed)
+        return overlap if overlap.start() else None
+
+    def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
+        if (request := self._shadowed) is None:
+            return None
+
+        def start() -> tuple[scheduling_cycle.SchedulingCycle, HostStates]:
+            cycle, states, _ = self._parts_for(spec, request, self._rules)
+            cycle.ledger.load(answer.summaries)
+            return cycle, states
+
+        return Shadow(start, self.report_fault)
+
+    def _parts_for(
+        self,
+        spec: Any,
+        request: model.Request,
+        rules: ranking.RuleClasses,
+        retry_state: topology_constraints.RetryState | None = None,
+    ) -> Parts:
+        notifier, lookups = self._notifier, self.lookups
+        filters = self.call.scheduler.host_manager.enabled_filters
+        limit = functools.partial(counting_filters.most_servers, filters, spec)
+        states = HostStates(
+            self._policy, notifier, lookups.provider_names, limit
+        )
+        run = scheduling_cycle.SchedulingCycle(
+            request, rules, Ledger(states), notifier, retry_state
+        )
+        return Parts(run, states, self.watcher)
