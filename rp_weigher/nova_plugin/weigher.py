@@ -13,8 +13,8 @@ from rp_weigher.nova_plugin.compat import compatibility
 from rp_weigher.nova_plugin.compat.optimizations import switch
 from rp_weigher.nova_plugin.groups.member_cache import MemberCache
 from rp_weigher.nova_plugin.groups.member_records import MemberRecords
-from rp_weigher.nova_plugin.hosts import rounds
-from rp_weigher.nova_plugin.hosts.accelerator import Memory
+from rp_weigher.nova_plugin.hosts import weight_cache
+from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
 from rp_weigher.nova_plugin.hosts.summary_cache import SummaryCache
 from rp_weigher.nova_plugin.request import moves
 from rp_weigher.nova_plugin.request.session import SESSION
@@ -63,8 +63,10 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self.metrics.directory = self.policies.current().metrics_directory
         # The zeros, and a warning of a bad directory, before any request.
         self.metrics.write()
-        self.memory = Memory(
-            switch.passes('remembering weights', rounds.differences_from_nova),
+        self.caches = WorkerCaches(
+            switch.passes(
+                'remembering weights', weight_cache.differences_from_nova
+            ),
             MemberCache(),
             SummaryCache(),
         )
@@ -99,7 +101,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             self.rules,
             self.learner,
             notifier,
-            self.memory,
+            self.caches,
             self.open_records,
         )
 

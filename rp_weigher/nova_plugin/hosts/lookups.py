@@ -13,7 +13,7 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.results import listeners
 
 
-class Fresh(NamedTuple):
+class FreshSummaries(NamedTuple):
     summaries: Summaries
     # Then a host that is not in the summaries has no room.
     is_whole: bool
@@ -40,34 +40,36 @@ class Lookups:
                 self.report("the providers' names", error)
         return self._names[root]
 
-    def ask_again(self) -> Fresh:
+    def ask_again(self) -> FreshSummaries:
         answers = self._answers()
         is_cut = any(
-            len(claims) >= (internals.limit(query) or math.inf)
-            for query, (claims, _) in zip(self.queries, answers, strict=False)
+            len(candidates) >= (internals.limit(query) or math.inf)
+            for query, (candidates, _) in zip(
+                self.queries, answers, strict=False
+            )
         )
-        return Fresh(
+        return FreshSummaries(
             {u: each for _, found in answers for u, each in found.items()},
             bool(answers) and not is_cut,
         )
 
     def candidates(self) -> tuple[list[AllocationRequest], dict[str, Any]]:
         """Afresh, with their summaries."""
-        claims, summaries = [], {}
+        candidates, summaries = [], {}
         for listed, found in self._answers():
-            claims += listed
+            candidates += listed
             summaries.update(found)
-        return claims, summaries
+        return candidates, summaries
 
     def _answers(self) -> list[tuple[list[AllocationRequest], dict[str, Any]]]:
         """One for each query, or none."""
         answers = []
         try:
             for query in self.queries:
-                claims, found, _ = self._client.get_allocation_candidates(
+                candidates, found, _ = self._client.get_allocation_candidates(
                     self._context, query
                 )
-                answers.append((list(claims), dict(found)))
+                answers.append((list(candidates), dict(found)))
         except Exception as error:
             self.report('a second query', error)
             return []

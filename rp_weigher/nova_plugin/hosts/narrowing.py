@@ -143,9 +143,9 @@ class Narrowing:
         for root, (_, offer) in kept:
             earlier = self.offers.get(root)
             self.offers[root] = earlier.joined(offer) if earlier else offer
-        claims = [claim for _, (claim, _) in kept]
-        used = [b for _, (_, offer) in kept for b in offer.bases] + claims
-        return claims, _summaries_for(used, summaries), version
+        candidates = [candidate for _, (candidate, _) in kept]
+        used = [b for _, (_, offer) in kept for b in offer.bases] + candidates
+        return candidates, _summaries_for(used, summaries), version
 
     def _read(
         self,
@@ -193,10 +193,10 @@ class Narrowing:
                 self._alike,
                 self._structural,
             ).walk()
-            claim = next(iter(walk), None)
+            candidate = next(iter(walk), None)
             self.gave_up |= walk.gave_up
-            if claim:
-                yield root, (claim, offer)
+            if candidate:
+                yield root, (candidate, offer)
 
     def _bases(
         self,
@@ -210,11 +210,11 @@ class Narrowing:
             s: g for s, g in self._request.groups.items() if s in ('', sample)
         }
         by_root: dict[str, list[AllocationRequest]] = {}
-        for claim in sieve.with_asked_amounts(list(listed), groups):
-            [device] = claim['mappings'][sample]
+        for candidate in sieve.with_asked_amounts(list(listed), groups):
+            [device] = candidate['mappings'][sample]
             allocations = {}
-            for uuid in claim['mappings']['']:
-                amounts = claim['allocations'][uuid]['resources']
+            for uuid in candidate['mappings']['']:
+                amounts = candidate['allocations'][uuid]['resources']
                 if uuid == device:
                     amounts = dict(
                         collections.Counter(amounts)
@@ -262,27 +262,27 @@ def _whole(query: Any, ask: Ask, limit: int | None) -> Answer:
     listed, summaries, version = answer
     hosts: set[frozenset[str]] = set()
     kept = []
-    for claim in listed:
+    for candidate in listed:
         host = frozenset(
             summaries[uuid]['root_provider_uuid']
-            for uuid in claim['allocations']
+            for uuid in candidate['allocations']
             if os_traits.MISC_SHARES_VIA_AGGREGATE
             not in summaries[uuid]['traits']
         )
         if host in hosts or len(hosts) < limit:
             hosts.add(host)
-            kept.append(claim)
+            kept.append(candidate)
     return kept, _summaries_for(kept, summaries), version
 
 
 def _summaries_for(
-    claims: Iterable[AllocationRequest], summaries: Mapping[str, Any]
+    candidates: Iterable[AllocationRequest], summaries: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Nova loads every host that has a summary."""
     roots = {
         summaries[uuid]['root_provider_uuid']
-        for claim in claims
-        for uuid in claim['allocations']
+        for candidate in candidates
+        for uuid in candidate['allocations']
     }
     return {
         uuid: summary

@@ -12,9 +12,9 @@ import functools
 from typing import Any
 
 from rp_weigher.nova_plugin.hosts import funnel
-from rp_weigher.nova_plugin.hosts.rounds import Rounds
-from rp_weigher.nova_plugin.hosts.rounds import Weighed
 from rp_weigher.nova_plugin.hosts.stopwatch import Stopwatch
+from rp_weigher.nova_plugin.hosts.weight_cache import Weighed
+from rp_weigher.nova_plugin.hosts.weight_cache import WeightCache
 from rp_weigher.scoring.results.refusal import Cause
 
 Method = Callable[..., Any]
@@ -31,7 +31,7 @@ class Watcher:
         self.weighed: list[Any] = []
         self._ours = ours
         # If set, it spares Nova's code the hosts that have not changed.
-        self.rounds: Rounds | None = None
+        self.cache: WeightCache | None = None
         # The WeighedHosts as the weighers had them, and their totals before
         # each weigher.
         self._hosts: Sequence[Any] = ()
@@ -86,7 +86,7 @@ class Watcher:
         self._hosts = hosts
         self._before.append((weigher, [host.weight for host in hosts]))
 
-    def after_rounds(self, made: Weighed) -> None:
+    def after_cache(self, made: Weighed) -> None:
         self._hosts, self._before = made
 
 
@@ -116,20 +116,20 @@ def _get_filtered_hosts(
     return passed
 
 
-def _rounds() -> Rounds | None:
-    return next((each.rounds for each in _WATCHERS.get() if each.rounds), None)
+def _cache() -> WeightCache | None:
+    return next((each.cache for each in _WATCHERS.get() if each.cache), None)
 
 
 def _get_weighed_objects(
     _: Any, nova: Method, weighers: Sequence[Any], states: Any, spec: Any
 ) -> list[Any]:
-    if (rounds := _rounds()) and len(states) > 1:
-        made = rounds.weigh(weighers, states, spec)
+    if (cache := _cache()) and len(states) > 1:
+        made = cache.weigh(weighers, states, spec)
         weighed = sorted(
             made.hosts, key=lambda host: host.weight, reverse=True
         )
         for watcher in _WATCHERS.get():
-            watcher.after_rounds(made)
+            watcher.after_cache(made)
     else:
         weighed = list(nova(weighers, states, spec))
     for watcher in _WATCHERS.get():
@@ -142,8 +142,8 @@ def _filter_all(
 ) -> Any:
     for watcher in _WATCHERS.get():
         watcher.funnel.reach(states, step, Cause.FILTER, type(owner).__name__)
-    if rounds := _rounds():
-        return rounds.filter_all(owner, nova, states, *args)
+    if cache := _cache():
+        return cache.filter_all(owner, nova, states, *args)
     return nova(states, *args)
 
 

@@ -40,7 +40,7 @@ class Answer(NamedTuple):
     summaries: Summaries
 
 
-class Parts(NamedTuple):
+class AttemptParts(NamedTuple):
     """What an Attempt works with."""
 
     cycle: SchedulingCycle
@@ -53,7 +53,7 @@ class Attempt:
 
     def __init__(
         self,
-        parts: Parts,
+        parts: AttemptParts,
         answer: Answer,
         servers: int,
         hosts_wanted: int | None,

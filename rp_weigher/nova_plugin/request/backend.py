@@ -17,7 +17,7 @@ from nova.scheduler import utils
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.hosts import funnel
-from rp_weigher.nova_plugin.hosts import rounds
+from rp_weigher.nova_plugin.hosts import weight_cache
 from rp_weigher.nova_plugin.request.attempt import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
 from rp_weigher.nova_plugin.request.session import Session
@@ -62,7 +62,7 @@ class NovaBackend(Backend[list[Any]]):
         # Closed to this server by a domain rule, but wanted for a later one.
         self._held_back: list[Any] = []
         self._retry = Retry()
-        self._rounds: rounds.Rounds | None = None
+        self._cache: weight_cache.WeightCache | None = None
         # By provider: its HostState, or None if it has none.
         self._loaded: dict[str, Any] = {}
         self._has_reloaded = False
@@ -74,7 +74,7 @@ class NovaBackend(Backend[list[Any]]):
     @property
     def _may_retry(self) -> bool:
         """After an attempt that has claimed."""
-        return len(self._uuids) > 1 or self._session.overlap is not None
+        return len(self._uuids) > 1 or self._session.group_check is not None
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
         self._retry = retry or Retry()
@@ -85,9 +85,9 @@ class NovaBackend(Backend[list[Any]]):
         self.attempt = self._session.start_attempt(
             self.spec, self.answer, retry
         )
-        self._rounds = None
-        if self._session.accelerator.may_remember:
-            self._rounds = rounds.Rounds()
+        self._cache = None
+        if self._session.source.may_remember:
+            self._cache = weight_cache.WeightCache()
         # Placing a server changes the spec, and a retry needs it as it came.
         if self._may_retry:
             self._unchanged_spec = self.spec.obj_clone()
@@ -127,7 +127,7 @@ class NovaBackend(Backend[list[Any]]):
         # Given no host, Nova would log that its first filter left none.
         if not hosts:
             return []
-        with self._in_rounds(len(self._uuids) > 1):
+        with self._with_cache(len(self._uuids) > 1):
             host_manager = self._manager.host_manager
             passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
             return list(passed or ())
@@ -137,7 +137,7 @@ class NovaBackend(Backend[list[Any]]):
         self.ranked, self._held_back = [], []
         if not hosts:
             return []
-        with self._in_rounds():
+        with self._with_cache():
             host_manager = self._manager.host_manager
             weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
         manager.LOG.debug('Weighed %(hosts)s', {'hosts': weighed})
@@ -198,8 +198,8 @@ class NovaBackend(Backend[list[Any]]):
         ):
             return False
         self.claimed.append(loop.Choice(host, candidate))
-        if self._rounds:
-            self._rounds.forget(state)
+        if self._cache:
+            self._cache.forget(state)
         if self._may_retry:
             # Nova replaces every other attribute that a claim changes.
             pci_stats = copy.deepcopy(state.pci_stats)
@@ -214,8 +214,8 @@ class NovaBackend(Backend[list[Any]]):
         return True
 
     def confirm(self) -> bool:
-        overlap, states = self._session.overlap, self.attempt.states
-        return not overlap or overlap.may_keep(
+        group_check, states = self._session.group_check, self.attempt.states
+        return not group_check or group_check.may_keep(
             [self._location(states[each.host]) for each in self.claimed],
             list(map(self._location, self._choices)),
             {each.host for each in self.claimed},
@@ -248,18 +248,22 @@ class NovaBackend(Backend[list[Any]]):
         return is_released
 
     def lost_a_race(self) -> bool:
-        overlap, accelerator = self._session.overlap, self._session.accelerator
-        if not (overlap and overlap.is_worth_retrying(self._may_block)):
+        group_check, source = self._session.group_check, self._session.source
+        if not (
+            group_check and group_check.is_worth_retrying(self._may_block)
+        ):
             return False
         # Placement's answer may have counted claims that have been released.
-        if not overlap.has_given_way and (fresh := accelerator.ask_afresh()):
+        if not group_check.has_given_way and (fresh := source.ask_afresh()):
             self.answer = Answer(*fresh)
         return True
 
     def reopen(self, alternates: int) -> list[Any] | None:
         """If the group's host refuses them all, each needs alternates."""
-        overlap, attempt = self._session.overlap, self.attempt
-        if len(self._uuids) > 1 or not (overlap and overlap.follows_claims):
+        group_check, attempt = self._session.group_check, self.attempt
+        if len(self._uuids) > 1 or not (
+            group_check and group_check.follows_claims
+        ):
             return None
         self.spec.instance_group.hosts = []
         return [
@@ -294,13 +298,13 @@ class NovaBackend(Backend[list[Any]]):
         return list(selections)
 
     @contextlib.contextmanager
-    def _in_rounds(self, is_wanted: bool = True) -> Iterator[None]:
+    def _with_cache(self, is_wanted: bool = True) -> Iterator[None]:
         """Calls Nova's filters or weighers, less what is known already."""
-        self.attempt.watcher.rounds = self._rounds if is_wanted else None
+        self.attempt.watcher.cache = self._cache if is_wanted else None
         try:
             yield
         finally:
-            self.attempt.watcher.rounds = None
+            self.attempt.watcher.cache = None
 
     def _may_block(self, hosts: Collection[str]) -> bool:
         """Whether members' claims on these hosts may explain the refusal.

@@ -29,7 +29,7 @@ def schedule(
     session.start_scheduling(spec, answer.summaries)
     match session.way():
         case Way.OUR_LOOP:
-            is_narrowed = bool(session.accelerator.offers)
+            is_narrowed = bool(session.source.offers)
             kind = SearchedBackend if is_narrowed else NovaBackend
             backend = kind(session, spec, answer, version)
             return _our_loop(session, backend, wants_alternates)

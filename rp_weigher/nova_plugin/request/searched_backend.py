@@ -19,18 +19,18 @@ class SearchedBackend(NovaBackend):
     _is_in_doubt = False
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
-        accelerator = self._session.accelerator
+        source = self._session.source
         as_stock = retry is not None and retry.as_stock
         if self._is_in_doubt or (as_stock and self._can_ask_placement()):
-            self.answer = Answer(*accelerator.ask_as_nova())
+            self.answer = Answer(*source.ask_as_nova())
         cycle = super().start(retry)
         self._search, self._is_in_doubt = None, False
-        if accelerator.offers:
+        if source.offers:
             self._search = Search(
                 cycle,
-                accelerator.offers,
+                source.offers,
                 nova.conf.CONF.scheduler.max_placement_results,
-                accelerator.has_foreign_code,
+                source.has_foreign_code,
             )
             self.attempt.build, self.attempt.sieves = self._build, True
         return cycle
@@ -62,14 +62,14 @@ class SearchedBackend(NovaBackend):
 
     def was_partial(self) -> bool:
         if self._search and (
-            self._search.gave_up or self._session.accelerator.gave_up
+            self._search.gave_up or self._session.source.gave_up
         ):
             self._is_in_doubt = self._can_ask_placement()
         return self._is_in_doubt
 
     def _can_ask_placement(self) -> bool:
-        accelerator = self._session.accelerator
-        return bool(self._search) and accelerator.can_afford_novas_query
+        source = self._session.source
+        return bool(self._search) and source.can_afford_novas_query
 
     def _build(self, host: str) -> list[AllocationRequest] | None:
         if self._search and host in self._search.offers:

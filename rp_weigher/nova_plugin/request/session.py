@@ -11,22 +11,22 @@ from rp_weigher.nova_plugin.compat import compatibility
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.compat.optimizations import switch
 from rp_weigher.nova_plugin.groups import locations
+from rp_weigher.nova_plugin.groups.conflict_check import GroupConflictCheck
 from rp_weigher.nova_plugin.groups.consumers import Consumers
 from rp_weigher.nova_plugin.groups.member_reader import MemberReader
 from rp_weigher.nova_plugin.groups.member_records import MemberRecords
-from rp_weigher.nova_plugin.groups.overlap import Overlap
 from rp_weigher.nova_plugin.hosts import counting_filters
 from rp_weigher.nova_plugin.hosts import funnel
 from rp_weigher.nova_plugin.hosts import query
-from rp_weigher.nova_plugin.hosts.accelerator import Accelerator
-from rp_weigher.nova_plugin.hosts.accelerator import Memory
+from rp_weigher.nova_plugin.hosts.candidate_source import CandidateSource
+from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.nova_plugin.hosts.lookups import Lookups
 from rp_weigher.nova_plugin.hosts.watcher import Watcher
 from rp_weigher.nova_plugin.request import moves
 from rp_weigher.nova_plugin.request.attempt import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
-from rp_weigher.nova_plugin.request.attempt import Parts
+from rp_weigher.nova_plugin.request.attempt import AttemptParts
 from rp_weigher.nova_plugin.request.refusal_report import RefusalReport
 from rp_weigher.nova_plugin.request.shadow import Shadow
 from rp_weigher.nova_plugin.request.shadow import without_plan
@@ -75,7 +75,7 @@ class Session:
         rules: ranking.RuleClasses,
         learner: mix_learner.Learner,
         notifier: listeners.Notifier,
-        memory: Memory,
+        caches: WorkerCaches,
         open_records: Callable[[Any, Any], MemberRecords],
     ) -> None:
         self.weigher = weigher
@@ -90,13 +90,13 @@ class Session:
         self.lookups = Lookups(
             call.scheduler.placement_client, call.context, notifier
         )
-        self.accelerator = Accelerator(
-            call.scheduler, call.context, policy, memory, self.lookups
+        self.source = CandidateSource(
+            call.scheduler, call.context, policy, caches, self.lookups
         )
         # The request's hard rules; None until they have been read.
         self.hard_specs: Mapping[str, str] | None = None
         self._may_have_claims = False
-        self._parts: Parts | None = None
+        self._parts: AttemptParts | None = None
         self.attempt: Attempt | None = None
         # Set while Nova's own loop runs with the weigher.
         self.around_claim: Callable[..., bool] | None = None
@@ -109,18 +109,18 @@ class Session:
         # In shadow mode: the request as we would have served it.
         self._shadowed: model.Request | None = None
         self._open_records = open_records
-        self._member_cache = memory.members
+        self._member_cache = caches.members
         self._consumers = Consumers(
             call.scheduler.placement_client, call.context
         )
         # Set once the members of the request's server group have been read.
-        self.overlap: Overlap | None = None
+        self.group_check: GroupConflictCheck | None = None
 
     def run(self, select: Callable[[Any], Any], spec: Any) -> Any:
         """Turns the hooks on, for as long as the caller's context lasts."""
         SESSION.set(self)
         if self._policy.accelerate:
-            switch.turn_on(self.accelerator.has_foreign_code)
+            switch.turn_on(self.source.has_foreign_code)
         with self.watcher.watching(self.call.scheduler.host_manager):
             return select(spec)
 
@@ -140,7 +140,7 @@ class Session:
         if self._parts is None:
             answer = ask(built)
         else:
-            answer = self.accelerator.answer(self._parts.cycle, built, ask)
+            answer = self.source.answer(self._parts.cycle, built, ask)
         if not answer or answer[0] is None:
             self._refusal.placement_answered = False
         return answer
@@ -160,7 +160,7 @@ class Session:
         # search or a plan for a hard domain rule. Our loop then runs it, with
         # Nova's own choices.
         if self.is_shadowed and not (
-            self.accelerator.offers or self._parts.cycle.domains.hard
+            self.source.offers or self._parts.cycle.domains.hard
         ):
             return Way.WEIGHER_ALONE
         return Way.OUR_LOOP
@@ -171,7 +171,7 @@ class Session:
             for uuid in self.call.uuids if moves.is_move(spec) else ():
                 self._consumers.remember(uuid)
             self._may_have_claims = True
-        self.accelerator.is_scheduling = True
+        self.source.is_scheduling = True
         self.stopwatch.begin('load')
         self._refusal.funnel = self.watcher.funnel = funnel.Funnel(summaries)
 
@@ -188,10 +188,10 @@ class Session:
             self._refusal.funnel = self.watcher.funnel
         request = cycle.request
         if retry is None:
-            self.overlap = self._read_members(spec, cycle)
-        if self.overlap:
-            self.overlap.tell_spec(spec)
-            request = self.overlap.tell_request(request)
+            self.group_check = self._read_members(spec, cycle)
+        if self.group_check:
+            self.group_check.tell_spec(spec)
+            request = self.group_check.tell_request(request)
         if as_stock:
             self._notifier.faulted(
                 listeners.Where.MULTI_CREATE, scheduling_cycle.NO_ROOM_FOR_ALL
@@ -199,7 +199,7 @@ class Session:
             self._parts = self._parts_for(
                 spec, request, {}, topology_constraints.NO_PLAN
             )
-        elif retry or self.overlap:
+        elif retry or self.group_check:
             plan = (retry and retry.retry_state) or self._first_plan
             self._parts = self._parts_for(spec, request, self._rules_now, plan)
         if not as_stock:
@@ -213,8 +213,8 @@ class Session:
             as_stock,
             self._shadow(spec, answer),
         )
-        if self.overlap:
-            self.attempt.correct = self.overlap.tell_host
+        if self.group_check:
+            self.attempt.correct = self.group_check.tell_host
         return self.attempt
 
     def release(self, uuids: Iterable[str]) -> bool:
@@ -267,7 +267,7 @@ class Session:
             where = listeners.Where.CHANGED_NOVA
             self._notifier.faulted(where, self._loop_problem)
         if not self._may_run_our_loop:
-            self.accelerator.leave_hosts_to_nova(may_narrow=False)
+            self.source.leave_hosts_to_nova(may_narrow=False)
         hosts = self.call.scheduler.host_manager
         request = locations.complete(
             convert.request(spec, built, hosts.enabled_filters),
@@ -296,7 +296,7 @@ class Session:
             return
         self._parts = self._parts_for(spec, without_plan(request), {}, plan)
         # The limit on candidates could cut off all that keep a hard rule.
-        self.accelerator.leave_hosts_to_nova(self._parts.cycle.has_constraints)
+        self.source.leave_hosts_to_nova(self._parts.cycle.has_constraints)
         self._shadowed = request
 
     @property
@@ -306,7 +306,7 @@ class Session:
 
     def _read_members(
         self, spec: Any, cycle: scheduling_cycle.SchedulingCycle
-    ) -> Overlap | None:
+    ) -> GroupConflictCheck | None:
         """Shadow mode needs them only for a hard rule."""
         (scheduler, context, uuids), request = self.call, cycle.request
         if not (request.server_group and uuids) or (
@@ -322,8 +322,10 @@ class Session:
             request.levels,
             self._member_cache,
         )
-        overlap = Overlap(reader, request, self._notifier, self.is_shadowed)
-        return overlap if overlap.start() else None
+        group_check = GroupConflictCheck(
+            reader, request, self._notifier, self.is_shadowed
+        )
+        return group_check if group_check.start() else None
 
     def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
         if (request := self._shadowed) is None:
@@ -342,7 +344,7 @@ class Session:
         request: model.Request,
         rules: ranking.RuleClasses,
         retry_state: topology_constraints.RetryState | None = None,
-    ) -> Parts:
+    ) -> AttemptParts:
         notifier, lookups = self._notifier, self.lookups
         filters = self.call.scheduler.host_manager.enabled_filters
         limit = functools.partial(counting_filters.most_servers, filters, spec)
@@ -352,4 +354,4 @@ class Session:
         run = scheduling_cycle.SchedulingCycle(
             request, rules, Ledger(states), notifier, retry_state
         )
-        return Parts(run, states, self.watcher)
+        return AttemptParts(run, states, self.watcher)

@@ -295,7 +295,7 @@ class LocalScheduler(contextlib.ExitStack):
                 cell_records.CellRecords, self.computes
             )
             # They expire by the clock, and the tools change a cloud faster.
-            self.weigher.memory = self.weigher.memory._replace(summaries=None)
+            self.weigher.caches = self.weigher.caches._replace(summaries=None)
         self.load(self.cloud)
 
     def _load_aggregates(self) -> None:

@@ -139,8 +139,8 @@ def _asking_once(nova_filter: Any, spec: Any) -> Any:
         ]
         passed = set(map(id, nova_filter.filter_candidates(state, passes)))
         state.allocation_candidates = good = [
-            claim
-            for claim, look in zip(offered, looks, strict=True)
+            candidate
+            for candidate, look in zip(offered, looks, strict=True)
             if id(samples[look]) in passed
         ]
         return good
@@ -166,11 +166,11 @@ def _looks(
         named = {key for r in requests for one in r.spec for key in one}
         kinds = _pool_kinds(state.pci_stats.pools, named)
     looks: list[Hashable] = []
-    for claim in offered:
+    for candidate in offered:
         users = collections.defaultdict(list)
         for number, own in enumerate(suffixes):
             for suffix in own:
-                users[claim['mappings'][suffix][0]].append(number)
+                users[candidate['mappings'][suffix][0]].append(number)
         taken = collections.Counter(
             (kinds.get(uuid, uuid), *numbers)
             for uuid, numbers in users.items()

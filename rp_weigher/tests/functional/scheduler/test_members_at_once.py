@@ -5,7 +5,7 @@ import random
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin.groups import overlap
+from rp_weigher.nova_plugin.groups import conflict_check
 from rp_weigher.nova_plugin.groups.member_records import Record
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_domains as domains
@@ -78,7 +78,7 @@ def test_shadow_mode_ignores_members_on_their_way_as_stock_does(policy):
 )
 def test_a_request_that_loses_every_race_still_ends(rule, boots, monkeypatch):
     """A rival is always found on the host that it has just claimed."""
-    monkeypatch.setattr(overlap, 'MAX_RACES', 3)
+    monkeypatch.setattr(conflict_check, 'MAX_RACES', 3)
     ours, rival = uuid_for('ours'), uuid_for('rival')
     with domains.scheduler(domains.racks(a=[9], b=[9])) as nova:
         client, claims = nova.manager.placement_client, []

@@ -9,7 +9,7 @@ from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin.groups import member_reader
 from rp_weigher.nova_plugin.groups.member_records import UNSCHEDULED
 from rp_weigher.nova_plugin.groups.member_records import Record
-from rp_weigher.nova_plugin.hosts import rounds
+from rp_weigher.nova_plugin.hosts import weight_cache
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring.domains.members import Stage
 from rp_weigher.tests.functional.scheduler import lab
@@ -194,12 +194,12 @@ def test_debug_logging_runs_the_same_code_and_has_novas_lines(
 ):
     caplog.set_level(logging.DEBUG, 'nova.weights')
     cloud, lines = lab.cloud_of(a=lab.size(64, 256), b=lab.size()), []
-    weigh, weighed = rounds.Rounds.weigh, []
+    weigh, weighed = weight_cache.WeightCache.weigh, []
     for stock in (True, False):
         with lab.scheduler(cloud, stock=stock) as nova:
             caplog.clear()
             monkeypatch.setattr(
-                rounds.Rounds,
+                weight_cache.WeightCache,
                 'weigh',
                 lambda *a: weighed.append(1) or weigh(*a),
             )

@@ -18,7 +18,7 @@ from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.search.offer import Offer
 
 
-class Memory(NamedTuple):
+class WorkerCaches(NamedTuple):
     """What a worker keeps from one request to the next."""
 
     # Whether Nova adds up weights as we do.
@@ -27,13 +27,13 @@ class Memory(NamedTuple):
     summaries: SummaryCache | None
 
 
-class Accelerator:
+class CandidateSource:
     def __init__(
         self,
         scheduler: Any,
         context: Any,
         policy: Policy,
-        memory: Memory,
+        caches: WorkerCaches,
         lookups: Lookups,
     ) -> None:
         hosts = scheduler.host_manager
@@ -43,11 +43,11 @@ class Accelerator:
         )
         self.may_remember = (
             policy.accelerate
-            and memory.has_known_handler
+            and caches.has_known_handler
             and not self.has_foreign_code
         )
         # Another package's code might change a summary that is shared.
-        self._summaries = None if self.has_foreign_code else memory.summaries
+        self._summaries = None if self.has_foreign_code else caches.summaries
         # The two queries of a pinned guest share their lists.
         self._first_lists = functools.cache(self._providers)
         self._lookups = lookups
@@ -131,9 +131,9 @@ class Accelerator:
         return None
 
     def _ask(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        claims, summaries = self._lookups.candidates()
+        candidates, summaries = self._lookups.candidates()
         offered = collections.defaultdict(list)
-        for claim in claims:
-            for uuid in claim['allocations']:
-                offered[uuid].append(claim)
+        for candidate in candidates:
+            for uuid in candidate['allocations']:
+                offered[uuid].append(candidate)
         return offered, summaries

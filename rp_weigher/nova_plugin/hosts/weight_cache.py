@@ -26,7 +26,7 @@ class Weighed(NamedTuple):
     before: list[tuple[Any, list[float]]]
 
 
-class Rounds:
+class WeightCache:
     """For one attempt. Hosts are HostStates."""
 
     def __init__(self) -> None:
@@ -179,7 +179,7 @@ def differences_from_nova() -> Iterator[str]:
     novas = weights.HostWeightHandler().get_weighed_objects(
         weighers, states, None
     )
-    ours = Rounds().weigh(weighers, states, None).hosts
+    ours = WeightCache().weigh(weighers, states, None).hosts
     if {h.obj.size: h.weight for h in novas} != {
         h.obj.size: h.weight for h in ours
     }:

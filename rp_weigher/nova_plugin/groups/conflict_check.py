@@ -32,7 +32,7 @@ MAX_RACES = 64
 MAX_SOFT_RACES_OF_SEVERAL = 2
 
 
-class Overlap:
+class GroupConflictCheck:
     """Serves one request that has a server group."""
 
     def __init__(
