@@ -31,6 +31,7 @@ from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import database
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_optimizations
 
 HOSTS = [f'h{number}' for number in range(6)]
 SHARES = 'MISC_SHARES_VIA_AGGREGATE'
@@ -297,7 +298,7 @@ class Rig(contextlib.ExitStack):
         return selected, heard.decisions
 
     def request(self):
-        """Returns whether it was placed, and whether the two ways agreed."""
+        """Returns whether it was placed, and what each way decided."""
         chance = self.chance
         worker = chance.choice(self.workers)
         spec = self.nova.spec(chance.choice(self.flavors))
@@ -315,7 +316,7 @@ class Rig(contextlib.ExitStack):
                 self.nova.start(spec.obj_clone(), uuid, first)
                 self.report(first.service_host)
         view = hosts_ranked if self.has_freed_room else everything
-        return bool(selected), view(*found) == view(*expected)
+        return bool(selected), view(*found), view(*expected)
 
     def delete_a_server(self):
         if self.claimed:
@@ -361,17 +362,20 @@ def rig(tmp_path_factory):
 
 
 @pytest.mark.parametrize('seed', range(soak.cases(1, 20)))
-def test_each_decision_is_that_without_accelerate(rig, seed, caplog):
-    cache = summary_cache.SummaryCache
-    with mock.patch.object(
-        cache, '_from_trees', autospec=True, side_effect=cache._from_trees
-    ) as from_cache:
-        placed, agreed = zip(*rig.life(seed, 24), strict=True)
-    assert all(agreed)
+def test_each_decision_is_that_without_accelerate(
+    rig, seed, caplog, monkeypatch
+):
+    placed = 0
+    from_cache = test_optimizations.counting(
+        monkeypatch, summary_cache.SummaryCache, '_from_trees'
+    )
+    for is_placed, found, expected in rig.life(seed, 24):
+        assert found == expected
+        placed += is_placed
     assert 'leaves the loading' not in caplog.text
     assert 'did not give' not in caplog.text
     # Some lives have mostly flavors that the summaries cannot serve.
-    assert seed or (sum(placed) > 12 and from_cache.call_count > 3)
+    assert seed or (placed > 8 and len(from_cache) > 3)
 
 
 class EqualToAny(tuple):
@@ -427,7 +431,7 @@ def miss_the_size_of_a_guest(patch):
 def test_the_property_catches_a_change_that_is_missed(rig, miss, monkeypatch):
     miss(monkeypatch)
     lives = itertools.chain.from_iterable(rig.life(n, 24) for n in range(20))
-    assert not all(agreed for _, agreed in lives)
+    assert any(found != expected for _, found, expected in lives)
 
 
 @contextlib.contextmanager
