@@ -17,6 +17,9 @@ REVIEW_EVERY = 256
 DECAY = 0.925
 # Each new mix empties the caches, so noise must not make one.
 DRIFT = 0.06
+# The rules trust a mix by its size, so it is also replaced once it rests on
+# only this share of the requests.
+OUTGROWN = 0.6
 MAX_COUNTED = 16 * mixes.MAX_SHAPES
 # A profile is as good as this many requests.
 PROFILE_WORTH = 128
@@ -130,7 +133,7 @@ class Learner:
             and self.mix.classes == latest.classes
             and self.mix.traits == latest.traits
             and self.mix.zones == latest.zones
-            and self.mix.requests > latest.requests * 0.6
+            and self.mix.requests > latest.requests * OUTGROWN
             and mixes.distance(self.mix, latest) < DRIFT
         ):
             return self.mix

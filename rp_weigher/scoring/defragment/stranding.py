@@ -27,8 +27,8 @@ class Demand(NamedTuple):
     """For one class."""
 
     requests: float
-    # The most CPUs of one that takes it from several providers; or else 0.
-    widest: int
+    # Whether any of them takes it from several providers.
+    is_wide: bool
 
 
 class Expected:
@@ -47,15 +47,12 @@ class Expected:
         self.demand = functools.cache(self._demand)
 
     def _demand(self, name: str) -> Demand:
-        requests, widest = 0.0, 0
+        requests, is_wide = 0.0, False
         for shape, weight in self.mix.weights:
             times = sum(p.times for p in shape.pieces if p[0] == name)
             requests += weight * bool(times)
-            if times > 1:
-                totals = shape.totals()
-                cpus = sum(totals.get(cpu, 0) for cpu in model.CPU_CLASSES)
-                widest = max(widest, cpus, 1)
-        return Demand(requests, widest)
+            is_wide |= times > 1
+        return Demand(requests, is_wide)
 
     def measures(self, host: model.Host) -> '_Measures':
         devices = self._likely

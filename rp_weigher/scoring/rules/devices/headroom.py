@@ -8,6 +8,7 @@ import math
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.defragment import special_needs
+from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import PACK, Policy
 from rp_weigher.scoring.rules.devices import scale
@@ -37,6 +38,9 @@ class Headroom(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._needs = special_needs.beside(request, policy)
+        # If all plain servers land beside devices, no host is being spared.
+        mix = stranding.learnt_mix(request, policy)
+        self._has_no_plain_hosts = bool(mix and mix.bystanders == 1)
         self._step = scale.step(policy)
         self._may_take = scarce.may_take(request, policy)
         # A class that the operator wants packed has no price.
@@ -56,7 +60,7 @@ class Headroom(rule.Rule):
         steps = OVERCOMMIT * math.log(per_cpu) if per_cpu > 1 else 0.0
         if in_use > FREE_UNTIL:
             fullness = ((in_use - FREE_UNTIL) / (1 - FREE_UNTIL)) ** CURVE
-            if special_needs.unmet(candidate.host, self._needs):
+            if self._is_ordinary(candidate.host):
                 fullness *= scale.OF_ORDINARY_HOST
             steps += WHEN_FULL * fullness
         return -self._step * steps
@@ -67,6 +71,12 @@ class Headroom(rule.Rule):
         if per_cpu > 1:
             parts.append(f'{per_cpu:.2f} vCPUs for each CPU')
         return ', '.join(parts)
+
+    def _is_ordinary(self, host: model.Host) -> bool:
+        return bool(
+            special_needs.unmet(host, self._needs)
+            or (self._has_no_plain_hosts and scarce.stock(host, self.policy))
+        )
 
     def _after(self, candidate: model.Candidate) -> tuple[float, float]:
         """The share in use that it pays for, and the vCPUs for each CPU."""

@@ -16,14 +16,12 @@ CLOSE_CALL = 0.02
 HEIGHT = 0.6 * scale.STEP
 
 # In devices: the cost of starting on a host whose devices are all free, and
-# what is added while we know nothing of how many are asked for at once.
+# what that, or starting on one device, adds while nothing is known of demand.
 WHOLE, UNKNOWN = 0.05, 0.5
 # That doubt has fallen to a quarter after so many more requests for a class.
 FADING = 4
-# The largest whole hosts are kept longest: only they can take the largest
-# requests. That begins at this share of the widest request's CPUs.
-LARGE_FROM = 0.8
-PER_SIZE, MOST_FOR_SIZE = 3 * scale.STEP, 2 * scale.STEP
+# What starting on such a host adds if some requests take several devices.
+WIDE = 0.1
 
 
 class Stranded(rule.Rule):
@@ -56,20 +54,22 @@ class Stranded(rule.Rule):
         elif special_needs.unmet(candidate.host, self._needs):
             factor *= scale.OF_ORDINARY_HOST
         score = -HEIGHT * math.asinh(cost / CLOSE_CALL)
-        score -= self._size_cost(candidate.host)
         most = scale.MOST_STRANDED
         return factor * max(min(score, most), -most)
 
     def reason(self, candidate: model.Candidate) -> str:
         if not (change := self._change(candidate)):
             return ''
-        parts = [
-            f'the first {name} of this host'
-            for name in sorted(self._taken(candidate))
-            if self._is_whole(name, candidate.host)
-        ]
+        host, said = candidate.host, []
+        for name, parts in sorted(self._taken(candidate).items()):
+            if self._is_whole(name, host):
+                said.append(f'the first {name} of this host')
+            elif any(held and held.used for _, held in parts):
+                said.append(f'a part-used {name} device')
+            elif any(held for _, held in parts):
+                said.append(f'a part-used {name} host')
         mix = stranding.learnt_mix(self.request, self.policy)
-        return ', '.join([*parts, change.in_words(mix)])
+        return ', '.join([*said, change.in_words(mix)])
 
     def detail(self, candidate: model.Candidate) -> str:
         return scarce.describe_stock(candidate.host, self.policy)
@@ -97,33 +97,23 @@ class Stranded(rule.Rule):
         change: stranding.Change,
     ) -> float:
         """Keeps hosts and devices whole, for large requests seen or unseen."""
-        requests, widest = self._coming.demand(name)
+        requests, is_wide = self._coming.demand(name)
         doubt = (FADING / (FADING + max(requests - 1, 0))) ** 2
         cost = stranding.EMPTINESS_COST * change.emptiness
-        if not widest:
+        if not is_wide:
             cost *= doubt
         if self._is_whole(name, host):
-            cost += WHOLE + UNKNOWN * doubt
-        for amount, held in parts:
-            if held and amount < held.free and not held.used:
-                return cost + WHOLE * doubt
-        return cost
-
-    def _size_cost(self, host: model.Host) -> float:
-        """PER_SIZE * ln(how many times larger than LARGE_FROM it is)"""
-        widest = 0
-        for name, (capacity, free) in scarce.stock(host, self.policy).items():
-            if capacity == free:
-                widest = max(widest, self._coming.demand(name).widest)
-        if not widest:
-            return 0.0
-        totals = host.totals()
-        cpus = sum(
-            totals[n].capacity for n in model.CPU_CLASSES & totals.keys()
-        )
-        times = max(cpus / (LARGE_FROM * widest), 1)
-        return min(PER_SIZE * math.log(times), MOST_FOR_SIZE)
+            cost += WHOLE + UNKNOWN * doubt + WIDE * is_wide
+        return cost + UNKNOWN * doubt * _starts_a_device(parts)
 
     def _is_whole(self, name: str, host: model.Host) -> bool:
         capacity, free = scarce.stock(host, self.policy)[name]
         return capacity == free
+
+
+def _starts_a_device(parts: scarce.Parts) -> bool:
+    """Whether it takes only a part of one that is not yet in use."""
+    return any(
+        held and not held.used and amount < held.capacity
+        for amount, held in parts
+    )

@@ -72,7 +72,8 @@ def test_other_devices_on_the_same_host(caplog):
         said.append(lab.devices(booted) != [packed])
         assert said[-1] == (
             f'other devices ({uuid_for(packed)}), decided by devices (ours: '
-            f"a part-used VGPU device; Nova's: a part-used VGPU host)" in line
+            f'a part-used VGPU device, strands 0.00 devices for more like it; '
+            f"Nova's: a part-used VGPU host, strands" in line
         )
     assert any(said)
 

@@ -55,7 +55,9 @@ def test_alike_groups_are_one_piece():
 def test_a_steady_workload_keeps_its_mix_and_a_new_one_replaces_it():
     learner = mix_learner.Learner()
     seen = [taught(learner, cpus(1 + n % 4)) for n in range(4000)]
-    assert seen[100] is seen[-1]
+    # It is replaced only when it rests on many more requests.
+    assert len(set(map(id, seen[100:]))) <= 7
+    assert seen[3000] is seen[-1]
     assert shares(seen[-1]) == dict.fromkeys([1, 2, 3, 4], 0.25)
     for _ in range(8000):
         latest = taught(learner, cpus(9))

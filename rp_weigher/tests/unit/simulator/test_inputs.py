@@ -216,7 +216,7 @@ LAUGHS = 'a0: &a0 [x, x]\n' + ''.join(
         (CLOUD, LAUGHS, 'over 200000 values'),
         (CLOUD, 'hosts: &a [*a]', 'its own anchor'),
         (CLOUD, '#' * 2**21, 'over the limit of 1 MiB'),
-        ('version: 1', 'version: 4', 'upgrade rp-weigher'),
+        ('version: 1', 'version: 5', 'upgrade rp-weigher'),
         ('version: 1', 'version: "1"', 'write a whole number'),
         ('    count: 2', '\tcount: 2', 'line 4: bad YAML'),
         ('    count: 2', '    name: cpu', "'name' is given twice"),

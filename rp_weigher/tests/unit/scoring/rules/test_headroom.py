@@ -37,6 +37,13 @@ def test_a_host_that_others_cannot_use_pays_less():
     assert rule(mix=mix).score(on_host(64, 56)) == pytest.approx(-2.5 * 0.35)
 
 
+@pytest.mark.parametrize(('bystanders', 'share'), [(0.75, 1), (1, 0.35)])
+def test_a_gpu_host_pays_less_where_there_is_no_other(bystanders, share):
+    mix = builders.mix_of({'VCPU': 1}, bystanders=bystanders)
+    full = builders.taking(builders.gpu_host(0, cpus_used=56), VCPU=8)
+    assert rule(mix=mix).score(full) == pytest.approx(-2.5 * share)
+
+
 def test_a_server_with_a_device_may_fill_its_host():
     request = builders.request(groups='1')
     request.groups[''] = builders.plain_request().groups['']

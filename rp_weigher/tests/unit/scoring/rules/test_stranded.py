@@ -19,8 +19,8 @@ def on_first_of(*used):
     ('used', 'cost'),
     [
         ((2, 0), 0.03 * 5 / 8),
-        ((0, 2), 0.03 * 5 / 8 + 0.05),
-        ((0, 0), 0.03 * 7 / 8 + 0.05 + 0.05 + 0.5),
+        ((0, 2), 0.03 * 5 / 8 + 0.5),
+        ((0, 0), 0.03 * 7 / 8 + 0.05 + 0.5 + 0.5),
     ],
 )
 def test_a_new_worker_keeps_hosts_and_devices_whole(used, cost):
@@ -36,17 +36,9 @@ def test_that_fades_if_only_single_devices_are_asked_for():
     )
 
 
-def test_the_larger_of_two_whole_hosts_is_kept():
-    wide = rule(builders.mix_of({'VCPU': 32, 'VGPU': 1}, times=2))
-
-    def on_host(cpus):
-        host = builders.host(
-            builders.provider('host', VCPU=(cpus, 0)),
-            *(builders.provider(n, 'host', VGPU=(1, 0)) for n in 'abc'),
-        )
-        return wide.score(builders.on_gpu(host, 'a', cpus=0))
-
-    assert on_host(48) == pytest.approx(on_host(44) - 1.5 * math.log(48 / 44))
+def test_hosts_are_filled_once_wide_requests_have_come():
+    wide = rule(builders.mix_of({'VGPU': 1}, 1000, times=2))
+    assert wide.score(on_first_of(2, 3)) > wide.score(on_first_of(2, 1))
 
 
 def test_a_class_with_its_own_strategy_is_not_packed():
