@@ -13,6 +13,7 @@ from rp_weigher.cloud.data import Cloud, Flavor, Inventory, PciPool
 
 GIB = 1024
 VF = '8086', '154c'
+GPUS = 'VGPU', 'PGPU'
 TRAIT = 'HW_CPU_X86_AVX512F'
 
 
@@ -57,6 +58,10 @@ class Kind(NamedTuple):
     def amounts(self) -> collections.Counter[str]:
         return _amounts(self.vcpus, self.gib, self.takes_vf, self.devices)
 
+    @property
+    def takes_gpus(self) -> bool:
+        return any(name in GPUS for name, _ in self.devices)
+
     def can_use(self, hosts: Hosts) -> bool:
         return (
             self.amounts <= hosts.amounts
@@ -89,6 +94,8 @@ class Life(NamedTuple):
     fill: float
     boots: int
     seed: int = 1
+    # A host whose servers must all find another at the end.
+    evacuates: str | None = None
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {

@@ -1,7 +1,7 @@
 """Plays a cloud's life through the simulator, and compares the outcomes."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 import statistics
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ FILTERS = [
 ]
 # Two schedulers that are equally good still differ by this many refusals.
 NOISE = 2
+# So many other orders of requests tell harm from bad luck.
+HISTORIES = 6
 
 
 class Outcome(NamedTuple):
@@ -45,6 +47,32 @@ def harms(ours: Outcome, stock: Outcome) -> Iterator[str]:
             yield f'{kind}: {count} refused, against {stock.refused[kind]}'
     if ours.busiest > 1.25 * max(stock.busiest, 1) + 0.25:
         yield f'busiest: {ours.busiest:.2f}, against {stock.busiest:.2f}'
+
+
+def lasting_harms(life: Life) -> list[str]:
+    """Those in the mean of several histories of this cloud.
+
+    Where a kind is often refused anyway, one history differs by more than
+    NOISE by chance, and as often in our favour as against us.
+    """
+    lives = [life._replace(seed=10**6 + number) for number in range(HISTORIES)]
+    ours, stock = (
+        _mean([play(each, is_stock) for each in lives])
+        for is_stock in (False, True)
+    )
+    return list(harms(ours, stock))
+
+
+def _mean(outcomes: Sequence[Outcome]) -> Outcome:
+    refused = sum(
+        (each.refused for each in outcomes), collections.Counter[str]()
+    )
+    return outcomes[0]._replace(
+        refused=collections.Counter(
+            {kind: round(n / len(outcomes)) for kind, n in refused.items()}
+        ),
+        busiest=statistics.fmean(each.busiest for each in outcomes),
+    )
 
 
 def play(
@@ -71,6 +99,9 @@ def play(
             refused[event.kind.name] += not servers.boot(event)
             if has_deleted:
                 samples.append(_sample(servers.fleet))
+        for boot in servers.on(life.evacuates):
+            asked['evacuation'] += 1
+            refused['evacuation'] += not servers.boot(boot)
     busiest, idle = map(statistics.fmean, zip(*samples, strict=True))
     return Outcome(asked, refused, busiest, idle)
 
@@ -81,7 +112,7 @@ def _sample(fleet: Fleet) -> tuple[float, float]:
         held
         for provider in fleet.cloud.providers.values()
         for name, held in provider.inventories.items()
-        if name in ('VGPU', 'PGPU')
+        if name in life_clouds.GPUS
     ]
     total = sum(held.total for held in gpus)
     return (
@@ -113,6 +144,7 @@ class _Servers:
             self._engine = fast_engine.FastEngine(scheduler, self.fleet, 1)
             self._engine.backend_class = _Moving
         self._placed: dict[int, Placed] = {}
+        self._kinds: dict[int, life_clouds.Kind] = {}
         self._prepared: dict[str, PreparedRequest] = {}
 
     def boot(self, boot: Boot) -> bool:
@@ -131,7 +163,18 @@ class _Servers:
         else:
             placed = self._engine.boot(prepared, uuids)
         self._placed.update(zip(boot.servers, placed, strict=False))
+        self._kinds |= dict.fromkeys(boot.servers, boot.kind)
         return bool(placed)
+
+    def on(self, host: str | None) -> list[Boot]:
+        """A move for each of its servers."""
+        return [
+            Boot(
+                self._kinds[number]._replace(servers=1), [-1 - number], number
+            )
+            for number, placed in self._placed.items()
+            if placed.node.root.name == host
+        ]
 
     def delete(self, number: int) -> None:
         if number in self._placed:

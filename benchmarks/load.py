@@ -32,9 +32,11 @@ STALL = 10
 STALLED = 4
 
 
-def run(cloud: Any, side: str, boots: int, at_a_time: int) -> dict[str, int]:
+def run(
+    cloud: Any, side: str, boots: int, at_a_time: int, prefers: bool
+) -> dict[str, int]:
     hardware.install(cloud.api)
-    tenant = load_boots.Tenant(cloud.api, at_a_time)
+    tenant = load_boots.Tenant(cloud.api, at_a_time, prefers)
     if side == 'stock':
         cloud.scheduler.run(weight_classes=scheduler.STOCK)
     else:
@@ -133,12 +135,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--boots', type=int, default=400)
     parser.add_argument('--at-a-time', type=int, default=50)
+    parser.add_argument(
+        '--prefer-traits',
+        action='store_true',
+        help="have two flavors prefer the small hosts' traits",
+    )
     parser.add_argument('--only', choices=SIDES)
     parser.add_argument('--logs', help="keep the services' logs under here")
     args = parser.parse_args()
     for side in [args.only] if args.only else SIDES:
         with new_cloud(side, args.logs) as cloud:
-            counts = run(cloud, side, args.boots, args.at_a_time)
+            counts = run(
+                cloud, side, args.boots, args.at_a_time, args.prefer_traits
+            )
         print(f'\n{side}')
         for name, count in counts.items():
             print(f'  {name}: {count}', flush=True)

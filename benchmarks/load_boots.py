@@ -66,11 +66,14 @@ def requests(boots: int) -> Iterator[tuple[str, str]]:
 class Tenant:
     """Boots servers, looks at what they got, and keeps the cloud 90% full."""
 
-    def __init__(self, api: Any, at_a_time: int) -> None:
+    def __init__(self, api: Any, at_a_time: int, prefers: bool) -> None:
+        """Without ``prefers``, no flavor has a preferred trait."""
         self._api = api
-        self._flavors = {
-            k: api.flavor(v.specs, ram=RAM) for k, v in KINDS.items()
-        }
+        self._flavors = {}
+        for name, kind in KINDS.items():
+            specs = kind.specs.items()
+            kept = {k: v for k, v in specs if prefers or v != 'preferred'}
+            self._flavors[name] = api.flavor(kept, ram=RAM)
         self._names = {uuid: name for name, uuid in api.providers().items()}
         self._slots = threading.Semaphore(at_a_time)
         self._taking = threading.Lock()

@@ -1,0 +1,66 @@
+"""Refusals and idle GPUs on mixed clouds where servers come and go.
+
+Run ``python -m benchmarks.life``. Each cloud is drawn at random, and both
+schedulers get the same requests on it.
+"""
+
+import argparse
+import collections
+import logging
+import statistics
+import warnings
+
+from rp_weigher.sandbox.nova import offline
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--clouds', type=int, default=200)
+    parser.add_argument('--first-seed', type=int, default=1000)
+    args = parser.parse_args()
+    offline.require_sim_extra('nova', 'placement', 'numpy')
+    warnings.simplefilter('ignore')
+    logging.disable(logging.WARNING)
+    from benchmarks import life_clouds
+    from benchmarks import life_runs
+
+    asked = collections.Counter[str]()
+    # Each has stock Nova's first.
+    refused = collections.Counter[str](), collections.Counter[str]()
+    pairs, with_gpus, better = [], [0, 0], 0
+    for seed in range(args.first_seed, args.first_seed + args.clouds):
+        life = life_clouds.drawn(seed)
+        stock, ours = pair = life_runs.play(life, True), life_runs.play(life)
+        pairs.append(pair)
+        asked += stock.asked
+        kinds = [kind.name for kind in life.kinds if kind.takes_gpus]
+        for side, outcome in enumerate(pair):
+            refused[side].update(outcome.refused)
+            if any(stock.refused[kind] for kind in kinds):
+                with_gpus[side] += sum(outcome.refused[k] for k in kinds)
+        better += any(life_runs.harms(stock, ours))
+        if found := list(life_runs.harms(ours, stock)):
+            lasting = life_runs.lasting_harms(life) or 'none'
+            print(f'Cloud {seed}: {found}. Over other histories: {lasting}')
+
+    def row(name: str, *figures: float) -> None:
+        print(f'{name:48}', *(f'{round(each, 2):>10}' for each in figures))
+
+    print(f'\n{args.clouds} clouds; stock is worse beyond noise on {better}')
+    print(f'{"":48} {"stock":>10} {"rp-weigher":>10}')
+    for kind, count in asked.most_common():
+        row(f'{kind}: refused of {count}', *(each[kind] for each in refused))
+    row('GPU boots refused, where stock refuses some', *with_gpus)
+    sides = list(zip(*pairs, strict=True))
+    row(
+        'idle GPUs (%)',
+        *(100 * statistics.fmean(o.idle_gpus for o in side) for side in sides),
+    )
+    row(
+        "busiest host's vCPUs for each CPU",
+        *(statistics.fmean(o.busiest for o in side) for side in sides),
+    )
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,153 @@
+"""Over a cloud's life, the one line refuses no more than stock Nova does."""
+
+import pytest
+
+from benchmarks import life_clouds
+from benchmarks import life_runs
+from benchmarks.life_clouds import TRAIT
+from benchmarks.life_clouds import Hosts
+from benchmarks.life_clouds import Kind
+from benchmarks.life_clouds import Life
+from rp_weigher.tests import soak
+
+CARD = [('VGPU', 8)]
+ONE = [('VGPU', 1)]
+GPU = Kind(1, 'gpu', 8, 32, ONE)
+OTHER_CARDS = [('CUSTOM_NVME', 1), ('CUSTOM_QAT', 1)]
+
+KNOWN = {
+    'a small zone': Life(
+        [
+            Hosts(8, 'a', 64, 256, devices=CARD, zone='a'),
+            Hosts(4, 'b', 64, 256, zone='b'),
+        ],
+        [Kind(7, 'plain', 16, 64), GPU, Kind(3, 'zone', 8, 32, zone='b')],
+        0.6,
+        140,
+    ),
+    'a small zone of 20 hosts': Life(
+        [
+            Hosts(2, 'a-plain', 32, 128, zone='a'),
+            Hosts(14, 'a-gpu', 32, 128, devices=CARD, zone='a'),
+            Hosts(4, 'b', 32, 128, zone='b'),
+        ],
+        [Kind(7, 'plain', 8, 32), GPU, Kind(1.5, 'zone', 8, 32, zone='b')],
+        0.65,
+        130,
+    ),
+    'SR-IOV': Life(
+        [
+            Hosts(1, 'plain', 64, 256),
+            Hosts(3, 'sriov', 64, 256, vfs=32),
+            Hosts(7, 'gpu', 64, 256, devices=CARD),
+        ],
+        [Kind(6, 'plain', 16, 64), GPU, Kind(3, 'vf', 8, 32, takes_vf=True)],
+        0.6,
+        140,
+    ),
+    'anti-affinity': Life(
+        [Hosts(3, 'plain', 32, 128), Hosts(2, 'gpu', 128, 512, devices=CARD)],
+        [Kind(6, 'plain', 8, 32), GPU, Kind(1.5, 'apart', 8, 32, servers=3)],
+        0.6,
+        130,
+    ),
+    'resizes': Life(
+        [Hosts(3, 'plain', 64, 256, 2), Hosts(5, 'gpu', 32, 256, 2, CARD)],
+        [
+            Kind(8, 'plain', 4, 32),
+            Kind(1, 'gpu', 4, 32, ONE),
+            Kind(1.2, 'resize', 40, 64, resizes='plain'),
+        ],
+        0.55,
+        130,
+    ),
+    'plain hosts are the largest': Life(
+        [Hosts(3, 'plain', 96, 512), Hosts(7, 'gpu', 32, 384, devices=CARD)],
+        [
+            Kind(10, 'plain', 4, 64),
+            Kind(1, 'gpu', 4, 64, ONE),
+            Kind(1, 'large', 40, 128),
+        ],
+        0.5,
+        130,
+    ),
+    'virtual desktops': Life(
+        [Hosts(2, 'plain', 32, 512, 4), Hosts(6, 'gpu', 32, 512, 4, CARD * 2)],
+        [Kind(4, 'plain', 8, 16), Kind(6, 'gpu', 8, 16, ONE)],
+        0.18,
+        110,
+    ),
+    'only GPU hosts': Life(
+        [Hosts(8, 'gpu', 32, 512, 4, CARD * 2)],
+        [
+            Kind(3, 'plain', 8, 16),
+            Kind(4, 'gpu', 8, 16, ONE),
+            Kind(2, 'two', 16, 32, [('VGPU', 2)]),
+        ],
+        0.2,
+        110,
+    ),
+    'two idle classes': Life(
+        [
+            Hosts(6, 'plain', 64, 256, devices=OTHER_CARDS),
+            Hosts(4, 'gpu', 64, 256, devices=CARD),
+        ],
+        [Kind(7, 'plain', 8, 32), GPU._replace(weight=2)],
+        0.6,
+        130,
+    ),
+    'pairs on three hosts': Life(
+        [
+            Hosts(1, 'big', 128, 512, devices=[('VGPU', 64)]),
+            Hosts(2, 'small', 64, 256, devices=[('VGPU', 64)] * 2),
+        ],
+        [
+            Kind(2, 'plain', 4, 16),
+            Kind(3, 'gpu', 4, 16, ONE),
+            Kind(1.5, 'pair', 4, 16, ONE, servers=2),
+        ],
+        0.9,
+        110,
+    ),
+    'GPUs that nobody asks for': Life(
+        [Hosts(2, 'plain', 32, 512, 4), Hosts(8, 'gpu', 32, 512, 4, CARD)],
+        [Kind(1, 'plain', 8, 16)],
+        0.11,
+        60,
+    ),
+    'a required trait': Life(
+        [
+            Hosts(3, 'plain', 64, 256, traits=[TRAIT]),
+            Hosts(7, 'gpu', 64, 256, devices=CARD),
+        ],
+        [
+            Kind(6, 'plain', 16, 64),
+            GPU,
+            Kind(1.5, 'avx', 16, 64, traits=[TRAIT]),
+        ],
+        0.55,
+        110,
+        evacuates='plain-0',
+    ),
+}
+
+
+@pytest.mark.parametrize('name', KNOWN)
+def test_a_cloud_that_packing_can_harm(name):
+    life = KNOWN[name]
+    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
+    assert not list(life_runs.harms(ours, stock))
+
+
+def test_through_the_real_scheduler_and_placement():
+    life = KNOWN['GPUs that nobody asks for']
+    ours = life_runs.play(life, real_placement=True)
+    assert not list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(10, 300)))
+def test_a_random_cloud(seed):
+    life = life_clouds.drawn(seed)
+    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
+    if list(life_runs.harms(ours, stock)):
+        assert not life_runs.lasting_harms(life)
