@@ -85,7 +85,7 @@ class Fate:
         """Such as for a host that has died, up to --timeout."""
         test, writes = self.test, len(self.test.writes)
         test.later(
-            200,
+            120,
             lambda: len(test.writes) == writes and test.hurry(rig.TIMEOUT + 1),
         )
 
@@ -345,6 +345,8 @@ class TestSeeded(rig.Base):
             assert done.status in (0, 1)
             if done.status == 0 or _has_given_up(done):
                 break
+            if self.machines.dead & self.machines.rebooting:
+                break  # That host will never be back.
             self.check_what_is_named(fate, done, is_final=False)
             runs += 1
             self.calm_down()
