@@ -407,10 +407,6 @@ def miss_new_generations(patch):
     )
 
 
-def miss_child_and_sharing_providers(patch):
-    patch.setattr(summary_cache, '_only_roots_can_serve', lambda *_: True)
-
-
 def miss_the_size_of_a_guest(patch):
     patch.setattr(shortened, '_all_that_a_fit_reads', lambda *_: None)
 
@@ -424,7 +420,6 @@ def miss_the_size_of_a_guest(patch):
             miss_changes_to_services,
             miss_the_size_of_a_guest,
             miss_new_generations,
-            miss_child_and_sharing_providers,
         ],
     ),
 )
@@ -471,6 +466,40 @@ def test_placement_is_asked_only_about_a_changed_host(rig):
         request()
         assert len(asked[-1][1]) == len(HOSTS)
         del nova.manager.placement_client.get
+
+
+@pytest.mark.parametrize(
+    ('provider', 'name', 'is_missed'),
+    [
+        ('h1-card', 'VCPU', False),
+        ('pool', 'DISK_GB', False),
+        ('pool', 'DISK_GB', True),
+    ],
+)
+def test_a_host_that_a_child_or_a_pool_has_just_opened_is_ranked(
+    rig, monkeypatch, provider, name, is_missed
+):
+    """A random life seldom comes to this."""
+    if is_missed:
+        monkeypatch.setattr(
+            summary_cache, '_only_roots_can_serve', lambda *_: True
+        )
+    rig.start(0)
+    worker, spec = rig.workers[0], rig.nova.spec(lab.flavor(disk_gb=10))
+
+    def has_h1():
+        found = rig.decide(worker, spec, [next(_SERVERS)], accelerate=True)
+        return 'h1' in hosts_ranked(*found)[0]
+
+    def give(owner, name, total):
+        rig.edit(owner, 'inventories', lambda h: h | {name: {'total': total}})
+
+    give('pool', 'DISK_GB', 1)
+    give('h1', name, 1)
+    assert not has_h1()
+    assert not has_h1()
+    give(provider, name, 500)
+    assert has_h1() != is_missed
 
 
 def test_another_packages_filter_gets_hosts_that_nova_has_loaded(rig):
