@@ -66,8 +66,8 @@ class Reader:
         by_name = {(node.host.name, node.name): node for node in nodes}
         taken = devices.in_use(database)
         with_shares = _with_shares(database)
-        encrypted, tags = _with_encrypted_volumes(database), _tags(database)
-        found = []
+        tags = _tags(database)
+        found, living = [], []
         for row in capture_placement.progress(self._rows(database), 'servers'):
             node = by_name.get((row.host, row.node))
             server = _server(row, node)
@@ -75,10 +75,11 @@ class Reader:
                 its = taken.get((row.uuid, node.id), []) if node else []
                 self._add_holdings(server, row, node, its)
                 server.has_share = row.uuid in with_shares
-                server.has_encrypted_volume = row.uuid in encrypted
                 server.is_locked = bool(row.locked)
                 server.tags = sorted(tags.get(row.uuid, ()))
+                living.append(server)
             found.append(server)
+        _note_encrypted_volumes(database, living)
         self.migrations += residents.migrations(
             _migrations(database, filter(residents.is_moving, found)),
             {key: node.host.uuid for key, node in by_name.items()},
@@ -88,8 +89,7 @@ class Reader:
     def add_requests(self, api: Any, servers: Sequence[Server]) -> None:
         """From their request specs, which go when a server is archived."""
         table = api_models.RequestSpec.__table__
-        for first in range(0, len(servers), PAGE_SIZE):
-            page = {s.uuid: s for s in servers[first : first + PAGE_SIZE]}
+        for page in _by_uuid(servers):
             for uuid, stored in api.execute(
                 sa.select(table.c.instance_uuid, table.c.spec).where(
                     table.c.instance_uuid.in_(page)
@@ -143,14 +143,24 @@ def _with_shares(database: Any) -> set[str]:
     return set(database.execute(sa.select(owner).distinct()).scalars())
 
 
-def _with_encrypted_volumes(database: Any) -> set[str]:
+def _by_uuid(servers: Sequence[Server]) -> Iterator[dict[str, Server]]:
+    """A page at a time."""
+    for first in range(0, len(servers), PAGE_SIZE):
+        yield {each.uuid: each for each in servers[first : first + PAGE_SIZE]}
+
+
+def _note_encrypted_volumes(database: Any, servers: Sequence[Server]) -> None:
     """The database does the search, since that column can hold passwords."""
     table = models.BlockDeviceMapping.__table__
     query = sa.select(table.c.instance_uuid).where(
         table.c.deleted == 0,
         table.c.connection_info.contains('"encrypted": true'),
     )
-    return set(database.execute(query).scalars())
+    for page in _by_uuid(servers):
+        found = database.execute(query.where(table.c.instance_uuid.in_(page)))
+        encrypted = set(found.scalars())
+        for uuid, server in page.items():
+            server.has_encrypted_volume = uuid in encrypted
 
 
 def _tags(database: Any) -> dict[str, list[str]]:
