@@ -73,6 +73,12 @@ class Headroom(rule.Rule):
         return ', '.join(parts)
 
     def _is_ordinary(self, host: model.Host) -> bool:
+        # Whatever else it lacks, SR-IOV servers have no other hosts.
+        if self._needs and any(
+            pool.resource_class in self._needs.amounts
+            for pool in host.pci_pools
+        ):
+            return False
         return bool(
             special_needs.unmet(host, self._needs)
             or (self._has_no_plain_hosts and scarce.stock(host, self.policy))

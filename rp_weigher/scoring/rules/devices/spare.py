@@ -26,6 +26,8 @@ class Spare(rule.Rule):
         super().__init__(request, policy)
         if not request.has_untracked_pci:
             self.reads = rule.Reads.HOST
+        # It would drown that strategy's close calls.
+        self._few = 0.0 if policy.defragments else FEW
         self._costs = names.Lookup(
             functools.partial(scale.idle_cost, request=request, policy=policy)
         )
@@ -48,7 +50,7 @@ class Spare(rule.Rule):
         stock = scarce.stock(candidate.host, self.policy)
         taken = scarce.taken(self.request, candidate, self.policy)
         return {
-            name: -self._costs[name] * (1 - FEW / math.sqrt(free))
+            name: -self._costs[name] * (1 - self._few / math.sqrt(free))
             for name, (_, free) in stock.items()
             if free and name not in taken
         }

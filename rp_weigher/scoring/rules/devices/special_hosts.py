@@ -31,7 +31,8 @@ class SpecialHosts(rule.Rule):
         self._each = EACH * scale.step(policy)
 
     def applies(self) -> bool:
-        return self._needs is not None
+        # That strategy counts traits and sizes itself, in finer steps.
+        return self._needs is not None and not self.policy.defragments
 
     def score(self, candidate: model.Candidate) -> float:
         unmet = special_needs.unmet(candidate.host, self._needs)

@@ -40,6 +40,9 @@ class Stranded(rule.Rule):
             self._factor = scale.most_stranded(policy) / scale.MOST_STRANDED
 
     def applies(self) -> bool:
+        # Where Nova does not spread, that strategy measures this by itself.
+        if self.policy.defragments and not self.policy.spread_by_nova:
+            return False
         return self.request.cloud_has_devices and self._coming.has_devices
 
     def score(self, candidate: model.Candidate) -> float:

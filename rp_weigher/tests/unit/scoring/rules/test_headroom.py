@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from rp_weigher.scoring import topology
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.tests import builders
 
@@ -42,6 +43,14 @@ def test_a_gpu_host_pays_less_where_there_is_no_other(bystanders, share):
     mix = builders.mix_of({'VCPU': 1}, bystanders=bystanders)
     full = builders.taking(builders.gpu_host(0, cpus_used=56), VCPU=8)
     assert rule(mix=mix).score(full) == pytest.approx(-2.5 * share)
+
+
+def test_an_sriov_host_pays_in_full_though_it_lacks_a_trait():
+    mix = builders.mix_of({'VCPU': 1, 'SRIOV_NET_VF': 1}, required=('X',))
+    pool = topology.PciPool(8, None, None, 'SRIOV_NET_VF', None, {})
+    host = on_host(64, 56).host._replace(pci_pools=[pool])
+    full = builders.taking(host, VCPU=8)
+    assert rule(mix=mix).score(full) == pytest.approx(-2.5)
 
 
 def test_a_server_with_a_device_may_fill_its_host():

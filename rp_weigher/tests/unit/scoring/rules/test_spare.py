@@ -63,3 +63,8 @@ def test_several_classes_count_as_one():
         builders.provider('host'), builders.provider('x', 'host', **classes)
     )
     assert rule().score(builders.taking(host)) == pytest.approx(-0.4)
+
+
+def test_defragment_keeps_only_the_step():
+    flat = spare.Spare(builders.request(), Policy(strategy='defragment'))
+    assert flat.score(builders.taking(builders.gpu_host(0), VCPU=1)) == -0.5

@@ -35,3 +35,12 @@ def test_requests_for_dedicated_cpus_do_not_compete_for_shared_ones():
     request = builders.plain_request(mix=builders.mix_of({'PCPU': 1}))
     rule = special_hosts.SpecialHosts(request, builders.policy())
     assert rule.score(builders.taking(HOST, VCPU=1)) == 0
+
+
+@pytest.mark.parametrize('strategy', [None, 'defragment'])
+def test_it_gives_way_to_defragment(strategy):
+    request = builders.plain_request(mix=builders.mix_of({'VCPU': 1}))
+    policy = builders.policy(strategy=strategy)
+    assert special_hosts.SpecialHosts(request, policy).applies() != bool(
+        strategy
+    )

@@ -43,3 +43,8 @@ def test_hosts_are_filled_once_wide_requests_have_come():
 
 def test_a_class_with_its_own_strategy_is_not_packed():
     assert rule(resources=['VGPU:1:spread']).score(on_first_of(0)) == 0
+
+
+def test_it_gives_way_to_defragment():
+    assert rule().applies()
+    assert not rule(strategy='defragment').applies()
