@@ -88,6 +88,9 @@ def compute(host, state_path, is_small):
         },
         'api_database': {'connection': ''},
         'database': {'connection': ''},
+        # A refresh could pick up a child provider that a test then deletes,
+        # and every build on the host would fail until the next one.
+        'compute': {'resource_provider_association_refresh': 0},
     }
 
 
