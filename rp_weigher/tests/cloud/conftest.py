@@ -57,10 +57,11 @@ def nfv_operator(cloud, nfv_hosts, api, tmp_path, monkeypatch):
     """Reads the databases, of a cloud that has only the NFV hosts enabled."""
     cloud.scheduler.run(enabled_filters=nfv.FILTERS)
     # If a server is deleted soon after a move, its node keeps its CPUs and
-    # devices until the next audit.
+    # devices until the next audit. If it is deleted during an audit, the node
+    # keeps the devices alone.
     cloud.supervisor.wait(
         'the compute nodes to be empty',
-        lambda: api.hosts_with_usage().isdisjoint(nfv.HOSTS),
+        lambda: cloud.hosts_with_usage().isdisjoint(nfv.HOSTS),
         every=1,
     )
     options = '--from-database', f'--config-file={cloud.pci_conf}'

@@ -61,15 +61,6 @@ class Api:
     def ready_hosts(self):
         return set(self.providers('resources=VCPU:1&required=COMPUTE_NODE'))
 
-    def hosts_with_usage(self):
-        """As the compute nodes last reported, which 2.88 no longer shows."""
-        listed = self.nova.get('/os-hypervisors/detail', microversion='2.87')
-        return {
-            each['service']['host']
-            for each in listed.json()['hypervisors']
-            if each['vcpus_used']
-        }
-
     def services(self):
         listed = self.nova.get('/os-services?binary=nova-compute').json()
         return {each['host']: each for each in listed['services']}

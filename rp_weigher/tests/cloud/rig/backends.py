@@ -51,6 +51,11 @@ class MariaDB:
             connection.query(f'CREATE DATABASE {name}')
         return f'mysql+pymysql://root@/{name}?unix_socket={self._socket}'
 
+    def rows(self, query):
+        with self._connect() as connection, connection.cursor() as cursor:
+            cursor.execute(query)
+            return cursor.fetchall()
+
     def _connect(self):
         try:
             return pymysql.connect(unix_socket=self._socket, user='root')

@@ -67,9 +67,9 @@ class Cloud:
         )
 
     def start(self, database_socket, stand_ins_url):
-        mariadb = backends.MariaDB(self.supervisor, database_socket)
+        self._mariadb = backends.MariaDB(self.supervisor, database_socket)
         rabbitmq = backends.RabbitMQ(self.supervisor)
-        databases = {name: mariadb.create(name) for name in _DATABASES}
+        databases = {name: self._mariadb.create(name) for name in _DATABASES}
         self._configure(databases, rabbitmq.url, stand_ins_url)
         self._fill_databases(databases)
 
@@ -202,6 +202,16 @@ class Cloud:
                 self.api.delete_service(host)
             for host in self.hosts:
                 self.api.change_service(host, status='enabled')
+
+    def hosts_with_usage(self):
+        """Of CPUs or devices, as the compute nodes last recorded it."""
+        rows = self._mariadb.rows(
+            'SELECT host FROM nova_cell1.compute_nodes AS node '
+            'WHERE NOT deleted AND (vcpus_used OR EXISTS ('
+            'SELECT 1 FROM nova_cell1.pci_devices WHERE NOT deleted '
+            'AND compute_node_id = node.id AND instance_uuid IS NOT NULL))'
+        )
+        return {host for (host,) in rows}
 
     def _start_computes(self, hosts, settings_of, *arguments):
         started = []
