@@ -3,7 +3,7 @@
 An entry is written before the thing that it tells of is started.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import dataclasses
 import fcntl
@@ -17,8 +17,8 @@ from rp_weigher import files
 from rp_weigher.apply import timing
 from rp_weigher.apply.outcomes import Outcome
 from rp_weigher.apply.outcomes import Result
-from rp_weigher.cloud import codec
 from rp_weigher.documents import schema
+from rp_weigher.documents import typed
 from rp_weigher.planner import saved
 from rp_weigher.planner.plan import MOVES
 from rp_weigher.planner.plan import SERVICE
@@ -42,12 +42,12 @@ class HostBefore:
 class Entry:
     # Of the saved plan, or of one that has replaced its rest.
     plan_id: str
-    number: int
+    number: typed.Count
     step: Step
     outcome: Outcome = Outcome.LEFT
     detail: str = ''
     # When its request was sent or its command started.
-    began: float = 0.0
+    began: typed.Number = 0.0
     # For a move: the server's last migration before it.
     since: str | None = None
     # For an evacuation: whether the server is to end stopped.
@@ -79,19 +79,13 @@ class State:
     # Those of ``plan --enable`` that it has enabled.
     enabled: set[str] = dataclasses.field(default_factory=set)
     # The last --until.
-    until: float | None = None
+    until: typed.Number | None = None
 
 
-_read_name = codec.one_of(*(each.name.lower() for each in Outcome))
-_CODEC = codec.Codec(
-    {
-        Entry: codec.Layout(
-            keys={'outcome': 'result'},
-            leaves={'outcome': lambda v: Outcome[_read_name(v).upper()]},
-        )
-    }
-)
-_read_entry, _read_state = _CODEC.reader(Entry), _CODEC.reader(State)
+@dataclasses.dataclass(frozen=True)
+class _StoredEntry(Entry):
+    # msgspec reads no enum of tuples. The key ``result`` has its name.
+    outcome: Any = None
 
 
 class Progress:
@@ -259,22 +253,32 @@ def _directory(path: str, plan: saved.SavedPlan) -> pathlib.Path:
 
 
 def _dumps(record: Entry | State) -> str:
-    def to_json(value: Any) -> Any:
-        if isinstance(value, Outcome):
-            return value.name.lower()
-        return _CODEC.to_json(value)
-
-    return json.dumps({'version': VERSION} | to_json(record), default=to_json)
+    document = {'version': VERSION} | typed.to_json(record)
+    if outcome := document.pop('outcome', None):
+        document['result'] = outcome.name.lower()
+    return json.dumps(document, default=typed.to_json)
 
 
-def _parse(text: str, read: codec.Read, path: pathlib.Path, line: int) -> Any:
+def _read_entry(document: Any) -> Entry:
+    fields = dict(vars(typed.read(document, _StoredEntry)))
+    fields['outcome'] = Outcome[str(document.get('result', 'left')).upper()]
+    return Entry(**fields)
+
+
+def _read_state(document: Any) -> State:
+    return typed.read(document, State)
+
+
+def _parse(
+    text: str, read: Callable[[Any], Any], path: pathlib.Path, line: int
+) -> Any:
     try:
         document = json.loads(text)
         if isinstance(document, dict):
             with exceptions.naming(str(path)):
                 schema.refuse_newer(document, 'progress', VERSION)
         return read(document)
-    except (ValueError, RecursionError):
+    except (KeyError, ValueError, RecursionError):
         raise exceptions.Error(
             f'{path} is damaged at line {line}: restore it, or make a new '
             f'plan for what is left'

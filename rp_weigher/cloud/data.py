@@ -1,16 +1,32 @@
-"""A cloud as plain data: what Placement and Nova's databases would hold."""
+"""A cloud as plain data: what Placement and Nova's databases would hold.
+
+A snapshot stores these classes by their fields' names, and the annotations
+say which values it may hold.
+"""
 
 from collections.abc import Iterable, Mapping
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 from uuid import NAMESPACE_OID
 from uuid import uuid5
 
 from oslo_utils import uuidutils
 
 from rp_weigher import exceptions
+from rp_weigher.documents import typed
+from rp_weigher.documents.typed import Count, Number, Positive
+from rp_weigher.scoring import model
 
 MAX_UNIT = 2**31 - 1
+MAX_CPUS = 65_536
+
+Uuid = Annotated[str, typed.matching('[0-9a-fA-F-]{36}', 'a UUID')]
+Amount = Annotated[int, typed.between(0, MAX_UNIT)]
+Unit = Annotated[int, typed.between(1, MAX_UNIT)]
+Cpus = Annotated[int, typed.between(0, MAX_CPUS)]
+# Nova's own counts can drift below zero.
+Usage = Annotated[int, typed.between(-typed.LARGEST)]
+Reported = Annotated[int, typed.between(-MAX_UNIT, MAX_UNIT)]
 
 
 def uuid_for(name: str) -> str:
@@ -20,13 +36,13 @@ def uuid_for(name: str) -> str:
 
 @dataclasses.dataclass
 class Inventory:
-    total: int
-    used: int = 0
-    allocation_ratio: float = 1.0
-    reserved: int = 0
-    min_unit: int = 1
-    max_unit: int = MAX_UNIT
-    step_size: int = 1
+    total: Amount
+    used: Annotated[int, typed.between(0, 2**62)] = 0
+    allocation_ratio: Annotated[float, typed.between(0, 3.5e38)] = 1.0
+    reserved: Amount = 0
+    min_unit: Unit = 1
+    max_unit: Unit = MAX_UNIT
+    step_size: Unit = 1
 
     @property
     def capacity(self) -> int:
@@ -35,46 +51,46 @@ class Inventory:
 
 @dataclasses.dataclass
 class Provider:
-    uuid: str
+    uuid: Uuid
     name: str
-    parent: str | None = None
+    parent: Uuid | None = None
     inventories: dict[str, Inventory] = dataclasses.field(default_factory=dict)
     traits: set[str] = dataclasses.field(default_factory=set)
     # The UUIDs of its Placement aggregates.
-    aggregates: set[str] = dataclasses.field(default_factory=set)
+    aggregates: set[Uuid] = dataclasses.field(default_factory=set)
 
 
 @dataclasses.dataclass
 class CpuLayout:
     """A NUMA node's CPUs, by their numbers on the host."""
 
-    shared: list[int]
-    dedicated: list[int]
-    pinned: list[int]
+    shared: list[Count]
+    dedicated: list[Count]
+    pinned: list[Count]
     # The threads of each core.
-    siblings: list[list[int]]
+    siblings: list[list[Count]]
 
 
 @dataclasses.dataclass
 class NumaNode:
-    memory_mb: int
-    pcpus: int = 0
-    vcpus: int = 0
-    memory_mb_used: int = 0
-    pcpus_used: int = 0
-    vcpus_used: int = 0
-    threads_per_core: int = 1
-    socket: int | None = None
+    memory_mb: Count
+    pcpus: Cpus = 0
+    vcpus: Cpus = 0
+    memory_mb_used: Usage = 0
+    pcpus_used: Count = 0
+    vcpus_used: Usage = 0
+    threads_per_core: Annotated[int, typed.between(1, MAX_CPUS)] = 1
+    socket: Count | None = None
     # page size in KiB -> (total, used); the rest of the memory is 4 KiB pages
-    huge_pages: dict[int, tuple[int, int]] = dataclasses.field(
+    huge_pages: dict[Positive, tuple[Usage, Usage]] = dataclasses.field(
         default_factory=dict
     )
     # The rest is known only from Nova's databases. Where ``cpus`` and
     # ``pages`` are given, they outrank the counts above.
-    number: int | None = None  # None for its place in the host's list
+    number: Count | None = None  # None for its place in the host's list
     cpus: CpuLayout | None = None
     # page size in KiB -> (total, used, reserved), small pages included
-    pages: dict[int, tuple[int, int, int]] | None = None
+    pages: dict[Positive, tuple[Usage, Usage, Usage]] | None = None
     physnets: list[str] = dataclasses.field(default_factory=list)
     is_tunneled: bool = False
 
@@ -83,8 +99,8 @@ class NumaNode:
 class PciPool:
     vendor_id: str
     product_id: str
-    count: int = 1  # free devices
-    numa_node: int | None = None
+    count: Count = 1  # free devices
+    numa_node: Annotated[int, typed.between(-1)] | None = None
     # Such as rp_uuid, dev_type, physical_network and parent_ifname.
     tags: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -93,24 +109,24 @@ class PciPool:
 class Host:
     """A compute node. Its node name is that of its root provider."""
 
-    uuid: str
+    uuid: Uuid
     name: str  # of the nova-compute service
     numa_nodes: list[NumaNode] = dataclasses.field(default_factory=list)
     pci_pools: list[PciPool] = dataclasses.field(default_factory=list)
     instances: list[str] = dataclasses.field(default_factory=list)
     hypervisor_type: str = 'QEMU'
-    hypervisor_version: int = 0
+    hypervisor_version: Amount = 0
     is_enabled: bool = True
     is_up: bool = True
     # ComputeNode fields, such as free_ram_mb, as a live Nova gave them. The
     # others are worked out from Placement's inventories.
-    reported: dict[str, int] = dataclasses.field(default_factory=dict)
+    reported: dict[str, Reported] = dataclasses.field(default_factory=dict)
     # Of nova-compute; None for that of the Nova that is installed.
-    service_version: int | None = None
+    service_version: Count | None = None
     # Its [libvirt] images_type, which neither an API nor a database shows.
     images_type: str | None = None
     # The rest is known only from Nova's databases.
-    cell: str | None = None  # the cell's UUID
+    cell: Uuid | None = None  # the cell's UUID
     # Such as failed_builds and io_workload.
     stats: dict[str, str] = dataclasses.field(default_factory=dict)
     cpu_info: str = ''  # JSON
@@ -121,14 +137,14 @@ class Host:
     metrics: str | None = None  # JSON, as a ComputeNode holds them
     # For cpu, ram and disk. Nova's weighers and its NUMA filter read these,
     # which differ from Placement's if those were set through its API.
-    allocation_ratios: dict[str, float] = dataclasses.field(
+    allocation_ratios: dict[str, Number] = dataclasses.field(
         default_factory=dict
     )
 
 
 @dataclasses.dataclass
 class Aggregate:
-    uuid: str
+    uuid: Uuid
     name: str
     hosts: list[str] = dataclasses.field(default_factory=list)
     metadata: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -137,22 +153,22 @@ class Aggregate:
 @dataclasses.dataclass
 class Flavor:
     name: str
-    vcpus: int = 1
-    ram_mb: int = 1024
-    disk_gb: int = 0
+    vcpus: Amount = 1
+    ram_mb: Amount = 1024
+    disk_gb: Amount = 0
     extra_specs: dict[str, str] = dataclasses.field(default_factory=dict)
-    ephemeral_gb: int = 0
-    swap_mb: int = 0
+    ephemeral_gb: Amount = 0
+    swap_mb: Amount = 0
 
 
 @dataclasses.dataclass
 class ServerGroup:
     """Its members are the servers that name it."""
 
-    uuid: str
+    uuid: Uuid
     name: str
-    policy: str
-    per_host: int = 1  # the rule max_server_per_host
+    policy: Annotated[str, typed.one_of(*model.GROUP_POLICIES)]
+    per_host: Unit = 1  # the rule max_server_per_host
 
 
 @dataclasses.dataclass
@@ -161,7 +177,7 @@ class RequestGroup:
 
     # The UUID of a port or of one of its groups, or device_profile_<n>.
     requester: str
-    resources: dict[str, int] = dataclasses.field(default_factory=dict)
+    resources: dict[str, Count] = dataclasses.field(default_factory=dict)
     required: list[str] = dataclasses.field(default_factory=list)
     forbidden: list[str] = dataclasses.field(default_factory=list)
 
@@ -183,14 +199,14 @@ class Port:
 class GuestCell:
     """What one of a guest's NUMA cells holds on its host."""
 
-    node: int
-    memory_mb: int
-    shared_cpus: int = 0
+    node: Count
+    memory_mb: Count
+    shared_cpus: Count = 0
     # The host's CPUs that it is pinned to, and those held back for its
     # emulator thread or to isolate cores.
-    pinned: list[int] = dataclasses.field(default_factory=list)
-    reserved: list[int] = dataclasses.field(default_factory=list)
-    page_size_kb: int | None = None
+    pinned: list[Count] = dataclasses.field(default_factory=list)
+    reserved: list[Count] = dataclasses.field(default_factory=list)
+    page_size_kb: Count | None = None
     thread_policy: str | None = None
 
 
@@ -199,7 +215,7 @@ class AliasRequest:
     """What a PCI alias meant when a server booted."""
 
     name: str
-    count: int
+    count: Unit
     # A device must match one of them.
     specs: list[dict[str, str]]
     numa_policy: str | None = None
@@ -207,7 +223,7 @@ class AliasRequest:
 
 @dataclasses.dataclass
 class Server:
-    uuid: str
+    uuid: Uuid
     name: str
     # As it was at the boot; the cloud's flavor of that name may differ.
     flavor: Flavor
@@ -215,7 +231,7 @@ class Server:
     host: str | None = None
     # provider's UUID -> class -> amount. None if it is only described: then
     # nothing of its host counts it yet, and the sandbox seats it there.
-    allocations: dict[str, dict[str, int]] | None = None
+    allocations: dict[str, dict[str, Amount]] | None = None
     state: str = 'active'  # Nova's vm_state
     task: str | None = None  # Nova's task_state
     # The zone that it is held to, which is not always the one that it is in.
@@ -224,8 +240,8 @@ class Server:
     project_id: str | None = None
     boots_from_volume: bool = False
     # Seconds since the epoch.
-    created_at: float | None = None
-    deleted_at: float | None = None
+    created_at: Number | None = None
+    deleted_at: Number | None = None
     # From here on, None means that it is not known.
     # As Glance has them, such as hw_cpu_policy and trait:NAME.
     image_properties: dict[str, str] | None = None
@@ -244,7 +260,7 @@ class Server:
     has_share: bool | None = None  # of Manila's
     # The servers of one request share the first, and are numbered from 0.
     reservation_id: str | None = None
-    launch_index: int = 0
+    launch_index: Count = 0
     is_locked: bool | None = None
     tags: list[str] | None = None
     has_encrypted_volume: bool | None = None
@@ -255,7 +271,7 @@ class Migration:
     """One that is under way, or that can still be reverted."""
 
     # It holds the server's allocations on the source, under this UUID.
-    uuid: str
+    uuid: Uuid
     server: str
     # The UUIDs of compute nodes; None for one that is not known, or not yet.
     source: str | None

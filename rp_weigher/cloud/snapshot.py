@@ -11,7 +11,6 @@ import json
 from typing import Any
 
 from rp_weigher import exceptions
-from rp_weigher.cloud import codec
 from rp_weigher.cloud import snapshot_layout
 from rp_weigher.cloud.data import (
     Aggregate,
@@ -26,6 +25,8 @@ from rp_weigher.cloud.data import (
 )
 from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
+from rp_weigher.documents import typed
+from rp_weigher.documents.typed import Count, Number
 
 KIND = 'rp-weigher-snapshot'
 VERSION = 4
@@ -34,7 +35,6 @@ MAX_MIB = 256
 MAX_TREE_DEPTH = 32
 
 _FIX = 'make it again with "rp-weigher snapshot"'
-_CODEC = snapshot_layout.CODEC
 
 Json = Mapping[str, Any]
 
@@ -49,20 +49,16 @@ class _Document:
     # Since version 2.
     from_database: bool = False
     down_cells: list[str] = dataclasses.field(default_factory=list)
-    history: tuple[float, float] | None = None
+    history: tuple[Number, Number] | None = None
     server_groups: list[ServerGroup] = dataclasses.field(default_factory=list)
     servers: list[Server] = dataclasses.field(default_factory=list)
     deleted: list[Server] = dataclasses.field(default_factory=list)
     # Since version 3.
     migrations: list[Migration] = dataclasses.field(default_factory=list)
-    other_allocations: dict[str, dict[str, dict[str, int]]] = (
+    other_allocations: dict[str, dict[str, dict[str, Count]]] = (
         dataclasses.field(default_factory=dict)
     )
     flavor_access: dict[str, list[str]] | None = None
-
-
-_read_document = _CODEC.reader(_Document)
-_read_count = codec.whole(0, snapshot_layout.MAX_SERVERS_ON_A_HOST)
 
 
 def dumps(cloud: Cloud, taken_at: str) -> str:
@@ -79,10 +75,7 @@ def dumps(cloud: Cloud, taken_at: str) -> str:
     }
     lists: dict[str, Iterable[Any]] = {
         'providers': cloud.providers.values(),
-        'hosts': (
-            _CODEC.to_json(host) | {'servers': len(host.instances)}
-            for host in cloud.hosts
-        ),
+        'hosts': cloud.hosts,
         'aggregates': cloud.aggregates,
         'flavors': cloud.flavors.values(),
         'server_groups': cloud.server_groups.values(),
@@ -90,7 +83,7 @@ def dumps(cloud: Cloud, taken_at: str) -> str:
         'deleted': cloud.deleted,
         'migrations': cloud.migrations,
     }
-    encode = json.JSONEncoder(default=_CODEC.to_json).encode
+    encode = json.JSONEncoder(default=snapshot_layout.to_json).encode
     parts = [f'"{key}": {encode(value)}' for key, value in head.items()]
     for key, items in lists.items():
         lines = ',\n'.join(map(encode, items))
@@ -115,7 +108,8 @@ def load(path: str) -> Cloud:
 
 def from_json(document: Json) -> Cloud:
     """Raises ValueError, naming the place in the document."""
-    read: _Document = _read_document(document)
+    read = typed.read(document, _Document)
+    keys = typed.read(document, snapshot_layout.KEYS)
     if not 1 <= read.version <= VERSION:
         raise ValueError(f'version: write a number from 1 to {VERSION}')
     _refuse_twins('providers', read.providers, 'uuid', 'name')
@@ -132,13 +126,14 @@ def from_json(document: Json) -> Cloud:
                 f'the provider {provider.name!r} has no root within '
                 f'{MAX_TREE_DEPTH} levels above it'
             )
-    for number, host in enumerate(read.hosts):
+    for host, item in zip(read.hosts, keys.hosts, strict=True):
         if host.uuid not in providers or providers[host.uuid].parent:
             raise ValueError(f'the host {host.name!r} has no root provider')
-        try:
-            _complete(host, document['hosts'][number])
-        except codec.Mismatch as error:
-            raise error.under('servers').under(number).under('hosts') from None
+        _complete(host, item)
+    for server, item in zip(
+        read.servers + read.deleted, keys.servers + keys.deleted, strict=True
+    ):
+        server.is_locked = item.is_locked
     if read.history and read.history[0] > read.history[1]:
         raise ValueError('history: it ends before it starts')
     cloud = Cloud(
@@ -184,9 +179,10 @@ def _refuse_twins(kind: str, items: Sequence[Any], *keys: str) -> None:
             raise ValueError(f'two {kind} have the {key} {value!r}')
 
 
-def _complete(host: Host, item: Json) -> None:
-    """Gives it a stand-in for each server that the file only counts."""
-    unnamed = _read_count(item.get('servers')) - len(host.instances)
+def _complete(host: Host, item: Any) -> None:
+    host.is_enabled, host.is_up = item.is_enabled, item.is_up
+    # Each server that the file only counts gets a stand-in.
+    unnamed = item.servers - len(host.instances)
     host.instances += [
         uuid_for(f'server {number} of {host.uuid}')
         for number in range(unnamed)

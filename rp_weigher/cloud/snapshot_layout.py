@@ -1,17 +1,19 @@
-"""How a snapshot stores the classes of data.py, and what values it allows.
+"""Where a snapshot's keys differ from the fields of data.py.
 
-What version 1 held is always written, under the keys that it had.
+What version 1 held is always written, under the keys that it had, and a file
+that lacks one of those is refused.
 """
 
 from collections.abc import Mapping
-from typing import Any
+import dataclasses
+from typing import Annotated, Any
 
-from rp_weigher.cloud import codec
+import msgspec
+
 from rp_weigher.cloud import data
-from rp_weigher.scoring import model
+from rp_weigher.documents import typed
 
 MAX_SERVERS_ON_A_HOST = 10_000
-MAX_CPUS = 65_536
 
 # The fields of a compute node that Nova's own weighers read.
 REPORTED = (
@@ -24,82 +26,73 @@ REPORTED = (
     'free_disk_gb',
 )
 
-_UUID = codec.matching('[0-9a-fA-F-]{36}', 'a UUID')
-_AMOUNT = codec.whole(0, data.MAX_UNIT)
-_UNIT = codec.whole(1, data.MAX_UNIT)
-_CPUS = codec.whole(0, MAX_CPUS)
-_SIZES = ('vcpus', 'ram_mb', 'disk_gb', 'ephemeral_gb', 'swap_mb')
-_INVENTORY = {
-    'total': _AMOUNT,
-    'used': codec.whole(0, 2**62),
-    'allocation_ratio': codec.number(3.5e38),
-    'reserved': _AMOUNT,
-    'min_unit': _UNIT,
-    'max_unit': _UNIT,
-    'step_size': _UNIT,
+_RENAMED = {'is_enabled': 'enabled', 'is_up': 'up', 'is_locked': 'locked'}
+_ALWAYS: dict[type, list[str]] = {
+    data.Inventory: [f.name for f in dataclasses.fields(data.Inventory)],
+    data.Provider: ['parent', 'inventories', 'traits', 'aggregates'],
+    data.Host: [
+        'hypervisor_type',
+        'hypervisor_version',
+        'is_enabled',
+        'is_up',
+        'reported',
+    ],
+    data.PciPool: ['count'],
+    data.Aggregate: ['hosts', 'metadata'],
+    data.Flavor: [f.name for f in dataclasses.fields(data.Flavor)],
+    data.Server: ['host', 'state'],
 }
-# Nova's own count of a node's usage can drift below zero.
-_USAGE = codec.whole(-codec.LARGEST)
 
-CODEC = codec.Codec(
-    {
-        data.Inventory: codec.Layout(_INVENTORY, leaves=_INVENTORY),
-        data.Provider: codec.Layout(
-            ('parent', 'inventories', 'traits', 'aggregates'),
-            leaves=dict.fromkeys(('uuid', 'parent', 'aggregates'), _UUID),
-        ),
-        data.Host: codec.Layout(
-            (
-                'hypervisor_type',
-                'hypervisor_version',
-                'is_enabled',
-                'is_up',
-                'reported',
-            ),
-            keys={'is_enabled': 'enabled', 'is_up': 'up'},
-            leaves={
-                'uuid': _UUID,
-                'cell': _UUID,
-                'hypervisor_version': _AMOUNT,
-                'reported': codec.whole(-data.MAX_UNIT, data.MAX_UNIT),
-            },
-        ),
-        data.NumaNode: codec.Layout(
-            leaves={
-                'pcpus': _CPUS,
-                'vcpus': _CPUS,
-                'threads_per_core': codec.whole(1, MAX_CPUS),
-                'memory_mb_used': _USAGE,
-                'vcpus_used': _USAGE,
-                'pages': _USAGE,
-                'huge_pages': _USAGE,
-            }
-        ),
-        data.PciPool: codec.Layout(
-            ('count',), leaves={'numa_node': codec.whole(-1)}
-        ),
-        data.Aggregate: codec.Layout(
-            ('hosts', 'metadata'), leaves={'uuid': _UUID}
-        ),
-        data.Flavor: codec.Layout(
-            (*_SIZES, 'extra_specs'), leaves=dict.fromkeys(_SIZES, _AMOUNT)
-        ),
-        data.ServerGroup: codec.Layout(
-            leaves={
-                'uuid': _UUID,
-                'policy': codec.one_of(*model.GROUP_POLICIES),
-                'per_host': _UNIT,
-            }
-        ),
-        data.AliasRequest: codec.Layout(leaves={'count': _UNIT}),
-        data.Migration: codec.Layout(leaves={'uuid': _UUID}),
-        data.Server: codec.Layout(
-            ('host', 'state'),
-            keys={'is_locked': 'locked'},
-            leaves={'uuid': _UUID, 'allocations': _AMOUNT},
-        ),
-    }
+
+def _keys(kind: type, **more: Any) -> Any:
+    """A type that needs its keys. ``more`` has types, with any defaults."""
+    shapes = dict.fromkeys(_ALWAYS[kind], (Any,)) | more
+    fields: list[Any] = [(name, *rest) for name, rest in shapes.items()]
+    return msgspec.defstruct(
+        kind.__name__, fields, kw_only=True, rename=_RENAMED
+    )
+
+
+def _list_of(item: Any) -> tuple[Any, Any]:
+    return list[item], []
+
+
+def _map_of(item: Any) -> tuple[Any]:
+    return (dict[str, item],)
+
+
+_FLAVOR, _POOL = _keys(data.Flavor), _keys(data.PciPool)
+_SERVER = _keys(data.Server, flavor=(_FLAVOR,), is_locked=(bool | None, None))
+_HOST = _keys(
+    data.Host,
+    is_enabled=(bool,),
+    is_up=(bool,),
+    servers=(Annotated[int, typed.between(0, MAX_SERVERS_ON_A_HOST)],),
+    pci_pools=_list_of(_POOL),
 )
+_PROVIDER = _keys(data.Provider, inventories=_map_of(_keys(data.Inventory)))
+# The keys that must be there, and those that are named otherwise than a field.
+KEYS: Any = msgspec.defstruct(
+    'Keys',
+    [
+        ('providers', *_list_of(_PROVIDER)),
+        ('hosts', *_list_of(_HOST)),
+        ('aggregates', *_list_of(_keys(data.Aggregate))),
+        ('flavors', *_list_of(_FLAVOR)),
+        ('servers', *_list_of(_SERVER)),
+        ('deleted', *_list_of(_SERVER)),
+    ],
+)
+
+
+def to_json(value: Any) -> Any:
+    """For the ``default`` of ``json.dumps``."""
+    item = typed.to_json(value, _ALWAYS.get(type(value), ()))
+    if isinstance(value, data.Host):
+        item['servers'] = len(value.instances)
+    if isinstance(value, data.Host | data.Server):
+        return {_RENAMED.get(key, key): held for key, held in item.items()}
+    return item
 
 
 def reported(node: Mapping[str, Any]) -> dict[str, int]:

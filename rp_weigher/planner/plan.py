@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 import dataclasses
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from rp_weigher.documents import typed
+from rp_weigher.documents.typed import Count, Positive
 
 LIVE, COLD, EVACUATE = MOVES = 'live', 'cold', 'evacuate'
 STOP, SERVICE, START = 'stop', 'service', 'start'
+
+UUID = '[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}'
+Uuid = Annotated[str, typed.matching(UUID, 'a UUID')]
 
 _MAX_NAMED = 10
 
@@ -21,20 +27,20 @@ class Goal:
     """What the operator asked for. Each goal reads the fields it needs."""
 
     name: str
-    max_moves: int | None = None
+    max_moves: Count | None = None
     allow_cold: bool = False
     # The servers that stay: names, UUIDs, or selectors such as tag=TAG.
     exclude: list[str] = dataclasses.field(default_factory=list)
     # Hosts, by name or UUID, and aggregates.
     hosts: list[str] = dataclasses.field(default_factory=list)
     flavors: list[str] = dataclasses.field(default_factory=list)
-    count: int = 1
+    count: Positive = 1
     project_id: str | None = None
     boots_from_volume: bool = False
     # For consolidate: hosts or devices.
-    only: str | None = None
+    only: Annotated[str, typed.one_of('hosts', 'devices')] | None = None
     # For maintain: the limits of a wave.
-    max_hosts: int | None = None
+    max_hosts: Positive | None = None
     by: str | None = None
     # For maintain: whether a server that cannot move is stopped on its host.
     stop_in_place: bool = False
@@ -68,17 +74,17 @@ class Step:
     """One of MOVES. Other kinds have no target, and SERVICE has no server."""
 
     server: str  # its name
-    uuid: str
+    uuid: Annotated[str, typed.matching(f'({UUID})?', 'a UUID')]
     # The hosts of the nova-compute services.
     source: str
     target: str
-    kind: str
+    kind: Annotated[str, typed.one_of(*MOVES, STOP, SERVICE, START)]
     why: str
-    memory_mb: int
+    memory_mb: Count
     # What the step depends on, and the cloud file does not show.
     unchecked: list[str] = dataclasses.field(default_factory=list)
     # From 1, or 0 in a plan with no waves.
-    wave: int = 0
+    wave: Count = 0
     # The numbers of the steps of its wave that must be done first, from 1.
     after: list[int] = dataclasses.field(default_factory=list)
     state: str = 'active'  # the server's vm_state
@@ -86,11 +92,11 @@ class Step:
     # For EVACUATE: a disk of its own may be lost with the dead host.
     loses_disk: bool = False
     # The size of the local disks that a move copies.
-    disk_gb: int = 0
+    disk_gb: Count = 0
     # What has a secret that the target reads with the caller's token.
     secret: str | None = None
     # For SERVICE: the UUIDs of the servers that stay on the host, stopped.
-    staying: list[str] = dataclasses.field(default_factory=list)
+    staying: list[Uuid] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +106,7 @@ class Stuck:
     host: str
     why: str
     project_id: str | None = None
-    wave: int = 0  # only in a saved plan of version 1
+    wave: Count = 0  # only in a saved plan of version 1
     ways_out: list[str] = dataclasses.field(default_factory=list)
     # Its task_state. While it has one, a later plan may be able to move it.
     task: str | None = None

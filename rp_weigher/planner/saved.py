@@ -4,9 +4,9 @@ import dataclasses
 import json
 
 from rp_weigher import exceptions
-from rp_weigher.cloud import codec
 from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
+from rp_weigher.documents import typed
 from rp_weigher.planner.plan import COLD
 from rp_weigher.planner.plan import EVACUATE
 from rp_weigher.planner.plan import LIVE
@@ -17,13 +17,13 @@ from rp_weigher.planner.plan import STOP
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
+from rp_weigher.planner.plan import Uuid
 
 KIND = 'rp-weigher-plan'
 VERSION = 2
 MAX_MIB = 256
 
 _FIX = 'make it again with "rp-weigher plan ... --save"'
-_UUID = '[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}'
 # Goals that are not here make live and cold moves.
 _KINDS = {
     'evacuate': {EVACUATE},
@@ -33,7 +33,7 @@ _KINDS = {
 
 @dataclasses.dataclass
 class SavedPlan:
-    id: str
+    id: Uuid
     made_at: str
     goal: Goal
     steps: list[Step]
@@ -50,33 +50,9 @@ class SavedPlan:
     version: int = 1
 
 
-CODEC = codec.Codec(
-    {
-        SavedPlan: codec.Layout(
-            leaves={'id': codec.matching(_UUID, 'a UUID')}
-        ),
-        Goal: codec.Layout(
-            leaves={
-                'count': codec.whole(1),
-                'max_hosts': codec.whole(1),
-                'only': codec.one_of('hosts', 'devices'),
-            }
-        ),
-        Step: codec.Layout(
-            leaves={
-                'uuid': codec.matching(f'({_UUID})?', 'a UUID'),
-                'kind': codec.one_of(*MOVES, STOP, SERVICE, START),
-                'staying': codec.matching(_UUID, 'a UUID'),
-            }
-        ),
-    }
-)
-_read = CODEC.reader(SavedPlan)
-
-
 def dumps(plan: SavedPlan) -> str:
-    document = {'format': KIND, 'version': plan.version} | CODEC.to_json(plan)
-    return json.dumps(document, default=CODEC.to_json, indent=1) + '\n'
+    document = {'format': KIND, 'version': plan.version} | typed.to_json(plan)
+    return json.dumps(document, default=typed.to_json, indent=1) + '\n'
 
 
 def load(path: str) -> SavedPlan:
@@ -88,7 +64,7 @@ def load(path: str) -> SavedPlan:
         schema.refuse_newer(document, 'plan', VERSION)
     try:
         schema.check(document, schema.record(version=schema.whole(1)))
-        plan: SavedPlan = _read(document)
+        plan = typed.read(document, SavedPlan)
         _check(plan)
     except ValueError as error:
         raise exceptions.Error(f'{path}: {error}; or {_FIX}') from None
