@@ -12,8 +12,8 @@ AllocationRequest = Mapping[str, Any]
 _new = tuple.__new__
 
 
-def candidate(host: model.Host, claim: AllocationRequest) -> model.Candidate:
+def candidate(host: model.Host, listed: AllocationRequest) -> model.Candidate:
     allocations = {}
-    for uuid, allocation in claim['allocations'].items():
+    for uuid, allocation in listed['allocations'].items():
         allocations[uuid] = allocation['resources']
-    return _new(model.Candidate, (host, allocations, claim['mappings']))
+    return _new(model.Candidate, (host, allocations, listed['mappings']))

@@ -79,8 +79,8 @@ class Ledger:
             self._hosts[with_numa][uuid] = host
         return host
 
-    def fits(self, claim: AllocationRequest) -> bool:
-        return fits(self._summaries, claim)
+    def fits(self, candidate: AllocationRequest) -> bool:
+        return fits(self._summaries, candidate)
 
     def claim(self, claim: AllocationRequest) -> set[str]:
         """Returns the hosts that it changes, as ``release`` does."""
@@ -90,11 +90,11 @@ class Ledger:
         return self.load(after(self._summaries, claim, -1))
 
 
-def fits(summaries: Summaries, claim: AllocationRequest) -> bool:
+def fits(summaries: Summaries, candidate: AllocationRequest) -> bool:
     return all(
         (held := summaries[uuid]['resources'][name])['capacity']
         >= held['used'] + amount
-        for uuid, allocation in claim['allocations'].items()
+        for uuid, allocation in candidate['allocations'].items()
         for name, amount in allocation['resources'].items()
     )
 

@@ -10,22 +10,24 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 
 
 def without_fallback(
-    claims: Sequence[AllocationRequest],
+    candidates: Sequence[AllocationRequest],
 ) -> Sequence[AllocationRequest]:
     """For a pinned guest, Nova also asks for VCPU, for hosts with no PCPU.
 
     It lists those answers last, and counts on claiming the first.
     """
     with_pcpu = [
-        claim
-        for claim in claims
-        if any('PCPU' in a['resources'] for a in claim['allocations'].values())
+        candidate
+        for candidate in candidates
+        if any(
+            'PCPU' in a['resources'] for a in candidate['allocations'].values()
+        )
     ]
-    return with_pcpu or claims
+    return with_pcpu or candidates
 
 
 def with_asked_amounts(
-    claims: Sequence[AllocationRequest], groups: Mapping[str, model.Group]
+    candidates: Sequence[AllocationRequest], groups: Mapping[str, model.Group]
 ) -> Sequence[AllocationRequest]:
     """Corrects those in which Placement has counted an amount again.
 
@@ -36,24 +38,26 @@ def with_asked_amounts(
     unsuffixed = groups[''].resources if '' in groups else {}
     for name, amount in unsuffixed.items():
         if asked := {s: r[name] for s, r in suffixed.items() if name in r}:
-            claims = [_recounted(each, name, amount, asked) for each in claims]
-    return claims
+            candidates = [
+                _recounted(each, name, amount, asked) for each in candidates
+            ]
+    return candidates
 
 
 def _recounted(
-    claim: AllocationRequest,
+    candidate: AllocationRequest,
     name: str,
     unsuffixed: int,
     suffixed: Mapping[str, int],
 ) -> AllocationRequest:
-    allocations, mappings = claim['allocations'], claim['mappings']
+    allocations, mappings = candidate['allocations'], candidate['mappings']
     given = {
         uuid: allocation['resources'][name]
         for uuid, allocation in allocations.items()
         if name in allocation['resources']
     }
     if sum(given.values()) == unsuffixed + sum(suffixed.values()):
-        return claim
+        return candidate
     due = dict.fromkeys(given, 0)
     for suffix, amount in suffixed.items():
         due[mappings[suffix][0]] += amount
@@ -66,34 +70,36 @@ def _recounted(
         uuid: {'resources': {**allocations[uuid]['resources'], name: amount}}
         for uuid, amount in due.items()
     }
-    return {**claim, 'allocations': {**allocations, **corrected}}
+    return {**candidate, 'allocations': {**allocations, **corrected}}
 
 
 def distinct(
-    claims: Sequence[AllocationRequest], alike: Sequence[Sequence[str]]
+    candidates: Sequence[AllocationRequest], alike: Sequence[Sequence[str]]
 ) -> list[AllocationRequest]:
     """One of those that differ only by swapping groups that are alike."""
     kept = []
     seen: dict[Hashable, list[AllocationRequest]] = {}
-    for claim in claims:
+    for candidate in candidates:
         # The unsuffixed group can use the same providers in several ways.
-        same = seen.setdefault(symmetry.shape(alike, claim['mappings']), [])
-        if claim['allocations'] not in same:
-            same.append(claim['allocations'])
-            kept.append(claim)
+        same = seen.setdefault(
+            symmetry.shape(alike, candidate['mappings']), []
+        )
+        if candidate['allocations'] not in same:
+            same.append(candidate['allocations'])
+            kept.append(candidate)
     return kept
 
 
 def whole_groups(
-    claims: Sequence[AllocationRequest], summaries: Summaries
+    candidates: Sequence[AllocationRequest], summaries: Summaries
 ) -> list[AllocationRequest]:
     """Two servers must never share a PCIe device group."""
     return [
-        claim
-        for claim in claims
+        candidate
+        for candidate in candidates
         if all(
             amount == summaries[uuid]['resources'][name]['capacity']
-            for uuid, allocation in claim['allocations'].items()
+            for uuid, allocation in candidate['allocations'].items()
             for name, amount in allocation['resources'].items()
             if name.startswith(device_kinds.PCIE_GROUP_PREFIX)
         )

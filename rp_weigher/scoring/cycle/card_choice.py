@@ -1,4 +1,4 @@
-"""Picks among a ranked host's equally good claims, by their cards."""
+"""Picks among a ranked host's equally good candidates, by their cards."""
 
 from collections.abc import Mapping, Sequence
 

@@ -156,7 +156,7 @@ class _Option(NamedTuple):
 class Others:
     """The hosts to try when the first choice is gone.
 
-    Each moves a claim with room to the front of its list as it is yielded.
+    Each has a candidate with room first in its list when it is yielded.
     """
 
     def __init__(
@@ -167,7 +167,7 @@ class Others:
         chance: random.Random,
         expand: Callable[[str], None] = lambda host: None,
     ) -> None:
-        """``expand`` adds to a host's claims, if not all have been listed."""
+        """``expand`` adds to a host's candidates, if not all are listed."""
         self._expand = expand
         self._cycle = cycle
         self._ranked = list(ranked)
@@ -176,7 +176,7 @@ class Others:
 
     def after_lost_claim(self) -> Iterator[str]:
         options, rest = self._options(())
-        return self._with_claims([option.host for option in options], rest)
+        return self._with_candidates([option.host for option in options], rest)
 
     def alternates(self, taken: Collection[str], count: int) -> Iterator[str]:
         """The last is the boot's last chance, so room comes first there."""
@@ -189,7 +189,7 @@ class Others:
             )
             options.remove(last)
             options.insert(count - 1, last)
-        return self._with_claims([option.host for option in options], rest)
+        return self._with_candidates([option.host for option in options], rest)
 
     def _options(
         self, taken: Collection[str]
@@ -235,14 +235,16 @@ class Others:
         """Sorting by this puts a host first in proportion to its room."""
         return self._chance.expovariate(fits) if fits else math.inf
 
-    def _with_claims(self, *hosts: Iterable[str]) -> Iterator[str]:
+    def _with_candidates(self, *hosts: Iterable[str]) -> Iterator[str]:
         for host in itertools.chain(*hosts):
             self._expand(host)
             if len(held := self._held(host)) > 1:
-                self._choose_claim(host, held)
+                self._choose_candidate(host, held)
             yield host
 
-    def _choose_claim(self, host: str, held: list[AllocationRequest]) -> None:
+    def _choose_candidate(
+        self, host: str, held: list[AllocationRequest]
+    ) -> None:
         """The best of those with room. Chance settles a tie."""
         cycle = self._cycle
         scores = cycle.score_each(host, held)

@@ -33,7 +33,7 @@ NO_ROOM_FOR_ALL = (
     "our rules, whose choices left no room for the request's other servers"
 )
 
-# By host: the claims that Nova's filters have left it.
+# By host: the candidates that Nova's filters have left it.
 Offers = Mapping[str, list[AllocationRequest]]
 _Result = TypeVar('_Result')
 
@@ -87,9 +87,9 @@ class SchedulingCycle:
         self.rules = dict(rules)
         self._notifier = notifier
         self._rankers: dict[Policy, ranking.Ranker] = {}
-        # By host: claims that break a hard rule now, but may not later.
+        # By host: candidates that break a hard rule now, but may not later.
         self._withheld: dict[str, list[AllocationRequest]] = {}
-        # By host whose score still holds: how many claims, and the best.
+        # By host whose score still holds: how many candidates, and the best.
         self._scored: dict[str, tuple[int, AllocationRequest]] = {}
         self._changed: set[str] = set()
         self._listed: dict[str, list[model.Candidate]] = {}
@@ -135,8 +135,8 @@ class SchedulingCycle:
             offered = sieve.with_asked_amounts(offered, self.request.groups)
         if self._alike and (alike := self.alike(host)):
             offered = sieve.distinct(offered, alike)
-        for claim in offered:
-            self.ledger.reach(host, claim['allocations'])
+        for candidate in offered:
+            self.ledger.reach(host, candidate['allocations'])
         if self._wants_group and offered:
             offered = sieve.whole_groups(offered, self.ledger.summaries(host))
             if not offered:
@@ -146,7 +146,7 @@ class SchedulingCycle:
     def readmit(
         self, host: str, held: list[AllocationRequest]
     ) -> list[AllocationRequest]:
-        """What is left of a host's claims after this request's own."""
+        """What is left of a host's candidates after this request's claims."""
         if host not in self._changed:
             return held
         self._changed.remove(host)
@@ -157,7 +157,7 @@ class SchedulingCycle:
         return self._enforce(host, held) if self.hard else held
 
     def rank(self, offers: Offers) -> list[float]:
-        """Each host's total. Moves its best claim to the front of its list."""
+        """Each host's total. Puts its best candidate first in its list."""
         self._look_for_devices(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
@@ -179,14 +179,14 @@ class SchedulingCycle:
         return self._host(host).path
 
     def rerank(self, host: str, held: list[AllocationRequest]) -> float:
-        """For one host that was ranked, with its claims listed anew."""
+        """For one host that was ranked, with its candidates listed anew."""
         return self._without_failing_rules(lambda: self._total(host, held))
 
     def candidates(
         self, host: str, held: Iterable[AllocationRequest]
     ) -> list[model.Candidate]:
         viewed = self._host(host)
-        return [allocation_requests.candidate(viewed, claim) for claim in held]
+        return [allocation_requests.candidate(viewed, each) for each in held]
 
     def score_each(
         self, host: str, held: list[AllocationRequest]
@@ -198,9 +198,9 @@ class SchedulingCycle:
             lambda: [ranker.best([each]) for each in candidates]
         )
 
-    def estimate(self, host: str, claim: AllocationRequest) -> float:
+    def estimate(self, host: str, candidate: AllocationRequest) -> float:
         """Its score by the rules that need not see the other hosts."""
-        [one] = self.candidates(host, [claim])
+        [one] = self.candidates(host, [candidate])
         ranker = self._ranker(self.ledger.computes.policy(host))
         return self._without_failing_rules(lambda: ranker.unsurveyed(one))
 
@@ -211,7 +211,7 @@ class SchedulingCycle:
     def put_first(
         self, host: str, held: list[AllocationRequest], number: int
     ) -> None:
-        """That claim is now the host's choice, and gives it its score."""
+        """That candidate is now the host's choice, and gives it its score."""
         held.insert(0, held.pop(number))
         [self.scores[host]] = self.score_each(host, held[:1])
         self._scored.pop(host, None)
@@ -290,15 +290,15 @@ class SchedulingCycle:
         kept: list[AllocationRequest] = []
         withheld = self._withheld[host] = []
         broken = set()
-        for claim in offered:
-            candidate = allocation_requests.candidate(self._host(host), claim)
+        for each in offered:
+            candidate = allocation_requests.candidate(self._host(host), each)
             for rule in self.hard:
                 if not rule.holds(self.request, candidate):
                     broken.add(rule.clause.text)
-                    withheld.append(claim)
+                    withheld.append(each)
                     break
             else:
-                kept.append(claim)
+                kept.append(each)
         if broken and not kept:
             self.removed[self._host(host).name] = '; '.join(sorted(broken))
         return kept
@@ -316,7 +316,7 @@ class SchedulingCycle:
     def _list(
         self, host: str, held: list[AllocationRequest]
     ) -> list[model.Candidate]:
-        """The same list for as long as the host and its claims are."""
+        """The same list for as long as the host and its candidates are."""
         listed = self._listed.get(host)
         if listed is None or len(listed) != len(held):
             listed = self._listed[host] = self.candidates(host, held)
@@ -345,14 +345,14 @@ class SchedulingCycle:
     def _total(self, host: str, held: list[AllocationRequest]) -> float:
         if not held:
             return 0.0
-        # Filters only ever remove claims.
+        # Filters only ever remove candidates.
         count, first = self._scored.get(host, (0, None))
         if count == len(held) and first is held[0]:
             return self.scores[host].total
         ledger = self.ledger
         viewed = ledger.host(host, self._with_numa)
         score = self._ranker(ledger.computes.policy(host)).best(
-            [allocation_requests.candidate(viewed, claim) for claim in held]
+            [allocation_requests.candidate(viewed, each) for each in held]
         )
         if score.position:
             held.insert(0, held.pop(score.position))

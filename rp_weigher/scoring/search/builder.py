@@ -28,7 +28,7 @@ MAX_SWAPS = 8
 
 
 class Built(NamedTuple):
-    claims: list[AllocationRequest]
+    candidates: list[AllocationRequest]
     # Whether every other candidate only swaps twins, or groups that are alike.
     is_complete: bool
 
@@ -73,7 +73,7 @@ class Builder:
         if len(found) <= most and not walk.gave_up:
             return Built(found, True)
         starts = [*self._starts(preferred), *found[:1]]
-        scored = [(score(claim), claim) for claim in starts]
+        scored = [(score(candidate), candidate) for candidate in starts]
         if scored:
             starts += self._climb(score, *max(scored, key=lambda s: s[0]))
         distinct = [c for n, c in enumerate(starts) if c not in starts[:n]]
@@ -128,9 +128,9 @@ class Builder:
             for seed in seeds[::step]:
                 order = functools.partial(self._distance, seed)
                 walk = self._walk(self.kinds, [*self._hard, *wished], order)
-                if (claim := next(iter(walk), None)) is None:
+                if (candidate := next(iter(walk), None)) is None:
                     break
-                yield claim
+                yield candidate
 
     def _distance(self, seed: str, uuid: str, taken: Sequence[str]) -> float:
         host = self._host
@@ -145,25 +145,27 @@ class Builder:
         self,
         score: Callable[[AllocationRequest], float],
         best: float,
-        claim: AllocationRequest,
+        candidate: AllocationRequest,
     ) -> Iterator[AllocationRequest]:
         for _ in range(MAX_SWAPS):
-            scored = [(score(each), each) for each in self._swaps(claim)]
+            scored = [(score(each), each) for each in self._swaps(candidate)]
             total, better = max(scored, key=lambda s: s[0], default=(best, {}))
             if total <= best:
                 return
-            best, claim = total, better
-            yield claim
+            best, candidate = total, better
+            yield candidate
 
-    def _swaps(self, claim: AllocationRequest) -> Iterator[AllocationRequest]:
+    def _swaps(
+        self, candidate: AllocationRequest
+    ) -> Iterator[AllocationRequest]:
         """Those that give one group another provider, or take another base."""
-        chosen = {s: claim['mappings'][s] for s in self._offer.able}
-        used, kinds = claim['allocations'], self.kinds
+        chosen = {s: candidate['mappings'][s] for s in self._offer.able}
+        used, kinds = candidate['allocations'], self.kinds
         bases = self._offer.bases
         own_base = [
             b
             for b in bases
-            if b['mappings'].get('') == claim['mappings'].get('')
+            if b['mappings'].get('') == candidate['mappings'].get('')
         ]
         options = [([b], chosen) for b in bases[:FEW] if b not in own_base]
         for own in self._sets:

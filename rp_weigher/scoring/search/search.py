@@ -57,7 +57,7 @@ class Search:
             self._observer = twins.Observer.ANYONE
         self._builders: dict[str, builder.Builder] = {}
         self._unbuilt: dict[str, Iterator[list[AllocationRequest]]] = {}
-        # By host that has been varied: its claims before that.
+        # By host that has been varied: its candidates before that.
         self._unvaried: dict[str, list[AllocationRequest]] = {}
 
     def build(self, host: str) -> list[AllocationRequest]:
@@ -79,7 +79,7 @@ class Search:
             cycle.hard,
             self._observer,
         )
-        claims, is_complete = made.best_few(
+        candidates, is_complete = made.best_few(
             functools.partial(cycle.estimate, host),
             self._preferred,
             builder.FEW + self._allowance,
@@ -87,21 +87,23 @@ class Search:
         self._unvaried.pop(host, None)
         self._unbuilt.pop(host, None)
         if is_complete:
-            self._allowance -= max(len(claims) - builder.FEW, 0)
+            self._allowance -= max(len(candidates) - builder.FEW, 0)
         else:
             self._allowance = 0
             self._unbuilt[host] = self._batches(made.walk_for_filters())
         group = cycle.request.server_group
         if group and server_group.POLICIES.get(group.policy, ('', 0))[1] > 0:
             # That rule counts a host's room by its candidates.
-            claims += list(variants.of(claims[:MAX_VARIED], made.kinds, {}))
-        if not claims and cycle.hard:
+            candidates += list(
+                variants.of(candidates[:MAX_VARIED], made.kinds, {})
+            )
+        if not candidates and cycle.hard:
             # So that the cycle can say which rule removed the host.
             unruled = builder.Builder(
                 cycle.request, viewed, offer, self._effort
             )
-            claims = [*itertools.islice(unruled.walk(), 1)]
-        return self._admitted(host, claims) or self.more(host)
+            candidates = [*itertools.islice(unruled.walk(), 1)]
+        return self._admitted(host, candidates) or self.more(host)
 
     def more(self, host: str) -> list[AllocationRequest]:
         """Others, for a host whose candidates all failed; [] at the end."""
@@ -145,14 +147,14 @@ class Search:
 
         order = sorted(kinds, key=use)
         candidates = self._unvaried.get(host, held)
-        moved = [variants.moved(claim, kinds, order) for claim in candidates]
+        moved = [variants.moved(each, kinds, order) for each in candidates]
         held[:] = sieve.distinct([*held, *moved], self._sets(host))
 
     def _admitted(
-        self, host: str, claims: list[AllocationRequest]
+        self, host: str, candidates: list[AllocationRequest]
     ) -> list[AllocationRequest]:
         cycle = self._cycle
-        if admitted := list(cycle.admit(host, claims)):
+        if admitted := list(cycle.admit(host, candidates)):
             # What was built earlier may have been spent, or sieved out.
             cycle.removed.pop(cycle.ledger.computes.name(host), None)
         return admitted

@@ -11,7 +11,7 @@ MAX_ROTATIONS = 8
 
 
 def of(
-    claims: Sequence[AllocationRequest],
+    candidates: Sequence[AllocationRequest],
     kinds: Mapping[str, int],
     on_cards: cards.Cards,
 ) -> Iterator[AllocationRequest]:
@@ -20,9 +20,9 @@ def of(
     for uuid, kind in kinds.items():
         by_kind[kind].append(uuid)
     orders = list(_by_cards(list(kinds), on_cards))
-    for claim in claims:
+    for candidate in candidates:
         used = collections.Counter(
-            kinds[uuid] for uuid in _movable(claim, kinds)
+            kinds[uuid] for uuid in _movable(candidate, kinds)
         )
         turns = max(
             (-(-len(by_kind[kind]) // count) for kind, count in used.items()),
@@ -33,37 +33,43 @@ def of(
             for kind, count in used.items():
                 first = turn * count % len(by_kind[kind])
                 order += by_kind[kind][first:] + by_kind[kind][:first]
-            yield moved(claim, kinds, order)
+            yield moved(candidate, kinds, order)
         for order in orders:
-            yield moved(claim, kinds, order)
+            yield moved(candidate, kinds, order)
 
 
 def moved(
-    claim: AllocationRequest, kinds: Mapping[str, int], order: Sequence[str]
+    candidate: AllocationRequest,
+    kinds: Mapping[str, int],
+    order: Sequence[str],
 ) -> AllocationRequest:
     """Each provider gives way to the first of its twins in ``order``."""
-    fixed = claim['mappings'].get('', ())
+    fixed = candidate['mappings'].get('', ())
     waiting = collections.defaultdict(list)
     for uuid in reversed(order):
         if uuid not in fixed:
             waiting[kinds[uuid]].append(uuid)
-    new = {u: waiting[kinds[u]].pop() for u in _movable(claim, kinds)}
+    new = {u: waiting[kinds[u]].pop() for u in _movable(candidate, kinds)}
     return {
         'allocations': {
             new.get(uuid, uuid): allocation
-            for uuid, allocation in claim['allocations'].items()
+            for uuid, allocation in candidate['allocations'].items()
         },
         'mappings': {
             suffix: [new.get(uuid, uuid) for uuid in providers]
-            for suffix, providers in claim['mappings'].items()
+            for suffix, providers in candidate['mappings'].items()
         },
     }
 
 
-def _movable(claim: AllocationRequest, kinds: Mapping[str, int]) -> list[str]:
+def _movable(
+    candidate: AllocationRequest, kinds: Mapping[str, int]
+) -> list[str]:
     """Only Placement knows which twins can serve the unsuffixed group."""
-    fixed = claim['mappings'].get('', ())
-    return [u for u in claim['allocations'] if u in kinds and u not in fixed]
+    fixed = candidate['mappings'].get('', ())
+    return [
+        u for u in candidate['allocations'] if u in kinds and u not in fixed
+    ]
 
 
 def _by_cards(

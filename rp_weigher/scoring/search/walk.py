@@ -109,7 +109,7 @@ class Walk:
         if index == len(self._sets):
             # Nova finds a host's candidates by its root provider.
             if self._host.uuid in so_far.allocations:
-                yield _claim(so_far)
+                yield _allocation_request(so_far)
             else:
                 self._note_dead_end()
             return
@@ -196,7 +196,7 @@ class Walk:
         return True
 
 
-def _claim(candidate: model.Candidate) -> AllocationRequest:
+def _allocation_request(candidate: model.Candidate) -> AllocationRequest:
     return {
         'allocations': {
             uuid: {'resources': amounts}
