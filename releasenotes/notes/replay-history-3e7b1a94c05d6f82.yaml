@@ -15,6 +15,7 @@ features:
   - |
     The pressure agent finds hosts that Prometheus labels by address, as
     kolla-ansible does.
+  - A workload or a described server can ask for ``sriov_ports``.
   - Python 3.10 is supported.
 upgrade:
   - |
@@ -22,8 +23,10 @@ upgrade:
     last, so a group with a device that an earlier line names is withdrawn. It
     does not start if that option is outside a kind's section.
   - |
-    A trace whose times all look like ``20250131`` is read as dates. Give
-    ``--time-format number`` to read them as before.
+    A trace is refused if a column could mean two things. For times such as
+    ``20250131`` or ``45660.58``, give ``--time-format``. For numbers such as
+    ``3.600`` between semicolons, save the file with commas between its columns.
+  - The ``rp-weigher`` command needs ``msgspec``. The scheduler does not.
 fixes:
   - |
     ``simulate`` runs without a site's own filter if that is not installed, and

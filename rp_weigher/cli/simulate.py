@@ -19,9 +19,9 @@ from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.inputs import cells
 from rp_weigher.simulator.inputs import history
 from rp_weigher.simulator.inputs import sources
-from rp_weigher.simulator.inputs import times
 
 LOG = logging.getLogger(__name__)
 
@@ -59,10 +59,10 @@ class Simulate(lister.Lister):
         )
         parser.add_argument(
             '--time-format',
-            choices=times.FORMATS,
-            help="what a trace's times are: plain numbers, ISO 8601 dates, or "
-            "a spreadsheet's count of days (default: numbers or dates, by "
-            'their look)',
+            choices=cells.TIME_FORMATS,
+            help="what a trace's times are, where they could mean two things: "
+            'plain numbers, dates, dates with the day or the month first, or '
+            "a spreadsheet's count of days",
         )
         arguments.add_files(
             parser,

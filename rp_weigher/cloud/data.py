@@ -195,6 +195,18 @@ class Port:
     groups: list[RequestGroup] = dataclasses.field(default_factory=list)
 
 
+def sriov_ports(owner: str, physical_networks: Iterable[str]) -> list[Port]:
+    """A port of the type ``direct`` on each."""
+    return [
+        Port(
+            uuid_for(f'port {number} of {owner}'),
+            'direct',
+            {'physical_network': name},
+        )
+        for number, name in enumerate(physical_networks)
+    ]
+
+
 @dataclasses.dataclass
 class GuestCell:
     """What one of a guest's NUMA cells holds on its host."""
@@ -421,6 +433,13 @@ class Cloud:
     def zones(self) -> set[str]:
         """Those that aggregates name, which leaves out Nova's default one."""
         named = (a.metadata.get('availability_zone') for a in self.aggregates)
+        return set(filter(None, named))
+
+    def physical_networks(self) -> set[str]:
+        """Those that have SR-IOV devices, free or held."""
+        pools = [pool for host in self.hosts for pool in host.pci_pools]
+        pools += [p for s in self.servers.values() for p in s.devices or ()]
+        named = (pool.tags.get('physical_network') for pool in pools)
         return set(filter(None, named))
 
     def root_of(self, uuid: str) -> str:

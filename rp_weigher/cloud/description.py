@@ -32,12 +32,13 @@ def checked(document: Any) -> Json:
         raise ValueError(
             'it has no "hosts:", "flavors:" or "workload:" section'
         )
+    document = yaml_file.unquoted(document, description_schema.DESCRIPTION)
     schema.refuse_newer(document, 'description', VERSION)
     schema.check(document, description_schema.DESCRIPTION)
     for key, needed in description_schema.newer_keys(document):
         if document.get('version', VERSION) < needed:
             raise ValueError(f'"{key}:" needs "version: {needed}": write that')
-    return document
+    return dict(document)
 
 
 def build_cloud(document: Json) -> Cloud:

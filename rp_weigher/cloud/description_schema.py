@@ -10,6 +10,7 @@ MAX_SERVERS = 200_000
 MAX_DEVICES = 512  # in one entry
 
 _NAMES = schema.list_of(schema.NAME)
+SRIOV_PORTS = schema.list_of(schema.NAME, most=32)
 _RESOURCES = schema.map_of(schema.whole(1), 1)
 _TEXTS = schema.map_of({'type': ['string', 'number', 'boolean']})
 _DEVICE = schema.closed_record(
@@ -78,6 +79,7 @@ _SERVER = schema.closed_record(
     locked=schema.SWITCH,
     tags=_NAMES,
     encrypted_volume=schema.SWITCH,
+    sriov_ports=SRIOV_PORTS,
 )
 
 DESCRIPTION = schema.closed_record(
@@ -108,7 +110,7 @@ _SINCE = dict.fromkeys(('servers', 'server_groups'), 2) | dict.fromkeys(
     3,
 )
 _SINCE |= dict.fromkeys(
-    ('images_type', 'locked', 'tags', 'encrypted_volume'), 4
+    ('images_type', 'locked', 'tags', 'encrypted_volume', 'sriov_ports'), 4
 )
 
 

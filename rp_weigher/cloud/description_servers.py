@@ -6,7 +6,7 @@ from typing import Any
 
 from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_values
-from rp_weigher.cloud.data import Cloud, Server, uuid_for
+from rp_weigher.cloud.data import Cloud, Server, sriov_ports, uuid_for
 from rp_weigher.cloud.description_values import known
 from rp_weigher.scoring import model
 
@@ -71,6 +71,11 @@ def _add_servers(
     places: Sequence[str | None] = among or [None]
     hints = _hints(entry, server_names)
     image = description_values.texts(entry.get('image_properties', {}))
+    networks = entry.get('sriov_ports', ())
+    if networks:
+        networks = description_values.physical_networks(
+            networks, cloud.physical_networks()
+        )
     has_profile = 'accel:device_profile' in flavor.extra_specs
     for name, host in zip(
         description_values.names_of(entry), itertools.cycle(places)
@@ -92,7 +97,7 @@ def _add_servers(
             boots_from_volume=entry.get('boot_from_volume', False),
             image_properties=dict(image),
             hints=dict(hints),
-            ports=[],
+            ports=sriov_ports(name, networks),
             device_groups=None if has_profile else [],
             is_locked=entry.get('locked', False),
             tags=[tag.strip() for tag in entry.get('tags', ())],

@@ -1,6 +1,6 @@
 """Values that several sections of a description have."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from rp_weigher import exceptions
@@ -26,3 +26,16 @@ def known(what: str, name: str, names: Collection[str]) -> str:
     if name not in names:
         raise ValueError(exceptions.no_such(what, name, names))
     return name
+
+
+def physical_networks(
+    given: Iterable[str], names: Collection[str]
+) -> tuple[str, ...]:
+    """Of SR-IOV ports. ``names`` are the cloud's."""
+    asked = sorted(name.strip() for name in given)
+    if asked and not names:
+        raise ValueError(
+            'sriov_ports needs hosts whose devices have a physical_network: '
+            'describe those, or take the snapshot with --from-database'
+        )
+    return tuple(known('physical network', name, names) for name in asked)

@@ -27,20 +27,21 @@ class _Loader(yaml.SafeLoader):
                 key.tag = 'tag:yaml.org,2002:str'
         return super().construct_mapping(node, deep)
 
-    def construct_number(self, node: Any) -> Any:
-        """YAML would read 010 as 8, and 8086:15 as a number in base 60."""
-        text = node.value.replace('_', '')
-        if re.fullmatch(r'[-+]?[0-9]{1,18}', text):
-            return int(text)
-        try:
-            return number if math.isfinite(number := float(text)) else text
-        except ValueError:
-            return node.value
+
+def _number(given: str) -> int | float | str:
+    """YAML would read 010 as 8, and 8086:15 as a number in base 60."""
+    text = given.replace('_', '')
+    if re.fullmatch(r'[-+]?[0-9]{1,18}', text):
+        return int(text)
+    try:
+        return number if math.isfinite(number := float(text)) else text
+    except ValueError:
+        return given
 
 
 for _tag in ('int', 'float'):
     _Loader.add_constructor(
-        f'tag:yaml.org,2002:{_tag}', _Loader.construct_number
+        f'tag:yaml.org,2002:{_tag}', lambda _, node: _number(node.value)
     )
 _Loader.add_constructor(
     'tag:yaml.org,2002:timestamp', lambda _, node: node.value
@@ -64,6 +65,26 @@ def load(path: str) -> Any:
     except (yaml.YAMLError, ValueError, KeyError) as error:
         cause = ' '.join(str(error).split())
         raise exceptions.Error(f'{path}: bad YAML: {cause}') from None
+
+
+def unquoted(value: Any, schema: dict[str, Any]) -> Any:
+    """Reads "8" and "true" as if unquoted, where the schema takes no text."""
+    if isinstance(value, list):
+        return [unquoted(item, schema.get('items', {})) for item in value]
+    if isinstance(value, dict):
+        known = schema.get('properties', {})
+        rest = schema.get('additionalProperties') or {}
+        return {k: unquoted(v, known.get(k, rest)) for k, v in value.items()}
+    kinds = schema.get('type', 'string')
+    if not isinstance(value, str) or 'string' in kinds:
+        return value
+    text = value.strip().lower()
+    if 'boolean' in kinds:
+        return {'true': True, 'false': False}.get(text, value)
+    # In a whole number, the point of "2.000" may mark thousands.
+    is_plain = 'number' in kinds or not re.search(r'\.[0-9]{3}$', text)
+    number = _number(text) if is_plain else text
+    return value if isinstance(number, str) else number
 
 
 def _marked(problem: str, at: Any) -> yaml.MarkedYAMLError:

@@ -109,4 +109,6 @@ def _devices_taken(fleet: Fleet, node: Node) -> Iterator[Mapping[str, Any]]:
 
 
 def pool_class(pool: Mapping[str, Any]) -> str:
-    return 'PCI ' + f'{pool.get("vendor_id")}:{pool.get("product_id")}'.lower()
+    name = 'PCI ' + f'{pool.get("vendor_id")}:{pool.get("product_id")}'.lower()
+    network = pool.get('physical_network')
+    return f'{name} on {network}' if network else name

@@ -1,9 +1,9 @@
 """Prepares a run's requests. Those that are alike share the result."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 import dataclasses
 
-from rp_weigher.cloud.data import Flavor, Server, uuid_for
+from rp_weigher.cloud.data import Flavor, Port, Server, sriov_ports, uuid_for
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox.gaps import Gap
 from rp_weigher.sandbox.nova import local_scheduler
@@ -33,6 +33,8 @@ class PreparedRequests:
         self._by_likeness: dict[Hashable, PreparedRequest] = {}
         # By flavor's name: a server with nothing of its own but its devices.
         self._plain: dict[str, Server] = {}
+        # By flavor's name: each set of SR-IOV ports that it has come with.
+        self._ports: dict[str, dict[str, list[Port]]] = {}
 
     def of_flavor(self, name: str) -> PreparedRequest:
         """Where servers have come with a flavor of that name, the last's."""
@@ -43,23 +45,22 @@ class PreparedRequests:
             self._by_flavor[name] = self._prepare(flavor)
         return self._by_flavor[name]
 
-    def in_zone(self, name: str, zone: str) -> PreparedRequest:
-        flavor = self._scheduler.cloud.flavors[name]
-        # As a flavor's own request, it has no image, hint or port.
-        server = Server(
-            uuid_for(name),
-            name,
-            flavor,
-            image_properties={},
-            hints={},
-            ports=[],
-            zone=zone,
-        )
-        return self._shared(server)
+    def of_boot(
+        self, name: str, zone: str | None, physical_networks: Sequence[str]
+    ) -> PreparedRequest:
+        ports = sriov_ports(name, physical_networks)
+        self._note_ports(name, ports)
+        return self._with(name, ports, zone)
+
+    def as_asked(self, name: str) -> list[PreparedRequest]:
+        """One for each set of SR-IOV ports, in no zone."""
+        every = self._ports.get(name, {'': []}).values()
+        return [self._with(name, ports) for ports in every]
 
     def of_server(self, server: Server) -> PreparedRequest:
         """With its group as that lies now."""
         self.gaps.update(dict.fromkeys(self._blind.of_server(server)))
+        self._note_ports(server.flavor.name, server.ports or ())
         self._plain[server.flavor.name] = Server(
             server.uuid,
             server.name,
@@ -76,6 +77,27 @@ class PreparedRequests:
 
     def without_group(self, server: Server) -> PreparedRequest:
         return self._shared(dataclasses.replace(server, group=None))
+
+    def _note_ports(self, name: str, ports: Sequence[Port]) -> None:
+        kept = [
+            dataclasses.replace(port, groups=[])
+            for port in ports
+            if port.device_spec
+        ]
+        key = repr([port.device_spec for port in kept])
+        self._ports.setdefault(name, {}).setdefault(key, kept)
+
+    def _with(
+        self, name: str, ports: list[Port], zone: str | None = None
+    ) -> PreparedRequest:
+        if not (ports or zone):
+            return self.of_flavor(name)
+        server = self._plain.get(name) or Server(
+            uuid_for(name), name, self._scheduler.cloud.flavors[name]
+        )
+        return self._shared(
+            dataclasses.replace(server, ports=ports, zone=zone)
+        )
 
     def _shared(self, server: Server) -> PreparedRequest:
         kept, key = self._by_likeness, request_specs.likeness(server)

@@ -7,7 +7,7 @@ import logging
 import numpy as np
 
 from rp_weigher import exceptions
-from rp_weigher.cloud.data import Cloud
+from rp_weigher.cloud.data import Cloud, Server, sriov_ports, uuid_for
 from rp_weigher.sandbox import prepared_request
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring.defragment import mix_learner
@@ -20,6 +20,9 @@ ROUNDS = 100
 # Less than this much of a server is the estimate's noise.
 LEAST_SERVERS = 0.05
 
+# A flavor's name, and the physical networks of the SR-IOV ports.
+_Way = tuple[str, tuple[str, ...]]
+
 
 def derive(
     cloud: Cloud,
@@ -27,45 +30,52 @@ def derive(
     configuration: configurations.Configuration,
 ) -> tuple[mixes.Mix, Mapping[str, float]]:
     """Also the servers by flavor: the workload's, or else the cloud's."""
+    asked = _counted(load) if load else {}
     shapes = {}
     with configuration.open(Cloud()) as scheduler:
-        for name in load.flavors if load else cloud.flavors:
+        for name, networks in asked or [(n, ()) for n in cloud.flavors]:
+            flavor, ports = cloud.flavors[name], sriov_ports(name, networks)
+            server = Server(uuid_for(name), name, flavor, ports=ports)
             try:
                 request = prepared_request.PreparedRequest(
-                    scheduler, cloud.flavors[name]
+                    scheduler, flavor, None, server if ports else None
                 ).request
             except exceptions.Error as error:
                 if load:
                     raise
                 LOG.error('Leaving out a flavor: %s', error)
             else:
-                shapes[name] = mix_learner.shape_of(request)
-    if load:
-        servers = _counted(load)
-    else:
-        servers = _listed(cloud, shapes) or estimate(cloud, shapes)
-    if not servers:
+                shapes[name, networks] = mix_learner.shape_of(request)
+    if not load:
+        plain = {name: shape for (name, _), shape in shapes.items()}
+        found = _listed(cloud, plain) or estimate(cloud, plain)
+        asked = {(name, ()): count for name, count in found.items()}
+    if not asked:
         raise exceptions.Error(
             'no flavor matches what the cloud has in use: give a --workload '
             'to make the profile from'
         )
     counts: dict[mixes.Shape, float] = collections.defaultdict(float)
-    for name, count in servers.items():
-        counts[shapes[name]] += count
+    servers: dict[str, float] = collections.defaultdict(float)
+    for way, count in asked.items():
+        counts[shapes[way]] += count
+        servers[way[0]] += count
     return mixes.Mix.of(counts), servers
 
 
-def _counted(load: workload.Workload) -> dict[str, float]:
-    servers: dict[str, float] = collections.defaultdict(float)
+def _counted(load: workload.Workload) -> dict[_Way, float]:
+    servers: dict[_Way, float] = collections.defaultdict(float)
     if isinstance(load, workload.FlavorMix):
         total = sum(share.weight for share in load.shares)
-        for flavor, weight, count, *_ in load.shares:
-            servers[flavor] += load.requests * count * weight / total
+        for share in load.shares:
+            servers[share.flavor, share.sriov_ports] += (
+                load.requests * share.servers * share.weight / total
+            )
     else:
         for event in load.listed:
             if isinstance(event, workload.Boot):
-                servers[event.flavor] += event.servers
-    return servers
+                servers[event.flavor, event.sriov_ports] += event.servers
+    return dict(sorted(servers.items()))
 
 
 def _listed(cloud: Cloud, flavors: Container[str]) -> dict[str, float]:

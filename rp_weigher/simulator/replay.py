@@ -12,6 +12,7 @@ import statistics
 from typing import Any
 import uuid
 
+from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import gaps
@@ -77,6 +78,10 @@ class Replay:
         self.scheduler = scheduler
         self._mode_notes = setup.leave_shadow_mode(scheduler)
         self._blind = blind_spots.BlindSpots(scheduler)
+        self._has_pci_filter = (
+            'PciPassthroughFilter'
+            in local_scheduler.CONF.filter_scheduler.enabled_filters
+        )
         self._faults = _Faults()
         if scheduler.weigher:
             scheduler.weigher.listeners.append(self._faults)
@@ -108,6 +113,12 @@ class Replay:
 
     def prepared(self, flavor: str) -> PreparedRequest:
         return self._prepared_requests.of_flavor(flavor)
+
+    def filterings(self, flavor: str) -> list[Filtering]:
+        return [
+            Filtering(self.scheduler, self.fleet, prepared)
+            for prepared in self._prepared_requests.as_asked(flavor)
+        ]
 
     def notes(self) -> set[str]:
         faults = self._faults.notes.values()
@@ -210,12 +221,17 @@ class Replay:
     ) -> tuple[PreparedRequest, list[str], dict[str, Any]]:
         if server := event.server:
             return self._prepared_requests.of_server(server), [server.uuid], {}
+        if event.sriov_ports and not self._has_pci_filter:
+            raise exceptions.Error(
+                'sriov_ports needs PciPassthroughFilter: give a --config-file '
+                'that has it in [filter_scheduler] enabled_filters'
+            )
         numbers = itertools.islice(self._numbers, event.servers)
         uuids = [str(uuid.UUID(int=number)) for number in numbers]
         return (
-            self._prepared_requests.in_zone(event.flavor, event.zone)
-            if event.zone
-            else self.prepared(event.flavor),
+            self._prepared_requests.of_boot(
+                event.flavor, event.zone, event.sriov_ports
+            ),
             uuids,
             self.groups.fields(event, uuids),
         )
@@ -300,10 +316,7 @@ def run(
         replay.sample()
         if seconds:
             outcome.scheduling_ms = 1000 * statistics.median(seconds)
-        flavors = {
-            name: Filtering(scheduler, replay.fleet, replay.prepared(name))
-            for name in load.flavors
-        }
+        flavors = {name: replay.filterings(name) for name in load.flavors}
         stranding.measure(outcome, replay.fleet, replay.totals, flavors)
         outcome.domains = replay.groups.measures()
         found = gaps.on_choice([*configuration.gaps(), *replay.gaps()])

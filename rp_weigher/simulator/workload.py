@@ -43,6 +43,8 @@ class Boot(NamedTuple):
     # In a history: the server that was asked for.
     server: Server | None = None
     zone: str | None = None
+    # The physical network of each.
+    sriov_ports: tuple[str, ...] = ()
 
 
 class Pressure(NamedTuple):
@@ -115,6 +117,7 @@ class Share(NamedTuple):
     group: WorkloadGroup | None = None
     hints: Hints = ()
     zone: str | None = None
+    sriov_ports: tuple[str, ...] = ()
 
 
 class Episodes(NamedTuple):
@@ -151,6 +154,7 @@ class FlavorMix:
                 share.group,
                 share.hints,
                 zone=share.zone,
+                sriov_ports=share.sriov_ports,
             )
             for time, share in enumerate(drawn)
         ]

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import csv
 import difflib
 import io
-import re
 
 from rp_weigher import exceptions
 from rp_weigher import files
+from rp_weigher.cloud import description_values
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.scoring.specs import hints
 from rp_weigher.simulator import workload
-from rp_weigher.simulator.inputs import times
+from rp_weigher.simulator.inputs import cells
 from rp_weigher.simulator.inputs.unknown_flavors import UnknownFlavors
 
 MAX_MIB = 128
@@ -25,6 +25,8 @@ COLUMNS = (
     'group',
     'policy',
     'hints',
+    'zone',
+    'sriov_ports',
 )
 
 # As "openstack server list" names them.
@@ -33,8 +35,7 @@ _OTHER_NAMES = {'flavor name': 'flavor', 'created at': 'time'}
 _ALIKE = 0.8
 _MAX_NAMED = 12
 _SEPARATORS = ',;\t|'
-# Where commas do not separate the columns, a point often marks thousands.
-_MAYBE_THOUSANDS = re.compile(r'[1-9][0-9]{0,2}\.[0-9]{3}')
+_TOTALS = ('total', 'totals', 'grand total', 'sum')
 
 
 def load(
@@ -44,26 +45,24 @@ def load(
     time_format: str | None = None,
 ) -> workload.Trace:
     table = _Table(path)
-    notes = table.notes()
-    if 'time' in table.columns and not time_format:
-        time_format, doubt = table.choose_time_format()
-        notes += doubt
+    time_format = table.settle_meanings(time_format)
     hosts = {host.name for host in cloud.hosts}
     hosts |= {cloud.providers[host.uuid].name for host in cloud.hosts}
     flavors = UnknownFlavors(cloud.flavors, skip_unknown)
+    zones, networks = cloud.zones(), cloud.physical_networks()
     events: list[workload.Event] = []
     for number, (line, row) in enumerate(table.rows()):
         try:
             time = float(number)
             if 'time' in row:
-                time = times.read(row['time'], time_format or times.NUMBER)
+                time = cells.time(row['time'], time_format)
             if row.get('host') or row.get('pressure'):
                 events.append(_pressure(row, time, hosts))
             elif flavors.keeps(row['flavor']):
-                events.append(_boot(row, time))
+                events.append(_boot(row, time, zones, networks))
         except ValueError as error:
             raise exceptions.Error(f'{path}, line {line}: {error}') from None
-    trace = workload.Trace(events, notes + flavors.notes('row(s)'))
+    trace = workload.Trace(events, table.notes() + flavors.notes('row(s)'))
     if not trace.requests:
         raise exceptions.Error(f'{path} has no row with a flavor of the cloud')
     return trace
@@ -102,56 +101,50 @@ class _Table:
             strict=True,
         )
         width = len(self._header)
-        stripped = ([cell.strip() for cell in cells] for cells in reader)
+        stripped = ([text.strip() for text in texts] for texts in reader)
         try:
-            for number, cells in enumerate(filter(any, stripped)):
+            for number, texts in enumerate(filter(any, stripped)):
                 if number == workload.MAX_REQUESTS:
                     raise csv.Error(f'use at most {number} rows')
-                if any(cells[width:]):
+                if any(texts[width:]):
                     raise csv.Error('it has more cells than the header')
-                cells += [''] * (width - len(cells))
-                row = {name: cells[at] for name, at in self.columns.items()}
-                yield self._above + reader.line_num, row
+                texts += [''] * (width - len(texts))
+                row = {name: texts[at] for name, at in self.columns.items()}
+                is_total = texts[0].lower().rstrip(':') in _TOTALS
+                if row['flavor'] or row.get('pressure') or not is_total:
+                    yield self._above + reader.line_num, row
         except csv.Error as error:
             raise exceptions.Error(
                 f'{self._path}, line {self._above + reader.line_num}: {error}'
             ) from None
 
-    def choose_time_format(self) -> tuple[str, list[str]]:
-        """With a note, if the cells can be read in two ways."""
-        cells = {line: row['time'] for line, row in self.rows()}
-        if not cells:
-            return times.NUMBER, []
-        form, doubt = times.choose(list(cells.values()))
-        note = f'{self._path}, line {min(cells)}: {doubt}'
-        return form, [note] if doubt else []
+    def settle_meanings(self, time_format: str | None) -> str:
+        """The format of its times. Refuses a column that has two meanings."""
+        names = [
+            n for n in ('time', 'lifetime', 'servers') if n in self.columns
+        ]
+        columns: dict[str, list[str]] = {name: [] for name in names}
+        for _, row in self.rows():
+            for name, texts in columns.items():
+                texts.append(row[name])
+        with exceptions.naming(self._path):
+            for name, texts in columns.items():
+                if self._separator != ',':
+                    cells.check_points(name, texts)
+            if columns.get('time') and not time_format:
+                return cells.time_format(columns['time'])
+        return time_format or cells.NUMBER
 
     def notes(self) -> list[str]:
-        notes = []
         unread = [
             repr(name[:40])
             for at, name in enumerate(self._header)
             if name and at not in self.columns.values()
         ]
-        if unread:
-            notes.append(
-                f'{self._path}: these columns are not read: '
-                f'{", ".join(unread[:_MAX_NAMED])}.'
-            )
-        if self._separator != ',' and (doubt := self._thousands()):
-            notes.append(doubt)
-        return notes
-
-    def _thousands(self) -> str | None:
-        for line, row in self.rows():
-            for column in ('time', 'lifetime', 'servers'):
-                if _MAYBE_THOUSANDS.fullmatch(text := row.get(column, '')):
-                    return (
-                        f'{self._path}, line {line}: {column} {text} is read '
-                        f'as {float(text):g}. If such points mark thousands, '
-                        f'take them out.'
-                    )
-        return None
+        named = ', '.join(unread[:_MAX_NAMED])
+        return [f'{self._path}: these columns are not read: {named}.'] * bool(
+            unread
+        )
 
 
 def _find_columns(header: Sequence[str]) -> dict[str, int]:
@@ -171,7 +164,12 @@ def _find_columns(header: Sequence[str]) -> dict[str, int]:
     return found
 
 
-def _boot(row: Mapping[str, str], time: float) -> workload.Boot:
+def _boot(
+    row: Mapping[str, str],
+    time: float,
+    zones: Collection[str],
+    networks: Collection[str],
+) -> workload.Boot:
     servers = _number(row, 'servers')
     if servers is None:
         servers = 1
@@ -187,6 +185,12 @@ def _boot(row: Mapping[str, str], time: float) -> workload.Boot:
         _number(row, 'lifetime'),
         _group(row),
         tuple(map(hints.parse_pair, row.get('hints', '').split())),
+        zone=description_values.known('zone', row['zone'], zones)
+        if row.get('zone')
+        else None,
+        sriov_ports=description_values.physical_networks(
+            row.get('sriov_ports', '').split(), networks
+        ),
     )
 
 
@@ -213,11 +217,4 @@ def _group(row: Mapping[str, str]) -> workload.WorkloadGroup | None:
 
 
 def _number(row: Mapping[str, str], column: str) -> float | None:
-    if not row.get(column):
-        return None
-    if not times.IS_NUMBER(row[column]):
-        raise ValueError(
-            f'{column} is {row[column][:40]!r}: write a number of 0 or more, '
-            f'such as 1500 or 2.5'
-        )
-    return float(row[column])
+    return cells.number(column, row[column]) if row.get(column) else None

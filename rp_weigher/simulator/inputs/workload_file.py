@@ -1,7 +1,10 @@
 """Reads a workload from the ``workload:`` section of a YAML file."""
 
+from collections.abc import Iterator
+
 from rp_weigher import exceptions
 from rp_weigher.cloud import description
+from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_values
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.documents import schema
@@ -11,6 +14,8 @@ from rp_weigher.simulator.inputs.unknown_flavors import UnknownFlavors
 
 MAX_PRESSURE_EVENTS = workload.MAX_REQUESTS
 
+# One, or several that share the requests evenly.
+_ZONES = {**schema.list_of(schema.NAME, 1), 'type': ['string', 'array']}
 # A weight alone, or the details.
 _SHARE = {
     **schema.POSITIVE,
@@ -20,10 +25,17 @@ _SHARE = {
         servers=schema.whole(1, workload.MAX_SERVERS),
         lifetime=schema.POSITIVE,
         policy=schema.NAME,
-        zone=schema.NAME,
+        zone=_ZONES,
+        sriov_ports=description_schema.SRIOV_PORTS,
         hints=schema.map_of(schema.TEXT),
     ),
     'type': ['number', 'object'],
+}
+# A flavor can be asked for in several ways.
+_SHARES = {
+    **_SHARE,
+    **schema.list_of(_SHARE, 1),
+    'type': ['number', 'object', 'array'],
 }
 _PRESSURE = schema.closed_record(
     'kind share',
@@ -34,7 +46,8 @@ _PRESSURE = schema.closed_record(
 _WORKLOAD = schema.closed_record(
     'requests',
     requests=schema.whole(1, workload.MAX_REQUESTS),
-    mix=schema.map_of(_SHARE, 1),
+    mix=schema.map_of(_SHARES, 1),
+    zone=_ZONES,
     lifetime=schema.POSITIVE,
     pressure=schema.list_of(_PRESSURE),
 )
@@ -52,45 +65,54 @@ def load(
         )
 
 
-def _zone(
-    details: description.Json, document: description.Json, cloud: Cloud
-) -> str | None:
-    if 'zone' not in details:
-        return None
-    if document.get('version', description.VERSION) < 3:
-        raise ValueError('"zone:" needs "version: 3": write that')
-    zone = details['zone'].strip()
-    return description_values.known('zone', zone, cloud.zones())
+def _shares(
+    flavor: str, given: description.Json, version: int, cloud: Cloud
+) -> Iterator[workload.Share]:
+    for key, since in (('zone', 3), ('sriov_ports', 4)):
+        if key in given and version < since:
+            raise ValueError(f'"{key}:" needs "version: {since}": write that')
+    named = given.get('zone', [])
+    zones: list[str | None] = [
+        description_values.known('zone', name.strip(), cloud.zones())
+        for name in ([named] if isinstance(named, str) else named)
+    ]
+    group = None
+    if 'policy' in given:
+        group = workload.WorkloadGroup(workload.group_policy(given['policy']))
+    for zone in zones or [None]:
+        yield workload.Share(
+            flavor,
+            given.get('weight', 1) / (len(zones) or 1),
+            int(given.get('servers', 1)),
+            given.get('lifetime'),
+            group,
+            tuple(given.get('hints', {}).items()),
+            zone,
+            description_values.physical_networks(
+                given.get('sriov_ports', ()), cloud.physical_networks()
+            ),
+        )
 
 
 def _build(
     document: description.Json, cloud: Cloud, flavors: UnknownFlavors
 ) -> workload.FlavorMix:
-    schema.check(document, schema.record('', workload=_WORKLOAD))
+    whole = schema.record('', workload=_WORKLOAD)
+    document = yaml_file.unquoted(document, whole)
+    schema.check(document, whole)
     if 'mix' not in document.get('workload', ()):
         raise ValueError('add a "workload:" section, with a "mix:"')
     section = document['workload']
     requests = int(section['requests'])
-    shares = []
-    for name, entry in section['mix'].items():
+    version = document.get('version', description.VERSION)
+    usual = {k: section[k] for k in ('lifetime', 'zone') if k in section}
+    shares: list[workload.Share] = []
+    for name, entry in sorted(section['mix'].items()):
         if not flavors.keeps(name):
             continue
-        details = entry if isinstance(entry, dict) else {'weight': entry}
-        shares.append(
-            workload.Share(
-                name,
-                details.get('weight', 1),
-                int(details.get('servers', 1)),
-                details.get('lifetime', section.get('lifetime')),
-                workload.WorkloadGroup(
-                    workload.group_policy(details['policy'])
-                )
-                if 'policy' in details
-                else None,
-                tuple(details.get('hints', {}).items()),
-                _zone(details, document, cloud),
-            )
-        )
+        for way in entry if isinstance(entry, list) else [entry]:
+            details = way if isinstance(way, dict) else {'weight': way}
+            shares += _shares(name, usual | details, version, cloud)
     if not shares:
         raise ValueError('the mix has no flavor of the cloud')
     pressure = [
@@ -108,5 +130,5 @@ def _build(
             f'use a longer duration'
         )
     return workload.FlavorMix(
-        requests, sorted(shares), pressure, flavors.notes('line(s) of the mix')
+        requests, shares, pressure, flavors.notes('line(s) of the mix')
     )

@@ -106,40 +106,49 @@ def test_trace_as_people_save_it(read, text):
 
 
 @pytest.mark.parametrize(
-    ('separator', 'warnings'), [(';', 1), ('\t', 1), (',', 0)]
+    ('separator', 'second'), [(',', '7.200'), (';', '7.2'), ('\t', '7.2000')]
 )
-def test_a_point_that_may_mark_thousands(read, separator, warnings):
-    text = 'flavor,lifetime\nsmall,3.600\nsmall,7.200\n'
+def test_a_point_that_cannot_mark_thousands(read, separator, second):
+    text = f'flavor,lifetime\nsmall,3.600\nsmall,{second}\n'
     _, trace = read(trace=text.replace(',', separator))
     assert [boot.lifetime for boot in trace.events(0, [])] == [3.6, 7.2]
-    assert len(trace.notes) == warnings
-    assert (
-        str(trace.notes).count('2: lifetime 3.600 is read as 3.6') == warnings
-    )
 
 
 @pytest.mark.parametrize(
-    ('text', 'form', 'hours', 'note'),
+    ('text', 'form', 'hours'),
     [
-        ('2025-01-03T14:00:00Z', None, 14, None),
-        ('2025-01-03 15:00:00.0 +0100', None, 14, None),
-        ('20250103T14', None, 14, None),
-        ('20250103', None, 0, 'line 2: time 20250103 is read as the date'),
-        ('20250103140000', None, 14, 'the date 2025-01-03 14:00'),
-        ('202501031400', 'date', 14, None),
-        ('45660.75', 'spreadsheet', 18, None),
-        ('45660.75', None, None, 'for 2025-01-03 18:00, give --time-format'),
-        ('20250103', 'number', None, None),
-        ('20251303', None, None, None),
-        ('1735862400', None, None, None),
+        ('2025-01-03T14:00:00Z', None, 14),
+        ('2025-01-03 15:00:00.0 +0100', None, 14),
+        ('2025-01-03 15:00 UTC+1', None, 14),
+        ('2025-01-03 14:00:00 UTC', None, 14),
+        ('20250103T14', None, 14),
+        ('2025/01/03 14:00', None, 14),
+        ('2025/01/03', 'day-first', 0),
+        ('3 Jan 2025', None, 0),
+        ('"Jan 3, 2025 2:00 PM"', None, 14),
+        ('13.01.2025', None, 240),
+        ('1/13/2025', None, 240),
+        ('03.01.2025', 'day-first', 0),
+        ('3-Jan-25', 'day-first', 0),
+        ('1/3/25 14:00', 'month-first', 14),
+        ('202501031400', 'date', 14),
+        ('45660.75', 'spreadsheet', 18),
+        ('45660.75', 'number', None),
+        ('20250103', 'number', None),
+        ('20251303', None, None),
+        ('1735862400', None, None),
     ],
 )
-def test_times_that_look_like_numbers(read, text, form, hours, note):
+def test_a_time_with_one_meaning(read, text, form, hours):
     _, trace = read(trace=f'time,flavor\n{text},small', time_format=form)
     midnight = 1_735_862_400
     meant = float(text) if hours is None else midnight + hours * 3600
-    assert trace.listed == [workload.Boot(meant, 'small')]
-    assert [note in each for each in trace.notes] == [True] * bool(note)
+    assert (trace.listed, trace.notes) == ([workload.Boot(meant, 'small')], [])
+
+
+def test_a_date_against_the_order_given_is_refused(read):
+    with pytest.raises(exceptions.Error, match='does not match --time-format'):
+        read(trace='time,flavor\n1/13/2025,small', time_format='day-first')
 
 
 @pytest.mark.parametrize(
@@ -187,7 +196,15 @@ def test_trace_with_dates_or_no_times(read):
         ('flavor;lifetime\nsmall;2,5\n', "lifetime is '2,5'"),
         ('flavor,lifetime\nsmall,nan\n', "lifetime is 'nan'"),
         ('flavor,servers\nsmall,0\n', "servers is '0'"),
-        ('time,flavor\n01/02/2025,small\n', "time is '01/02/2025'"),
+        ('time,flavor\n01/02/2025,small\n', 'be 2025-01-02 or 2025-02-01'),
+        ('time,flavor\n13-Jan-25,small\n', '2013-01-25 or 2025-01-13'),
+        ('time,flavor\n20250103,small\n', 'or --time-format date'),
+        ('time,flavor\n14:00,small\n', 'a whole date'),
+        ('time,flavor\nMarch 2025,small\n', 'a whole date'),
+        ('time,flavor\n2025-01-03 14:00 CST,small\n', 'a whole date'),
+        ('time,flavor\n"1,500",small\n', 'could be 1500 or 1.5'),
+        ('flavor,zone\nsmall,east\n', "no zone 'east'"),
+        ('flavor,sriov_ports\nsmall,p1\n', 'have a physical_network'),
         ('time,flavor\n1,small\n2025-01-02,small\n', 'mixes'),
         ('flavor,host,pressure\n,gpu-9,cpu\n', "no host 'gpu-9'"),
         ('flavor,host,pressure\n,gpu-1,heat\n', 'not a kind of pressure'),
@@ -217,7 +234,8 @@ LAUGHS = 'a0: &a0 [x, x]\n' + ''.join(
         (CLOUD, 'hosts: &a [*a]', 'its own anchor'),
         (CLOUD, '#' * 2**21, 'over the limit of 1 MiB'),
         ('version: 1', 'version: 5', 'upgrade rp-weigher'),
-        ('version: 1', 'version: "1"', 'write a whole number'),
+        ('version: 1', 'version: "5"', 'upgrade rp-weigher'),
+        ('    count: 2', '    count: "2.000"', "found '2.000'; write a whole"),
         ('    count: 2', '\tcount: 2', 'line 4: bad YAML'),
         ('    count: 2', '    name: cpu', "'name' is given twice"),
         ('    count: 2', '    cuont: 2', "hosts[1]: there is no key 'cuont'"),
