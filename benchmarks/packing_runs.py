@@ -40,12 +40,13 @@ class _BestFit(FleetBackend):
 
     # By node: its free CPUs and GPUs, as shares of the largest host's.
     left: weighing.Floats
+    seen: weighing.Indexes
 
     def hosts(self, index: int) -> weighing.Indexes:
         fleet = self.simulation.fleet
-        for changed in fleet.changed:
-            uuid = fleet.nodes[changed].uuid
-            totals = fleet.ledger.host(uuid, False).totals()
+        for changed in np.flatnonzero(fleet.versions != self.seen):
+            self.seen[changed] = fleet.versions[changed]
+            totals = fleet.nodes[changed].host(False).totals()
             self.left[changed] = (
                 totals['VCPU'].free / 128 + totals[packing_data.GPU].free / 8
             )
@@ -79,6 +80,7 @@ class _BestFitEngine(fast_engine.FastEngine):
 
         class OnThisFleet(_BestFit):
             left = np.zeros(len(fleet.nodes))
+            seen = np.full(len(fleet.nodes), -1)
 
         self.backend_class = OnThisFleet
 

@@ -5,7 +5,6 @@ import contextlib
 
 from rp_weigher.capacity.flavor_count import FlavorCount
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.simulator.engine.fast_engine import FastEngine
 
@@ -20,8 +19,6 @@ class Booting(contextlib.ExitStack):
         super().__init__()
         self._bench, fleet = bench, bench.fleet
         self.enter_context(fleet.unlearned())
-        # The engine reads only the hosts that are marked so.
-        fleet.changed.update(range(len(fleet.nodes)))
         among = [
             host
             for host in sorted(hosts)
@@ -29,37 +26,25 @@ class Booting(contextlib.ExitStack):
         ]
         self._engine = FastEngine(bench.scheduler, fleet, seed, among)
         self._hosts = hosts
-        self._placed: list[Placed] = []
-        self._unread: set[int] = set()
-        self.callback(fleet.changed.clear)
-        self.callback(self.keep, 0)
+        # The fleet's, before each server.
+        self._marks: list[int] = []
+        self.callback(fleet.rollback, fleet.mark())
 
     def __len__(self) -> int:
-        return len(self._placed)
+        return len(self._marks)
 
     def boot(self, count: FlavorCount) -> bool:
-        uuid = uuid_for(f'booted {len(self._placed)}')
-        placed = self._engine.boot(count.prepared, [uuid])
-        self._placed += placed
-        self._unread.update(one.node.index for one in placed)
+        mark, uuid = self._bench.fleet.mark(), uuid_for(f'booted {len(self)}')
+        if placed := self._engine.boot(count.prepared, [uuid]):
+            self._marks.append(mark)
         return bool(placed)
 
     def limits(self, count: FlavorCount) -> str:
         """What now keeps this flavor out."""
-        self._read()
         return count.limits_now(self._hosts)
 
     def keep(self, first: int) -> None:
         """Deletes all but the first so many."""
-        while len(self._placed) > first:
-            one = self._placed.pop()
-            self._engine.delete(one)
-            self._unread.add(one.node.index)
-        self._read()
-
-    def _read(self) -> None:
-        bins = self._bench.bins
-        for host, layout in enumerate(bins.layouts):
-            if layout.shared or host in self._unread:
-                bins.read(host)
-        self._unread.clear()
+        if first < len(self._marks):
+            self._bench.fleet.rollback(self._marks[first])
+            del self._marks[first:]

@@ -1,6 +1,7 @@
 """The entry point. cliff prints a command's error as one line."""
 
 from collections.abc import Sequence
+import gc
 from importlib import metadata
 import logging
 import sys
@@ -8,6 +9,10 @@ import warnings
 
 from cliff import app
 from cliff import commandmanager
+
+# A cloud is millions of objects that last. By default the garbage collector
+# looks through them so often that it takes a quarter of the time.
+_GC_THRESHOLDS = 100_000, 20, 100
 
 
 class App(app.App):
@@ -28,5 +33,6 @@ class App(app.App):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(*_GC_THRESHOLDS)
     arguments = list(sys.argv[1:] if argv is None else argv)
     return App().run(arguments or ['--help'])

@@ -290,7 +290,8 @@ def _introduce(
             f'{start}, on no host. This is for the cloud as it is now, which '
             f'may have changed since the boot.'
         ]
-    fleet.Fleet(scheduler).evict(seated)
+    hosts = fleet.Fleet(scheduler)
+    hosts.remove(hosts.seated(seated))
     scheduler.placement.load(scheduler.cloud)
     return [
         f'{start}, on {names[seated.host]}. This is where it would go if it '

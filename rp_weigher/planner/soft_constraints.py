@@ -133,11 +133,10 @@ class SoftConstraints:
         prepared, host = self._cluster.shape(movable).prepared, layout.host
         if needs_pools:
             # Nova lists no pool for a device that is in use.
-            self._fleet.lift(movable.seated)
-            host = self._fleet.ledger.host(
-                host.uuid, bool(prepared.request.guest)
-            )
-            self._fleet.put_back(movable.seated)
+            mark = self._fleet.mark()
+            self._fleet.remove(movable.seated)
+            host = movable.seated.node.host(bool(prepared.request.guest))
+            self._fleet.rollback(mark)
         held = movable.seated.claim['allocations']
         own = [p for p in layout.providers if p.uuid in held]
         offered = prepared.candidates(layout.providers[0], own)

@@ -19,12 +19,13 @@ from nova.scheduler.client import report
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.compat.optimizations import copies
+from rp_weigher.nova_plugin.compat.optimizations import topologies
 
 CELL = uuid_for('cell1')
 
 _FIX = 'install a Nova that it supports beside it'
-# On a HostState: the text of its NUMA topology, and what that says.
-_PARSED = '_rp_weigher_parsed_numa'
+# How many parsed NUMA topologies are kept. Each takes about 15 kB.
+_MAX_TOPOLOGIES = 4096
 _HOSTS = host_manager.HostManager
 _FUNCTIONS: internals.Functions = {
     '_get_computes_for_cells': (_HOSTS, 'self context cells compute_uuids'),
@@ -143,16 +144,18 @@ def claim(
 
 def update_state(state: Any, node: Any) -> None:
     """``HostState.update`` would also take a lock and log the whole node."""
-    text, parsed = getattr(state, _PARSED, (None, None))
-    if text and text == node.numa_topology:
-        # Parsing it again would be half of the cost of a plain server's move.
-        bare = copies.shallow(node, _obj_numa_topology=None)
-        state._update_from_compute_node(bare)
-        state.numa_topology = state.pci_stats.numa_topology = parsed
-    else:
-        state._update_from_compute_node(node)
-        setattr(state, _PARSED, (node.numa_topology, state.numa_topology))
+    state._update_from_compute_node(
+        copies.shallow(node, _obj_numa_topology=None)
+    )
+    state.numa_topology = parsed_numa(node.numa_topology)
+    state.pci_stats.numa_topology = state.numa_topology
     share_topology(state.pci_stats)
+
+
+@functools.lru_cache(_MAX_TOPOLOGIES)
+def parsed_numa(stored: str | None) -> Any:
+    """Hosts that are alike share the result, so nobody may change it."""
+    return topologies.Topologies().parsed('', stored) if stored else None
 
 
 def share_topology(pci_stats: Any) -> None:

@@ -20,6 +20,7 @@ from rp_weigher.nova_plugin.hosts import query
 from rp_weigher.nova_plugin.request import moves
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.gaps import Gap
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
@@ -48,6 +49,7 @@ class PreparedRequest:
     ) -> None:
         self._scheduler = scheduler
         self.server = server
+        self.known_fits: computes.KnownFits = {}
         weigher = scheduler.weigher
         filters = scheduler.manager.host_manager.enabled_filters
         if 'accel:device_profile' in flavor.extra_specs and not (

@@ -202,15 +202,7 @@ class Replay:
 
     def _boot(self, event: workload.Boot) -> list[Placed]:
         prepared, uuids, fields = self._request(event)
-        # Nova's soft weighers weigh these hosts for this request alone.
-        group = prepared.spec.instance_group
-        homes = (
-            [self._nodes[name].index for name in group.hosts] if group else []
-        )
-        self.fleet.changed.update(homes)
-        servers = self.engine.boot(prepared, uuids, **fields)
-        self.fleet.changed.update(homes)
-        return servers
+        return self.engine.boot(prepared, uuids, **fields)
 
     def _forget(self, prepared: PreparedRequest) -> None:
         if isinstance(self.engine, fast_engine.FastEngine):

@@ -54,7 +54,7 @@ class Rewind:
             )
             if server and server.host:
                 seated = self._fleet.seated(server)
-                self._fleet.lift(seated)
+                self._fleet.remove(seated)
                 yield seated
 
     def put_back_deleted_servers(self) -> Iterator[tuple[Server, Placed]]:

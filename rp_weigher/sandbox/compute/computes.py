@@ -1,6 +1,6 @@
 """Stands in for nova-compute: keeps a real ComputeNode up to date."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 import dataclasses
 from typing import Any
 
@@ -35,11 +35,20 @@ class RunningServer:
     numa_topology: Any = None
     # The pools that its devices came from, each with the count taken.
     devices: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    # By a host's stored NUMA topology, and 1 or -1: the one that the server's
+    # coming or going leaves. Nova takes a millisecond to work that out.
+    numa_after: dict[tuple[str, int], str] = dataclasses.field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @property
     def numa_nodes(self) -> list[int]:
         numa = self.numa_topology
         return [cell.id for cell in numa.cells] if numa else []
+
+
+# For one request: what it got on hosts whose NUMA nodes and pools were so.
+KnownFits = dict[Hashable, RunningServer | None]
 
 
 class Compute:
@@ -100,54 +109,81 @@ class Compute:
         limits: Any = None,
         as_scheduler: bool = False,
         is_move: bool = False,
+        known: KnownFits | None = None,
     ) -> RunningServer | None:
         """None if Nova's own Claim refuses it.
 
         ``spec.requested_resources`` must have their providers filled in.
         ``limits`` are the scheduler's, from its Selection.
         """
-        node = self.node
-        root_gb = 0 if spec.is_bfv else spec.root_gb
-        server = RunningServer(
-            uuid, spec.vcpus, spec.memory_mb, root_gb + spec.ephemeral_gb
-        )
-        requests = spec.pci_requests.requests
-        if spec.numa_topology or requests:
-            pci = stats.PciDeviceStats(self._numa(), node.pci_device_pools)
-            internals.share_topology(pci)
-            mapping = spec.get_request_group_mapping()
-            is_alike = self.fits_as_scheduler(spec)
-            try:
-                if as_scheduler and not is_alike:
-                    server.numa_topology = hardware.numa_fit_instance_to_host(
-                        self._numa(),
-                        spec.numa_topology.obj_clone(),
-                        mapping,
-                        (limits or {}).get('numa_topology'),
-                        pci_stats=pci,
-                    )
-                else:
-                    server.numa_topology = internals.claim(
-                        node, pci if is_alike else None, spec, limits, is_move
-                    )
-            except nova_exception.ComputeResourcesUnavailable:
-                return None
-            if spec.numa_topology and not server.numa_topology:
-                return None
-            cells = server.numa_topology and server.numa_topology.cells
-            if not pci.support_requests(requests, mapping, cells):
-                return None
-            before = [(pool, pool['count']) for pool in pci.pools]
-            pci.apply_requests(requests, mapping, cells)
-            for pool, count in before:
-                # Nova drops an emptied pool without zeroing its count.
-                left = pool['count'] * any(p is pool for p in pci.pools)
-                if left < count:
-                    server.devices.append({**pool, 'count': count - left})
+        key = None
+        if known is None:
+            known = {}
+        elif spec.numa_topology or spec.pci_requests.requests:
+            ratios = (limits or {}).get('numa_topology')
+            key = (
+                self.node.numa_topology,
+                repr([pool.to_dict() for pool in self.node.pci_device_pools]),
+                repr(spec.get_request_group_mapping()),
+                ratios and ratios.cpu_allocation_ratio,
+                ratios and ratios.ram_allocation_ratio,
+                self.fits_as_scheduler(spec),
+                as_scheduler,
+                is_move,
+            )
+        if key not in known:
+            known[key] = self._fit(spec, limits, as_scheduler, is_move)
+        if not (fitted := known[key]):
+            return None
+        server = dataclasses.replace(fitted, uuid=uuid)
         try:
             self.resume(server)
         except _WRONG_PINNING:
             return None
+        return server
+
+    def _fit(
+        self, spec: Any, limits: Any, as_scheduler: bool, is_move: bool
+    ) -> RunningServer | None:
+        node, requests = self.node, spec.pci_requests.requests
+        root_gb = 0 if spec.is_bfv else spec.root_gb
+        server = RunningServer(
+            '', spec.vcpus, spec.memory_mb, root_gb + spec.ephemeral_gb
+        )
+        if not (spec.numa_topology or requests):
+            return server
+        numa = internals.parsed_numa(node.numa_topology)
+        pci = stats.PciDeviceStats(numa, node.pci_device_pools)
+        internals.share_topology(pci)
+        mapping = spec.get_request_group_mapping()
+        is_alike = self.fits_as_scheduler(spec)
+        try:
+            if as_scheduler and not is_alike:
+                server.numa_topology = hardware.numa_fit_instance_to_host(
+                    numa and numa.obj_clone(),
+                    spec.numa_topology.obj_clone(),
+                    mapping,
+                    (limits or {}).get('numa_topology'),
+                    pci_stats=pci,
+                )
+            else:
+                server.numa_topology = internals.claim(
+                    node, pci if is_alike else None, spec, limits, is_move
+                )
+        except nova_exception.ComputeResourcesUnavailable:
+            return None
+        if spec.numa_topology and not server.numa_topology:
+            return None
+        cells = server.numa_topology and server.numa_topology.cells
+        if not pci.support_requests(requests, mapping, cells):
+            return None
+        before = [(pool, pool['count']) for pool in pci.pools]
+        pci.apply_requests(requests, mapping, cells)
+        for pool, count in before:
+            # Nova drops an emptied pool without zeroing its count.
+            left = pool['count'] * any(p is pool for p in pci.pools)
+            if left < count:
+                server.devices.append({**pool, 'count': count - left})
         return server
 
     def resume(self, server: RunningServer) -> None:
@@ -161,18 +197,25 @@ class Compute:
         self._started.pop(server.uuid, None)
         self._account(server, -1)
 
-    def _numa(self) -> Any:
-        stored = self.node.numa_topology
-        return objects.NUMATopology.obj_from_db_obj(stored) if stored else None
+    def hardware_in_use(self) -> Hashable:
+        """Changes when its NUMA nodes or its PCI pools do."""
+        node = self.node
+        return node.numa_topology, *[p.count for p in node.pci_device_pools]
 
     def _account(self, server: RunningServer, sign: int) -> None:
         node = self.node
         if server.numa_topology:
-            node.numa_topology = internals.as_stored(
-                hardware.numa_usage_from_instance_numa(
-                    self._numa(), server.numa_topology, free=sign < 0
+            before, known = node.numa_topology, server.numa_after
+            if (before, sign) not in known:
+                after = known[before, sign] = internals.as_stored(
+                    hardware.numa_usage_from_instance_numa(
+                        internals.parsed_numa(before),
+                        server.numa_topology,
+                        free=sign < 0,
+                    )
                 )
-            )
+                known[after, -sign] = before
+            node.numa_topology = known[before, sign]
         node.vcpus_used += sign * server.vcpus
         node.free_ram_mb -= sign * server.ram_mb
         node.free_disk_gb -= sign * server.disk_gb

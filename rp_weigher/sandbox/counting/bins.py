@@ -6,14 +6,15 @@ the same hardware have the same bins in the same columns.
 
 import collections
 from collections.abc import Hashable, Iterator, Mapping
+import contextlib
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from rp_weigher.cloud.data import Provider
+from rp_weigher.cloud.data import Inventory, Provider
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Seated
@@ -36,12 +37,10 @@ MEMORY, OVERCOMMITTED_MEMORY = 'memory', 'overcommitted memory'
 class HostColumns:
     """One host's columns, and the host as it would be with no server."""
 
-    def __init__(
-        self, fleet: Fleet, node: Node, taken: list[Mapping[str, Any]]
-    ) -> None:
+    def __init__(self, node: Node, taken: list[Mapping[str, Any]]) -> None:
         """``taken`` are its servers' devices, whose pools may be used up."""
         self.node = node
-        self.host = host = fleet.ledger.host(node.uuid, True)
+        self.host = host = node.host(True)
         self.numa_nodes = [_emptied(each) for each in host.numa_nodes]
         pools = {
             computes.pool_identity(tags): _pool(tags)
@@ -66,7 +65,7 @@ class HostColumns:
             *self.pools,
         ]
         self.columns = {key: column for column, key in enumerate(keys)}
-        self.shared = {p.uuid for p in node.providers[len(node.tree) :]}
+        self.shared = {pool.provider.uuid for pool in node.pools}
 
     def provider_of(self, column: int) -> str:
         """Of an inventory's column."""
@@ -102,7 +101,17 @@ class HostColumns:
         return self._places.get(pool.provider or '', -1), repr(facts)
 
 
+class _Shared(NamedTuple):
+    """A sharing provider's inventory, which is in the row of each host."""
+
+    inventory: Inventory
+    rows: Ints
+    columns: Ints
+
+
 class Bins:
+    """A view of the fleet, but for the time of a sketch."""
+
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         taken: dict[int, list[Mapping[str, Any]]] = collections.defaultdict(
@@ -111,37 +120,112 @@ class Bins:
         for server in fleet.cloud.servers.values():
             if node := fleet.by_uuid.get(server.host or ''):
                 taken[node.index] += node.compute.devices_of(server)
-        self.layouts = [
-            HostColumns(fleet, n, taken[n.index]) for n in fleet.nodes
-        ]
+        self.layouts = [HostColumns(n, taken[n.index]) for n in fleet.nodes]
         width = max((len(each.columns) for each in self.layouts), default=0)
-        self.free: Ints = np.zeros((len(self.layouts), width), np.int64)
+        self._free: Ints = np.zeros((len(self.layouts), width), np.int64)
+        # By row. It grows whenever the row changes, in a sketch too.
+        self._stamps: Ints = np.zeros(len(self.layouts), np.int64)
+        self._seen: Ints = np.full(len(self.layouts), -1)
+        self._hardware: list[Hashable] = [None] * len(self.layouts)
+        self.is_sketch = False
+        self._shared: dict[tuple[str, str], _Shared] = {}
+        for uuid, pool in fleet.pools.items():
+            rows = [node.index for node in pool.nodes]
+            for name, held in pool.provider.inventories.items():
+                columns = [self.layouts[n].columns[uuid, name] for n in rows]
+                self._shared[uuid, name] = _Shared(
+                    held, np.array(rows), np.array(columns)
+                )
+        self._refresh()
         # Of the inventories and the pools outside Placement; 0 elsewhere.
-        self.capacity = np.zeros_like(self.free)
-        self.is_device: Mask = np.zeros(self.free.shape, bool)
+        self.capacity = np.zeros_like(self._free)
+        self.is_device: Mask = np.zeros(self._free.shape, bool)
         host_classes = collections.defaultdict(list)
         for index, layout in enumerate(self.layouts):
             host_classes[layout.host_class()].append(index)
-            self.read(index)
             self._describe(index, taken[index])
         # The hosts of each class, which have the same hardware.
         self.host_classes: list[Ints] = list(
             map(np.array, host_classes.values())
         )
 
-    def read(self, index: int) -> None:
-        """Brings one host's row up to date with the fleet."""
-        layout, row = self.layouts[index], self.free[index]
+    @property
+    def free(self) -> Ints:
+        """Read it again after a change, and do not write to it."""
+        self._refresh()
+        return self._free
+
+    @property
+    def stamps(self) -> Ints:
+        """By host: a number that is the same for as long as its row is."""
+        self._refresh()
+        return self._stamps
+
+    @contextlib.contextmanager
+    def sketch(self) -> Iterator[None]:
+        """Within it, ``free`` is a copy that only ``shift`` changes."""
+        free, stamps, was_sketch = self.free, self._stamps, self.is_sketch
+        self._free, self._stamps = free.copy(), stamps.copy()
+        self.is_sketch = True
+        try:
+            yield
+        finally:
+            self._stamps += self._stamps != stamps
+            self._free, self.is_sketch = free, was_sketch
+
+    def shift(
+        self, source: int, freed: Ints, target: int, taken: Ints
+    ) -> None:
+        """Sketches a move. A pool changes for all of its hosts."""
+        change: dict[tuple[str, str], int] = collections.defaultdict(int)
+        for host, amounts in ((source, freed), (target, -taken)):
+            layout, amounts = self.layouts[host], amounts.copy()
+            for pool in layout.node.pools:
+                for name in pool.provider.inventories:
+                    key = pool.provider.uuid, name
+                    change[key] += amounts[layout.columns[key]]
+                    amounts[layout.columns[key]] = 0
+            self._free[host] += amounts
+            self._stamps[host] += 1
+        for key, amount in change.items():
+            self._add_to_shared(self._shared[key], amount)
+
+    def _refresh(self) -> None:
+        if self.is_sketch:
+            return
+        stale = (self._fleet.versions != self._seen).nonzero()[0]
+        if not len(stale):
+            return
+        for index in stale.tolist():
+            self._read(index)
+        self._seen[stale] = self._fleet.versions[stale]
+        self._stamps[stale] += 1
+        for shared in self._shared.values():
+            held, rows, columns = shared
+            was = self._free[rows[0], columns[0]]
+            self._add_to_shared(shared, held.capacity - held.used - was)
+
+    def _add_to_shared(self, shared: _Shared, amount: int) -> None:
+        if amount:
+            self._free[shared.rows, shared.columns] += amount
+            self._stamps[shared.rows] += 1
+
+    def _read(self, index: int) -> None:
+        layout, row = self.layouts[index], self._free[index]
         node, columns = layout.node, layout.columns
-        row[:] = 0
-        for provider in node.providers:
+        for provider in node.tree:
             for name, held in provider.inventories.items():
                 row[columns[provider.uuid, name]] = held.capacity - held.used
-        if layout.numa_nodes:
-            host = self._fleet.ledger.host(node.uuid, True)
-            for each in host.numa_nodes:
-                for key, free in _of_node(each, host):
-                    row[columns[key]] = free
+        if (hardware := node.compute.hardware_in_use()) == self._hardware[
+            index
+        ]:
+            return
+        self._hardware[index] = hardware
+        host = node.host(True)
+        for each in host.numa_nodes:
+            for key, free in _of_node(each, host):
+                row[columns[key]] = free
+        row[[columns[key] for key in layout.pools]] = 0
         for pool in node.state.pci_stats.pools:
             row[columns[computes.pool_identity(pool)]] += pool['count']
 
@@ -152,7 +236,7 @@ class Bins:
     def held_by(self, seated: Seated) -> Ints:
         """What a server's going would free, as a row."""
         layout = self.layouts[seated.node.index]
-        row = np.zeros(self.free.shape[1], np.int64)
+        row = np.zeros(self._free.shape[1], np.int64)
         for key, amount in _held(seated, layout):
             if key in layout.columns:
                 row[layout.columns[key]] += amount
@@ -172,7 +256,7 @@ class Bins:
         for key, pool in layout.pools.items():
             if pool.provider not in host.tree:
                 at = index, columns[key]
-                self.capacity[at] = self.free[at] + sum(
+                self.capacity[at] = self._free[at] + sum(
                     t['count']
                     for t in taken
                     if computes.pool_identity(t) == key

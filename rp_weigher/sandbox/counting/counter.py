@@ -21,7 +21,6 @@ from rp_weigher.sandbox.counting.sizing import Certainty
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.fit.room import UNLIMITED
 
@@ -37,7 +36,8 @@ class Counter:
         self.filtering = filtering
         self.sizes = Sizes(bins, filtering)
         self._run = fleet.start_cycle(filtering.prepared, 1)
-        self._booted: dict[int, Room] = {}  # by kind of host
+        # By kind of host, and its bound, which a shared pool may set.
+        self._booted: dict[tuple[int, Room], Room] = {}
 
     def rooms(self, hosts: Ints) -> dict[int, Room]:
         """By host, less those that could never take it.
@@ -142,9 +142,9 @@ class Counter:
             return Room(most, name) if most < room.fits else room
         if not filtering.by_kind:
             return self.by_booting(node, room)
-        if node.kind not in self._booted:
-            self._booted[node.kind] = self.by_booting(node, room)
-        return self._booted[node.kind]
+        if (key := (node.kind, room)) not in self._booted:
+            self._booted[key] = self.by_booting(node, room)
+        return self._booted[key]
 
     def _domain_rule(self, node: Node) -> str | None:
         """A host whose domain is not known meets no such rule."""
@@ -157,16 +157,14 @@ class Counter:
     def by_booting(self, node: Node, bound: Room) -> Room:
         """Up to ``bound``. The host is left as it was."""
         fleet, prepared = self._fleet, self.filtering.prepared
-        placed: list[Placed] = []
-        limit = bound.limit
-        while len(placed) < bound.fits:
+        mark, fits, limit = fleet.mark(), 0, bound.limit
+        while fits < bound.fits:
             run = fleet.start_cycle(prepared, 1)
             claim = self.filtering.best(node, run)
-            uuid = uuid_for(f'counted {len(placed)}')
-            if not (one := claim and fleet.start(node, prepared, claim, uuid)):
+            uuid = uuid_for(f'counted {fits}')
+            if not (claim and fleet.start(node, prepared, claim, uuid)):
                 limit = causes.of(self.filtering, node, run)
                 break
-            placed.append(one)
-        for one in placed:
-            fleet.stop(one)
-        return Room(len(placed), limit)
+            fits += 1
+        fleet.rollback(mark)
+        return Room(fits, limit)

@@ -1,6 +1,6 @@
 """The candidates that Nova's filters leave one flavor on one host."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -52,7 +52,7 @@ class Filtering:
         )
         self._has_fallback = len(prepared.queries) > 1
         # By setting: the filter that refuses it, if one does.
-        self._settings: dict[Hashable, str | None] = {}
+        self._settings: dict[int, str | None] = {}
         # The filter that last left a host no candidate.
         self.last_refuser: str | None = None
         # Whether a boot can change only what arithmetic counts.

@@ -52,7 +52,8 @@ class Move(NamedTuple):
 
 class _Before(NamedTuple):
     held: Ints
-    seated: Seated | None  # None for a sketched move
+    seated: Seated
+    mark: int | None  # the fleet's; None for a sketched move
 
 
 class ClusterState:
@@ -91,9 +92,11 @@ class ClusterState:
             list(map(self._strangers, range(len(self.on)))), np.int64
         )
         self.moves: list[Move] = []
-        self.is_sketch = False
         self._before: list[_Before] = []
-        fleet.changed.clear()
+
+    @property
+    def is_sketch(self) -> bool:
+        return self.bins.is_sketch
 
     def shape(self, movable: MovableServer) -> RequestShape:
         """Of one that can move."""
@@ -146,16 +149,12 @@ class ClusterState:
     @contextlib.contextmanager
     def sketch(self) -> Iterator[None]:
         """The moves made within are rough, and are taken back at its end."""
-        mark, was_sketch, self.is_sketch = (
-            len(self.moves),
-            self.is_sketch,
-            True,
-        )
-        try:
-            yield
-        finally:
-            self.undo(mark)
-            self.is_sketch = was_sketch
+        mark = len(self.moves)
+        with self.bins.sketch():
+            try:
+                yield
+            finally:
+                self.undo(mark)
 
     def filtering(self, movable: MovableServer) -> Filtering:
         """For the request that Nova would send to move it now."""
@@ -170,39 +169,38 @@ class ClusterState:
     def move(self, move: Move, filtering: Filtering | None = None) -> bool:
         """False if Nova would refuse it. A sketched one must fit the bins."""
         movable, target = move.movable, move.target
-        before = _Before(
-            self.held[movable.number].copy(),
-            None if self.is_sketch else movable.seated,
-        )
+        held, mark = self.held[movable.number].copy(), None
+        seated = movable.seated
         if self.is_sketch:
             free, at = self.bins.free, slice(target, target + 1)
             left = self.shape(movable).sizes.take(free[at], self.hosts[at])[0]
-            self._shift(movable, target, free[target] - left)
+            taken = free[target] - left
+            self.bins.shift(movable.host, held, target, taken)
         else:
+            mark = self._fleet.mark()
             filtering = filtering or self.filtering(movable)
-            with self._fleet.at_once():
-                if not (seated := self._claim(move, filtering)):
-                    return False
-                self._fleet.lift(movable.seated)
-            self._settle(movable, seated)
-        movable.trail.append(target)
+            if not (claimed := self._claim(move, filtering)):
+                self._fleet.rollback(mark)
+                return False
+            self._fleet.remove(movable.seated)
+            seated, taken = claimed, self.bins.held_by(claimed)
+        self._before.append(_Before(held, movable.seated, mark))
         self.moves.append(move)
-        self._before.append(before)
+        movable.trail.append(target)
+        self._note(movable, taken, seated)
         return True
 
     def undo(self, mark: int) -> None:
         """Leaves the first so many moves."""
         while len(self.moves) > mark:
-            move, before = self.moves.pop(), self._before.pop()
-            movable = move.movable
-            if before.seated:
-                with self._fleet.at_once():
-                    self._fleet.lift(movable.seated)
-                    self._fleet.put_back(before.seated)
-                self._settle(movable, before.seated)
+            movable, before = self.moves.pop().movable, self._before.pop()
+            target = movable.trail.pop()
+            if before.mark is None:
+                held = self.held[movable.number]
+                self.bins.shift(target, held, movable.host, before.held)
             else:
-                self._shift(movable, move.source, before.held)
-            movable.trail.pop()
+                self._fleet.rollback(before.mark)
+            self._note(movable, before.held, before.seated)
 
     def _claim(self, move: Move, filtering: Filtering) -> Seated | None:
         """While the server still holds all that it has, as in a migration."""
@@ -223,23 +221,17 @@ class ClusterState:
             limits.page_size, (placed.server, move.movable.seated.server)
         )
         if move.kind == limits.LIVE and len(set(sizes)) > 1:
-            fleet.stop(placed)
             return None
         return Seated(node, placed.claim, placed.server)
 
-    def _settle(self, movable: MovableServer, seated: Seated) -> None:
+    def _note(
+        self, movable: MovableServer, held: Ints, seated: Seated
+    ) -> None:
+        """That it is now at the end of its trail."""
+        number, host = movable.number, movable.host
+        self.on[host][number] = self.on[self.where[number]].pop(number)
+        self.held[number], self.where[number] = held, host
         movable.seated = seated
-        self._shift(movable, seated.node.index, self.bins.held_by(seated))
-        while self._fleet.changed:
-            self.bins.read(self._fleet.changed.pop())
-
-    def _shift(self, movable: MovableServer, target: int, held: Ints) -> None:
-        number = movable.number
-        source = self.where[number]
-        self.bins.free[source] += self.held[number]
-        self.bins.free[target] -= held
-        self.held[number], self.where[number] = held, target
-        self.on[target][number] = self.on[source].pop(number)
 
     def _strangers(self, host: int) -> int:
         node, movables = self._fleet.nodes[host], self.on[host]

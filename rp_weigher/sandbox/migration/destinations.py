@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 import dataclasses
+import functools
 
 import numpy as np
 
+from rp_weigher.sandbox.counting.bins import Bins
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.counting.needs import Floats
+from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.eviction_sets import Price
 from rp_weigher.sandbox.migration.eviction_sets import Worth
-from rp_weigher.sandbox.migration.host_weights import HostWeights
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.scores import ScoreCache
+
+# For how many requests the fit on every host is kept.
+_MAX_FITS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +56,45 @@ def spreads_by_default() -> bool:
     return bool(options.ram_weight_multiplier > 0)
 
 
+class _Fit:
+    """How one request would fit each host. Only changed rows are redone."""
+
+    def __init__(
+        self, bins: Bins, shares: Floats, sizes: Sizes, worth: Worth | None
+    ) -> None:
+        self._bins, self._shares = bins, shares
+        self._sizes, self._worth = sizes, worth
+        self._seen: Ints = np.full(len(shares), -1)
+        self._has_room: Mask = np.zeros(len(shares), bool)
+        self.losses: Ints = np.zeros(len(shares), np.int64)
+        # The shares that would be left, of devices and of all else. The
+        # fuller the devices that it takes, the lower the slack.
+        self.devices, self.rest, self.slack = np.zeros((3, len(shares)))
+
+    def with_room(self, hosts: Ints) -> Ints:
+        """The other arrays then hold for these."""
+        stamps = self._bins.stamps
+        if len(stale := hosts[stamps[hosts] != self._seen[hosts]]):
+            self._seen[stale] = stamps[stale]
+            counts = self._sizes.count(self._bins.free[stale], stale)
+            self._has_room[stale] = counts > 0
+            if counts.any():
+                self._measure(stale[counts > 0])
+        with_room: Ints = hosts[self._has_room[hosts]]
+        return with_room
+
+    def _measure(self, hosts: Ints) -> None:
+        free, is_device = self._bins.free[hosts], self._bins.is_device[hosts]
+        left, self.losses[hosts] = _losses(
+            self._sizes, self._worth, free, hosts
+        )
+        shares = left * self._shares[hosts]
+        devices = self.devices[hosts] = (shares * is_device).sum(axis=1)
+        squares = (free * self._shares[hosts]) ** 2 - shares**2
+        self.slack[hosts] = (squares * is_device).sum(axis=1).round(9)
+        self.rest[hosts] = shares.sum(axis=1) - devices
+
+
 class Destinations:
     def __init__(self, cluster: ClusterState, checks: MigrationChecks) -> None:
         self.cluster, self.checks = cluster, checks
@@ -68,7 +113,10 @@ class Destinations:
             for n, host in enumerate(cloud.hosts)
             if host.uuid in cloud.to_enable
         ]
-        self._weights = HostWeights(cluster.bench)
+        self._scores = ScoreCache(cluster.bench.scheduler, cluster.bench.fleet)
+        self._fit = functools.lru_cache(_MAX_FITS)(
+            functools.partial(_Fit, bins, self.shares)
+        )
         # As for the scheduler, such a host is the last resort.
         options = local_scheduler.CONF.filter_scheduler
         self.has_failed = np.array(
@@ -95,24 +143,17 @@ class Destinations:
             if is_typical
             else self.open_hosts(movable, policy, soft_rules)
         )
-        hosts = np.flatnonzero(is_open)
-        hosts = hosts[sizes.count(cluster.bins.free[hosts], hosts) > 0]
+        known = self._fit(sizes, policy.worth)
+        hosts = known.with_room(np.flatnonzero(is_open))
         if not len(hosts):
             return hosts, hosts
-        left, losses = self._losses(
-            movable, policy, cluster.bins.free[hosts], hosts
-        )
-        shares = left * self.shares[hosts]
-        devices = (shares * cluster.bins.is_device[hosts]).sum(axis=1)
-        # The fuller the devices that it takes, the lower this is.
-        squares = (
-            cluster.bins.free[hosts] * self.shares[hosts]
-        ) ** 2 - shares**2
-        slack = (squares * cluster.bins.is_device[hosts]).sum(axis=1).round(9)
-        rest = shares.sum(axis=1) - devices
-        fit = [devices, -rest] if policy.spreads else [slack, devices + rest]
+        losses, devices = known.losses[hosts], known.devices[hosts]
         if policy.as_scheduler and not cluster.is_sketch:
-            fit = [-self._weights.of(cluster.filtering(movable), hosts)]
+            fit = [-self._scores.weights(cluster.filtering(movable), hosts)]
+        elif policy.spreads:
+            fit = [devices, -known.rest[hosts]]
+        else:
+            fit = [known.slack[hosts], devices + known.rest[hosts]]
         keys = [
             self.has_failed[hosts],
             losses,
@@ -144,23 +185,10 @@ class Destinations:
         if not len(hosts):
             return Price(3)
         # The room that it takes there could have served the goal itself.
+        sizes = self.cluster.shape(movable).sizes
         return Price(
-            2, int(self._losses(movable, policy, rows, hosts)[1].min())
+            2, int(_losses(sizes, policy.worth, rows, hosts)[1].min())
         )
-
-    def _losses(
-        self,
-        movable: MovableServer,
-        policy: DestinationPolicy,
-        free: Ints,
-        hosts: Ints,
-    ) -> tuple[Ints, Ints]:
-        """For rows that have room for it: what is left, and the worth lost."""
-        left = self.cluster.shape(movable).sizes.take(free, hosts)
-        if not policy.worth:
-            return left, np.zeros(len(hosts), np.int64)
-        both = policy.worth.of(np.vstack([free, left]), np.tile(hosts, 2))
-        return left, both[: len(hosts)] - both[len(hosts) :]
 
     def one_away(
         self, movable: MovableServer, is_open: Mask
@@ -186,6 +214,17 @@ class Destinations:
         if not policy.may_worsen:
             is_open &= _compare(soft_rules, movable.host) >= 0
         return is_open
+
+
+def _losses(
+    sizes: Sizes, worth: Worth | None, free: Ints, hosts: Ints
+) -> tuple[Ints, Ints]:
+    """For rows that have room for it: what is left, and the worth lost."""
+    left = sizes.take(free, hosts)
+    if not worth:
+        return left, np.zeros(len(hosts), np.int64)
+    both = worth.of(np.vstack([free, left]), np.tile(hosts, 2))
+    return left, both[: len(hosts)] - both[len(hosts) :]
 
 
 def _compare(soft_rules: Sequence[Ints], host: int) -> Ints:

@@ -30,9 +30,9 @@ class GroupPolicies:
             for each in cluster.bench.cloud.migrations
         }
         paths = [layout.host.path for layout in cluster.bins.layouts]
-        self._paths = list(dict.fromkeys(paths))
+        self._paths = {p: n for n, p in enumerate(dict.fromkeys(paths))}
         self._path_numbers = np.array(
-            list(map(self._paths.index, paths)), np.int64
+            [self._paths[path] for path in paths], np.int64
         )
 
     def forbidden(self, movable: MovableServer) -> dict[str, Mask]:

@@ -37,9 +37,8 @@ class MigrationChecks:
         self._cluster, self.permit = cluster, permit
         self.groups = GroupPolicies(cluster)
         self._nodes = nodes = cluster.bench.fleet.nodes
-        self._cells = np.array(
-            [node.compute.host.cell or '' for node in nodes]
-        )
+        cells = [node.compute.host.cell or '' for node in nodes]
+        self._cells = np.unique(cells, return_inverse=True)[1]
         cloud = cluster.bench.cloud
         self._default_zone = nova.conf.CONF.default_availability_zone
         self._named_zones = cloud.zones()

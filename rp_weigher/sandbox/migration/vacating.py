@@ -1,6 +1,6 @@
 """Moves every server off some hosts, with as few other moves as it can."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 import dataclasses
 import random
 
@@ -43,18 +43,15 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
 
     # In an evacuation no room is freed, so some may be known to stay.
     hoped_for = min(len(movables), budget)
+    places = _places(mover, movables, DestinationPolicy(closed))
     if mover.checks.permit.is_evacuation:
-        targets, policy = mover.destinations.targets, DestinationPolicy(closed)
-        able = sum(bool(len(targets(p, policy)[0])) for p in movables)
-        hoped_for = min(hoped_for, able)
+        hoped_for = min(hoped_for, sum(map(bool, places.values())))
     tried: list[
         tuple[
             tuple[int, ...], int, tuple[list[MovableServer], DestinationPolicy]
         ]
     ] = []
-    for attempt in _attempts(
-        mover, movables, DestinationPolicy(closed), budget
-    ):
+    for attempt in _attempts(mover, places, DestinationPolicy(closed), budget):
         with cluster.sketch():
             tried.append((run(*attempt), len(tried), attempt))
             # None could do better.
@@ -74,17 +71,26 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
         run(*min(real)[2])
 
 
+def _places(
+    mover: Mover, movables: list[MovableServer], policy: DestinationPolicy
+) -> dict[MovableServer, int]:
+    """How many hosts have room for each."""
+    known: dict[Hashable, int] = {}
+    keys = {movable: mover.checks.likeness(movable) for movable in movables}
+    for movable, key in keys.items():
+        if key not in known:
+            known[key] = len(mover.destinations.targets(movable, policy)[0])
+    return {movable: known[key] for movable, key in keys.items()}
+
+
 def _attempts(
     mover: Mover,
-    movables: list[MovableServer],
+    places: dict[MovableServer, int],
     policy: DestinationPolicy,
     budget: int,
 ) -> Iterator[tuple[list[MovableServer], DestinationPolicy]]:
     """Those with the fewest places to go are first, then the largest."""
-    places = {
-        movable: len(mover.destinations.targets(movable, policy)[0])
-        for movable in movables
-    }
+    movables = list(places)
     if budget < len(movables):
         # Whole hosts, as many as can be.
         sizes = mover.cluster.population()

@@ -101,7 +101,7 @@ class _Seat:
 
     def __init__(self, spec: Any) -> None:
         self._spec = spec
-        self._specs: dict[tuple[bool, bool], Any] = {}
+        self._specs: dict[Hashable, tuple[Any, computes.KnownFits]] = {}
         # The second is for a pinned guest on a host that has no PCPU.
         built = [
             utils.ResourceRequest.from_request_spec(spec, pinned)
@@ -114,26 +114,29 @@ class _Seat:
     def take(
         self, compute: computes.Compute, uuid: str, providers: list[Provider]
     ) -> AllocationRequest | None:
-        spec, node = self._spec_for(compute.host), compute.node
-        limits = objects.NUMATopologyLimits(
+        (spec, known), node = self._spec_for(compute.host), compute.node
+        limits = spec.numa_topology and objects.NUMATopologyLimits(
             cpu_allocation_ratio=node.cpu_allocation_ratio,
             ram_allocation_ratio=node.ram_allocation_ratio,
         )
         for claim in itertools.islice(self._claims(providers), MAX_CANDIDATES):
             for group in spec.requested_resources:
                 group.provider_uuids = claim['mappings'][group.requester_id]
-            if compute.start(spec, uuid, {'numa_topology': limits}):
+            if compute.start(
+                spec, uuid, {'numa_topology': limits}, known=known
+            ):
                 return claim
         return None
 
-    def _spec_for(self, host: Host) -> Any:
+    def _spec_for(self, host: Host) -> tuple[Any, computes.KnownFits]:
         """What the file does not say of a host cannot refuse the server."""
         key = has_nodes, has_pools = (
             bool(host.numa_nodes),
             bool(host.pci_pools),
         )
         if key not in self._specs:
-            spec = self._specs[key] = self._spec.obj_clone()
+            spec = self._spec.obj_clone()
+            self._specs[key] = spec, {}
             if not has_nodes:
                 spec.numa_topology = None
             if not has_pools:

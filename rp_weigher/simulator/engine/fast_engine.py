@@ -14,9 +14,9 @@ from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.sandbox.scores import ScoreCache
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.simulator.engine import fleet_backend
-from rp_weigher.simulator.engine.score_cache import ScoreCache
 
 
 class FastEngine:
@@ -60,7 +60,7 @@ class FastEngine:
         self._simulation.cache.forget(prepared)
 
     def delete(self, placed: Placed) -> None:
-        self._simulation.fleet.stop(placed)
+        self._simulation.fleet.remove(placed)
 
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         self._simulation.fleet.set_trait(node, trait, is_on)

@@ -10,6 +10,8 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.sandbox.scores import ScoreCache
+from rp_weigher.sandbox.scores import Table
 from rp_weigher.sandbox.weighing import Floats
 from rp_weigher.sandbox.weighing import Indexes
 from rp_weigher.scoring.allocation_requests import AllocationRequest
@@ -17,8 +19,6 @@ from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.simulator.engine.score_cache import ScoreCache
-from rp_weigher.simulator.engine.score_table import Table
 
 
 class ComputeRefused(Exception):
@@ -97,7 +97,7 @@ class FleetBackend(Backend[Indexes]):
 
     def filter(self, hosts: Indexes, index: int) -> Indexes:
         cache, self._candidates = self.simulation.cache, {}
-        self._scores = cache.scores(self.table, self.cycle, self.placed)
+        self._scores = cache.scores(self.table, self.cycle, hosts, self.placed)
         return hosts[~np.isnan(self._scores[hosts])]
 
     def weigh(self, hosts: Indexes) -> order.Ranked:
@@ -156,7 +156,8 @@ class FleetBackend(Backend[Indexes]):
         node = self._fleet.by_uuid[host]
         self._start(node, held[0], as_scheduler=len(self._uuids) > 1)
         # Nova counts each as a build in progress, within this request.
-        node.state.num_io_ops = sum(p.node is node for p in self.placed)
+        node.builds += 1
+        node.touch()
         return True
 
     def _start(
@@ -187,13 +188,13 @@ class FleetBackend(Backend[Indexes]):
 
     def _end_builds(self) -> None:
         for one in self.placed:
-            one.node.state.num_io_ops = 0
-            self._fleet.changed.add(one.node.index)
+            one.node.builds = 0
+            one.node.touch()
 
     def release(self) -> bool:
         self._end_builds()
         for one in self.placed:
-            self._fleet.stop(one, self.cycle)
+            self._fleet.remove(one, self.cycle)
         self.placed = []
         return True
 

@@ -151,7 +151,7 @@ class RealEngine:
         self._call('PUT', f'/allocations/{placed.server.uuid}', json=body)
 
     def delete(self, placed: Placed) -> None:
-        self._fleet.stop(placed)
+        self._fleet.remove(placed)
         self._delete_allocations(placed.server.uuid)
 
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
