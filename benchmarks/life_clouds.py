@@ -96,6 +96,8 @@ class Life(NamedTuple):
     seed: int = 1
     # A host whose servers must all find another at the end.
     evacuates: str | None = None
+    # Whether its hosts have load traits.
+    is_measured: bool = False
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {

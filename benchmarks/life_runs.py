@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterator, Sequence
+import random
 import statistics
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import cpu_load
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
@@ -28,6 +30,8 @@ FILTERS = [
 NOISE = 2
 # So many other orders of requests tell harm from bad luck.
 HISTORIES = 6
+# So many requests come between two measurements of the load.
+MEASURED_EVERY = 5
 
 
 class Outcome(NamedTuple):
@@ -95,6 +99,8 @@ def play(
                 servers.delete(event)
                 has_deleted = True
                 continue
+            if life.is_measured and not asked.total() % MEASURED_EVERY:
+                servers.measure()
             asked[event.kind.name] += 1
             refused[event.kind.name] += not servers.boot(event)
             if has_deleted:
@@ -175,6 +181,19 @@ class _Servers:
             for number, placed in self._placed.items()
             if placed.node.root.name == host
         ]
+
+    def measure(self) -> None:
+        """Most servers are nearly idle, and a few are very busy."""
+        busy = [0.0] * len(self.fleet.nodes)
+        for number, placed in self._placed.items():
+            use = random.Random(number).random() ** 2
+            busy[placed.node.index] += use * self._kinds[number].vcpus
+        for node, cpus in zip(self.fleet.nodes, busy, strict=True):
+            load = cpus / node.root.inventories['VCPU'].total
+            wanted = cpu_load.trait_for(load)
+            for trait in (cpu_load.TRAITS & node.root.traits) ^ {wanted}:
+                self._engine.set_trait(node, trait, trait == wanted)
+        self.fleet.remeasure()
 
     def delete(self, number: int) -> None:
         if number in self._placed:

@@ -67,10 +67,9 @@ def check(
 
 
 def is_missing(trait: str, traits: Collection[str]) -> bool:
-    """In a healthy cloud, no host has a pressure trait."""
+    """In a healthy cloud, no host has a pressure trait, or a high load."""
     trait = names.canonical(trait.strip().upper())
-    is_pressure = trait.removeprefix('CUSTOM_') in policy.PRESSURE_TRAITS
-    return not is_pressure and trait not in traits
+    return trait not in policy.MEASURED_TRAITS and trait not in traits
 
 
 def _rules(

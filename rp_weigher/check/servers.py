@@ -14,9 +14,8 @@ from rp_weigher.cloud.data import Cloud, Server, ServerGroup
 from rp_weigher.conf import aggregates
 from rp_weigher.conf import nova_conf
 from rp_weigher.scoring import model
-from rp_weigher.scoring import names
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.policy import PRESSURE_TRAITS, Policy
+from rp_weigher.scoring.policy import MEASURED_TRAITS, Policy
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 
@@ -177,8 +176,8 @@ class _Audit:
         reach = self._traits[root.uuid].union(
             *(self._traits.get(uuid, ()) for uuid in server.allocations or ())
         )
-        # Pressure comes and goes, and only keeps new servers away.
-        lasting = root.traits.difference(map(names.canonical, PRESSURE_TRAITS))
+        # These come and go, and only keep new servers away.
+        lasting = root.traits - MEASURED_TRAITS
         for key, value in asked.items():
             kind, _, trait = key.partition(':')
             if kind == 'trait' and (

@@ -135,6 +135,15 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             for kind in ('preferred', 'avoided')
         ),
         _option(
+            'load_target',
+            _Number(),
+            policy.Policy.load_target,
+            "The percentage of a host's shared CPUs that may be busy, by the "
+            "pressure agent's measurement. Packing and planned moves fill a "
+            'host no further while others have room, and "plan relieve" '
+            f'brings a host down to it. {per_aggregate}',
+        ),
+        _option(
             'accelerate',
             _Switch(),
             True,

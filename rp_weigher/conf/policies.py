@@ -99,10 +99,10 @@ def with_overrides(
             or name.removesuffix(_MULTIPLIER) in policy.rule_multipliers
         )
         try:
-            if name != 'strategy' and not is_multiplier:
+            if name not in ('strategy', 'load_target') and not is_multiplier:
                 raise ValueError(
-                    'only our multipliers, the strategy and the preferred '
-                    'projects can be set here'
+                    'only our multipliers, the strategy, the load target and '
+                    'the preferred projects can be set here'
                 )
             parsed = _parse(name, value)
         except ValueError as error:
@@ -315,6 +315,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     'avoided_traits': _weighted_traits,
     'preferred_trait_multiplier': _trait_multiplier,
     'avoided_trait_multiplier': _trait_multiplier,
+    'load_target': lambda value: names.parse_number(_given(value), 10, 100),
     'accelerate': _switch,
     'collapse_candidates': _switch,
     'decision_records': _switch,

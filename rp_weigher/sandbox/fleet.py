@@ -5,6 +5,7 @@ All else is a view of it, which ``Fleet.versions`` keeps up to date.
 
 from collections.abc import Iterable
 import functools
+import math
 from typing import Any, NamedTuple
 
 from nova import objects
@@ -20,6 +21,7 @@ from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import allocation_requests
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates.ledger import Ledger
@@ -125,7 +127,7 @@ class Fleet:
             scheduler.context(), None, None
         ):
             self._states[state.uuid] = state
-        registry = Registry(self._states, len(cloud.hosts))
+        self._registry = registry = Registry(self._states, len(cloud.hosts))
         # By host. It grows whenever the host changes; a pool has none.
         self.versions = registry.versions
         self.pools = {
@@ -155,6 +157,7 @@ class Fleet:
         )
         if weigher:
             weigher.learner.has_seen_devices = self._has_devices
+        self._look_at_load()
 
     def retry(
         self, cycle: SchedulingCycle, retry: Retry
@@ -188,6 +191,7 @@ class Fleet:
             return None
         learner = self._weigher.learner
         learner.has_seen_devices = self._has_devices
+        learner.load = self._registry.load
         request = learner.prepare(prepared.request, servers)
         return SchedulingCycle(
             request, prepared.rules, self.ledger, self._notifier()
@@ -285,6 +289,18 @@ class Fleet:
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         (node.root.traits.add if is_on else node.root.traits.discard)(trait)
         node.touch([node.uuid])
+
+    def remeasure(self) -> None:
+        """The load traits now count every server that there is."""
+        self._look_at_load()
+        for node in self.nodes:
+            node.touch()
+
+    def _look_at_load(self) -> None:
+        hosts = (node.host(False).shared_cpus() for node in self.nodes)
+        self._registry.load = cpu_load.CloudLoad.of(hosts, math.inf)
+        if self._weigher:
+            self._weigher.learner.load = self._registry.load
 
     def _record(self, seat: Placed | Seated, has_come: bool) -> None:
         seat.node.touch()

@@ -12,6 +12,7 @@ from rp_weigher.cloud.data import Provider
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.candidates.ledger import Summaries
@@ -46,6 +47,7 @@ class Registry:
     def __init__(self, states: HostStates, hosts: int) -> None:
         self.states = states
         self.versions: npt.NDArray[np.int64] = np.zeros(hosts, np.int64)
+        self.load: cpu_load.CloudLoad | None = None
         self._numbers: dict[Hashable, int] = {}
 
     def number(self, *facts: Hashable) -> int:
@@ -135,9 +137,10 @@ class Node:
 
         At any one moment, those take the same flavors with the same scores.
         """
-        state = self.state
+        state, load = self.state, self._registry.load
         return self._registry.number(
             self.setting,
+            load and (load.use, load.expected(self.host(False).shared_cpus())),
             state.failed_builds,
             state.total_usable_ram_mb,
             state.free_ram_mb,

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple, TypeVar
 
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.specs import extra_specs
@@ -114,6 +115,16 @@ class Host(NamedTuple):
                 name: Inventory(*pair) for name, pair in sums.items()
             }
         return totals
+
+    def shared_cpus(self) -> cpu_load.SharedCpus:
+        found: cpu_load.SharedCpus | None = self.memo.get('shared_cpus')
+        if found is None:
+            capacity, used = self.totals().get('VCPU', (0, 0))
+            load = cpu_load.from_traits(self.traits)
+            found = self.memo['shared_cpus'] = cpu_load.SharedCpus(
+                self.uuid, capacity / self.cpu_ratio, used, load
+            )
+        return found
 
 
 def traits_of(providers: Mapping[str, Provider]) -> Collection[str]:
@@ -237,6 +248,8 @@ class Request:
     zone: str | None = None
     # False until the scheduler has seen a host with scarce devices.
     cloud_has_devices: bool = True
+    # None until the scheduler has seen a host with a measured load.
+    load: cpu_load.CloudLoad | None = None
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

@@ -6,6 +6,7 @@ import fnmatch
 import functools
 from typing import NamedTuple
 
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import names
@@ -42,6 +43,8 @@ PRESSURE_TRAITS = (
     'PRESSURE_DISK',
     'PRESSURE_NETWORK',
 )
+# Those that the pressure agent sets.
+MEASURED_TRAITS = cpu_load.TRAITS.union(map(names.canonical, PRESSURE_TRAITS))
 
 # By resource class: the weigher of Nova's that spreads or stacks it.
 NOVA_RESOURCE_WEIGHERS = {
@@ -121,6 +124,7 @@ class Policy:
     mode: str = ACTIVE
     active_flavors: tuple[str, ...] = ()
     metrics_directory: str | None = None
+    load_target: float = 80.0
 
     def shadows(self, flavor: str) -> bool:
         """Whether Nova is left to place the flavor of this name."""

@@ -52,6 +52,8 @@ class Facts(enum.Flag):
     PROJECT = enum.auto()
     #: Which image the request has.
     IMAGE = enum.auto()
+    #: What ``request.load`` expects of it.
+    LOAD = enum.auto()
     ANYTHING = (
         SETTINGS
         | RESOURCES
@@ -63,6 +65,7 @@ class Facts(enum.Flag):
         | USAGE
         | PROJECT
         | IMAGE
+        | LOAD
     )
 
 

@@ -25,7 +25,7 @@ from rp_weigher.scoring.search.search import Search
 # A filter that reads only these gives one answer for each ``Node.setting``.
 _OF_SETTING = Facts.SETTINGS | Facts.PROJECT | Facts.IMAGE
 # These are the same on all hosts of one kind.
-_OF_KIND = _OF_SETTING | Facts.RESOURCES
+_OF_KIND = _OF_SETTING | Facts.RESOURCES | Facts.LOAD
 
 
 class _Filter(NamedTuple):

@@ -136,6 +136,8 @@ class LocalScheduler(contextlib.ExitStack):
             self._members.setdefault(server.group, []).append(server.uuid)
         self.placement.load(cloud)
         self._load_aggregates()
+        if self.weigher:
+            self.weigher.learner.load = None
 
     def spec(self, flavor: Flavor, **details: Any) -> Any:
         return request_specs.build(self.context(), flavor, **details)

@@ -9,6 +9,7 @@ import functools
 from typing import TypeVar
 
 from rp_weigher.scoring import allocation_requests
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
@@ -159,6 +160,7 @@ class SchedulingCycle:
     def rank(self, offers: Offers) -> list[float]:
         """Each host's total. Puts its best candidate first in its list."""
         self._look_for_devices(offers)
+        self._look_for_load(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
             self.closed = self._close_domains(offers)
@@ -276,6 +278,17 @@ class SchedulingCycle:
             self.request = dataclasses.replace(
                 self.request, cloud_has_devices=True
             )
+            self._rankers.clear()
+
+    def _look_for_load(self, offers: Offers) -> None:
+        """Again, if the last look took in far fewer hosts."""
+        known = self.request.load
+        if self.scores or (known and len(offers) <= 2 * known.hosts):
+            return
+        if found := cpu_load.CloudLoad.of(
+            self._host(host).shared_cpus() for host in offers
+        ):
+            self.request = dataclasses.replace(self.request, load=found)
             self._rankers.clear()
 
     def _note_change(self, hosts: set[str]) -> None:

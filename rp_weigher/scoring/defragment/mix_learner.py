@@ -4,7 +4,9 @@ import collections
 import copy
 import dataclasses
 import threading
+import time
 
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
@@ -40,6 +42,7 @@ class Learner:
     def __init__(self, profile: mixes.Mix | None = None) -> None:
         self.mix = profile
         self.has_seen_devices = False
+        self.load: cpu_load.CloudLoad | None = None
         self._lock = threading.Lock()
         self._counts: dict[_Asked, float] = {}
         self._from_profile: dict[mixes.Shape, float] = {}
@@ -59,11 +62,13 @@ class Learner:
 
     def prepare(self, request: model.Request, servers: int) -> model.Request:
         """The request, with its size and with what has been learnt so far."""
+        load = self.load
         return dataclasses.replace(
             request,
             mix=self.mix,
             servers=servers,
             cloud_has_devices=self.has_seen_devices,
+            load=load if load and time.monotonic() < load.expires else None,
         )
 
     def learn_placement(
@@ -74,6 +79,10 @@ class Learner:
     ) -> None:
         """Call once for a request whose servers were all placed."""
         self.has_seen_devices |= request.cloud_has_devices
+        if (load := request.load) and (
+            not self.load or load.expires > self.load.expires
+        ):
+            self.load = load
         is_plain = not scarce.taken(request, candidate, policy)
         has_devices = bool(scarce.stock(candidate.host, policy))
         self.learn(request, has_devices if is_plain else None)

@@ -151,3 +151,21 @@ def test_a_random_cloud(seed):
     ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
     if list(life_runs.harms(ours, stock)):
         assert not life_runs.lasting_harms(life)
+
+
+def without_devices(life):
+    return life._replace(
+        hosts=[each._replace(devices=()) for each in life.hosts],
+        kinds=[each for each in life.kinds if not each.devices],
+    )
+
+
+@pytest.mark.parametrize('has_devices', [True, False])
+@pytest.mark.parametrize('case', [*KNOWN, *range(soak.cases(0, 100))])
+def test_a_cloud_whose_load_is_measured(case, has_devices):
+    life = KNOWN.get(case) or life_clouds.drawn(case)
+    life = life if has_devices else without_devices(life)
+    life = life._replace(is_measured=True)
+    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
+    if list(life_runs.harms(ours, stock)):
+        assert not life_runs.lasting_harms(life)

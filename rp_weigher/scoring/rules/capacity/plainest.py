@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import rule
@@ -30,7 +31,10 @@ class Plainest(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        self._requested = requested_traits(request, policy)
+        self._free = requested_traits(request, policy)
+        if request.load:
+            # To be measured does not make a host special.
+            self._free |= cpu_load.TRAITS
 
     def applies(self) -> bool:
         # That formula counts traits in its own way.
@@ -45,6 +49,6 @@ class Plainest(rule.Rule):
     def _unrequested(self, candidate: model.Candidate) -> int:
         traits = counted(candidate.traits(), self.policy)
         unrequested = len(traits)
-        if self._requested:
-            unrequested -= len(self._requested.intersection(traits))
+        if self._free:
+            unrequested -= len(self._free.intersection(traits))
         return unrequested

@@ -2,6 +2,7 @@
 
 import math
 
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import REFERENCE, Policy
@@ -25,6 +26,8 @@ class Reference(rule.Rule):
 
     def score(self, candidate: model.Candidate) -> float:
         present = plainest.counted(candidate.traits(), self.policy)
+        if self.request.load:
+            present = set(present) - (cpu_load.TRAITS - self._requested)
         traits = len(self._requested.intersection(present)) / (
             len(present) or 1
         )
