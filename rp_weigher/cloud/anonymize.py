@@ -320,6 +320,7 @@ class _Anonymizer:
             name=self._names('server')(server.name),
             flavor=self._flavor(server.flavor),
             host=uuid.or_none(server.host),
+            moved_from=uuid.or_none(server.moved_from),
             allocations=server.allocations
             and {uuid(key): held for key, held in server.allocations.items()},
             zone=server.zone and self._zone(server.zone),

@@ -12,10 +12,11 @@ import re
 
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import Cloud, Host
+from rp_weigher.scoring import cpu_load
 
 _CUSTOM = re.compile(r'\bCUSTOM_[A-Z0-9_]+')
 # These say what they say on a host that is named "node-1", too.
-_FIXED = ('CUSTOM_NUMA_NODE_', 'CUSTOM_PRESSURE_')
+_FIXED = ('CUSTOM_NUMA_NODE_', 'CUSTOM_PRESSURE_', cpu_load.PREFIX)
 _PHYSNET = 'CUSTOM_PHYSNET_'
 
 Words = tuple[str, ...]

@@ -23,6 +23,7 @@ MAX_CPUS = 65_536
 Uuid = Annotated[str, typed.matching('[0-9a-fA-F-]{36}', 'a UUID')]
 Amount = Annotated[int, typed.between(0, MAX_UNIT)]
 Unit = Annotated[int, typed.between(1, MAX_UNIT)]
+Load = Annotated[float, typed.between(0, 100)]
 Cpus = Annotated[int, typed.between(0, MAX_CPUS)]
 # Nova's own counts can drift below zero.
 Usage = Annotated[int, typed.between(-typed.LARGEST)]
@@ -125,6 +126,8 @@ class Host:
     service_version: Count | None = None
     # Its [libvirt] images_type, which neither an API nor a database shows.
     images_type: str | None = None
+    # The share of its shared CPUs that is busy, more exactly than its trait.
+    load: Load | None = None
     # The rest is known only from Nova's databases.
     cell: Uuid | None = None  # the cell's UUID
     # Such as failed_builds and io_workload.
@@ -276,6 +279,11 @@ class Server:
     is_locked: bool | None = None
     tags: list[str] | None = None
     has_encrypted_volume: bool | None = None
+    # The share of its vCPUs that is busy.
+    load: Load | None = None
+    # When it last moved, and the UUID of the compute node that it left.
+    moved_at: Number | None = None
+    moved_from: Uuid | None = None
 
 
 @dataclasses.dataclass

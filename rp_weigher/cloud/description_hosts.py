@@ -18,9 +18,12 @@ from rp_weigher.cloud.data import (
     PciPool,
     uuid_for,
 )
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import names
 
 MAX_NUMA_CPUS = 4096
+# Servers can want more than their host has.
+MAX_LOAD = 2
 
 Json = Mapping[str, Any]
 
@@ -54,6 +57,12 @@ def add(cloud: Cloud, name: str, entry: Json) -> None:
         traits.append(os_traits.COMPUTE_STATUS_DISABLED)
     if entry.get('threads', 1) > 1:
         traits.append(os_traits.HW_CPU_HYPERTHREADING)
+    if (load := description_values.load(entry, MAX_LOAD)) is not None:
+        if 'VCPU' not in inventories:
+            raise ValueError('load is that of shared CPUs: add VCPU')
+        if not cpu_load.TRAITS.isdisjoint(traits):
+            raise ValueError('give either load or a trait for it, not both')
+        traits.append(cpu_load.trait_for(load))
     host = cloud.add_host(
         name,
         inventories,
@@ -62,6 +71,7 @@ def add(cloud: Cloud, name: str, entry: Json) -> None:
         is_enabled=status != 'disabled',
         is_up=status != 'down',
         metrics=_metrics(entry['metrics']) if 'metrics' in entry else None,
+        load=load,
     )
     if 'images_type' in entry:
         host.images_type = _one_of(

@@ -13,6 +13,7 @@ _NAMES = schema.list_of(schema.NAME)
 SRIOV_PORTS = schema.list_of(schema.NAME, most=32)
 _RESOURCES = schema.map_of(schema.whole(1), 1)
 _TEXTS = schema.map_of({'type': ['string', 'number', 'boolean']})
+_LOAD = {'type': 'number', 'minimum': 0}
 _DEVICE = schema.closed_record(
     '',
     count=schema.whole(1, MAX_DEVICES),
@@ -40,6 +41,7 @@ _HOST = schema.closed_record(
     metrics=schema.map_of({'type': 'number', 'minimum': 0, 'maximum': 2**63}),
     hosts_per=schema.map_of(schema.whole(1, MAX_HOSTS)),
     images_type=schema.NAME,
+    load=_LOAD,
 )
 _STORAGE = schema.closed_record(
     'name disk_gb hosts',
@@ -80,6 +82,7 @@ _SERVER = schema.closed_record(
     tags=_NAMES,
     encrypted_volume=schema.SWITCH,
     sriov_ports=SRIOV_PORTS,
+    load=_LOAD,
 )
 
 DESCRIPTION = schema.closed_record(
@@ -110,7 +113,15 @@ _SINCE = dict.fromkeys(('servers', 'server_groups'), 2) | dict.fromkeys(
     3,
 )
 _SINCE |= dict.fromkeys(
-    ('images_type', 'locked', 'tags', 'encrypted_volume', 'sriov_ports'), 4
+    (
+        'images_type',
+        'locked',
+        'tags',
+        'encrypted_volume',
+        'sriov_ports',
+        'load',
+    ),
+    4,
 )
 
 

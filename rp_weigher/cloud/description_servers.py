@@ -102,6 +102,7 @@ def _add_servers(
             is_locked=entry.get('locked', False),
             tags=[tag.strip() for tag in entry.get('tags', ())],
             has_encrypted_volume=entry.get('encrypted_volume', False),
+            load=description_values.load(entry, 1),
         )
 
 

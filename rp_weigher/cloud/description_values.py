@@ -39,3 +39,9 @@ def physical_networks(
             'describe those, or take the snapshot with --from-database'
         )
     return tuple(known('physical network', name, names) for name in asked)
+
+
+def load(entry: Mapping[str, Any], most: float) -> float | None:
+    if entry.get('load', 0) > most:
+        raise ValueError('give load as a share, such as 0.35 for 35%')
+    return float(entry['load']) if 'load' in entry else None

@@ -15,6 +15,8 @@ def build():
     server.is_locked = server.has_encrypted_volume = True
     server.tags = ['acme-licensed']
     cloud.hosts[0].images_type = 'rbd'
+    cloud.hosts[0].load, server.load = 0.72, 0.9
+    server.moved_at, server.moved_from = 1767160000.0, cloud.hosts[1].uuid
     return cloud
 
 

@@ -45,6 +45,30 @@ def test_version_4_has_locks_tags_and_where_disks_are():
     ] == [(True, ['licensed', 'gold'], False), (False, [], True)]
 
 
+def test_a_hosts_load_gives_it_the_trait():
+    cloud = loader.load(str(SAMPLE.with_name('version-4.yaml')))
+    assert [(h.load, cloud.providers[h.uuid].traits) for h in cloud.hosts] == [
+        (0.7, {'CUSTOM_LOAD_CPU_70'}),
+        (None, set()),
+    ]
+    assert [server.load for server in cloud.servers.values()] == [0.9, None]
+
+
+@pytest.mark.parametrize(
+    ('old', 'new', 'message'),
+    [
+        ('0.7', '70', "host 'ceph': give load as a share"),
+        ('0.9', '90', "server 'db': give load as a share"),
+        ('0.7', '0.7, traits: [CUSTOM_LOAD_CPU_10]', 'not both'),
+        ('VCPU: 8, ', '', 'add VCPU'),
+    ],
+)
+def test_a_mistaken_load_is_named(tmp_path, old, new, message):
+    text = SAMPLE.with_name('version-4.yaml').read_text().replace(old, new)
+    with pytest.raises(exceptions.Error, match=message):
+        loader.load(str(commands.write(tmp_path / 'c.yaml', text)))
+
+
 def test_version_1_takes_ephemeral_disk_and_swap(tmp_path):
     text = SAMPLE.read_text().partition('server_groups')[0]
     text = text.replace('version: 2', 'version: 1')
