@@ -59,6 +59,20 @@ class Client(service.Service):
             for consumer in self._field(self.get(path), 'allocations')
         }
 
+    def get_usages(self, uuid: str) -> dict[str, int]:
+        body = self.get(f'/resource_providers/{uuid}/usages')
+        return dict(self._field(body, 'usages'))
+
+    def list_usages(self) -> dict[str, dict[str, int]]:
+        """By UUID, in one request: of the hosts that have any memory free."""
+        body = self.get('/allocation_candidates', {'resources': 'MEMORY_MB:1'})
+        return {
+            uuid: {
+                name: held['used'] for name, held in it['resources'].items()
+            }
+            for uuid, it in self._field(body, 'provider_summaries').items()
+        }
+
     def find_known_traits(self, names: Collection[str]) -> frozenset[str]:
         """Return those of ``names`` that Placement has heard of."""
         body = self.get('/traits', {'name': f'in:{",".join(sorted(names))}'})

@@ -1,1 +1,1 @@
-"""The agent that turns a host's load into CUSTOM_PRESSURE_* traits."""
+"""The agent that turns a host's load and pressure into traits."""

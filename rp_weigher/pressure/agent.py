@@ -7,10 +7,12 @@ import time
 from oslo_log import log as logging
 
 from rp_weigher.clients import placement
+from rp_weigher.pressure import load
 from rp_weigher.pressure import scopes
 from rp_weigher.pressure import source
 from rp_weigher.pressure import thresholds
 from rp_weigher.pressure import writer
+from rp_weigher.scoring.policy import MEASURED_TRAITS
 
 LOG = logging.getLogger(__name__)
 
@@ -32,20 +34,22 @@ class Agent:
         scope: scopes.Scope,
         trait_writer: writer.Writer,
         policy: thresholds.ThresholdPolicy,
+        publisher: load.Publisher | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._source = meter
         self._scope = scope
         self._writer = trait_writer
         self._policy = policy
+        self._publisher = publisher
         self._clock = clock
         self._latches: dict[placement.ProviderRecord, _Latches] = {}
 
     def run_cycle(self) -> RoundReport:
         """Raise an ``Error`` if Placement or the provider is not there."""
-        readings = self._read()
+        readings = source.guarded(self._source.read)
         now = self._clock()
-        survey = self._scope.survey(readings, now)
+        survey = self._scope.survey(readings, now, source.TRAITS)
         self._writer.create_traits()
 
         providers = {*survey.values, *survey.holders, *self._latches}
@@ -63,24 +67,18 @@ class Agent:
         if outcome.provider_vanished:
             self._scope.forget_providers()
         self._drop_idle_latches({c.provider for c in changes} - outcome.done)
-        return RoundReport(
-            readings.warnings + survey.warnings,
-            readings.errors + outcome.errors,
-            self._count_waiting(),
-        )
+        warnings = readings.warnings + survey.warnings
+        errors = readings.errors + outcome.errors
+        if self._publisher:
+            self._publisher.run_if_due(now)
+            warnings += self._publisher.warnings
+            errors += [e for e in self._publisher.errors if e not in errors]
+        return RoundReport(warnings, errors, self._count_waiting())
 
     def withdraw(self) -> list[str]:
         """Clear the traits of this agent's providers, and return errors."""
-        holders = self._scope.find_holders()
+        holders = self._scope.find_holders(MEASURED_TRAITS)
         return self._writer.clear(holders, 'the agent is stopping').errors
-
-    def _read(self) -> source.Readings:
-        try:
-            return self._source.read()
-        except Exception as error:
-            # A broken plugin is a lack of metrics, which must still expire.
-            LOG.debug('The source failed', exc_info=True)
-            return source.Readings(errors=[f'the source failed: {error!r}'])
 
     def _decide(
         self,

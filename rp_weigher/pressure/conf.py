@@ -1,6 +1,7 @@
 """The agent's options."""
 
 import copy
+import re
 import socket
 
 from keystoneauth1 import loading as ks_loading
@@ -34,10 +35,19 @@ def _rate(metric: str) -> str:
 _RECEIVED = _rate('network_receive_bytes')
 _SENT = _rate('network_transmit_bytes')
 _DROPS = f'{_rate("network_receive_drop")} + {_rate("network_transmit_drop")}'
+_IO_WAIT = f'100 * {_rate("pressure_io_waiting_seconds")}'
+_DISK_BUSY = (
+    f'100 * max by (instance) ({_rate("disk_io_time_seconds")} '
+    f'or {source.NFS_CALL_SECONDS} * {_rate("nfs_rpcs")})'
+)
 _QUERIES = {
     'cpu': f'100 * {_rate("pressure_cpu_waiting_seconds")}',
     'memory': f'100 * {_rate("pressure_memory_waiting_seconds")}',
-    'disk': f'100 * {_rate("pressure_io_waiting_seconds")}',
+    # The lower of the two.
+    'disk': (
+        f'0 * {_IO_WAIT} + on (instance) group_left () {_DISK_BUSY} '
+        f'< {_IO_WAIT} or {_IO_WAIT}'
+    ),
     'network': (
         f'100 * ({_RECEIVED} > {_SENT} or {_SENT}) '
         f'/ (node_network_speed_bytes > 0)'
@@ -48,6 +58,29 @@ _QUERIES = {
         f'{source.PACKET_RATE_FLOOR})'
     ),
 }
+_SERVER_LOAD = (
+    'rate(libvirt_domain_info_cpu_time_seconds_total[$rate_window]) * on '
+    '(instance, domain) group_left (instance_id) '
+    'libvirt_domain_openstack_info or rate(ceilometer_cpu[$rate_window]) / 1e9'
+)
+
+
+def load_query(window: str, selector: str = '') -> str:
+    # With rate(), a host whose series are new would seem to be fully busy.
+    return (
+        f'100 - 100 * avg without (cpu) (sum without (mode) (irate('
+        f'node_cpu_seconds_total{{mode=~"idle|iowait"{selector}}}[{window}])))'
+    )
+
+
+COMPUTE_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        'cpu_shared_set',
+        help='As in nova.conf: the CPUs that unpinned guests run on, such as '
+        '4-31,^8. Only these count towards the load. With the prometheus '
+        'source, it is for the hosts that also have dedicated CPUs.',
+    ),
+]
 
 DEFAULT_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
@@ -97,6 +130,26 @@ PRESSURE_OPTS: list[cfg.Opt] = [
         max=_DAY,
         help='Seconds without a measurement before the trait is cleared.',
     ),
+    cfg.BoolOpt(
+        'publish_load',
+        default=True,
+        help='Give each host one of the traits CUSTOM_LOAD_CPU_0 to '
+        'CUSTOM_LOAD_CPU_100.',
+    ),
+    cfg.FloatOpt(
+        'load_interval',
+        default=60,
+        min=0.1,
+        max=_DAY,
+        help='The least seconds between two measurements of the load.',
+    ),
+    cfg.IntOpt(
+        'load_window',
+        default=3600,
+        min=1,
+        max=_DAY,
+        help='The load is the mean over this many seconds.',
+    ),
     *(
         cfg.FloatOpt(
             f'{measure}_{verb}_threshold',
@@ -114,7 +167,8 @@ PRESSURE_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         'psi_path',
         default='/proc/pressure',
-        help='For psi: the directory that holds cpu, memory and io.',
+        help='For psi: the directory that holds cpu, memory and io. The one '
+        'above it holds stat and diskstats.',
     ),
     cfg.StrOpt(
         'psi_window',
@@ -179,6 +233,24 @@ PROMETHEUS_OPTS: list[cfg.Opt] = [
         )
         for measure, query in _QUERIES.items()
     ),
+    cfg.StrOpt(
+        'load_query',
+        default=load_query('$rate_window'),
+        help="PromQL for the percentage of a host's CPUs that is busy. Empty "
+        'turns it off.',
+    ),
+    cfg.StrOpt(
+        'shared_load_query',
+        help='The same for the shared CPUs of a host that also has dedicated '
+        'ones. By default, those of [compute] cpu_shared_set.',
+    ),
+    cfg.StrOpt(
+        'server_load_query',
+        default=_SERVER_LOAD,
+        help='For --load-from: PromQL for the number of CPUs that each server '
+        'keeps busy, with its UUID in the label instance_id, resource or '
+        'uuid. Empty turns it off.',
+    ),
 ]
 
 
@@ -198,6 +270,7 @@ def _client_opts(group: str) -> list[cfg.Opt]:
 
 def register_opts(conf: cfg.ConfigOpts) -> None:
     conf.register_opts(DEFAULT_OPTS)
+    conf.register_opts(COMPUTE_OPTS, 'compute')
     conf.register_opts(PRESSURE_OPTS, 'pressure')
     conf.register_opts(PROMETHEUS_OPTS, 'prometheus')
     for group in _SERVICE_TYPES:
@@ -209,11 +282,28 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     password = ks_loading.get_auth_plugin_conf_options('password')
     groups = {
         'DEFAULT': DEFAULT_OPTS,
+        'compute': COMPUTE_OPTS,
         'pressure': PRESSURE_OPTS,
         'prometheus': [*PROMETHEUS_OPTS, *_client_opts('prometheus'), *auth],
         'placement': [*_client_opts('placement'), *auth, *password],
     }
     return copy.deepcopy(list(groups.items()))
+
+
+def shared_cpus(conf: cfg.ConfigOpts) -> set[int]:
+    """Empty if they are not given."""
+    text = conf.compute.cpu_shared_set or ''
+    listed, left_out = set[int](), set[int]()
+    for item in filter(None, ''.join(text.split()).split(',')):
+        found = re.fullmatch(r'(\^?)([0-9]{1,4})(?:-([0-9]{1,4}))?', item)
+        cpus = found and range(int(found[2]), int(found[3] or found[2]) + 1)
+        if not (found and cpus):
+            raise exceptions.ConfigError(
+                f'[compute] cpu_shared_set has {item!r}: write numbers and '
+                f'ranges, such as 4-31,^8'
+            )
+        (left_out if found[1] else listed).update(cpus)
+    return listed - left_out
 
 
 def load_policy(conf: cfg.ConfigOpts) -> thresholds.ThresholdPolicy:

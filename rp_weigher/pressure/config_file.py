@@ -29,7 +29,7 @@ _CLI_OPTS: list[cfg.Opt] = [
     cfg.BoolOpt(
         'clear',
         default=False,
-        help='Remove the four pressure traits from this host, or with a '
+        help='Remove the pressure and load traits from this host, or with a '
         'source for the fleet from every provider, and exit.',
     ),
 ]
@@ -47,12 +47,12 @@ def load(argv: Sequence[str]) -> cfg.ConfigOpts:
             project='rp-weigher',
             prog=PROGRAM,
             version=metadata.version('rp-weigher'),
-            description='Set CUSTOM_PRESSURE_* traits on struggling hosts.',
+            description="Publish hosts' load and pressure as traits.",
         )
     except SystemExit as error:
         # Older oslo.config prints a bad value's error, then exits with 0.
         raise SystemExit(1 if error.code is None else error.code) from None
-    for group in (None, 'pressure', 'prometheus', 'placement'):
+    for group in (None, 'pressure', 'prometheus', 'placement', 'compute'):
         for name in config[group] if group else config:
             read_option(config, group, name)
     return config

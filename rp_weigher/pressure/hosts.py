@@ -7,6 +7,7 @@ from oslo_utils import netutils
 
 from rp_weigher import exceptions
 from rp_weigher.clients import placement
+from rp_weigher.pressure import source
 
 
 class UnknownProvider(exceptions.ConfigError):
@@ -35,6 +36,25 @@ class Directory:
             or [p for p in near if _normalize(p.name) == full]
             or [p for p in near if short in (full, _normalize(p.name))]
         )
+
+    def match(
+        self, readings: source.Readings
+    ) -> tuple[source.Readings, list[str], list[str]]:
+        """The values by UUID; then the unknown names, and the ambiguous."""
+        merged = source.Readings()
+        unknown: list[str] = []
+        ambiguous: list[str] = []
+        for name, values in readings.values.items():
+            found = self.find(name)
+            if not found and name in readings.other_names:
+                name = readings.other_names[name]
+                found = self.find(name)
+            if len(found) == 1:
+                for measure, value in values.items():
+                    merged.add(found[0].uuid, measure, value)
+            else:
+                (ambiguous if found else unknown).append(name)
+        return merged, unknown, ambiguous
 
 
 def _normalize(name: str) -> str:

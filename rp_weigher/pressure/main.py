@@ -15,9 +15,12 @@ from rp_weigher.pressure import conf
 from rp_weigher.pressure import config_file
 from rp_weigher.pressure import connect
 from rp_weigher.pressure import daemon
+from rp_weigher.pressure import load
 from rp_weigher.pressure import scopes
 from rp_weigher.pressure import source
 from rp_weigher.pressure import writer
+from rp_weigher.scoring import cpu_load
+from rp_weigher.scoring.policy import MEASURED_TRAITS
 
 LOG = logging.getLogger(__name__)
 
@@ -47,9 +50,21 @@ def build_agent(config: cfg.ConfigOpts) -> agent.Agent:
         if meter.covers_fleet
         else scopes.OwnHost(client, config.host)
     )
-    return agent.Agent(
-        meter, scope, writer.Writer(client, config.dry_run), policy
-    )
+    options, publisher = config.pressure, None
+    if options.publish_load:
+        publisher = load.Publisher(
+            meter,
+            scope,
+            writer.Writer(client, config.dry_run, cpu_load.TRAITS),
+            load.Times(
+                options.load_interval,
+                options.load_window,
+                options.stale_after,
+                min(options.stale_after, options.clear_after),
+            ),
+        )
+    trait_writer = writer.Writer(client, config.dry_run, source.TRAITS)
+    return agent.Agent(meter, scope, trait_writer, policy, publisher)
 
 
 def _run(config: cfg.ConfigOpts) -> list[str]:
@@ -76,15 +91,17 @@ def _clear(config: cfg.ConfigOpts) -> list[str]:
     """Only the providers that its source speaks for."""
     client = placement.Client(connect.to_placement(config))
     if _source_class(config).covers_fleet:
-        holders = scopes.find_all_holders(client)
+        holders = scopes.find_all_holders(client, MEASURED_TRAITS)
     else:
-        holders = scopes.OwnHost(client, config.host).find_holders()
+        holders = scopes.OwnHost(client, config.host).find_holders(
+            MEASURED_TRAITS
+        )
     LOG.info(
-        '%d provider(s) have pressure traits', sum(map(bool, holders.values()))
+        '%d provider(s) have pressure or load traits',
+        sum(map(bool, holders.values())),
     )
-    return (
-        writer.Writer(client, config.dry_run).clear(holders, '--clear').errors
-    )
+    trait_writer = writer.Writer(client, config.dry_run, MEASURED_TRAITS)
+    return trait_writer.clear(holders, '--clear').errors
 
 
 def _source_class(config: cfg.ConfigOpts) -> type[source.Source]:

@@ -1,6 +1,7 @@
 """Measures every host, by asking Prometheus or Aetos."""
 
 from collections.abc import Mapping, Sequence
+import math
 import re
 
 from oslo_config import cfg
@@ -8,15 +9,18 @@ from oslo_utils import netutils
 
 from rp_weigher import exceptions
 from rp_weigher.clients import service
+from rp_weigher.pressure import conf as agent_conf
 from rp_weigher.pressure import connect
 from rp_weigher.pressure import source
 
 _WITH_PORT = re.compile(r'\[(.+)\](?::\d+)?|([^:]+):\d+')
 _NODE_NAME = 'nodename'
+# Those of the libvirt exporters, and Ceilometer's.
+_SERVER_LABELS = 'instance_id', 'uuid', 'resource'
 
 
 class PrometheusSource(source.Source):
-    covers_fleet = True
+    covers_fleet = has_history = True
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         super().__init__(conf)
@@ -32,6 +36,14 @@ class PrometheusSource(source.Source):
             for measure in source.MEASURES
             if (query := options[f'{measure}_query'].strip())
         }
+        shared = (options.shared_load_query or '').strip()
+        if not shared and (cpus := sorted(agent_conf.shared_cpus(conf))):
+            selector = f', cpu=~"{"|".join(map(str, cpus))}"'
+            shared = agent_conf.load_query(options.rate_window, selector)
+        self._load_queries = {
+            source.LOAD: options.load_query.strip(),
+            source.SHARED_LOAD: shared,
+        }
         self._name_query: str = options.name_query.strip()
         # By address. They are kept through a query that fails.
         self._host_names: dict[str, str] = {}
@@ -41,11 +53,44 @@ class PrometheusSource(source.Source):
         )
 
     def read(self) -> source.Readings:
+        return self._read(self._queries)
+
+    def read_load(self, seconds: float | None) -> source.Readings:
+        return self._read(
+            {
+                measure: self._mean(query, seconds) if seconds else query
+                for measure, query in self._load_queries.items()
+                if query
+            }
+        )
+
+    def read_servers(self, seconds: float) -> dict[str, float]:
+        """By UUID: the mean of the CPUs kept busy. Raises RequestError."""
+        query = self.conf.prometheus.server_load_query.strip()
+        if not query:
+            return {}
+        # A server that has moved has a series from each of its hosts.
+        each = f'sum by ({", ".join(_SERVER_LABELS)}) ({query}\n)'
+        return {
+            uuid: cpus
+            for labels, cpus in self._ask(
+                self._mean(each, seconds), _SERVER_LABELS
+            )
+            if (uuid := _first(labels, _SERVER_LABELS)) and math.isfinite(cpus)
+        }
+
+    def _mean(self, query: str, seconds: float) -> str:
+        """Of the series that are still there, however new they are."""
+        now, step = f'({query}\n)', self.conf.prometheus.rate_window
+        mean = f'avg_over_time({now}[{seconds:.0f}s:{step}])'
+        return f'{mean} and {now} or {now}'
+
+    def _read(self, queries: Mapping[str, str]) -> source.Readings:
         readings = source.Readings()
         failed: dict[str, list[str]] = {}
-        for measure in self._queries:
+        for measure, query in queries.items():
             try:
-                self._read_measure(measure, readings)
+                self._read_measure(measure, query, readings)
             except service.RequestError as error:
                 if not _concerns_one_query(error):
                     readings.errors.append(str(error))
@@ -71,15 +116,27 @@ class PrometheusSource(source.Source):
         }
 
     def _host(self, labels: Mapping[str, str]) -> str | None:
-        host = next(filter(None, map(labels.get, self._labels)), None)
+        host = _first(labels, self._labels)
         return host and strip_port(host)
 
-    def _read_measure(self, measure: str, readings: source.Readings) -> None:
-        results = self._ask(self._queries[measure])
+    def _read_measure(
+        self, measure: str, query: str, readings: source.Readings
+    ) -> None:
+        results = self._ask(query)
         if not results:
+            what = (
+                f'{measure} pressure' if measure in self._queries else 'load'
+            )
+            fix = 'check the query and the exporters'
+            if self._name == 'Aetos':
+                fix = (
+                    f'Aetos shows a user only the series of its own project, '
+                    f'unless it has the admin or service role: give it one, '
+                    f'or else {fix}'
+                )
             readings.warnings.append(
-                f'no {measure} pressure: [prometheus] {measure}_query matches '
-                f'no series; check the query and the exporters'
+                f'no {what}: [prometheus] {measure}_query matches no series; '
+                f'{fix}'
             )
         for labels, value in results:
             if not (host := self._host(labels)):
@@ -113,6 +170,10 @@ class PrometheusSource(source.Source):
 def strip_port(address: str) -> str:
     found = _WITH_PORT.fullmatch(address)
     return (found[1] or found[2]) if found else address
+
+
+def _first(labels: Mapping[str, str], names: Sequence[str]) -> str | None:
+    return next(filter(None, map(labels.get, names)), None)
 
 
 def _is_address(host: str) -> bool:

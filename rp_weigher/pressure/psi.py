@@ -7,6 +7,8 @@ from oslo_config import cfg
 
 from rp_weigher import exceptions
 from rp_weigher import files
+from rp_weigher.pressure import conf as options
+from rp_weigher.pressure import counters
 from rp_weigher.pressure import network
 from rp_weigher.pressure import source
 
@@ -14,7 +16,7 @@ _FILES = {'cpu': 'cpu', 'memory': 'memory', 'disk': 'io'}
 
 
 class PsiSource(source.Source):
-    """Reads the kernel's pressure stall information, and link counters."""
+    """Reads the kernel's pressure stall information, and its counters."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         super().__init__(conf)
@@ -23,6 +25,11 @@ class PsiSource(source.Source):
             pathlib.Path(self._options.network_path),
             self._options.network_interfaces,
         )
+        proc = pathlib.Path(self._options.psi_path).parent
+        shared = options.shared_cpus(conf)
+        self._cpus = counters.CpuMonitor(proc, shared)
+        self._load_measure = source.SHARED_LOAD if shared else source.LOAD
+        self._disks = counters.DiskMonitor(proc)
 
     def read(self) -> source.Readings:
         readings = source.Readings()
@@ -38,7 +45,11 @@ class PsiSource(source.Source):
         for measure, name in _FILES.items():
             path = pathlib.Path(self._options.psi_path, name)
             try:
-                readings.add(self.conf.host, measure, self._read_file(path))
+                value = self._read_file(path)
+                if measure == 'disk':
+                    busy = self._disks.measure(is_needed=value > 0)
+                    value = value if busy is None else min(value, busy)
+                readings.add(self.conf.host, measure, value)
             except exceptions.Error as error:
                 readings.warnings.append(
                     f'no {measure} pressure: {error}; the path comes from '
@@ -48,6 +59,15 @@ class PsiSource(source.Source):
                 readings.warnings.append(
                     f'no {measure} pressure: {path}: {error}'
                 )
+        return readings
+
+    def read_load(self, seconds: float | None) -> source.Readings:
+        readings = source.Readings()
+        try:
+            if (percent := self._cpus.measure()) is not None:
+                readings.add(self.conf.host, self._load_measure, percent)
+        except exceptions.Error as error:
+            readings.warnings.append(f'no load: {error}')
         return readings
 
     def _read_file(self, path: pathlib.Path) -> float:

@@ -1,6 +1,7 @@
 """Which providers an agent looks after, and what Placement says of them."""
 
 from collections.abc import Collection, Iterable, Mapping
+import contextlib
 import dataclasses
 import math
 from typing import Protocol
@@ -15,8 +16,11 @@ from rp_weigher.pressure import source
 DIRECTORY_LIFETIME = 300
 _MAX_NAMES_SHOWN = 20
 
-# The pressure traits that each provider has.
+# Those of the traits asked about that each provider has.
 Holders = dict[placement.ProviderRecord, frozenset[str]]
+# What is in use on each provider, for every class that it has.
+Usages = dict[placement.ProviderRecord, Mapping[str, int]]
+_Providers = Collection[placement.ProviderRecord]
 
 
 @dataclasses.dataclass
@@ -27,21 +31,35 @@ class Survey:
 
 
 class Scope(Protocol):
-    def survey(self, readings: source.Readings, now: float) -> Survey: ...
+    def survey(
+        self, readings: source.Readings, now: float, traits: frozenset[str]
+    ) -> Survey: ...
 
-    def find_holders(self) -> Holders: ...
+    def find_holders(self, traits: frozenset[str]) -> Holders: ...
+
+    def find_usages(self, providers: _Providers) -> Usages: ...
 
     def forget_providers(self) -> None:
         """Look names up again, because a provider has been deleted."""
 
 
-def find_all_holders(client: placement.Client) -> Holders:
-    """Take five requests, however large the cloud is."""
+def find_all_holders(
+    client: placement.Client, traits: frozenset[str] = source.TRAITS
+) -> Holders:
+    """Take one request a trait, however large the cloud is."""
     holders: Holders = {}
-    for trait in sorted(client.find_known_traits(source.TRAITS)):
+    for trait in sorted(client.find_known_traits(traits)):
         for provider in client.list_providers(required=trait):
             holders[provider] = holders.get(provider, frozenset()) | {trait}
     return holders
+
+
+def _ask_each(client: placement.Client, providers: _Providers) -> Usages:
+    usages: Usages = {}
+    for provider in providers:
+        with contextlib.suppress(service.NotFound):
+            usages[provider] = client.get_usages(provider.uuid)
+    return usages
 
 
 class OwnHost:
@@ -50,26 +68,32 @@ class OwnHost:
         self._host = host
         self._provider: placement.ProviderRecord | None = None
 
-    def survey(self, readings: source.Readings, now: float) -> Survey:
-        holders = self.find_holders()
+    def survey(
+        self, readings: source.Readings, now: float, traits: frozenset[str]
+    ) -> Survey:
+        holders = self.find_holders(traits)
         values = readings.values.get(self._host, {})
         return Survey(dict.fromkeys(holders, values), holders)
 
-    def find_holders(self) -> Holders:
+    def find_holders(self, traits: frozenset[str]) -> Holders:
         if self._provider:
             try:
-                return self._read_traits(self._provider)
+                return self._read_traits(self._provider, traits)
             except service.NotFound:
                 self.forget_providers()
         self._provider = self._find_provider()
-        return self._read_traits(self._provider)
+        return self._read_traits(self._provider, traits)
+
+    def find_usages(self, providers: _Providers) -> Usages:
+        return _ask_each(self._client, providers)
 
     def forget_providers(self) -> None:
         self._provider = None
 
-    def _read_traits(self, provider: placement.ProviderRecord) -> Holders:
-        traits = self._client.get_traits(provider.uuid)
-        return {provider: traits & source.TRAITS}
+    def _read_traits(
+        self, provider: placement.ProviderRecord, traits: frozenset[str]
+    ) -> Holders:
+        return {provider: traits & self._client.get_traits(provider.uuid)}
 
     def _find_provider(self) -> placement.ProviderRecord:
         def find(**filters: str) -> list[placement.ProviderRecord]:
@@ -80,7 +104,7 @@ class OwnHost:
         if len(found) == 1:
             return found[0]
         problem = (
-            f'could be any of {_list_names(p.name for p in found)}'
+            f'could be any of {list_names(p.name for p in found)}'
             if found
             else 'matches no root resource provider'
         )
@@ -99,24 +123,12 @@ class RootProviders:
         self._names_seen: set[str] = set()
         self._expires = -math.inf
 
-    def survey(self, readings: source.Readings, now: float) -> Survey:
+    def survey(
+        self, readings: source.Readings, now: float, traits: frozenset[str]
+    ) -> Survey:
         self._refresh(readings.values, now)
-        # Two names may mean one provider, so merge them by its UUID.
-        merged = source.Readings()
-        unknown: list[str] = []
-        ambiguous: list[str] = []
-        for name, values in readings.values.items():
-            found = self._directory.find(name)
-            if not found and name in readings.other_names:
-                name = readings.other_names[name]
-                found = self._directory.find(name)
-            if len(found) == 1:
-                for measure, value in values.items():
-                    merged.add(found[0].uuid, measure, value)
-            else:
-                (ambiguous if found else unknown).append(name)
-
-        survey = Survey({}, self.find_holders())
+        merged, unknown, ambiguous = self._directory.match(readings)
+        survey = Survey({}, self.find_holders(traits))
         silent = []
         for provider in self._directory.roots:
             if provider.uuid in merged.values:
@@ -130,13 +142,20 @@ class RootProviders:
         ):
             if names:
                 survey.warnings.append(
-                    f'{len(names)} {problem}: {_list_names(names)}'
+                    f'{len(names)} {problem}: {list_names(names)}'
                 )
         return survey
 
-    def find_holders(self) -> Holders:
-        holders = find_all_holders(self._client)
-        return {p: traits for p, traits in holders.items() if p.is_root}
+    def find_holders(self, traits: frozenset[str]) -> Holders:
+        holders = find_all_holders(self._client, traits)
+        return {p: held for p, held in holders.items() if p.is_root}
+
+    def find_usages(self, providers: _Providers) -> Usages:
+        listed = self._client.list_usages() if providers else {}
+        others = [p for p in providers if p.uuid not in listed]
+        return _ask_each(self._client, others) | {
+            p: listed[p.uuid] for p in providers if p.uuid in listed
+        }
 
     def forget_providers(self) -> None:
         self._expires = -math.inf
@@ -151,7 +170,7 @@ class RootProviders:
         self._expires = now + DIRECTORY_LIFETIME
 
 
-def _list_names(names: Iterable[str]) -> str:
+def list_names(names: Iterable[str]) -> str:
     ordered = sorted(names)
     shown = ', '.join(map(repr, ordered[:_MAX_NAMES_SHOWN]))
     hidden = len(ordered) - _MAX_NAMES_SHOWN

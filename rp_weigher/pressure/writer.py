@@ -1,4 +1,4 @@
-"""Writes pressure traits to Placement."""
+"""Writes the agent's traits to Placement."""
 
 from collections.abc import Iterator, Sequence
 import contextlib
@@ -11,7 +11,6 @@ from oslo_log import log as logging
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
 from rp_weigher.pressure import scopes
-from rp_weigher.pressure import source
 
 LOG = logging.getLogger(__name__)
 
@@ -48,7 +47,11 @@ class WriteOutcome:
 
 
 class Writer:
-    def __init__(self, client: placement.Client, dry_run: bool) -> None:
+    def __init__(
+        self, client: placement.Client, dry_run: bool, traits: frozenset[str]
+    ) -> None:
+        """``traits`` are those that it may have to set."""
+        self._traits = traits
         self._client = client
         self._dry_run = dry_run
         self._traits_created = False
@@ -61,7 +64,7 @@ class Writer:
     def create_traits(self) -> None:
         """Let flavors forbid the traits before any host has one."""
         if not self._dry_run and not self._traits_created:
-            self._client.ensure_traits(source.TRAITS)
+            self._client.ensure_traits(self._traits)
             self._traits_created = True
 
     def clear(self, holders: scopes.Holders, reason: str) -> WriteOutcome:
@@ -85,7 +88,7 @@ class Writer:
 
         if any(change.add for change in changes):
             # A trait that no provider has can be deleted at any time.
-            self._client.ensure_traits(source.TRAITS)
+            self._client.ensure_traits(self._traits)
         failed = self._failed = {
             each.provider: self._failed[each.provider]
             for each in changes

@@ -146,13 +146,30 @@ class Exporter(Server):
         self._advanced_at = time.monotonic()
 
     def set_load(
-        self, host, cpu=0, memory=0, io=0, sent=0, drops=0, link='eno1'
+        self,
+        host,
+        cpu=0,
+        memory=0,
+        io=0,
+        sent=0,
+        drops=0,
+        link='eno1',
+        busy=(5,),
+        disk=None,
+        nfs=0,
     ):
         """Take percentages. Each host also has a tap that looks swamped."""
         rates = {
             (f'pressure_{name}_waiting_seconds', ''): value / 100
             for name, value in (('cpu', cpu), ('memory', memory), ('io', io))
         }
+        if disk is not None:
+            rates['disk_io_time_seconds', 'sda'] = disk / 100
+            rates['nfs_rpcs', ''] = nfs
+        for number, percent in enumerate(busy):
+            for mode, share in (('user', percent), ('idle', 100 - percent)):
+                labels = f'",cpu="{number}",mode="{mode}'
+                rates['cpu_seconds', labels] = share / 100
         for device, use, lost in ((link, sent, drops), ('tap1', 500, 50)):
             rates['network_transmit_bytes', device] = use * 1e6
             rates['network_receive_bytes', device] = 0

@@ -41,6 +41,7 @@ class Rig:
             },
         }
         self.set_load()
+        fake_host.write_stat(directory, 0, [0])
 
     def set_load(self, **percentages):
         fake_host.write_psi(self._directory / 'psi', **percentages)

@@ -25,7 +25,7 @@ def cycle_until(agent, condition):
 def front(rig, prometheus_url):
     """Stands between the agent and Prometheus, where Aetos would."""
     with http_servers.Proxy(prometheus_url) as front:
-        rig.use_prometheus(front.url)
+        rig.use_prometheus(front.url, load_query='')
         yield front
 
 
@@ -253,7 +253,10 @@ def test_aetos_is_found_in_the_catalog(cloud, host, rig, proxy, front):
     front.intercept = lambda r: None if r.headers['X-Auth-Token'] else 401
     with http_servers.Keystone(endpoints) as keystone:
         rig.options['placement'] = keystone.options()
-        rig.options['prometheus'] = {'cpu_query': constant(90)}
+        rig.options['prometheus'] = {
+            'cpu_query': constant(90),
+            'load_query': '',
+        }
         rig.build().run_cycle()
     assert cloud.get_traits(host) == OTHERS | {CPU}
 

@@ -32,3 +32,21 @@ def write_link(directory, name, speed=1000, physical=True, **counters):
         (link / 'speed').write_text(f'{speed}\n')
     for counter, value in (dict.fromkeys(COUNTERS, 0) | counters).items():
         (link / 'statistics' / counter).write_text(f'{value}\n')
+
+
+def write_stat(directory, seconds, busy):
+    """``busy`` are each CPU's ticks, all spent in a guest. Half of the rest
+    were spent waiting for I/O.
+    """
+    lines = ['cpu  1 1 1 1 1 1 1 1 1 1']
+    for cpu, ticks in enumerate(busy):
+        rest = (100 * seconds - ticks) // 2
+        lines.append(f'cpu{cpu} {ticks} 0 0 {rest} {rest} 0 0 0 {ticks} 0')
+    (directory / 'stat').write_text('\n'.join([*lines, 'ctxt 5', '']))
+
+
+def write_disks(directory, busy_ms=0, nfs_calls=0):
+    line = f' 259 0 nvme0n1 9 0 9 9 9 0 9 9 0 {busy_ms} 9 0 0 0 0 0 0\n'
+    (directory / 'diskstats').write_text(line)
+    (directory / 'net/rpc').mkdir(parents=True, exist_ok=True)
+    (directory / 'net/rpc/nfs').write_text(f'net 0 0\nrpc {nfs_calls} 0 0\n')
