@@ -59,6 +59,8 @@ class Outcome:
     stranded: Mapping[str, float] = dataclasses.field(default_factory=dict)
     preferences: Tally = dataclasses.field(default_factory=Tally)
     pressured: Tally = dataclasses.field(default_factory=Tally)
+    # Of the samples of hosts' loads, in a run that replays them.
+    overloaded: Tally = dataclasses.field(default_factory=Tally)
     local_devices: Tally = dataclasses.field(default_factory=Tally)
     # Counts by the fields of sandbox.bursts.Tally, in a run with bursts.
     bursts: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -165,6 +167,10 @@ def _overall(results: Results) -> Iterator[Row]:
     row = functools.partial(_row, results)
     yield row('Requests placed', lambda run: run.placed.total())
     yield row('Requests refused', lambda run: run.refused.total())
+    yield row(
+        'Time that hosts are overloaded (%)',
+        lambda run: run.overloaded.percent,
+    )
     if any(run.refused for runs in results.values() for run in runs):
         yield row(
             'Placed before the first refusal',

@@ -26,6 +26,7 @@ from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.results import listeners
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import groups
+from rp_weigher.simulator import load_replay
 from rp_weigher.simulator import measures
 from rp_weigher.simulator import rewind
 from rp_weigher.simulator import stranding
@@ -94,6 +95,7 @@ class Replay:
         self.engine: Engine = kind(scheduler, self.fleet, seed)
         self.totals = measures.Totals.of(self.fleet)
         self.outcome = Outcome()
+        self.load: load_replay.LoadReplay | None = None
         self._prepared_requests = PreparedRequests(
             scheduler, self._blind, self._forget
         )
@@ -143,6 +145,16 @@ class Replay:
         self._notes += back.notes()
         return back.boots
 
+    def replay_load(self, series: workload.LoadSeries, seed: int) -> None:
+        self.load = load_replay.LoadReplay(
+            series, self.fleet, seed, self.engine.set_trait
+        )
+        self.outcome.overloaded = self.load.overloaded
+
+    def measure_load(self) -> None:
+        assert self.load
+        self.load.measure()
+
     def finish(self, time: float = math.inf) -> None:
         """Ends what is due by then."""
         while self._endings and self._endings[0][0] <= time:
@@ -157,6 +169,9 @@ class Replay:
         """
         waiting: list[workload.Boot] = []
         for event in events:
+            for due in self.load.times_until(event.time) if self.load else ():
+                self.finish(due)
+                self.measure_load()
             self.finish(event.time)
             if not isinstance(event, workload.Boot):
                 self._press(event, 1)
@@ -242,6 +257,8 @@ class Replay:
     def _count(self, event: workload.Boot, servers: Sequence[Placed]) -> bool:
         outcome = self.outcome
         self.groups.join(event, servers)
+        if self.load:
+            self.load.add(event.servers, servers)
         for placed in servers:
             self.totals.add(placed, 1)
             measures.count_server(outcome, placed)
@@ -254,6 +271,8 @@ class Replay:
 
     def _delete(self, event: workload.Boot, placed: Placed) -> None:
         self.groups.leave(event, placed.server.uuid)
+        if self.load:
+            self.load.running.pop(placed.server.uuid, None)
         self.engine.delete(placed)
         self.totals.add(placed, -1)
 

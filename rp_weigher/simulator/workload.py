@@ -65,6 +65,14 @@ class Burst(NamedTuple):
     workers: int = 1
 
 
+class LoadSeries(NamedTuple):
+    """Each column is the share of a server's vCPUs that is busy, over time."""
+
+    rows: Sequence[Sequence[float]]
+    # The workload's time from one row to the next.
+    step: float
+
+
 def pressure_trait(kind: str) -> str:
     """From ``cpu``, ``PRESSURE_CPU`` or ``CUSTOM_PRESSURE_CPU``."""
     name = names.canonical(kind.strip().upper()).removeprefix(PRESSURE_PREFIX)
