@@ -1,13 +1,14 @@
 """Tests ``capacity --forecast`` backwards, on made-up histories.
 
-Run ``python -m benchmarks.forecasts``. Each history has 180 days. The forecast
-sees the first 90, and the cloud is sized to fill up at some time in the rest.
+Run ``python -m benchmarks.forecasts``. The forecast sees the first half of
+each history, and the cloud is sized to fill up at some time in the second.
 """
 
 import argparse
 from collections.abc import Callable
 import datetime
 import itertools
+import math
 import random
 import statistics
 from typing import NamedTuple
@@ -16,7 +17,6 @@ from rp_weigher.capacity.growth import DAY
 from rp_weigher.cloud.data import Cloud, Flavor, Server, uuid_for
 from rp_weigher.sandbox.nova import offline
 
-HALF = 90
 FLAVORS = Flavor('small', 2), Flavor('large', 8)
 
 
@@ -24,13 +24,21 @@ class Demand(NamedTuple):
     # Requests a day, by the day.
     rate: Callable[[float], float]
     # The most servers in one request.
-    batch: int
+    batch: int = 1
+    # How many days the forecast sees.
+    half: int = 90
 
 
 DEMANDS = {
-    'steady': Demand(lambda day: 10, 1),
+    'steady': Demand(lambda day: 10),
     'in batches': Demand(lambda day: 2, 9),
-    'doubling in 180 days': Demand(lambda day: 10 * 2 ** (day / 180), 1),
+    'doubling in 180 days': Demand(lambda day: 10 * 2 ** (day / 180)),
+    'doubling in 60 days': Demand(lambda day: 4 * 2 ** (day / 60)),
+    'doubling in 20 days, of 20 seen': Demand(
+        lambda day: 60 * 2 ** (day / 20), half=20
+    ),
+    'rising from day 60': Demand(lambda day: 10 + max(day - 60, 0) / 4),
+    'halving in 180 days': Demand(lambda day: 15 / 2 ** (day / 180)),
 }
 
 
@@ -38,13 +46,16 @@ class Outcome(NamedTuple):
     # In days from the forecast: when it filled up, and the forecast's error.
     ahead: int
     error: int | None
-    is_in_range: bool
+    is_in_range: bool = False
+    # In days. None if it has no latest day.
+    width: int | None = None
 
 
 def history(demand: Demand, chance: random.Random) -> list[Server]:
     """Half of the servers stay, and half live for three days on average."""
     day, servers = 0.0, list[Server]()
-    while (day := day + chance.expovariate(demand.rate(day))) < 2 * HALF:
+    last = 2 * demand.half
+    while (day := day + chance.expovariate(demand.rate(day))) < last:
         flavor, life = chance.choice(FLAVORS), chance.expovariate(1 / 3)
         end = (day + life) * DAY if chance.random() < 0.5 else None
         for _ in range(chance.randint(1, demand.batch)):
@@ -67,7 +78,7 @@ def backtest(demand: Demand, seed: int) -> Outcome:
     from rp_weigher.conf import nova_conf
     from rp_weigher.sandbox import workbench
 
-    chance, now = random.Random(seed), HALF * DAY
+    chance, now = random.Random(seed), demand.half * DAY
     servers = history(demand, chance)
     changes = sorted(
         (moment, sign * each.flavor.vcpus)
@@ -79,7 +90,7 @@ def backtest(demand: Demand, seed: int) -> Outcome:
     used = list(
         zip(times, itertools.accumulate(n for _, n in changes), strict=True)
     )
-    last = chance.uniform(HALF + 30, 2 * HALF - 5) * DAY
+    last = chance.uniform(4 / 3, 1.9) * now
     cpus = max(n for moment, n in used if moment < last)
     full_at = next((t for t, n in used if n > cpus), last)
 
@@ -99,11 +110,12 @@ def backtest(demand: Demand, seed: int) -> Outcome:
         question = result.Question(['large'], forecast=True)
         made = count.report(bench, question).rows[0].forecast
     real = datetime.date(1970, 1, 1) + datetime.timedelta(full_at // DAY)
-    ahead = int(full_at // DAY - HALF)
+    ahead = int(full_at // DAY - demand.half)
     if not (made and made.runs_out and made.earliest):
-        return Outcome(ahead, None, False)
+        return Outcome(ahead, None)
     is_in_range = made.earliest <= real <= (made.latest or real)
-    return Outcome(ahead, (made.runs_out - real).days, is_in_range)
+    width = (made.latest - made.earliest).days if made.latest else None
+    return Outcome(ahead, (made.runs_out - real).days, is_in_range, width)
 
 
 def main() -> None:
@@ -114,14 +126,21 @@ def main() -> None:
     for name, demand in DEMANDS.items():
         outcomes = [backtest(demand, seed) for seed in range(args.seeds)]
         errors = [each.error for each in outcomes if each.error is not None]
-        print(
-            f'{name}: {len(errors)} of {len(outcomes)} dated, '
-            f'{statistics.median(each.ahead for each in outcomes)} days '
-            f'ahead; median error {statistics.median(map(abs, errors))} days, '
-            f'mean {statistics.fmean(errors):+.1f}; '
-            f'{sum(each.is_in_range for each in outcomes)} within the range',
-            flush=True,
-        )
+        said = f'{name}: {len(errors)} of {len(outcomes)} dated'
+        if errors:
+            widths = [
+                math.inf if each.width is None else each.width
+                for each in outcomes
+                if each.error is not None
+            ]
+            said += (
+                f', {statistics.median(each.ahead for each in outcomes)} days '
+                f'ahead; {sum(each.is_in_range for each in outcomes)} within '
+                f'a range of {statistics.median(widths)} days; median error '
+                f'{statistics.median(map(abs, errors))} days, mean '
+                f'{statistics.fmean(errors):+.1f}'
+            )
+        print(said, flush=True)
 
 
 if __name__ == '__main__':

@@ -39,8 +39,6 @@ def report(bench: Workbench, question: result.Question) -> result.Report:
             'Root disks count against DISK_GB here. For servers that boot '
             'from a volume, add --boot-from-volume.'
         )
-    if question.forecast:
-        notes += forecast.notes(bench.cloud)
     return result.Report(question, rows, notes, losses)
 
 

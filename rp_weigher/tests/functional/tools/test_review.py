@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from benchmarks import forecasts
-from rp_weigher.cloud.data import Cloud, Flavor
+from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.tools import described
 from rp_weigher.tests.functional.tools.described import description
@@ -38,7 +38,18 @@ def growing(ages=range(32), days=32, name='one'):
         for held, amount in made.allocations[made.host].items():
             cloud.providers[made.host].inventories[held].used += amount
         cloud.hosts[number % 2].instances.append(made.uuid)
+    # It shows that the deleted servers have not been purged.
+    cloud.deleted.append(gone(made, END - days * DAY))
     return cloud
+
+
+def gone(like, when):
+    return dataclasses.replace(
+        like,
+        uuid=uuid_for(f'{like.uuid} {when}'),
+        deleted_at=when,
+        allocations={},
+    )
 
 
 def added(tmp_path, **document):
@@ -138,23 +149,20 @@ def test_steady_growth_runs_out_on_the_day_that_it_fills_the_cloud(capacity):
 
 
 def test_growth_is_net_of_deletions_and_flavors_compete(capacity):
-    cloud = growing()
+    cloud = growing(range(48), 48)
     other = cloud.flavors['other'] = Flavor('other')
-    for number, each in enumerate(list(cloud.servers.values())[:32]):
+    for number, each in enumerate(list(cloud.servers.values())[:48]):
         if number % 2:
             each.flavor = other
-        gone = dataclasses.replace(
-            each, uuid=each.uuid[:-4] + 'dead', deleted_at=each.created_at + 60
-        )
-        cloud.deleted.append(dataclasses.replace(gone, allocations={}))
+        cloud.deleted.append(gone(each, each.created_at + 60))
 
     rows = capacity(cloud, '--forecast').json()
     assert [row['Growth a day'] for row in rows] == [0.5, 0.5]
-    assert {row['Runs out'] for row in rows} == {'2026-07-03', '2026-07-05'}
+    assert {row['Runs out'] for row in rows} == {'2026-06-17', '2026-06-19'}
 
 
 def test_less_even_growth_has_a_range(capacity):
-    [row] = capacity(growing([*range(32), 1, 2, 3, 13]), '--forecast').json()
+    [row] = capacity(growing([*range(32), 2, 13, 21, 28]), '--forecast').json()
     assert row['Earliest'] < row['Runs out'] < row['Latest']
 
 
@@ -165,12 +173,49 @@ def test_less_even_growth_has_a_range(capacity):
         ([3] * 20, 32, 'too uneven'),
         ([1, 10, 20], 32, 'too few'),
         ([], 32, 'not growing'),
+        ([*range(32), *range(8)], 32, 'speeding up, from 1.0 to 1.5 servers'),
+        ([*range(32), *range(16, 24)][4:], 32, 'slowing down'),
+        (range(0, 32, 2), 32, 'not within 32 days'),
     ],
 )
 def test_it_says_when_it_cannot_give_a_date(capacity, ages, days, said):
     [row] = capacity(growing(ages, days), '--forecast').json()
     assert row['Runs out'] is None
     assert said in row['Forecast']
+
+
+def test_a_steady_flavor_has_no_date_beside_one_that_speeds_up(capacity):
+    cloud = growing([*range(32), *range(8)])
+    other = cloud.flavors['other'] = Flavor('other')
+    for each in list(cloud.servers.values())[32:40]:
+        each.flavor = other
+    [row] = capacity(cloud, '--forecast', '--flavor=one').json()
+    assert (row['Growth a day'], row['Runs out']) == (1, None)
+    assert 'the growth on its hosts is speeding up' in row['Forecast']
+
+
+@pytest.mark.parametrize(
+    ('kept', 'growth', 'said'),
+    [
+        (0, None, 'no deleted server'),
+        (7, None, 'too short, with 6 days since its first deletion'),
+        (17, 0, 'not growing'),
+    ],
+)
+def test_survivors_of_a_purge_are_not_growth(capacity, kept, growth, said):
+    """Each day one server comes and one goes."""
+    cloud = growing()
+    oldest = list(cloud.servers.values())[-1]
+    cloud.deleted = [gone(oldest, END - (n + 0.5) * DAY) for n in range(kept)]
+    [row] = capacity(cloud, '--forecast').json()
+    assert (row['Growth a day'], row['Runs out']) == (growth, None)
+    assert said in row['Forecast']
+
+
+def test_growth_that_speeds_up_is_in_range_or_has_no_date():
+    demand = forecasts.DEMANDS['doubling in 180 days']
+    outcomes = [forecasts.backtest(demand, seed) for seed in range(3)]
+    assert all(each.error is None or each.is_in_range for each in outcomes)
 
 
 def test_the_first_half_of_a_history_foretells_the_second():
