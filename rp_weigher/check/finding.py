@@ -1,8 +1,11 @@
 """One thing that a check found."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 ERROR, WARNING = 'error', 'warning'
+
+_MAX_NAMED = 8
 
 
 class Finding(NamedTuple):
@@ -20,3 +23,10 @@ def error(subject: str, problem: str) -> Finding:
 def warning(subject: str, problem: str) -> Finding:
     """It works, but perhaps not as meant."""
     return Finding(WARNING, subject, problem)
+
+
+def named(those: Iterable[str]) -> str:
+    """The first few."""
+    listed = sorted(those)
+    more = ', ...' * (len(listed) > _MAX_NAMED)
+    return ', '.join(listed[:_MAX_NAMED]) + more

@@ -1,6 +1,7 @@
 """Works out a flavor's request groups, without Nova."""
 
 from collections.abc import Mapping
+import contextlib
 import json
 import re
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import os_traits
 from oslo_config import cfg
 
-from rp_weigher import exceptions
 from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
@@ -27,15 +27,11 @@ def read_aliases(conf: nova_conf.NovaConf) -> Aliases:
     if not conf.get(options.GROUP, cfg.BoolOpt('pci_in_placement')):
         return {}
     found = {}
-    for number, text in enumerate(conf.get('pci', aliases.OPTION), 1):
-        try:
+    for text in conf.get('pci', aliases.OPTION):
+        # A bad one has a finding of its own.
+        with contextlib.suppress(*aliases.ERRORS):
             alias = json.loads(text)
             found[alias['name'].strip()] = _alias_group(alias)
-        except aliases.ERRORS:
-            raise exceptions.ConfigError(
-                f'[pci] alias number {number} is not valid: write a JSON '
-                f'object with a "name"'
-            ) from None
     return found
 
 

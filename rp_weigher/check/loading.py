@@ -111,8 +111,7 @@ def filters(conf: nova_conf.NovaConf) -> Findings:
         each.level == finding.ERROR for each in found
     ):
         return
-    enabled = cfg.ListOpt('enabled_filters', default=DEFAULT_FILTERS)
-    for name in conf.get(options.GROUP, enabled):
+    for name in enabled_filters(conf):
         if name in names:
             continue
         if not _is_one_word(name):
@@ -124,7 +123,22 @@ def filters(conf: nova_conf.NovaConf) -> Findings:
             )
         else:
             problem = exceptions.no_such('filter', name, names)
-        yield finding.error(_subject(enabled.dest), f'{_STOPS}: {problem}')
+        yield finding.error(
+            _subject('enabled_filters'), f'{_STOPS}: {problem}'
+        )
+
+
+def enabled_filters(conf: nova_conf.NovaConf) -> list[str]:
+    option = cfg.ListOpt('enabled_filters', default=DEFAULT_FILTERS)
+    return list(conf.get(options.GROUP, option))
+
+
+def foreign(conf: nova_conf.NovaConf) -> list[str]:
+    """The enabled filters and weighers that are neither Nova's nor ours."""
+    known = {path.rpartition('.')[2] for path in FILTERS}
+    known |= {nova_conf.NOVA_WEIGHERS, *WEIGHERS, *nova_conf.OUR_WEIGHERS}
+    names = *enabled_filters(conf), *conf.weight_classes()
+    return [n for n in names if n not in known and _is_one_word(n)]
 
 
 def _loadable(option: str, path: str, novas: Collection[str]) -> Findings:

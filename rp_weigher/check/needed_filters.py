@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from oslo_config import cfg
-
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import loading
@@ -23,8 +21,7 @@ _BY_POLICY = {
 def check(
     conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy
 ) -> Iterator[finding.Finding]:
-    option = cfg.ListOpt('enabled_filters', default=loading.DEFAULT_FILTERS)
-    enabled = conf.get(options.GROUP, option)
+    enabled = loading.enabled_filters(conf)
     for flavor in cloud.flavors.values():
         for name, key in _needs(flavor):
             if name not in enabled:

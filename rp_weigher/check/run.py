@@ -2,29 +2,38 @@
 
 from collections.abc import Iterator, Sequence
 import importlib.util
+import logging
 
 from oslo_config import cfg
 
+from rp_weigher import exceptions
+from rp_weigher.check import aggregate_keys
 from rp_weigher.check import domains
 from rp_weigher.check import finding
 from rp_weigher.check import flavors
 from rp_weigher.check import groups
 from rp_weigher.check import loading
 from rp_weigher.check import needed_filters
+from rp_weigher.check import overuse
+from rp_weigher.check import pci
 from rp_weigher.check import rollout
 from rp_weigher.check import sections
 from rp_weigher.check import servers
 from rp_weigher.check import settings
 from rp_weigher.check import weighers
 from rp_weigher.check import width
+from rp_weigher.cloud import emptied
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import aggregates
 from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import policies
 from rp_weigher.pcie import overlap
+from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import names
 from rp_weigher.scoring.policy import Policy
+
+LOG = logging.getLogger(__name__)
 
 Findings = Iterator[finding.Finding]
 
@@ -44,11 +53,13 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from rollout.unused_flavors(policy)
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)
+    yield from pci.Aliases(conf, _has_nova()).problems
 
 
 def installed_nova() -> Findings:
     """Only where Nova is installed, as it is beside the scheduler."""
-    if importlib.util.find_spec('nova') is None:
+    if not _has_nova():
+        LOG.warning('Nova is not installed here, so it did not judge aliases.')
         return
     from rp_weigher.sandbox.nova import installed_nova
 
@@ -95,9 +106,47 @@ def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
     yield from _aggregates(cloud, policy)
     yield from domains.check(cloud, policy)
     yield from rollout.check(cloud, policy)
-    yield from _flavors(conf, cloud, traits)
+    of_flavors = list(_flavors(conf, cloud, traits))
+    yield from of_flavors
+    yield from aggregate_keys.check(conf, cloud, policy)
+    yield from overuse.check(cloud)
+    empty = emptied.of(cloud)
+    known = pci.Aliases(conf, _has_nova())
+    yield from known.against(empty)
+    if not known.problems:
+        yield from _unbootable(conf, empty, of_flavors)
     yield from needed_filters.check(conf, cloud, policy)
     yield from servers.check(conf, cloud, policy)
+
+
+def _has_nova() -> bool:
+    """If so, it is ready to import."""
+    offline.skip_route_lookup()
+    return importlib.util.find_spec('nova') is not None
+
+
+def _unbootable(
+    conf: nova_conf.NovaConf, empty: Cloud, said: Sequence[finding.Finding]
+) -> Findings:
+    """A flavor that has a finding is tried once that is mended."""
+    subjects = {each.subject for each in said}
+    tried = [
+        each
+        for each in empty.flavors.values()
+        if flavors.subject(each) not in subjects
+    ]
+    if not (tried and empty.hosts):
+        return
+    try:
+        offline.require_sim_extra('nova', 'placement', 'numpy')
+        from rp_weigher.check import unbootable
+
+        yield from unbootable.check(conf, empty, tried)
+    except exceptions.Error as error:
+        LOG.warning(
+            'No flavor was tried on the hosts: %s',
+            exceptions.printable(str(error)),
+        )
 
 
 def _balance(policy: Policy) -> Findings:

@@ -21,7 +21,6 @@ from rp_weigher.scoring.specs import hints
 
 Findings = Iterator[finding.Finding]
 
-MAX_NAMED = 8
 _MIGRATE = '"openstack server migrate --live-migration SERVER"'
 
 
@@ -108,16 +107,16 @@ class _Audit:
         if group.policy == 'affinity' and len(by_host) > 1:
             yield finding.error(
                 subject,
-                f'its members are on {_named(by_host)}, against its affinity: '
-                f'run "openstack server migrate --live-migration --host HOST '
-                f'SERVER"',
+                f'its members are on {finding.named(by_host)}, against its '
+                f'affinity: run "openstack server migrate --live-migration '
+                f'--host HOST SERVER"',
             )
         for host, here in by_host.items():
             if group.policy == 'anti-affinity' and len(here) > group.per_host:
                 yield finding.error(
                     subject,
-                    f'{_named(here)} share the host {host}, against its '
-                    f'anti-affinity: run {_MIGRATE}',
+                    f'{finding.named(here)} share the host {host}, against '
+                    f'its anti-affinity: run {_MIGRATE}',
                 )
         rules = (rule for each in members for rule in self._rules(each)[0])
         for rule in dict.fromkeys(rules):
@@ -137,15 +136,15 @@ class _Audit:
         if rule.is_together and len(by_domain) > 1:
             # The scheduler finds no host that is with all the others.
             yield (
-                f'its members are in {_named(by_domain)}, against '
+                f'its members are in {finding.named(by_domain)}, against '
                 f'{rule.text}: run {_MIGRATE} if one has strayed, or else '
                 f'boot them anew'
             )
         for name, here in by_domain.items():
             if not rule.is_together and len(here) > rule.limit:
                 yield (
-                    f'{_named(here)} share the {levels[-1]} {name}, against '
-                    f'{rule.text}: run {_MIGRATE}'
+                    f'{finding.named(here)} share the {levels[-1]} {name}, '
+                    f'against {rule.text}: run {_MIGRATE}'
                 )
 
     def _rules(
@@ -196,8 +195,3 @@ def _by(pairs: Iterable[tuple[str, Server]]) -> Mapping[str, list[str]]:
     for key, server in pairs:
         found[key].append(server.name)
     return found
-
-
-def _named(those: Iterable[str]) -> str:
-    listed = sorted(those)
-    return ', '.join(listed[:MAX_NAMED]) + ', ...' * (len(listed) > MAX_NAMED)

@@ -1,4 +1,8 @@
-"""Finds the allocations on a host that belong to none of its servers."""
+"""Finds the allocations on a host that belong to none of its servers.
+
+No remedy may delete an allocation that is in use. ``nova-manage placement
+audit --delete`` would: it takes that of a server on its way to the host.
+"""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -8,6 +12,11 @@ from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Cloud, Host, Migration, Server
 
 MAX_NAMED = 5
+
+_WAIT_FOR_CELL = (
+    'it may be that of a server in the cell that is down, so look again once '
+    'that is up'
+)
 
 
 class Leftover(NamedTuple):
@@ -45,19 +54,19 @@ def find(cloud: Cloud) -> Iterator[Leftover]:
         is_all_listed = cloud.servers.keys() >= set(host.instances)
         for consumer, amounts in others[host.uuid].items():
             if server := cloud.servers.get(consumer):
-                yield _of_visitor(host, server)
+                yield _of_visitor(cloud, host, server)
             elif migration := migrations.get(consumer):
                 server = cloud.servers[migration.server]
                 yield _of_migration(host, migration, server)
             elif is_all_listed:
-                yield _of_no_server(host, amounts, consumer, [])
+                yield _of_consumer(cloud, host, amounts, consumer)
         # Before version 3, a snapshot has only the servers' allocations.
         rest = collections.Counter[str]()
         for provider in trees[host.uuid]:
             for name, inventory in provider.inventories.items():
                 rest[name] += inventory.used - held[provider.uuid, name]
         if is_all_listed and +rest:
-            yield _of_no_server(host, +rest, None, moving)
+            yield _of_no_consumer(host, +rest, moving)
 
 
 def _of_migration(
@@ -73,31 +82,52 @@ def _of_migration(
     )
 
 
-def _of_visitor(host: Host, server: Server) -> Leftover:
+def _of_visitor(cloud: Cloud, host: Host, server: Server) -> Leftover:
     what = f'{server.name} has allocations there, but is not on it'
-    if residents.is_moving(server):
-        return Leftover(host, what, 'wait for its move to end')
+    is_listed = any(each.server == server.uuid for each in cloud.migrations)
+    if is_listed or residents.is_moving(server):
+        remedy = 'wait for its move to end'
+    elif server.task or server.state == 'building':
+        remedy = f'wait until it is no longer {server.task or server.state}'
+    elif cloud.down_cells:
+        remedy = 'a cell is down, so look again once that is up'
+    elif server.host and server.host not in (server.allocations or ()):
+        remedy = (
+            f'it has none on its own host, so run "nova-manage placement '
+            f'heal_allocations --force --instance {server.uuid}"'
+        )
+    else:
+        remedy = (
+            f'if it was evacuated, start nova-compute there; or else run '
+            f'"openstack resource provider allocation unset --provider '
+            f'{host.uuid} {server.uuid}"'
+        )
+    return Leftover(host, what, remedy)
+
+
+def _of_consumer(
+    cloud: Cloud, host: Host, amounts: Mapping[str, int], consumer: str
+) -> Leftover:
+    # A boot or a move may have begun while the cloud was being read.
+    remedy = (
+        f'if "openstack server show {consumer}" finds no server, and '
+        f'"openstack server migration list" no unfinished move with that '
+        f'UUID, run "openstack resource provider allocation delete {consumer}"'
+    )
     return Leftover(
         host,
-        what,
-        'if it was evacuated, start nova-compute there; or else run '
-        f'"openstack resource provider allocation unset --provider '
-        f'{host.uuid} {server.uuid}"',
+        f'{_of_no_server(amounts)} (consumer {consumer})',
+        _WAIT_FOR_CELL if cloud.down_cells else remedy,
     )
 
 
-def _of_no_server(
-    host: Host,
-    amounts: Mapping[str, int],
-    consumer: str | None,
-    moving: list[Server],
+def _of_no_consumer(
+    host: Host, amounts: Mapping[str, int], moving: list[Server]
 ) -> Leftover:
-    listed = ', '.join(f'{amounts[name]} {name}' for name in sorted(amounts))
-    what = f'allocations of {listed} belong to no server'
-    what += f' (consumer {consumer})' if consumer else ''
+    what = _of_no_server(amounts)
     remedy = (
-        f'run "nova-manage placement audit --resource_provider {host.uuid}", '
-        f'and then again with --delete'
+        f'take a new snapshot, or list their consumers with "nova-manage '
+        f'placement audit --verbose --resource_provider {host.uuid}"'
     )
     if moving:
         names = ', '.join(server.name for server in moving[:MAX_NAMED])
@@ -105,3 +135,8 @@ def _of_no_server(
         what += f', and a move that is not final may revert to it: {names}'
         remedy = f'run "openstack server resize confirm", then {remedy}'
     return Leftover(host, what, remedy)
+
+
+def _of_no_server(amounts: Mapping[str, int]) -> str:
+    listed = ', '.join(f'{amounts[name]} {name}' for name in sorted(amounts))
+    return f'allocations of {listed} belong to no server'

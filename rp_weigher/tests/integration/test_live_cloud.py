@@ -169,6 +169,7 @@ class TestLiveCloud(
             'flavor secret',
             # Nova's fixture gives it huge pages, and the NUMA filter is off.
             'flavor m1.tiny.specs',
+            'aggregate rack',  # nothing reads its links
         ]
 
     def test_pages_are_followed_to_the_end(self):

@@ -244,7 +244,7 @@ def test_a_server_stays_in_the_default_zone(run):
 @pytest.mark.parametrize(
     ('state', 'held_on', 'words'),
     [
-        ('active', None, 'nova-manage placement audit'),
+        ('active', None, 'placement audit --verbose'),
         ('resized', None, 'may revert to it: web'),
         ('active', 'a', 'web has allocations there'),
     ],

@@ -43,7 +43,7 @@ def check(tmp_path):
 @pytest.fixture
 def cloud():
     cloud = Cloud()
-    cloud.add_host('host', {'VCPU': 8}, ['CUSTOM_FAST'])
+    cloud.add_host('host', {'VCPU': 8, 'MEMORY_MB': 8192}, ['CUSTOM_FAST'])
     return cloud
 
 
@@ -239,6 +239,7 @@ def test_each_class_is_listed_with_its_verdict(tmp_path, cloud):
         'CUSTOM_FAST_LINK': False,
         'CUSTOM_GOLD': True,
         'CUSTOM_NVIDIA_558': True,
+        'MEMORY_MB': False,
         'VCPU': False,
     }
     notes = commands.run(*command).err
@@ -287,7 +288,8 @@ def test_groups_that_come_at_boot_are_not_errors(check, cloud):
         'rp_weigher:require': 'same_numa(accel.1:ports:pci.a)',
     }
     cloud.flavors['f'] = Flavor('f', extra_specs=specs)
-    conf = 'pci_in_placement = true\n[pci]\nalias = {"name": "a"}'
+    conf = 'pci_in_placement = true\n[pci]\nalias = '
+    conf += '{"name": "a", "resource_class": "a"}'
     assert check(FILTERS + conf, cloud) == []
 
 

@@ -13,7 +13,7 @@ FLAVORS = 'resource_provider_active_flavors = '
 def cloud(members='', multiplier=''):
     made = Cloud()
     for name in 'abc':
-        made.add_host(name, {'VCPU': 8})
+        made.add_host(name, {'VCPU': 8, 'MEMORY_MB': 8192})
     made.flavors['gpu.1'] = Flavor('gpu.1')
     if members:
         made.add_aggregate('canary', members, {MULTIPLIER: multiplier})

@@ -1,0 +1,114 @@
+"""Finds the metadata of aggregates that nothing reads."""
+
+import collections
+from collections.abc import Iterator
+import re
+from typing import NamedTuple
+
+from oslo_config import cfg
+
+from rp_weigher.check import finding
+from rp_weigher.check import loading
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import aggregates
+from rp_weigher.conf import nova_conf
+from rp_weigher.conf import nova_weighers
+from rp_weigher.conf import options
+from rp_weigher.scoring.policy import Policy
+
+_BY_FLAVOR = 'AggregateInstanceExtraSpecsFilter'
+_SCOPE = 'aggregate_instance_extra_specs:'
+
+
+class _Readers(NamedTuple):
+    """What can read some keys: a filter, or an option of [scheduler]."""
+
+    keys: str
+    filter: str | None
+    option: str | None = None
+    # Whether the key is there to keep servers off the hosts.
+    isolates: bool = True
+
+
+_READERS = (
+    _Readers(
+        'filter_tenant_id.*',
+        'AggregateMultiTenancyIsolation',
+        'limit_tenants_to_placement_aggregate',
+    ),
+    _Readers('trait:.*', None, 'enable_isolated_aggregate_filtering'),
+    _Readers('instance_type', 'AggregateTypeAffinityFilter'),
+    _Readers('(hw|img|os)_.*', 'AggregateImagePropertiesIsolation'),
+    _Readers(
+        'max_instances_per_host', 'AggregateNumInstancesFilter', None, False
+    ),
+    _Readers('max_io_ops_per_host', 'AggregateIoOpsFilter', None, False),
+)
+
+
+def check(
+    conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy
+) -> Iterator[finding.Finding]:
+    having = collections.defaultdict[str, list[str]](list)
+    for aggregate in cloud.aggregates:
+        for key in aggregate.metadata if aggregate.hosts else ():
+            having[key].append(aggregate.name)
+    enabled = loading.enabled_filters(conf)
+    of_flavors = {
+        key.removeprefix(_SCOPE)
+        for flavor in cloud.flavors.values()
+        for key in flavor.extra_specs
+        if key.startswith(_SCOPE) or ':' not in key
+    }
+    read = {aggregates.ZONE, *policy.topology_levels}
+    read |= {name + nova_weighers.SUFFIX for name in policy.nova_multipliers}
+    read |= {'metrics' + nova_weighers.SUFFIX}
+    read |= of_flavors if _BY_FLAVOR in enabled else set()
+    foreign = loading.foreign(conf)
+    for key, names in having.items():
+        if key in read or key.startswith(options.PREFIX):
+            continue
+        readers = next(
+            (r for r in _READERS if re.fullmatch(r.keys, key)), None
+        )
+        if key in of_flavors and not readers:
+            readers = _Readers(key, _BY_FLAVOR)
+        subject = f'aggregate {finding.named(names)}'
+        if readers is None:
+            if not foreign:
+                yield finding.warning(subject, _unknown(key))
+        elif readers.filter not in enabled and not (
+            readers.option
+            and conf.get('scheduler', cfg.BoolOpt(readers.option))
+        ):
+            is_error = readers.isolates and not foreign
+            yield finding.Finding(
+                finding.ERROR if is_error else finding.WARNING,
+                subject,
+                _switched_off(key, readers, foreign),
+            )
+
+
+def _switched_off(key: str, readers: _Readers, foreign: list[str]) -> str:
+    fix = f'set [scheduler] {readers.option} = true'
+    if readers.filter:
+        fix = f'add {readers.filter} to [{options.GROUP}] enabled_filters'
+    unless = f', unless {finding.named(foreign)} does' * bool(foreign)
+    verb = 'isolates' if readers.isolates else 'limits'
+    return (
+        f'no enabled filter or option reads {key}{unless}, so it {verb} '
+        f'nothing: {fix}'
+    )
+
+
+def _unknown(key: str) -> str:
+    start = f'no enabled filter, weigher or option reads {key}'
+    if key.endswith('_allocation_ratio'):
+        return f'{start}: set the ratio on each compute node'
+    if key.endswith(nova_weighers.SUFFIX):
+        return f'{start}: check its spelling, and weight_classes'
+    return (
+        f'{start}, so it is only a label. To schedule by it, name it in a '
+        f'flavor as {_SCOPE}{key} and enable {_BY_FLAVOR}, or list it in '
+        f'{options.PREFIX}topology_levels'
+    )
