@@ -1,6 +1,7 @@
 """``rp-weigher explain``"""
 
 import argparse
+from collections.abc import Iterable
 import contextlib
 import dataclasses
 import logging
@@ -95,7 +96,9 @@ class Explain(lister.Lister):
                 raise exceptions.Error(
                     'with --query, --add and --enable need --cloud'
                 )
-            return output.as_text(args.formatter, *_candidates(args))
+            laid_out, notes = _candidates(args)
+            self._say(args, notes)
+            return output.as_text(args.formatter, *laid_out)
         if args.request_id is not None:
             arguments.refuse(args, '--request-id', _OF_A_REPLAY)
             explanations = _recorded(args)
@@ -103,7 +106,7 @@ class Explain(lister.Lister):
             arguments.refuse(
                 args, 'a summary of --records', f'{_OF_A_REPLAY} host'
             )
-            return _summary(args)
+            return self._summary(args)
         else:
             explanations = [explain_server.replayed(args)]
         self._explanations = [
@@ -139,8 +142,8 @@ class Explain(lister.Lister):
                     flush=True,
                 )
             start = f'{heading}: ' * (len(blocks) > 1 and not has_blocks)
-            for note in dict.fromkeys(n for e in block for n in e.notes):
-                LOG.warning('%s', output.printable(start + note))
+            notes = dict.fromkeys(start + n for e in block for n in e.notes)
+            self._say(parsed_args, notes)
             if has_blocks and any(each.rows for each in block):
                 cells = output.as_text('table', *table.flat(block, True))
                 super().produce_output(parsed_args, *cells)
@@ -148,14 +151,22 @@ class Explain(lister.Lister):
             super().produce_output(parsed_args, column_names, data)
         return 0
 
+    def _say(self, args: argparse.Namespace, notes: Iterable[str]) -> None:
+        """Other formats are for programs, which must get only the rows."""
+        for note in map(output.printable, notes):
+            if args.formatter == 'table':
+                print(note, file=self.app.stdout, flush=True)
+            else:
+                LOG.warning('%s', note)
 
-def _summary(args: argparse.Namespace) -> output.Table:
-    summary = log_summary.Summary(args.records)
-    for note in summary.notes():
-        LOG.warning('%s', output.printable(note))
-    separator = '\n' if args.formatter == 'table' else ' '
-    laid_out = summary.table(args.formatter in output.STRUCTURED, separator)
-    return output.as_text(args.formatter, *laid_out)
+    def _summary(self, args: argparse.Namespace) -> output.Table:
+        summary = log_summary.Summary(args.records)
+        self._say(args, summary.notes())
+        separator = '\n' if args.formatter == 'table' else ' '
+        laid_out = summary.table(
+            args.formatter in output.STRUCTURED, separator
+        )
+        return output.as_text(args.formatter, *laid_out)
 
 
 def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
@@ -176,7 +187,7 @@ def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
     return explanations
 
 
-def _candidates(args: argparse.Namespace) -> table.Table:
+def _candidates(args: argparse.Namespace) -> tuple[table.Table, list[str]]:
     query = read(args.query)
     with contextlib.ExitStack() as stack:
         cloud = arguments.cloud_from_file(args)
@@ -191,13 +202,11 @@ def _candidates(args: argparse.Namespace) -> table.Table:
             local.load(dataclasses.replace(cloud, flavors={'': names}))
             client = placement.Client(local.client)
         matches, notes = run(client, query)
-    for note in notes:
-        LOG.warning('%s', note)
     columns = ['Root', 'Groups', 'Allocations']
     if args.formatter in output.STRUCTURED:
-        return columns, [list(match) for match in matches]
+        return (columns, [list(match) for match in matches]), notes
     separator = '\n' if args.formatter == 'table' else '; '
-    return columns, [
+    rows = [
         [
             match.root,
             separator.join(
@@ -208,3 +217,4 @@ def _candidates(args: argparse.Namespace) -> table.Table:
         ]
         for match in matches
     ]
+    return (columns, rows), notes

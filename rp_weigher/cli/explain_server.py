@@ -1,6 +1,7 @@
 """The options of ``explain`` that describe a server, and its replay."""
 
 import argparse
+import logging
 
 from rp_weigher import exceptions
 from rp_weigher.cli import arguments
@@ -16,6 +17,8 @@ from rp_weigher.explain import result
 from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import model
 from rp_weigher.scoring.specs import hints
+
+LOG = logging.getLogger(__name__)
 
 
 def add_options(group: argparse._ArgumentGroup) -> None:
@@ -168,6 +171,23 @@ def replayed(args: argparse.Namespace) -> result.Explanation:
     )
     explanation.notes += notes
     return explanation
+
+
+def failed_boot(args: argparse.Namespace, cloud: Cloud) -> tuple[Server, int]:
+    """That of ``--server``, and how many servers it asked for."""
+    server = request.find_server(cloud, args.server)
+    boot = operations.failed_boot(cloud, server)
+    if boot is None:
+        raise exceptions.Error(
+            f'server {server.name!r} is not a boot that found no host: name '
+            f'a flavor in place of --server'
+        )
+    if not (args.cloud or args.snapshot or args.from_database):
+        nova = sign_in.connect(args.os_cloud)[1]
+        server, notes = live_details.complete(server, nova, [])
+        for note in notes:
+            LOG.warning('%s', exceptions.printable(note))
+    return server, boot.servers
 
 
 def _failed_operation(

@@ -10,6 +10,8 @@ import warnings
 from cliff import app
 from cliff import commandmanager
 
+from rp_weigher.cli import nova_warnings
+
 # A cloud is millions of objects that last. By default the garbage collector
 # looks through them so often that it takes a quarter of the time.
 _GC_THRESHOLDS = 100_000, 20, 100
@@ -30,6 +32,12 @@ class App(app.App):
         if self.options.verbose_level <= 1:
             logging.getLogger().setLevel(logging.WARNING)
             warnings.simplefilter('ignore')
+
+    def run_subcommand(self, argv: list[str]) -> int:
+        if self.options.verbose_level > 1:
+            return super().run_subcommand(argv)
+        with nova_warnings.hushed():
+            return super().run_subcommand(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

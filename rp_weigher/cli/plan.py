@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import datetime
 import os
 from typing import Any
@@ -12,10 +13,12 @@ from cliff import lister
 from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
+from rp_weigher.cli import explain_server
 from rp_weigher.cli import output
 from rp_weigher.cli import plan_output
 from rp_weigher.cli import wave_summary
 from rp_weigher.cli import workbench
+from rp_weigher.cloud.data import Cloud
 from rp_weigher.planner import saved
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Plan
@@ -89,6 +92,12 @@ class _Plan(lister.Lister):
         """The fields of the Goal that are its own."""
         return {}
 
+    def completed(
+        self, goal: Goal, cloud: Cloud, args: argparse.Namespace
+    ) -> Goal:
+        """With what only the cloud can tell."""
+        return goal
+
     def is_brief(self, args: argparse.Namespace) -> bool:
         """Whether a long list gives way to a summary."""
         return False
@@ -116,6 +125,7 @@ class _Plan(lister.Lister):
             with workbench.opened(args) as bench:
                 from rp_weigher.planner import goals
 
+                goal = self.completed(goal, bench.cloud, args)
                 self._plan = plan = goals.plan(bench, goal)
             if file:
                 file.write(saved.dumps(_to_save(goal, plan, args)))
@@ -247,30 +257,54 @@ class Maintain(_Plan):
 
 
 class RoomFor(_Plan):
-    """Plan the fewest migrations that let a flavor boot. Changes nothing."""
+    """Plan the fewest migrations that let a server boot. Changes nothing."""
 
     name = 'room-for'
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument('flavor', metavar='FLAVOR', help='what must fit')
+        wanted = parser.add_mutually_exclusive_group(required=True)
+        wanted.add_argument(
+            'flavor', nargs='?', metavar='FLAVOR', help='what must fit'
+        )
+        wanted.add_argument(
+            '--server',
+            metavar='ID',
+            help='make room for this failed boot: its flavor, zone, project '
+            'and group',
+        )
         parser.add_argument(
             '--count',
             type=arguments.whole(1),
-            default=1,
             metavar='N',
-            help='how many must fit (default: %(default)s)',
+            help='how many must fit (default: 1, or as many as the failed '
+            'boot asked for)',
         )
         workbench.add_request(parser)
         return parser
 
     def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        if args.server is not None:
+            arguments.refuse(args, '--server', 'project_id boot_from_volume')
         return {
             'flavors': [args.flavor],
-            'count': args.count,
+            'count': args.count or 1,
             'project_id': args.project_id,
             'boots_from_volume': args.boot_from_volume,
         }
+
+    def completed(
+        self, goal: Goal, cloud: Cloud, args: argparse.Namespace
+    ) -> Goal:
+        if args.server is None:
+            return goal
+        server, count = explain_server.failed_boot(args, cloud)
+        return dataclasses.replace(
+            goal,
+            flavors=[server.flavor.name],
+            count=args.count or count,
+            server=server,
+        )
 
 
 class Consolidate(_Plan):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Flavor, Server
 from rp_weigher.explain import operations
+from rp_weigher.explain import relaxations
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import trials
 from rp_weigher.sandbox.nova import local_scheduler
@@ -50,14 +51,16 @@ def find(
 
 
 def _flavors(cloud: Cloud, server: Server, kind: str) -> list[Flavor]:
-    """Those that its project may use, the most like its own first."""
+    """Its project's, with the same kinds of device. The most alike first."""
     if kind not in (operations.BOOT, operations.RESIZE):
         return []
     wanted, has = server.flavor, cloud.servers.get(server.uuid, server).flavor
+    devices = relaxations.device_kinds(wanted)
     found = [
         flavor
         for flavor in cloud.flavors_open_to(server.project_id)
         if flavor.name != wanted.name
+        and relaxations.device_kinds(flavor) == devices
         # Its device profile is not known here.
         and 'accel:device_profile' not in flavor.extra_specs
     ]

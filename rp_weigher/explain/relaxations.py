@@ -1,12 +1,14 @@
 """The ways in which a server could ask for less."""
 
+import collections
 from collections.abc import Callable, Iterator
 import dataclasses
 import functools
 import re
 from typing import Any, NamedTuple
 
-from rp_weigher.cloud.data import Server
+from rp_weigher.cloud.data import Flavor, Server
+from rp_weigher.scoring import model
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
@@ -37,6 +39,8 @@ class Relaxation(NamedTuple):
     step: Callable[[int], RelaxationStep]
     # False if it may lose hosts as well as gain them.
     only_loosens: bool = True
+    # True if the server then has none of some kind of device.
+    is_last_resort: bool = False
 
 
 def of(server: Server, numa_cells: int) -> list[Relaxation]:
@@ -76,25 +80,34 @@ def _sizes(server: Server, cells: int) -> Iterator[Relaxation]:
 
 def _devices(server: Server) -> Iterator[Relaxation]:
     specs = server.flavor.extra_specs
-    for key, value in specs.items():
-        if _RESOURCES.fullmatch(key) and value.strip().isdecimal():
-            edit = functools.partial(_with_amount, key)
-            yield _less(f'of {key}', int(value), edit, 1, 0)
-    for name, count in _aliases(server).items():
-        edit = functools.partial(_with_alias, name)
-        yield _less(f'of the PCI alias {name}', count, edit, 1, 0)
+    amounts = [
+        (key, int(value), functools.partial(_with_amount, key))
+        for key, value in specs.items()
+        if _RESOURCES.fullmatch(key) and value.strip().isdecimal()
+    ]
+    # Where several groups ask for a class, it can spare one of them.
+    classes = collections.Counter(k.partition(':')[2] for k, _, _ in amounts)
+    amounts += [
+        (f'the PCI alias {name}', count, functools.partial(_with_alias, name))
+        for name, count in _aliases(server.flavor).items()
+    ]
+    for what, count, edit in amounts:
+        is_one_of_several = classes[what.partition(':')[2]] > 1
+        least = 0 if is_one_of_several else 1
+        yield _less(f'of {what}', count, edit, 1, least)
+        if least and count:
+            yield _dropping(what, functools.partial(edit, 0))
     if server.device_groups or _PROFILE in specs:
-        yield _once(
-            'drop the device profile',
+        yield _dropping(
+            'the device profile',
             lambda s: _with_spec(
                 _PROFILE, None, _replacing(device_groups=[])(s)
             ),
-            _DROP_DEVICE,
         )
     for port in server.ports or ():
         if port.device_spec or port.groups:
             drop = functools.partial(_without_port, port.uuid)
-            yield _once(f'drop the port {port.uuid}', drop, _DROP_DEVICE)
+            yield _dropping(f'the port {port.uuid}', drop)
 
 
 def _conditions(server: Server) -> Iterator[Relaxation]:
@@ -147,12 +160,19 @@ def _rearrangements(server: Server, cells: int) -> Iterator[Relaxation]:
             size = _REARRANGE * nodes / 2
             wider = _setting('hw:numa_nodes', str(nodes), size)
             yield wider._replace(only_loosens=False)
-    if _aliases(server) or any(p.device_spec for p in server.ports or ()):
+    if _aliases(server.flavor) or any(
+        p.device_spec for p in server.ports or ()
+    ):
         yield _setting('hw:pci_numa_affinity_policy', 'preferred', _REARRANGE)
 
 
 def _once(text: str, edit: Edit, size: float) -> Relaxation:
     return Relaxation(1, lambda _: RelaxationStep(text, edit, size))
+
+
+def _dropping(what: str, edit: Edit) -> Relaxation:
+    made = _once(f'drop {what}', edit, _DROP_DEVICE)
+    return made._replace(is_last_resort=True)
 
 
 def _setting(key: str, value: str, size: float) -> Relaxation:
@@ -206,14 +226,25 @@ def _with_amount(key: str, amount: int, server: Server) -> Server:
     return server
 
 
-def _aliases(server: Server) -> dict[str, int]:
-    listed = server.flavor.extra_specs.get(_ALIAS, '').split(',')
+def device_kinds(flavor: Flavor) -> set[str]:
+    """The classes, other than a host's own, and the aliases that it needs."""
+    classes = {
+        key.partition(':')[2]
+        for key, value in flavor.extra_specs.items()
+        if _RESOURCES.fullmatch(key) and value.strip() != '0'
+    }
+    profile = {_PROFILE} & flavor.extra_specs.keys()
+    return (classes - model.HOST_CLASSES) | _aliases(flavor).keys() | profile
+
+
+def _aliases(flavor: Flavor) -> dict[str, int]:
+    listed = flavor.extra_specs.get(_ALIAS, '').split(',')
     pairs = [[part.strip() for part in item.partition(':')] for item in listed]
     return {name: int(n) for name, _, n in pairs if n.isdecimal()}
 
 
 def _with_alias(name: str, count: int, server: Server) -> Server:
-    counts = _aliases(server) | {name: count}
+    counts = _aliases(server.flavor) | {name: count}
     value = ','.join(f'{alias}:{n}' for alias, n in counts.items() if n)
     return _with_spec(_ALIAS, value, server)
 

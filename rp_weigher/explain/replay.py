@@ -1,10 +1,12 @@
 """Runs Nova's real scheduler on a private copy of the cloud."""
 
 from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
 import math
 from typing import Any
 
 from rp_weigher import exceptions
+from rp_weigher.cloud import emptied
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import alternatives
@@ -24,10 +26,13 @@ from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.filters import no_host
+from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup
 from rp_weigher.sandbox.nova.watch import Watch
+from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import mixes
 
 CONF = local_scheduler.CONF
@@ -41,6 +46,7 @@ _STOCK = (
     'rp-weigher is not in [filter_scheduler] weight_classes, so this is stock '
     "Nova's choice."
 )
+_OF_OTHER_SERVERS = 'group', 'same_host', 'different_host'
 _CUT_OFF = (
     'Placement found more than [scheduler] max_placement_results candidates; '
     'the real one may cut off other hosts.'
@@ -99,6 +105,12 @@ class _Run:
     ) -> None:
         self._scheduler, self._server, self._names = scheduler, server, names
         self._operation = operation = asked.operation
+        self._is_failed_boot = bool(
+            operation
+            and operation.kind == operations.BOOT
+            and asked.existing
+            and asked.existing.flavor == server.flavor
+        )
         self._spec = spec = scheduler.spec_of(server)
         self._barred: dict[str, result.RemovalCause] = {}
         if asked.existing and operation and operation.kind in operations.MOVES:
@@ -178,14 +190,8 @@ class _Run:
         shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
         made = result.Explanation([rows[uuid] for uuid in shown])
         found = self._gaps + self._blind.of_queries(removed.queries)
-        if offered is not None:
-            made.for_tenant = tenant.paragraph(
-                self._operation,
-                None if ranked else tenant.cause(misses.values()),
-                self._server.zone,
-                offered,
-                not (gaps.on_count(found) or self._may_doubt_others()),
-            )
+        is_sure = not (gaps.on_count(found) or self._may_doubt_others())
+        cause = None if ranked else tenant.cause(misses.values())
         if ranked:
             found = self._finish_choice(list(ranked.values()), found)
             shadows = map(decision_records.of_shadow, watch.heard.decisions)
@@ -203,11 +209,47 @@ class _Run:
                 names,
                 bool(gaps.on_count(found)),
             ).add_to(made, self._spec, next(iter(removed.queries), None))
+            if not hiding and (never := self._why_never()):
+                cause = tenant.NEVER
+                made.notes.append(
+                    f'No host could take it, even when empty: {never}.'
+                )
+            elif self._is_failed_boot:
+                made.notes.append(
+                    f'Moving other servers may make room: run "rp-weigher '
+                    f'plan room-for --server {self._server.uuid}".'
+                )
             # What could only remove hosts bears on the changes alone.
             found = hiding + gaps.on_fit(found) * bool(made.changes)
+        if offered is not None:
+            made.for_tenant = tenant.paragraph(
+                self._operation, cause, self._server.zone, offered, is_sure
+            )
         made.notes += [*notes, *gaps.notes(found)]
         made.notes += [_CUT_OFF] * watch.is_cut_off
         return made
+
+    def _why_never(self) -> str | None:
+        """It leaves the scheduler on the emptied cloud."""
+        scheduler, server = self._scheduler, self._server
+        # The devices that a move has claimed are in no pool and no server.
+        if scheduler.cloud.migrations and self._spec.pci_requests.requests:
+            return None
+        hints = {
+            key: values
+            for key, values in (server.hints or {}).items()
+            if key not in _OF_OTHER_SERVERS
+        }
+        alone = dataclasses.replace(server, group=None, hints=hints)
+        scheduler.load(emptied.of(scheduler.cloud))
+        try:
+            prepared = PreparedRequest(
+                scheduler, alone.flavor, self._blind, alone
+            )
+        except exceptions.Error:
+            return None
+        hosts = fleet.Fleet(scheduler)
+        return no_host.why(hosts, Filtering(scheduler, hosts, prepared))
 
     def _may_doubt_others(self) -> bool:
         """Whether another flavor may need what the copy does not show."""

@@ -30,18 +30,28 @@ class SmallerRequestSearch:
         is_any_enough = False
         for index, relaxation in enumerate(self._relaxations):
             if self._host(utmost := {index: relaxation.steps}):
-                is_any_enough = True
+                is_any_enough |= not relaxation.is_last_resort
                 yield self._change(self._eased(utmost, index))
         if not is_any_enough:
             yield from self._combined()
 
     def _combined(self) -> Iterator[result.ProvenChange]:
-        """Gives up everything, then takes back all that it can."""
-        steps: Steps = {
+        """Gives up everything, then takes back all that it can.
+
+        It keeps a device of each kind, if anything fits so.
+        """
+        every = {
             index: relaxation.steps
             for index, relaxation in enumerate(self._relaxations)
             if relaxation.only_loosens
         }
+        steps: Steps = {
+            index: step
+            for index, step in every.items()
+            if not self._relaxations[index].is_last_resort
+        }
+        if not (steps and self._host(steps)):
+            steps = every
         if not steps or not self._host(steps):
             return
         # A rule can come back only after the groups that it names.
@@ -52,6 +62,8 @@ class SmallerRequestSearch:
                 steps = rest if self._host(rest) else steps
             if steps == before:
                 break
+        if len(steps) == 1:
+            return  # it was enough alone
         for index in list(steps):
             steps = self._eased(steps, index)
         yield self._change(steps)

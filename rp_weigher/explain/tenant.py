@@ -38,6 +38,10 @@ _FILTERS = {
     'DifferentHostFilter': _RULES,
 }
 _NO_FEATURE = 'the hardware or features that it asks for are not available'
+NEVER = (
+    'no host can run a server of its size and kind, so trying again will not '
+    'help'
+)
 _ANY = f'{_NO_ROOM} a server of its kind'
 
 
@@ -95,7 +99,10 @@ def paragraph(
     if offered.zones:
         names = _listed(offered.zones, 'or')
         sentences.append(f'The same request {verb} fit now in zone {names}')
-    if operation.servers > 1:
+    if why == NEVER:
+        if not (offered.flavors or offered.zones):
+            sentences.append('Please ask for another kind of server')
+    elif operation.servers > 1:
         sentences.append('You could also ask for fewer servers at once')
     elif not (offered.flavors or offered.zones):
         sentences.append('Please try again later')

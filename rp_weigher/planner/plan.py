@@ -4,6 +4,7 @@ from collections.abc import Sequence
 import dataclasses
 from typing import Annotated, NamedTuple
 
+from rp_weigher.cloud.data import Server
 from rp_weigher.documents import typed
 from rp_weigher.documents.typed import Count, Positive
 
@@ -53,6 +54,8 @@ class Goal:
     secrets_of: list[str] = dataclasses.field(default_factory=list)
     # The PCI aliases whose devices hold no data.
     not_disks: list[str] = dataclasses.field(default_factory=list)
+    # For room-for: a failed boot, whole, since its owner may delete it.
+    server: Server | None = None
 
 
 class SoFar(NamedTuple):

@@ -1,9 +1,10 @@
-"""``plan room-for``: the fewest moves after which a flavor boots."""
+"""``plan room-for``: the fewest moves after which a request boots."""
 
 import collections
 
 import numpy as np
 
+from rp_weigher.cloud.data import Server
 from rp_weigher.planner import gains
 from rp_weigher.planner import retargeting
 from rp_weigher.planner import shortcuts
@@ -12,6 +13,7 @@ from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import workbench
+from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.migration import eviction_sets
@@ -20,6 +22,17 @@ from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
 # Of the hosts that came nearest, the servers of so many are named.
 _HOSTS_NAMED = 3
+# These refuse a host for where other servers are, whatever room it has.
+_OF_OTHER_SERVERS = (
+    'ServerGroupAffinityFilter',
+    'ServerGroupAntiAffinityFilter',
+    'SameHostFilter',
+    'DifferentHostFilter',
+)
+_ONE_BY_ONE = gaps.Gap(
+    gaps.Cause('rules between them', 'The servers are counted one by one'),
+    'the hard rules on their domains',
+)
 
 
 def plan(
@@ -29,16 +42,17 @@ def plan(
     project_id: str | None = None,
     boots_from_volume: bool = False,
 ) -> Plan:
-    """Raises Error."""
+    """If the goal has a server, the request is that one's. Raises Error."""
     cluster, bench = context.cluster, context.bench
-    counter = bench.counter(
-        bench.flavor_named(flavor),
-        **workbench.request_fields(project_id, boots_from_volume),
-    )
-
-    def fits() -> int:
-        return counter.total(cluster.hosts)
-
+    if server := context.goal.server:
+        counter = _counter_of(context, server)
+    else:
+        counter = bench.counter(
+            bench.flavor_named(flavor),
+            **workbench.request_fields(project_id, boots_from_volume),
+        )
+    group = _GroupLimits(context, counter, server)
+    fits = group.fits
     context.watch({f'Room for {flavor}': fits})
     policy = DestinationPolicy(np.zeros(len(cluster.hosts), bool))
     search = gains.Gains(
@@ -48,12 +62,13 @@ def plan(
     # One round is enough, unless a provider that hosts share runs out.
     while now < count:
         mark = len(cluster.moves)
-        search.raise_by(count - now)
+        search.raise_by(group.next_round(count - now, policy))
         if (now := fits()) <= before:
             cluster.undo(mark)
             now = before
             break
         before = now
+    policy.closed[:] = False
     shortcuts.take(context, lambda: min(fits(), count))
     retargeting.as_scheduler(
         context,
@@ -73,6 +88,76 @@ def plan(
         f'there is room for {now} of {flavor}, and not {count}',
         _in_the_way(context, search.worth),
     )
+
+
+def _counter_of(context: PlanContext, server: Server) -> Counter:
+    """The servers that its group and hints name stay where they are."""
+    bench = context.bench
+    hinted = {
+        value for each in (server.hints or {}).values() for value in each
+    }
+    related = {
+        other.uuid
+        for other in bench.cloud.servers.values()
+        if other.uuid in hinted
+        or (server.group and other.group == server.group)
+    }
+    context.permit(excluded={*context.checks.permit.excluded, *related})
+    counter = bench.counter(server.flavor, server=server)
+    context.gaps += gaps.on_fit(bench.blind.of_server(server))
+    cycle = bench.fleet.start_cycle(counter.filtering.prepared, 1)
+    rules = cycle.domains if cycle and cycle.domains.hard else None
+    context.gaps += [_ONE_BY_ONE] * bool(rules and context.goal.count > 1)
+    for node in bench.fleet.nodes if related - {server.uuid} else ():
+        if counter.filtering.refuser(node) in _OF_OTHER_SERVERS or (
+            cycle and rules and rules.cause(cycle.path(node.uuid))
+        ):
+            counter.sizes.numbers[node.index] = -1
+    return counter
+
+
+class _GroupLimits:
+    """Counts the servers that fit together, under their group's policy."""
+
+    def __init__(
+        self, context: PlanContext, counter: Counter, server: Server | None
+    ) -> None:
+        cloud = context.bench.cloud
+        self._counter, self._hosts = counter, context.cluster.hosts
+        group = cloud.server_groups.get((server and server.group) or '')
+        self._policy = group and group.policy
+        # By host: how many more members it may have.
+        self._most = np.full(len(self._hosts), group.per_host if group else 0)
+        for each in cloud.servers.values() if group else ():
+            if each.host and group and each.group == group.uuid:
+                self._most[context.bench.fleet.by_uuid[each.host].index] -= 1
+
+    def fits(self) -> int:
+        rooms = self._rooms()
+        if self._policy == 'anti-affinity':
+            rooms = np.minimum(rooms, self._most.clip(0))
+        is_together = self._policy == 'affinity'
+        return int(rooms.max(initial=0) if is_together else rooms.sum())
+
+    def next_round(self, missing: int, policy: DestinationPolicy) -> int:
+        """How many to make room for at once. It rules hosts out of that."""
+        if self._policy not in ('affinity', 'anti-affinity'):
+            return missing
+        rooms = self._rooms()
+        if self._policy == 'anti-affinity':
+            policy.closed[:] = (rooms >= self._most) & (rooms > 0)
+        elif rooms.any():
+            self._counter.sizes.numbers[self._hosts != rooms.argmax()] = -1
+            return missing
+        return 1
+
+    def _rooms(self) -> Ints:
+        counter, rooms = self._counter, np.zeros(len(self._hosts), np.int64)
+        for host, room in counter.shared_out(
+            counter.rooms(self._hosts)
+        ).items():
+            rooms[host] = room.fits
+        return rooms
 
 
 def _never(context: PlanContext, counter: Counter) -> str:

@@ -82,12 +82,13 @@ def test_stock_nova_is_explained_too(explain, cloud):
 
 def test_table_and_yaml(explain, cloud):
     table = explain(cloud, *SMALL, '--limit', 2, form='table')
-    header = [cell.strip() for cell in table.out.splitlines()[1].split('|')]
+    first = next(line for line in table.out.splitlines() if line[0] == '|')
+    header = [cell.strip() for cell in first.split('|')]
     assert header[1:4] == ['Host', 'Result', 'Weight']
     assert {'capacity', 'RAMWeigher', 'Why'} < set(header)
     assert 'CrossCellWeigher' not in header
     assert '| far' not in table.out
-    assert 'Showing 2 of 4 ranked hosts' in table.err
+    assert 'Showing 2 of 4 ranked hosts' in table.out
     done = explain(cloud, *SMALL, form='yaml')
     assert yaml.safe_load(done.out) == explain(cloud, *SMALL).json()
 

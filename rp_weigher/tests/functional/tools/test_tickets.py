@@ -79,8 +79,8 @@ def test_the_nearest_miss_has_the_device_that_is_asked_for(explain):
 
 def test_a_tenant_hears_the_cause_and_what_would_fit(explain):
     cloud = description(
-        [host('a', 4, aggregates=['e']), host('b', aggregates=['w'])],
-        [failed('web', 'c6', zone='east')],
+        [host('a', aggregates=['e']), host('b', aggregates=['w'])],
+        [server('old', 'c4', 'a'), failed('web', 'c6', zone='east')],
         aggregates={
             'e': {'availability_zone': 'east'},
             'w': {'availability_zone': 'west'},

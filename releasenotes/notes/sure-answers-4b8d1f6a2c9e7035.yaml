@@ -1,0 +1,21 @@
+---
+features:
+  - |
+    ``check`` finds flavors that no host could boot, aggregate keys that nothing
+    reads, use above capacity, PCI aliases that Nova refuses or that miss their
+    devices, and devices that are not in Placement.
+  - |
+    ``plan room-for --server ID`` makes room for a failed boot, and ``explain``
+    says when a request could never fit.
+upgrade:
+  - |
+    With its default table, ``explain`` prints its verdict and notes on standard
+    output. A script that reads the rows should use another ``-f``.
+  - |
+    ``capacity --forecast`` gives no date for growth that fails a backward test,
+    for a history with no deletions, or further ahead than the history is long.
+    For a later date, take a snapshot with a longer ``--history``.
+fixes:
+  - |
+    ``check`` and ``plan`` no longer advise ``nova-manage placement audit
+    --delete``, which also deletes the allocation of a server that is moving.
