@@ -201,8 +201,11 @@ class Simulate(lister.Lister):
                 title = pathlib.Path(cloud_path).stem
                 page.write(report.render(title, plan, results))
         _say(outcome.notes(results))
-        if args.formatter == 'table':
-            _say([verdict.sentence(results)])
+        # Other formats are for programs, which must get only the rows.
+        for line in (
+            verdict.lines(results) if args.formatter == 'table' else ()
+        ):
+            print(output.printable(line), file=self.app.stdout, flush=True)
         return output.as_text(
             args.formatter, ['Measure', *results], outcome.table(results)
         )

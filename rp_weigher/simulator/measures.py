@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import dataclasses
 from typing import Any
 
+from rp_weigher.cloud.data import Inventory
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.fleet import Seated
@@ -12,11 +13,19 @@ from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring import names
 from rp_weigher.scoring.fit import places
 from rp_weigher.simulator import workload
+from rp_weigher.simulator.outcome import OVERCOMMITTED
 from rp_weigher.simulator.outcome import Outcome
+
+# An overcommitted host is crowded from this share of its capacity.
+CROWDED = 0.9
 
 
 def count_server(outcome: Outcome, placed: Placed) -> None:
     candidate = placed.candidate
+    for name in placed.prepared.request.classes.intersection(OVERCOMMITTED):
+        if ratio := overcommit(placed.node, name):
+            before = outcome.overcommit.get(name, 0)
+            outcome.overcommit[name] = max(before, ratio)
     outcome.pressured.add(
         any(
             names.canonical(trait).startswith(workload.PRESSURE_PREFIX)
@@ -40,6 +49,25 @@ def count_server(outcome: Outcome, placed: Placed) -> None:
         for node in _device_nodes(placed):
             if node is not None:
                 outcome.local_devices.add(node in nodes)
+
+
+def overcommit(node: Node, name: str) -> float:
+    """What is allocated, for each unit that the host really has for guests."""
+    stocks = _stocks(node, name)
+    real = sum(each.total - each.reserved for each in stocks)
+    return sum(each.used for each in stocks) / real if real else 0.0
+
+
+def is_crowded(node: Node) -> bool:
+    return any(
+        overcommit(node, name) > 1
+        and all(s.used >= CROWDED * s.capacity for s in _stocks(node, name))
+        for name in OVERCOMMITTED
+    )
+
+
+def _stocks(node: Node, name: str) -> list[Inventory]:
+    return [p.inventories[name] for p in node.tree if name in p.inventories]
 
 
 def _device_nodes(placed: Placed) -> Iterable[int | None]:

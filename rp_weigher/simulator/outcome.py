@@ -7,6 +7,8 @@ import functools
 import statistics
 from typing import NamedTuple
 
+OVERCOMMITTED = 'VCPU', 'MEMORY_MB'
+
 
 @dataclasses.dataclass
 class Tally:
@@ -67,6 +69,9 @@ class Outcome:
     # By title: how groups lie over the topology levels.
     domains: Mapping[str, float] = dataclasses.field(default_factory=dict)
     scheduling_ms: float | None = None
+    # By class: the most that a host had allocated for each unit that it really
+    # has, just after it took a server.
+    overcommit: dict[str, float] = dataclasses.field(default_factory=dict)
     timeline: list[Sample] = dataclasses.field(default_factory=list)
     notes: set[str] = dataclasses.field(default_factory=set)
     # What the cloud file lacks that could change these, in a few words each.
@@ -76,6 +81,7 @@ class Outcome:
         default_factory=dict
     )
     whole_hosts: int = 0
+    crowded_hosts: int = 0
     hosts: list[HostUse] = dataclasses.field(default_factory=list)
 
     @property
@@ -185,6 +191,10 @@ def _overall(results: Results) -> Iterator[Row]:
     yield row('Late refusals', lambda run: run.bursts.get('late_refusals'))
     yield row('Failed claims', lambda run: run.bursts.get('failed_claims'))
     yield row('Whole hosts free', lambda run: run.whole_hosts)
+    yield row('Crowded hosts', lambda run: run.crowded_hosts)
+    for name in OVERCOMMITTED:
+        title = f"Busiest host's {name} overcommit"
+        yield row(title, lambda run, key: run.overcommit.get(key), name)
     for name in classes(results):
         yield row(f'{name} used (%)', lambda r, n: 100 * r.used[n], name)
         yield row(

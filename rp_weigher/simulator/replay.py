@@ -329,6 +329,9 @@ def run(
             outcome.scheduling_ms = 1000 * statistics.median(seconds)
         flavors = {name: replay.filterings(name) for name in load.flavors}
         stranding.measure(outcome, replay.fleet, replay.totals, flavors)
+        outcome.crowded_hosts = sum(
+            map(measures.is_crowded, replay.fleet.nodes)
+        )
         outcome.domains = replay.groups.measures()
         found = gaps.on_choice([*configuration.gaps(), *replay.gaps()])
         outcome.unknown = gaps.names(found)

@@ -34,7 +34,7 @@ def render(
         plan=plan,
         columns=list(results),
         notes=[*plan.load.notes, *outcome.notes(results)],
-        verdict=verdict.sentence(results),
+        verdict=verdict.lines(results),
         requests=next(iter(results.values()))[0].timeline[-1].requests,
         measures=outcome.overall(results),
         stranding=outcome.stranding_by_flavor(results),

@@ -1,57 +1,189 @@
-"""A comparison's result in one sentence."""
+"""Answers "should I turn it on?", with each setting's gains and risks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+import enum
 import statistics
+from typing import NamedTuple
 
+from rp_weigher.simulator import outcome
 from rp_weigher.simulator.outcome import Outcome
 from rp_weigher.simulator.outcome import Results
 
 _Runs = Sequence[Outcome]
 
+# Scheduling times are rough, so they count as equal within this ratio.
+_SAME_TIME = 1.2
+_MAX_NAMED = 2
 
-def sentence(results: Results) -> str:
-    """Fewer refusals win, and then more whole hosts. Stock Nova is first."""
+
+class _Role(enum.Enum):
+    # No setting is recommended outright if this is worse with most seeds.
+    RISK = enum.auto()
+    BENEFIT = enum.auto()
+    # It differs from run to run, so it is told, but decides nothing.
+    ROUGH = enum.auto()
+
+
+class _Measure(NamedTuple):
+    # With a place for the figure.
+    words: str
+    read: Callable[[Outcome], float | None]
+    role: _Role = _Role.RISK
+    is_more_better: bool = False
+    # Up to this, one figure is as good as another.
+    harmless: float = 0
+
+
+class _Difference(NamedTuple):
+    text: str
+    role: _Role
+    is_better: bool
+    # Whether it is so with more than half of the seeds.
+    is_usual: bool
+
+
+def lines(results: Results) -> list[str]:
+    """The answer, stock Nova's figures, and a line for each other setting."""
     (_, stock), *others = results.items()
-    asked = stock[0].placed.total() + stock[0].refused.total()
-    name, best = min(others, key=lambda each: _mean_cost(each[1]))
-    refused, _ = _mean_cost(best)
-    stock_refused, _ = _mean_cost(stock)
-    if refused == stock_refused == 0:
-        every = f'all {asked:,} requests' if asked > 1 else 'the request'
-        first = f'places {every}, as stock Nova does'
-    elif refused == stock_refused:
-        first = f'refuses {refused:,g} of {asked:,} requests, like stock Nova'
-    else:
-        first = (
-            f'refuses {refused:,g} of {asked:,} requests where stock Nova '
-            f'refuses {stock_refused:,g}'
+    measures = list(_measures(results))
+    found = {
+        name: [d for m in measures if (d := _compare(m, runs, stock))]
+        for name, runs in others
+    }
+    return [
+        _answer(results, found),
+        _of_stock(stock),
+        *(_of_setting(name, each) for name, each in found.items()),
+    ]
+
+
+def _measures(results: Results) -> Iterator[_Measure]:
+    yield _Measure('{} refused in all', lambda run: run.refused.total())
+    flavors = outcome.flavors(results)
+    for flavor in flavors if len(flavors) > 1 else ():
+        name = flavor.replace('{', '{{').replace('}', '}}')
+        yield _Measure(f'{{}} of {name} refused', _refusals_of(flavor))
+    yield _Measure(
+        'a CPU overcommit of {} on the busiest host',
+        lambda run: run.overcommit.get('VCPU'),
+        harmless=1,
+    )
+    yield _Measure(
+        'a memory overcommit of {} on the fullest host',
+        lambda run: run.overcommit.get('MEMORY_MB'),
+        harmless=1,
+    )
+    yield _Measure('{} of the hosts crowded', lambda run: run.crowded_hosts)
+    yield _Measure(
+        'hosts overloaded {} percent of the time',
+        lambda run: run.overloaded.percent,
+    )
+    yield _Measure(
+        '{} servers put on pressured hosts', lambda run: run.pressured.yes
+    )
+    benefits: dict[str, Callable[[Outcome], float | None]] = {
+        '{} of the hosts empty': lambda run: run.whole_hosts,
+        '{} percent of preferences met': lambda run: run.preferences.percent,
+        '{} percent of devices local': lambda run: run.local_devices.percent,
+    }
+    for words, read in benefits.items():
+        yield _Measure(words, read, _Role.BENEFIT, True)
+    yield _Measure(
+        '{} ms to schedule', lambda run: run.scheduling_ms, _Role.ROUGH
+    )
+
+
+def _refusals_of(flavor: str) -> Callable[[Outcome], float]:
+    return lambda run: run.refused[flavor]
+
+
+def _compare(
+    measure: _Measure, runs: _Runs, stock: _Runs
+) -> _Difference | None:
+    ours, theirs = _mean(measure.read, runs), _mean(measure.read, stock)
+    if ours is None or theirs is None or ours == theirs:
+        return None
+    if max(ours, theirs) <= measure.harmless:
+        return None
+    if measure.role is _Role.ROUGH:
+        if max(ours, theirs) < _SAME_TIME * min(ours, theirs):
+            return None
+        ours, theirs = round(ours), round(theirs)
+    # A seed draws the same workload for every setting.
+    agreeing = sum(
+        ((measure.read(one) or 0) - (measure.read(other) or 0))
+        * (ours - theirs)
+        > 0
+        for one, other in zip(runs, stock, strict=True)
+    )
+    doubt = f', with {agreeing} of {len(runs)} seeds'
+    doubt *= agreeing < len(runs) and measure.role is not _Role.ROUGH
+    return _Difference(
+        f'{measure.words.format(f"{ours:,g}")} (stock {theirs:,g}{doubt})',
+        measure.role,
+        (ours > theirs) == measure.is_more_better,
+        2 * agreeing > len(runs),
+    )
+
+
+def _answer(results: Results, found: dict[str, list[_Difference]]) -> str:
+    def usual(name: str, is_better: bool, *roles: _Role) -> list[str]:
+        return [
+            each.text
+            for each in found[name]
+            if each.is_usual and each.is_better == is_better
+            if each.role in roles
+        ]
+
+    def cost(name: str) -> tuple[float | None, ...]:
+        return (
+            _mean(lambda run: run.refused.total(), results[name]),
+            _mean(lambda run: -run.whole_hosts, results[name]),
         )
-    figures = (
-        f'{first}, and leaves {_hosts(best):,g} whole '
-        f'host{"s" * (_hosts(best) != 1)} free against {_hosts(stock):,g}'
+
+    gains = {n: usual(n, True, _Role.RISK, _Role.BENEFIT) for n in found}
+    risks = {n: usual(n, False, _Role.RISK) for n in found if gains[n]}
+    if not risks:
+        return 'No reason to change: no setting does better than stock Nova.'
+    name = min(risks, key=lambda n: (len(risks[n]), cost(n)))
+    start = f'{name} gives {gains[name][0]}'
+    if risks[name]:
+        return (
+            f'It is a trade, since every setting that gains has a risk: '
+            f'{start}, but {_listed(risks[name])}.'
+        )
+    if worse := [each.text for each in found[name] if not each.is_better]:
+        return f'Turn it on: {start}, at the cost of {_listed(worse)}.'
+    return f'Turn it on: {start}, and nothing that was measured is worse.'
+
+
+def _of_stock(runs: _Runs) -> str:
+    asked = runs[0].placed.total() + runs[0].refused.total()
+    refused = _mean(lambda run: run.refused.total(), runs)
+    parts = [f'{refused:,g} of {asked:,} requests refused']
+    if ratio := _mean(lambda run: run.overcommit.get('VCPU'), runs):
+        parts.append(f'a CPU overcommit of {ratio:g} on the busiest host')
+    if time := _mean(lambda run: run.scheduling_ms, runs):
+        parts.append(f'{time:,.0f} ms to schedule')
+    return f'Stock Nova: {"; ".join(parts)}.'
+
+
+def _of_setting(name: str, found: Sequence[_Difference]) -> str:
+    better, worse = (
+        '; '.join(d.text for d in found if d.is_better == side) or 'nothing'
+        for side in (True, False)
     )
-    if _mean_cost(best) >= _mean_cost(stock):
-        return f'Nothing does better than stock Nova: {name} {figures}.'
-    # A seed draws the same workload for every configuration.
-    wins = sum(_cost(a) < _cost(b) for a, b in zip(best, stock, strict=True))
-    doubt = f', though it wins with only {wins} of {len(stock)} seeds'
-    tied = [n for n, runs in others if _mean_cost(runs) == _mean_cost(best)]
-    level = f' (level with {" and ".join(tied[1:])})' * (len(tied) > 1)
-    return (
-        f'The best setting is {name}{level}: it {figures}'
-        f'{doubt * (wins < len(stock))}.'
-    )
+    return f'{name}. Better: {better}. Worse: {worse}.'
 
 
-def _cost(run: Outcome) -> tuple[int, int]:
-    return run.refused.total(), -run.whole_hosts
-
-
-def _mean_cost(runs: _Runs) -> tuple[float, float]:
+def _mean(
+    read: Callable[[Outcome], float | None], runs: _Runs
+) -> float | None:
     """Rounded as the table is, so that the two agree."""
-    refused = statistics.fmean(run.refused.total() for run in runs)
-    return round(refused, 1), -_hosts(runs)
+    values = [value for run in runs if (value := read(run)) is not None]
+    return round(statistics.fmean(values), 1) if values else None
 
 
-def _hosts(runs: _Runs) -> float:
-    return round(statistics.fmean(run.whole_hosts for run in runs), 1)
+def _listed(texts: Sequence[str]) -> str:
+    first, more = texts[:_MAX_NAMED], len(texts) - _MAX_NAMED
+    return ' and '.join(first) + f', with {more} more below' * (more > 0)

@@ -87,9 +87,8 @@ def test_the_past_is_replayed_from_its_start(simulate, tmp_path, placement):
     assert table['VCPU stranded for half (%)'] == (0, 0)
     assert '1 of its servers are on no host' in simulate.notes
     assert (
-        'The best setting is pack: it refuses 0 of 4 requests where stock '
-        'Nova refuses 1, and leaves 1 whole host free against 1.'
-    ) in page.read_text()
+        'Turn it on: pack gives 0 refused in all (stock 1)' in page.read_text()
+    )
 
 
 def test_devices_are_given_back_and_what_cannot_be_is_named(simulate):

@@ -156,6 +156,24 @@ def test_ports_need_their_network_and_their_filter(simulate):
     assert 'needs PciPassthroughFilter' in simulate(cloud, conf='')
 
 
+def test_the_first_lines_do_not_recommend_crowding(tmp_path):
+    cloud = described.description(
+        [host('h', 4, count=4, allocation_ratios={'VCPU': 4})],
+        workload={'requests': 16, 'mix': {'c1': 1}},
+    )
+    asked = 'simulate', '--seeds=1', '--jobs=1', '--strategy=pack'
+    done = described.run(tmp_path, cloud, *asked, form='table')
+    answer, stock, pack = done.out.splitlines()[:3]
+    assert answer == (
+        'It is a trade, since every setting that gains has a risk: pack gives '
+        '3 of the hosts empty (stock 0), but a CPU overcommit of 4 on the '
+        'busiest host (stock 1) and 1 of the hosts crowded (stock 0).'
+    )
+    assert stock.startswith('Stock Nova: 0 of 16 requests refused; a CPU')
+    assert 'ms to schedule' in stock
+    assert pack.startswith('pack. Better: 3 of the hosts')
+
+
 def test_a_profile_has_the_ports(tmp_path):
     path = tmp_path / 'mix.json'
     cloud = nfv({'c1': [1, {'sriov_ports': ['left']}]})
