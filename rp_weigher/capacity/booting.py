@@ -5,6 +5,8 @@ import contextlib
 
 from rp_weigher.capacity.flavor_count import FlavorCount
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.sandbox.counting.disk_pools import DISK
+from rp_weigher.sandbox.counting.disk_pools import DiskPool
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.simulator.engine.fast_engine import FastEngine
 
@@ -26,6 +28,9 @@ class Booting(contextlib.ExitStack):
         ]
         self._engine = FastEngine(bench.scheduler, fleet, seed, among)
         self._hosts = hosts
+        # What each pool that hosts report as their own disks has left.
+        self._disks = {p: p.free() for p in {*bench.disk_pools.values()}}
+        self._at_first = dict(self._disks)
         # The fleet's, before each server.
         self._marks: list[int] = []
         self.callback(fleet.rollback, fleet.mark())
@@ -35,8 +40,16 @@ class Booting(contextlib.ExitStack):
 
     def boot(self, count: FlavorCount) -> bool:
         mark, uuid = self._bench.fleet.mark(), uuid_for(f'booted {len(self)}')
-        if placed := self._engine.boot(count.prepared, [uuid]):
+        full = [
+            node.index
+            for pool, free in self._disks.items()
+            if pool.is_certain and max(free, 0) < count.wanted[DISK]
+            for node in pool.nodes
+        ]
+        if placed := self._engine.without(full).boot(count.prepared, [uuid]):
             self._marks.append(mark)
+            if pool := self._bench.disk_pools.get(placed[0].node.index):
+                self._disks[pool] -= count.wanted[DISK]
         return bool(placed)
 
     def limits(self, count: FlavorCount) -> str:
@@ -48,3 +61,12 @@ class Booting(contextlib.ExitStack):
         if first < len(self._marks):
             self._bench.fleet.rollback(self._marks[first])
             del self._marks[first:]
+            self._disks = {pool: pool.free() for pool in self._disks}
+
+    def overdrawn(self) -> list[DiskPool]:
+        """The disks that, if they are one pool, could not hold the servers."""
+        return [
+            pool
+            for pool in self._disks
+            if self._disks[pool] < min(self._at_first[pool], 0)
+        ]

@@ -1,22 +1,30 @@
 """Answers a question about a cloud's capacity."""
 
 from collections.abc import Iterator
+import itertools
 
 from rp_weigher import exceptions
 from rp_weigher.capacity import forecast
 from rp_weigher.capacity import mix
 from rp_weigher.capacity import result
 from rp_weigher.capacity.flavor_count import FlavorCount
+from rp_weigher.capacity.flavor_count import Parts
 from rp_weigher.capacity.losses import Change
 from rp_weigher.capacity.losses import Losses
 from rp_weigher.cloud.data import Flavor
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox import workbench
 from rp_weigher.sandbox.workbench import Workbench
 
 # Of the worst losses, so many say why each of their servers is stuck.
 MAX_EXPLAINED = 3
+
+_COUNTED_ONCE = (
+    'With images_type = rbd, each host reports the whole of its Ceph pool. '
+    'It counts once here, but Nova would go on booting after it is full.'
+)
 
 
 def report(bench: Workbench, question: result.Question) -> result.Report:
@@ -33,7 +41,9 @@ def report(bench: Workbench, question: result.Question) -> result.Report:
             )
     else:
         rows, losses = counts.rows(Change()), []
-    notes = bench.notes + gaps.notes(counts.gaps)
+    notes = bench.notes + counts.notes()
+    if not question.without_each:
+        notes += [row.note for row in rows if row.note]
     if not question.boots_from_volume and _may_spare_disk(bench, rows):
         notes.append(
             'Root disks count against DISK_GB here. For servers that boot '
@@ -51,7 +61,7 @@ def _without_each(
     )
     whole = [row.fits or 0 for row in counts.rows(Change())]
     found = []
-    for name, hosts in domains.items():
+    for name, hosts in progress.over(domains.items(), 'loss'):
         with losses.losing([name], hosts, says_why=False) as change:
             rows, loss = counts.rows(change), change.loss
         assert loss
@@ -82,36 +92,79 @@ def _may_spare_disk(bench: Workbench, rows: list[result.Row]) -> bool:
 
 
 class _Counts:
+    """Of every part. A zone's are for requests that ask for that zone."""
+
     def __init__(self, bench: Workbench, question: result.Question) -> None:
-        self._bench, self._question = bench, question
         everywhere = frozenset(range(len(bench.fleet.nodes)))
-        self._parts = {(result.CLOUD, result.CLOUD): everywhere}
+        parts = {(result.CLOUD, result.CLOUD): everywhere}
         for level in question.by:
             for name, hosts in scopes.parts(bench, level).items():
-                self._parts[level.strip().lower(), name] = frozenset(hosts)
+                parts[level.strip().lower(), name] = frozenset(hosts)
+        self._by_zone = [
+            _ZoneCounts(bench, question, dict(its), zone)
+            for zone, its in itertools.groupby(
+                parts.items(),
+                lambda part: scopes.zone_of(bench, part[0][0], part[1]),
+            )
+        ]
+        self._bench = bench
+        # All that the rows name as unknown.
+        self._gaps: dict[gaps.Gap, None] = {}
+
+    def rows(self, change: Change) -> list[result.Row]:
+        by_flavor: dict[str, list[result.Row]] = {}
+        for counts in self._by_zone:
+            for row, found in counts.rows(change):
+                by_flavor.setdefault(row.flavor, []).append(row)
+                self._gaps |= dict.fromkeys(found)
+        return [row for rows in by_flavor.values() for row in rows]
+
+    def notes(self) -> list[str]:
+        found, notes = list(self._gaps), []
+        if self._by_zone[0].takes_disk():
+            pools = dict.fromkeys(self._bench.disk_pools.values())
+            found += [pool.gap for pool in pools if not pool.is_certain]
+            notes += [_COUNTED_ONCE] * any(p.is_certain for p in pools)
+        return gaps.notes(found) + notes
+
+
+class _ZoneCounts:
+    """Of some parts, for requests that ask for this zone or for none."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        question: result.Question,
+        parts: Parts,
+        zone: str | None,
+    ) -> None:
+        self._bench, self._question = bench, question
+        self._parts, self._zone = parts, zone
         names = question.flavors or (
             [] if question.mix else bench.cloud.flavors
         )
+        every = dict.fromkeys([*names, *question.mix])
         self._counts = {
             name: self._count(bench.flavor_named(name))
-            for name in dict.fromkeys([*names, *question.mix])
+            for name in progress.over(every, 'flavor')
         }
         self._shown = list(dict.fromkeys(names))
         self._growth = None
         if question.forecast:
             self._growth = forecast.Growth(bench, self._count)
-        # All that the rows name as unknown.
-        self.gaps: dict[gaps.Gap, None] = {}
 
-    def rows(self, change: Change) -> list[result.Row]:
-        rows = []
-        for row, found in self._rows(change):
-            rows.append(row)
-            self.gaps |= dict.fromkeys(found)
+    def takes_disk(self) -> bool:
+        return any(
+            isinstance(count, FlavorCount) and count.wanted['DISK_GB']
+            for count in self._counts.values()
+        )
+
+    def rows(self, change: Change) -> list[tuple[result.Row, list[gaps.Gap]]]:
+        rows = list(self._rows(change))
         for key, hosts in self._parts.items() if self._growth else ():
             assert self._growth
             of = self._growth.forecasts(hosts, change.lost)
-            for row in rows:
+            for row, _ in rows:
                 if (row.by, row.scope) == key:
                     row.forecast = of(row.flavor)
         return rows
@@ -139,6 +192,8 @@ class _Counts:
         fields = workbench.request_fields(
             question.project_id, question.boots_from_volume
         )
+        if self._zone:
+            fields['availability_zone'] = self._zone
         try:
             return FlavorCount(
                 bench, bench.counter(flavor, **fields), self._parts

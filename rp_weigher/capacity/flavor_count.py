@@ -13,17 +13,20 @@ from rp_weigher.capacity import result
 from rp_weigher.capacity.losses import Change
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import scopes
+from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.counting.counter import Room
+from rp_weigher.sandbox.counting.disk_pools import DISK
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.workbench import Workbench
 
 # By level and name: the hosts.
 Parts = Mapping[tuple[str, str], frozenset[int]]
-# Sums over hosts: of _FITS, of _LIMIT by cause, and of _LEFT by class.
+# Sums over hosts: of _FITS, of _LIMIT and _NEVER by cause, and of _LEFT by
+# class.
 _Tally = collections.Counter[tuple[str, str]]
 
-_FITS, _LIMIT, _LEFT = 'fits', 'limit', 'left'
+_FITS, _LIMIT, _NEVER, _LEFT = 'fits', 'limit', 'never', 'left'
 _MAX_LIMITS = 3
 
 
@@ -39,19 +42,25 @@ class FlavorCount:
         self._whole = functools.cache(
             functools.partial(scopes.known_whole, bench)
         )
-        self._wanted = collections.Counter[str]()
-        for group in self.prepared.request.groups.values():
-            self._wanted.update(group.resources)
+        self.wanted = counter.wanted
         self._lacks = ''
         for what, key in bench.blind.lacking_hardware(self.prepared.spec):
             self._lacks = f'no host has {what}'
             if not bench.cloud.is_snapshot:
                 self._lacks += f': describe them with {key}'
-        self._never = self._why_never()
-        every = range(len(bench.fleet.nodes))
+        self._hosts = {
+            key: np.array(sorted(hosts), np.int64)
+            for key, hosts in parts.items()
+        }
+        every = sorted(frozenset().union(*parts.values()))
+        self._never = self._why_never(every)
         rooms = counter.rooms(np.array(every, np.int64))
         self._is_held_by_shared = counter.shared_out(rooms) != rooms
-        self._by_host = [self._of_host(h, rooms.get(h)) for h in every]
+        self._doubts = {
+            key: self._disk_doubts({h: rooms[h] for h in hosts & rooms.keys()})
+            for key, hosts in parts.items()
+        }
+        self._by_host = {h: self._of_host(h, rooms.get(h)) for h in every}
         self._by_part = {
             key: _sum(self._by_host[host] for host in hosts)
             for key, hosts in parts.items()
@@ -62,20 +71,21 @@ class FlavorCount:
     ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
         """Each with all that it names as unknown."""
         for key, hosts in self._parts.items():
-            kept = hosts - change.lost
+            kept = change.kept(self._hosts[key])
             if self._is_held_by_shared or change.touches_shared:
-                tally = self._afresh(kept)
+                tally = self._afresh(kept.tolist())
             else:
-                filled = change.filled & hosts
+                filled, lost = change.filled & hosts, change.lost & hosts
                 tally = self._by_part[key] + self._afresh(filled)
-                tally -= _sum(self._by_host[h] for h in filled | hosts - kept)
+                tally -= _sum(self._by_host[h] for h in filled | lost)
             fits = tally[_FITS, '']
             found = [*self.gaps_in(key, kept, fits), *change.unknown]
+            found += self._doubts[key]
             row = result.Row(
                 self.name,
                 key[1],
                 fits,
-                self._limits(tally, kept),
+                self._limits(tally),
                 _named(tally, _LEFT),
                 not found,
                 key[0],
@@ -85,19 +95,17 @@ class FlavorCount:
             yield row, found
 
     def gaps_in(
-        self, part: tuple[str, str], hosts: Collection[int], fits: int
+        self, part: tuple[str, str], hosts: Ints, fits: int
     ) -> list[gaps.Gap]:
         level, name = part
-        found = self._bench.gaps_in_count(
-            self.counter, np.fromiter(hosts, np.int64)
-        )
+        found = self._bench.gaps_in_count(self.counter, hosts)
         if found and level != result.CLOUD and name in self._whole(level):
             found = [gap for gap in found if gap.cause != gaps.DOWN_CELLS]
         # What is left out of a request could only remove hosts.
         return found if fits else [gap for gap in found if gap.hides_hosts]
 
     def limits_now(self, hosts: Collection[int]) -> str:
-        return self._limits(self._afresh(hosts), hosts)
+        return self._limits(self._afresh(hosts))
 
     def free_now(self, hosts: Collection[int]) -> dict[str, int]:
         """Of its classes, on the hosts that have all of them."""
@@ -111,24 +119,31 @@ class FlavorCount:
         rooms = self.counter.shared_out(dict(sorted(rooms.items())))
         return _sum(self._of_host(host, rooms.get(host)) for host in ordered)
 
-    def _limits(self, tally: _Tally, hosts: Collection[int]) -> str:
+    def _limits(self, tally: _Tally) -> str:
         """On the hosts that could take it; if none could, why not."""
         if self._lacks and not tally[_FITS, '']:
             return self._lacks
-        limits = collections.Counter(_named(tally, _LIMIT))
-        limits = limits or collections.Counter(self._never[h] for h in hosts)
+        limits = collections.Counter(
+            _named(tally, _LIMIT) or _named(tally, _NEVER)
+        )
         if len(limits) < 2:
             return next(iter(limits), 'no host')
         return causes.tally(limits, _MAX_LIMITS)
 
-    def _why_never(self) -> dict[int, str]:
-        bench, sizes = self._bench, self.counter.sizes
+    def _why_never(self, hosts: Collection[int]) -> dict[int, str]:
+        bench, sizes, among = self._bench, self.counter.sizes, set(hosts)
         host_classes = [
-            b.tolist() for b in bench.bins.host_classes if not sizes.on(b[0])
+            its.tolist()
+            for its in bench.bins.host_classes
+            if not (sizes.on(its[0]) or among.isdisjoint(its.tolist()))
         ]
         return causes.by_host_class(
             bench.fleet, host_classes, self.counter.filtering
         )
+
+    def _disk_doubts(self, rooms: Mapping[int, Room]) -> list[gaps.Gap]:
+        pools = self.counter.overdrawn(rooms)
+        return [pool.gap for pool in pools if not pool.is_certain]
 
     def _of_host(self, host: int, room: Room | None) -> _Tally:
         """What is left counts on a host in service that has every class."""
@@ -136,9 +151,14 @@ class FlavorCount:
         tally = _Tally()
         if room:
             tally[_FITS, ''], tally[_LIMIT, room.limit] = fits, 1
-        elif not self._has_every_class(host):
-            return tally
-        for name, amount in self._wanted.items():
+        else:
+            tally[_NEVER, self._never[host]] = 1
+            if not self._has_every_class(host):
+                return tally
+        for name, amount in self.wanted.items():
+            # What is left of a pool is no host's, and so not unusable.
+            if name == DISK and host in self._bench.disk_pools:
+                continue
             held = [
                 p.inventories[name] for p in node.tree if name in p.inventories
             ]
@@ -155,7 +175,7 @@ class FlavorCount:
         return bool(
             node.compute.host.is_enabled
             and node.compute.host.is_up
-            and classes >= self._wanted.keys()
+            and classes >= self.wanted.keys()
             and (
                 self._bench.bins.layouts[host].pools
                 or not self.prepared.request.has_untracked_pci

@@ -8,6 +8,7 @@ import numpy as np
 
 from rp_weigher.capacity import result
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.migration import vacating
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
@@ -28,6 +29,11 @@ class Change(NamedTuple):
     unknown: Sequence[gaps.Gap] = ()
     loss: result.Loss | None = None
 
+    def kept(self, hosts: Ints) -> Ints:
+        lost = np.fromiter(self.lost, np.int64)
+        kept: Ints = hosts[~np.isin(hosts, lost, assume_unique=True)]
+        return kept
+
 
 class Losses:
     def __init__(self, bench: Workbench) -> None:
@@ -41,8 +47,9 @@ class Losses:
         self, names: Sequence[str], hosts: Sequence[int], says_why: bool = True
     ) -> Iterator[Change]:
         """Their servers are evacuated. No other server makes way."""
-        cluster, before = self._cluster, self._cluster.bins.free.copy()
-        displaced = int(cluster.population()[list(hosts)].sum())
+        cluster, before = self._cluster, self._pools_free()
+        displaced = sum(len(cluster.on[host]) for host in hosts)
+        unknown = int(cluster.strangers[list(hosts)].sum())
         vacating.vacate(self._mover, hosts, room.UNLIMITED)
         left = [
             p for host in hosts for _, p in sorted(cluster.on[host].items())
@@ -54,23 +61,34 @@ class Losses:
         found = cluster.gaps_in_moves() + self._bench.unseen_in(names)
         loss = result.Loss(
             ','.join(sorted(set(names))),
-            displaced,
+            displaced + unknown,
             [(movable.server.name, why) for movable, why in stuck],
-            int(cluster.strangers[list(hosts)].sum()),
+            unknown,
             gaps.names(found),
         )
         if loss.unknown:
             found.append(gaps.Gap(gaps.UNLISTED, 'their evacuation'))
         lost = frozenset(hosts)
         filled = frozenset(move.target for move in cluster.moves)
-        changed = np.flatnonzero((cluster.bins.free != before).any(axis=1))
+        disks = self._bench.disk_pools
+        changes_disks = any(
+            disks.get(move.source) is not disks.get(move.target)
+            for move in cluster.moves
+        )
         try:
             yield Change(
                 lost,
                 filled,
-                not (lost | filled).issuperset(changed.tolist()),
+                changes_disks or self._pools_free() != before,
                 list(dict.fromkeys(found)),
                 loss,
             )
         finally:
             cluster.undo(0)
+
+    def _pools_free(self) -> list[int]:
+        return [
+            held.capacity - held.used
+            for pool in self._bench.fleet.pools.values()
+            for held in pool.provider.inventories.values()
+        ]

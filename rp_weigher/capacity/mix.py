@@ -1,20 +1,27 @@
 """Counts whole sets of flavors, which compete for the same hosts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 import itertools
 from typing import NamedTuple
 
+import numpy as np
+
+from rp_weigher.capacity import mix_bound
 from rp_weigher.capacity import result
 from rp_weigher.capacity.booting import Booting
-from rp_weigher.capacity.flavor_count import FlavorCount
 from rp_weigher.capacity.flavor_count import Parts
 from rp_weigher.capacity.losses import Change
+from rp_weigher.capacity.mix_bound import OneSet
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.workbench import Workbench
 
 # Ties between hosts are settled in so many ways: fewer, down to the least,
 # once so many servers have been booted.
 MIN_RUNS, MAX_RUNS, EFFORT = 2, 8, 3000
+# So many numbers of sets are tried with the largest servers first: fewer,
+# down to the least, once so many servers have been booted for that.
+MIN_TRIES, MAX_TRIES, EFFORT_IN_ORDER = 2, 16, 20_000
 
 
 class _Run(NamedTuple):
@@ -22,62 +29,120 @@ class _Run(NamedTuple):
     boots: int
     limit: str
     left: dict[str, int]
+    # Of disks that may be one pool, which it has overdrawn.
+    doubts: list[gaps.Gap]
 
 
 def rows(
-    bench: Workbench,
-    one_set: Mapping[FlavorCount, int],
-    parts: Parts,
-    change: Change,
+    bench: Workbench, one_set: OneSet, parts: Parts, change: Change
 ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
-    """Each has the lowest count of its runs."""
     for key, hosts in parts.items():
-        kept, runs = hosts - change.lost, list[_Run]()
-        while len(runs) < MIN_RUNS or (
-            len(runs) < MAX_RUNS and sum(run.boots for run in runs) < EFFORT
-        ):
-            runs.append(_run(bench, one_set, kept, len(runs)))
-        least = min(runs, key=lambda run: run.sets)
-        most = max(run.sets for run in runs)
-        found = list(change.unknown)
+        kept = hosts - change.lost
+        search = _Search(bench, one_set, kept)
+        in_turn = search.set_after_set()
+        best = search.largest_first(in_turn)
+        found = [*change.unknown, *best.doubts]
         for count in one_set:
-            found += count.gaps_in(key, kept, max(most, least.boots))
+            found += count.gaps_in(
+                key, search.hosts, max(search.luckiest, best.boots)
+            )
             # Unlike one flavor's count, a mix's depends on where servers go.
-            found += gaps.on_choice(count.prepared.gaps) * bool(least.boots)
-            if least.boots and len(one_set) > 1:
+            found += gaps.on_choice(count.prepared.gaps) * bool(best.boots)
+            if best.boots and len(one_set) > 1:
                 found += bench.gaps_in_devices(count.prepared)
-        if most > least.sets:
-            found.append(gaps.Gap(gaps.TIES, f'a luckier run, with {most}'))
+        if search.luckiest > best.sets:
+            part = f'a luckier run, with {search.luckiest}'
+            found.append(gaps.Gap(gaps.TIES, part))
+        elif search.bound > best.sets:
+            part = f'other orders, with up to {search.bound}'
+            found.append(gaps.Gap(gaps.ORDER, part))
         row = result.Row(
             result.MIX,
             key[1],
-            least.sets,
-            least.limit,
-            least.left,
+            best.sets,
+            best.limit,
+            best.left,
             not found,
             key[0],
             gaps.names(found),
             change.loss,
         )
+        if best.sets > in_turn.sets and key[0] == result.CLOUD:
+            order = ', then '.join(count.name for count in search.by_size)
+            row.note = (
+                f'That many sets fit if the largest servers boot first: all '
+                f'of {order}. Set after set, the count is {in_turn.sets}.'
+            )
         yield row, found
 
 
-def _run(
-    bench: Workbench,
-    one_set: Mapping[FlavorCount, int],
-    hosts: frozenset[int],
-    seed: int,
-) -> _Run:
-    """Set after set, each in the order given, until one server is refused."""
-    order = [count for count, n in one_set.items() for _ in range(n)]
-    with Booting(bench, hosts, seed) as booting:
-        refused = next(
-            c for c in itertools.cycle(order) if not booting.boot(c)
+class _Search:
+    """A count is the lowest of its runs."""
+
+    def __init__(
+        self, bench: Workbench, one_set: OneSet, hosts: frozenset[int]
+    ) -> None:
+        self._bench, self._one_set = bench, one_set
+        self.hosts = np.array(sorted(hosts), np.int64)
+        self.bound = mix_bound.of(bench, one_set, hosts)
+        # The largest is the flavor of which the fewest fit.
+        self.by_size = sorted(
+            one_set, key=lambda count: count.counter.total(self.hosts)
         )
-        limit = f'{refused.name}: {booting.limits(refused)}'
-        boots, left = len(booting), dict[str, int]()
-        booting.keep(boots - boots % len(order))
-        for count in one_set:
-            for name, free in count.free_now(hosts).items():
-                left[name] = max(free, left.get(name, 0))
-    return _Run(boots // len(order), boots, limit, dict(sorted(left.items())))
+        self.luckiest = self._boots = 0
+
+    def set_after_set(self) -> _Run:
+        runs: list[_Run] = []
+        while len(runs) < MIN_RUNS or (
+            len(runs) < MAX_RUNS and self._boots < EFFORT
+        ):
+            runs += filter(None, [self._run(0, len(runs))])
+        return min(runs, key=lambda run: run.sets)
+
+    def largest_first(self, best: _Run) -> _Run:
+        """Tries the bound, then one more than the best, and then bisects."""
+        too_many, self._boots = self.bound + 1, 0
+        for tries in range(MAX_TRIES if len(self._one_set) > 1 else 0):
+            if too_many - best.sets < 2 or (
+                tries >= MIN_TRIES and self._boots > EFFORT_IN_ORDER
+            ):
+                break
+            choices = self.bound, best.sets + 1, (best.sets + too_many) // 2
+            sets = choices[min(tries, 2)]
+            attempts = (self._run(sets, seed) for seed in range(MIN_RUNS))
+            runs = list(filter(None, itertools.takewhile(bool, attempts)))
+            if len(runs) == MIN_RUNS:
+                best = min(runs, key=lambda run: run.sets)
+            else:
+                too_many = sets
+        return best
+
+    def _run(self, first: int, seed: int) -> _Run | None:
+        """So many sets, the largest servers first, and then set after set.
+
+        None if not even those boot.
+        """
+        one_set, hosts = self._one_set, self.hosts.tolist()
+        opening = [c for c in self.by_size for _ in range(one_set[c] * first)]
+        order = [count for count, n in one_set.items() for _ in range(n)]
+        with (
+            Booting(self._bench, hosts, seed) as booting,
+            progress.counting('servers booted') as step,
+        ):
+            for refused in itertools.chain(opening, itertools.cycle(order)):
+                if not booting.boot(refused):
+                    break
+                step()
+            boots, left = len(booting), dict[str, int]()
+            self._boots += boots
+            if boots < len(opening):
+                return None
+            limit = f'{refused.name}: {booting.limits(refused)}'
+            booting.keep(boots - boots % len(order))
+            for count in one_set:
+                for name, free in count.free_now(hosts).items():
+                    left[name] = max(free, left.get(name, 0))
+            doubts = [pool.gap for pool in booting.overdrawn()]
+        sets = boots // len(order)
+        self.luckiest = max(self.luckiest, sets)
+        return _Run(sets, boots, limit, dict(sorted(left.items())), doubts)

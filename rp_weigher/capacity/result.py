@@ -69,6 +69,8 @@ class Row:
     unknown: list[str] = dataclasses.field(default_factory=list)
     loss: Loss | None = None
     forecast: Forecast | None = None
+    # A sentence for the report's notes.
+    note: str = ''
 
 
 @dataclasses.dataclass

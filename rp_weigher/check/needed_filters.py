@@ -9,8 +9,8 @@ from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
+from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.rules import server_group
 
 _BY_POLICY = {
     'affinity': 'ServerGroupAffinityFilter',
@@ -34,7 +34,7 @@ def check(
     for used in sorted(
         {group.policy for group in cloud.server_groups.values()}
     ):
-        weigher, _ = server_group.POLICIES[used]
+        weigher = model.GROUP_POLICIES[used].weigher
         if weigher and weigher not in policy.nova_multipliers:
             name, where = nova_weighers.WEIGHERS[weigher][0], 'weight_classes'
         elif not weigher and _BY_POLICY[used] not in enabled:

@@ -111,8 +111,9 @@ class _Audit:
                 f'affinity: run "openstack server migrate --live-migration '
                 f'--host HOST SERVER"',
             )
+        most = model.group_policy(group.policy).most_on_a_host(group.per_host)
         for host, here in by_host.items():
-            if group.policy == 'anti-affinity' and len(here) > group.per_host:
+            if len(here) > most:
                 yield finding.error(
                     subject,
                     f'{finding.named(here)} share the host {host}, against '

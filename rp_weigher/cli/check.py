@@ -15,6 +15,7 @@ from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.conf import nova_conf
+from rp_weigher.sandbox import progress
 
 LOG = logging.getLogger(__name__)
 
@@ -71,12 +72,14 @@ class Check(lister.Lister):
         conf = nova_conf.NovaConf(args.config_file)
         if args.classes:
             return _classes(args, conf)
-        found = [*run.configuration(conf), *run.installed_nova()]
+        with progress.shown('Checking the configuration'):
+            found = [*run.configuration(conf), *run.installed_nova()]
         if args.cyborg_config_file:
             found += run.devices(conf, args.cyborg_config_file, args.sysfs)
         if not args.offline:
-            cloud = _cloud(args)
-            found += run.against_cloud(conf, cloud)
+            with progress.shown('Checking the cloud'):
+                cloud = _cloud(args)
+                found += run.against_cloud(conf, cloud)
             for row in classes.verdicts(cloud, run.policy_of(conf)):
                 LOG.warning('%s', output.printable(str(row)))
         found.sort(key=lambda each: each.level != finding.ERROR)

@@ -22,6 +22,7 @@ from rp_weigher.explain import result
 from rp_weigher.explain import table
 from rp_weigher.explain.query import read
 from rp_weigher.explain.query import run
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.nova import offline
 
 LOG = logging.getLogger(__name__)
@@ -108,7 +109,8 @@ class Explain(lister.Lister):
             )
             return self._summary(args)
         else:
-            explanations = [explain_server.replayed(args)]
+            with progress.shown('Asking the scheduler'):
+                explanations = [explain_server.replayed(args)]
         self._explanations = [
             each if args.host else table.cut(each, args.limit)
             for each in explanations

@@ -11,6 +11,7 @@ from cliff import app
 from cliff import commandmanager
 
 from rp_weigher.cli import nova_warnings
+from rp_weigher.sandbox import progress
 
 # A cloud is millions of objects that last. By default the garbage collector
 # looks through them so often that it takes a quarter of the time.
@@ -28,6 +29,7 @@ class App(app.App):
 
     def configure_logging(self) -> None:
         super().configure_logging()
+        progress.is_quiet = not self.options.verbose_level
         # Nova and Placement narrate every request; -v shows that.
         if self.options.verbose_level <= 1:
             logging.getLogger().setLevel(logging.WARNING)

@@ -16,6 +16,7 @@ from rp_weigher import files
 from rp_weigher.cli import arguments
 from rp_weigher.cli import output
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
@@ -175,10 +176,11 @@ class Simulate(lister.Lister):
             _say(load.notes)
 
         offline.require_sim_extra('nova', 'placement', 'numpy', 'matplotlib')
-        from rp_weigher.simulator import comparison
-        from rp_weigher.simulator import configurations
-        from rp_weigher.simulator import outcome
-        from rp_weigher.simulator import verdict
+        with progress.shown('Loading Nova'):
+            from rp_weigher.simulator import comparison
+            from rp_weigher.simulator import configurations
+            from rp_weigher.simulator import outcome
+            from rp_weigher.simulator import verdict
 
         plan = comparison.ComparisonPlan(
             cloud,

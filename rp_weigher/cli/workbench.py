@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rp_weigher.cli import arguments
 from rp_weigher.conf import nova_conf
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.nova import offline
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def opened(
 ) -> Iterator['Workbench']:
     conf = nova_conf.NovaConf(args.config_file)
     offline.require_sim_extra('nova', 'placement', 'numpy')
-    cloud = arguments.cloud(args, with_servers, since)
-    from rp_weigher.sandbox import workbench
+    with progress.shown('Working'):
+        cloud = arguments.cloud(args, with_servers, since)
+        from rp_weigher.sandbox import workbench
 
-    with workbench.opened(cloud, conf) as bench:
-        yield bench
+        with workbench.opened(cloud, conf) as bench:
+            yield bench

@@ -8,7 +8,8 @@ import os_traits
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import description
-from rp_weigher.cloud.data import Cloud, Host
+from rp_weigher.cloud import description_pools
+from rp_weigher.cloud.data import Cloud, Host, Inventory, Provider
 from rp_weigher.documents import yaml_file
 
 # Traits that nova-compute reports by itself, so that no description has them.
@@ -30,7 +31,7 @@ def add(cloud: Cloud, paths: Sequence[str]) -> Cloud:
                 raise ValueError('--add takes a description, in a .yaml file')
             document = description.checked(yaml_file.load(path))
             if 'hosts' in document:
-                _join(cloud, description.build_cloud(document), old)
+                _join(cloud, description.build_part(document), old)
             else:
                 _add_flavors(
                     cloud, Cloud(flavors=description.build_flavors(document))
@@ -60,6 +61,7 @@ def _add_flavors(cloud: Cloud, new: Cloud) -> None:
 
 def _join(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
     _add_flavors(cloud, new)
+    pools = [_join_pool(cloud, new, p) for p in description_pools.of(new)]
     taken = {p.name for p in cloud.providers.values()}
     taken |= {host.name for host in cloud.hosts}
     clashes = taken & {p.name for p in new.providers.values()}
@@ -70,6 +72,7 @@ def _join(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
         raise ValueError(
             f'the cloud has a {min(clashes)!r} already: rename this'
         )
+    known = len(cloud.aggregates)
     _join_aggregates(cloud, new)
     if cloud.is_snapshot and old:
         _complete(cloud, new, old)
@@ -78,6 +81,26 @@ def _join(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
     cloud.servers |= new.servers
     cloud.server_groups |= new.server_groups
     cloud.dealt_among |= new.dealt_among
+    for pool in pools:
+        # A snapshot shows which of its own zones its pools are in.
+        is_real = cloud.is_snapshot and pool.uuid not in new.providers
+        aggregates = cloud.aggregates[known:] if is_real else cloud.aggregates
+        description_pools.join_zones(cloud, pool, aggregates)
+
+
+def _join_pool(cloud: Cloud, new: Cloud, pool: Provider) -> Provider:
+    """One that has the name of one of the cloud's is that one."""
+    known = {each.name: each for each in description_pools.of(cloud)}
+    if not (same := known.get(pool.name)):
+        return pool
+    size = same.inventories.get('DISK_GB', Inventory(0)).total
+    if size != pool.inventories['DISK_GB'].total:
+        raise ValueError(
+            f"the cloud's pool {pool.name!r} has {size} GB: write that as "
+            f'its disk_gb to join it, or rename this'
+        )
+    same.aggregates |= new.providers.pop(pool.uuid).aggregates
+    return same
 
 
 def _join_aggregates(cloud: Cloud, new: Cloud) -> None:

@@ -381,8 +381,9 @@ class Cloud:
             uuid_for(f'aggregate {name}'), name, list(hosts), dict(metadata)
         )
         self.aggregates.append(aggregate)
+        members = set(aggregate.hosts)
         for host in self.hosts:
-            if host.name in aggregate.hosts:
+            if host.name in members:
                 self.providers[host.uuid].aggregates.add(aggregate.uuid)
         return aggregate
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import description_hosts
+from rp_weigher.cloud import description_pools
 from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_servers
 from rp_weigher.cloud import description_values
@@ -42,6 +43,14 @@ def checked(document: Any) -> Json:
 
 
 def build_cloud(document: Json) -> Cloud:
+    cloud = build_part(document)
+    for pool in description_pools.of(cloud):
+        description_pools.join_zones(cloud, pool, cloud.aggregates)
+    return cloud
+
+
+def build_part(document: Json) -> Cloud:
+    """Its pools are in no zone yet, as those may be another cloud's."""
     if 'hosts' not in document:
         raise ValueError('add a "hosts:" section')
     entries = document['hosts']
@@ -86,7 +95,7 @@ def build_cloud(document: Json) -> Cloud:
     } | {host.name: [host.name] for host in cloud.hosts}
     for entry in document.get('shared_storage', ()):
         try:
-            description_hosts.add_storage(cloud, entry, by_name)
+            description_pools.add(cloud, entry, by_name)
         except ValueError as error:
             raise ValueError(f'storage {entry["name"]!r}: {error}') from None
     description_servers.add(cloud, document, by_name)

@@ -1,4 +1,4 @@
-"""The hosts of a description, with their devices, racks and shared storage."""
+"""The hosts of a description, with their devices and racks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import json
@@ -90,25 +90,6 @@ def domains(entry: Json) -> Iterator[tuple[str, list[str], dict[str, str]]]:
             yield name, hosts[first : first + int(size)], {level.strip(): name}
 
 
-def add_storage(
-    cloud: Cloud, entry: Json, hosts: Mapping[str, Sequence[str]]
-) -> None:
-    """``hosts`` are those that each name stands for."""
-    _refuse_taken(cloud, entry['name'])
-    sharing = [
-        cloud.add_provider(
-            entry['name'],
-            {'DISK_GB': int(entry['disk_gb'])},
-            [os_traits.MISC_SHARES_VIA_AGGREGATE],
-        )
-    ]
-    for name in entry['hosts']:
-        its = hosts[description_values.known('host', name, hosts)]
-        sharing += [cloud.providers[uuid_for(host)] for host in its]
-    for provider in sharing:
-        provider.aggregates.add(uuid_for(f'storage {entry["name"]}'))
-
-
 def _refuse_taken(cloud: Cloud, name: str) -> None:
     if uuid_for(name) in cloud.providers:
         raise ValueError(f'the name {name!r} is taken: use another')
@@ -125,9 +106,14 @@ def _inventories(entry: Json) -> dict[str, Inventory]:
             raise ValueError(
                 f'it reserves more {name} than its resources have'
             )
+    # As nova-compute reports them: whatever the ratio, Placement then gives
+    # no server more than its host has.
     return {
         name: Inventory(
-            int(total), 0, ratios.get(name, 1.0), int(reserved.get(name, 0))
+            int(total),
+            allocation_ratio=ratios.get(name, 1.0),
+            reserved=int(reserved.get(name, 0)),
+            max_unit=int(total),
         )
         for name, total in resources.items()
     }

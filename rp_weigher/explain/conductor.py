@@ -6,8 +6,8 @@ from typing import Any
 
 from rp_weigher.cloud.data import Server
 from rp_weigher.explain import operations
-from rp_weigher.explain.result import RemovalCause
 from rp_weigher.sandbox import fleet
+from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.nova import local_scheduler
 
@@ -17,7 +17,7 @@ def barred_hosts(
     server: Server,
     operation: operations.Operation,
     spec: Any,
-) -> dict[str, RemovalCause]:
+) -> dict[str, reasons.Reason]:
     """By UUID: those that this move cannot go to, whatever room they have."""
     hosts = fleet.Fleet(scheduler)
     source, kind = hosts.by_uuid[server.host or ''], operation.kind
@@ -45,9 +45,7 @@ def barred_hosts(
         elif kind == operations.LIVE:
             why = limits.why_not_live_between(source, node, has_mdevs)
         if why := why or never:
-            found[node.uuid] = RemovalCause(
-                f'ruled out ({why})', f'are ruled out ({why})'
-            )
+            found[node.uuid] = reasons.Reason(reasons.Kind.RULED_OUT, why)
     return found
 
 

@@ -3,21 +3,23 @@
 import collections
 from collections.abc import Iterable
 
-from rp_weigher.explain import result
+from rp_weigher.sandbox import reasons
 
 _MAX_CAUSES = 8
 _SINGULAR = {'are': 'is', 'have': 'has', 'lack': 'lacks', 'hand': 'hands'}
 
 
 def count(
-    causes: Iterable[result.RemovalCause],
-) -> dict[result.RemovalCause, int]:
+    causes: Iterable[reasons.Reason],
+) -> dict[reasons.Reason, int]:
     """The most common first."""
     counts = collections.Counter(causes)
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+    return dict(
+        sorted(counts.items(), key=lambda item: (-item[1], item[0].one))
+    )
 
 
-def sentence(counts: dict[result.RemovalCause, int]) -> str:
+def sentence(counts: dict[reasons.Reason, int]) -> str:
     """Such as: 590 hosts lack trait X, 1 is short of VGPU."""
     parts: list[str] = []
     for cause, number in list(counts.items())[:_MAX_CAUSES]:

@@ -5,10 +5,9 @@ import dataclasses
 from typing import Any
 from urllib import parse
 
-import os_traits
-
 from rp_weigher.cloud.data import Provider, Server
 from rp_weigher.explain import result
+from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.filters import filter_facts
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova.watch import Watch
@@ -26,7 +25,7 @@ NOT_OFFERED = 'Placement offers no candidate on it'
 class Miss:
     """A host that was removed."""
 
-    cause: result.RemovalCause
+    cause: reasons.Reason
     why: str
     # What keeps Placement from offering it, if anything does.
     faults: Sequence[Shortfall] = ()
@@ -70,7 +69,7 @@ class Removals:
         server: Server,
         spec: Any,
         names: Mapping[str, str],
-        barred: Mapping[str, result.RemovalCause],
+        barred: Mapping[str, reasons.Reason],
     ) -> None:
         self._barred = barred
         self._scheduler = scheduler
@@ -123,21 +122,21 @@ class Removals:
             return Miss(cause, f'it is {cause.one}', is_barred=True)
         if watch.cannot_enforce:
             return Miss(
-                result.removed_by('hard rules that cannot be enforced'),
+                reasons.removed_by('hard rules that cannot be enforced'),
                 f'the hard rules cannot be enforced: {self._rules}',
             )
         if rule := watch.removed.get(self._names[uuid]):
             return Miss(
-                result.removed_by(f'rp-weigher ({rule})'),
+                reasons.removed_by(f'rp-weigher ({rule})'),
                 f'rp-weigher removed it: {rule}',
             )
         if name := watch.filtered.get(uuid):
             return Miss(
-                result.removed_by(name), f'{name} removed it', (), name
+                reasons.removed_by(name), f'{name} removed it', (), name
             )
         if not self.queries:
             return Miss(
-                result.removed_by("one of Nova's prefilters"),
+                reasons.removed_by("one of Nova's prefilters"),
                 'Nova refused the request before it asked Placement',
             )
         if faults := self._faults(uuid, self.queries):
@@ -151,26 +150,30 @@ class Removals:
             and not self._faults(uuid, self._as_stock)
         ):
             return Miss(
-                result.removed_by(f'rp-weigher ({self._rules})'),
+                reasons.removed_by(f'rp-weigher ({self._rules})'),
                 f'rp-weigher removed it, through Placement: {self._rules}',
             )
-        causes, details = zip(*map(self._in_words, faults), strict=True)
+        said = [
+            reasons.of_shortfall(fault, self._aggregates, self._server.zone)
+            for fault in faults
+        ]
+        causes, details = zip(*said, strict=True)
         return Miss(causes[0], f'{NOT_OFFERED}: {"; ".join(details)}', faults)
 
     def _passed_over(self, uuid: str) -> Miss:
         """It has room."""
         if self._watch.is_refused_by_placement:
             return Miss(
-                result.removed_by('Placement, which refuses the query'),
+                reasons.removed_by('Placement, which refuses the query'),
                 'Placement refuses the query; the notes say why',
             )
         if self._watch.is_cut_off:
             limit = '[scheduler] max_placement_results'
             return Miss(
-                result.removed_by(limit),
+                reasons.removed_by(limit),
                 f'{NOT_OFFERED}: it fits, but is past {limit}',
             )
-        return Miss(result.removed_by('Placement'), NOT_OFFERED)
+        return Miss(reasons.removed_by('Placement'), NOT_OFFERED)
 
     def _faults(
         self, uuid: str, queries: Sequence[memory_placement.Query]
@@ -178,34 +181,6 @@ class Removals:
         providers = self._providers[uuid]
         found = [shortfalls.of(q, providers[0], providers) for q in queries]
         return found[0] if all(found) else ()
-
-    def _in_words(self, fault: Shortfall) -> tuple[result.RemovalCause, str]:
-        """With the names that Nova's operator knows."""
-        if fault.name == os_traits.COMPUTE_STATUS_DISABLED:
-            cause = result.RemovalCause('disabled', 'are disabled')
-            return cause, 'its compute service is disabled'
-        name, detail = fault.name, fault.detail
-        if fault.kind in (
-            ShortfallKind.AGGREGATE,
-            ShortfallKind.FORBIDDEN_AGGREGATE,
-        ):
-            known = [self._aggregates.get(u) for u in name.split(',')]
-            zones = {a and a.metadata.get('availability_zone') for a in known}
-            zone = self._server.zone
-            if (
-                fault.kind is ShortfallKind.AGGREGATE
-                and zone
-                and zones == {zone}
-            ):
-                where = f'outside zone {zone}'
-                return (
-                    result.RemovalCause(where, f'are {where}'),
-                    f'its aggregates do not meet the request for zone {zone}',
-                )
-            name = ' or '.join(sorted(a.name for a in known if a)) or name
-            detail = detail.replace(fault.name, name)
-        one, many = fault.kind.value
-        return result.RemovalCause(one.format(name), many.format(name)), detail
 
     def _room(self, uuid: str) -> float:
         """How many times the host has what the unsuffixed group asks for."""

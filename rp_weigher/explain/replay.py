@@ -28,6 +28,7 @@ from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.filters import no_host
 from rp_weigher.sandbox.filters.filtering import Filtering
+from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup
@@ -112,7 +113,7 @@ class _Run:
             and asked.existing.flavor == server.flavor
         )
         self._spec = spec = scheduler.spec_of(server)
-        self._barred: dict[str, result.RemovalCause] = {}
+        self._barred: dict[str, reasons.Reason] = {}
         if asked.existing and operation and operation.kind in operations.MOVES:
             seated = scheduler.cloud.servers[asked.existing.uuid]
             self._barred = conductor.barred_hosts(

@@ -19,17 +19,6 @@ ONLY_HOST = decision.ONLY_HOST
 TIE = decision.TIE
 
 
-class RemovalCause(NamedTuple):
-    """What removed a host, in the same words for every such host."""
-
-    one: str  # "lacks trait X"
-    many: str  # "lack trait X"
-
-
-def removed_by(what: str) -> RemovalCause:
-    return RemovalCause(f'removed by {what}', f'removed by {what}')
-
-
 class ProvenChange(NamedTuple):
     """With it the scheduler was run again, and placed the server."""
 

@@ -13,6 +13,7 @@ from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import SoFar
 from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.workbench import Workbench
 
 PLANNERS: dict[str, Callable[[PlanContext, Goal], Plan]] = {
@@ -38,4 +39,6 @@ PLANNERS: dict[str, Callable[[PlanContext, Goal], Plan]] = {
 
 def plan(bench: Workbench, goal: Goal, so_far: SoFar | None = None) -> Plan:
     """Raises Error."""
-    return PLANNERS[goal.name](PlanContext(bench, goal, so_far), goal)
+    context = PlanContext(bench, goal, so_far)
+    with progress.counting('moves tried') as context.cluster.on_move:
+        return PLANNERS[goal.name](context, goal)

@@ -11,6 +11,7 @@ from nova.scheduler import request_filter
 from rp_weigher.cloud.data import Server
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import guessed_filters
 from rp_weigher.sandbox import hardware
 from rp_weigher.sandbox import unjudged_rules
 from rp_weigher.sandbox.gaps import NOTHING
@@ -53,8 +54,9 @@ class BlindSpots:
         self,
         scheduler: local_scheduler.LocalScheduler,
         of_conf: Iterable[Gap] = (),
+        guesses_filters: bool = False,
     ) -> None:
-        self._scheduler = scheduler
+        self._scheduler, self._guesses_filters = scheduler, guesses_filters
         self._cloud = cloud = scheduler.cloud
         self._rules = scheduler.weigher.rules if scheduler.weigher else {}
         self._is_partial = cloud.is_snapshot and not cloud.is_from_database
@@ -92,6 +94,8 @@ class BlindSpots:
     def fit(self, spec: Any) -> Fitted:
         """Changes the spec's flavor."""
         rules, found = dict(self._rules), list(self._of_cloud)
+        if self._guesses_filters:
+            found += guessed_filters.of(spec, self._cloud)
         if self._wants_owner:
             spec.root_required.add(_OWNER)
         if spec.numa_topology and self.lacks_numa:

@@ -107,6 +107,7 @@ class Fleet:
 
     def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
         self.cloud = cloud = scheduler.cloud
+        self.aggregates = {each.uuid: each for each in cloud.aggregates}
         self.child_classes = {
             name
             for provider in cloud.providers.values()

@@ -79,6 +79,17 @@ MIX = Cause(
 TIES = Cause(
     'ties', 'The count depends on which of equal hosts Nova happens to take'
 )
+ORDER = Cause(
+    'the order of boots', 'The count depends on the order in which they boot'
+)
+NO_CONF = Cause(
+    'the filters', 'With no --config-file, the filters are only a guess'
+)
+DISK = Cause(
+    'the disk',
+    'The disk is unknown, as hosts seem each to report the whole of one '
+    'pool. With [libvirt] images_type = rbd in nova.conf, it counts once',
+)
 
 NO_PORTS = Cause('ports', 'No ports are given')
 NO_PROFILE = Cause(

@@ -1,6 +1,6 @@
 """The parts of a cloud that --by names: zones, aggregates and domains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rp_weigher import exceptions
@@ -34,6 +34,13 @@ def domains(
         name = bench.fleet.nodes[host].compute.host.name
         found.setdefault(name, []).append(host)
     return found
+
+
+def zone_of(bench: Workbench, by: str, hosts: Iterable[int]) -> str | None:
+    """The zone that a request names to get this part, if it is a zone."""
+    if by not in (ZONE, 'availability_zone'):
+        return None
+    return bench.fleet.nodes[min(hosts)].host(False).zone
 
 
 def known_whole(bench: Workbench, by: str) -> set[str]:

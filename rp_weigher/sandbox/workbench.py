@@ -13,6 +13,7 @@ from rp_weigher.conf import options
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import demand
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.counting import disk_pools
 from rp_weigher.sandbox.counting.bins import Bins
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
@@ -48,6 +49,7 @@ class Workbench:
         scheduler: local_scheduler.LocalScheduler,
         of_conf: Iterable[gaps.Gap] = (),
         images_type: str | None = None,
+        guesses_filters: bool = False,
     ) -> None:
         self.scheduler = scheduler
         self.cloud = scheduler.cloud
@@ -55,9 +57,12 @@ class Workbench:
         self.images_type = images_type
         # On the settings that every answer is for.
         self.notes = setup.leave_shadow_mode(scheduler)
-        self.blind = blind_spots.BlindSpots(scheduler, of_conf)
+        self.blind = blind_spots.BlindSpots(
+            scheduler, of_conf, guesses_filters
+        )
         self.fleet = Fleet(scheduler)
         self.bins = Bins(self.fleet)
+        self.disk_pools = disk_pools.find(self.fleet, images_type)
         # Whether the real scheduler may choose devices by another mix.
         self.guesses_mix = demand.estimate_for(scheduler)
 
@@ -71,7 +76,8 @@ class Workbench:
         return Filtering(self.scheduler, self.fleet, prepared)
 
     def counter(self, flavor: Flavor, **fields: Any) -> Counter:
-        return Counter(self.fleet, self.bins, self.filtering(flavor, **fields))
+        filtering = self.filtering(flavor, **fields)
+        return Counter(self.bins, filtering, self.disk_pools)
 
     def flavor_named(self, name: str) -> Flavor:
         """Raises Error."""
@@ -157,7 +163,7 @@ def opened(cloud: Cloud, conf: nova_conf.NovaConf) -> Iterator[Workbench]:
         ) as scheduler,
     ):
         images_type = conf.get('libvirt', cfg.StrOpt('images_type'))
-        bench = Workbench(scheduler, of_conf, images_type)
+        bench = Workbench(scheduler, of_conf, images_type, not conf.paths)
         if not conf.paths:
             bench.notes.append(_NO_FILE)
         yield bench

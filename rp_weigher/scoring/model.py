@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 import dataclasses
 import functools
+import sys
 from typing import Any, NamedTuple, TypeVar
 
 from rp_weigher.scoring import cpu_load
@@ -15,12 +16,31 @@ from rp_weigher.scoring.specs import extra_specs
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
 HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
 
-GROUP_POLICIES = (
-    'affinity',
-    'anti-affinity',
-    'soft-affinity',
-    'soft-anti-affinity',
-)
+
+class GroupPolicy(NamedTuple):
+    # +1 if it draws the members together, and -1 if it keeps them apart.
+    sign: int = 0
+    # The weigher of Nova's that serves it. Nova's filters serve the hard ones.
+    weigher: str | None = None
+
+    def most_on_a_host(self, per_host: int) -> int:
+        """``per_host`` is the group's rule ``max_server_per_host``."""
+        is_limit = self.sign < 0 and not self.weigher
+        return per_host if is_limit else sys.maxsize
+
+
+GROUP_POLICIES = {
+    'affinity': GroupPolicy(1),
+    'anti-affinity': GroupPolicy(-1),
+    'soft-affinity': GroupPolicy(1, 'soft_affinity'),
+    'soft-anti-affinity': GroupPolicy(-1, 'soft_anti_affinity'),
+}
+
+
+def group_policy(name: str) -> GroupPolicy:
+    """One that is not known does nothing."""
+    return GROUP_POLICIES.get(name, GroupPolicy())
+
 
 # What affinity rules call the request groups of Neutron's ports.
 PORTS = 'ports'

@@ -4,7 +4,8 @@ Arithmetic answers where no choice of the scheduler's can change the count.
 Elsewhere the servers are booted, one by one, and deleted again.
 """
 
-from collections.abc import Iterator
+import collections
+from collections.abc import Iterator, Mapping
 import dataclasses
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ import numpy as np
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.sandbox.counting.bins import Bins
 from rp_weigher.sandbox.counting.bins import Ints
+from rp_weigher.sandbox.counting.disk_pools import DISK
+from rp_weigher.sandbox.counting.disk_pools import DiskPool
 from rp_weigher.sandbox.counting.needs import Need
 from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.counting.sizing import NUMA
@@ -20,7 +23,6 @@ from rp_weigher.sandbox.counting.sizing import POOLED
 from rp_weigher.sandbox.counting.sizing import Certainty
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.filters.filtering import Filtering
-from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.fit.room import UNLIMITED
 
@@ -31,11 +33,20 @@ class Room(NamedTuple):
 
 
 class Counter:
-    def __init__(self, fleet: Fleet, bins: Bins, filtering: Filtering) -> None:
-        self._fleet, self._bins = fleet, bins
-        self.filtering = filtering
+    def __init__(
+        self,
+        bins: Bins,
+        filtering: Filtering,
+        disk_pools: Mapping[int, DiskPool],
+    ) -> None:
+        self._fleet, self._bins = filtering.fleet, bins
+        self.filtering, self._disk_pools = filtering, disk_pools
+        # By class: what one server takes.
+        self.wanted = collections.Counter[str]()
+        for group in filtering.prepared.request.groups.values():
+            self.wanted.update(group.resources)
         self.sizes = Sizes(bins, filtering)
-        self._run = fleet.start_cycle(filtering.prepared, 1)
+        self._run = self._fleet.start_cycle(filtering.prepared, 1)
         # By kind of host, and its bound, which a shared pool may set.
         self._booted: dict[tuple[int, Room], Room] = {}
 
@@ -93,7 +104,21 @@ class Counter:
                     taken = min(wanted, free // amount)
                     spent[key] = spent.get(key, 0) + taken * amount
                     wanted -= taken
+        for pool in self.overdrawn(rooms):
+            most = max(pool.free(), 0) // self.wanted[DISK]
+            for node in pool.nodes if pool.is_certain else ():
+                if (its := rooms.get(node.index)) and its.fits > most:
+                    its = rooms[node.index] = Room(most, f'shared {DISK}')
+                most -= its.fits if its else 0
         return rooms
+
+    def overdrawn(self, rooms: Mapping[int, Room]) -> list[DiskPool]:
+        """The hosts' disks that, as one pool, would not hold so many."""
+        taken = collections.Counter[DiskPool]()
+        for host in rooms.keys() & self._disk_pools.keys():
+            pool = self._disk_pools[host]
+            taken[pool] += rooms[host].fits * self.wanted[DISK]
+        return [pool for pool in taken if taken[pool] > max(pool.free(), 0)]
 
     def pooled_left(self, host: int, fits: int) -> dict[str, int]:
         """The devices outside Placement that so many servers leave free."""
@@ -163,7 +188,7 @@ class Counter:
             claim = self.filtering.best(node, run)
             uuid = uuid_for(f'counted {fits}')
             if not (claim and fleet.start(node, prepared, claim, uuid)):
-                limit = causes.of(self.filtering, node, run)
+                limit = causes.of(self.filtering, node, run).one
                 break
             fits += 1
         fleet.rollback(mark)

@@ -1,43 +1,47 @@
-"""Says in a few words why one host takes no server of a request."""
+"""Finds out why one host takes no server of a request."""
 
 import collections
 from collections.abc import Iterable, Sequence
 
+from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.placement import shortfalls
+from rp_weigher.sandbox.reasons import Kind
+from rp_weigher.sandbox.reasons import Reason
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
-DISABLED, DOWN = 'disabled', 'down'
 COMPUTE_NODE = "the compute node's claim"
+_NO_POLICY = 'the flavor has several groups and no group_policy'
 
 
-def of(filtering: Filtering, node: Node, cycle: SchedulingCycle | None) -> str:
-    """The same words for all hosts with the same fault."""
+def of(
+    filtering: Filtering, node: Node, cycle: SchedulingCycle | None
+) -> Reason:
     prepared, host = filtering.prepared, node.compute.host
     if not (host.is_enabled and host.is_up):
-        return DISABLED if host.is_up else DOWN
+        return Reason(Kind.DISABLED if host.is_up else Kind.DOWN)
     if not prepared.queries:
-        return 'the flavor has several groups and no group_policy'
+        return Reason(Kind.NAMED, _NO_POLICY)
     if name := filtering.refuser(node):
-        return name
+        return Reason(Kind.NAMED, name)
     if rule := cycle and cycle.domains.cause(cycle.path(node.uuid)):
-        return f'hard rule {rule}'
+        return Reason(Kind.HARD_RULE, rule)
     faults = [
         shortfalls.of(q, node.root, node.providers) for q in prepared.queries
     ]
-    if all(faults):
-        return faults[0][0].cause
-    filtering.last_refuser = None
-    filtering.claims(node, cycle)
-    if filtering.last_refuser:
-        return filtering.last_refuser
-    if rule := cycle and cycle.removed.get(
-        cycle.ledger.computes.name(node.uuid)
-    ):
-        return f'hard rule {rule}' if cycle and cycle.hard else rule
-    return faults[0][0].cause if faults[0] else COMPUTE_NODE
+    if not all(faults):
+        filtering.last_refuser = None
+        filtering.claims(node, cycle)
+        if filtering.last_refuser:
+            return Reason(Kind.NAMED, filtering.last_refuser)
+        if cycle and (rule := cycle.removed.get(node.host(False).name)):
+            return Reason(Kind.HARD_RULE if cycle.hard else Kind.NAMED, rule)
+    if not faults[0]:
+        return Reason(Kind.NAMED, COMPUTE_NODE)
+    aggregates, zone = filtering.fleet.aggregates, prepared.request.zone
+    return reasons.of_shortfall(faults[0][0], aggregates, zone)[0]
 
 
 def tally(hosts: collections.Counter[str], most: int) -> str:
@@ -57,6 +61,6 @@ def by_host_class(
     cycle = fleet.start_cycle(filtering.prepared, 1)
     found = {}
     for hosts in host_classes:
-        cause = of(filtering, fleet.nodes[hosts[0]], cycle)
+        cause = of(filtering, fleet.nodes[hosts[0]], cycle).one
         found.update(dict.fromkeys(hosts, cause))
     return found

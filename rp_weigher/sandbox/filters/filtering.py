@@ -44,7 +44,7 @@ class Filtering:
         prepared: PreparedRequest,
     ) -> None:
         self.prepared = prepared
-        self._fleet = fleet
+        self.fleet = fleet
         # How many child providers one candidate can use.
         self._width = sum(
             1 if suffix else len(fleet.child_classes & group.resources.keys())

@@ -4,7 +4,7 @@ A move is made through Nova's filters, our pass and the compute node's claim.
 That is slow, so a search first *sketches* its moves, in the bins alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import dataclasses
 from typing import NamedTuple
@@ -93,6 +93,8 @@ class ClusterState:
         )
         self.moves: list[Move] = []
         self._before: list[_Before] = []
+        # It hears of each move that is tried.
+        self.on_move: Callable[[], None] = lambda: None
 
     @property
     def is_sketch(self) -> bool:
@@ -168,6 +170,7 @@ class ClusterState:
 
     def move(self, move: Move, filtering: Filtering | None = None) -> bool:
         """False if Nova would refuse it. A sketched one must fit the bins."""
+        self.on_move()
         movable, target = move.movable, move.target
         held, mark = self.held[movable.number].copy(), None
         seated = movable.seated

@@ -11,7 +11,6 @@ from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains.preference import Preference
-from rp_weigher.scoring.rules import server_group
 
 
 class GroupPolicies:
@@ -41,12 +40,15 @@ class GroupPolicies:
         group = cluster.bench.cloud.server_groups.get(
             movable.server.group or ''
         )
-        if group and group.policy == 'anti-affinity':
-            is_full = self._others(movable) >= group.per_host
-            found['another member of its anti-affinity group'] = is_full
-        elif group and group.policy == 'affinity':
-            # Nova counts the server itself, so even a lone member stays.
-            found['outside its affinity group'] = self._others(movable) == 0
+        policy = model.group_policy(group.policy if group else '')
+        if group and not policy.weigher:
+            others = self._others(movable)
+            if policy.sign < 0:
+                is_full = others >= policy.most_on_a_host(group.per_host)
+                found['another member of its anti-affinity group'] = is_full
+            else:
+                # Nova counts the server itself, so even a lone member stays.
+                found['outside its affinity group'] = others == 0
         request = cluster.shape(movable).prepared.request
         for rule in domain_rules.hard(request) if self._has_plugin else ():
             census = self._preference(movable, 0).census
@@ -73,7 +75,7 @@ class GroupPolicies:
         )
         if not group:
             return []
-        is_soft, sign = server_group.POLICIES.get(group.policy, (None, 0))
+        sign, is_soft = model.group_policy(group.policy)
         soft_rules = [self._others(movable) * sign] if is_soft else []
         if preference := self._preference(movable, sign):
             by_path = np.array(list(map(preference.of, self._paths)))

@@ -211,7 +211,7 @@ class MigrationChecks:
                 found[barred[0]] += 1
                 continue
             if node.kind not in known or fits[host]:
-                known[node.kind] = causes.of(filtering, node, run)
+                known[node.kind] = causes.of(filtering, node, run).one
             found[known[node.kind]] += 1
         if not found:
             return 'there is no other host'

@@ -12,6 +12,7 @@ from nova.scheduler import utils
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Host, Provider, Server
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.placement import memory_placement
@@ -57,7 +58,7 @@ def seat_all(
     """
     reach = memory_placement.within_reach(cloud)
     known: dict[Hashable, _Seat] = {}
-    for server in unseated(cloud):
+    for server in progress.over(unseated(cloud), 'described server'):
         # A port's groups are named after it.
         key = server.uuid if server.ports else request_specs.likeness(server)
         try:

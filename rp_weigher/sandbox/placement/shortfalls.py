@@ -201,10 +201,12 @@ class _Host:
             detail += f', on {sum(map(bool, free))} of {len(free)} providers'
         kind = ShortfallKind.RESOURCE
         amounts = {need.resources[name] for need in needs}
+        # Freeing room would not help where no provider gives one so much.
+        is_too_wide = all(each.max_unit < min(amounts) for each in stocks)
         limits = {
             limit
             for each in stocks
-            if each.capacity - each.used >= wanted
+            if each.capacity - each.used * (not is_too_wide) >= wanted
             for limit, is_broken in (
                 (f'max_unit {each.max_unit}', wanted > each.max_unit),
                 (f'min_unit {each.min_unit}', min(amounts) < each.min_unit),

@@ -149,8 +149,8 @@ class Choices:
         group, rules = self._group, domain_rules.hard(self.request)
         if group.policy == 'affinity':
             return set()
-        sign = 1 if group.policy == 'soft-affinity' else -1
-        is_soft = group.policy != 'anti-affinity'
+        policy = model.group_policy(group.policy)
+        sign, is_soft = policy.sign, bool(policy.weigher)
         domains, counts = (
             Preference(self._with(members), sign),
             _by_host(members),
@@ -166,7 +166,7 @@ class Choices:
                 (number, host)
                 for host, path in self.offered
                 if standing(host, path) > own
-                and (is_soft or counts[host] < group.per_host)
+                and counts[host] < policy.most_on_a_host(group.per_host)
                 and all(domains.census.allows(rule, path) for rule in rules)
             }
             counts[ours.host] += 1

@@ -10,14 +10,6 @@ from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules import tiers
 
-# By policy: the weigher of Nova's that serves it, and +1 if it draws the
-# members together. Nova's filters serve the hard ones.
-POLICIES = {
-    'affinity': (None, 1),
-    'anti-affinity': (None, -1),
-    'soft-affinity': ('soft_affinity', 1),
-    'soft-anti-affinity': ('soft_anti_affinity', -1),
-}
 # One more would outweigh a trait.
 MAX_STEPS = 2
 
@@ -50,7 +42,7 @@ class ServerGroupRule(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         group = request.server_group
-        weigher, sign = POLICIES.get(group.policy if group else '', (None, 0))
+        sign, weigher = model.group_policy(group.policy if group else '')
         is_on = not weigher or policy.nova_multipliers.get(weigher, 0) > 0
         self._sign = sign * is_on
         self._is_soft = bool(weigher) and is_on

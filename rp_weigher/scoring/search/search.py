@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import functools
 import itertools
 
+from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
@@ -12,7 +13,6 @@ from rp_weigher.scoring.devices import cards
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
-from rp_weigher.scoring.rules import server_group
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import twins
 from rp_weigher.scoring.search import variants
@@ -92,7 +92,7 @@ class Search:
             self._allowance = 0
             self._unbuilt[host] = self._batches(made.walk_for_filters())
         group = cycle.request.server_group
-        if group and server_group.POLICIES.get(group.policy, ('', 0))[1] > 0:
+        if group and model.group_policy(group.policy).sign > 0:
             # That rule counts a host's room by its candidates.
             candidates += list(
                 variants.of(candidates[:MAX_VARIED], made.kinds, {})

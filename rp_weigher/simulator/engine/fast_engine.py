@@ -4,6 +4,7 @@ A test holds its weights and its choices equal to the real scheduler's.
 """
 
 from collections.abc import Sequence
+import copy
 import random
 
 import numpy as np
@@ -54,6 +55,16 @@ class FastEngine:
         if base.placed:
             fleet.learn_from(base.placed[0])
         return base.placed
+
+    def without(self, hosts: Sequence[int]) -> 'FastEngine':
+        """The same engine, but it leaves these hosts out."""
+        if not hosts:
+            return self
+        engine, listed = copy.copy(self), self._simulation.listed
+        engine._simulation = self._simulation._replace(
+            listed=listed[~np.isin(listed, hosts)]
+        )
+        return engine
 
     def forget(self, prepared: PreparedRequest) -> None:
         """Frees the scores of a request that will not come again."""
