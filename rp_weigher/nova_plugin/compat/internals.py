@@ -48,6 +48,15 @@ def request_groups(query: Any) -> dict[str, Any]:
     return {key or '': group for key, group in query._rg_by_id.items()}
 
 
+def beside_tree(query: Any, root: str) -> Any:
+    """With no limit, and only its suffixed groups held to that tree."""
+    wider = with_limit(query, None)
+    wider._rg_by_id = {k: g.obj_clone() for k, g in query._rg_by_id.items()}
+    for suffix, group in wider._rg_by_id.items():
+        group.in_tree = root if suffix else None
+    return wider
+
+
 def add_same_subtrees(query: Any, subtrees: Iterable[Sequence[str]]) -> None:
     # A new list, since the old one belongs to the RequestSpec.
     query._same_subtree = [*query._same_subtree, *map(list, subtrees)]

@@ -17,6 +17,7 @@ from rp_weigher.nova_plugin.groups.member_reader import MemberReader
 from rp_weigher.nova_plugin.groups.member_records import MemberRecords
 from rp_weigher.nova_plugin.hosts import counting_filters
 from rp_weigher.nova_plugin.hosts import funnel
+from rp_weigher.nova_plugin.hosts import named_host
 from rp_weigher.nova_plugin.hosts import query
 from rp_weigher.nova_plugin.hosts.candidate_source import CandidateSource
 from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
@@ -141,6 +142,9 @@ class Session:
             answer = ask(built)
         else:
             answer = self.source.answer(self._parts.cycle, built, ask)
+        if self._parts and not self.is_shadowed and answer and answer[0] == []:
+            asker = self.call.scheduler.placement_client, self.call.context
+            answer = named_host.with_pools(built, ask, *asker) or answer
         if not answer or answer[0] is None:
             self._refusal.placement_answered = False
         return answer
