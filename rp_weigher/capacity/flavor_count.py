@@ -143,7 +143,10 @@ class FlavorCount:
 
     def _disk_doubts(self, rooms: Mapping[int, Room]) -> list[gaps.Gap]:
         pools = self.counter.overdrawn(rooms)
-        return [pool.gap for pool in pools if not pool.is_certain]
+        found = [pool.gap for pool in pools if not pool.is_certain]
+        if self.counter.is_contested(rooms):
+            found.append(gaps.Gap(gaps.DISKS, 'which it will take'))
+        return found
 
     def _of_host(self, host: int, room: Room | None) -> _Tally:
         """What is left counts on a host in service that has every class."""

@@ -151,7 +151,10 @@ class PlanContext:
     ) -> Plan:
         cluster, bench = self.cluster, self.bench
         by_move = list(cluster.gaps_by_move())
-        for move, found in zip(cluster.moves, by_move, strict=True):
+        for move, found, of_naming in zip(
+            cluster.moves, by_move, cluster.gaps_in_naming(), strict=True
+        ):
+            found += of_naming
             is_known = move.movable.server.has_encrypted_volume is not None
             if move.kind != limits.LIVE and not is_known:
                 found.append(gaps.Gap(gaps.ENCRYPTION, 'who can move them'))

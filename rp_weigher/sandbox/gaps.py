@@ -72,12 +72,21 @@ NO_PLUGIN = Cause(
     'the choice of devices',
     'rp-weigher is not in weight_classes, so Nova takes any devices that fit',
 )
+NAMED = Cause(
+    'a named target',
+    'Unless rp-weigher is active, Nova refuses a move that names its target '
+    'and takes its disk from a sharing provider',
+)
 MIX = Cause(
     'the learnt demand',
     'No API shows the mix of requests by which the scheduler fills devices',
 )
 TIES = Cause(
     'ties', 'The count depends on which of equal hosts Nova happens to take'
+)
+DISKS = Cause(
+    'the choice of disks',
+    'Some hosts have several disks or pools, and a pool may run out',
 )
 ORDER = Cause(
     'the order of boots', 'The count depends on the order in which they boot'

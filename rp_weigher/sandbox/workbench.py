@@ -57,6 +57,8 @@ class Workbench:
         self.images_type = images_type
         # On the settings that every answer is for.
         self.notes = setup.leave_shadow_mode(scheduler)
+        # Whether the real scheduler has the plugin, and not as a shadow.
+        self.is_active = bool(scheduler.weigher) and not self.notes
         self.blind = blind_spots.BlindSpots(
             scheduler, of_conf, guesses_filters
         )

@@ -112,6 +112,20 @@ class Counter:
                 most -= its.fits if its else 0
         return rooms
 
+    def is_contested(self, rooms: Mapping[int, Room]) -> bool:
+        """Whether a host with a choice could use up what others need."""
+        left: dict[tuple[str, str], int] = {}
+        users, choosers = collections.Counter[tuple[str, str]](), set()
+        for host, room in rooms.items():
+            needs = self._shared_needs(host) if room.fits else ()
+            for _, amount, own, pools in needs:
+                for key, free in pools.items():
+                    left[key] = left.get(key, free) - room.fits * amount
+                    users[key] += 1
+                    if own or len(pools) > 1:
+                        choosers.add(key)
+        return any(left[key] < 0 and users[key] > 1 for key in choosers)
+
     def overdrawn(self, rooms: Mapping[int, Room]) -> list[DiskPool]:
         """The hosts' disks that, as one pool, would not hold so many."""
         taken = collections.Counter[DiskPool]()

@@ -155,7 +155,7 @@ class Filtering:
         return claims
 
     def best(
-        self, node: Node, cycle: SchedulingCycle | None, index: int = 0
+        self, node: Node, cycle: SchedulingCycle | None, is_named: bool = False
     ) -> AllocationRequest | None:
         """What the scheduler claims if this host wins, or is the only one."""
         if (
@@ -164,9 +164,9 @@ class Filtering:
             and cycle.domains.cause(cycle.path(node.uuid))
         ):
             return None
-        claims = self.claims(
-            node, cycle, index, node.has_cards and bool(cycle)
-        )
+        claims = self.claims(node, cycle, every=node.has_cards and bool(cycle))
+        if is_named:
+            claims = without_pools(node, claims) or claims
         if cycle and len(claims) > 1:
             cycle.rank({node.uuid: claims})
             card_choice.settle(cycle, node.uuid, claims)
@@ -240,3 +240,11 @@ class Filtering:
             self.prepared.candidates(node.root, providers, collapsed),
             nova.conf.CONF.scheduler.max_placement_results,
         )
+
+
+def without_pools(
+    node: Node, claims: Iterable[AllocationRequest]
+) -> list[AllocationRequest]:
+    """Those that Nova asks for first, when a request names the host."""
+    pools = {pool.provider.uuid for pool in node.pools}
+    return [c for c in claims if pools.isdisjoint(c['allocations'])]

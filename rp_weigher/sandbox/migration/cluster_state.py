@@ -16,6 +16,7 @@ from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.filters.filtering import Filtering
+from rp_weigher.sandbox.filters.filtering import without_pools
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.shapes import RequestShape
@@ -131,6 +132,20 @@ class ClusterState:
             yield found + earlier * bool(choice)
             earlier[:] = earlier or choice
 
+    def gaps_in_naming(self) -> Iterator[list[gaps.Gap]]:
+        """By move: whether Nova refuses it once its target is named."""
+        seats = {movable: movable.seated for movable in self.movables}
+        found = []
+        for move, before in zip(
+            self.moves[::-1], self._before[::-1], strict=True
+        ):
+            seat, seats[move.movable] = seats[move.movable], before.seated
+            is_refused = not (
+                self.bench.is_active or without_pools(seat.node, [seat.claim])
+            )
+            found.append([gaps.Gap(gaps.NAMED, 'that refusal')] * is_refused)
+        return reversed(found)
+
     def _gaps_of(self, movable: MovableServer) -> list[gaps.Gap]:
         blind, server = self.bench.blind, movable.server
         return gaps.on_fit(
@@ -210,9 +225,12 @@ class ClusterState:
         fleet, prepared = self._fleet, filtering.prepared
         node = fleet.nodes[move.target]
         if cycle := fleet.start_cycle(prepared, 1):
-            claims = list(filter(None, [filtering.best(node, cycle)]))
+            claims = list(
+                filter(None, [filtering.best(node, cycle, is_named=True)])
+            )
         else:  # stock Nova may take any
             claims = filtering.claims(node, None)
+            claims = without_pools(node, claims) or claims
         uuid = move.movable.server.uuid
         started = (
             fleet.start(node, prepared, claim, uuid, is_move=True)

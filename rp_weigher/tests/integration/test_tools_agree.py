@@ -69,16 +69,21 @@ def draw(rng, is_described):
     return cloud
 
 
-def add_server(cloud, host, zone):
-    root = cloud.providers[uuid_for(host)]
-    disk = next(
+def disks_of(cloud, host):
+    root = cloud.providers[host]
+    return [
         each
         for each in cloud.providers.values()
         if 'DISK_GB' in each.inventories
         and (
             each is root or (each.traits and each.aggregates & root.aggregates)
         )
-    )
+    ]
+
+
+def add_server(cloud, host, zone):
+    root = cloud.providers[uuid_for(host)]
+    disk = disks_of(cloud, root.uuid)[0]
     allocations = {root.uuid: {'VCPU': 4, 'MEMORY_MB': 4096}}
     allocations.setdefault(disk.uuid, {})['DISK_GB'] = 20
     server = cloud.add_server(
@@ -169,7 +174,12 @@ def test_on_zones_pools_and_hosts_at_their_limits(seed, tmp_path):
         for row in rows:
             zone = row['Scope'] if row['Scope'] in ZONES else None
             hosts = boots(nova, cloud, FLAVORS[row['Flavor']], zone)
-            assert row['Fits'] == len(hosts), row
+            if 'the choice of disks' in row['Unknown']:
+                assert any(
+                    len(disks_of(cloud, h.uuid)) > 1 for h in cloud.hosts
+                )
+            else:
+                assert (row['Fits'], row['Exact']) == (len(hosts), True), row
             if zone and row['Flavor'] == 'wide':
                 assert set(hosts) <= ranked[zone]
                 assert bool(hosts) == bool(ranked[zone])

@@ -3,6 +3,7 @@
 import io
 import sys
 import threading
+import types
 
 import pytest
 import yaml
@@ -11,6 +12,8 @@ from rp_weigher.cloud import description as describing
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.sandbox import progress
 from rp_weigher.tests import commands
+from rp_weigher.tests import migrations
+from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.tools import described
 from rp_weigher.tests.functional.tools.described import description
 from rp_weigher.tests.functional.tools.described import flavor
@@ -105,6 +108,17 @@ def test_a_pool_outside_a_zones_aggregate_does_not_count(capacity, tmp_path):
     assert any('add the pool to the aggregate east' in r['Why'] for r in rows)
 
 
+@pytest.mark.parametrize(
+    ('disk_gb', 'unknown'), [(600, 'the choice of disks'), (800, '')]
+)
+def test_a_host_with_a_disk_may_use_up_the_pool(capacity, disk_gb, unknown):
+    both = host('both')
+    both['resources']['DISK_GB'] = 200
+    cloud = two_zones([], [both], ['e', 'w', 'both'], disk_gb=disk_gb)
+    [row] = capacity(cloud, '--flavor=s').json()
+    assert (row['Fits'], row['Unknown']) == (8, unknown)
+
+
 def test_servers_on_a_pool_leave_a_host_under_pressure(plan):
     hot = host('hot', aggregates=['east'], traits=['CUSTOM_PRESSURE_CPU'])
     servers = [server('a', 's', 'hot', zone='east')]
@@ -119,6 +133,19 @@ def test_moves_within_a_pool_do_not_use_it_up(plan):
     servers = [server('a', 's', 'e-1', count=2, zone='east')]
     result = plan(two_zones(servers, disk_gb=300), 'empty', 'e-1')
     assert [step['To'] for step in result.json()] == ['e-2'] * 2
+
+
+@pytest.mark.parametrize('stock', [False, True])
+def test_only_the_plugin_lets_a_named_target_use_a_pool(plan, tmp_path, stock):
+    cloud = two_zones([server('a', 's', 'e-1', zone='east')])
+    conf = '' if stock else commands.ENABLED
+    [step] = plan(cloud, 'empty', 'e-1', conf=conf).json()
+    assert step['Unchecked'] == 'a named target' * stock
+    move = types.SimpleNamespace(
+        uuid=uuid_for('server a'), source='e-1', target=step['To']
+    )
+    with lab.scheduler(describing.build_cloud(cloud), stock) as nova:
+        assert migrations.migrate(nova, move) != stock
 
 
 @pytest.mark.parametrize('is_snapshot', [False, True])
