@@ -26,9 +26,9 @@ from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.filters import no_host
 from rp_weigher.sandbox.filters.filtering import Filtering
-from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup

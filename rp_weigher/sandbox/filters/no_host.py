@@ -9,8 +9,11 @@ from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.placement import shortfalls
 from rp_weigher.sandbox.placement.shortfalls import ShortfallKind
+from rp_weigher.sandbox.reasons import Kind
+from rp_weigher.sandbox.reasons import Reason
 
 _CAUSES_NAMED = 3
+_OF_AMOUNTS = ShortfallKind.RESOURCE, ShortfallKind.UNIT, Kind.MAX_UNIT
 
 
 def why(fleet: Fleet, filtering: Filtering) -> str | None:
@@ -32,13 +35,8 @@ def why(fleet: Fleet, filtering: Filtering) -> str | None:
     return causes.tally(found, _CAUSES_NAMED) or 'there is no host'
 
 
-def _with_amounts(cause: str, filtering: Filtering, node: Node) -> str:
-    for query in filtering.prepared.queries[:1]:
-        for fault in shortfalls.of(query, node.root, node.providers):
-            is_amount = fault.kind in (
-                ShortfallKind.RESOURCE,
-                ShortfallKind.UNIT,
-            )
-            if is_amount and fault.cause == cause:
-                return fault.detail
-    return cause
+def _with_amounts(cause: Reason, filtering: Filtering, node: Node) -> str:
+    if cause.kind not in _OF_AMOUNTS:
+        return cause.one
+    query = filtering.prepared.queries[0]
+    return shortfalls.of(query, node.root, node.providers)[0].detail
