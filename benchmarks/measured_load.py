@@ -6,9 +6,11 @@ trace. The agent's own arithmetic gives the hosts their traits.
 
 import argparse
 import collections
+from collections.abc import Sequence
 import json
 import pathlib
 import statistics
+import time
 from typing import Any, ClassVar
 
 from nova import objects
@@ -16,7 +18,16 @@ from nova.scheduler import weights
 import numpy as np
 
 from benchmarks import measured_load_data as data
+from rp_weigher.cloud.data import Server
+from rp_weigher.planner import relieve
+from rp_weigher.planner.plan import HOT_HOSTS
+from rp_weigher.planner.plan import Goal
+from rp_weigher.planner.plan_context import PlanContext
+from rp_weigher.sandbox.fleet import Placed
+from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring.policy import Policy
 from rp_weigher.simulator import replay
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.outcome import Tally
@@ -29,7 +40,10 @@ WEIGHERS = {
     'trimaran-15m': TRIMARAN,
     'trimaran-1h': TRIMARAN,
     'ours': local_scheduler.WITH_PLUGIN,
+    'ours+relief': local_scheduler.WITH_PLUGIN,
 }
+# As "apply relieve" has them, and the most moves a day for 100 servers.
+MAX_MOVES, MARGIN, BUDGET = 5, 5, 1
 
 
 class Trimaran(weights.BaseHostWeigher):  # type: ignore[misc]
@@ -49,21 +63,87 @@ class Trimaran(weights.BaseHostWeigher):  # type: ignore[misc]
 
 
 class Run(replay.Replay):
-    policy = ''
-    moves = 0
+    def start(self, policy: str) -> None:
+        self.policy, self.moves, self._allowance = policy, 0, 0.0
+        rows = 3 if policy.endswith('15m') else data.HOUR
+        self._recent = collections.deque[Any](maxlen=rows)
+        self._placed: dict[str, Placed] = {}
+        # By UUID: the row at which it was started, and last moved.
+        self._started: dict[str, int] = {}
+        self._moved: dict[str, int] = {}
+
+    def _count(self, event: workload.Boot, servers: Sequence[Placed]) -> bool:
+        assert self.load
+        for placed in servers:
+            self._placed[placed.server.uuid] = placed
+            self._started[placed.server.uuid] = self.load.done
+        return super()._count(event, servers)
+
+    def _delete(self, event: workload.Boot, placed: Placed) -> None:
+        super()._delete(event, self._placed.pop(placed.server.uuid))
 
     def measure_load(self) -> None:
         super().measure_load()
         assert self.load
-        if self.load.done == 1:
-            rows = 3 if self.policy.endswith('15m') else data.HOUR
-            self._recent = collections.deque[Any](maxlen=rows)
         if self.load.done == data.DAY:
             self.load.overloaded = Tally()
         if self.policy == 'metrics':
             self._report_metrics()
         elif self.policy.startswith('trimaran'):
             self._report_risks()
+        elif self.policy.endswith('relief') and self.load.done >= data.DAY:
+            self._allowance += BUDGET * len(self._placed) / 100 / data.DAY
+            if self.load.done % data.HOUR == 0 and self._allowance >= 1:
+                self._relieve()
+
+    def _relieve(self) -> None:
+        """The product's planner, told what --load-from would tell it."""
+        assert self.load
+        cloud, now = self.fleet.cloud, self.load.done
+        busy = np.zeros(len(cloud.hosts))
+        for uuid, placed in self._placed.items():
+            host, vcpus, column, _ = self.load.running[uuid]
+            since = max(self._started[uuid], now - data.HOUR)
+            use = float(self.load.rows[since:now, column].mean())
+            busy[host] += use * vcpus
+            held = {
+                placed.node.uuid: {'VCPU': vcpus, 'MEMORY_MB': vcpus * 1024}
+            }
+            server = cloud.servers[uuid] = Server(
+                uuid, uuid, placed.prepared.flavor, placed.node.uuid, held
+            )
+            server.load = use
+            if uuid in self._moved:
+                server.moved_at = time.time() - 300 * (now - self._moved[uuid])
+        for each, cpus in zip(cloud.hosts, busy, strict=True):
+            each.load = cpus / data.CPUS
+        steps = []
+        if busy.max() / data.CPUS > (Policy.load_target + MARGIN) / 100:
+            most = min(MAX_MOVES, int(self._allowance))
+            goal = Goal(
+                'relieve', most, only=HOT_HOSTS, min_stay=24, margin=MARGIN
+            )
+            context = PlanContext(Workbench(self.scheduler), goal)
+            steps = relieve.plan(context).steps
+            context.cluster.undo(0)
+        cloud.servers.clear()
+        for step in steps:
+            self._move(step.uuid, self._nodes[step.target])
+            self._moved[step.uuid] = now
+        self.moves += len(steps)
+        self._allowance -= len(steps)
+
+    def _move(self, uuid: str, node: Node) -> None:
+        assert self.load
+        old = self._placed[uuid]
+        self.fleet.remove(old)
+        [claim] = old.prepared.candidates(node.root, node.providers)
+        placed = self.fleet.start(node, old.prepared, claim, uuid)
+        assert placed
+        self._placed[uuid] = placed
+        self.load.running[uuid] = self.load.running[uuid]._replace(
+            host=node.index
+        )
 
     def _report_metrics(self) -> None:
         assert self.load
@@ -104,7 +184,7 @@ def play(
     cloud = data.cloud(args.hosts)
     with local_scheduler.LocalScheduler(cloud, settings) as scheduler:
         run = Run(scheduler, seed, args.real_placement)
-        run.policy = policy
+        run.start(policy)
         run.replay_load(series, seed)
         assert all(is_placed for _, is_placed in run.play(boots))
         assert run.load
@@ -124,6 +204,8 @@ def main() -> None:
     parser.add_argument('--first-seed', type=int, default=1)
     parser.add_argument('--real-placement', action='store_true')
     args = parser.parse_args()
+    if args.real_placement and 'ours+relief' in (args.policy or WEIGHERS):
+        parser.error('--real-placement needs a --policy, other than relief')
     for trace in args.trace or data.ARCHIVES:
         rows = data.read(args.directory, trace)
         lives = {

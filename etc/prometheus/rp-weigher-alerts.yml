@@ -115,3 +115,47 @@ groups:
             nowhere to go.
           description: >-
             "rp-weigher capacity --without-each" names the servers, and says why.
+
+  # These need "rp-weigher apply relieve --prometheus", run from its timer.
+  - name: rp-weigher-relief
+    rules:
+      - alert: RpWeigherHostStaysHot
+        expr: rp_weigher_relief_host_load_ratio > 0.9
+        for: 2h15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.host }} was over 90% busy in three runs in a row."
+          description: >-
+            Its tenants lose CPU time. "rp-weigher plan relieve" says why its
+            servers stay. Add hosts, or raise the timer's --max-moves.
+
+      - alert: RpWeigherReliefMovesFail
+        expr: rp_weigher_relief_moves{result="failed"} > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A live migration off a hot host failed, or was aborted.
+          description: Read "journalctl -u rp-weigher-relieve".
+
+      - alert: RpWeigherReliefNotRunning
+        expr: >-
+          time() - rp_weigher_relief_timestamp_seconds > 4500
+          or rp_weigher_relief_outcome{outcome=~"silent|failed"} > 0
+        for: 1h10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The relief of hot hosts has failed or not run, twice in a row.
+          description: Read "journalctl -u rp-weigher-relieve".
+
+      - alert: RpWeigherReliefKeptWaiting
+        expr: rp_weigher_relief_outcome{outcome="waited"} > 0
+        for: 24h
+        labels:
+          severity: warning
+        annotations:
+          summary: The relief of hot hosts has waited for a whole day.
+          description: >-
+            A plan may have left a host disabled, or a server may be stuck in
+            a migration. "journalctl -u rp-weigher-relieve" names it.

@@ -10,12 +10,15 @@ from rp_weigher.apply.run import Run
 from rp_weigher.clients import service
 from rp_weigher.clients.compute import Json
 
+# How the disabled_reason of a host that a plan holds begins.
+REASON = 'rp-weigher apply '
+
 
 class Hosts:
     def __init__(self, run: Run) -> None:
         self._run, self._nova = run, run.nova
         self._state = run.progress.state
-        self._reason = f'rp-weigher apply {run.progress.approved.id}'
+        self._reason = f'{REASON}{run.progress.approved.id}'
 
     def is_up(self, host: str) -> bool:
         found = self._nova.service(host)

@@ -16,6 +16,7 @@ from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import progress
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox import workbench
+from rp_weigher.sandbox.migration.loads import Loads
 from rp_weigher.sandbox.workbench import Workbench
 
 # Of the worst losses, so many say why each of their servers is stuck.
@@ -41,7 +42,7 @@ def report(bench: Workbench, question: result.Question) -> result.Report:
             )
     else:
         rows, losses = counts.rows(Change()), []
-    notes = bench.notes + counts.notes()
+    notes = bench.notes + counts.notes() + _on_load(bench)
     if not question.without_each:
         notes += [row.note for row in rows if row.note]
     if not question.boots_from_volume and _may_spare_disk(bench, rows):
@@ -50,6 +51,27 @@ def report(bench: Workbench, question: result.Question) -> result.Report:
             'from a volume, add --boot-from-volume.'
         )
     return result.Report(question, rows, notes, losses)
+
+
+def _on_load(bench: Workbench) -> list[str]:
+    """If the hosts would be too busy before their vCPUs run out."""
+    loads, nodes = Loads(bench.fleet, []), bench.fleet.nodes
+    if not loads.busy.any():
+        return []
+    used = free = spare = 0
+    for node, busy, target in zip(
+        nodes, loads.busy, loads.target, strict=True
+    ):
+        host, held = node.compute.host, node.root.inventories.get('VCPU')
+        used += held.used if held else 0
+        if held and host.is_enabled and host.is_up:
+            free += max(held.capacity - held.used, 0)
+            spare += max(target - busy, 0)
+    more = int(spare * used / loads.busy.sum())
+    return [
+        f'The counts go by allocations. At the use that is measured now, only '
+        f'about {more} of the {free} free vCPUs fit below the load target.'
+    ] * (bool(used) and more < free)
 
 
 def _without_each(

@@ -218,6 +218,7 @@ def _engine(run: Run, args: argparse.Namespace) -> 'Engine':
     approved = run.progress.approved
     args.config_file = args.config_file or approved.config_files
     args.from_database |= approved.from_database
+    args.load_from = approved.load_from
     conf = nova_conf.NovaConf(args.config_file)
     offline.require_sim_extra('nova', 'placement', 'numpy')
     from rp_weigher.apply.engine import Engine

@@ -2,9 +2,12 @@
 
 import argparse
 from collections.abc import Callable
+import contextlib
+import importlib.util
 import logging
 
 from rp_weigher import exceptions
+from rp_weigher.cli import load_from
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import additions
 from rp_weigher.cloud import capture
@@ -24,6 +27,18 @@ def whole(low: int = 0, high: int = MAX_UNIT) -> Callable[[str], int]:
                 f'use a whole number from {low} to {high}'
             )
         return int(text)
+
+    return parse
+
+
+def number(low: float, high: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if low <= float(text) <= high:
+                return float(text)
+        raise argparse.ArgumentTypeError(
+            f'use a number from {low:g} to {high:g}'
+        )
 
     return parse
 
@@ -69,6 +84,14 @@ def refuse(args: argparse.Namespace, mode: str, names: str) -> None:
                 f'--{name.replace("_", "-")} does not go with {mode}: leave '
                 f'one out'
             )
+
+
+def require_metrics_extra(args: argparse.Namespace) -> None:
+    if args.prometheus and not importlib.util.find_spec('prometheus_client'):
+        raise exceptions.Error(
+            '--prometheus needs prometheus_client: install the "metrics" '
+            'extra, with pip install ".[metrics]" in the source tree'
+        )
 
 
 def add_cloud_file(group: argparse._ActionsContainer) -> None:
@@ -155,9 +178,15 @@ def cloud(
 
     A live cloud is read much sooner without its servers.
     """
-    return cloud_from_file(args) or extended(
-        live_cloud(args, with_servers, since=since), args
-    )
+    if found := cloud_from_file(args):
+        return _with_load(found, args)
+    return extended(live_cloud(args, with_servers, since=since), args)
+
+
+def _with_load(cloud: Cloud, args: argparse.Namespace) -> Cloud:
+    if path := getattr(args, 'load_from', None):
+        load_from.add_to(cloud, path)
+    return cloud
 
 
 def live_cloud(
@@ -168,7 +197,8 @@ def live_cloud(
 ) -> Cloud:
     if not args.from_database:
         services = sign_in.connect(args.os_cloud)
-        return capture.cloud(*services, concurrency, with_servers, since)
+        found = capture.cloud(*services, concurrency, with_servers, since)
+        return _with_load(found, args)
     if not args.config_file:
         raise exceptions.Error(
             "--from-database needs --config-file, with the scheduler's "
@@ -177,6 +207,7 @@ def live_cloud(
     offline.require_sim_extra('nova')
     from rp_weigher.databases import capture as from_database
 
-    return from_database.cloud(
+    found = from_database.cloud(
         args.config_file, concurrency, with_servers, since
     )
+    return _with_load(found, args)

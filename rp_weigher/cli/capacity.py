@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib.util
 import logging
 import pathlib
 import time
@@ -155,11 +154,7 @@ def _mix(text: str) -> dict[str, int]:
 
 
 def _check(args: argparse.Namespace) -> None:
-    if args.prometheus and not importlib.util.find_spec('prometheus_client'):
-        raise exceptions.Error(
-            '--prometheus needs prometheus_client: install the "metrics" '
-            'extra, with pip install ".[metrics]" in the source tree'
-        )
+    arguments.require_metrics_extra(args)
     if args.report:
         offline.require_sim_extra('matplotlib')
     if args.fail_if_stuck and not (args.without or args.without_each):

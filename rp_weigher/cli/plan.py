@@ -18,8 +18,10 @@ from rp_weigher.cli import output
 from rp_weigher.cli import plan_output
 from rp_weigher.cli import wave_summary
 from rp_weigher.cli import workbench
+from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.planner import saved
+from rp_weigher.planner.plan import HOT_HOSTS
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Plan
 
@@ -56,14 +58,7 @@ class _Plan(lister.Lister):
             action='store_true',
             help='also move or stop servers that are locked',
         )
-        parser.add_argument(
-            '--exclude',
-            action='append',
-            default=[],
-            metavar='SERVER',
-            help='leave a server, by name or UUID, where it is; or those of '
-            'project=ID, flavor=NAME, tag=TAG or host=NAME; repeatable',
-        )
+        add_exclude(parser)
         parser.add_argument(
             '--secrets-of',
             action='append',
@@ -128,7 +123,7 @@ class _Plan(lister.Lister):
                 goal = self.completed(goal, bench.cloud, args)
                 self._plan = plan = goals.plan(bench, goal)
             if file:
-                file.write(saved.dumps(_to_save(goal, plan, args)))
+                file.write(saved.dumps(to_save(goal, plan, args)))
         unchecked = [', '.join(step.unchecked) for step in plan.steps]
         is_shown = args.formatter != 'table' or any(unchecked)
         return plan_output.table(
@@ -336,12 +331,27 @@ class Consolidate(_Plan):
 
 
 class Relieve(_Plan):
-    """Plan migrations off avoided hosts, and to preferred ones.
+    """Plan migrations off hot and avoided hosts, and to preferred ones.
 
     It also restores groups' policies and prefer rules. Changes nothing.
     """
 
     name = 'relieve'
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add_min_stay(parser)
+        add_margin(parser, 0)
+        parser.add_argument(
+            '--hot-only',
+            action='store_true',
+            help='move servers only for load and pressure',
+        )
+        return parser
+
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        only = HOT_HOSTS if args.hot_only else None
+        return {'min_stay': args.min_stay, 'margin': args.margin, 'only': only}
 
 
 class Balance(_Plan):
@@ -352,8 +362,48 @@ class Balance(_Plan):
 
     name = 'balance'
 
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add_min_stay(parser)
+        return parser
 
-def _to_save(
+    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
+        return {'min_stay': args.min_stay}
+
+
+def add_exclude(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--exclude',
+        action='append',
+        default=[],
+        metavar='SERVER',
+        help='leave a server, by name or UUID, where it is; or those of '
+        'project=ID, flavor=NAME, tag=TAG or host=NAME; repeatable',
+    )
+
+
+def add_min_stay(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--min-stay',
+        type=arguments.number(0, residents.RECENT_HOURS),
+        default=24.0,
+        metavar='HOURS',
+        help='a server that was moved within this time stays (default: 24)',
+    )
+
+
+def add_margin(parser: argparse.ArgumentParser, default: int) -> None:
+    parser.add_argument(
+        '--margin',
+        type=arguments.whole(0, 100),
+        default=default,
+        metavar='POINTS',
+        help='leave alone a host that is no further than this above the load '
+        'target (default: %(default)s)',
+    )
+
+
+def to_save(
     goal: Goal, plan: Plan, args: argparse.Namespace
 ) -> saved.SavedPlan:
     now = datetime.datetime.now(datetime.timezone.utc)
@@ -369,4 +419,8 @@ def _to_save(
         args.from_database,
         plan.enable,
         saved.VERSION,
+        # No other goal should stop halfway because Prometheus has.
+        os.path.abspath(args.load_from)
+        if args.load_from and goal.name == 'relieve'
+        else None,
     )

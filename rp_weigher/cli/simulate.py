@@ -22,6 +22,7 @@ from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import cells
 from rp_weigher.simulator.inputs import history
+from rp_weigher.simulator.inputs import load_file
 from rp_weigher.simulator.inputs import sources
 
 LOG = logging.getLogger(__name__)
@@ -51,6 +52,19 @@ class Simulate(lister.Lister):
             metavar='FILE',
             help='a flavor mix in a .yaml file, or a CSV trace (default: the '
             "workload in the cloud's YAML, or a snapshot's history)",
+        )
+        parser.add_argument(
+            '--load',
+            metavar='FILE',
+            help="a CSV file of servers' CPU use in percent, with a column "
+            'for each series and a row for each five minutes',
+        )
+        parser.add_argument(
+            '--load-step',
+            type=arguments.number(1e-3, 1e9),
+            metavar='TIME',
+            help="the workload's time from one such row to the next "
+            '(default: 300 in a trace or a history, and 1 in a mix)',
         )
         parser.add_argument(
             '--skip-unknown-flavors',
@@ -191,6 +205,7 @@ class Simulate(lister.Lister):
             or bool(args.burst)
             or workload.relates_servers(load, cloud.flavors),
             args.burst and workload.Burst(args.burst, args.workers or 1),
+            _series(args, load),
         )
         with contextlib.ExitStack() as stack:
             page = args.report and stack.enter_context(
@@ -211,6 +226,27 @@ class Simulate(lister.Lister):
         return output.as_text(
             args.formatter, ['Measure', *results], outcome.table(results)
         )
+
+
+def _series(
+    args: argparse.Namespace, load: workload.Workload
+) -> workload.LoadSeries | None:
+    if not args.load:
+        if args.load_step:
+            raise exceptions.Error('--load-step needs --load')
+        return None
+    if isinstance(load, workload.FlavorMix):
+        step, span = args.load_step or 1, float(load.requests)
+    else:
+        times = [event.time for event in load.listed]
+        step, span = args.load_step or 300, max(times) - min(times)
+    if not 1 <= span / step <= workload.MAX_REQUESTS:
+        raise exceptions.Error(
+            f'the workload lasts {span:g}, which is {span / step:g} rows of '
+            f'{args.load}: give --load-step, so that it has from 1 to '
+            f'{workload.MAX_REQUESTS}'
+        )
+    return load_file.load(args.load, step)
 
 
 def _say(notes: Sequence[str]) -> None:

@@ -11,6 +11,7 @@ from oslo_config import cfg
 from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
+from rp_weigher.cli import load_from
 from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import snapshot
@@ -39,6 +40,7 @@ class Snapshot(show.ShowOne):
             "the scheduler's nova.conf, or a directory of *.conf: it names "
             'the databases, and the topology levels that --anonymize keeps',
         )
+        load_from.add_argument(parser)
         parser.add_argument(
             '--history',
             type=arguments.whole(1, MAX_HISTORY_DAYS),

@@ -6,6 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from rp_weigher.cli import arguments
+from rp_weigher.cli import load_from
 from rp_weigher.conf import nova_conf
 from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.nova import offline
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--config-file',
         "the scheduler's nova.conf, or a directory of *.conf",
     )
+    load_from.add_argument(parser)
 
 
 def add_request(parser: argparse.ArgumentParser) -> None:

@@ -77,6 +77,11 @@ class Client(service.Service):
         params = {'instance_uuid': server}
         return list(self.get('/os-migrations', params)['migrations'])
 
+    def migrations_since(self, since: datetime.datetime) -> Iterator[Json]:
+        """Of every server: those that have changed since then."""
+        params = {'changes-since': since.isoformat(timespec='seconds')}
+        return self._paged('/os-migrations', 'migrations', 'uuid', **params)
+
     def server_groups(self) -> list[Json]:
         client = self._at(SERVER_MICROVERSIONS[-1])
         groups: dict[str, Json] = {}
@@ -108,7 +113,9 @@ class Client(service.Service):
                 return client
         return oldest
 
-    def _paged(self, path: str, key: str, **params: str) -> Iterator[Json]:
+    def _paged(
+        self, path: str, key: str, id_key: str = 'id', **params: str
+    ) -> Iterator[Json]:
         """Reads up to an empty page.
 
         Nova gives no "next" link on a page from which it dropped a node
@@ -118,8 +125,8 @@ class Client(service.Service):
         while page := [
             item
             for item in self.get(path, {'limit': PAGE_SIZE, **params})[key]
-            if item['id'] not in seen
+            if item[id_key] not in seen
         ]:
             yield from page
-            seen.update(item['id'] for item in page)
-            params['marker'] = page[-1]['id']
+            seen.update(item[id_key] for item in page)
+            params['marker'] = page[-1][id_key]

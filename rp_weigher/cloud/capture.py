@@ -59,6 +59,9 @@ def cloud(
         copy.history = since, time.time()
     residents.settle(copy, found, servers, groups)
     with expecting('Nova'):
+        if copy.servers:
+            moves = nova.migrations_since(residents.recent_start())
+            residents.note_moves(copy.servers.values(), moves, nodes)
         for server in filter(residents.is_moving, copy.servers.values()):
             copy.migrations += residents.migrations(
                 nova.migrations(server.uuid),

@@ -285,6 +285,16 @@ class Server:
     moved_at: Number | None = None
     moved_from: Uuid | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self.state in ('active', 'building', 'rescued', 'resized')
+
+    @property
+    def shared_vcpus(self) -> int:
+        if self.allocations is None:
+            return self.flavor.vcpus
+        return sum(held.get('VCPU', 0) for held in self.allocations.values())
+
 
 @dataclasses.dataclass
 class Migration:

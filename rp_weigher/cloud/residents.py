@@ -2,9 +2,12 @@
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
+import datetime
 import logging
 import re
 from typing import Any
+
+from oslo_utils import timeutils
 
 from rp_weigher.clients import accelerator
 from rp_weigher.clients import service
@@ -24,6 +27,9 @@ LOG = logging.getLogger(__name__)
 
 Json = Mapping[str, Any]
 Allocations = dict[str, dict[str, int]]
+
+# How far back moves are looked for.
+RECENT_HOURS = 7 * 24
 
 _PROFILE = 'accel:device_profile'
 # No filter reads these, and a kernel's command line may hold a password.
@@ -118,6 +124,28 @@ def migrations(
         for each in records
         if each['uuid'] and each['status'] not in ENDED_MIGRATIONS
     ]
+
+
+def recent_start() -> datetime.datetime:
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return now - datetime.timedelta(hours=RECENT_HOURS)
+
+
+def note_moves(
+    servers: Iterable[Server],
+    records: Iterable[Json],
+    nodes: Mapping[tuple[str, str], str],
+) -> None:
+    """Gives each the time of its last migration, even of a failed one."""
+    by_uuid = {server.uuid: server for server in servers}
+    for each in records:
+        stamp = str(each['updated_at'] or each['created_at'])
+        when = timeutils.parse_isotime(stamp).timestamp()
+        server = by_uuid.get(each['instance_uuid'])
+        if server and when >= (server.moved_at or 0):
+            source = nodes.get((each['source_compute'], each['source_node']))
+            server.moved_at = when
+            server.moved_from = None if source == server.host else source
 
 
 def is_moving(server: Server) -> bool:

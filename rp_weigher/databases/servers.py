@@ -80,10 +80,11 @@ class Reader:
                 living.append(server)
             found.append(server)
         _note_encrypted_volumes(database, living)
+        uuids = {key: node.host.uuid for key, node in by_name.items()}
         self.migrations += residents.migrations(
-            _migrations(database, filter(residents.is_moving, found)),
-            {key: node.host.uuid for key, node in by_name.items()},
+            _migrations(database, filter(residents.is_moving, found)), uuids
         )
+        residents.note_moves(living, _recent_migrations(database), uuids)
         return found
 
     def add_requests(self, api: Any, servers: Sequence[Server]) -> None:
@@ -181,6 +182,16 @@ def _migrations(database: Any, servers: Iterable[Server]) -> Iterator[Any]:
         yield from database.execute(
             query.filter_by(deleted=0, instance_uuid=server.uuid)
         ).mappings()
+
+
+def _recent_migrations(database: Any) -> Any:
+    table = models.Migration.__table__
+    names = 'instance_uuid source_compute source_node created_at updated_at'
+    since = residents.recent_start().replace(tzinfo=None)
+    query = sa.select(*(table.c[name] for name in names.split()))
+    return database.execute(
+        query.where(table.c.updated_at >= since, table.c.deleted == 0)
+    ).mappings()
 
 
 def _pages(database: Any, query: Any, key: Any) -> Iterator[Any]:

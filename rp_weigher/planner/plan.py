@@ -14,6 +14,8 @@ STOP, SERVICE, START = 'stop', 'service', 'start'
 UUID = '[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}'
 Uuid = Annotated[str, typed.matching(UUID, 'a UUID')]
 
+HOT_HOSTS = 'hot-hosts'
+
 _MAX_NAMED = 10
 
 
@@ -38,8 +40,10 @@ class Goal:
     count: Positive = 1
     project_id: str | None = None
     boots_from_volume: bool = False
-    # For consolidate: hosts or devices.
-    only: Annotated[str, typed.one_of('hosts', 'devices')] | None = None
+    # For consolidate: hosts or devices. For relieve: HOT_HOSTS.
+    only: (
+        Annotated[str, typed.one_of('hosts', 'devices', HOT_HOSTS)] | None
+    ) = None
     # For maintain: the limits of a wave.
     max_hosts: Positive | None = None
     by: str | None = None
@@ -56,6 +60,10 @@ class Goal:
     not_disks: list[str] = dataclasses.field(default_factory=list)
     # For room-for: a failed boot, whole, since its owner may delete it.
     server: Server | None = None
+    # A server stays for so many hours after a move, or an attempt at one.
+    min_stay: typed.Number = 0.0
+    # For relieve: the points by which a host may be above the load target.
+    margin: Count = 0
 
 
 class SoFar(NamedTuple):

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 import dataclasses
 import itertools
+import time
 from typing import Any
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import leftovers
+from rp_weigher.cloud.data import Cloud
 from rp_weigher.planner import caveats
 from rp_weigher.planner import exclusions
 from rp_weigher.planner import steps
@@ -48,6 +50,7 @@ class PlanContext:
             not_disks=goal.not_disks,
             # A server may have been deleted since the plan was first made.
             excluded=exclusions.find(bench.cloud, goal.exclude, not so_far),
+            settling=_settling(bench.cloud, goal, so_far),
             refused=so_far.refused if so_far else {},
             may_stop=so_far.may_stop if so_far else None,
             may_lose_disk=so_far.may_lose_disk if so_far else None,
@@ -144,6 +147,13 @@ class PlanContext:
         finally:
             cluster.undo(mark)
 
+    def _on_min_stay(self) -> list[str]:
+        count = len(self.checks.permit.settling)
+        return [
+            f'Servers that stay, as they were moved in the last '
+            f'{self.goal.min_stay:g} hours: {count}. --min-stay changes that.'
+        ] * bool(count)
+
     def plan(
         self,
         shortfall: str | None = None,
@@ -172,6 +182,7 @@ class PlanContext:
             [
                 *bench.notes,
                 *gaps.notes(named),
+                *self._on_min_stay(),
                 *caveats.of(bench, self.checks, planned),
             ],
             {
@@ -180,3 +191,15 @@ class PlanContext:
             },
             bench.cloud.to_enable,
         )
+
+
+def _settling(cloud: Cloud, goal: Goal, so_far: SoFar | None) -> set[str]:
+    """``apply`` has its own limits for the moves that it has seen fail."""
+    since = time.time() - 3600 * goal.min_stay
+    return {
+        uuid
+        for uuid, server in cloud.servers.items()
+        if goal.min_stay
+        and (server.moved_at or 0) > since
+        and not (so_far and uuid in so_far.refused)
+    }

@@ -1,51 +1,54 @@
-"""``plan relieve``: servers go where they have more of what was asked for.
+"""``plan relieve``: hot hosts cool, and servers get what was asked for.
 
-That is, in this order: the group's hard rules; traits and preferred projects;
+The order is: groups' hard rules; hot hosts; traits and preferred projects;
 the group's soft policy and domains; the flavor's own ``prefer`` rules.
 """
 
 from collections.abc import Iterator
 
 from rp_weigher.planner import shortcuts
+from rp_weigher.planner.hot_hosts import MAX_TRIES
+from rp_weigher.planner.hot_hosts import HotHosts
+from rp_weigher.planner.plan import HOT_HOSTS
 from rp_weigher.planner.plan import Plan
+from rp_weigher.planner.plan import listed
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.soft_constraints import SoftConstraints
 from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
-# For one server: on so many hosts, Nova's choice of devices is looked at.
-MAX_TRIES = 20
-
 
 def plan(context: PlanContext) -> Plan:
-    cluster, soft_rules = context.cluster, SoftConstraints(context)
+    with_pressure = SoftConstraints(context)
+    hot = HotHosts(context, with_pressure)
+    context.watch({'Hosts that need relief': lambda: len(hot.remaining())})
+    if context.goal.only == HOT_HOSTS:
+        hot.relieve()
+        return _result(context, hot, [])
+    # Pressure takes only so many servers off a host.
+    soft_rules = SoftConstraints(context, minds_pressure=False)
     context.watch(
         {
-            'Servers on avoided hosts': soft_rules.count_on_avoided_hosts,
+            'Servers on avoided hosts': with_pressure.count_on_avoided_hosts,
             'Servers with a better place': lambda: len(
                 list(_improvable(context, soft_rules))
             ),
         }
     )
-    made = -1
+    cluster, made = context.cluster, -1
     # A move can free a better place for another server.
     while made < len(cluster.moves):
         made = len(cluster.moves)
-        for movable in _neediest_first(context, soft_rules):
-            if context.moves_left > 0 and not context.checks.why_fixed(
-                movable
-            ):
-                _improve(context, soft_rules, movable)
+        needy = _neediest_first(context, soft_rules)
+        breaking = [p for p in needy if soft_rules.met(p)[0] < 0]
+        _improve_all(context, soft_rules, breaking)
+        hot.relieve()
+        _improve_all(context, soft_rules, needy)
     shortcuts.take(
         context, lambda: [soft_rules.met(p) for p in _planned(context)]
     )
-    stuck = [
-        (movable, context.checks.why_fixed(movable) or context.over_budget)
-        for movable in _improvable(context, soft_rules)
-    ]
-    shortfall = f'servers that have a better place, but stay: {len(stuck)}'
-    result = context.plan(shortfall if stuck else None, stuck)
-    if left := soft_rules.count_on_avoided_hosts():
+    result = _result(context, hot, list(_improvable(context, soft_rules)))
+    if left := with_pressure.count_on_avoided_hosts():
         result.notes.append(
             f'Servers that are still on an avoided host: {left}.'
         )
@@ -54,6 +57,46 @@ def plan(context: PlanContext) -> Plan:
             f'Servers that still break a hard rule of their group: {left}.'
         )
     return result
+
+
+def _result(
+    context: PlanContext, hot: HotHosts, improvable: list[MovableServer]
+) -> Plan:
+    """To stop at a limit that was asked for is no shortfall."""
+    names = [context.bench.name_of(dose.host) for dose in hot.remaining()]
+    if context.moves_left <= 0:
+        result = context.plan()
+        if names or improvable:
+            result.notes.append(
+                f'It stops at --max-moves {context.max_moves}. Hosts that '
+                f'still need relief: {len(names)}. Other servers that have a '
+                f'better place: {len(improvable)}.'
+            )
+        return result
+    checks = context.checks
+    stuck = [
+        (movable, checks.why_fixed(movable) or context.over_budget)
+        for movable in dict.fromkeys([*hot.held_back(), *improvable])
+        if movable.server.uuid not in checks.permit.settling
+    ]
+    shortfall = f'servers that have a better place, but stay: {len(stuck)}'
+    result = context.plan(shortfall if stuck else None, stuck)
+    if names:
+        result.notes.append(
+            f'These hosts stay hot, as no more of their servers can move to '
+            f'a host that suits them and has CPUs to spare: {listed(names)}.'
+        )
+    return result
+
+
+def _improve_all(
+    context: PlanContext,
+    soft_rules: SoftConstraints,
+    movables: list[MovableServer],
+) -> None:
+    for movable in movables:
+        if context.moves_left > 0 and not context.checks.why_fixed(movable):
+            _improve(context, soft_rules, movable)
 
 
 def _planned(context: PlanContext) -> list[MovableServer]:
@@ -108,6 +151,7 @@ def _better_hosts(
     is_typical: bool = False,
 ) -> list[int]:
     closed = ~soft_rules.better_hosts(movable)
+    closed |= context.cluster.loads.too_hot_for(movable.number)
     for hosts in context.checks.groups.forbidden(movable).values():
         closed |= hosts
     policy = DestinationPolicy(closed, as_scheduler=not is_typical)

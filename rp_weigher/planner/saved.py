@@ -48,6 +48,7 @@ class SavedPlan:
     enable: dict[str, str] = dataclasses.field(default_factory=dict)
     # A plan of version 1 took no account of locks, local disks or secrets.
     version: int = 1
+    load_from: str | None = None
 
 
 def dumps(plan: SavedPlan) -> str:

@@ -22,7 +22,7 @@ def take(context: PlanContext, achieved: Callable[[], object]) -> None:
     ]
     if not (twice or helpers):
         return
-    goal = achieved()
+    goal, excess = achieved(), cluster.loads.excess().sum()
     for movable in dict.fromkeys(twice + helpers):
         mark = [move.movable for move in cluster.moves].index(movable)
         old = cluster.moves[mark:]
@@ -30,7 +30,11 @@ def take(context: PlanContext, achieved: Callable[[], object]) -> None:
             if (effort := effort + len(old)) > EFFORT:
                 return
             cluster.undo(mark)
-            if _make_in_any_order(context, new) and achieved() == goal:
+            if (
+                _make_in_any_order(context, new)
+                and achieved() == goal
+                and cluster.loads.excess().sum() <= excess
+            ):
                 break
             context.mover.restore(mark, old)
 

@@ -1,6 +1,6 @@
 """How much of what was asked for a server has where it is, by our rules."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 import itertools
 
 import numpy as np
@@ -12,6 +12,7 @@ from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.shapes import RequestShape
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import model
+from rp_weigher.scoring import names
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.rules import traits
 from rp_weigher.scoring.specs import affinity_grammar
@@ -21,7 +22,11 @@ MAX_MAPPINGS = 200
 
 
 class SoftConstraints:
-    def __init__(self, context: PlanContext) -> None:
+    def __init__(
+        self, context: PlanContext, minds_pressure: bool = True
+    ) -> None:
+        """Without the second, pressure is no reason to leave a host."""
+        self._minds_pressure = minds_pressure
         self._context, self._cluster = context, context.cluster
         self._fleet = context.bench.fleet
         self._seen: dict[Hashable, tuple[int, list[str], list[str]]] = {}
@@ -55,13 +60,19 @@ class SoftConstraints:
         return is_better
 
     def could_gain(self, movable: MovableServer) -> bool:
-        return self._has_request(movable) and bool(
+        return self.has_request(movable) and bool(
             self.better_hosts(movable).any()
         )
 
     def count_on_avoided_hosts(self) -> int:
-        movables = filter(self._has_request, self._cluster.movables)
+        movables = filter(self.has_request, self._cluster.movables)
         return sum(bool(self._here(movable)[2]) for movable in movables)
+
+    def minds(self, movable: MovableServer, kinds: Collection[str]) -> bool:
+        """Whether it avoids one of these traits of its host."""
+        return not set(self._here(movable)[2]).isdisjoint(
+            f'avoided {trait}' for trait in kinds
+        )
 
     def count_breaking_hard_rules(self) -> int:
         """Nova would not now put such a member of a group where it is."""
@@ -69,7 +80,7 @@ class SoftConstraints:
         return sum(
             groups.hard_rules(movable)[movable.host] < 0
             for members in self._cluster.members.values()
-            for movable in filter(self._has_request, members)
+            for movable in filter(self.has_request, members)
             if len(members) > 1
         )
 
@@ -94,7 +105,7 @@ class SoftConstraints:
             return f'restores what {group.policy} group {group.name} prefers'
         return f'restores {"; ".join(broken)}'
 
-    def _has_request(self, movable: MovableServer) -> bool:
+    def has_request(self, movable: MovableServer) -> bool:
         return isinstance(
             self._cluster.shapes.of(movable.server), RequestShape
         )
@@ -137,6 +148,12 @@ class SoftConstraints:
             self._fleet.remove(movable.seated)
             host = movable.seated.node.host(bool(prepared.request.guest))
             self._fleet.rollback(mark)
+        pressure = self._cluster.loads.pressure[movable.host]
+        if pressure and not self._minds_pressure:
+            others = [
+                t for t in host.traits if names.canonical(t) not in pressure
+            ]
+            host = host._replace(traits=others, memo={})
         held = movable.seated.claim['allocations']
         own = [p for p in layout.providers if p.uuid in held]
         offered = prepared.candidates(layout.providers[0], own)

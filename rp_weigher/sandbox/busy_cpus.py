@@ -7,9 +7,6 @@ from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.scoring import cpu_load
 
-# A server in any other state uses no CPU.
-_RUNNING = 'active', 'building', 'rescued', 'resized'
-
 
 class BusyCpus(NamedTuple):
     # By host's index: its shared CPUs, and how many of them are busy.
@@ -21,15 +18,10 @@ class BusyCpus(NamedTuple):
     of_servers: dict[str, float]
 
 
-def shared_vcpus(server: Server) -> int:
-    held = (server.allocations or {}).values()
-    return sum(amounts.get('VCPU', 0) for amounts in held)
-
-
 def known_use(server: Server) -> float | None:
-    if server.state not in _RUNNING or not shared_vcpus(server):
+    if not server.is_running or not server.shared_vcpus:
         return 0.0
-    return None if server.load is None else server.load * shared_vcpus(server)
+    return None if server.load is None else server.load * server.shared_vcpus
 
 
 def of(fleet: Fleet) -> BusyCpus:
@@ -40,8 +32,11 @@ def of(fleet: Fleet) -> BusyCpus:
     hosts, known, unknown_vcpus = [], [], []
     for node in fleet.nodes:
         host = node.host(False).shared_cpus()
+        # The CPUs that are reserved in Placement are measured all the same.
+        if inventory := node.root.inventories.get('VCPU'):
+            host = host._replace(cpus=inventory.total)
         uses = [
-            (use, shared_vcpus(server))
+            (use, server.shared_vcpus)
             for server in servers[node.uuid]
             if (use := known_use(server)) is not None
         ]
@@ -63,6 +58,6 @@ def of(fleet: Fleet) -> BusyCpus:
         for server in servers[host.uuid]:
             use = known_use(server)
             found.of_servers[server.uuid] = (
-                each * shared_vcpus(server) if use is None else use
+                each * server.shared_vcpus if use is None else use
             )
     return found

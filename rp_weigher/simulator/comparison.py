@@ -35,6 +35,7 @@ class ComparisonPlan(NamedTuple):
     real_placement: bool = False
     # It needs the real Placement.
     burst: workload.Burst | None = None
+    series: workload.LoadSeries | None = None
 
 
 def run(
@@ -139,6 +140,7 @@ def _run_one(
         plan.real_placement,
         on_request,
         plan.burst,
+        plan.series,
     )
     if seed != plan.seeds[0]:
         found.hosts.clear()  # only one run is drawn

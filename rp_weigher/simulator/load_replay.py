@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rp_weigher.cloud.data import Cloud
 from rp_weigher.pressure import load
 from rp_weigher.sandbox import busy_cpus
 from rp_weigher.sandbox.fleet import Fleet
@@ -36,6 +37,15 @@ def columns(series: LoadSeries, seed: int) -> Iterator[int]:
         yield chance.randrange(len(series.rows[0]))
 
 
+def forget_measurements(cloud: Cloud) -> None:
+    """They are of the end of its history, and say nothing of the start."""
+    for host in cloud.hosts:
+        host.load = None
+        cloud.providers[host.uuid].traits -= cpu_load.TRAITS
+    for server in cloud.servers.values():
+        server.load = None
+
+
 class LoadReplay:
     def __init__(
         self,
@@ -57,20 +67,23 @@ class LoadReplay:
         self.cpus = np.array(found.cpus)
         # What no server accounts for.
         self._own = np.array(found.of_hosts) * found.is_measured
-        for uuid, use in sorted(found.of_servers.items()):
-            server = fleet.cloud.servers[uuid]
-            node = fleet.by_uuid[server.host or '']
-            if uuid not in node.compute.instances:
-                continue
+        for node in fleet.nodes:
             is_measured = found.is_measured[node.index]
-            is_known = is_measured or busy_cpus.known_use(server) is not None
-            self.running[uuid] = Running(
-                node.index,
-                busy_cpus.shared_vcpus(server),
-                None if is_known else next(self._columns),
-                use,
-            )
-            self._own[node.index] -= use * is_measured
+            for uuid in sorted(
+                node.compute.instances.keys() & fleet.cloud.servers.keys()
+            ):
+                server = fleet.cloud.servers[uuid]
+                use = found.of_servers.get(uuid, 0.0)
+                # A history's deleted servers are on no host in the cloud.
+                is_known = server.host and (
+                    is_measured or busy_cpus.known_use(server) is not None
+                )
+                column = None if is_known else next(self._columns)
+                vcpus = (
+                    server.shared_vcpus if server.host else server.flavor.vcpus
+                )
+                self.running[uuid] = Running(node.index, vcpus, column, use)
+                self._own[node.index] -= use * is_measured
         # By host: its load in the last row, and what the agent expects.
         self.loads = np.zeros(len(fleet.nodes))
         self.expected = np.zeros(len(fleet.nodes))

@@ -296,12 +296,14 @@ def run(
     real_placement: bool = False,
     on_request: Callable[[], object] = lambda: None,
     burst: Burst | None = None,
+    series: workload.LoadSeries | None = None,
 ) -> Outcome:
     events: Sequence[workload.Event]
     events = load.events(seed, [host.name for host in cloud.hosts])
     cloud = copy.deepcopy(cloud)
     if isinstance(load, workload.History):
         rewind.add_deleted(cloud)
+        load_replay.forget_measurements(cloud)
     with configuration.open(cloud) as scheduler:
         replay = Replay(scheduler, seed, real_placement)
         engine, outcome = replay.engine, replay.outcome
@@ -311,6 +313,8 @@ def run(
         else:
             for flavor in load.flavors:
                 replay.prepared(flavor)  # refuses a bad one before any work
+        if series:
+            replay.replay_load(series, seed)
         requests = load.requests
         step = max(requests // TIMELINE_POINTS, 1)
         is_real = isinstance(engine, real_engine.RealEngine)

@@ -143,6 +143,9 @@ class Exporter(Server):
         self._totals = {}
         # What uname says, by the host's address.
         self.names = {}
+        # By UUID: the CPUs that it keeps busy, and the exporter that says so.
+        self.servers = {}
+        self._epoch = time.time() - time.monotonic()
         self._advanced_at = time.monotonic()
 
     def set_load(
@@ -198,6 +201,11 @@ class Exporter(Server):
         lines = []
         with self._lock:
             self._advance()
+            # With its own time, a sample is exact however late the scrape.
+            now = self._epoch + self._advanced_at
+            stamp = round(1000 * now)
+            for uuid, (cpus, kind) in list(self.servers.items()):
+                lines += _server_lines(uuid, kind, cpus * now, stamp)
             for host, rates in self._rates.items():
                 if node := self.names.get(host):
                     labels = f'{{instance="{host}:9100",nodename="{node}"}}'
@@ -205,11 +213,23 @@ class Exporter(Server):
                 for name, device in rates:
                     labels = f'{{instance="{host}:9100",device="{device}"}}'
                     total = self._totals[host, (name, device)]
-                    lines.append(f'node_{name}_total{labels} {total}')
+                    at = f' {stamp}' * (name == 'cpu_seconds')
+                    lines.append(f'node_{name}_total{labels} {total}{at}')
                     if name == 'network_transmit_bytes':
                         lines.append(f'node_network_speed_bytes{labels} 1e8')
         headers = {'Content-Type': 'text/plain; version=0.0.4'}
         return 200, headers, '\n'.join([*lines, '']).encode()
+
+
+def _server_lines(uuid, kind, seconds, stamp):
+    if kind == 'ceilometer':
+        return [f'ceilometer_cpu{{resource="{uuid}"}} {seconds * 1e9} {stamp}']
+    domain = f'domain="instance-{uuid[:8]}"'
+    return [
+        f'libvirt_domain_info_cpu_time_seconds_total{{{domain}}} {seconds} '
+        f'{stamp}',
+        f'libvirt_domain_openstack_info{{{domain},instance_id="{uuid}"}} 1',
+    ]
 
 
 def need_program(name):

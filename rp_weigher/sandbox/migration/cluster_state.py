@@ -19,6 +19,7 @@ from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.filters.filtering import without_pools
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.migration import limits
+from rp_weigher.sandbox.migration.loads import Loads
 from rp_weigher.sandbox.migration.shapes import RequestShape
 from rp_weigher.sandbox.migration.shapes import Shapes
 from rp_weigher.sandbox.workbench import Workbench
@@ -92,6 +93,7 @@ class ClusterState:
         self.strangers: Ints = np.array(
             list(map(self._strangers, range(len(self.on)))), np.int64
         )
+        self.loads = Loads(fleet, [each.server for each in self.movables])
         self.moves: list[Move] = []
         self._before: list[_Before] = []
         # It hears of each move that is tried.
@@ -250,6 +252,7 @@ class ClusterState:
     ) -> None:
         """That it is now at the end of its trail."""
         number, host = movable.number, movable.host
+        self.loads.shift(number, self.where[number], host)
         self.on[host][number] = self.on[self.where[number]].pop(number)
         self.held[number], self.where[number] = held, host
         movable.seated = seated

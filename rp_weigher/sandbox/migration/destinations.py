@@ -39,7 +39,8 @@ class DestinationPolicy:
     spreads: bool = False
     # Whether the scheduler's weighers decide that. Not in a sketch.
     as_scheduler: bool = False
-    # Whether a server may go where it has less of what was asked for.
+    # Whether a server may go where it has less of what was asked for, to a
+    # host under pressure, or to one that it would take past the load target.
     may_worsen: bool = True
     # Whether it may go to a host that it has left in this plan.
     may_return: bool = False
@@ -161,6 +162,7 @@ class Destinations:
             self.zones[hosts] != self.zones[movable.host],
             self.checks.cold_hosts(movable)[hosts],
             self._idle_reserves()[hosts],
+            cluster.loads.overload(movable.number)[hosts],
             *([] if policy.reluctance is None else [policy.reluctance[hosts]]),
             *fit,
         ]
@@ -213,6 +215,7 @@ class Destinations:
             is_open[movable.trail] = False
         if not policy.may_worsen:
             is_open &= _compare(soft_rules, movable.host) >= 0
+            is_open &= ~self.cluster.loads.too_hot_for(movable.number)
         return is_open
 
 

@@ -222,6 +222,8 @@ class MigrationChecks:
         host = self._nodes[movable.trail[0]].compute.host
         if server.uuid in permit.excluded:
             return Obstacle('it is excluded')
+        if server.uuid in permit.settling:
+            return Obstacle('it was last moved within --min-stay')
         if reason := limits.why_fixed(server, host, permit.is_evacuation):
             return Obstacle(reason)
         if isinstance(shape := self._cluster.shapes.of(server), str):

@@ -22,6 +22,8 @@ class Permit:
     not_disks: Collection[str] = ()
     # The UUIDs of the servers that stay.
     excluded: Collection[str] = ()
+    # Likewise, but since they have moved too lately.
+    settling: Collection[str] = ()
     # The servers are rebuilt elsewhere, as after the loss of their host.
     is_evacuation: bool = False
     # That loss is only imagined, so no consent or passing task is in the way.

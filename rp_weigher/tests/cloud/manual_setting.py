@@ -35,6 +35,8 @@ NOT_RUN = {
     r'pcie-groups |--cyborg-config-file': (
         "it needs a compute node's /sys; unit/cli and unit/check make one up"
     ),
+    r' --load-from ': 'it has no Prometheus; test_relief starts one',
+    r'--required CUSTOM_LOAD': 'no agent has made those traits',
     r' --mix ': 'its scheduler does not defragment, so has logged no mix',
     r'^rp-weigher apply ': (
         'it waits for a yes, and moves servers; test_nfv_hosts runs it'

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 import yaml
 
+from rp_weigher.cli import apply_relieve
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.records import metrics_file
 from rp_weigher.sandbox.nova import local_scheduler
@@ -95,6 +96,8 @@ def test_prometheus_has_what_the_scheduler_did(tmp_path):
         'node_textfile_scrape_error': 0,
     }
     write_capacity(textfiles)
+    relief = apply_relieve.Summary(apply_relieve.DONE, {'a"b': 0.5}, 0)
+    commands.write(textfiles / 'relief.prom', apply_relieve.exposition(relief))
     with http_servers.run_monitoring(tmp_path, textfiles) as ask:
         with lab.scheduler(test_shadow.cloud()) as local:
             write_to(textfiles)
@@ -155,6 +158,8 @@ HEALTHY = {
     'rp_weigher_disagreements_total': 5,
     FITS: 1,
     COUNTED: 60,
+    'rp_weigher_relief_timestamp_seconds': 60,
+    'rp_weigher_relief_moves{result="done"}': 1,
 }
 TROUBLES = {
     'none': {},
@@ -170,6 +175,14 @@ TROUBLES = {
     'RpWeigherMetricsMissing': {'rp_weigher_disagreements_total': None},
     'RpWeigherLowCapacity': {FITS: 0.01},
     'RpWeigherCapacityStale': {COUNTED: 1},
+    'RpWeigherHostStaysHot': {'rp_weigher_relief_host_load_ratio': 1},
+    'RpWeigherReliefMovesFail': {
+        'rp_weigher_relief_moves{result="failed"}': 1
+    },
+    'RpWeigherReliefNotRunning': {'rp_weigher_relief_timestamp_seconds': 1},
+    'RpWeigherReliefKeptWaiting': {
+        'rp_weigher_relief_outcome{outcome="waited"}': 1
+    },
     'RpWeigherLossLeavesServersStuck': {
         'rp_weigher_capacity_stuck_servers{without_each="host"}': 1
     },
@@ -179,15 +192,16 @@ TROUBLES = {
 @pytest.mark.parametrize('alert', ['none', *(r['alert'] for r in rules())])
 def test_each_alert_fires_for_its_own_trouble_alone(alert, tmp_path):
     http_servers.need_program('promtool')
+    minutes = 1500 if alert == 'RpWeigherReliefKeptWaiting' else 150
     series = [
-        {'series': name, 'values': f'0+{growth}x150'}
+        {'series': name, 'values': f'0+{growth}x{minutes}'}
         for name, growth in (HEALTHY | TROUBLES[alert]).items()
         if growth
     ]
     firing = [{'labels': f'{{alertname="{alert}"}}', 'value': 1}]
     check = {
         'expr': 'count by (alertname) (ALERTS{alertstate="firing"})',
-        'eval_time': '150m',
+        'eval_time': f'{minutes}m',
         'exp_samples': firing if TROUBLES[alert] else [],
     }
     case = {'interval': '1m', 'input_series': series}

@@ -1,6 +1,7 @@
 """Nova's real scheduler and Placement accept every move of every plan."""
 
 import random
+import time
 
 import numpy as np
 import pytest
@@ -85,6 +86,9 @@ def carry_out(name, seed):
                 assert not hosts[step.source].instances, (seed, step)
                 continue
             assert migrations.migrate(nova, step), (seed, step)
+            moved = nova.cloud.servers[step.uuid]
+            moved.moved_at = time.time()
+            moved.moved_from = hosts[step.source].host.uuid
             assert goal.allow_cold or step.kind == 'live', seed
         serviced = {s.source for s in plan.steps if s.kind == 'service'}
         for step in plan.steps if name == 'maintain' else ():

@@ -52,6 +52,7 @@ def exporter(shared_monitoring):
     exporter, _ = shared_monitoring
     yield exporter
     exporter.remove()
+    exporter.servers.clear()
 
 
 @pytest.fixture

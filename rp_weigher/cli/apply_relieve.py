@@ -1,0 +1,195 @@
+"""``rp-weigher apply relieve``"""
+
+import argparse
+import collections
+import contextlib
+import dataclasses
+import pathlib
+import shutil
+import time
+from typing import Any
+
+from cliff import command
+
+from rp_weigher import exceptions
+from rp_weigher import files
+from rp_weigher.apply import hosts
+from rp_weigher.apply import progress
+from rp_weigher.apply.outcomes import Result
+from rp_weigher.cli import arguments
+from rp_weigher.cli import load_from
+from rp_weigher.cli import output
+from rp_weigher.cli import plan as plan_command
+from rp_weigher.cli import plan_output
+from rp_weigher.cli import workbench
+from rp_weigher.clients import sign_in
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.planner import saved
+from rp_weigher.planner.plan import HOT_HOSTS
+from rp_weigher.planner.plan import Goal
+
+OUTCOMES = DONE, WAITED, SILENT, FAILED = 'done', 'waited', 'silent', 'failed'
+
+
+@dataclasses.dataclass
+class Summary:
+    outcome: str = FAILED
+    # By host's name, before any move.
+    loads: dict[str, float] = dataclasses.field(default_factory=dict)
+    hot_hosts: int | None = None
+    moves: collections.Counter[Result] = dataclasses.field(
+        default_factory=collections.Counter
+    )
+
+
+class ApplyRelieve(command.Command):
+    """Plan a few live migrations off hot hosts, and carry them out unasked.
+
+    It is meant for a timer. It moves nothing while a maintenance plan or a
+    live migration is under way, or while Prometheus is silent.
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        arguments.add_live_cloud(parser)
+        arguments.add_database(parser)
+        arguments.add_files(
+            parser, '--config-file', "the scheduler's nova.conf", required=True
+        )
+        load_from.add_argument(parser, required=True)
+        parser.add_argument(
+            '--directory',
+            required=True,
+            help='where the lock and the last plan are kept',
+        )
+        parser.add_argument(
+            '--max-moves',
+            type=arguments.whole(),
+            default=5,
+            metavar='N',
+            help='the most moves in one run (default: %(default)s)',
+        )
+        plan_command.add_margin(parser, 5)
+        plan_command.add_min_stay(parser)
+        plan_command.add_exclude(parser)
+        parser.add_argument(
+            '--timeout',
+            type=arguments.whole(1),
+            default=900,
+            metavar='SECONDS',
+            help='abort a migration after this long (default: %(default)s)',
+        )
+        parser.add_argument(
+            '--prometheus',
+            metavar='FILE',
+            help="write the run's metrics in Prometheus's text format",
+        )
+        parser.set_defaults(cloud=None, snapshot=None, add=[], enable=[])
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> int:
+        args, summary = parsed_args, Summary()
+        arguments.require_metrics_extra(args)
+        directory = pathlib.Path(args.directory)
+        with files.explaining('write', str(directory)):
+            directory.mkdir(parents=True, exist_ok=True)
+            lock = (directory / 'lock').open('a')
+        with lock, contextlib.ExitStack() as stack:
+            if not progress.try_lock(lock):
+                raise exceptions.Error(
+                    f'another run is using {directory}: wait for it to end'
+                )
+            path = args.prometheus
+            metrics = path and stack.enter_context(files.writing(path))
+            try:
+                self._relieve(args, directory / 'plan.json', summary)
+            except exceptions.Error as error:
+                self._say(str(error))
+                is_silent = isinstance(error, load_from.Silent)
+                summary.outcome = SILENT if is_silent else FAILED
+            if metrics:
+                metrics.write(exposition(summary))
+        return int(summary.outcome in (SILENT, FAILED))
+
+    def _relieve(
+        self, args: argparse.Namespace, path: pathlib.Path, summary: Summary
+    ) -> None:
+        goal = Goal(
+            'relieve',
+            args.max_moves,
+            exclude=args.exclude,
+            only=HOT_HOSTS,
+            min_stay=args.min_stay,
+            margin=args.margin,
+        )
+        with workbench.opened(args) as bench:
+            from rp_weigher.planner import goals
+
+            cloud, plan = bench.cloud, goals.plan(bench, goal)
+        summary.hot_hosts = plan.measures[0].before
+        summary.loads = {
+            host.name: host.load
+            for host in cloud.hosts
+            if host.load is not None
+        }
+        if why := _why_wait(cloud, args):
+            self._say(f'Nothing is moved, since {why}.')
+            summary.outcome = WAITED
+            return
+        problems = plan_output.problems(plan.shortfall, plan.stuck)
+        for line in [*plan_output.summary(plan), *plan.notes, *problems]:
+            self._say(line)
+        status = 0
+        if plan.steps:
+            # What cannot be relieved is no failure of this run.
+            plan = dataclasses.replace(plan, shortfall=None, stuck=[])
+            shutil.rmtree(f'{path}.progress', ignore_errors=True)
+            with files.writing(str(path)) as file:
+                file.write(saved.dumps(plan_command.to_save(goal, plan, args)))
+            words = ['apply', str(path), '--yes', f'--timeout={args.timeout}']
+            words += [f'--os-cloud={args.os_cloud}'] * bool(args.os_cloud)
+            status = self.app.run_subcommand(words)
+            tried = progress.read(str(path)).tried()
+            summary.moves.update(entry.result for entry in tried)
+        summary.outcome = FAILED if status else DONE
+
+    def _say(self, line: str) -> None:
+        print(output.printable(line), file=self.app.stderr, flush=True)
+
+
+def _why_wait(cloud: Cloud, args: argparse.Namespace) -> str | None:
+    _, nova = sign_in.connect(args.os_cloud)
+    found = nova.get('/os-services', {'binary': 'nova-compute'})['services']
+    for service in found:
+        if (service['disabled_reason'] or '').startswith(hosts.REASON):
+            return f'a plan has disabled {service["host"]}'
+    # That covers the time between two waves, and a run on another machine.
+    for server in cloud.servers.values():
+        if server.task == 'migrating':
+            return f'server {server.uuid} is migrating'
+    return None
+
+
+def exposition(summary: Summary) -> str:
+    import prometheus_client
+
+    registry = prometheus_client.CollectorRegistry()
+
+    def gauge(name: str, text: str, *labels: str) -> prometheus_client.Gauge:
+        name = f'rp_weigher_relief_{name}'
+        return prometheus_client.Gauge(name, text, labels, registry=registry)
+
+    gauge('timestamp_seconds', 'When the last run ended.').set(time.time())
+    outcomes = gauge('outcome', '1 for how the last run ended.', 'outcome')
+    for outcome in OUTCOMES:
+        outcomes.labels(outcome).set(outcome == summary.outcome)
+    moves = gauge('moves', 'The moves of the last run.', 'result')
+    for result in (Result.DONE, Result.FAILED):
+        moves.labels(result.name.lower()).set(summary.moves[result])
+    if summary.hot_hosts is not None:
+        text = 'The hosts that needed relief as it began.'
+        gauge('hot_hosts', text).set(summary.hot_hosts)
+    loads = gauge('host_load_ratio', 'Its shared CPUs that are busy.', 'host')
+    for host, load in summary.loads.items():
+        loads.labels(host).set(load)
+    return prometheus_client.generate_latest(registry).decode()
