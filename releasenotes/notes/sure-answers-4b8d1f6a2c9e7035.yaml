@@ -7,10 +7,13 @@ features:
   - |
     ``plan room-for --server ID`` makes room for a failed boot, and ``explain``
     says when a request could never fit.
+  - |
+    ``simulate`` opens with whether to turn the plugin on, and the page of
+    ``capacity --report`` with what needs a decision.
 upgrade:
   - |
-    With its default table, ``explain`` prints its verdict and notes on standard
-    output. A script that reads the rows should use another ``-f``.
+    With the default table, ``explain`` and ``simulate`` print their verdict on
+    standard output. A script that reads the rows should use another ``-f``.
   - |
     ``capacity --forecast`` gives no date for growth that fails a backward test,
     for a history with no deletions, or further ahead than the history is long.

@@ -1,21 +1,26 @@
-"""One HTML page for a review: what fits, the worst loss and the forecast."""
+"""One HTML page for a review, which opens with what needs a decision."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 import dataclasses
 import datetime
 from typing import Any
 
 from matplotlib import dates
 from matplotlib.figure import Figure
-import numpy as np
 
 from rp_weigher.capacity import count
+from rp_weigher.capacity import decisions
+from rp_weigher.capacity import growth
 from rp_weigher.capacity import result
+from rp_weigher.capacity import usage
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring import model
 from rp_weigher.simulator import page
 
 MAX_PLOTTED, MAX_LOSSES, MAX_NAMED = 16, 10, 8
+# With more parts than this, what fits in each is only listed.
+MAX_COLUMNS = 8
 
 
 def render(bench: Workbench, asked: result.Report, title: str) -> str:
@@ -38,71 +43,85 @@ def render(bench: Workbench, asked: result.Report, title: str) -> str:
         (row for row in whole if row.forecast and row.forecast.runs_out),
         key=lambda row: str(row.forecast and row.forecast.runs_out),
     )
+    hosts, pools = usage.of_hosts(bench), usage.of_pools(bench)
+    zones, hardware = usage.by_zone(hosts), usage.by_hardware(hosts)
+    idle = list(decisions.idle_devices(bench, question, whole, hosts))
+    groups = [
+        group._replace(name=f'{what} {group.name}')
+        for what, its in (
+            ('the hosts of zone', zones),
+            ('the hosts with', hardware if len(hardware) > 1 else ()),
+            ('the storage of', pools),
+        )
+        for group in its
+    ]
+    parts = list(
+        dict.fromkeys(
+            (r.by, r.scope) for r in now.rows if r.by != result.CLOUD
+        )
+    )
     with page.drawing():
-        fits, forecast = _fits(now.rows, whole), _forecast(dated[:MAX_PLOTTED])
+        trend = _trend(usage.trend(bench.cloud))
+        forecast = _forecast(dated[:MAX_PLOTTED])
     return page.render(
         'capacity/review.html',
         title=title,
         today=datetime.date.today(),
         cloud=bench.cloud,
+        decisions=[
+            *decisions.of_flavors(now.rows, idle),
+            *decisions.of_losses(lost.losses, level),
+            *decisions.of_hosts(hosts, groups),
+        ],
+        zones=zones,
+        hardware=hardware,
+        pools=pools,
+        host_classes=model.HOST_CLASSES,
+        nearly_full=decisions.NEARLY_FULL,
+        has_load=any(host.load is not None for host in hosts),
+        idle=idle,
         rows=now.rows,
         whole=whole,
-        full=[row.flavor for row in whole if row.fits == 0],
-        dated=dated,
+        parts=parts if 1 < len(parts) <= MAX_COLUMNS else [],
+        fits={(r.flavor, r.by, r.scope): r.fits for r in now.rows},
         level=level,
         losses=lost.losses[:MAX_LOSSES],
         tried=len(lost.losses),
         failing=sum(bool(loss.not_placed) for loss in lost.losses),
         most_named=MAX_NAMED,
         notes=dict.fromkeys([*now.notes, *lost.notes]),
-        fits=fits,
+        trend=trend,
         forecast=forecast,
     )
 
 
-def _fits(
-    rows: Sequence[result.Row], whole: Sequence[result.Row]
-) -> str | None:
-    """The flavors of which the fewest fit, each with its own scale."""
-    counted = [row for row in whole if row.fits is not None]
-    shown = sorted(counted, key=lambda row: row.fits or 0)[:MAX_PLOTTED]
-    level = next((row.by for row in rows if row.by != result.CLOUD), None)
-    if not (shown and level):
+def _trend(series: Mapping[str, Sequence[tuple[float, float]]]) -> str | None:
+    if not series:
         return None
-    fits = {(r.flavor, r.scope): r.fits or 0 for r in rows if r.by == level}
-    parts = list(dict.fromkeys(scope for _, scope in fits))
-    counts = np.array(
-        [[fits[r.flavor, part] for part in parts] for r in shown]
-    )
-    shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    figure = Figure((10, 1.2 + 0.36 * len(shown)), layout='constrained')
-    axes = figure.subplots()
-    for column, part in enumerate(parts):
-        bars = axes.barh(
-            range(len(shown)),
-            shares[:, column],
-            left=shares[:, :column].sum(axis=1),
-            color=page.COLOURS[1:][column % (len(page.COLOURS) - 1)],
-            edgecolor='white',
-            label=f' {part[:30]}',
-        )
-        labels = np.where(
-            shares[:, column] > 4, counts[:, column].astype(str), ''
-        )
-        axes.bar_label(bars, labels, label_type='center', color='white')
-    names = [f'{row.flavor[:30]} ({row.fits:,})' for row in shown]
-    axes.set_yticks(range(len(shown)), names)
-    axes.set(xlim=(0, 100), xlabel=f'% of its room in each {level}')
-    axes.invert_yaxis()
-    if len(parts) < len(page.COLOURS):
-        figure.legend(loc='outside upper center', ncols=5, frameon=False)
+    figure = Figure((10, 2.8), layout='constrained')
+    for number, (unit, points) in enumerate(series.items(), 1):
+        axes = figure.add_subplot(1, len(series), number)
+        days = [moment / growth.DAY for moment, _ in points]
+        amounts = [amount for _, amount in points]
+        axes.plot(days, amounts, c=page.COLOURS[1])
+        axes.fill_between(days, amounts, color=page.COLOURS[1], alpha=0.12)
+        axes.set(title=f'{unit} allocated', ylim=(0, None), xmargin=0)
+        _label_dates(axes)
     return page.image(figure)
+
+
+def _label_dates(axes: Any) -> None:
+    """matplotlib counts days since the epoch."""
+    calendar: Any = dates
+    ticks = calendar.AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(calendar.DateFormatter('%d %b'))
 
 
 def _forecast(rows: Sequence[result.Row]) -> str | None:
     if not rows:
         return None
-    figure = Figure((10, 1 + 0.36 * len(rows)), layout='constrained')
+    figure = Figure((10, 1.2 + 0.36 * len(rows)), layout='constrained')
     axes = figure.subplots()
     for place, each in enumerate(row.forecast for row in rows if row.forecast):
         days = [each.earliest, each.runs_out, each.latest or each.runs_out]
@@ -111,7 +130,8 @@ def _forecast(rows: Sequence[result.Row]) -> str | None:
             [first, last], [place] * 2, lw=8, alpha=0.3, c=page.COLOURS[1]
         )
         axes.plot([likely], [place], 'o', c=page.COLOURS[1])
-    axes.xaxis_date()
+    _label_dates(axes)
+    axes.set_title('The likely day on which it runs out, and the range')
     axes.set_yticks(range(len(rows)), [row.flavor[:30] for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     return page.image(figure)

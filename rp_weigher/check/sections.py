@@ -1,7 +1,8 @@
 """Finds Nova's scheduling options in a section where they do nothing.
 
 Nova need not be installed, so they are listed here; a test holds the lists to
-the real ones.
+the real ones. oslo-config-validator cannot do this: it needs Nova, reads one
+file, and says only that an option is unknown.
 """
 
 from collections.abc import Iterator

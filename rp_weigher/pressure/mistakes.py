@@ -1,7 +1,8 @@
 """Finds the lines that oslo.config passes over or misreads, in silence.
 
 The agent may share its files with Nova, so what is merely unknown is a mistake
-only in the agent's own sections.
+only in the agent's own sections. oslo-config-validator would refuse all of
+Nova's options, and has no API, line numbers or suggestions.
 """
 
 from collections.abc import Collection, Iterator, Mapping

@@ -3,11 +3,15 @@
 import dataclasses
 import datetime
 import functools
+import html
+import re
+import shlex
 
 import pytest
 import yaml
 
 from benchmarks import forecasts
+from rp_weigher.capacity import usage
 from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.tools import described
@@ -246,5 +250,48 @@ def test_the_page_has_each_answer_and_keeps_names_as_text(capacity, tmp_path):
         in page
     )
     assert 'would leave 1 of its servers with nowhere to go' in page
-    assert page.count('<img ') == 2
+    assert page.count('<img ') == 2  # the trend, and the forecast
     assert '>east<' in page
+
+
+def test_the_page_opens_with_what_needs_a_decision(capacity, tmp_path):
+    path = tmp_path / 'review.html'
+    gpus = [{'count': 2, 'resources': {'PGPU': 1}}]
+    both = {'resources1:PGPU': 1, 'resources2:PGPU': 1, 'group_policy': 'none'}
+    cloud = description(
+        [
+            host('gpu', count=3, devices=gpus),
+            host('"><b>', 4, allocation_ratios={'VCPU': 2}, load=0.93),
+            host('off', status='disabled'),
+        ],
+        [
+            server('g', 'one', 'gpu', count=3),
+            server('busy', 'c1', '"><b>', count=7),
+        ],
+        {'one': flavor(1, {'resources:PGPU': 1}), 'two gpus': flavor(1, both)},
+    )
+
+    assert capacity(cloud, '--report', path, '--flavor=two gpus').json()
+
+    page = path.read_text()
+    assert '<b>:' not in page and '"><b>"' not in page
+    items = re.findall('<li>(.*?)</li>', page.partition('</ol>')[0])
+    said = [html.unescape(re.sub('</?code>', '', item)) for item in items]
+    assert said == [
+        'No two gpus fits, though 3 PGPU are free. rp-weigher plan room-for '
+        "'two gpus'",
+        'VCPU is 88% allocated on the hosts with 4 VCPU, 64 GiB.',
+        'Under pressure, or over 80% busy: "><b>. rp-weigher plan relieve',
+        'Disabled or down, and not counted: off.',
+    ]
+    assert '10 of 32' in page and 'overcommit 1.8 of 2.0' in page
+    for title in ('gpu-1: 50% PGPU', ': 93% CPUs busy', 'gpu-1: not measured'):
+        assert page.count(f'{title}"') == 1
+    command = shlex.split(said[0].partition('rp-weigher ')[2])
+    freed = described.run(tmp_path, cloud, *command, '--allow-cold')
+    assert (freed.status, len(freed.json())) == (0, 1)
+
+
+def test_the_trend_is_what_was_allocated():
+    points = usage.trend(growing())['vCPUs']
+    assert (points[0], points[-1]) == ((END - 32 * DAY, 1), (END, 33))
