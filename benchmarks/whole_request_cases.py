@@ -37,6 +37,8 @@ class Case:
         draw = random.Random(f'{self.title} {self.hosts}')
         cloud = scheduling_cases.plain_hosts(self.hosts, traits=60)
         for host in cloud.hosts:
+            # Nova gives this to every host.
+            cloud.providers[host.uuid].traits.add('COMPUTE_NODE')
             held = cloud.providers[host.uuid].inventories
             ram, used = held['MEMORY_MB'], draw.sample(range(24), 4)
             host.numa_nodes = [

@@ -16,6 +16,7 @@ from rp_weigher.nova_plugin.groups.member_records import MemberRecords
 from rp_weigher.nova_plugin.hosts import weight_cache
 from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
 from rp_weigher.nova_plugin.hosts.summary_cache import SummaryCache
+from rp_weigher.nova_plugin.hosts.verdict_cache import VerdictCache
 from rp_weigher.nova_plugin.request import moves
 from rp_weigher.nova_plugin.request.session import SESSION
 from rp_weigher.nova_plugin.request.session import Call
@@ -23,6 +24,7 @@ from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.records import decision_log
 from rp_weigher.records import metrics
 from rp_weigher.records.metrics_file import MetricsFile
+from rp_weigher.scoring.cycle.score_cache import ScoreCache
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.results import listeners
 
@@ -69,6 +71,8 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             ),
             MemberCache(),
             SummaryCache(),
+            VerdictCache(),
+            ScoreCache(),
         )
         self._is_started = True
 

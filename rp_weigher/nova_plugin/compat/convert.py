@@ -115,7 +115,7 @@ def host(
         state.instances,
         state.failed_builds,
         (state.total_usable_ram_mb, state.free_ram_mb),
-        not numa or _service_version(state) >= SPARES_PCI_NODES_SINCE,
+        not numa or service_version(state) >= SPARES_PCI_NODES_SINCE,
     )
 
 
@@ -161,7 +161,7 @@ def field(nova_object: Any, name: str) -> Any:
     return getattr(nova_object, name) if name in nova_object else None
 
 
-def _service_version(state: Any) -> int:
+def service_version(state: Any) -> int:
     """A compute node can be a release or two behind the scheduler."""
     version: int | None = getattr(state, 'service', {}).get('version')
     return version or objects.service.SERVICE_VERSION

@@ -29,6 +29,18 @@ KNOWN = {
     'service_get_all_by_binary': {'572736ca3bb6'},
     'NUMATopologyFilter.host_passes': {'97347bfc8562'},
     'PciPassthroughFilter.host_passes': {'7b99238f83f1'},
+    'NUMATopologyFilter._satisfies_cpu_policy': {'ee83ebd75a2d'},
+    'ImagePropertiesFilter.host_passes': {'8328c960cee3'},
+    'ImagePropertiesFilter._get_default_architecture': {'89ed28a4aba7'},
+    'ImagePropertiesFilter._instance_supported': {
+        '7cee31299687',
+        'd8037f5688ce',
+    },
+    'ComputeCapabilitiesFilter.host_passes': {'ae5f699230c8'},
+    'ComputeCapabilitiesFilter._get_capabilities': {'b24f5164c256'},
+    'ComputeCapabilitiesFilter._satisfies_extra_specs': {'cd748cd9eeaa'},
+    'ServerGroupAffinityFilter.host_passes': {'1793d6c70b39'},
+    'ServerGroupAntiAffinityFilter.host_passes': {'9becbdce11b4'},
     'PciDeviceStats.support_requests': {'4a9609ba8689'},
 }
 

@@ -95,14 +95,6 @@ def part_of(query: Any, suffixes: Iterable[str], root: str = '') -> Any:
     return part
 
 
-def on_host(query: Any, root: str) -> Any:
-    """A query that has only the unsuffixed group, for one tree."""
-    narrower, group = copy.copy(query), query._rg_by_id[None].obj_clone()
-    group.in_tree = root
-    narrower._rg_by_id = {None: group}
-    return narrower
-
-
 def unknown_parts_of_queries() -> Iterator[str]:
     """A narrowed query would have to take account of them."""
     known = (

@@ -13,7 +13,9 @@ from rp_weigher.nova_plugin.hosts.lookups import Lookups
 from rp_weigher.nova_plugin.hosts.providers import CannotNarrow
 from rp_weigher.nova_plugin.hosts.providers import Providers
 from rp_weigher.nova_plugin.hosts.summary_cache import SummaryCache
+from rp_weigher.nova_plugin.hosts.verdict_cache import VerdictCache
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.cycle.score_cache import ScoreCache
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.search.offer import Offer
 
@@ -25,6 +27,8 @@ class WorkerCaches(NamedTuple):
     has_known_handler: bool
     members: MemberCache
     summaries: SummaryCache | None
+    verdicts: VerdictCache
+    scores: ScoreCache
 
 
 class CandidateSource:
@@ -48,6 +52,8 @@ class CandidateSource:
         )
         # Another package's code might change a summary that is shared.
         self._summaries = None if self.has_foreign_code else caches.summaries
+        self.verdicts = caches.verdicts
+        self.scores = caches.scores if self.may_remember else None
         # The two queries of a pinned guest share their lists.
         self._first_lists = functools.cache(self._providers)
         self._lookups = lookups
@@ -57,7 +63,7 @@ class CandidateSource:
         self.is_scheduling = False
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
-        self._summaries = None
+        self._summaries = self.scores = None
         self._narrows &= may_narrow
 
     def answer(
@@ -67,8 +73,11 @@ class CandidateSource:
         if not self._narrows:
             return ask(query)
         try:
+            asking = ask
             if self._summaries and self._may_use_summaries(cycle):
-                return self._summaries.answer(query, ask, self._first_lists())
+                asking = functools.partial(
+                    self._summaries.answer, self._first_lists(), ask
+                )
             current = self._narrowing
             if current is None or self.is_scheduling:
                 current = narrowing.Narrowing(
@@ -77,7 +86,7 @@ class CandidateSource:
                 self._narrowing = self._narrowing or current
             # Perhaps only a host beyond the limit meets a hard rule.
             most = None if cycle.has_constraints else internals.limit(query)
-            return current.answer(query, ask, most)
+            return current.answer(query, asking, most)
         except CannotNarrow:
             pass
         except Exception as error:
@@ -90,7 +99,7 @@ class CandidateSource:
         request = cycle.request
         return request.servers == 1 and not (
             self.is_scheduling
-            or any(request.groups)
+            or len(request.groups) > 2
             or request.server_group
             or cycle.has_constraints
             or cycle.domains.is_active

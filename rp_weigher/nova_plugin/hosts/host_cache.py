@@ -8,6 +8,7 @@ need no lock.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 import inspect
+import operator
 from typing import Any, NamedTuple
 import weakref
 
@@ -36,6 +37,12 @@ _KNOWN_CODE = {
     ),
 }
 
+# A HostState's attribute, for as long as the state is as its row says.
+_NODE = '_rp_weigher_node'
+
+# The columns that change when a service reports that it is alive.
+_HEARTBEAT = 'last_seen_up', 'report_count', 'updated_at'
+
 Row = tuple[Any, ...]
 
 
@@ -45,6 +52,8 @@ class CachedNode:
         self.node = node
         # Nobody changes it: each request gets a copy.
         self.state: Any = None
+        # What the rules saw of it, without and with its NUMA nodes.
+        self.hosts: dict[bool, Any] = {}
 
 
 class CachedService(NamedTuple):
@@ -64,12 +73,14 @@ class CellCache:
         model = models.Service
         names, rows = _read(context, model, model.binary == 'nova-compute')
         known, found, key = self._services, {}, names.index('id')
+        beats = {name: names.index(name) for name in _HEARTBEAT}
+        rest = operator.itemgetter(*set(range(len(names))) - {*beats.values()})
         for row in rows:
             cached = known.get(row[key])
-            if cached is None or cached.row != row:
-                cached = CachedService(
-                    row, _service(context, names, row, cached)
-                )
+            if cached is None or rest(cached.row) != rest(row):
+                cached = CachedService(row, _service(context, names, row))
+            elif cached.row != row:
+                cached = CachedService(row, _after_report(cached, beats, row))
             found[row[key]] = cached
         self._services = found
         return [each.fields for each in found.values()]
@@ -135,6 +146,16 @@ def get_host_states_by_uuids(
     return nova(self, context, compute_uuids, spec_obj)
 
 
+def node_of(state: Any) -> CachedNode | None:
+    """The same object for each HostState that is made from an equal row."""
+    return getattr(state, _NODE, None)
+
+
+def note_change(state: Any) -> None:
+    """Before a claim makes it differ from its row."""
+    vars(state).pop(_NODE, None)
+
+
 def differences_from_nova() -> Iterator[str]:
     yield from _changed_loading()
     queries = {
@@ -168,23 +189,19 @@ def _read(
         return names, list(map(tuple, query.filter(condition).all()))
 
 
-def _service(
-    context: Any, names: list[str], row: Row, before: CachedService | None
+def _after_report(
+    before: CachedService, columns: Mapping[str, int], row: Row
 ) -> Any:
+    fields = host_manager.ReadOnlyDict(before.fields.data)
+    for name, place in columns.items():
+        if row[place] != before.row[place]:
+            field = objects.Service.fields[name]
+            fields.data[name] = field.coerce(None, name, row[place])
+    return fields
+
+
+def _service(context: Any, names: list[str], row: Row) -> Any:
     columns = dict(zip(names, row, strict=True))
-    if before:
-        # Mostly it has only reported that it is alive.
-        changed = [
-            name
-            for name, old, new in zip(names, before.row, row, strict=True)
-            if old != new
-        ]
-        if {'last_seen_up', 'report_count', 'updated_at'}.issuperset(changed):
-            fields = host_manager.ReadOnlyDict(before.fields.data)
-            for name in changed:
-                field = objects.Service.fields[name]
-                fields.data[name] = field.coerce(None, name, columns[name])
-            return fields
     service = objects.Service._from_db_object(
         context, objects.Service(), columns
     )
@@ -260,5 +277,6 @@ def _host_states(
                 limits={},
                 allocation_candidates=[],
                 pci_stats=copies.of_pci_stats(cached.state.pci_stats),
+                **{_NODE: cached},
             )
     return (states[key] for key in keys)

@@ -7,10 +7,22 @@ from typing import Any
 from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.groups import locations
+from rp_weigher.nova_plugin.hosts import host_cache
 from rp_weigher.scoring import model
 from rp_weigher.scoring.candidates.ledger import Summaries
+from rp_weigher.scoring.cycle import score_cache
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
+
+
+class CachedHost:
+    """What the rules see of a compute node's row, and all else that it has."""
+
+    def __init__(self, host: model.Host, made_from: object) -> None:
+        # Every request asks for this, which then stays in its memo.
+        host.shared_cpus()
+        self.host = host._replace(servers=())
+        self.made_from = made_from
 
 
 class HostStates(dict[str, Any]):
@@ -22,7 +34,10 @@ class HostStates(dict[str, Any]):
         notifier: listeners.Notifier,
         provider_names: Callable[[str], Mapping[str, str]],
         limit: Callable[[Any, int], int] = lambda state, wanted: wanted,
+        remembers: bool = False,
     ) -> None:
+        """``remembers`` needs a loop that calls ``host_cache.note_change``."""
+        self._remembers = remembers
         self._limit = limit
         self._provider_names = provider_names
         self._policy = policy
@@ -46,20 +61,31 @@ class HostStates(dict[str, Any]):
     def host(
         self, uuid: str, summaries: Summaries, with_numa: bool
     ) -> model.Host:
-        state = self[uuid]
-        host = convert.host(state, summaries, with_numa)
-        if self._policy.topology_levels:
-            host = host._replace(
-                path=locations.path_of(
-                    state.aggregates, self._policy.topology_levels
-                )
-            )
-        if state.aggregates:
-            host = host._replace(
-                projects=self.policy(uuid).preferred_projects,
-                zone=aggregates.zone(state.aggregates),
-            )
-        return host
+        state, settings = self[uuid], self._settings(uuid)
+        node = host_cache.node_of(state) if self._remembers else None
+        made_from = settings, convert.service_version(state) if node else 0
+        cached: CachedHost | None = node.hosts.get(with_numa) if node else None
+        if not cached or cached.made_from != (summaries, made_from):
+            host = convert.host(state, summaries, with_numa)
+            if settings:
+                host = host._replace(**settings)
+            if not node:
+                return host
+            cached = CachedHost(host, (dict(summaries), made_from))
+            node.hosts[with_numa] = cached
+        # A rule may add to the memo what holds only for this request.
+        memo = {**cached.host.memo, score_cache.VERSION: cached}
+        return cached.host._replace(memo=memo, servers=state.instances)
 
     def most_servers(self, uuid: str, wanted: int) -> int:
         return self._limit(self[uuid], wanted)
+
+    def _settings(self, uuid: str) -> dict[str, Any]:
+        """The fields of a Host that come from its aggregates."""
+        its_aggregates, settings = self[uuid].aggregates, dict[str, Any]()
+        if levels := self._policy.topology_levels:
+            settings['path'] = locations.path_of(its_aggregates, levels)
+        if its_aggregates:
+            settings['projects'] = self.policy(uuid).preferred_projects
+            settings['zone'] = aggregates.zone(its_aggregates)
+        return settings

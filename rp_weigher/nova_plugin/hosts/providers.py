@@ -1,7 +1,6 @@
 """Lists providers, which costs Placement far less than candidates do."""
 
-import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib import parse
 
@@ -11,8 +10,9 @@ import os_traits
 # For one request. Each is a call to Placement.
 MAX_LISTS = 48
 
-# Of one tree: each provider, with its generation and its parent.
-Generations = frozenset[tuple[str, int, str | None]]
+Query = Sequence[tuple[str, str]]
+
+_SHARES = 'required', os_traits.MISC_SHARES_VIA_AGGREGATE
 
 
 class CannotNarrow(Exception):
@@ -25,8 +25,8 @@ class Providers:
     def __init__(self, client: Any, context: Any) -> None:
         self._client = client
         self._context = context
-        self._lists: dict[str, list[Any]] = {}
-        self._roots: dict[str, Mapping[str, str]] = {}
+        self._answers: dict[str, Any] = {}
+        self._roots: dict[Query, Mapping[str, str]] = {}
 
     def able(self, suffix: str, group: Any) -> Mapping[str, str]:
         """For a suffixed RequestGroup."""
@@ -35,52 +35,66 @@ class Providers:
             for key, value in group.to_queryparams()
         )
 
-    def sharing(self) -> Mapping[str, str]:
-        return self.matching(
-            [('required', os_traits.MISC_SHARES_VIA_AGGREGATE)]
-        )
+    def sharing(self, query: Query = ()) -> Mapping[str, str]:
+        return self.matching([_SHARES, *query])
+
+    def listed_sharing(self) -> list[Any]:
+        return self.listed([_SHARES])
+
+    def sharing_with(self, pool: str) -> set[str]:
+        """The roots of the trees that are in an aggregate with it."""
+        url = f'/resource_providers/{pool}/aggregates'
+        if not (aggregates := self._once(url)['aggregates']):
+            return set()
+        among = 'member_of', f'in:{",".join(sorted(aggregates))}'
+        return set(self.matching([among]).values())
 
     def can_hold(self, uuid: str, name: str, amount: int) -> bool:
         return uuid in self.matching([('resources', f'{name}:{amount}')])
 
     def matching(self, query: Iterable[tuple[str, str]]) -> Mapping[str, str]:
-        text = parse.urlencode(list(query))
-        if text not in self._roots:
-            self._roots[text] = {
+        asked = tuple(query)
+        if asked not in self._roots:
+            self._roots[asked] = {
                 each['uuid']: each['root_provider_uuid']
-                for each in self._list(text)
+                for each in self.listed(asked)
             }
-        return self._roots[text]
+        return self._roots[asked]
 
-    def children(self) -> set[str]:
-        """In the whole cloud."""
-        return {u for u, root in self.matching(()).items() if u != root}
+    def listed(self, query: Query) -> list[Any]:
+        """As Placement gives them."""
+        url = f'/resource_providers?{parse.urlencode(query)}'
+        listed: list[Any] = self._once(url)['resource_providers']
+        return listed
 
-    def generations(self) -> dict[str, Generations]:
-        """Of every tree, by its root."""
-        trees = collections.defaultdict(list)
-        for each in self._list(''):
-            facts = (
-                each['uuid'],
-                each['generation'],
-                each['parent_provider_uuid'],
-            )
-            trees[each['root_provider_uuid']].append(facts)
-        return {root: frozenset(tree) for root, tree in trees.items()}
+    def summaries(
+        self, root: str, amounts: Mapping[str, int]
+    ) -> dict[str, Any]:
+        """Of one tree; none if it no longer has room for the amounts."""
+        query = [resources(amounts), ('in_tree', root), ('limit', '1')]
+        answer = self._get(f'/allocation_candidates?{parse.urlencode(query)}')
+        return dict(answer['provider_summaries'])
 
-    def _list(self, query: str) -> list[Any]:
-        url = f'/resource_providers?{query}'
-        if url not in self._lists:
-            if len(self._lists) == MAX_LISTS:
+    def _once(self, url: str) -> Any:
+        if url not in self._answers:
+            if len(self._answers) == MAX_LISTS:
                 raise CannotNarrow(f'it would take over {MAX_LISTS} lists')
-            try:
-                response = self._client.get(
-                    url,
-                    version=report.SAME_SUBTREE_VERSION,
-                    global_request_id=self._context.global_id,
-                )
-                response.raise_for_status()
-                self._lists[url] = response.json()['resource_providers']
-            except Exception as error:
-                raise CannotNarrow(repr(error)) from error
-        return self._lists[url]
+            self._answers[url] = self._get(url)
+        return self._answers[url]
+
+    def _get(self, url: str) -> Any:
+        try:
+            response = self._client.get(
+                url,
+                version=report.SAME_SUBTREE_VERSION,
+                global_request_id=self._context.global_id,
+            )
+            response.raise_for_status()
+            return response.json()
+        except Exception as error:
+            raise CannotNarrow(repr(error)) from error
+
+
+def resources(amounts: Mapping[str, int]) -> tuple[str, str]:
+    """As a parameter of a query."""
+    return 'resources', ','.join(f'{c}:{n}' for c, n in amounts.items())

@@ -1,21 +1,22 @@
 """Asks Placement for a host's summaries again only when they have changed.
 
 Placement takes several times as long to list allocation candidates as to list
-providers. So a request lists the providers that can serve it now, and those
-are its hosts. A host's summaries come from an earlier answer if no provider of
-its tree has a new generation.
+providers. So a request's candidates are made from lists of the providers that
+can serve it now. A tree's summaries come from an earlier answer if none of its
+providers has a new generation.
 
 Deleting an allocation raises no generation. A summary can therefore show a
 host fuller than it is, which only its score sees, until the summary expires.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
+import math
 import time
 from typing import Any, NamedTuple
-from urllib import parse
 
 from rp_weigher.nova_plugin.compat import internals
-from rp_weigher.nova_plugin.hosts.providers import Generations
+from rp_weigher.nova_plugin.hosts import listing
+from rp_weigher.nova_plugin.hosts.providers import CannotNarrow
 from rp_weigher.nova_plugin.hosts.providers import Providers
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import ledger
@@ -23,21 +24,11 @@ from rp_weigher.scoring.candidates import ledger
 KEEP_SECONDS = 60
 # For fewer hosts, Placement's whole answer costs no more than the lists.
 MIN_HOSTS = 300
-# Nor does it if the hosts are a smaller share of the cloud's providers.
-MIN_SHARE = 0.25
+# Nor does it if it has a smaller share of the cloud's child providers.
+MIN_SHARE = 0.5
 # To ask about one host costs as much as so many hosts of a whole answer.
 COST_OF_ONE = 60
 MAX_QUERIES = 1000
-
-# A query with any other may have several candidates on a host.
-_PARAMETERS = {
-    'resources',
-    'required',
-    'root_required',
-    'member_of',
-    'group_policy',
-    'limit',
-}
 
 # Candidates, summaries and a microversion; Nones, or None, on an error.
 Answer = Any
@@ -45,8 +36,8 @@ Ask = Callable[[Any], Answer]
 
 
 class CachedTree(NamedTuple):
-    # As they were before the summaries were read.
-    generations: Generations
+    # By provider, as they were before the summaries were read.
+    generations: Mapping[str, Hashable]
     expires_at: float
     summaries: ledger.Summaries
 
@@ -57,138 +48,159 @@ class SummaryCache:
     def __init__(self) -> None:
         # By root provider.
         self._trees: dict[str, CachedTree] = {}
-        # By query: from when it is worth serving from here.
+        # By kind of query: from when it is worth serving from here.
         self._suits_from: dict[str, float] = {}
-        self._providers = 0
+        # How many providers the cloud has besides its compute nodes.
+        self._others = 0
         self._version = ''
 
-    def answer(self, query: Any, ask: Ask, providers: Providers) -> Answer:
-        """What ``ask(query)`` would give. Raises CannotNarrow."""
-        text, now = query.to_querystring(), time.monotonic()
-        parameters = parse.parse_qsl(text)
-        if not {'resources'} <= dict(parameters).keys() <= _PARAMETERS:
+    def answer(self, providers: Providers, ask: Ask, query: Any) -> Answer:
+        """What ``ask(query)`` would give."""
+        kind, now = listing.kind_of(query), time.monotonic()
+        if kind is None or now < self._suits_from.get(kind, now):
             return ask(query)
-        if (suits_from := self._suits_from.get(text)) is None:
-            return self._judged(text, ask(query))
-        if now < suits_from:
+        if kind not in self._suits_from:
+            return self._judged(kind, ask(query))
+        try:
+            listed = listing.Listing(query, providers)
+            self._others = listed.others
+            trees = _Trees(self._trees, listed, now)
+            made = self._from_trees(trees, internals.limit(query), providers)
+        except CannotNarrow:
+            self._suits_from[kind] = now + KEEP_SECONDS
             return ask(query)
-
-        generations = providers.generations()
-        self._providers = sum(map(len, generations.values()))
-        trees = {
-            root: tree
-            for root, tree in self._trees.items()
-            if tree.generations == generations.get(root)
-            and now < tree.expires_at
-        }
-
-        def read(asked: Any) -> Answer:
-            answer = ask(asked)
-            if answer and answer[0]:
-                for root, summaries in _by_root(answer[1]).items():
-                    before = generations.get(root, frozenset())
-                    expires_at = now + KEEP_SECONDS
-                    trees[root] = CachedTree(before, expires_at, summaries)
-            self._trees = dict(trees)
-            return answer
-
-        # Too many changes are known before the costlier list is asked for.
-        changed, self._trees = len(self._trees) - len(trees), dict(trees)
-        if trees and changed <= _most_reads(len(trees)):
-            amounts = internals.request_groups(query)[''].resources
-            hosts = providers.matching(_for_providers(parameters))
-            # Which hosts the limit cuts off is Placement's to say.
-            if len(hosts) > (internals.limit(query) or len(hosts)) or (
-                not _only_roots_can_serve(amounts, providers)
-            ):
-                self._suits_from[text] = now + KEEP_SECONDS
-                return read(query)
-            if made := self._from_trees(query, amounts, hosts, trees, read):
-                return made
-        return self._judged(text, read(query))
+        if made is None:
+            made = self._judged(kind, ask(query))
+            trees.keep(made[1] if made and made[0] else {})
+            # They would be missing from the next answer too.
+            if len(trees.unknown()) > trees.most_reads:
+                self._suits_from[kind] = now + KEEP_SECONDS
+        self._trees = trees.kept
+        return made
 
     def _from_trees(
-        self,
-        query: Any,
-        amounts: Mapping[str, int],
-        hosts: Iterable[str],
-        trees: Mapping[str, CachedTree],
-        read: Ask,
+        self, trees: '_Trees', limit: int | None, providers: Providers
     ) -> Answer:
         """None if the whole query is cheaper."""
-        candidates: dict[str, AllocationRequest] = {
-            host: {
-                'allocations': {host: {'resources': dict(amounts)}},
-                'mappings': {'': [host]},
-            }
-            for host in hosts
-        }
-        # If a summary shows no room, a delete has made the room since.
-        unknown = [
-            host
-            for host, candidate in candidates.items()
-            if not (
-                host in trees and ledger.fits(trees[host].summaries, candidate)
-            )
-        ]
-        if len(unknown) > _most_reads(len(trees)):
+        if sum(map(len, trees.offered.values())) > (limit or math.inf):
+            raise CannotNarrow("what the limit cuts off is Placement's to say")
+        unknown = trees.unknown()
+        if len(unknown) > trees.most_reads:
             return None
-        for host in unknown:
-            answer = read(internals.on_host(query, host))
-            if not answer or answer[0] is None:
-                return None
-            if not answer[0]:
-                del candidates[host]
-        summaries: dict[str, Any] = {}
-        for host in candidates:
-            summaries.update(trees[host].summaries)
-        return list(candidates.values()), summaries, self._version
+        for root, amounts in unknown.items():
+            trees.kept.pop(root, None)
+            trees.keep(providers.summaries(root, amounts))
+        return *trees.answer(unknown), self._version
 
-    def _judged(self, text: str, answer: Answer) -> Answer:
+    def _judged(self, kind: str, answer: Answer) -> Answer:
         """Notes from a whole answer whether the next could come from here."""
         if not answer or answer[0] is None:
             return answer
-        candidates, summaries, self._version = answer
+        _, summaries, self._version = answer
+        roots = {each['root_provider_uuid'] for each in summaries.values()}
         suits = (
-            len(candidates) >= MIN_HOSTS
-            and len(summaries) >= MIN_SHARE * self._providers
-            and all(
-                len(candidate['allocations']) == 1
-                and summaries[uuid]['root_provider_uuid'] == uuid
-                for candidate in candidates
-                for uuid in candidate['allocations']
-            )
+            len(roots) >= MIN_HOSTS
+            and len(summaries) >= MIN_SHARE * self._others
         )
         if len(self._suits_from) >= MAX_QUERIES:
             self._suits_from = {}
-        self._suits_from[text] = time.monotonic() + KEEP_SECONDS * (not suits)
+        self._suits_from[kind] = time.monotonic() + KEEP_SECONDS * (not suits)
         return answer
 
 
-def _most_reads(hosts: int) -> int:
-    return hosts // COST_OF_ONE
+class _Trees:
+    """What is kept, checked against one query's lists."""
+
+    def __init__(
+        self,
+        kept: Mapping[str, CachedTree],
+        listed: listing.Listing,
+        now: float,
+    ) -> None:
+        self.kept = {r: t for r, t in kept.items() if now < t.expires_at}
+        self.offered = {h: list(listed.candidates(h)) for h in listed.hosts}
+        self.most_reads = len(listed.hosts) // COST_OF_ONE
+        self._listed = listed
+        self._expires_at = now + KEEP_SECONDS
+
+    def keep(self, summaries: ledger.Summaries) -> None:
+        trees: dict[str, dict[str, Any]] = {}
+        for uuid, summary in summaries.items():
+            trees.setdefault(summary['root_provider_uuid'], {})[uuid] = summary
+        for root, tree in trees.items():
+            generations = self._listed.generations(root)
+            self.kept[root] = CachedTree(generations, self._expires_at, tree)
+
+    def unknown(self) -> dict[str, listing.Amounts]:
+        """The trees to read again, each with what its root can serve."""
+        listed, unknown = self._listed, {}
+        for pool, amounts in listed.pools.items():
+            taken = {'allocations': {pool: {'resources': amounts}}}
+            if not self._holds(pool, [taken]):
+                unknown[pool] = amounts
+        for host, candidates in self.offered.items():
+            if not self._holds(host, candidates):
+                unknown[host] = listed.own
+        return unknown
+
+    def answer(
+        self, read: Collection[str]
+    ) -> tuple[list[AllocationRequest], dict[str, Any]]:
+        """The trees that were ``read`` may have lost room since the lists."""
+        listed, kept = self._listed, self.kept
+        pools = {
+            uuid: summary
+            for pool in listed.pools.keys() & kept.keys()
+            for uuid, summary in kept[pool].summaries.items()
+        }
+        has_read_pools = not listed.pools.keys().isdisjoint(read)
+        candidates, summaries = [], dict[str, Any]()
+        for host, offered in self.offered.items():
+            tree = kept[host].summaries if host in kept else {}
+            if has_read_pools or host in read or listed.required:
+                reach = {**pools, **tree}
+                offered = [c for c in offered if self._is_valid(c, reach)]
+            if offered:
+                candidates += offered
+                summaries.update(tree)
+        return candidates, summaries | pools if candidates else {}
+
+    def _holds(
+        self, root: str, candidates: Collection[AllocationRequest]
+    ) -> bool:
+        """If a summary shows no room, a delete has made the room since."""
+        tree = self.kept.get(root)
+        if not tree or tree.generations != self._listed.generations(root):
+            return False
+        pools = self._listed.pools.keys() - {root}
+        return tree.summaries.keys() == tree.generations.keys() and all(
+            _has_room(tree.summaries.get(uuid), taken['resources'])
+            for candidate in candidates
+            for uuid, taken in candidate['allocations'].items()
+            if uuid not in pools
+        )
+
+    def _is_valid(
+        self, candidate: AllocationRequest, summaries: ledger.Summaries
+    ) -> bool:
+        return all(
+            _has_room(summaries.get(uuid), taken['resources'])
+            for uuid, taken in candidate['allocations'].items()
+        ) and all(
+            any(
+                trait in summaries[u]['traits']
+                for u in candidate['mappings']['']
+            )
+            for trait in self._listed.required
+        )
 
 
-def _only_roots_can_serve(
-    amounts: Mapping[str, int], providers: Providers
+def _has_room(
+    summary: Mapping[str, Any] | None, amounts: listing.Amounts
 ) -> bool:
-    """Whether no child or sharing provider has room for any of these."""
-    others = providers.children() | providers.sharing().keys()
-    return not others or all(
-        others.isdisjoint(providers.matching([('resources', f'{name}:{n}')]))
-        for name, n in amounts.items()
-    )
-
-
-def _for_providers(parameters: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A query for candidates, as one for the providers that are one alone."""
-    kept = [(k, v) for k, v in parameters if k in ('resources', 'member_of')]
-    traits = [v for k, v in parameters if k in ('required', 'root_required')]
-    return [*kept, ('required', ','.join(traits))] if traits else kept
-
-
-def _by_root(summaries: ledger.Summaries) -> dict[str, dict[str, Any]]:
-    trees: dict[str, dict[str, Any]] = {}
-    for uuid, summary in summaries.items():
-        trees.setdefault(summary['root_provider_uuid'], {})[uuid] = summary
-    return trees
+    resources = summary['resources'] if summary else {}
+    for name, amount in amounts.items():
+        held = resources.get(name)
+        if not held or held['used'] + amount > held['capacity']:
+            return False
+    return True

@@ -6,6 +6,7 @@ know to judge each host by itself.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+import functools
 import logging
 import types
 from typing import Any, NamedTuple
@@ -29,7 +30,12 @@ class Weighed(NamedTuple):
 class WeightCache:
     """For one attempt. Hosts are HostStates."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, run_filter: Callable[..., list[Any]], servers: int
+    ) -> None:
+        """``run_filter`` is called as ``filter_all`` is, for what it lacks."""
+        self._run_filter = run_filter
+        self._servers = servers
         self._pages: list[int | None] | None = None
         # By filter, then host: the candidates that passed.
         self._passed: dict[Any, dict[Any, list[Any]]] = {}
@@ -57,6 +63,9 @@ class WeightCache:
         spec: Any,
     ) -> list[Any]:
         """``ask`` is the filter's own ``filter_all``."""
+        ask = functools.partial(self._run_filter, nova_filter, ask)
+        if self._servers == 1:
+            return list(ask(states, spec))
         # The first member's host changes what affinity allows on all others.
         if not states or Facts.SERVERS in declarations.facts(
             nova_filter, spec, states[0]
@@ -179,7 +188,7 @@ def differences_from_nova() -> Iterator[str]:
     novas = weights.HostWeightHandler().get_weighed_objects(
         weighers, states, None
     )
-    ours = WeightCache().weigh(weighers, states, None).hosts
+    ours = WeightCache(list, 1).weigh(weighers, states, None).hosts
     if {h.obj.size: h.weight for h in novas} != {
         h.obj.size: h.weight for h in ours
     }:

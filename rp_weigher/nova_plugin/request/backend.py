@@ -6,6 +6,7 @@ Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 from collections.abc import Collection, Iterator, Sequence
 import contextlib
 import copy
+import functools
 import operator
 import random
 from typing import Any
@@ -17,6 +18,7 @@ from nova.scheduler import utils
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.hosts import funnel
+from rp_weigher.nova_plugin.hosts import host_cache
 from rp_weigher.nova_plugin.hosts import weight_cache
 from rp_weigher.nova_plugin.request.attempt import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
@@ -86,8 +88,12 @@ class NovaBackend(Backend[list[Any]]):
             self.spec, self.answer, retry
         )
         self._cache = None
-        if self._session.source.may_remember:
-            self._cache = weight_cache.WeightCache()
+        if (source := self._session.source).may_remember:
+            request = self.attempt.cycle.request
+            self._cache = weight_cache.WeightCache(
+                functools.partial(source.verdicts.filter_all, request),
+                len(self._uuids),
+            )
         # Placing a server changes the spec, and a retry needs it as it came.
         if self._may_retry:
             self._unchanged_spec = self.spec.obj_clone()
@@ -127,7 +133,7 @@ class NovaBackend(Backend[list[Any]]):
         # Given no host, Nova would log that its first filter left none.
         if not hosts:
             return []
-        with self._with_cache(len(self._uuids) > 1):
+        with self._with_cache():
             host_manager = self._manager.host_manager
             passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
             return list(passed or ())
@@ -208,6 +214,7 @@ class NovaBackend(Backend[list[Any]]):
         self.attempt.note_claim(state, instance, self.ranked)
         for group in self.spec.requested_resources:
             group.provider_uuids = candidate['mappings'][group.requester_id]
+        host_cache.note_change(state)
         self._manager._consume_selected_host(
             state, self.spec, instance_uuid=instance
         )
@@ -298,9 +305,9 @@ class NovaBackend(Backend[list[Any]]):
         return list(selections)
 
     @contextlib.contextmanager
-    def _with_cache(self, is_wanted: bool = True) -> Iterator[None]:
+    def _with_cache(self) -> Iterator[None]:
         """Calls Nova's filters or weighers, less what is known already."""
-        self.attempt.watcher.cache = self._cache if is_wanted else None
+        self.attempt.watcher.cache = self._cache
         try:
             yield
         finally:

@@ -298,6 +298,7 @@ class Session:
             self._parts = self._parts_for(spec, request, self._rules, plan)
             self._rules_now = self._parts.cycle.rules
             return
+        self.source.leave_hosts_to_nova(may_narrow=True)
         self._parts = self._parts_for(spec, without_plan(request), {}, plan)
         # The limit on candidates could cut off all that keep a hard rule.
         self.source.leave_hosts_to_nova(self._parts.cycle.has_constraints)
@@ -352,10 +353,11 @@ class Session:
         notifier, lookups = self._notifier, self.lookups
         filters = self.call.scheduler.host_manager.enabled_filters
         limit = functools.partial(counting_filters.most_servers, filters, spec)
+        scores = self.source.scores
         states = HostStates(
-            self._policy, notifier, lookups.provider_names, limit
+            self._policy, notifier, lookups.provider_names, limit, bool(scores)
         )
         run = scheduling_cycle.SchedulingCycle(
-            request, rules, Ledger(states), notifier, retry_state
+            request, rules, Ledger(states), notifier, retry_state, scores
         )
         return AttemptParts(run, states, self.watcher)

@@ -6,7 +6,6 @@ The scheduler and every tool run this, so they cannot disagree.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 import functools
-from typing import TypeVar
 
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import cpu_load
@@ -19,6 +18,8 @@ from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import plan_offers
+from rp_weigher.scoring.cycle.rankers import Rankers
+from rp_weigher.scoring.cycle.score_cache import ScoreCache
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -36,14 +37,12 @@ NO_ROOM_FOR_ALL = (
 
 # By host: the candidates that Nova's filters have left it.
 Offers = Mapping[str, list[AllocationRequest]]
-_Result = TypeVar('_Result')
 
 
 class SchedulingCycle:
     """Serves one request, of one server or of several.
 
-    Hosts are known by their UUIDs in the ledger. A rule that fails is left
-    out on every host from then on.
+    Hosts are known by their UUIDs in the ledger.
     """
 
     def __init__(
@@ -53,6 +52,7 @@ class SchedulingCycle:
         ledger: Ledger,
         notifier: listeners.Notifier,
         retry_state: topology_constraints.RetryState | None = None,
+        cache: ScoreCache | None = None,
     ) -> None:
         """Raises SpecError for a hard rule that cannot be used."""
         self.request = request
@@ -61,7 +61,6 @@ class SchedulingCycle:
         self.scores: dict[str, ranking.Score] = {}
         # By host's name: the hard rule, or other cause, that removed it.
         self.removed: dict[str, str] = {}
-        self.failed_rules: set[str] = set()
 
         self.domains = topology_constraints.TopologyConstraints(
             request, retry_state or topology_constraints.RetryState()
@@ -85,13 +84,16 @@ class SchedulingCycle:
             for name in request.classes
         )
         self._with_numa = request.guest is not None
-        self.rules = dict(rules)
         self._notifier = notifier
-        self._rankers: dict[Policy, ranking.Ranker] = {}
         # By host: candidates that break a hard rule now, but may not later.
         self._withheld: dict[str, list[AllocationRequest]] = {}
         # By host whose score still holds: how many candidates, and the best.
         self._scored: dict[str, tuple[int, AllocationRequest]] = {}
+        self._rankers = Rankers(
+            request, rules, notifier, self._scored.clear, cache
+        )
+        self.rules = self._rankers.rules
+        self.failed_rules = self._rankers.failed
         self._changed: set[str] = set()
         self._listed: dict[str, list[model.Candidate]] = {}
 
@@ -110,7 +112,7 @@ class SchedulingCycle:
                 policy.has_strategy
                 and policy.directed(policy.strategy) == PACK
             )
-            for policy in self._rankers
+            for policy in self._rankers.by_policy
         )
 
     def alike(self, host: str) -> Sequence[Sequence[str]]:
@@ -118,13 +120,16 @@ class SchedulingCycle:
         if not self._alike:
             return ()
         policy = self.ledger.computes.policy(host)
-        if policy.collapse_candidates and self._ranker(policy).is_symmetric:
+        if (
+            policy.collapse_candidates
+            and self._rankers.of(policy).is_symmetric
+        ):
             return self._alike
         return ()
 
     def surveys(self, policies: Iterable[Policy]) -> bool:
         """Whether a host's score can depend on the other hosts."""
-        return any(self._ranker(policy).surveyors for policy in policies)
+        return any(self._rankers.of(policy).surveyors for policy in policies)
 
     def admit(
         self, host: str, offered: Sequence[AllocationRequest]
@@ -175,14 +180,16 @@ class SchedulingCycle:
                 for host, held in offers.items()
             ]
 
-        return self._without_failing_rules(totals)
+        return self._rankers.without_failing_rules(totals)
 
     def path(self, host: str) -> model.Path:
         return self._host(host).path
 
     def rerank(self, host: str, held: list[AllocationRequest]) -> float:
         """For one host that was ranked, with its candidates listed anew."""
-        return self._without_failing_rules(lambda: self._total(host, held))
+        return self._rankers.without_failing_rules(
+            lambda: self._total(host, held)
+        )
 
     def candidates(
         self, host: str, held: Iterable[AllocationRequest]
@@ -195,20 +202,22 @@ class SchedulingCycle:
     ) -> list[ranking.Score]:
         """For one host that was ranked."""
         candidates = self.candidates(host, held)
-        ranker = self._ranker(self.ledger.computes.policy(host))
-        return self._without_failing_rules(
+        ranker = self._rankers.of(self.ledger.computes.policy(host))
+        return self._rankers.without_failing_rules(
             lambda: [ranker.best([each]) for each in candidates]
         )
 
     def estimate(self, host: str, candidate: AllocationRequest) -> float:
         """Its score by the rules that need not see the other hosts."""
         [one] = self.candidates(host, [candidate])
-        ranker = self._ranker(self.ledger.computes.policy(host))
-        return self._without_failing_rules(lambda: ranker.unsurveyed(one))
+        ranker = self._rankers.of(self.ledger.computes.policy(host))
+        return self._rankers.without_failing_rules(
+            lambda: ranker.unsurveyed(one)
+        )
 
     def has_rules(self, host: str) -> bool:
         """Whether any rule applies to this request there."""
-        return bool(self._ranker(self.ledger.computes.policy(host)).terms)
+        return bool(self._rankers.of(self.ledger.computes.policy(host)).terms)
 
     def put_first(
         self, host: str, held: list[AllocationRequest], number: int
@@ -228,17 +237,16 @@ class SchedulingCycle:
         self._note_change(self.ledger.claim(claim))
         self.domains.claimed(claimed.host)
         try:
-            for ranker in self._rankers.values():
+            for ranker in self._rankers.by_policy.values():
                 for stale in ranker.stale_after(claimed):
                     self._scored.pop(stale, None)
         except ranking.RuleFailed as failure:
-            self._leave_out(failure)
+            self._rankers.leave_out(failure)
 
     def release(self, claim: AllocationRequest) -> None:
         """Undoes a claim. The rules start afresh."""
         self._note_change(self.ledger.release(claim))
-        self._rankers.clear()
-        self._scored.clear()
+        self._rankers.restart(self.request)
 
     def decision(
         self,
@@ -249,7 +257,7 @@ class SchedulingCycle:
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
         reads_mix = self.request.cloud_has_devices or any(
-            policy.defragments for policy in self._rankers
+            policy.defragments for policy in self._rankers.by_policy
         )
         return decision.Decision(
             self._notifier.request_id,
@@ -278,7 +286,7 @@ class SchedulingCycle:
             self.request = dataclasses.replace(
                 self.request, cloud_has_devices=True
             )
-            self._rankers.clear()
+            self._rankers.restart(self.request)
 
     def _look_for_load(self, offers: Offers) -> None:
         """Again, if the last look took in far fewer hosts."""
@@ -289,7 +297,7 @@ class SchedulingCycle:
             self._host(host).shared_cpus() for host in offers
         ):
             self.request = dataclasses.replace(self.request, load=found)
-            self._rankers.clear()
+            self._rankers.restart(self.request)
 
     def _note_change(self, hosts: set[str]) -> None:
         self._changed |= hosts
@@ -323,7 +331,7 @@ class SchedulingCycle:
                 self._list(*offer) for offer in offers.items() if offer[1]
             ]
             for policy in policies:
-                for stale in self._ranker(policy).survey(hosts):
+                for stale in self._rankers.of(policy).survey(hosts):
                     self._scored.pop(stale, None)
 
     def _list(
@@ -364,37 +372,10 @@ class SchedulingCycle:
             return self.scores[host].total
         ledger = self.ledger
         viewed = ledger.host(host, self._with_numa)
-        score = self._ranker(ledger.computes.policy(host)).best(
-            [allocation_requests.candidate(viewed, each) for each in held]
-        )
+        scorer = self._rankers.scorer(ledger.computes.policy(host))
+        score = scorer(viewed, held)
         if score.position:
             held.insert(0, held.pop(score.position))
         self.scores[host] = score
         self._scored[host] = len(held), held[0]
         return score.total
-
-    def _ranker(self, policy: Policy) -> ranking.Ranker:
-        if policy not in self._rankers:
-            self._rankers[policy] = self._without_failing_rules(
-                lambda: ranking.Ranker(self.request, policy, self.rules)
-            )
-        return self._rankers[policy]
-
-    def _without_failing_rules(self, work: Callable[[], _Result]) -> _Result:
-        """Starts it again each time that a rule fails."""
-        while True:
-            try:
-                return work()
-            except ranking.RuleFailed as failure:
-                self._leave_out(failure)
-
-    def _leave_out(self, failure: ranking.RuleFailed) -> None:
-        """Every host must be judged by the same rules."""
-        name, error = failure.name, failure.__cause__
-        del self.rules[name]
-        self.failed_rules.add(name)
-        for ranker in self._rankers.values():
-            ranker.leave_out(name)
-        self._scored.clear()
-        what = f'the rule {name}, which failed: {error!r}'
-        self._notifier.faulted(listeners.Where.RULE, what, error)

@@ -146,12 +146,34 @@ class Ranker:
             best, points = 0, _points(self.terms, candidates[0])
         else:
             best, points = self._best_of_several(candidates)
+        return self._score(candidates[best], best, points)
+
+    def again(
+        self,
+        candidate: model.Candidate,
+        position: int,
+        points: Sequence[float],
+        fresh: Sequence[int],
+    ) -> Score:
+        """From earlier points, but for the terms at the ``fresh`` places."""
+        if fresh:
+            points = list(points)
+            for place in fresh:
+                [points[place]] = _points([self.terms[place]], candidate)
+        return self._score(candidate, position, points)
+
+    def _score(
+        self,
+        candidate: model.Candidate,
+        position: int,
+        points: Sequence[float],
+    ) -> Score:
         total = math.fsum(points)
         if not -LINEAR_LIMIT <= total <= LINEAR_LIMIT:
             squeezed = LINEAR_LIMIT * (2 - LINEAR_LIMIT / abs(total))
             points = [value * squeezed / abs(total) for value in points]
             total = math.copysign(squeezed, total)
-        return Score(total, candidates[best], best, self.terms, points)
+        return Score(total, candidate, position, self.terms, points)
 
     def _best_of_several(
         self, candidates: Sequence[model.Candidate]

@@ -6,353 +6,34 @@ change between requests.
 
 from concurrent import futures
 import contextlib
-import datetime
 import itertools
-import json
-import random
-import types
 from unittest import mock
 
-from nova import context as nova_context
 from nova import objects
 from nova.db.main import models
 from nova.scheduler import filters
-from nova.scheduler import manager
-from oslo_db import exception as db_exception
-from oslo_utils import timeutils
+from nova.scheduler import utils
+from nova.scheduler.filters import image_props_filter
 import pytest
 
-from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
+from rp_weigher.cloud.data import uuid_for
 from rp_weigher.nova_plugin.compat.optimizations import filters as shortened
 from rp_weigher.nova_plugin.hosts import host_cache
+from rp_weigher.nova_plugin.hosts import host_states
+from rp_weigher.nova_plugin.hosts import listing
 from rp_weigher.nova_plugin.hosts import providers
 from rp_weigher.nova_plugin.hosts import summary_cache
-from rp_weigher.sandbox.nova import local_scheduler
-from rp_weigher.sandbox.placement import database
+from rp_weigher.scoring import rule
+from rp_weigher.scoring.cycle import request_keys
+from rp_weigher.scoring.cycle import score_cache
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_optimizations
-
-HOSTS = [f'h{number}' for number in range(6)]
-SHARES = 'MISC_SHARES_VIA_AGGREGATE'
-FLAVORS = [
-    lab.flavor(),
-    lab.flavor({'trait:CUSTOM_X': 'required'}),
-    lab.flavor({'trait:CUSTOM_X': 'avoided'}, 4, disk_gb=10),
-    lab.flavor({'trait:CUSTOM_X': 'preferred', 'resources:VGPU': '1'}),
-    lab.flavor({'pci_passthrough:alias': 'vf:1'}),
-    lab.flavor({'hw:numa_nodes': '1'}, 4, 40),
-    lab.flavor(lab.PINNED, 6),
-    lab.flavor(lab.PINNED, 6),
-    lab.flavor({**lab.PINNED, 'hw:numa_nodes': '2'}, 8),
-    lab.flavor({**lab.PINNED, 'pci_passthrough:alias': 'vf:1'}),
-]
-_SERVERS = map(uuid_for, map(str, itertools.count()))
-
-
-def cloud():
-    made = Cloud()
-    for number, name in enumerate(HOSTS):
-        host = lab.add_numa_host(made, name, [8 - number % 3, 5], pcpus=8)
-        for node in host.numa_nodes:
-            node.vcpus = 4
-        made.providers[host.uuid].inventories['VCPU'] = Inventory(16 + number)
-        made.providers[host.uuid].inventories['DISK_GB'] = Inventory(100)
-        if number % 2:
-            made.providers[host.uuid].traits.add('CUSTOM_X')
-        made.add_provider(f'{name}-card', {'VGPU': 4}, parent=name)
-        lab.add_pci(made, name, f'{name}-vf', 0, lab.VF, 2, tracked=False)
-    made.add_aggregate('zone', HOSTS[:4], {'availability_zone': 'zone'})
-    pool = made.add_provider('pool', {'DISK_GB': 500}, [SHARES])
-    pool.aggregates.add(made.add_aggregate('storage', HOSTS[1:], {}).uuid)
-    return made
-
-
-class Rig(contextlib.ExitStack):
-    def __init__(self, directory):
-        super().__init__()
-        self.nova = self.enter_context(
-            lab.scheduler(
-                cloud(),
-                pci_in_placement=False,
-                nova={'database': {'connection': 'sqlite://'}},
-            )
-        )
-        self.enter_context(mock.patch.dict(nova_context.CELL_CACHE))
-        # Reading the cells starts threads, and Nova's fixtures expect none.
-        with contextlib.suppress(ImportError):
-            from nova import thread_pool_factory
-
-            self.callback(thread_pool_factory.reset_all_executors)
-        self.cells = [self._open_cell(directory, name) for name in 'ab']
-        # As for a large cloud, on a clock that the test moves.
-        self.now = 0
-        self.enter_context(
-            mock.patch.multiple(
-                summary_cache,
-                MIN_HOSTS=1,
-                COST_OF_ONE=1,
-                time=types.SimpleNamespace(monotonic=lambda: self.now),
-            )
-        )
-        self.down = set()
-        target = nova_context.set_target_cell
-
-        def set_target_cell(context, cell):
-            target(context, cell)
-            if cell and cell.uuid in self.down:
-                context.db_connection = mock.Mock()
-                reader = context.db_connection.reader
-                reader.using.side_effect = db_exception.DBConnectionError
-
-        self.enter_context(
-            mock.patch.object(nova_context, 'set_target_cell', set_target_cell)
-        )
-
-    def _open_cell(self, directory, name):
-        path = directory / f'{name}.db'
-        cell = database.Database(path, models.BASE.metadata)
-        self.callback(cell.close)
-        cell.mapping = objects.CellMapping(
-            self.nova.context(),
-            uuid=uuid_for(f'cell {name}'),
-            name=name,
-            transport_url='none:///',
-            database_connection=f'sqlite:///{path}',
-        )
-        cell.mapping.create()
-        cell.context = self.nova.context()
-        nova_context.set_target_cell(cell.context, cell.mapping)
-        return cell
-
-    def start(self, seed):
-        self.chance = random.Random(seed)
-        self.down.clear()
-        self.claimed, self.has_freed_room = [], False
-        self.flavors = self.chance.sample(FLAVORS, 3)
-        self.nova.load(cloud())
-        for name in HOSTS:
-            self.add_host(name)
-        self.workers = [manager.SchedulerManager() for _ in range(2)]
-        for worker in self.workers:
-            hosts = worker.host_manager
-            hosts._instance_info = {
-                c.host.name: {'updated': True, 'instances': c.instances}
-                for c in self.nova.computes.values()
-            }
-        self._tell_aggregates()
-
-    def cell(self, name):
-        return self.cells[HOSTS.index(name) % 2]
-
-    def write(self, name, model, values):
-        """None deletes the row. ``updated_at`` stays, as within one second."""
-        table = model.__table__
-        mine = table.c.host == name
-        change = table.delete()
-        if values:
-            change = table.update().values(updated_at=None, **values)
-        with self.cell(name).engine.begin() as connection:
-            connection.execute(change.where(mine))
-
-    def add_host(self, name):
-        """Anew, so that SQLite may give its rows another host's old IDs."""
-        compute = self.nova.computes[uuid_for(name)]
-        for model in (models.ComputeNode, models.Service):
-            self.write(name, model, None)
-        node, service = compute.node.obj_clone(), compute.service.obj_clone()
-        node.memory_mb_used = 0
-        for each in (service, node):
-            each._context = self.cell(name).context
-            each.create()
-
-    def report(self, name):
-        node = self.nova.computes[uuid_for(name)].node
-        values = {
-            key: getattr(node, key)
-            for key in ('numa_topology', 'free_ram_mb', 'vcpus_used')
-        }
-        values['stats'] = json.dumps(node.stats)
-        values['pci_stats'] = json.dumps(
-            node.pci_device_pools.obj_to_primitive()
-        )
-        self.write(name, models.ComputeNode, values)
-
-    def change_the_cell(self):
-        chance = self.chance
-        name, pick = chance.choice(HOSTS), chance.choice
-        long_ago, now = datetime.datetime(1980, 1, 1), timeutils.utcnow()
-        node, service = models.ComputeNode, models.Service
-        model, values = pick(
-            [
-                (node, {'free_ram_mb': chance.randrange(10**5)}),
-                (node, {'stats': json.dumps({'failed_builds': pick('01')})}),
-                (node, {'ram_allocation_ratio': pick([0.5, 1, 2])}),
-                (node, {'cpu_allocation_ratio': pick([None, 0.5, 4])}),
-                (node, {'hypervisor_version': chance.randrange(9)}),
-                (node, {'pci_stats': None}),
-                (node, {'deleted': pick([0, 0, 1])}),
-                (service, {'last_seen_up': pick([long_ago, now])}),
-                (service, {'last_seen_up': now, 'report_count': 7}),
-                (service, {'disabled': pick([True, False])}),
-                (service, {'forced_down': pick([True, False])}),
-                (service, {'version': pick([66, 73])}),
-                (service, {'deleted': pick([0, 0, 1])}),
-                (None, 'add'),
-                (None, 'add'),
-                (None, 'outage'),
-            ]
-        )
-        if model:
-            self.write(name, model, values)
-        elif values == 'add':
-            self.add_host(name)
-        else:
-            self.down = set() if self.down else {self.cell(name).mapping.uuid}
-
-    def call(self, method, url, body=None, version='1.36'):
-        client = self.nova.placement.client
-        reply = client.request(url, method, json=body, microversion=version)
-        assert reply.status_code < 300 or reply.status_code in (404, 409)
-        return reply.json() if reply and reply.content else None
-
-    def edit(self, name, part, change):
-        url = f'/resource_providers/{uuid_for(name)}/{part}'
-        if held := self.call('GET', url):
-            self.call('PUT', url, held | {part: change(held[part])})
-
-    def change_placement(self):
-        name, pick = self.chance.choice(HOSTS), self.chance.choice
-        card, url = f'{name}-card', f'/resource_providers/{uuid_for(name)}'
-        limits = [{'total': 32}, {'reserved': 12}, {'max_unit': 2}]
-        limits += [{'step_size': 4}, {'allocation_ratio': 0.5}]
-        match pick(['trait', 'trait', 'cpu', 'claim', 'card', 'pool', 'zone']):
-            case 'trait':
-                trait = pick(['CUSTOM_X'] * 3 + ['COMPUTE_STATUS_DISABLED'])
-                provider = pick([name, name, card])
-                self.edit(provider, 'traits', lambda t: [*{trait} ^ {*t}])
-            case 'cpu':
-                cpus = {'VCPU': {'total': 16} | pick(limits)}
-                self.edit(name, 'inventories', lambda held: held | cpus)
-            case 'claim':
-                taken = {'resources': {pick(['VCPU', 'PCPU']): pick([4, 12])}}
-                self.claimed.append(next(_SERVERS))
-                self.nova.manager.placement_client.claim_resources(
-                    self.nova.context(),
-                    self.claimed[-1],
-                    {'allocations': {uuid_for(name): taken}},
-                    *('project', 'user', '1.28'),
-                )
-            case 'card':
-                self.call('DELETE', f'/resource_providers/{uuid_for(card)}')
-                added = self.nova.cloud.add_provider(
-                    next(_SERVERS), {}, parent=name
-                )
-                child = {'name': added.name, 'uuid': added.uuid}
-                child['parent_provider_uuid'] = uuid_for(name)
-                self.call('POST', '/resource_providers', child)
-                has = {pick(['VGPU', 'VGPU', 'VCPU']): {'total': 4}}
-                self.edit(added.name, 'inventories', lambda _: has)
-            case 'pool':
-                disk = {'DISK_GB': {'total': pick([5, 5, 500])}}
-                self.edit('pool', 'inventories', lambda _: disk)
-            case 'zone':
-                # With this microversion, it raises no generation.
-                zone = self.nova.cloud.aggregates[0]
-                zone.hosts = sorted({name} ^ set(zone.hosts))
-                held = self.call('GET', f'{url}/aggregates')['aggregates']
-                now = [*{zone.uuid} ^ {*held}]
-                self.call('PUT', f'{url}/aggregates', now, '1.1')
-                self.nova._load_aggregates()
-                self._tell_aggregates()
-
-    def _tell_aggregates(self):
-        told = list(self.nova.manager.host_manager.aggs_by_id.values())
-        for worker in self.workers:
-            hosts = worker.host_manager
-            for aggregate in list(hosts.aggs_by_id.values()):
-                hosts.delete_aggregate(aggregate)
-            hosts.update_aggregates(told)
-
-    @contextlib.contextmanager
-    def using(self, worker):
-        with mock.patch.object(self.nova, 'manager', worker):
-            yield self.nova
-
-    def decide(self, worker, spec, uuids, accelerate):
-        """Its Selections, and its decisions. Only one way keeps its claims."""
-        local_scheduler.CONF.set_override(
-            'resource_provider_accelerate', accelerate, 'filter_scheduler'
-        )
-        random.seed(1)
-        with self.using(worker) as nova:
-            heard, learner = nova.record(), nova.weigher.learner.copy()
-            selected = nova.select(spec.obj_clone(), uuids)
-            nova.weigher.listeners.clear()
-            if accelerate:
-                nova.weigher.learner = learner
-                for uuid in uuids if selected else ():
-                    worker.placement_client.delete_allocation_for_instance(
-                        nova.context(), uuid, force=True
-                    )
-        return selected, heard.decisions
-
-    def request(self):
-        """Returns whether it was placed, and what each way decided."""
-        chance = self.chance
-        worker = chance.choice(self.workers)
-        spec = self.nova.spec(chance.choice(self.flavors))
-        spec.availability_zone = chance.choice([None] * 4 + ['zone'])
-        uuids = list(itertools.islice(_SERVERS, chance.choice([1, 1, 1, 2])))
-        if self.has_freed_room and chance.random() < 0.3:
-            self.now += summary_cache.KEEP_SECONDS
-            self.has_freed_room = False
-        found = self.decide(worker, spec, uuids, accelerate=True)
-        selected, _ = expected = self.decide(worker, spec, uuids, False)
-        self.claimed += uuids if selected else ()
-        # Some never reach their host, whose rows then stay as they are.
-        if chance.random() < 0.6:
-            for uuid, (first, *_) in zip(uuids, selected, strict=False):
-                self.nova.start(spec.obj_clone(), uuid, first)
-                self.report(first.service_host)
-        view = hosts_ranked if self.has_freed_room else everything
-        return bool(selected), view(*found), view(*expected)
-
-    def delete_a_server(self):
-        if self.claimed:
-            uuid = self.claimed.pop(self.chance.randrange(len(self.claimed)))
-            self.call('DELETE', f'/allocations/{uuid}')
-            self.has_freed_room = True
-            for compute in self.nova.computes.values():
-                if server := compute._started.get(uuid):
-                    compute.stop(server)
-                    self.report(compute.host.name)
-
-    def life(self, seed, requests):
-        self.start(seed)
-        changes = [self.change_the_cell, self.change_placement] * 4
-        changes.append(self.delete_a_server)
-        for _ in range(requests):
-            for change in self.chance.choices(changes, k=2):
-                change()
-            yield self.request()
-
-
-def hosts_ranked(selected, decisions):
-    """Room that has just been freed may not count in the scores yet."""
-    return [{s.host for s in made.standings} for made in decisions[:1]]
-
-
-def everything(selected, decisions):
-    return [
-        (s.service_host, s.cell_uuid, str(s.limits))
-        for chosen in selected
-        for s in chosen
-    ], [
-        (s.host, s.weight, s.weighers, s.score.candidate.host.providers)
-        for made in decisions
-        for s in made.standings
-    ]
+from rp_weigher.tests.integration.changing_cloud import HOSTS
+from rp_weigher.tests.integration.changing_cloud import SERVERS
+from rp_weigher.tests.integration.changing_cloud import Rig
+from rp_weigher.tests.integration.changing_cloud import everything
+from rp_weigher.tests.integration.changing_cloud import hosts_ranked
 
 
 @pytest.fixture(scope='module')
@@ -367,7 +48,7 @@ def test_each_decision_is_that_without_accelerate(
 ):
     placed = 0
     from_cache = test_optimizations.counting(
-        monkeypatch, summary_cache.SummaryCache, '_from_trees'
+        monkeypatch, summary_cache._Trees, 'answer'
     )
     for is_placed, found, expected in rig.life(seed, 24):
         assert found == expected
@@ -393,18 +74,40 @@ def miss_changes_to_nodes(patch):
 
 
 def miss_changes_to_services(patch):
-    cached = host_cache.CachedService
-    patch.setattr(
-        host_cache, 'CachedService', lambda r, f: cached(EqualToAny(r), f)
-    )
+    patch.setattr(host_cache, '_after_report', lambda old, *_: old.fields)
 
 
 def miss_new_generations(patch):
+    read = listing.Listing.generations
     patch.setattr(
-        providers.Providers,
-        'generations',
-        lambda self: dict.fromkeys(self.matching(()).values(), frozenset()),
+        listing.Listing, 'generations', lambda *a: dict.fromkeys(read(*a))
     )
+
+
+def miss_changes_to_summaries(patch):
+    start = host_states.CachedHost.__init__
+    patch.setattr(
+        host_states.CachedHost,
+        '__init__',
+        lambda self, host, made: start(self, host, (mock.ANY, made[1])),
+    )
+
+
+def miss_changes_to_aggregates(patch):
+    start = host_states.CachedHost.__init__
+    patch.setattr(
+        host_states.CachedHost,
+        '__init__',
+        lambda self, host, made: start(self, host, (made[0], mock.ANY)),
+    )
+
+
+def miss_what_a_request_asks(patch):
+    patch.setattr(request_keys.RequestKeys, 'of', lambda *_: '')
+
+
+def miss_a_claim_of_the_same_request(patch):
+    patch.setattr(host_cache, 'note_change', lambda state: None)
 
 
 def miss_the_size_of_a_guest(patch):
@@ -414,12 +117,16 @@ def miss_the_size_of_a_guest(patch):
 @pytest.mark.parametrize(
     'miss',
     soak.cases(
-        [miss_changes_to_nodes],
+        [miss_changes_to_nodes, miss_new_generations],
         [
             miss_changes_to_nodes,
             miss_changes_to_services,
             miss_the_size_of_a_guest,
             miss_new_generations,
+            miss_changes_to_summaries,
+            miss_changes_to_aggregates,
+            miss_what_a_request_asks,
+            miss_a_claim_of_the_same_request,
         ],
     ),
 )
@@ -427,6 +134,85 @@ def test_the_property_catches_a_change_that_is_missed(rig, miss, monkeypatch):
     miss(monkeypatch)
     lives = itertools.chain.from_iterable(rig.life(n, 24) for n in range(20))
     assert any(found != expected for _, found, expected in lives)
+
+
+def random_query(rig):
+    """With all that a flavor, a prefilter or a destination can put in one."""
+    pick = rig.chance.choice
+    aggregates = [each.uuid for each in rig.nova.cloud.aggregates]
+    specs = pick(
+        [
+            {},
+            {'resources:VGPU': '1'},
+            {'resources1:VGPU': '2'},
+            {'resources1:VGPU': '1', 'trait1:CUSTOM_X': 'forbidden'},
+            {'resources1:DISK_GB': '10', 'resources:DISK_GB': '0'},
+        ]
+    ) | pick([{}, *({'trait:CUSTOM_X': v} for v in ('required', 'forbidden'))])
+    spec = rig.nova.spec(lab.flavor(specs, disk_gb=pick([0, 10, 10])))
+    spec.root_forbidden.add('COMPUTE_STATUS_DISABLED')
+    spec.root_required.update(pick([[], [], ['CUSTOM_X']]))
+    spec.requested_destination = destination = objects.Destination()
+    for _ in range(pick([0, 0, 1, 2])):
+        destination.require_aggregates(
+            rig.chance.sample(aggregates, pick([1, 2]))
+        )
+    if pick([False, False, True]):
+        destination.append_forbidden_aggregates({pick(aggregates)})
+    return utils.resources_from_request_spec(rig.nova.context(), spec, None)
+
+
+def answers_differ(rig, seed):
+    """Yields, for each answer that came from the lists, whether it does."""
+    rig.start(seed)
+    client, context = rig.nova.manager.placement_client, rig.nova.context()
+    cache, queries = summary_cache.SummaryCache(), []
+    ask = mock.Mock(
+        wraps=lambda q: client.get_allocation_candidates(context, q)
+    )
+
+    def essence(candidates, summaries, version):
+        used = {uuid for each in candidates for uuid in each['allocations']}
+        trees = {summaries[uuid]['root_provider_uuid'] for uuid in used}
+        return sorted(map(lab.essence, candidates)), {
+            uuid: summary | {'traits': sorted(summary['traits'])}
+            for uuid, summary in summaries.items()
+            if summary['root_provider_uuid'] in trees
+        }
+
+    for _ in range(8):
+        queries = [*queries[-2:], random_query(rig)]
+        for query in queries * 2:
+            rig.change_placement()
+            ask.reset_mock()
+            found = cache.answer(
+                providers.Providers(client, context), ask, query
+            )
+            if not ask.called:
+                yield essence(*found) != essence(*ask(query))
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(1, 30)))
+def test_an_answer_made_from_the_lists_is_placements_own(rig, seed):
+    differ = list(answers_differ(rig, seed))
+    assert not any(differ)
+    assert seed or len(differ) > 10
+
+
+@pytest.mark.parametrize(
+    ('owner', 'name', 'wrong'),
+    soak.cases(
+        [],
+        [
+            (providers.Providers, 'sharing_with', {*map(uuid_for, HOSTS)}),
+            (listing.Listing, '_member_of', []),
+            (listing.Listing, '_is_spread', False),
+        ],
+    ),
+)
+def test_that_property_catches_a_wrong_list(rig, owner, name, wrong):
+    with mock.patch.object(owner, name, return_value=wrong):
+        assert any(any(answers_differ(rig, seed)) for seed in range(30))
 
 
 @contextlib.contextmanager
@@ -439,7 +225,7 @@ def one_worker(rig):
         with mock.patch.object(
             node, '_from_db_object', wraps=node._from_db_object
         ) as spy:
-            spec, uuids = rig.nova.spec(lab.flavor()), [next(_SERVERS)]
+            spec, uuids = rig.nova.spec(lab.flavor()), [next(SERVERS)]
             assert rig.decide(worker, spec, uuids, accelerate=True)[0]
         return spy.call_count
 
@@ -452,6 +238,82 @@ def test_only_a_changed_node_is_built_again(rig):
         assert built() == 0
         rig.write('h1', models.ComputeNode, {'free_ram_mb': 1})
         assert built() == 1
+
+
+def selecting(rig, worker, wanted):
+    """No claim is kept, so Placement's usage stays as it is."""
+    spec, uuids = rig.spec(wanted), [next(SERVERS)]
+    return everything(*rig.decide(worker, spec, uuids, accelerate=True))
+
+
+@pytest.mark.parametrize(
+    'specs', [{}, {**lab.PINNED, 'pci_passthrough:alias': 'gpu:1'}]
+)
+def test_only_a_changed_host_is_filtered_and_scored_again(
+    rig, monkeypatch, specs
+):
+    rig.start(0)
+    worker, wanted = rig.workers[0], lab.flavor(specs)
+    first = selecting(rig, worker, wanted)
+    scored = test_optimizations.counting(monkeypatch, score_cache, 'afresh')
+    asked = test_optimizations.counting(
+        monkeypatch, filters.BaseHostFilter, '_filter_one'
+    )
+    assert selecting(rig, worker, wanted) == first
+    assert not scored
+    assert {type(each).__name__ for each, _, _ in asked} == {'ComputeFilter'}
+    asked.clear()
+    rig.write('h1', models.ComputeNode, {'free_ram_mb': 1})
+    selecting(rig, worker, wanted)
+    assert [host.name for _, host, _ in scored] == ['h1']
+    assert (
+        len(asked) == len(HOSTS) + len(worker.host_manager.enabled_filters) - 1
+    )
+
+
+@pytest.mark.parametrize(
+    ('facts', 'surveys', 'is_remembered'),
+    [
+        (rule.Facts.RESOURCES, False, True),
+        (rule.Facts.RESOURCES, True, False),
+        (rule.Facts.RESOURCES | rule.Facts.SERVERS, False, False),
+        (rule.Facts.ANYTHING, False, False),
+    ],
+)
+def test_a_rule_is_asked_again_unless_it_declares_what_is_known(
+    rig, facts, surveys, is_remembered
+):
+    favourite = ['h1']
+    parts = {
+        'facts': facts,
+        'worth': 1000.0,
+        'score': lambda _, candidate: candidate.host.name in favourite,
+        **({'survey': lambda *_: None} if surveys else {}),
+    }
+    rig.start(0)
+    worker = rig.workers[0]
+    with rig.using(worker) as nova:
+        nova.weigher.rules = {
+            **nova.weigher.rules,
+            'favourite': type('Favourite', (rule.Rule,), parts),
+        }
+    assert selecting(rig, worker, lab.flavor())[0][0][0] == 'h1'
+    favourite[0] = 'h2'
+    winner = selecting(rig, worker, lab.flavor())[0][0][0]
+    assert winner == ('h1' if is_remembered else 'h2')
+
+
+def test_a_filter_that_has_been_patched_is_asked_again(rig, monkeypatch):
+    rig.start(0)
+    worker = rig.workers[0]
+    selecting(rig, worker, lab.flavor())
+    monkeypatch.setattr(
+        image_props_filter.ImagePropertiesFilter,
+        '_instance_supported',
+        lambda _, state, *rest: state.host == 'h4',
+    )
+    selected, _ = selecting(rig, worker, lab.flavor())
+    assert [host for host, _, _ in selected] == ['h4']
 
 
 def test_placement_is_asked_only_about_a_changed_host(rig):
@@ -481,14 +343,12 @@ def test_a_host_that_a_child_or_a_pool_has_just_opened_is_ranked(
 ):
     """A random life seldom comes to this."""
     if is_missed:
-        monkeypatch.setattr(
-            summary_cache, '_only_roots_can_serve', lambda *_: True
-        )
+        monkeypatch.setattr(listing.Listing, '_is_spread', lambda *_: False)
     rig.start(0)
     worker, spec = rig.workers[0], rig.nova.spec(lab.flavor(disk_gb=10))
 
     def has_h1():
-        found = rig.decide(worker, spec, [next(_SERVERS)], accelerate=True)
+        found = rig.decide(worker, spec, [next(SERVERS)], accelerate=True)
         return 'h1' in hosts_ranked(*found)[0]
 
     def give(owner, name, total):
