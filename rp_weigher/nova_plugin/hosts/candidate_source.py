@@ -63,7 +63,7 @@ class CandidateSource:
         self.is_scheduling = False
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
-        self._summaries = self.scores = None
+        self._summaries = None
         self._narrows &= may_narrow
 
     def answer(

@@ -4,7 +4,7 @@ It is what our loop and Nova's own have in common: the generator that attaches
 ``provider_summaries``, what the weigher returns, and the decisions.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin.compat import convert
@@ -45,7 +45,6 @@ class AttemptParts(NamedTuple):
 
     cycle: SchedulingCycle
     states: HostStates
-    watcher: Watcher
 
 
 class Attempt:
@@ -54,6 +53,7 @@ class Attempt:
     def __init__(
         self,
         parts: AttemptParts,
+        watcher: Watcher,
         answer: Answer,
         servers: int,
         hosts_wanted: int | None,
@@ -61,7 +61,8 @@ class Attempt:
         shadow: Shadow | None,
     ) -> None:
         """``as_stock`` leaves every choice to Nova, within the hard rules."""
-        self.cycle, self.states, self.watcher = parts
+        self.cycle, self.states = parts
+        self.watcher = watcher
         self.answer = answer
         # Admitting changes this, and a retry needs the answer whole.
         self.offered = answer.offered.copy()
@@ -164,6 +165,34 @@ class Attempt:
         for host in self.states:
             if self.offered.get(host) and removed_by.get(host) not in final:
                 yield host
+
+    def may_block(
+        self, enabled: Iterable[Any], spec: Any, hosts: Collection[str]
+    ) -> bool:
+        """Whether members' claims on these hosts may explain the refusal.
+
+        Not if filters that know nothing of the group refuse every host.
+        """
+        states = list(self.states.values())
+        # One that is missing may be so because the claim took its room.
+        if not {state.host for state in states}.issuperset(hosts):
+            return True
+        # A claim may have taken the one device that would have passed.
+        has_devices = any(self.cycle.request.groups)
+        filters = [
+            each
+            for each in enabled
+            if declarations.is_known(each)
+            and not type(each).__name__.startswith('ServerGroup')
+            and (declarations.is_final(each) or not has_devices)
+        ]
+        for state in states:
+            offered = self.offered[state.uuid]
+            state.allocation_candidates = list(offered)
+            # One with no candidate was closed by something else.
+            if not offered or all(f.host_passes(state, spec) for f in filters):
+                return True
+        return False
 
     def forget_servers(self) -> None:
         """Nova notes a group's new member in a list that outlives the call."""

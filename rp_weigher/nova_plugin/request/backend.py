@@ -3,9 +3,8 @@
 Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 import contextlib
-import copy
 import functools
 import operator
 import random
@@ -16,12 +15,12 @@ from nova.scheduler import manager
 from nova.scheduler import utils
 
 from rp_weigher.nova_plugin.compat import convert
-from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.hosts import funnel
 from rp_weigher.nova_plugin.hosts import host_cache
 from rp_weigher.nova_plugin.hosts import weight_cache
 from rp_weigher.nova_plugin.request.attempt import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
+from rp_weigher.nova_plugin.request.loaded_hosts import LoadedHosts
 from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import loop
@@ -65,11 +64,7 @@ class NovaBackend(Backend[list[Any]]):
         self._held_back: list[Any] = []
         self._retry = Retry()
         self._cache: weight_cache.WeightCache | None = None
-        # By provider: its HostState, or None if it has none.
-        self._loaded: dict[str, Any] = {}
-        self._has_reloaded = False
-        # Each claimed HostState with its attributes as they were before.
-        self._unclaimed: list[tuple[Any, dict[str, Any]]] = []
+        self._loaded = LoadedHosts()
         # Those that were ranked for the first server.
         self._choices: list[Any] = []
 
@@ -80,9 +75,8 @@ class NovaBackend(Backend[list[Any]]):
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
         self._retry = retry or Retry()
-        # Stock Nova settles ties by the order in which it loads the hosts.
-        if self._retry.as_stock and not self._has_reloaded:
-            self._loaded, self._has_reloaded = {}, True
+        if self._retry.as_stock:
+            self._loaded.reload_once()
         self.ranked, self._held_back = [], []
         self.attempt = self._session.start_attempt(
             self.spec, self.answer, retry
@@ -100,30 +94,14 @@ class NovaBackend(Backend[list[Any]]):
         return self.attempt.cycle
 
     def hosts(self, index: int) -> list[Any]:
-        if index == 0:
-            return self._load()
-        states = [*self.ranked, *self._held_back]
-        return list(filter(self.attempt.readmit, states))
-
-    def _load(self) -> list[Any]:
-        """Each with its candidates. A retry loads only those that are new."""
+        if index:
+            states = [*self.ranked, *self._held_back]
+            return list(filter(self.attempt.readmit, states))
         self._session.stopwatch.begin('load')
-        summaries = self.answer.summaries
-        known = [s for u, s in self._loaded.items() if s and u in summaries]
-        states = list(self.attempt.admitted(known))
-        new = {u: s for u, s in summaries.items() if u not in self._loaded}
-        if new or not summaries:
-            # Our wrapper of this passes them through Attempt.admitted.
-            states += self._manager._get_all_host_states(
-                self._elevated, self.spec, new
-            )
-            self._loaded |= self.attempt.states
-            self._loaded |= dict.fromkeys(new.keys() - self._loaded.keys())
-        for state in states:
-            state.allocation_candidates = list(
-                self.attempt.offered[state.uuid]
-            )
-        return states
+        load = self._manager._get_all_host_states
+        return self._loaded.admitted(
+            self.attempt, functools.partial(load, self._elevated, self.spec)
+        )
 
     def filter(self, hosts: list[Any], index: int) -> list[Any]:
         # Nova's notifications and log lines name the server by this.
@@ -207,10 +185,7 @@ class NovaBackend(Backend[list[Any]]):
         if self._cache:
             self._cache.forget(state)
         if self._may_retry:
-            # Nova replaces every other attribute that a claim changes.
-            pci_stats = copy.deepcopy(state.pci_stats)
-            before = vars(state) | {'pci_stats': pci_stats}
-            self._unclaimed.append((state, before))
+            self._loaded.save(state)
         self.attempt.note_claim(state, instance, self.ranked)
         for group in self.spec.requested_resources:
             group.provider_uuids = candidate['mappings'][group.requester_id]
@@ -249,16 +224,14 @@ class NovaBackend(Backend[list[Any]]):
         if states:
             self.attempt.forget_servers()
             self.spec = self._unchanged_spec
-        while self._unclaimed:
-            state, attributes = self._unclaimed.pop()
-            vars(state).update(attributes)
+        self._loaded.restore()
         return is_released
 
     def lost_a_race(self) -> bool:
         group_check, source = self._session.group_check, self._session.source
-        if not (
-            group_check and group_check.is_worth_retrying(self._may_block)
-        ):
+        filters = self._manager.host_manager.enabled_filters
+        blocks = functools.partial(self.attempt.may_block, filters, self.spec)
+        if not (group_check and group_check.is_worth_retrying(blocks)):
             return False
         # Placement's answer may have counted claims that have been released.
         if not group_check.has_given_way and (fresh := source.ask_afresh()):
@@ -312,34 +285,6 @@ class NovaBackend(Backend[list[Any]]):
             yield
         finally:
             self.attempt.watcher.cache = None
-
-    def _may_block(self, hosts: Collection[str]) -> bool:
-        """Whether members' claims on these hosts may explain the refusal.
-
-        Not if filters that know nothing of the group refuse every host.
-        """
-        states = list(self.attempt.states.values())
-        # One that is missing may be so because the claim took its room.
-        if not {state.host for state in states}.issuperset(hosts):
-            return True
-        # A claim may have taken the one device that would have passed.
-        has_devices = any(self.attempt.cycle.request.groups)
-        filters = [
-            each
-            for each in self._manager.host_manager.enabled_filters
-            if declarations.is_known(each)
-            and not type(each).__name__.startswith('ServerGroup')
-            and (declarations.is_final(each) or not has_devices)
-        ]
-        for state in states:
-            offered = self.attempt.offered[state.uuid]
-            state.allocation_candidates = list(offered)
-            # One with no candidate was closed by something else.
-            if not offered or all(
-                each.host_passes(state, self.spec) for each in filters
-            ):
-                return True
-        return False
 
     def _location(self, state: Any) -> Location:
         return Location(state.host, self.attempt.cycle.path(state.uuid))

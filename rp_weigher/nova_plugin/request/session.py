@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import contextvars
 import enum
-import functools
 from typing import Any, NamedTuple
 
 from rp_weigher import exceptions
@@ -15,29 +14,23 @@ from rp_weigher.nova_plugin.groups.conflict_check import GroupConflictCheck
 from rp_weigher.nova_plugin.groups.consumers import Consumers
 from rp_weigher.nova_plugin.groups.member_reader import MemberReader
 from rp_weigher.nova_plugin.groups.member_records import MemberRecords
-from rp_weigher.nova_plugin.hosts import counting_filters
 from rp_weigher.nova_plugin.hosts import funnel
 from rp_weigher.nova_plugin.hosts import named_host
 from rp_weigher.nova_plugin.hosts import query
 from rp_weigher.nova_plugin.hosts.candidate_source import CandidateSource
 from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
-from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.nova_plugin.hosts.lookups import Lookups
 from rp_weigher.nova_plugin.hosts.watcher import Watcher
 from rp_weigher.nova_plugin.request import moves
 from rp_weigher.nova_plugin.request.attempt import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
 from rp_weigher.nova_plugin.request.attempt import AttemptParts
+from rp_weigher.nova_plugin.request.cycles import Cycles
 from rp_weigher.nova_plugin.request.refusal_report import RefusalReport
-from rp_weigher.nova_plugin.request.shadow import Shadow
-from rp_weigher.nova_plugin.request.shadow import without_plan
-from rp_weigher.scoring import model
-from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import scheduling_cycle
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import ranking
@@ -82,10 +75,6 @@ class Session:
         self.weigher = weigher
         self.call = call
         self._policy = policy
-        self._rules = rules
-        # Without those that have failed; in shadow mode, none.
-        self._rules_now: ranking.RuleClasses = {}
-        self._first_plan: topology_constraints.RetryState | None = None
         self._learner = learner
         self._notifier = notifier
         self.lookups = Lookups(
@@ -97,7 +86,9 @@ class Session:
         # The request's hard rules; None until they have been read.
         self.hard_specs: Mapping[str, str] | None = None
         self._may_have_claims = False
-        self._parts: AttemptParts | None = None
+        self._cycles = Cycles(
+            call.scheduler.host_manager, policy, rules, notifier, self.lookups
+        )
         self.attempt: Attempt | None = None
         # Set while Nova's own loop runs with the weigher.
         self.around_claim: Callable[..., bool] | None = None
@@ -107,8 +98,6 @@ class Session:
         self.failed_claims = 0
         self._refusal = RefusalReport(notifier, call.uuids, self.lookups)
         self._loop_problem = compatibility.check_loop(type(call.scheduler))
-        # In shadow mode: the request as we would have served it.
-        self._shadowed: model.Request | None = None
         self._open_records = open_records
         self._member_cache = caches.members
         self._consumers = Consumers(
@@ -151,7 +140,7 @@ class Session:
 
     @property
     def is_shadowed(self) -> bool:
-        return self._shadowed is not None
+        return self._cycles.shadowed is not None
 
     def way(self) -> Way:
         """Once Placement has answered."""
@@ -196,26 +185,16 @@ class Session:
         if self.group_check:
             self.group_check.tell_spec(spec)
             request = self.group_check.tell_request(request)
-        if as_stock:
-            self._notifier.faulted(
-                listeners.Where.MULTI_CREATE, scheduling_cycle.NO_ROOM_FOR_ALL
-            )
-            self._parts = self._parts_for(
-                spec, request, {}, topology_constraints.NO_PLAN
-            )
-        elif retry or self.group_check:
-            plan = (retry and retry.retry_state) or self._first_plan
-            self._parts = self._parts_for(spec, request, self._rules_now, plan)
-        if not as_stock:
-            self._rules_now = self._parts.cycle.rules
-        self._parts.cycle.ledger.load(answer.summaries)
+        parts = self._cycles.for_attempt(spec, request, retry)
+        parts.cycle.ledger.load(answer.summaries)
         self.attempt = Attempt(
-            self._parts,
+            parts,
+            self.watcher,
             answer,
             self.servers,
             self._notifier.hosts_wanted(),
             as_stock,
-            self._shadow(spec, answer),
+            self._cycles.shadow(spec, answer.summaries, self.report_fault),
         )
         if self.group_check:
             self.attempt.correct = self.group_check.tell_host
@@ -290,19 +269,20 @@ class Session:
                 listeners.Where.UNKNOWN_KEY, f'{problem} (flavor {flavor!r})'
             )
         is_shadowed = self._policy.shadows(flavor)
-        # Only our loop can make another plan if the first one fails.
-        if is_shadowed or not self._may_run_our_loop:
-            self._first_plan = topology_constraints.PLAN_LATER
-        plan = self._first_plan
-        if not is_shadowed:
-            self._parts = self._parts_for(spec, request, self._rules, plan)
-            self._rules_now = self._parts.cycle.rules
-            return
-        self.source.leave_hosts_to_nova(may_narrow=True)
-        self._parts = self._parts_for(spec, without_plan(request), {}, plan)
-        # The limit on candidates could cut off all that keep a hard rule.
-        self.source.leave_hosts_to_nova(self._parts.cycle.has_constraints)
-        self._shadowed = request
+        cycle = self._cycles.start(
+            spec,
+            request,
+            is_shadowed,
+            self._may_run_our_loop,
+            self.source.scores,
+        )
+        if is_shadowed:
+            # The limit on candidates could cut off all that keep a hard rule.
+            self.source.leave_hosts_to_nova(cycle.has_constraints)
+
+    @property
+    def _parts(self) -> AttemptParts | None:
+        return self._cycles.parts
 
     @property
     def _may_run_our_loop(self) -> bool:
@@ -331,33 +311,3 @@ class Session:
             reader, request, self._notifier, self.is_shadowed
         )
         return group_check if group_check.start() else None
-
-    def _shadow(self, spec: Any, answer: Answer) -> Shadow | None:
-        if (request := self._shadowed) is None:
-            return None
-
-        def start() -> tuple[scheduling_cycle.SchedulingCycle, HostStates]:
-            cycle, states, _ = self._parts_for(spec, request, self._rules)
-            cycle.ledger.load(answer.summaries)
-            return cycle, states
-
-        return Shadow(start, self.report_fault)
-
-    def _parts_for(
-        self,
-        spec: Any,
-        request: model.Request,
-        rules: ranking.RuleClasses,
-        retry_state: topology_constraints.RetryState | None = None,
-    ) -> AttemptParts:
-        notifier, lookups = self._notifier, self.lookups
-        filters = self.call.scheduler.host_manager.enabled_filters
-        limit = functools.partial(counting_filters.most_servers, filters, spec)
-        scores = self.source.scores
-        states = HostStates(
-            self._policy, notifier, lookups.provider_names, limit, bool(scores)
-        )
-        run = scheduling_cycle.SchedulingCycle(
-            request, rules, Ledger(states), notifier, retry_state, scores
-        )
-        return AttemptParts(run, states, self.watcher)
