@@ -25,25 +25,35 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile('seeded')
 
 
-@pytest.fixture(autouse=True)
-def no_unexpected_error(request):
+@pytest.fixture
+def check_errors(request):
     """After a fault of ours stock Nova takes over, and the test might pass.
 
     A test that expects one has the mark ``logs_error``, with its words.
     """
-    marks = request.node.iter_markers('logs_error')
-    # That is the answer to a bad flavor, and comes with a refusal.
-    expected = ['Cannot enforce a hard rule']
-    expected += [words for mark in marks for words in mark.args]
+
+    def check(lines):
+        marks = request.node.iter_markers('logs_error')
+        # That is the answer to a bad flavor, and comes with a refusal.
+        expected = ['Cannot enforce a hard rule']
+        expected += [words for mark in marks for words in mark.args]
+        for line in lines:
+            if not any(words in line for words in expected):
+                message = f'rp-weigher logged an error: {line}'
+                pytest.fail(message, pytrace=False)
+
+    return check
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_error(check_errors):
     errors = logging.handlers.BufferingHandler(10**9)
     errors.setLevel(logging.ERROR)
     log = logging.getLogger('rp_weigher.nova_plugin')
     log.addHandler(errors)
     yield
     log.removeHandler(errors)
-    for line in map(errors.format, errors.buffer):
-        if not any(words in line for words in expected):
-            pytest.fail(f'rp-weigher logged an error: {line}', pytrace=False)
+    check_errors(map(errors.format, errors.buffer))
 
 
 @pytest.fixture

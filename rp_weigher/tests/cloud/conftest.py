@@ -9,6 +9,7 @@ import pytest
 from rp_weigher.tests.cloud.rig import agents
 from rp_weigher.tests.cloud.rig import deployment
 from rp_weigher.tests.cloud.rig import hardware
+from rp_weigher.tests.cloud.rig import logs
 from rp_weigher.tests.cloud.rig import nfv
 from rp_weigher.tests.cloud.rig import operators
 from rp_weigher.tests.cloud.rig import processes
@@ -26,6 +27,22 @@ def cloud(tmp_path_factory):
         with deployment.running(tmp_path_factory.mktemp('cloud')) as cloud:
             hardware.install(cloud.api)
             yield cloud
+
+
+@pytest.fixture(scope='session')
+def error_log(cloud):
+    return logs.ErrorLog(cloud.directory)
+
+
+@pytest.fixture(autouse=True)
+def no_service_logs_an_error(request, check_errors):
+    """One that is logged between two tests fails the second."""
+    # A test that needs no cloud must not start one.
+    has_cloud = 'cloud' in request.fixturenames
+    log = request.getfixturevalue('error_log') if has_cloud else None
+    yield
+    if log:
+        check_errors(log.new_errors())
 
 
 @pytest.fixture

@@ -58,6 +58,8 @@ def boot_while_flapping(api, flavors, agents):
 
 
 @pytest.mark.parametrize('scheduler', MODES, indirect=True)
+# An agent can lose every try at a provider to the claims on it.
+@pytest.mark.logs_error('cannot update')
 def test_many_boots(api, scheduler, cloud, start_agent):
     flavors = {kind: api.flavor(specs) for kind, specs in KINDS.items()}
     kinds = list(itertools.islice(itertools.cycle(KINDS), BOOTS))

@@ -74,6 +74,7 @@ def check_shadow_mode_and_metrics(cloud, flavor, textfiles, ask):
 
 
 @in_both_modes
+@pytest.mark.logs_error('Keeping the last good policy')
 def test_sighup_and_a_killed_worker(api, scheduler, cloud, monitoring):
     flavor = api.flavor(hardware.PREFERS_SSD)
     assert_every_worker_gives(cloud, flavor, 'small1', 1000)
@@ -144,6 +145,7 @@ def test_removal(api, scheduler):
     assert 'rp_weigher' not in scheduler.process.log()
 
 
+@pytest.mark.logs_error('pressure-agent-big.log')
 def test_a_placement_restart(api, scheduler, cloud, start_agent):
     flavor = api.flavor({**hardware.NEAR, **hardware.PREFERS_SSD})
     plain = api.flavor({})
