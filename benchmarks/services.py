@@ -174,13 +174,31 @@ class Scheduler(local_scheduler.LocalScheduler):
             node.numa_topology = internals.as_stored(numa)
             node.free_ram_mb -= 64
             node.save()
+        self._report()
+
+    def change_every_host(self) -> None:
+        """As a boot on each would for a cache, but in two statements."""
+        providers = placement_models.ResourceProvider.__table__
+        self._write(
+            'placement',
+            providers.update().values(generation=providers.c.generation + 1),
+        )
+        nodes = cell_models.ComputeNode.__table__
+        text = nodes.c.numa_topology + ' '
+        self._write('nova_cell', nodes.update().values(numa_topology=text))
+        self._report()
+
+    def _report(self) -> None:
         table, now = cell_models.Service.__table__, timeutils.utcnow()
         report = table.update().values(
             report_count=table.c.report_count + 1, last_seen_up=now
         )
-        engine = self.services.databases['nova_cell'].writer.get_engine()
+        self._write('nova_cell', report)
+
+    def _write(self, database: str, statement: Any) -> None:
+        engine = self.services.databases[database].writer.get_engine()
         with engine.begin() as connection:
-            connection.execute(report)
+            connection.execute(statement)
 
     def _start(self) -> None:
         services = self.services

@@ -12,7 +12,9 @@ import logging
 import os
 import random
 import statistics
+import sys
 import tracemalloc
+import types
 from typing import Any, NamedTuple
 import warnings
 
@@ -87,7 +89,11 @@ class Runner:
         if variant.changed_hosts:
             self._turns[variant] += 1
             hosts = scheduler.cloud.hosts
-            scheduler.change(self._chance.sample(hosts, variant.changed_hosts))
+            if variant.changed_hosts == len(hosts):
+                scheduler.change_every_host()
+            else:
+                some = self._chance.sample(hosts, variant.changed_hosts)
+                scheduler.change(some)
         spec = self._specs[self._turns[variant] % len(self._specs)]
         specs = [spec.obj_clone() for _ in requests]
 
@@ -149,7 +155,7 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
             runner.seconds(ours[0])
         ]
         # Each of the flavors has been asked for before.
-        for variant in [ours[0]] * 3 + ours[1:]:
+        for variant in [ours[0]] * 6:
             runner.seconds(variant)
         for number in range(rounds):
             for variant in [stock, *ours][:: -1 if number % 2 else 1]:
@@ -159,6 +165,14 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
                         runner.seconds(variant._replace(changed_hosts=0))
                     taken = runner.seconds(variant)
                     samples.setdefault(variant, []).append(taken)
+        # Last, as every flavor then has to meet each host again.
+        if case.is_also_still:
+            all_changed = Variant(
+                'every host changed', target=0.7, changed_hosts=case.hosts
+            )
+            samples[all_changed] = [
+                runner.seconds(all_changed) for _ in range(2)
+            ]
     yield case.title
     whole = statistics.median(map(sum, samples[stock]))
     for variant, taken_each in samples.items():
@@ -196,6 +210,42 @@ def burst(running: Any, rounds: int) -> Iterator[str]:
     )
 
 
+def memory(running: Any) -> Iterator[str]:
+    """After more kinds of request than a worker remembers."""
+    from rp_weigher.nova_plugin.compat.optimizations import topologies
+    from rp_weigher.nova_plugin.hosts import host_cache
+
+    with runner_for(running, CASES['pinned']) as runner:
+        scheduler = runner.scheduler
+        for number, specs in enumerate(
+            [{}] * 4 + [CASES['pinned'].specs] * 40
+        ):
+            flavor = Flavor('flavor', 2, 1024 + 2 * number, 20, specs)
+            # A query's second time fills the cache of summaries.
+            for turn in range(2 if number < 6 else 1):
+                server = uuid_for(f'server {number} {turn}')
+                scheduler.select(scheduler.spec(flavor), [server])
+        kept = _size(
+            runner.weigher.caches,
+            host_cache._CACHES[scheduler.manager.host_manager],
+            topologies._TOPOLOGIES,
+        )
+    yield f'1,000 hosts, 44 flavors: {kept / 1e6:.1f} MB kept (at most 50)'
+
+
+def _size(*roots: object) -> int:
+    """In bytes, of the data that these lead to."""
+    code = type, types.ModuleType, types.FunctionType
+    seen, waiting, size = set(), list(roots), 0
+    while waiting:
+        each = waiting.pop()
+        if id(each) not in seen and not isinstance(each, code):
+            seen.add(id(each))
+            size += sys.getsizeof(each)
+            waiting += gc.get_referents(each)
+    return size
+
+
 def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
     """A pinned guest, for which the plugin remembers the most."""
     results, ours = [], Variant('one line')
@@ -203,6 +253,9 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
         case = dataclasses.replace(CASES['pinned'], hosts=count)
         with runner_for(running, case) as runner:
             kept, peak = runner.traced_bytes(ours)
+            # Each of the flavors has then been asked for before.
+            for _ in range(3):
+                runner.seconds(ours)
             seconds = statistics.median(
                 sum(runner.seconds(ours)) for _ in range(rounds)
             )
@@ -216,7 +269,7 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
 
 
 def main() -> None:
-    names = [*CASES, 'burst', 'scaling']
+    names = [*CASES, 'burst', 'memory', 'scaling']
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
     parser.add_argument('--rounds', type=int, default=3)
@@ -236,6 +289,8 @@ def main() -> None:
         for name in arguments.cases or names:
             if name == 'scaling':
                 lines = scaling(running, arguments.hosts, arguments.rounds)
+            elif name == 'memory':
+                lines = memory(running)
             elif name == 'burst':
                 lines = burst(running, arguments.rounds)
             else:
