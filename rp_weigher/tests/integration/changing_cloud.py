@@ -325,11 +325,14 @@ class Rig(contextlib.ExitStack):
         with mock.patch.object(self.nova, 'manager', worker):
             yield self.nova
 
+    def accelerate(self, is_on):
+        local_scheduler.CONF.set_override(
+            'resource_provider_accelerate', is_on, 'filter_scheduler'
+        )
+
     def decide(self, worker, spec, uuids, accelerate):
         """Its Selections, and its decisions. Only one way keeps its claims."""
-        local_scheduler.CONF.set_override(
-            'resource_provider_accelerate', accelerate, 'filter_scheduler'
-        )
+        self.accelerate(accelerate)
         random.seed(1)
         with self.using(worker) as nova:
             heard, learner = nova.record(), nova.weigher.learner.copy()

@@ -28,6 +28,7 @@ from rp_weigher.scoring.cycle import request_keys
 from rp_weigher.scoring.cycle import score_cache
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_fault_boundary
 from rp_weigher.tests.functional.scheduler import test_optimizations
 from rp_weigher.tests.integration.changing_cloud import HOSTS
 from rp_weigher.tests.integration.changing_cloud import SERVERS
@@ -385,6 +386,47 @@ def test_nova_loads_the_hosts_if_our_read_fails(rig, monkeypatch, caplog):
         monkeypatch.setattr(host_cache, '_read', None)
         assert built() == len(HOSTS)
     assert 'leaves the loading of hosts to Nova' in caplog.text
+
+
+@pytest.mark.logs_error('Injected')
+def test_one_exception_in_each_function_that_remembers(rig):
+    """Nor does it leave anything wrong behind, for the next request."""
+    rig.start(0)
+    worker, wanted = rig.workers[0], lab.flavor(disk_gb=10)
+    numbers = itertools.count(10**5)
+
+    def compare_and_change():
+        spec, uuids = rig.spec(wanted), [next(SERVERS)]
+        found = rig.decide(worker, spec, uuids, accelerate=True)
+        expected = rig.decide(worker, spec, uuids, accelerate=False)
+        assert hosts_ranked(*found) == hosts_ranked(*expected)
+        rig.call('DELETE', f'/allocations/{uuids[0]}')
+        rig.write('h1', models.ComputeNode, {'free_ram_mb': next(numbers)})
+        rig.write('h1', models.Service, {'report_count': next(numbers)})
+        rig.write('h3', models.Service, {'disabled_reason': next(numbers)})
+        # Or a fault in the lists would keep the worker from them for a minute.
+        caches = rig.nova.weigher.caches.summaries
+        caches._suits_from = dict.fromkeys(caches._suits_from, 0)
+        rig.accelerate(True)
+
+    with (
+        rig.using(worker) as nova,
+        mock.patch.object(nova.computes, 'instances'),
+    ):
+        trial = test_fault_boundary.Trial(nova, 'boot')
+        trial.spec = rig.spec(wanted)
+        files = '_cache|listing|providers|request_keys|host_states'
+        entered = test_fault_boundary.sweep(
+            trial, 'boot', compare_and_change, files
+        )
+    assert {code.co_name for code in entered} >= {
+        'nodes',
+        '_after_report',
+        '_from_trees',
+        'sharing_with',
+        'again',
+        '_is_unchanged',
+    }
 
 
 def test_threads_get_hosts_of_their_own(rig):

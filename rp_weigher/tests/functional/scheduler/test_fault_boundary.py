@@ -6,8 +6,11 @@ import inspect
 import json
 import pathlib
 import random
+import re
 import sys
+from unittest import mock
 
+from nova import context as nova_context
 from nova import exception as nova_exception
 import pytest
 
@@ -66,12 +69,25 @@ def tracing(target=None, at_call=0):
             # Python now stops tracing.
             raise Injected
 
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
+    @contextlib.contextmanager
+    def in_this_thread():
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            yield
+        finally:
+            sys.settrace(before)
+
+    def in_each_cell(context, cells, timeout, read, *args, **kwargs):
+        traced = in_this_thread()(read)
+        return scatter(context, cells, timeout, traced, *args, **kwargs)
+
+    scatter = nova_context.scatter_gather_cells
+    with (
+        mock.patch.object(nova_context, 'scatter_gather_cells', in_each_cell),
+        in_this_thread(),
+    ):
         yield calls
-    finally:
-        sys.settrace(before)
 
 
 def cloud():
@@ -159,6 +175,38 @@ def trial_of(kind, **options):
         yield Trial(nova, kind)
 
 
+def sweep(trial, kind, prepare=lambda: None, files=''):
+    """Throws in each function in turn. Returns those that a request enters."""
+    # The first requests also fill what a worker remembers.
+    for _ in range(4):
+        prepare()
+        entered, wrong = trial.run()
+        assert not wrong
+    assert len(entered) > 100
+    # A function's last call mostly comes after a claim.
+    faults = sorted(
+        {
+            (code, n)
+            for code, count in entered.items()
+            for n in (1, count)
+            if re.search(files, code.co_filename)
+        },
+        key=lambda f: (f[0].co_filename, f[0].co_firstlineno, f[1]),
+    )
+    faults = random.Random(kind).sample(faults, soak.cases(8, len(faults)))
+    failures, thrown = {}, 0
+    for code, number in faults:
+        prepare()
+        calls, wrong = trial.run(code, number, may_refuse=kind == 'hard rule')
+        thrown += calls[code] >= number
+        if wrong:
+            failures[f'{code.co_filename} {code.co_name} {number}'] = wrong
+    assert not failures
+    # What the worker has learnt since can spare it a call.
+    assert thrown > len(faults) / 2
+    return entered
+
+
 @pytest.mark.parametrize(
     ('kind', 'mode'),
     [
@@ -171,28 +219,7 @@ def trial_of(kind, **options):
 )
 def test_one_exception_in_each_function_in_turn(kind, mode):
     with trial_of(kind, mode=mode) as trial:
-        # The first request also fills what a worker remembers.
-        for _ in range(2):
-            calls, wrong = trial.run()
-            assert not wrong
-        assert len(calls) > 100
-        # A function's last call mostly comes after a claim.
-        faults = sorted(
-            {(code, n) for code, count in calls.items() for n in (1, count)},
-            key=lambda f: (f[0].co_filename, f[0].co_firstlineno, f[1]),
-        )
-        faults = random.Random(kind).sample(faults, soak.cases(8, len(faults)))
-        failures, thrown = {}, 0
-        for code, number in faults:
-            calls, wrong = trial.run(
-                code, number, may_refuse=kind == 'hard rule'
-            )
-            thrown += calls[code] == number
-            if wrong:
-                failures[f'{code.co_filename} {code.co_name} {number}'] = wrong
-    assert not failures
-    # What the worker has learnt since can spare it a call.
-    assert thrown > len(faults) / 2
+        sweep(trial, kind)
 
 
 def breaks(*_, **__):
