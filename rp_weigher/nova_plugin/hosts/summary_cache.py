@@ -11,6 +11,7 @@ host fuller than it is, which only its score sees, until the summary expires.
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 import math
+import sys
 import time
 from typing import Any, NamedTuple
 
@@ -102,6 +103,9 @@ class SummaryCache:
             len(roots) >= MIN_HOSTS
             and len(summaries) >= MIN_SHARE * self._others
         )
+        # The names of traits would be most of the memory that is kept.
+        for each in summaries.values() if suits else ():
+            each['traits'] = list(map(sys.intern, each['traits']))
         if len(self._suits_from) >= MAX_QUERIES:
             self._suits_from = {}
         self._suits_from[kind] = time.monotonic() + KEEP_SECONDS * (not suits)
