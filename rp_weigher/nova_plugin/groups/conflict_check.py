@@ -8,18 +8,22 @@ each sees the other, the lower UUID waits a moment for the higher to release.
 import collections
 from collections.abc import Callable, Collection, Sequence
 import dataclasses
+import itertools
 from typing import Any
 
 from nova import objects
 
+from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.groups import member_reader
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains import members
 from rp_weigher.scoring.domains.members import Conflict
 from rp_weigher.scoring.domains.members import Location
 from rp_weigher.scoring.domains.members import Member
 from rp_weigher.scoring.domains.members import Stage
+from rp_weigher.scoring.fit import room
 from rp_weigher.scoring.results import listeners
 
 # In seconds: how long a claim that may be released is given to be so.
@@ -64,8 +68,16 @@ class GroupConflictCheck:
 
     def start(self) -> bool:
         """Whether the members could be read. If not, use nothing else here."""
+        request, group = self._request, self._request.server_group
+        # Then all that matters is who is on the host that it claims.
+        may_leave_out = (
+            group is not None
+            and group.policy == 'anti-affinity'
+            and request.servers == 1
+            and not domain_rules.matter(request)
+        )
         try:
-            self._known = self._reader.read(self._has_hard_rule)
+            self._known = self._reader.read(self._has_hard_rule, may_leave_out)
         except Exception as error:
             self._report(error)
             return False
@@ -114,7 +126,7 @@ class GroupConflictCheck:
         )
         group.obj_reset_changes(['hosts', 'members'])
 
-    def tell_host(self, state: Any) -> None:
+    def tell_host(self, summaries: Summaries, state: Any) -> None:
         """For Nova's anti-affinity filter, and the soft policies' weighers."""
         if self._is_shadowed:
             return
@@ -126,6 +138,8 @@ class GroupConflictCheck:
         own = {member.uuid for member in self._known.own}
         listed = self._known.uuids.intersection(state.instances) - own
         here = self._by_host.get(state.host, set())
+        if self._reader.unlocated:
+            here = here | self._stand_ins(summaries, state)
         if listed != here:
             # Not in place: the HostManager may keep that dictionary.
             state.instances = {
@@ -200,6 +214,16 @@ class GroupConflictCheck:
         self._races += 1
         self._known, self._last_retried_for = now, seen
         return True
+
+    def _stand_ins(self, summaries: Summaries, state: Any) -> set[str]:
+        """Members for a host where those that are unlocated may well be."""
+        group = self._request.server_group
+        if not group or state.uuid not in summaries:
+            return set()
+        host = convert.host(state, {state.uuid: summaries[state.uuid]}, False)
+        if not room.builds_in_flight(self._request, host):
+            return set()
+        return set(itertools.islice(self._reader.unlocated, group.per_host))
 
     def _give_way(
         self, now: member_reader.Reading, conflict: Conflict, servers: int

@@ -3,8 +3,12 @@
 import contextlib
 from typing import Any
 
+from nova.scheduler.client import report
+import os_traits
+
 # A call that fails is made this often.
 TRIES = 3
+_SHARES = os_traits.MISC_SHARES_VIA_AGGREGATE
 
 
 class Consumers:
@@ -25,6 +29,20 @@ class Consumers:
             self._context, provider
         )
         return set(found.allocations)
+
+    def generations(self) -> dict[str, int]:
+        """Of the roots that share nothing. Raises as the above does."""
+        response = self._client.get(
+            f'/resource_providers?required=!{_SHARES}',
+            version=report.SAME_SUBTREE_VERSION,
+            global_request_id=self._context.global_id,
+        )
+        response.raise_for_status()
+        return {
+            each['uuid']: each['generation']
+            for each in response.json()['resource_providers']
+            if not each['parent_provider_uuid']
+        }
 
     def remember(self, uuid: str) -> None:
         """An evacuation's claim is added to the source's allocations."""

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Mapping
 import functools
+import math
 from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin.compat import declarations
@@ -18,6 +19,9 @@ from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.cycle.score_cache import ScoreCache
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.search.offer import Offer
+
+# For a second query. Every permutation of the devices could exhaust memory.
+MOST_CANDIDATES = 200_000
 
 
 class WorkerCaches(NamedTuple):
@@ -61,6 +65,8 @@ class CandidateSource:
         self._narrowing: narrowing.Narrowing | None = None
         # Once set, a query is for fresher summaries and changes no offer.
         self.is_scheduling = False
+        # Whether a host beyond Nova's limit might meet a hard rule.
+        self.was_cut = False
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
         self._summaries = None
@@ -94,6 +100,16 @@ class CandidateSource:
         self._narrows = False
         return ask(query)
 
+    def note_limit(
+        self, cycle: SchedulingCycle, offered: Mapping[str, Any]
+    ) -> None:
+        """Under a hard rule, only several suffixed groups keep the limit."""
+        self.was_cut = False
+        if cycle.has_constraints and not self.offers:
+            limit = internals.limit(self._lookups.queries[0]) or math.inf
+            listed = {id(each) for held in offered.values() for each in held}
+            self.was_cut = limit <= len(listed) and limit < MOST_CANDIDATES
+
     def _may_use_summaries(self, cycle: SchedulingCycle) -> bool:
         """Only where usage that is too high can change nothing but a score."""
         request = cycle.request
@@ -124,6 +140,11 @@ class CandidateSource:
         """Placement's own candidates, by provider, and its summaries."""
         self._narrows, self._narrowing = False, None
         return self._ask()
+
+    def ask_beyond_limit(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        for query in self._lookups.queries:
+            internals.set_limit(query, MOST_CANDIDATES)
+        return self.ask_as_nova()
 
     def ask_afresh(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """As for a new request. None if that gives nothing."""

@@ -29,7 +29,8 @@ def build(spec: Any, build_as_nova: Callable[[], Any]) -> Any:
 def lift_limit(query: Any) -> None:
     """For a hard rule, which perhaps only a host beyond the limit meets.
 
-    Not with several suffixed groups: Nova would get every permutation.
+    Not with several suffixed groups: Nova would get every permutation. Such a
+    query is asked again if its answer was cut, and no host would do.
     """
     if len(internals.request_groups(query).keys() - {''}) < 2:
         internals.set_limit(query, None)

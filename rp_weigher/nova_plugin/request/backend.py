@@ -75,6 +75,8 @@ class NovaBackend(Backend[list[Any]]):
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
         self._retry = retry or Retry()
+        if retry and self._session.source.was_cut:
+            self.answer = Answer(*self._session.source.ask_beyond_limit())
         if self._retry.as_stock:
             self._loaded.reload_once()
         self.ranked, self._held_back = [], []
@@ -253,6 +255,9 @@ class NovaBackend(Backend[list[Any]]):
     def offered(self) -> Iterator[str]:
         filters = self._manager.host_manager.enabled_filters
         return self.attempt.open_hosts(filters)
+
+    def was_partial(self) -> bool:
+        return self._session.source.was_cut
 
     def cell(self, host: str) -> str | None:
         cell: str | None = self.attempt.states[host].cell_uuid

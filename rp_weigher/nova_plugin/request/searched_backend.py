@@ -65,7 +65,7 @@ class SearchedBackend(NovaBackend):
             self._search.gave_up or self._session.source.gave_up
         ):
             self._is_in_doubt = self._can_ask_placement()
-        return self._is_in_doubt
+        return self._is_in_doubt or super().was_partial()
 
     def _can_ask_placement(self) -> bool:
         source = self._session.source

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import contextvars
 import enum
+import functools
 from typing import Any, NamedTuple
 
 from rp_weigher import exceptions
@@ -186,6 +187,7 @@ class Session:
             self.group_check.tell_spec(spec)
             request = self.group_check.tell_request(request)
         parts = self._cycles.for_attempt(spec, request, retry)
+        self.source.note_limit(parts.cycle, answer.offered)
         parts.cycle.ledger.load(answer.summaries)
         self.attempt = Attempt(
             parts,
@@ -197,7 +199,9 @@ class Session:
             self._cycles.shadow(spec, answer.summaries, self.report_fault),
         )
         if self.group_check:
-            self.attempt.correct = self.group_check.tell_host
+            self.attempt.correct = functools.partial(
+                self.group_check.tell_host, answer.summaries
+            )
         return self.attempt
 
     def release(self, uuids: Iterable[str]) -> bool:

@@ -56,6 +56,8 @@ class WeigherAlone:
                     raise
                 attempt.forget_servers()
                 spec = unchanged
+                if session.source.was_cut:
+                    answer = Answer(*session.source.ask_beyond_limit())
             else:
                 if session.hard_specs:
                     return self._within_hard_rules(selections)
@@ -66,7 +68,7 @@ class WeigherAlone:
         return self._attempt.open_hosts(hosts.enabled_filters)
 
     def was_partial(self) -> bool:
-        return False
+        return self._session.source.was_cut
 
     def release(self) -> bool:
         """Nova's loop has done so."""

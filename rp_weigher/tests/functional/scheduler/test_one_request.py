@@ -6,12 +6,14 @@ import types
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.nova_plugin.compat import compatibility
 from rp_weigher.nova_plugin.groups import member_reader
 from rp_weigher.nova_plugin.groups.member_records import UNSCHEDULED
 from rp_weigher.nova_plugin.groups.member_records import Record
 from rp_weigher.nova_plugin.hosts import weight_cache
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring.domains.members import Stage
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_domains as domains
 from rp_weigher.tests.functional.scheduler import test_failure
@@ -49,11 +51,11 @@ def test_a_change_to_placement_counts_at_once_under_an_old_conf(tmp_path):
     assert lab.devices(third) != lab.devices(second)
 
 
-def on_their_way(nova, hosts, record):
+def on_their_way(nova, hosts, record, ram_mb=1):
     """Members that have only a claim on each of these hosts."""
     members = [uuid_for(f'member {number}') for number in range(len(hosts))]
     for uuid, host in zip(members, hosts, strict=True):
-        claim(nova, uuid, host)
+        claim(nova, uuid, host, ram_mb)
     records = nova.weigher.open_records(
         nova.manager.host_manager, nova.context()
     )
@@ -64,10 +66,12 @@ def on_their_way(nova, hosts, record):
     return members
 
 
-def claim(nova, uuid, host):
+def claim(nova, uuid, host, ram_mb=1):
     client, context = nova.manager.placement_client, nova.context()
     client.delete_allocation_for_instance(context, uuid, force=True)
-    held = {'allocations': {uuid_for(host): {'resources': {'MEMORY_MB': 1}}}}
+    held = {
+        'allocations': {uuid_for(host): {'resources': {'MEMORY_MB': ram_mb}}}
+    }
     assert client.claim_resources(context, uuid, held, 'p', 'u', '1.28')
 
 
@@ -111,6 +115,51 @@ def test_a_worker_asks_once_where_a_member_is_being_built():
         assert to_placement(calls) <= 5
         claim(nova, members[0], 'big')
         assert join(nova, 'anti-affinity', members) in ('h0', 'small')
+
+
+MANY = [f'h{number}' for number in range(soak.cases(24, 200))]
+APART = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
+
+
+def roomy_and_small():
+    """Nova's weighers like best the hosts that the members have taken."""
+    roomy = dict.fromkeys(MANY, lab.size(64, 256))
+    return lab.cloud_of(**roomy, free=lab.size(), small=lab.size(16, 64))
+
+
+def test_a_workers_first_request_beside_many_builds_makes_few_calls():
+    with lab.scheduler(roomy_and_small(), novas=APART) as nova:
+        members = on_their_way(nova, MANY, BUILDING, 4096)
+        calls = test_retries.watch(nova)
+        assert join(nova, 'anti-affinity', members) == 'free'
+        assert to_placement(calls) <= 20
+
+
+@pytest.mark.parametrize('ram_mb', [1, 4096])
+def test_a_wrong_guess_at_where_members_are_is_put_right(ram_mb):
+    """Their claims are too small to be noticed, or others' look the same."""
+    with lab.scheduler(roomy_and_small(), novas=APART) as nova:
+        members = on_their_way(nova, MANY, BUILDING, ram_mb)
+        for host in ('free', 'small'):
+            claim(nova, uuid_for(f'other on {host}'), host, ram_mb)
+        assert join(nova, 'anti-affinity', members) == 'free'
+
+
+def test_a_hard_rule_follows_many_builds_with_few_calls():
+    cloud = roomy_and_small()
+    for host in cloud.hosts:
+        cloud.add_aggregate(
+            host.name, [host.name], {'pod': '1', 'rack': host.name}
+        )
+    wanted = domains.flavor('apart(rack)')
+    with domains.scheduler(cloud) as nova:
+        members = on_their_way(nova, MANY, BUILDING)
+        assert join(nova, 'soft-anti-affinity', members, wanted) == 'free'
+        calls = test_retries.watch(nova)
+        assert join(nova, 'soft-anti-affinity', members, wanted) == 'free'
+        assert to_placement(calls) <= 8
+        claim(nova, members[0], 'free')
+        assert join(nova, 'soft-anti-affinity', members, wanted) == 'h0'
 
 
 @pytest.fixture
@@ -187,6 +236,31 @@ def test_the_one_host_that_meets_a_hard_rule_is_found(devices, mode):
             assert [each.host for each in nova.boot(nova.spec(wanted))] == [
                 only
             ]
+
+
+@pytest.mark.parametrize('way', ['sharing', 'not accelerated', 'changed Nova'])
+def test_a_hard_rule_is_met_beyond_the_limit_of_novas_query(way, monkeypatch):
+    if way == 'changed Nova':
+        monkeypatch.setattr(compatibility, 'check_loop', lambda _: 'changed')
+    specs = {'resources1:VGPU': '1', 'resources2:CUSTOM_SEAT': '1'}
+    wanted = lab.flavor(specs | {'rp_weigher:require': 'apart(rack)'})
+    names = 'abcde'
+    with domains.scheduler(
+        lab.cloud_of(),
+        nova={'scheduler': {'max_placement_results': 1}},
+        accelerate=way != 'not accelerated',
+    ) as nova:
+        for only in 'ae':
+            cloud = lab.cloud_of(**dict.fromkeys(names, lab.size()))
+            for host in names:
+                cloud.add_provider(f'{host}0', {'VGPU': 2}, parent=host)
+            pool = cloud.add_provider(
+                'pool', {'CUSTOM_SEAT': 9}, ['MISC_SHARES_VIA_AGGREGATE']
+            )
+            pool.aggregates.add(cloud.add_aggregate('all', [*names], {}).uuid)
+            cloud.add_aggregate('rack', [only], {'pod': '1', 'rack': '1'})
+            nova.load(cloud)
+            assert [s.host for s in nova.boot(nova.spec(wanted))] == [only]
 
 
 def test_debug_logging_runs_the_same_code_and_has_novas_lines(
