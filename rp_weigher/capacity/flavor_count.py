@@ -4,8 +4,9 @@ A loss changes few hosts, so only those are counted again.
 """
 
 import collections
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,13 +31,26 @@ _FITS, _LIMIT, _NEVER, _LEFT = 'fits', 'limit', 'never', 'left'
 _MAX_LIMITS = 3
 
 
+class _Part(NamedTuple):
+    """As it is before any host is lost."""
+
+    hosts: Ints
+    # Each as if it had its pools to itself; and, where that is too much, with
+    # the pools shared out.
+    rooms: dict[int, Room]
+    given: dict[int, Room] | None
+    by_host: dict[int, _Tally]
+    tally: _Tally
+    doubts: list[gaps.Gap]
+
+
 class FlavorCount:
     """Make it before any host is lost."""
 
     def __init__(
         self, bench: Workbench, counter: Counter, parts: Parts
     ) -> None:
-        self._bench, self.counter, self._parts = bench, counter, parts
+        self._bench, self.counter = bench, counter
         self.prepared = counter.filtering.prepared
         self.name: str = self.prepared.spec.flavor.name
         self._whole = functools.cache(
@@ -48,21 +62,11 @@ class FlavorCount:
             self._lacks = f'no host has {what}'
             if not bench.cloud.is_snapshot:
                 self._lacks += f': describe them with {key}'
-        self._hosts = {
-            key: np.array(sorted(hosts), np.int64)
-            for key, hosts in parts.items()
-        }
         every = sorted(frozenset().union(*parts.values()))
         self._never = self._why_never(every)
         rooms = counter.rooms(np.array(every, np.int64))
-        self._is_held_by_shared = counter.shared_out(rooms) != rooms
-        self._doubts = {
-            key: self._disk_doubts({h: rooms[h] for h in hosts & rooms.keys()})
-            for key, hosts in parts.items()
-        }
-        self._by_host = {h: self._of_host(h, rooms.get(h)) for h in every}
-        self._by_part = {
-            key: _sum(self._by_host[host] for host in hosts)
+        self._tallied = {
+            key: self._tally({h: rooms.get(h) for h in sorted(hosts)})
             for key, hosts in parts.items()
         }
 
@@ -70,17 +74,15 @@ class FlavorCount:
         self, change: Change
     ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
         """Each with all that it names as unknown."""
-        for key, hosts in self._parts.items():
-            kept = change.kept(self._hosts[key])
-            if self._is_held_by_shared or change.touches_shared:
+        for key, part in self._tallied.items():
+            kept = change.kept(part.hosts)
+            if change.touches_shared:
                 tally = self._afresh(kept.tolist())
             else:
-                filled, lost = change.filled & hosts, change.lost & hosts
-                tally = self._by_part[key] + self._afresh(filled)
-                tally -= _sum(self._by_host[h] for h in filled | lost)
+                tally = self._after(part, change)
             fits = tally[_FITS, '']
             found = [*self.gaps_in(key, kept, fits), *change.unknown]
-            found += self._doubts[key]
+            found += part.doubts
             row = result.Row(
                 self.name,
                 key[1],
@@ -113,6 +115,39 @@ class FlavorCount:
         rooms = {host: Room(0, '') if on(host) else None for host in hosts}
         return _named(_sum(self._of_host(h, rooms[h]) for h in rooms), _LEFT)
 
+    def _tally(self, of_hosts: Mapping[int, Room | None]) -> _Part:
+        rooms = {host: room for host, room in of_hosts.items() if room}
+        given = self.counter.shared_out(rooms)
+        by_host = {h: self._of_host(h, given.get(h)) for h in of_hosts}
+        return _Part(
+            np.fromiter(of_hosts, np.int64),
+            rooms,
+            None if given == rooms else given,
+            by_host,
+            _sum(by_host.values()),
+            self._disk_doubts(rooms),
+        )
+
+    def _after(self, part: _Part, change: Change) -> _Tally:
+        changed = {host for host in change.filled if host in part.by_host}
+        lost = {host for host in change.lost if host in part.by_host}
+        rooms = self.counter.rooms(np.array(sorted(changed), np.int64))
+        if part.given is not None:
+            rooms = part.rooms | rooms
+            rooms = self.counter.shared_out(
+                {
+                    host: room
+                    for host, room in rooms.items()
+                    if host not in lost
+                }
+            )
+            changed.update(h for h in rooms if rooms[h] != part.given[h])
+        tally = part.tally + _sum(
+            self._of_host(h, rooms.get(h)) for h in changed
+        )
+        tally -= _sum(part.by_host[host] for host in changed | lost)
+        return tally
+
     def _afresh(self, hosts: Collection[int]) -> _Tally:
         ordered = sorted(hosts)
         rooms = self.counter.rooms(np.array(ordered, np.int64))
@@ -142,8 +177,8 @@ class FlavorCount:
         )
 
     def _disk_doubts(self, rooms: Mapping[int, Room]) -> list[gaps.Gap]:
-        pools = self.counter.overdrawn(rooms)
-        found = [pool.gap for pool in pools if not pool.is_certain]
+        pools = self.counter.overdrawn(rooms, is_certain=False)
+        found = [pool.gap for pool in pools]
         if self.counter.is_contested(rooms):
             found.append(gaps.Gap(gaps.DISKS, 'which it will take'))
         return found
@@ -186,7 +221,7 @@ class FlavorCount:
         )
 
 
-def _sum(tallies: Iterator[_Tally]) -> _Tally:
+def _sum(tallies: Iterable[_Tally]) -> _Tally:
     total = _Tally()
     for each in tallies:
         total.update(each)

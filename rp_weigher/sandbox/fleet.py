@@ -13,6 +13,7 @@ from nova import objects
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.sandbox import demand
+from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.node import Pool
@@ -124,9 +125,7 @@ class Fleet:
             self._notifier(),
             lambda root: {p.uuid: p.name for p in reach[root][0]},
         )
-        for state in hosts.get_host_states_by_uuids(
-            scheduler.context(), None, None
-        ):
+        for state in internals.host_states(hosts, scheduler.context()):
             self._states[state.uuid] = state
         self._registry = registry = Registry(self._states, len(cloud.hosts))
         # By host. It grows whenever the host changes; a pool has none.

@@ -142,6 +142,34 @@ def claim(
     ).claimed_numa_topology
 
 
+def instance(uuid: str) -> Any:
+    """With only its UUID, as the scheduler tracks them. Do not change it."""
+    return copies.shallow(_any_instance(), _obj_uuid=uuid)
+
+
+@functools.cache
+def _any_instance() -> Any:
+    return objects.Instance(uuid=CELL)
+
+
+def host_states(hosts: Any, context: Any) -> list[Any]:
+    """Of a HostManager. Their NUMA topologies wait for ``update_state``."""
+    read = hosts._get_computes_for_cells
+
+    def without_numa(*args: Any, **kwargs: Any) -> Any:
+        cells, services = read(*args, **kwargs)
+        bare = [
+            copies.shallow(n, _obj_numa_topology=None) for n in cells[CELL]
+        ]
+        return {CELL: bare}, services
+
+    hosts._get_computes_for_cells = without_numa
+    try:
+        return list(hosts.get_host_states_by_uuids(context, None, None))
+    finally:
+        hosts._get_computes_for_cells = read
+
+
 def update_state(state: Any, node: Any) -> None:
     """``HostState.update`` would also take a lock and log the whole node."""
     state._update_from_compute_node(

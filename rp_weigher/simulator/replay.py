@@ -21,6 +21,7 @@ from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.nova import setup
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.results import listeners
@@ -300,7 +301,8 @@ def run(
 ) -> Outcome:
     events: Sequence[workload.Event]
     events = load.events(seed, [host.name for host in cloud.hosts])
-    cloud = copy.deepcopy(cloud)
+    cloud = seating.own_copy(cloud)
+    cloud.hosts = list(map(copy.copy, cloud.hosts))
     if isinstance(load, workload.History):
         rewind.add_deleted(cloud)
         load_replay.forget_measurements(cloud)

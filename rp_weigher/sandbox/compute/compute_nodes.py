@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 import dataclasses
+import functools
 import itertools
 from typing import Any
 
@@ -18,6 +19,8 @@ from rp_weigher.cloud.data import (
 from rp_weigher.sandbox import internals
 
 _SMALL_PAGE_KB = 4
+# For how many builds of host the stored NUMA topology is kept.
+_MAX_BUILDS = 64
 
 
 def build(host: Host, tree: Sequence[Provider]) -> Any:
@@ -36,13 +39,6 @@ def build(host: Host, tree: Sequence[Provider]) -> Any:
 
     cpu, ram = summed('VCPU', 'PCPU'), summed('MEMORY_MB')
     disk = summed('DISK_GB')
-    cpu_ids = itertools.count()
-    numa = objects.NUMATopology(
-        cells=[
-            _numa_cell(number, node, cpu_ids)
-            for number, node in enumerate(host.numa_nodes)
-        ]
-    )
     node = objects.ComputeNode(
         uuid=host.uuid,
         host=host.name,
@@ -58,7 +54,7 @@ def build(host: Host, tree: Sequence[Provider]) -> Any:
         free_disk_gb=disk.total - disk.used,
         disk_available_least=None,
         disk_allocation_ratio=disk.allocation_ratio,
-        numa_topology=internals.as_stored(numa) if host.numa_nodes else None,
+        numa_topology=_stored_numa(_Nodes(host.numa_nodes)),
         pci_device_pools=objects.PciDevicePoolList(
             objects=list(map(pool, host.pci_pools))
         ),
@@ -83,6 +79,24 @@ def build(host: Host, tree: Sequence[Provider]) -> Any:
 def pool(ours: PciPool) -> Any:
     tags = {'dev_type': 'type-PCI', **ours.tags}
     return objects.PciDevicePool(**dataclasses.asdict(ours) | {'tags': tags})
+
+
+class _Nodes(list[NumaNode]):
+    """Hosts that are alike have equal ones."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(repr(self))
+
+
+@functools.lru_cache(_MAX_BUILDS)
+def _stored_numa(nodes: _Nodes) -> str | None:
+    cpu_ids = itertools.count()
+    cells = [_numa_cell(n, node, cpu_ids) for n, node in enumerate(nodes)]
+    return (
+        internals.as_stored(objects.NUMATopology(cells=cells))
+        if cells
+        else None
+    )
 
 
 def _numa_cell(place: int, node: NumaNode, cpu_ids: Iterator[int]) -> Any:

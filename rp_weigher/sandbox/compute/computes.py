@@ -54,7 +54,7 @@ KnownFits = dict[Hashable, RunningServer | None]
 class Compute:
     def __init__(self, host: Host, tree: Sequence[Provider]) -> None:
         self.host = host
-        self.instances = {u: objects.Instance(uuid=u) for u in host.instances}
+        self.instances = {u: internals.instance(u) for u in host.instances}
         self.service = objects.Service(
             host=host.name,
             binary='nova-compute',
@@ -189,7 +189,7 @@ class Compute:
     def resume(self, server: RunningServer) -> None:
         """Takes exactly these CPUs and devices, as ``stop`` gave them back."""
         self._account(server, 1)
-        self.instances[server.uuid] = objects.Instance(uuid=server.uuid)
+        self.instances[server.uuid] = internals.instance(server.uuid)
         self._started[server.uuid] = server
 
     def stop(self, server: RunningServer) -> None:

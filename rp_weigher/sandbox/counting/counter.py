@@ -104,9 +104,9 @@ class Counter:
                     taken = min(wanted, free // amount)
                     spent[key] = spent.get(key, 0) + taken * amount
                     wanted -= taken
-        for pool in self.overdrawn(rooms):
+        for pool in self.overdrawn(rooms, is_certain=True):
             most = max(pool.free(), 0) // self.wanted[DISK]
-            for node in pool.nodes if pool.is_certain else ():
+            for node in pool.nodes:
                 if (its := rooms.get(node.index)) and its.fits > most:
                     its = rooms[node.index] = Room(most, f'shared {DISK}')
                 most -= its.fits if its else 0
@@ -126,12 +126,15 @@ class Counter:
                         choosers.add(key)
         return any(left[key] < 0 and users[key] > 1 for key in choosers)
 
-    def overdrawn(self, rooms: Mapping[int, Room]) -> list[DiskPool]:
+    def overdrawn(
+        self, rooms: Mapping[int, Room], is_certain: bool
+    ) -> list[DiskPool]:
         """The hosts' disks that, as one pool, would not hold so many."""
         taken = collections.Counter[DiskPool]()
-        for host in rooms.keys() & self._disk_pools.keys():
-            pool = self._disk_pools[host]
-            taken[pool] += rooms[host].fits * self.wanted[DISK]
+        for host, room in rooms.items() if self._disk_pools else ():
+            pool = self._disk_pools.get(host)
+            if pool and pool.is_certain == is_certain:
+                taken[pool] += room.fits * self.wanted[DISK]
         return [pool for pool in taken if taken[pool] > max(pool.free(), 0)]
 
     def pooled_left(self, host: int, fits: int) -> dict[str, int]:
@@ -149,9 +152,11 @@ class Counter:
         self, host: int
     ) -> Iterator[tuple[str, int, int, dict[tuple[str, str], int]]]:
         """The class, its amount, the room of the host's own, and the pools."""
-        layout, sizing = self._bins.layouts[host], self.sizes.on(host)
+        layout = self._bins.layouts[host]
+        if not (layout.shared and (sizing := self.sizes.on(host))):
+            return
         free = self._bins.free[host]
-        for need in sizing.needs if sizing and layout.shared else ():
+        for need in sizing.needs:
             if not isinstance(need, Need):
                 continue
             shared = {
@@ -162,11 +167,11 @@ class Counter:
             }
             if shared:
                 own = tuple(o for o in need.options if o[0] not in shared)
-                alone = dataclasses.replace(need, options=own)
+                alone = own and dataclasses.replace(need, options=own)
                 yield (
                     need.name,
                     need.amounts[0] * need.copies,
-                    int(alone.count(free[None])[0]),
+                    int(alone.count(free[None])[0]) if alone else 0,
                     {key: max(int(free[c]), 0) for c, key in shared.items()},
                 )
 

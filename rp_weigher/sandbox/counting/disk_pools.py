@@ -22,12 +22,17 @@ class DiskPool:
     nodes: list[Node]
     # False if only its size suggests that it is one pool.
     is_certain: bool
+    fleet: Fleet
+    # With the sum of the fleet's versions that it is for.
+    _free: tuple[int, int] = -1, 0
 
     def free(self) -> int:
         """Below 0 if its servers were promised more than it has."""
-        disks = [node.root.inventories[DISK] for node in self.nodes]
-        capacity = min(disk.capacity for disk in disks)
-        return capacity - sum(disk.used for disk in disks)
+        if self._free[0] != (version := int(self.fleet.versions.sum())):
+            disks = [node.root.inventories[DISK] for node in self.nodes]
+            capacity = min(disk.capacity for disk in disks)
+            self._free = version, capacity - sum(disk.used for disk in disks)
+        return self._free[1]
 
     @property
     def gap(self) -> gaps.Gap:
@@ -52,7 +57,7 @@ def find(fleet: Fleet, images_type: str | None) -> dict[int, DiskPool]:
             continue
         pool = last.get(is_certain)
         if not pool or _total(node) > _total(pool.nodes[0]) * _DRIFT:
-            pool = last[is_certain] = DiskPool([], is_certain)
+            pool = last[is_certain] = DiskPool([], is_certain, fleet)
             pools.append(pool)
         pool.nodes.append(node)
     return {n.index: p for p in pools if len(p.nodes) > 1 for n in p.nodes}

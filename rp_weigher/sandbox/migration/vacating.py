@@ -46,6 +46,11 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
     places = _places(mover, movables, DestinationPolicy(closed))
     if mover.checks.permit.is_evacuation:
         hoped_for = min(hoped_for, sum(map(bool, places.values())))
+        # That is quick to take back, and the first attempt usually holds.
+        run(*next(_attempts(mover, places, DestinationPolicy(closed), budget)))
+        if len(cluster.moves) - start == hoped_for:
+            return
+        cluster.undo(start)
     tried: list[
         tuple[
             tuple[int, ...], int, tuple[list[MovableServer], DestinationPolicy]

@@ -1,7 +1,6 @@
 """Puts the servers that a file only describes on their hosts."""
 
 from collections.abc import Callable, Hashable, Iterator
-import copy
 import dataclasses
 import itertools
 from typing import Any
@@ -12,6 +11,7 @@ from nova.scheduler import utils
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Host, Provider, Server
+from rp_weigher.nova_plugin.compat.optimizations import copies
 from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.sandbox.nova import request_specs
@@ -38,14 +38,16 @@ def own_copy(cloud: Cloud) -> Cloud:
             uuid: dataclasses.replace(
                 provider,
                 inventories={
-                    name: copy.copy(held)
+                    name: copies.shallow(held)
                     for name, held in provider.inventories.items()
                 },
                 traits=set(provider.traits),
             )
             for uuid, provider in cloud.providers.items()
         },
-        servers={u: copy.copy(server) for u, server in cloud.servers.items()},
+        servers={
+            u: copies.shallow(server) for u, server in cloud.servers.items()
+        },
     )
 
 

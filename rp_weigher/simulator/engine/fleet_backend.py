@@ -20,6 +20,9 @@ from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
+# When the sorted hosts run out, so many times as many are sorted.
+_MORE = 16
+
 
 class ComputeRefused(Exception):
     """nova-compute cannot fit a server that the scheduler sent it."""
@@ -37,21 +40,43 @@ class Simulation(NamedTuple):
 
 
 class _Ranking:
-    """Sorts only if more than the heaviest host is wanted, which is rare."""
+    """Sorts only as many hosts as are wanted, which is rarely many."""
 
     def __init__(
         self, nodes: list[Node], indexes: Indexes, weights: Floats
     ) -> None:
         self._nodes, self._indexes, self._weights = nodes, indexes, weights
+        # The places of the first few, if Nova has scattered them.
+        self._first: list[int] = []
 
     def __bool__(self) -> bool:
         return bool(len(self._indexes))
 
     def __iter__(self) -> Iterator[tuple[str, float]]:
         if self:
-            yield self._at(int(self._weights.argmax()))
-            rest = np.argsort(-self._weights, kind='stable')[1:]
-            yield from map(self._at, rest.tolist())
+            first = self._first or [int(self._weights.argmax())]
+            yield from map(self._at, first)
+            done = len(first)
+            while done < len(self._indexes):
+                places = self._sorted(_MORE * done)
+                yield from map(self._at, places[done:])
+                done = len(places)
+
+    def scatter(self, scatter: order.Scatter, chance: random.Random) -> None:
+        """As stock Nova does, which reorders only the first few."""
+        weights, few = self._weights, scatter.subset_size
+        if scatter.shuffles:
+            few = max(few, int(np.count_nonzero(weights == weights.max())))
+        first = self._sorted(few)[:few].tolist()
+        self._first = order.as_nova(first, scatter, chance, weights.item)
+
+    def _sorted(self, few: int) -> Indexes:
+        """The places, heaviest first: at least so many, if there are."""
+        lightness, places = -self._weights, np.arange(len(self._weights))
+        if few < len(places):
+            last = np.partition(lightness, few)[few]
+            places = places[lightness <= last]
+        return places[np.argsort(lightness[places], kind='stable')]
 
     def _at(self, place: int) -> tuple[str, float]:
         return self._nodes[self._indexes[place]].uuid, self._weights[place]
@@ -103,9 +128,9 @@ class FleetBackend(Backend[Indexes]):
     def weigh(self, hosts: Indexes) -> order.Ranked:
         ranking = _Ranking(self._fleet.nodes, hosts, self.weights(hosts))
         _, _, _, scatter, chance = self.simulation
-        if not (self._as_stock and scatter.is_on and ranking):
-            return ranking
-        return order.as_nova(list(ranking), scatter, chance, lambda r: r[1])
+        if self._as_stock and scatter.is_on and ranking:
+            ranking.scatter(scatter, chance)
+        return ranking
 
     def weights(self, hosts: Indexes) -> Floats:
         """Nova's totals. It calls no weigher for a lone host."""

@@ -135,6 +135,13 @@ def test_moves_within_a_pool_do_not_use_it_up(plan):
     assert [step['To'] for step in result.json()] == ['e-2'] * 2
 
 
+def test_a_loss_gives_its_share_of_a_pool_to_the_others(capacity):
+    cloud = two_zones([server('a', 's', 'w-1')], disk_gb=500)
+    rows = capacity(cloud, '--flavor=s', '--without-each=host').json()
+    fits = {row['Without']: row['Fits'] for row in rows}
+    assert fits == {'e-1': 3, 'e-2': 3, 'w-1': 4, 'w-2': 4}
+
+
 @pytest.mark.parametrize('stock', [False, True])
 def test_only_the_plugin_lets_a_named_target_use_a_pool(plan, tmp_path, stock):
     cloud = two_zones([server('a', 's', 'e-1', zone='east')])
