@@ -9,6 +9,7 @@ import numpy as np
 from rp_weigher.capacity import mix_bound
 from rp_weigher.capacity import result
 from rp_weigher.capacity.booting import Booting
+from rp_weigher.capacity.flavor_count import FlavorCount
 from rp_weigher.capacity.flavor_count import Parts
 from rp_weigher.capacity.losses import Change
 from rp_weigher.capacity.mix_bound import OneSet
@@ -21,7 +22,7 @@ from rp_weigher.sandbox.workbench import Workbench
 MIN_RUNS, MAX_RUNS, EFFORT = 2, 8, 3000
 # So many numbers of sets are tried with the largest servers first: fewer,
 # down to the least, once so many servers have been booted for that.
-MIN_TRIES, MAX_TRIES, EFFORT_IN_ORDER = 2, 16, 20_000
+MIN_TRIES, MAX_TRIES, EFFORT_IN_ORDER = 2, 16, 4000
 
 
 class _Run(NamedTuple):
@@ -86,9 +87,10 @@ class _Search:
         self.hosts = np.array(sorted(hosts), np.int64)
         self.bound = mix_bound.of(bench, one_set, hosts)
         # The largest is the flavor of which the fewest fit.
-        self.by_size = sorted(
-            one_set, key=lambda count: count.counter.total(self.hosts)
-        )
+        self._alone = {c: c.counter.total(self.hosts) for c in one_set}
+        self.by_size = sorted(one_set, key=self._alone.__getitem__)
+        # How many sets the servers of the last run that failed are worth.
+        self._estimate = self.bound
         self.luckiest = self._boots = 0
 
     def set_after_set(self) -> _Run:
@@ -100,22 +102,26 @@ class _Search:
         return min(runs, key=lambda run: run.sets)
 
     def largest_first(self, best: _Run) -> _Run:
-        """Tries the bound, then one more than the best, and then bisects."""
+        """Tries the bound first. After a success, it bisects."""
         too_many, self._boots = self.bound + 1, 0
         for tries in range(MAX_TRIES if len(self._one_set) > 1 else 0):
             if too_many - best.sets < 2 or (
                 tries >= MIN_TRIES and self._boots > EFFORT_IN_ORDER
             ):
                 break
-            choices = self.bound, best.sets + 1, (best.sets + too_many) // 2
-            sets = choices[min(tries, 2)]
+            sets = min(max(self._estimate, best.sets + 1), too_many - 1)
             attempts = (self._run(sets, seed) for seed in range(MIN_RUNS))
             runs = list(filter(None, itertools.takewhile(bool, attempts)))
             if len(runs) == MIN_RUNS:
                 best = min(runs, key=lambda run: run.sets)
+                self._estimate = (best.sets + too_many) // 2
             else:
                 too_many = sets
         return best
+
+    def _share(self, servers: list[FlavorCount]) -> float:
+        """Of the hosts, by how many of each flavor would fit alone."""
+        return sum(1 / max(self._alone[count], 1) for count in servers)
 
     def _run(self, first: int, seed: int) -> _Run | None:
         """So many sets, the largest servers first, and then set after set.
@@ -136,6 +142,8 @@ class _Search:
             boots, left = len(booting), dict[str, int]()
             self._boots += boots
             if boots < len(opening):
+                share = self._share(opening[:boots]) / self._share(order)
+                self._estimate = int(share)
                 return None
             limit = f'{refused.name}: {booting.limits(refused)}'
             booting.keep(boots - boots % len(order))

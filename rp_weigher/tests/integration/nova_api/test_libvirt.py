@@ -10,6 +10,8 @@ from lxml import etree
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.functional.libvirt import base
 
+from rp_weigher.cloud import description
+
 DEVICE = {
     'vendor_id': fakelibvirt.PCI_VEND_ID,
     'product_id': fakelibvirt.PCI_PROD_ID,
@@ -148,6 +150,21 @@ class Base(nova_base.NovaTestMixin, base.ServersTestBase):
 
 class StockNovaTest(Base):
     WEIGHT_CLASSES = nova_base.STOCK
+
+    def test_a_described_host_has_the_units_of_a_real_one(self):
+        self.flags(ram_allocation_ratio=2.0)
+        self.start('host', [])
+        real = self._get_provider_inventory(self.compute_rp_uuids['host'])
+        entry = {
+            'name': 'host',
+            'numa_nodes': 1,
+            'resources': {name: real[name]['total'] for name in real},
+            'allocation_ratios': {'MEMORY_MB': 2.0},
+        }
+        [root] = description.build_cloud({'hosts': [entry]}).providers.values()
+        for name, held in root.inventories.items():
+            for unit in ('min_unit', 'max_unit', 'step_size'):
+                self.assertEqual(real[name][unit], getattr(held, unit))
 
     def test_it_picks_the_host_whose_gpu_is_far(self):
         found = self.boot_beside_a_larger_host_whose_gpu_is_far()
