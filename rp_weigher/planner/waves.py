@@ -212,6 +212,8 @@ class Campaign:
         self._expect(hosts, most)
         # To drain these too would move their new servers twice in one wave.
         filled: set[int] = set()
+        # A wave ends short of making a host hot, unless its first drain must.
+        may_heat = True
         for host in hosts:
             if len(wave) >= most or (wave and failures >= MAX_FAILED_HOSTS):
                 break
@@ -225,8 +227,11 @@ class Campaign:
                     stage is _Stage.STRICT
                     and self.displacement.displaces(cluster.moves[mark:])
                 )
+                and (may_heat or not self._has_heated(mark))
                 and self._stops_no_second_member(host, mark)
             ):
+                if not wave:
+                    may_heat = self._has_heated(mark)
                 wave.append(host)
                 self._closed[host] = True
                 filled.update(move.target for move in cluster.moves[mark:])
@@ -234,6 +239,12 @@ class Campaign:
                 cluster.undo(mark)
                 failures += 1
         return wave
+
+    def _has_heated(self, mark: int) -> bool:
+        """Whether the moves since then took a host past the load target."""
+        loads, moves = self._cluster.loads, self._cluster.moves[mark:]
+        targets = [m.target for m in moves if loads.use[m.movable.number]]
+        return bool(targets and loads.excess()[targets].any())
 
     def _expect(self, hosts: list[int], most: float) -> None:
         """The hosts that this wave is likely to take are filled last."""

@@ -31,10 +31,8 @@ class Plainest(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        self._free = requested_traits(request, policy)
-        if request.load:
-            # To be measured does not make a host special.
-            self._free |= cpu_load.TRAITS
+        # To be measured does not make a host special.
+        self._free = requested_traits(request, policy) | cpu_load.TRAITS
 
     def applies(self) -> bool:
         # That formula counts traits in its own way.
@@ -48,7 +46,4 @@ class Plainest(rule.Rule):
 
     def _unrequested(self, candidate: model.Candidate) -> int:
         traits = counted(candidate.traits(), self.policy)
-        unrequested = len(traits)
-        if self._free:
-            unrequested -= len(self._free.intersection(traits))
-        return unrequested
+        return len(traits) - len(self._free.intersection(traits))

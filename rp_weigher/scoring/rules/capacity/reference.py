@@ -26,8 +26,7 @@ class Reference(rule.Rule):
 
     def score(self, candidate: model.Candidate) -> float:
         present = plainest.counted(candidate.traits(), self.policy)
-        if self.request.load:
-            present = set(present) - (cpu_load.TRAITS - self._requested)
+        present = set(present) - (cpu_load.TRAITS - self._requested)
         traits = len(self._requested.intersection(present)) / (
             len(present) or 1
         )

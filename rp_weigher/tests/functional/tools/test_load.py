@@ -242,3 +242,12 @@ def test_capacity_says_when_load_runs_out_first(capacity, load, is_said):
     done = capacity(cloud, '--flavor', 'c1')
     assert ('about 24 of the 88 free vCPUs' in done.err) == is_said
     assert ('load target' in done.err) == is_said
+
+
+@pytest.mark.parametrize(('load', 'size'), [(0.2, 3), (0.5, 2), (0.9, 3)])
+def test_a_wave_ends_before_it_makes_a_host_hot(plan, load, size):
+    """At 90% even one drain does, and small waves would only take longer."""
+    cloud = description([host('h', load=load, count=6)], [many('h', 48, 'c4')])
+    rows = plan(cloud, 'maintain', '--max-hosts', 3).json()
+    waves = collections.Counter(r['Wave'] for r in rows if not r['To'])
+    assert max(waves.values()) == size
