@@ -246,6 +246,21 @@ def _size(*roots: object) -> int:
     return size
 
 
+def with_load(running: Any, rounds: int) -> Iterator[str]:
+    """The same cloud, without and with load traits."""
+    medians, ours = [], Variant('one line')
+    for is_measured in (False, True):
+        case = dataclasses.replace(CASES['plain'], is_measured=is_measured)
+        with runner_for(running, case) as runner:
+            taken = [sum(runner.seconds(ours)) for _ in range(4 + rounds)]
+        medians.append(statistics.median(taken[4:]))
+    without, measured = medians
+    yield (
+        f'a plain request with load traits: {measured:.3f} s, and '
+        f'{without:.3f} s without: {measured / without:.2f}x (at most 1.1x)'
+    )
+
+
 def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
     """A pinned guest, for which the plugin remembers the most."""
     results, ours = [], Variant('one line')
@@ -269,7 +284,7 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
 
 
 def main() -> None:
-    names = [*CASES, 'burst', 'memory', 'scaling']
+    names = [*CASES, 'burst', 'load', 'memory', 'scaling']
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
     parser.add_argument('--rounds', type=int, default=3)
@@ -291,6 +306,8 @@ def main() -> None:
                 lines = scaling(running, arguments.hosts, arguments.rounds)
             elif name == 'memory':
                 lines = memory(running)
+            elif name == 'load':
+                lines = with_load(running, arguments.rounds)
             elif name == 'burst':
                 lines = burst(running, arguments.rounds)
             else:

@@ -5,6 +5,7 @@ import random
 
 from benchmarks import scheduling_cases
 from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool
+from rp_weigher.scoring import cpu_load
 
 ALIASES = {
     'gpu': scheduling_cases.GPU,
@@ -30,6 +31,8 @@ class Case:
     is_also_still: bool = False
     # max_placement_results, if it is not to cover every host.
     limit: int | None = None
+    # Whether each host has a load trait.
+    is_measured: bool = False
 
     def cloud(self) -> Cloud:
         """Each host has two nodes, 128 threads, 60 traits, its own usage."""
@@ -39,6 +42,9 @@ class Case:
         for host in cloud.hosts:
             # Nova gives this to every host.
             cloud.providers[host.uuid].traits.add('COMPUTE_NODE')
+            if self.is_measured:
+                trait = cpu_load.trait_for(random.Random(host.uuid).random())
+                cloud.providers[host.uuid].traits.add(trait)
             held = cloud.providers[host.uuid].inventories
             ram, used = held['MEMORY_MB'], draw.sample(range(24), 4)
             host.numa_nodes = [
