@@ -54,12 +54,13 @@ def configuration(conf: nova_conf.NovaConf) -> Findings:
     yield from _balance(policy)
     yield from weighers.metrics(conf, policy)
     yield from pci.Aliases(conf, _has_nova()).problems
+    if conf.get('pci', aliases.OPTION) and not _has_nova():
+        LOG.warning('Nova is not installed here, so no alias was judged.')
 
 
 def installed_nova() -> Findings:
     """Only where Nova is installed, as it is beside the scheduler."""
     if not _has_nova():
-        LOG.warning('Nova is not installed here, so it did not judge aliases.')
         return
     from rp_weigher.sandbox.nova import installed_nova
 

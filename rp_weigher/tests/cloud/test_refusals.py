@@ -46,7 +46,7 @@ def test_a_boot_that_fails_in_placement(api, explain):
     assert api.boot(changed)[HOST] == first['Changes'][0]['host']
 
 
-def test_a_boot_that_fails_in_a_filter(api, explain):
+def test_a_boot_that_fails_in_a_filter(cloud, api, explain):
     body = {'server_group': {'name': 'db', 'policy': 'anti-affinity'}}
     group = api.nova.post('/os-server-groups', json=body).json()
     hints = {'group': group['server_group']['id']}
@@ -64,6 +64,15 @@ def test_a_boot_that_fails_in_a_filter(api, explain):
             'request': ['drop trait:STORAGE_DISK_SSD=required'],
             'cloud': ['give big the trait STORAGE_DISK_SSD'],
         }
+
+    # The flavor alone has room, but its group has a member on that host.
+    done = commands.run(
+        *('plan', 'room-for', '--server', failed['id'], '--os-cloud=admin'),
+        *('--config-file', cloud.directory / 'nova.conf'),
+        *('--config-file', cloud.scheduler.config_file),
+    )
+    assert done.status == 1
+    assert 'there is room for 0' in done.err
 
 
 def test_a_boot_that_fails_on_a_hard_rule(api, explain):
