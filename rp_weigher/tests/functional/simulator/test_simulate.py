@@ -148,7 +148,7 @@ def test_a_rule_that_a_snapshot_cannot_judge_is_left_out_and_named(
 
     assert pair(table['Requests placed']) == (4, 4)
     assert f'the rule {rule}' in simulate.notes
-    assert f'the rule {rule}' in explained.err
+    assert f'the rule {rule}' in explained.out
 
 
 def test_bursts_have_late_refusals_and_alternates(simulate, tmp_path):
