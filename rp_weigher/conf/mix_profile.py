@@ -27,10 +27,17 @@ _SHAPE = schema.record(
     forbidden=_TRAITS,
     numa_nodes=schema.whole(0, 2**31),
 )
+_NEED = schema.record(
+    'amounts hosts',
+    amounts=schema.map_of(schema.whole(1, 2**62)),
+    traits=_TRAITS,
+    zone=schema.TEXT,
+    hosts={**schema.POSITIVE, 'maximum': 1},
+)
 _MIX = schema.record(
     'version shapes',
     bystanders={**schema.NUMBER, 'minimum': 0, 'maximum': 1},
-    zones=schema.list_of(schema.TEXT, 0, 10_000),
+    needs=schema.list_of(_NEED, 0, mixes.MAX_NEEDS),
     version={'const': 1},
     shapes=schema.list_of(_SHAPE, 1, mixes.MAX_SHAPES),
 )
@@ -62,9 +69,16 @@ def from_json(document: Any) -> mixes.Mix:
         nodes = int(item.get('numa_nodes', 0))
         shape = mixes.Shape(pieces, *_traits(item), nodes)
         counts[shape] = counts.get(shape, 0) + item['weight']
-    return mixes.Mix.of(
-        counts, float(document.get('bystanders', 1)), document.get('zones', ())
+    needs = (
+        mixes.Need(
+            tuple(sorted((c, int(n)) for c, n in need['amounts'].items())),
+            tuple(need.get('traits', ())),
+            need.get('zone', ''),
+            float(need['hosts']),
+        )
+        for need in document.get('needs', ())
     )
+    return mixes.Mix.of(counts, float(document.get('bystanders', 1)), needs)
 
 
 def _traits(item: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

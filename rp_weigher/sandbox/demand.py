@@ -1,8 +1,11 @@
 """Estimates what a running scheduler has learnt, from the cloud's servers."""
 
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 import contextlib
 import dataclasses
+import functools
+from typing import NamedTuple
 
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Cloud, Server
@@ -12,8 +15,12 @@ from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.defragment import need_learner
+from rp_weigher.scoring.defragment.mix_learner import Landing
 from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.policy import Policy
 
 # Older requests than the last so many have faded.
 MAX_SERVERS = 8000
@@ -61,34 +68,13 @@ def learner(
     ]
     if not dated:
         return None
-
-    def has_scarce(classes: set[str] | frozenset[str]) -> bool:
-        return any(scarce.may_be_scarce(name, policy) for name in classes)
-
-    trees = cloud.trees()
-    with_devices = {
-        host.uuid
-        for host in cloud.hosts
-        if has_scarce(
-            {name for p in trees[host.uuid] for name in p.inventories}
-            | {
-                device_kinds.pci_class(pool.vendor_id, pool.product_id)
-                for pool in host.pci_pools
-            }
-        )
-    }
+    landings = _Landings(cloud, policy)
     made, requests = Learner(policy.profile), _Requests(scheduler)
     dated.sort(key=lambda server: server.created_at or 0)
     for server in dated[-MAX_SERVERS::every]:
         if request := requests.of(server):
-            is_plain = server.host and not (
-                any(pci.port is None for pci in request.pci_requests)
-                or has_scarce(request.classes)
-            )
-            made.learn(
-                request, server.host in with_devices if is_plain else None
-            )
-    made.has_seen_devices = bool(with_devices)
+            made.learn(request, landings.of(request, server.host))
+    made.has_seen_devices = landings.has_devices
     return made
 
 
@@ -100,6 +86,66 @@ def unlearned(scheduler: local_scheduler.LocalScheduler) -> Iterator[None]:
             stack.callback(setattr, weigher, 'learner', weigher.learner)
             weigher.learner = weigher.learner.copy()
         yield
+
+
+class _Host(NamedTuple):
+    zone: str | None
+    traits: set[str]
+    free: Counter[str]
+
+
+class _Landings:
+    """How servers were placed, as far as the cloud's present state shows."""
+
+    def __init__(self, cloud: Cloud, policy: Policy) -> None:
+        self._policy = policy
+        trees = cloud.trees()
+        zones = {
+            name: aggregate.metadata['availability_zone']
+            for aggregate in cloud.aggregates
+            if 'availability_zone' in aggregate.metadata
+            for name in aggregate.hosts
+        }
+        self._hosts: dict[str, _Host] = {}
+        for host in cloud.hosts:
+            traits, free = set[str](), Counter[str]()
+            for provider in trees[host.uuid]:
+                traits.update(provider.traits)
+                for name, held in provider.inventories.items():
+                    free[name] += held.capacity - held.used
+            for pool in host.pci_pools:
+                ids = {
+                    'vendor_id': pool.vendor_id,
+                    'product_id': pool.product_id,
+                }
+                free[device_kinds.class_of_pool(pool.tags | ids)] += pool.count
+            self._hosts[host.uuid] = _Host(zones.get(host.name), traits, free)
+        self._with_room = functools.cache(self._count_hosts)
+
+    @property
+    def has_devices(self) -> bool:
+        return any(self._scarce(host.free) for host in self._hosts.values())
+
+    def of(self, request: model.Request, uuid: str | None) -> Landing | None:
+        if not (host := self._hosts.get(uuid or '')):
+            return None
+        shape = mix_learner.shape_of(request)
+        zone = request.zone and (host.zone or mixes.DEFAULT_ZONE)
+        # At least its own had room then.
+        hosts = self._with_room(need_learner.need_of(shape, zone)) or 1
+        taken = self._scarce(shape.totals())
+        return Landing(taken, self._scarce(host.free), host.zone, hosts)
+
+    def _scarce(self, classes: Iterable[str]) -> list[str]:
+        return [c for c in classes if scarce.may_be_scarce(c, self._policy)]
+
+    def _count_hosts(self, need: mixes.Need) -> int:
+        return sum(
+            need.zone in ('', zone or mixes.DEFAULT_ZONE)
+            and traits.issuperset(need.traits)
+            and all(free[name] >= amount for name, amount in need.amounts)
+            for zone, traits, free in self._hosts.values()
+        )
 
 
 class _Requests:

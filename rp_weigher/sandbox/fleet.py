@@ -259,12 +259,12 @@ class Fleet:
             (self.remove if has_come else self.place)(seat)
         self._journal = journal
 
-    def learn_from(self, placed: Placed) -> None:
+    def learn_from(self, placed: Placed, hosts: int) -> None:
         """As the weigher does, with the first of a request's servers."""
         if self._weigher:
             policy = self._states.policy(placed.node.uuid)
             self._weigher.learner.learn_placement(
-                placed.prepared.request, placed.candidate, policy
+                placed.prepared.request, placed.candidate, policy, hosts
             )
 
     def seated(self, server: Server) -> Seated:

@@ -24,6 +24,7 @@ CHILD_DEVICE = Verdict(True, 'it is a device below the compute node')
 NETWORK = Verdict(False, 'it is a network device')
 OF_THE_HOST = Verdict(False, 'it is a resource of the host, not a device')
 
+SRIOV_VF = 'SRIOV_NET_VF'
 PCIE_GROUP_PREFIX = 'CUSTOM_PCIE_GROUP_'
 
 _STANDARDS = frozenset(os_resource_classes.STANDARDS)
@@ -74,7 +75,7 @@ def of_pool(tags: Mapping[str, object]) -> Verdict:
 def class_of_pool(tags: Mapping[str, object]) -> str:
     """The class that it has, or would have, in Placement."""
     if 'physical_network' in tags:
-        return 'SRIOV_NET_VF'
+        return SRIOV_VF
     return pci_class(tags.get('vendor_id'), tags.get('product_id'))
 
 

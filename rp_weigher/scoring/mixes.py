@@ -12,9 +12,12 @@ KIND = 'rp-weigher-mix'
 VERSION = 1
 
 MAX_SHAPES = 128
+MAX_NEEDS = 12
 MAX_PIECES = 256  # of one shape
 # With fewer requests than this, a mix says too little to go by.
 ENOUGH_REQUESTS = 16
+# For the hosts that are in no zone's aggregate.
+DEFAULT_ZONE = '(default)'
 
 
 class Piece(NamedTuple):
@@ -42,6 +45,18 @@ class Shape(NamedTuple):
         return totals
 
 
+class Need(NamedTuple):
+    """What some requests ask of a host, where only some hosts have it."""
+
+    # Each class, and how much of it one server takes.
+    amounts: tuple[tuple[str, int], ...]
+    traits: tuple[str, ...] = ()
+    # Empty if they name none.
+    zone: str = ''
+    # The share of the hosts that such a request could choose from.
+    hosts: float = 1.0
+
+
 _Weights = tuple[tuple[Shape, float], ...]
 
 
@@ -56,15 +71,15 @@ class Mix:
     )
     # The share of servers with no scarce device that land on hosts with some.
     bystanders: float = 1.0
-    # The availability zones that the requests name.
-    zones: frozenset[str] = frozenset()
+    # Those that the fewest hosts can serve come first.
+    needs: tuple[Need, ...] = ()
 
     @classmethod
     def of(
         cls,
         counts: Mapping[Shape, float],
         bystanders: float = 1.0,
-        zones: Iterable[str] = (),
+        needs: Iterable[Need] = (),
     ) -> 'Mix':
         rounded = [(s, float(f'{n:.4g}')) for s, n in counts.items() if n > 0]
         rounded.sort(key=lambda item: (-item[1], item[0]))
@@ -76,19 +91,12 @@ class Mix:
         }
         kept = dict.fromkeys([*sorted(firsts.values()), *range(len(rounded))])
         weights = tuple(rounded[n] for n in sorted(list(kept)[:MAX_SHAPES]))
-        return cls(weights, bystanders=bystanders, zones=frozenset(zones))
+        return cls(weights, bystanders=bystanders, needs=tuple(needs))
 
     @functools.cached_property
     def classes(self) -> frozenset[str]:
         return frozenset(
             p[0] for shape, _ in self.weights for p in shape.pieces
-        )
-
-    @functools.cached_property
-    def traits(self) -> frozenset[str]:
-        """Those that any shape requires."""
-        return frozenset(
-            t for shape, _ in self.weights for t in shape.required
         )
 
     @functools.cached_property
@@ -102,18 +110,19 @@ class Mix:
         text = json.dumps(self.weights)
         if self.bystanders != 1:
             text += str(self.bystanders)
-        if self.zones:
-            text += json.dumps(sorted(self.zones))
+        if self.needs:
+            text += json.dumps(self.needs)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def to_json(self) -> dict[str, Any]:
+        needs = [_brief(n) | {'amounts': dict(n.amounts)} for n in self.needs]
         return {
             'format': KIND,
             'version': VERSION,
             **(
                 {} if self.bystanders == 1 else {'bystanders': self.bystanders}
             ),
-            **({'zones': sorted(self.zones)} if self.zones else {}),
+            **({'needs': needs} if needs else {}),
             'shapes': [
                 _brief(shape)
                 | {'pieces': list(map(_brief, shape.pieces)), 'weight': weight}
@@ -152,7 +161,7 @@ def _differing(one: _Weights, other: _Weights) -> float:
     return math.fsum(map(abs, shares.values())) / 2
 
 
-def _brief(record: Piece | Shape) -> dict[str, Any]:
+def _brief(record: Piece | Shape | Need) -> dict[str, Any]:
     return {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in record._asdict().items()

@@ -181,6 +181,16 @@ def _server_group(spec: Any) -> model.ServerGroup | None:
     )
 
 
+def names_host(spec: Any) -> bool:
+    destination = field(spec, 'requested_destination')
+    return bool(
+        field(spec, 'force_hosts')
+        or field(spec, 'force_nodes')
+        or (destination and field(destination, 'host'))
+        or (destination and field(destination, 'node'))
+    )
+
+
 def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:
     """Only NUMATopologyFilter sets them, and a forced host skips it."""
     is_forced = field(spec, 'force_hosts') or field(spec, 'force_nodes')

@@ -90,6 +90,7 @@ class Session:
         self._cycles = Cycles(
             call.scheduler.host_manager, policy, rules, notifier, self.lookups
         )
+        self._names_host = False
         self.attempt: Attempt | None = None
         # Set while Nova's own loop runs with the weigher.
         self.around_claim: Callable[..., bool] | None = None
@@ -225,10 +226,12 @@ class Session:
     def learn(self) -> None:
         """Once for a request that was placed."""
         if self.attempt and self.attempt.decisions:
+            first = self.attempt.decisions[0]
             self._learner.learn_placement(
                 self.attempt.cycle.request,
-                self.attempt.decisions[0].winner.score.candidate,
+                first.winner.score.candidate,
                 self._policy,
+                0 if self._names_host else first.hosts_ranked,
             )
 
     def report_fault(self, fault: Exception) -> None:
@@ -250,6 +253,7 @@ class Session:
 
     def _start(self, spec: Any, built: Any) -> None:
         self.hard_specs = convert.hard_specs(spec)
+        self._names_host = convert.names_host(spec)
         if self._loop_problem:
             where = listeners.Where.CHANGED_NOVA
             self._notifier.faulted(where, self._loop_problem)

@@ -1,15 +1,18 @@
 """Learns the mix from the requests that were placed, in bounded memory."""
 
 import collections
+from collections.abc import Collection
 import copy
 import dataclasses
 import threading
 import time
+from typing import NamedTuple
 
 from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import need_learner
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
@@ -33,6 +36,18 @@ PROJECT_WORTH = 64
 _Asked = tuple[str | None, mixes.Shape]
 
 
+class Landing(NamedTuple):
+    """How a request was placed."""
+
+    # The scarce classes that it took, and those that its host has.
+    taken: Collection[str]
+    beside: Collection[str]
+    # Its host's.
+    zone: str | None
+    # How many hosts it could choose from; 0 if its host was named.
+    hosts: int
+
+
 class Learner:
     """Safe across threads. Each process learns from the requests it serves.
 
@@ -46,14 +61,16 @@ class Learner:
         self._lock = threading.Lock()
         self._counts: dict[_Asked, float] = {}
         self._from_profile: dict[mixes.Shape, float] = {}
-        # The zones that requests have named, each fading since it last was.
-        self._zones = dict.fromkeys(profile.zones if profile else (), 1.0)
+        self._needs = need_learner.NeedLearner(profile)
         self._last: _Asked | None = None
         self._has_several_projects = False
         self._requests = 0
         self._next_review = 1
-        # Recent servers with no scarce device: all, and those beside some.
-        self._plain = self._bystanders = 0.0
+        # Recent servers with no scarce device; and by scarce class, those of
+        # them that landed beside it, and the servers that took it.
+        self._plain = 0.0
+        self._beside = collections.defaultdict[str, float](float)
+        self._took = collections.defaultdict[str, float](float)
         if profile:
             for shape, weight in profile.weights:
                 share = weight / profile.requests
@@ -76,6 +93,7 @@ class Learner:
         request: model.Request,
         candidate: model.Candidate,
         policy: Policy,
+        hosts: int,
     ) -> None:
         """Call once for a request whose servers were all placed."""
         self.has_seen_devices |= request.cloud_has_devices
@@ -83,14 +101,13 @@ class Learner:
             not self.load or load.expires > self.load.expires
         ):
             self.load = load
-        is_plain = not scarce.taken(request, candidate, policy)
-        has_devices = bool(scarce.stock(candidate.host, policy))
-        self.learn(request, has_devices if is_plain else None)
+        taken = scarce.taken(request, candidate, policy)
+        stock = scarce.stock(candidate.host, policy)
+        self.learn(request, Landing(taken, stock, candidate.host.zone, hosts))
 
     def learn(
-        self, request: model.Request, is_beside_devices: bool | None = None
+        self, request: model.Request, landing: Landing | None = None
     ) -> None:
-        """The second is for a server that took no scarce device."""
         asked = request.project_id, shape_of(request)
         with self._lock:
             last, self._last = self._last, asked
@@ -100,27 +117,42 @@ class Learner:
                 return
             self._counts[asked] = self._counts.get(asked, 0.0) + 1
             self._requests += 1
-            if request.zone:
-                self._zones[request.zone] = 1.0
-            if is_beside_devices is not None:
-                self._plain += 1
-                self._bystanders += is_beside_devices
+            if landing:
+                self._note(request, asked[1], landing)
             if self.mix is None or self._requests >= self._next_review:
                 self.mix = self._review()
-            elif not (
-                self.mix.classes >= asked[1].totals().keys()
-                and self.mix.traits.issuperset(asked[1].required)
-                and self.mix.zones == self._zones.keys()
-            ):
+            elif not self.mix.classes >= asked[1].totals().keys():
                 self.mix = self._latest()
+            if self.mix.needs != self._needs.needs:
+                self.mix = dataclasses.replace(
+                    self.mix, needs=self._needs.needs
+                )
 
     def copy(self) -> 'Learner':
         with self._lock:
             other = copy.copy(self)
-            other._counts = dict(self._counts)
+            for name in '_counts', '_beside', '_took':
+                setattr(other, name, getattr(self, name).copy())
+            other._needs = self._needs.copy()
         return other
 
+    def _note(
+        self, request: model.Request, shape: mixes.Shape, landing: Landing
+    ) -> None:
+        group = request.server_group
+        # A member that must join its group says nothing of other hosts.
+        if landing.hosts and not (group and group.policy == 'affinity'):
+            zone = request.zone and (landing.zone or mixes.DEFAULT_ZONE)
+            self._needs.learn(shape, zone, landing.hosts)
+        for name in landing.taken:
+            self._took[name] += 1
+        if not landing.taken:
+            self._plain += 1
+            for name in landing.beside:
+                self._beside[name] += 1
+
     def _review(self) -> mixes.Mix:
+        self._needs.review()
         latest = self._latest()
         self._next_review += min(self._requests, REVIEW_EVERY)
         if self._requests >= REVIEW_EVERY:
@@ -131,17 +163,14 @@ class Learner:
                 for shape, n in self._from_profile.items()
                 if n > 0.01
             }
-            self._zones = {
-                z: DECAY * n for z, n in self._zones.items() if n > 0.1
-            }
             self._plain *= DECAY
-            self._bystanders *= DECAY
+            for counts in self._beside, self._took:
+                for name in counts:
+                    counts[name] *= DECAY
         if (
             self.mix
             and self.mix.bystanders == latest.bystanders
             and self.mix.classes == latest.classes
-            and self.mix.traits == latest.traits
-            and self.mix.zones == latest.zones
             and self.mix.requests > latest.requests * OUTGROWN
             and mixes.distance(self.mix, latest) < DRIFT
         ):
@@ -157,13 +186,16 @@ class Learner:
         counts = collections.defaultdict(float, self._from_profile)
         for (project, shape), count in self._counts.items():
             counts[shape] += count * min(most / by_project[project], 1)
-        return mixes.Mix.of(counts, self._bystander_share(), self._zones)
+        return mixes.Mix.of(counts, self._bystander_share(), self._needs.needs)
 
     def _bystander_share(self) -> float:
         """In quarters, so that noise makes no new mix."""
         if not self._plain:
             return self.mix.bystanders if self.mix else 1.0
-        return round(4 * self._bystanders / self._plain) / 4
+        # Landing beside an NVMe disk takes no CPUs from a GPU.
+        counts = self._took or self._beside
+        most_wanted = max(counts, key=counts.__getitem__, default='')
+        return round(4 * self._beside.get(most_wanted, 0) / self._plain) / 4
 
 
 def shape_of(request: model.Request) -> mixes.Shape:
@@ -178,7 +210,7 @@ def shape_of(request: model.Request) -> mixes.Shape:
             ids = (pci.specs[0].get(k) for k in ('vendor_id', 'product_id'))
             pieces[mixes.Piece(device_kinds.pci_class(*ids), 1)] += pci.amount
         elif pci.port is not None:
-            pieces[mixes.Piece('SRIOV_NET_VF', 1)] += pci.amount
+            pieces[mixes.Piece(device_kinds.SRIOV_VF, 1)] += pci.amount
     plain = request.groups.get('')
     return mixes.Shape(
         tuple(

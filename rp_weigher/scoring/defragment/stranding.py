@@ -107,9 +107,7 @@ def learnt_mix(request: model.Request, policy: Policy) -> mixes.Mix | None:
 def _with_shape(mix: mixes.Mix | None, shape: mixes.Shape) -> mixes.Mix:
     if mix is None:
         return mixes.Mix.of({shape: 1})
-    return mixes.Mix.of(
-        {**dict(mix.weights), shape: 1}, mix.bystanders, mix.zones
-    )
+    return mixes.Mix.of({**dict(mix.weights), shape: 1}, mix.bystanders)
 
 
 def expected(request: model.Request, policy: Policy) -> Expected:

@@ -96,6 +96,8 @@ class FleetBackend(Backend[Indexes]):
         self.simulation = simulation
         self.placed: list[Placed] = []
         self.cycle: SchedulingCycle | None = None
+        # For the first server.
+        self.hosts_ranked = 0
         self._fleet = simulation.fleet
         self._prepared = prepared
         self._uuids = list(uuids)
@@ -126,6 +128,8 @@ class FleetBackend(Backend[Indexes]):
         return hosts[~np.isnan(self._scores[hosts])]
 
     def weigh(self, hosts: Indexes) -> order.Ranked:
+        if not self.placed:
+            self.hosts_ranked = len(hosts)
         ranking = _Ranking(self._fleet.nodes, hosts, self.weights(hosts))
         _, _, _, scatter, chance = self.simulation
         if self._as_stock and scatter.is_on and ranking:

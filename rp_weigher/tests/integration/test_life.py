@@ -145,6 +145,14 @@ def test_through_the_real_scheduler_and_placement():
     assert not list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
 
 
+# Their special hosts are smaller than the GPU hosts, or special in two ways.
+@pytest.mark.parametrize('seed', [180, 269, 292, 346, 400])
+def test_a_drawn_cloud_with_small_special_hosts(seed):
+    life = life_clouds.drawn(seed)
+    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
+    assert not list(life_runs.harms(ours, stock))
+
+
 @pytest.mark.parametrize('seed', range(soak.cases(10, 300)))
 def test_a_random_cloud(seed):
     life = life_clouds.drawn(seed)

@@ -5,9 +5,9 @@ Without it, sparing one host's devices would fill the other hosts to the brim.
 
 import math
 
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring.defragment import special_needs
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import PACK, Policy
@@ -15,10 +15,15 @@ from rp_weigher.scoring.rules.devices import scale
 
 # Room is free until this share of a host's CPUs or memory is in use.
 FREE_UNTIL = 0.5
+# Or this, once it is known which room beside devices nobody would miss. Half a
+# host then stays free for requests of a kind that has yet to come.
+ONCE_LEARNT = 0.3
 # The price then rises by this power, so that the first servers pay little.
 CURVE = 1.5
 # In steps. A full host costs more than sparing and stranding can together.
 WHEN_FULL = 5.0
+# The share of that on a host with devices, if plain servers have no others.
+WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
 OVERCOMMIT = 3.0
 
@@ -28,8 +33,8 @@ _CLASSES = model.CPU_CLASSES | {'MEMORY_MB'}
 class Headroom(rule.Rule):
     """-step * (WHEN_FULL * fullness + OVERCOMMIT * ln(vCPUs for each CPU))
 
-    Fullness goes from 0 at FREE_UNTIL to 1. A server with a device does not
-    pay for it, since that room was kept for just such servers.
+    Fullness goes from 0, while room is free, to 1. A server with a device does
+    not pay for it, since that room was kept for just such servers.
     """
 
     matters = rule.Matters.ROOM
@@ -37,11 +42,27 @@ class Headroom(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        self._needs = special_needs.beside(request, policy)
         # If all plain servers land beside devices, no host is being spared.
         mix = stranding.learnt_mix(request, policy)
         self._has_no_plain_hosts = bool(mix and mix.bystanders == 1)
+        is_sparing = request.cloud_has_devices
+        is_learnt = is_sparing and mix and not self._has_no_plain_hosts
+        self._free_until = ONCE_LEARNT if is_learnt else FREE_UNTIL
+        # SR-IOV hosts are there for requests that need them. Once one has
+        # come, SpecialHosts knows how much room to keep.
+        self._awaits_sriov = is_sparing and not (
+            request.mix and device_kinds.SRIOV_VF in request.mix.classes
+        )
         self._step = scale.step(policy)
+        if (
+            is_sparing
+            and mix
+            and not any(
+                scarce.may_be_scarce(name, policy) for name in mix.classes
+            )
+        ):
+            # As little as the devices are worth, so that Nova mostly decides.
+            self._step *= scale.UNWANTED
         self._may_take = scarce.may_take(request, policy)
         # A class that the operator wants packed has no price.
         self._priced = {
@@ -58,31 +79,29 @@ class Headroom(rule.Rule):
     def score(self, candidate: model.Candidate) -> float:
         in_use, per_cpu = self._after(candidate)
         steps = OVERCOMMIT * math.log(per_cpu) if per_cpu > 1 else 0.0
-        if in_use > FREE_UNTIL:
-            fullness = ((in_use - FREE_UNTIL) / (1 - FREE_UNTIL)) ** CURVE
-            if self._is_ordinary(candidate.host):
-                fullness *= scale.OF_ORDINARY_HOST
+        host = candidate.host
+        if fullness := self._fullness(host, in_use):
+            if self._has_no_plain_hosts and scarce.stock(host, self.policy):
+                fullness *= WITH_NO_PLAIN_HOSTS
             steps += WHEN_FULL * fullness
         return -self._step * steps
 
     def reason(self, candidate: model.Candidate) -> str:
         in_use, per_cpu = self._after(candidate)
-        parts = [f'{in_use:.0%} full'] if in_use > FREE_UNTIL else []
+        is_priced = self._fullness(candidate.host, in_use)
+        parts = [f'{in_use:.0%} full'] if is_priced else []
         if per_cpu > 1:
             parts.append(f'{per_cpu:.2f} vCPUs for each CPU')
         return ', '.join(parts)
 
-    def _is_ordinary(self, host: model.Host) -> bool:
-        # Whatever else it lacks, SR-IOV servers have no other hosts.
-        if self._needs and any(
-            pool.resource_class in self._needs.amounts
+    def _fullness(self, host: model.Host, in_use: float) -> float:
+        free = self._free_until
+        if self._awaits_sriov and any(
+            pool.resource_class == device_kinds.SRIOV_VF
             for pool in host.pci_pools
         ):
-            return False
-        return bool(
-            special_needs.unmet(host, self._needs)
-            or (self._has_no_plain_hosts and scarce.stock(host, self.policy))
-        )
+            free = 0.0
+        return ((in_use - free) / (1 - free)) ** CURVE if in_use > free else 0
 
     def _after(self, candidate: model.Candidate) -> tuple[float, float]:
         """The share in use that it pays for, and the vCPUs for each CPU."""
@@ -97,10 +116,8 @@ class Headroom(rule.Rule):
                         in_use = share
                     if name == 'VCPU':
                         per_cpu = share * host.cpu_ratio
-        if (
-            self._may_take
-            and in_use > FREE_UNTIL
-            and scarce.taken(self.request, candidate, self.policy)
+        if self._may_take and scarce.taken(
+            self.request, candidate, self.policy
         ):
             in_use = 0.0
         return in_use, per_cpu

@@ -11,9 +11,6 @@ STEP = 0.5
 UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
-# A host that is no use to some requests must take its share of the other
-# servers, so only this much of what they cost counts there.
-OF_ORDINARY_HOST = 0.35
 
 # An operator's own weigher must be able to outweigh an idle device and what is
 # stranded there together. These are their shares of its multiplier.

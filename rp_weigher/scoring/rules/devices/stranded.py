@@ -4,7 +4,6 @@ import math
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring.defragment import special_needs
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
@@ -22,6 +21,9 @@ WHOLE, UNKNOWN = 0.05, 0.5
 FADING = 4
 # What starting on such a host adds if some requests take several devices.
 WIDE = 0.1
+# The share of its cost that a server with no device pays, if it has plain
+# hosts to go to. More would crowd those for the sake of unwanted devices.
+WITH_PLAIN_HOSTS = 0.5
 
 
 class Stranded(rule.Rule):
@@ -35,7 +37,9 @@ class Stranded(rule.Rule):
             self.reads = rule.Reads.AMOUNTS
         if request.cloud_has_devices:
             self._coming = stranding.expected(request, policy)
-            self._needs = special_needs.beside(request, policy)
+            mix = stranding.learnt_mix(request, policy)
+            has_plain_hosts = not mix or mix.bystanders < 1
+            self._plain_share = WITH_PLAIN_HOSTS if has_plain_hosts else 1
             self._may_take = scarce.may_take(request, policy)
             self._factor = scale.most_stranded(policy) / scale.MOST_STRANDED
 
@@ -54,8 +58,8 @@ class Stranded(rule.Rule):
                 self._starting_cost(name, candidate.host, parts, change)
                 for name, parts in taken.items()
             )
-        elif special_needs.unmet(candidate.host, self._needs):
-            factor *= scale.OF_ORDINARY_HOST
+        else:
+            factor *= self._plain_share
         score = -HEIGHT * math.asinh(cost / CLOSE_CALL)
         most = scale.MOST_STRANDED
         return factor * max(min(score, most), -most)

@@ -96,16 +96,67 @@ def test_one_projects_flood_counts_little():
     assert after_flood([63, 64] * 500) < 0.33
 
 
-def test_zones_are_learnt_at_once_kept_in_a_profile_and_forgotten():
+def place(learner, request, hosts, zone=None, taken=(), beside=()):
+    learner.learn(request, mix_learner.Landing(taken, beside, zone, hosts))
+    return [(n.zone, n.hosts) for n in learner.mix.needs]
+
+
+def test_a_need_is_learnt_at_once_kept_in_a_profile_and_forgotten():
     learner = mix_learner.Learner()
     for _ in range(100):
-        learner.learn(cpus(1))
-    learnt = taught(learner, cpus(1, zone='edge'))
-    assert learnt.zones == {'edge'}
-    assert mix_profile.from_json(learnt.to_json()) == learnt
+        assert place(learner, cpus(1), 16) == []
+    assert place(learner, cpus(1, zone='edge'), 4, 'edge') == [('edge', 0.25)]
+
+    saved = mix_profile.from_json(learner.mix.to_json())
+    assert saved == learner.mix
+    restarted = mix_learner.Learner(saved)
+    assert place(restarted, cpus(1, zone='edge'), 4, 'edge') == [
+        ('edge', 0.25)
+    ]
+
     for _ in range(9000):
-        learner.learn(cpus(1))
-    assert not learner.mix.zones
+        last = place(learner, cpus(1), 16)
+    assert last == []
+
+
+def test_a_need_shows_once_other_requests_have_had_more_hosts():
+    learner = mix_learner.Learner()
+    assert place(learner, cpus(1, zone='nova'), 2) == []
+    assert place(learner, cpus(1), 16) == [(mixes.DEFAULT_ZONE, 0.125)]
+
+
+def test_a_named_host_or_an_affinity_group_shows_no_need():
+    learner = mix_learner.Learner()
+    place(learner, cpus(1), 16)
+    assert place(learner, cpus(2), 0) == []
+    group = model.ServerGroup('affinity', frozenset())
+    assert place(learner, cpus(3, server_group=group), 1) == []
+    assert place(learner, cpus(4), 1) == [('', 1 / 16)]
+
+
+def test_many_sizes_in_one_zone_leave_room_for_another_zone():
+    learner = mix_learner.Learner()
+    place(learner, cpus(1), 16)
+    place(learner, cpus(1, zone='b'), 8, 'b')
+    for size in range(1, 40):
+        needs = place(learner, cpus(size, zone='a'), 1, 'a')
+    assert len(needs) == mixes.MAX_NEEDS and ('b', 0.5) in needs
+
+
+def test_a_profile_of_shapes_alone_gives_needs_for_its_traits():
+    learner = mix_learner.Learner(mix_profile.from_json(json.loads(VERSION_1)))
+    place(learner, cpus(1), 16)
+    assert [need.traits for need in learner.mix.needs] == [A100]
+
+
+def test_only_the_most_wanted_device_has_bystanders():
+    learner = mix_learner.Learner()
+    for number in range(64):
+        if number % 4:
+            place(learner, cpus(1), 8, beside=['CUSTOM_NVME'])
+        else:
+            place(learner, cpus(2), 8, taken=['VGPU'], beside=['VGPU'])
+    assert learner.mix.bystanders == 0
 
 
 def test_memory_is_bounded():

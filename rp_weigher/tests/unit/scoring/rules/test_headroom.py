@@ -33,24 +33,34 @@ def test_overcommitted_cpus_are_not_free():
     assert rule().reason(twice) == '2.00 vCPUs for each CPU'
 
 
-def test_a_host_that_others_cannot_use_pays_less():
-    mix = builders.mix_of({'VCPU': 1}, required=('CUSTOM_FAST',))
-    assert rule(mix=mix).score(on_host(64, 56)) == pytest.approx(-2.5 * 0.35)
+def test_it_rises_earlier_once_the_demand_is_known():
+    mix = builders.mix_of({'VGPU': 1}, bystanders=0.25)
+    half = on_host(64, 24)
+    assert rule(mix=mix).score(half) == pytest.approx(-2.5 * (2 / 7) ** 1.5)
+    assert rule(mix=mix).reason(half) == '50% full'
+
+
+def test_it_is_as_low_as_the_worth_of_devices_that_nobody_asks_for():
+    mix = builders.mix_of({'VCPU': 1}, bystanders=0)
+    assert rule(mix=mix).score(on_host(64, 56)) == pytest.approx(-0.5)
 
 
 @pytest.mark.parametrize(('bystanders', 'share'), [(0.75, 1), (1, 0.35)])
 def test_a_gpu_host_pays_less_where_there_is_no_other(bystanders, share):
-    mix = builders.mix_of({'VCPU': 1}, bystanders=bystanders)
+    mix = builders.mix_of({'VGPU': 1}, bystanders=bystanders)
     full = builders.taking(builders.gpu_host(0, cpus_used=56), VCPU=8)
     assert rule(mix=mix).score(full) == pytest.approx(-2.5 * share)
 
 
-def test_an_sriov_host_pays_in_full_though_it_lacks_a_trait():
-    mix = builders.mix_of({'VCPU': 1, 'SRIOV_NET_VF': 1}, required=('X',))
+@pytest.mark.parametrize(
+    ('asked', 'share'), [('VCPU', 1), ('SRIOV_NET_VF', 0)]
+)
+def test_an_sriov_host_pays_from_empty_until_a_port_is_asked_for(asked, share):
+    mix = builders.mix_of({asked: 1}, requests=1)
     pool = topology.PciPool(8, None, None, 'SRIOV_NET_VF', None, {})
-    host = on_host(64, 56).host._replace(pci_pools=[pool])
-    full = builders.taking(host, VCPU=8)
-    assert rule(mix=mix).score(full) == pytest.approx(-2.5)
+    host = on_host(64, 8).host._replace(pci_pools=[pool])
+    score = rule(mix=mix).score(builders.taking(host, VCPU=8))
+    assert score == pytest.approx(-2.5 * 0.25**1.5 * share)
 
 
 def test_a_server_with_a_device_may_fill_its_host():

@@ -1,0 +1,121 @@
+"""Learns which kinds of request have few hosts to choose from."""
+
+import collections
+from collections.abc import Hashable
+import copy
+import math
+
+from rp_weigher.scoring import device_kinds
+from rp_weigher.scoring import mixes
+
+# As shares of the most hosts that any request can choose from. Above the
+# first, no room is kept for a request. Below the second, all count alike.
+MOST_HOSTS, FEWEST_HOSTS = 0.75, 1 / 16
+# For a profile's shape with a trait or an SR-IOV port, until one is placed.
+GUESSED_HOSTS = 0.25
+# A kind that has not come again is forgotten after so many other requests.
+FORGET_AFTER = 8192
+MAX_REMEMBERED = 1024
+# In requests: how long a need that has grown tighter may wait to show.
+LONGEST_PAUSE = 256
+
+
+class NeedLearner:
+    """Here each need has a share of 1, but for those in ``needs``."""
+
+    def __init__(self, profile: mixes.Mix | None = None) -> None:
+        self._from_profile = _of_profile(profile) if profile else {}
+        # How many hosts each could choose from, and when it last came.
+        self._seen: dict[mixes.Need, tuple[float, int]] = {}
+        self._requests = 0
+        self.review()
+
+    def learn(self, shape: mixes.Shape, zone: str | None, hosts: int) -> None:
+        """Each change of ``needs`` empties the scores' caches. So only a new
+        sort of need shows at once, and one that has eased waits for a review.
+        """
+        self._requests += 1
+        need = need_of(shape, zone)
+        before, _ = self._seen.get(need, (hosts, 0))
+        # One request may have been narrowed by what we cannot see.
+        count = max(hosts, math.sqrt(hosts * before))
+        self._seen[need] = count, self._requests
+        share = _rounded(count / max(count, self._most_hosts))
+        self._is_due |= count > self._most_hosts
+        self._is_due |= share < self._shares.get(need, 1)
+        pause = min(self._requests // 16, LONGEST_PAUSE)
+        if self._is_due and (
+            self._requests > self._reviewed_at + pause
+            or (share < 1 and _sort(need) not in self._sorts)
+        ):
+            self.review()
+
+    def review(self) -> None:
+        self._is_due, self._reviewed_at = False, self._requests
+        oldest = self._requests - FORGET_AFTER
+        latest = sorted(self._seen.items(), key=lambda item: -item[1][1])
+        self._seen = {
+            need: seen
+            for need, seen in latest[:MAX_REMEMBERED]
+            if seen[1] > oldest
+        }
+        self._most_hosts = max((n for n, _ in self._seen.values()), default=0)
+        self._shares = {
+            need: _rounded(count / self._most_hosts)
+            for need, (count, _) in self._seen.items()
+        }
+        if oldest < 0:
+            for need, share in self._from_profile.items():
+                # The first few requests may all have been narrow ones.
+                if (
+                    need not in self._shares
+                    or self._requests < mixes.ENOUGH_REQUESTS
+                ):
+                    self._shares[need] = share
+        self._sorts = {_sort(n) for n, s in self._shares.items() if s < 1}
+        self.needs = _tightest(self._shares)
+
+    def copy(self) -> 'NeedLearner':
+        other = copy.copy(self)
+        other._seen = self._seen.copy()
+        return other
+
+
+def need_of(shape: mixes.Shape, zone: str | None = None) -> mixes.Need:
+    amounts = shape.totals()
+    # A host with no disk of its own has a shared one.
+    amounts.pop('DISK_GB', None)
+    return mixes.Need(tuple(amounts.items()), shape.required, zone or '')
+
+
+def _of_profile(profile: mixes.Mix) -> dict[mixes.Need, float]:
+    if profile.needs:
+        return {need._replace(hosts=1.0): need.hosts for need in profile.needs}
+    return {
+        need_of(shape): GUESSED_HOSTS
+        for shape, _ in profile.weights
+        if shape.required or device_kinds.SRIOV_VF in shape.totals()
+    }
+
+
+def _rounded(share: float) -> float:
+    """To a power of two, so that noise makes no new mix."""
+    if share > MOST_HOSTS:
+        return 1.0
+    return max(2.0 ** min(round(math.log2(share)), -1), FEWEST_HOSTS)
+
+
+def _sort(need: mixes.Need) -> Hashable:
+    """All but its size."""
+    return need.traits, need.zone, *(name for name, _ in need.amounts)
+
+
+def _tightest(shares: dict[mixes.Need, float]) -> tuple[mixes.Need, ...]:
+    """Many sizes of one sort of request do not push out another sort."""
+    sizes = collections.Counter[Hashable]()
+    ranked = []
+    for share, need in sorted((s, n) for n, s in shares.items() if s < 1):
+        sizes[_sort(need)] += 1
+        ranked.append((sizes[_sort(need)], share, need))
+    kept = sorted(ranked)[: mixes.MAX_NEEDS]
+    return tuple(need._replace(hosts=share) for _, share, need in kept)
