@@ -169,7 +169,9 @@ def without_devices(life):
 
 
 @pytest.mark.parametrize('has_devices', [True, False])
-@pytest.mark.parametrize('case', [*KNOWN, *range(soak.cases(0, 100))])
+@pytest.mark.parametrize(
+    'case', soak.cases([*KNOWN][::2], [*range(100), *KNOWN])
+)
 def test_a_cloud_whose_load_is_measured(case, has_devices):
     life = KNOWN.get(case) or life_clouds.drawn(case)
     life = life if has_devices else without_devices(life)
