@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Iterator
+import json
 import threading
 from typing import Any, TypeVar
 
@@ -15,8 +16,8 @@ MAX_HOSTS = 20_000
 # Kinds of hardware whose lists of CPUs are held once for all their hosts.
 MAX_LAYOUTS = 256
 
-# Where a NUMACell keeps the fields that no server changes.
-_LAYOUT = ('_obj_cpuset', '_obj_pcpuset', '_obj_siblings')
+# The fields of a NUMACell that no server changes.
+_LAYOUT = 'cpuset', 'pcpuset', 'siblings'
 # Only a topology that nobody changes has this attribute.
 _FACTS = '_rp_weigher_facts'
 
@@ -36,23 +37,39 @@ class Topologies:
         known = self._known.get(uuid)
         if known and known[0] == text:
             return known[1]
-        topology = objects.NUMATopology.obj_from_db_obj(text)
+        topology = self._parse(text)
         vars(topology)[_FACTS] = {}
         with self._lock:
-            for cell in topology.cells:
-                self._share_layout(vars(cell))
             self._known[uuid] = text, topology
             self._known.move_to_end(uuid)
             if len(self._known) > MAX_HOSTS:
                 self._known.popitem(last=False)
         return topology
 
-    def _share_layout(self, fields: dict[str, Any]) -> None:
-        """The sets of sibling threads are most of a topology's memory."""
+    def _parse(self, text: str) -> Any:
+        """The sets of CPUs would be most of the time, and of the memory."""
+        stored, layouts = json.loads(text), []
+        for cell in stored['nova_object.data']['cells']:
+            fields = cell['nova_object.data']
+            own = {name: fields[name] for name in _LAYOUT if name in fields}
+            key = repr(own)
+            if known := self._layouts.get(key):
+                fields.update(dict.fromkeys(own, ()))
+            layouts.append((key, known))
+        topology = objects.NUMATopology.obj_from_primitive(stored)
         if len(self._layouts) >= MAX_LAYOUTS:
-            self._layouts.clear()
-        own = {name: fields[name] for name in _LAYOUT if name in fields}
-        fields.update(self._layouts.setdefault(repr(own), own))
+            self._layouts = {}
+        for cell, (key, known) in zip(topology.cells, layouts, strict=True):
+            if known:
+                vars(cell).update(known)
+            else:
+                # A versioned object keeps its field x in _obj_x.
+                self._layouts[key] = {
+                    f'_obj_{name}': getattr(cell, name)
+                    for name in _LAYOUT
+                    if name in cell
+                }
+        return topology
 
 
 _TOPOLOGIES = Topologies()

@@ -50,10 +50,25 @@ def test_no_topology_is_parsed_again_nor_a_spec_cloned_for_each_host(
 ):
     with lab.scheduler(numa_hosts(), **options) as nova:
         select(nova, lab.flavor(lab.PINNED))
-        parsed = counting(monkeypatch, objects.NUMATopology, 'obj_from_db_obj')
+        parsed = counting(
+            monkeypatch, objects.NUMATopology, '_obj_from_primitive'
+        )
         cloned = counting(monkeypatch, objects.RequestSpec, 'obj_clone')
         assert select(nova, lab.flavor(lab.PINNED))
     assert (len(parsed), len(cloned)) == (parses, clones)
+
+
+def test_a_topology_with_a_known_layout_is_as_nova_parses_it():
+    cloud, known = Cloud(), topologies.Topologies()
+    for name, free, pcpus in ('a', 3, 8), ('b', 5, 8), ('c', 5, 16):
+        lab.add_numa_host(cloud, name, [free, 1], pcpus=pcpus)
+    with lab.scheduler(cloud) as nova:
+        texts = [each.node.numa_topology for each in nova.computes.values()]
+    ours = [known.parsed(text, text) for text in texts]
+    for parsed, text in zip(ours, texts, strict=True):
+        novas = objects.NUMATopology.obj_from_db_obj(text)
+        assert parsed.obj_to_primitive() == novas.obj_to_primitive()
+    assert ours[0].cells[0].siblings is ours[1].cells[0].siblings
 
 
 def test_a_changed_topology_is_seen_at_once():
