@@ -29,6 +29,7 @@ from rp_weigher.scoring.cycle.request_keys import RequestKeys
 MAX_KINDS = 48
 MAX_CANDIDATES = 32
 
+_NO_LIMITS: dict[str, Any] = {}
 _POLICIES = 'cpu_policy', 'cpu_thread_policy'
 # The parts of a HostState that are not from its compute node's row.
 _NOT_OF_THE_ROW = (
@@ -139,7 +140,18 @@ class _Passes:
     def __init__(self, *kind: str) -> None:
         self.by_node = weakref.WeakKeyDictionary[object, CachedPass]()
         # By a host's allocation ratios, which are all that limits have of it.
-        self.limits: dict[Hashable, dict[str, Any]] = {}
+        self._limits: dict[Hashable, dict[str, Any]] = {}
+
+    def limits_of(self, state: Any) -> dict[str, Any]:
+        """Those that NUMATopologyFilter has just set."""
+        ratios = state.cpu_allocation_ratio, state.ram_allocation_ratio
+        if ratios not in self._limits:
+            limits = state.limits['numa_topology'].obj_clone()
+            if networks := convert.field(limits, 'network_metadata'):
+                # The context has the user's token.
+                networks._context = None
+            self._limits[ratios] = {'numa_topology': limits}
+        return self._limits[ratios]
 
 
 class VerdictCache:
@@ -191,12 +203,10 @@ class VerdictCache:
         for state in ask(list(unknown), spec):
             if (before := unknown.pop(state)) is not None:
                 kept = keys_of(state.allocation_candidates) if keys_of else ()
-                ratios = state.cpu_allocation_ratio, state.ram_allocation_ratio
-                limits = dict(state.limits) if sets_limits else {}
                 passes.by_node[host_cache.node_of(state)] = CachedPass(
                     before,
                     tuple(set(before).difference(kept)),
-                    passes.limits.setdefault(ratios, limits),
+                    passes.limits_of(state) if sets_limits else _NO_LIMITS,
                 )
         return [state for state in states if state not in unknown]
 

@@ -69,6 +69,9 @@ class ScoreCache:
         self, request: model.Request, policy: Policy, ranker: ranking.Ranker
     ) -> Scorer:
         """For as long as the ranker has the same terms."""
+        # A group has other members each time, so no request is like another.
+        if request.server_group:
+            return functools.partial(afresh, ranker)
         fresh, read = [], Facts.NOTHING
         for number, term in enumerate(ranker.terms):
             if term.rule.facts in _COVERED and term not in ranker.surveyors:
