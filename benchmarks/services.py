@@ -195,10 +195,10 @@ class Scheduler(local_scheduler.LocalScheduler):
         )
         self._write('nova_cell', report)
 
-    def _write(self, database: str, statement: Any) -> None:
+    def _write(self, database: str, statement: Any, *rows: Any) -> None:
         engine = self.services.databases[database].writer.get_engine()
         with engine.begin() as connection:
-            connection.execute(statement)
+            connection.execute(statement, *rows)
 
     def _start(self) -> None:
         services = self.services
@@ -231,15 +231,25 @@ class Scheduler(local_scheduler.LocalScheduler):
             database_connection=self.services.urls['nova_cell'],
         )
         cell.create()
-        for host in self.cloud.hosts:
+        # Nova's create() for each would take minutes on 10,000 hosts.
+        services, nodes, mappings = [], [], []
+        for number, host in enumerate(self.cloud.hosts, 1):
             compute = computes.Compute(host, trees[host.uuid])
-            service, node = compute.service, compute.node
-            service._context = node._context = context
-            service.topic = 'compute'
-            service.create()
-            node.service_id = service.id
+            own = {'id': number, 'uuid': uuid_for(f'service {number}')}
+            own['topic'] = 'compute'
+            services.append(compute.service.obj_get_changes() | own)
+            node = compute.node
+            node.service_id = number
             node.memory_mb_used = node.memory_mb - node.free_ram_mb
-            node.create()
-            objects.HostMapping(
-                context, host=host.name, cell_mapping=cell
-            ).create()
+            nodes.append(row := node.obj_get_changes())
+            node._convert_stats_to_db_format(row)
+            node._convert_host_ip_to_db_format(row)
+            node._convert_supported_instances_to_db_format(row)
+            node._convert_pci_stats_to_db_format(row)
+            mappings.append({'host': host.name, 'cell_id': cell.id})
+        for database, model, rows in (
+            ('nova_cell', cell_models.Service, services),
+            ('nova_cell', cell_models.ComputeNode, nodes),
+            ('nova_api', api_models.HostMapping, mappings),
+        ):
+            self._write(database, model.__table__.insert(), rows)

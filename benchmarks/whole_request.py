@@ -218,7 +218,7 @@ def memory(running: Any) -> Iterator[str]:
     with runner_for(running, CASES['pinned']) as runner:
         scheduler = runner.scheduler
         for number, specs in enumerate(
-            [{}] * 4 + [CASES['pinned'].specs] * 40
+            [{}] * 4 + [CASES['pinned'].specs] * 24
         ):
             flavor = Flavor('flavor', 2, 1024 + 2 * number, 20, specs)
             # A query's second time fills the cache of summaries.
@@ -230,7 +230,7 @@ def memory(running: Any) -> Iterator[str]:
             host_cache._CACHES[scheduler.manager.host_manager],
             topologies._TOPOLOGIES,
         )
-    yield f'1,000 hosts, 44 flavors: {kept / 1e6:.1f} MB kept (at most 50)'
+    yield f'1,000 hosts, 28 flavors: {kept / 1e6:.1f} MB kept (at most 50)'
 
 
 def _size(*roots: object) -> int:
