@@ -26,7 +26,7 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.cycle.request_keys import RequestKeys
 
 # Of a filter with a kind of request. The least recently used goes.
-MAX_KINDS = 48
+MAX_KINDS = 24
 MAX_CANDIDATES = 32
 
 _NO_LIMITS: dict[str, Any] = {}

@@ -24,7 +24,7 @@ from rp_weigher.scoring.rule import Reads
 VERSION = 'version'
 
 # Each takes about 0.4 MB for 1,000 hosts. The least recently used goes.
-MAX_KINDS = 24
+MAX_KINDS = 16
 MAX_CANDIDATES = 32
 
 # What a host's version and a request's key cover between them.

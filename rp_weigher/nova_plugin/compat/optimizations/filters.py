@@ -15,7 +15,7 @@ from rp_weigher.scoring.allocation_requests import AllocationRequest
 Function = Callable[..., Any]
 
 # For one host: so many kinds of guest are remembered to fit or not.
-MAX_FITS = 32
+MAX_FITS = 16
 # On a request's InstanceNUMATopology, which Nova replaces with each claim.
 _DESCRIPTION = '_rp_weigher_description'
 
