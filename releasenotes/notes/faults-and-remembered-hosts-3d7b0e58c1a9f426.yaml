@@ -2,7 +2,8 @@
 features:
   - |
     A scheduler worker remembers the hosts and checks them for every request, so
-    that only those that have changed are built again or asked of Placement.
+    that only those that have changed are built, asked of Placement,
+    filtered and scored again.
     This needs no setting. Room that a delete has freed can be used at once, but
     can take up to a minute to count in the scores.
     ``resource_provider_accelerate = false`` turns it off.
@@ -17,8 +18,8 @@ upgrade:
     starts, and ``rp-weigher check`` warns: delete the two lines.
   - |
     On clouds of 300 hosts or more, the scheduler now also calls Placement's
-    ``GET /resource_providers`` for requests with no devices. For a server group
-    with many members being built, it calls
+    ``GET /resource_providers`` for requests with at most one device. For a
+    server group with many members being built, it calls that and
     ``GET /resource_providers/{uuid}/allocations``. Placement's default policy
     allows both to Nova's service user.
 fixes:
