@@ -265,7 +265,8 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
     """A pinned guest, for which the plugin remembers the most."""
     results, ours = [], Variant('one line')
     for count in (hosts // 10, hosts):
-        case = dataclasses.replace(CASES['pinned'], hosts=count)
+        # Another title, or an earlier case has left its topologies behind.
+        case = dataclasses.replace(CASES['pinned'], title='', hosts=count)
         with runner_for(running, case) as runner:
             kept, peak = runner.traced_bytes(ours)
             # Each of the flavors has then been asked for before.
