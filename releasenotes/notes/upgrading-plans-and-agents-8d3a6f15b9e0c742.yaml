@@ -1,16 +1,4 @@
 ---
-features:
-  - |
-    ``rp-weigher plan`` has ``--allow-stopped``, ``--allow-locked``,
-    ``--secrets-of`` and ``--not-a-disk``. ``--exclude`` also takes
-    ``project=``, ``flavor=``, ``tag=`` and ``host=``. Every row has a
-    ``Project``.
-  - |
-    ``plan maintain --stop-in-place`` stops a server that cannot move, and
-    starts it again once its host is serviced. The command prints one line for
-    each wave, with the projects to warn and an estimate of the time.
-  - |
-    ``--enable`` counts disabled hosts as enabled, wherever ``--add`` is taken.
 upgrade:
   - |
     ``plan --script`` is removed. Use ``--save FILE``, and then
@@ -35,11 +23,6 @@ upgrade:
     is no longer drained, and its stuck servers have no wave. The table of a
     plan with more than 50 steps needs ``--steps``.
   - |
-    Snapshots are written as version 4, and saved plans as version 2. Older
-    files still open. An older snapshot shows no locks, tags or encrypted
-    volumes, so take a new one before you plan. ``--from-database`` now also
-    reads the cells' ``tags`` and ``block_device_mapping`` tables.
-  - |
     ``snapshot`` exits with 1 if a cell is down, though it still writes the
     file. ``--anonymize`` also replaces physical networks, and extra specs that
     Nova does not define.
@@ -58,9 +41,31 @@ upgrade:
     With the ``psi`` source, the pressure agent's ``--clear`` clears only its
     own host. To clear every provider, run it with
     ``OS_PRESSURE__SOURCE=prometheus``.
-fixes:
   - |
-    ``plan maintain`` keeps soft anti-affinity groups apart and plain servers
-    off GPU hosts, and with ``--by`` it finishes one part before the next.
+    ``apply`` takes a host as back only on evidence that it has restarted. If
+    your ``--run`` command does not reboot the host, add ``--check COMMAND``.
   - |
-    Plans keep the servers of a renamed zone among that zone's hosts.
+    Without ``--run``, running ``apply`` again no longer says that the hosts are
+    serviced. Type ``serviced`` at the prompt, or give ``--serviced HOST``.
+  - |
+    ``apply`` aborts a live migration that outlasts ``--timeout``, and remembers
+    failed moves between runs. Raise ``--timeout`` if your largest servers need
+    more than an hour.
+  - |
+    Plans and progress that an earlier release saved still resume, but that
+    release cannot read the progress afterwards. Such a plan no longer moves a
+    locked server, evacuates one with a local disk, or services a host that is
+    down or disabled unless it was named. Make a new plan for those, with
+    ``--allow-locked`` or ``--allow-rebuild``.
+  - |
+    ``plan relieve`` no longer empties a host under pressure. It takes the host
+    down to the load target, or moves a fifth of its vCPUs, and exits with 0 at
+    ``--max-moves``. Use ``plan empty`` to move every server.
+  - |
+    ``plan relieve`` and ``plan balance`` leave a server that was migrated in
+    the last 24 hours. ``--min-stay 0`` lets it move.
+  - |
+    An upgraded pressure agent publishes load at once, and the scheduler then
+    ranks by it. To keep it from that, set ``[pressure] publish_load = false``.
+    Give the agent ``[compute] cpu_shared_set`` for hosts that also have
+    dedicated CPUs, or they get no load trait.

@@ -1,0 +1,66 @@
+---
+upgrade:
+  - |
+    Install each release with pip, in the environments of nova-scheduler and
+    nova-api, so that new rules, commands and extra specs are found. The tools
+    also need ``msgspec``. Modules that are not on the public interface page may
+    have moved.
+  - |
+    Soft affinity multipliers that you raised to outweigh our rules can go back
+    to 1.
+  - |
+    Once the package is installed beside nova-api, ``resources1.1:...``,
+    ``trait1.1:...`` and ``accel:device_profile.0`` are refused. Nova ignores
+    such keys, and boots the server without the devices.
+  - |
+    rp-weigher runs its own scheduling loop in place of Nova's ``_schedule``. If
+    your Nova has a patch to that loop, other than to its logging, Nova's loop
+    runs with the weigher alone. Run ``rp-weigher check`` to find out.
+  - |
+    ``resource_provider_reuse_seconds`` and ``resource_provider_shortlist`` have
+    been removed. A reused answer could send a server to a host that had just
+    left its zone or been given to another tenant, and the shortlist hid hosts
+    from Nova's weighers. A single request is now about as fast without them.
+    A large multi-create, a request for devices and a run of like requests take
+    longer than they did with these options. A nova.conf that sets them still
+    starts, and ``rp-weigher check`` warns: delete the two lines.
+  - |
+    On clouds of 300 hosts or more, the scheduler now also calls Placement's
+    ``GET /resource_providers`` for requests with at most one device. For a
+    server group with many members being built, it calls that and
+    ``GET /resource_providers/{uuid}/allocations``. Placement's default policy
+    allows both to Nova's service user.
+  - |
+    For a request with a suffixed group, ``[scheduler] max_placement_results``
+    now limits hosts, not candidates. If you raised it for the sake of
+    permutations, set it to the number of your hosts. The scheduler also calls
+    ``GET /resource_providers``, which Placement's default policy allows it.
+    ``resource_provider_accelerate = false`` turns all of this off.
+  - |
+    A NIC's VFs are no longer scarce by default. To keep plain servers off
+    them, add their class with ``+``. A list that you set without signs means
+    what it did.
+  - |
+    On a cloud with scarce devices, plain servers now go to hosts with idle
+    devices before the other hosts are full or overcommitted. To keep them off
+    for good, isolate those hosts in an aggregate, or give them a trait that
+    ``resource_provider_avoided_traits`` lists.
+  - |
+    The ``devices`` rule goes by the learnt demand under every strategy, and
+    gives way to another weigher whose multiplier is above 1.
+  - |
+    ``pack`` and ``defragment`` now pack while Nova's RAM, CPU and disk weighers
+    are on. If you set one of them and relied on the spreading, remove it.
+  - |
+    Under a hard rule on racks, a group member's alternates are in the domain
+    of its first choice. A move to another domain has none.
+  - |
+    The first member of a hard affinity group goes to the host with the most
+    room, up to 10 members, even if that is a GPU host.
+  - |
+    If Nova's RAM, CPU and disk weighers are off, other weighers are loaded,
+    and no strategy is set, capacity only breaks ties. Set
+    ``resource_provider_strategy = spread`` to rank by it as before.
+  - |
+    ``rp_weigher_errors_total`` has two more values of ``where``:
+    ``group_members`` and ``release``.
