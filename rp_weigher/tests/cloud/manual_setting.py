@@ -53,7 +53,11 @@ SCHEDULER_OPTIONS = {
 }
 
 # Of commands that report what they found in their exit status.
-STATUSES = {'rp-weigher check': (0, 1)}
+STATUSES = {
+    'rp-weigher check': (0, 1),
+    # The server that failed would fit on no host.
+    'rp-weigher plan room-for --server': (1,),
+}
 
 FILES = {
     'next-quarter.yaml': 'workload: {requests: 10, mix: {m1.small: 1}}\n',

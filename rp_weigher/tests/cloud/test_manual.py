@@ -33,7 +33,9 @@ RUN = [
     if not any(re.search(each, command.text) for each in setting.NOT_RUN)
 ]
 
-_FLAVOR = re.compile(r'(?:flavor (?:set|unset|show)|--flavor|room-for) (\S+)')
+_FLAVOR = re.compile(
+    r'(?:flavor (?:set|unset|show)|--flavor|room-for) (?!--)(\S+)'
+)
 _AGGREGATE = re.compile(r'aggregate (?:set|unset|add host|remove host) (\S+)')
 _NEEDS_A_SHELL = re.compile(r'[|;<>`*]|\$\(|^\w+=|^(for|sudo) ')
 
@@ -95,7 +97,8 @@ class Reader:
         self._provide_for(text)
         before = {server['id'] for server in self._api.servers()}
         said = _run(text)
-        statuses = setting.STATUSES.get(' '.join(text.split()[:2]), (0,))
+        known = (s for c, s in setting.STATUSES.items() if text.startswith(c))
+        statuses = next(known, (0,))
         assert said.status in statuses, f'{text}\n{said}'
         assert 'Traceback' not in said.err, f'{text}\n{said}'
         # A status that may mean "found something" must come with findings.
