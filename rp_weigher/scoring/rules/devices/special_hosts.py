@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.devices import scale
@@ -59,7 +60,10 @@ class SpecialHosts(rule.Rule):
         if not (mix and request.cloud_has_devices) or policy.defragments:
             return
         self._shared = SHARED
-        if mix.bystanders == 1:
+        if not stranding.learnt_mix(request, policy):
+            # A few requests say too little about sizes and devices.
+            self._shared = 0.0
+        elif mix.bystanders == 1:
             self._shared = CLOSE_CALLS * scarce.may_take(request, policy)
         taken = collections.Counter[str]()
         for group in request.groups.values():

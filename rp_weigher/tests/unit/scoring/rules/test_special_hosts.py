@@ -16,8 +16,10 @@ def host(used=0, **details):
     return made._replace(**{'zone': 'a'} | details)
 
 
-def rule(*needs, bystanders=0, **options):
-    mix = builders.mix_of({'VCPU': 1}, needs=needs, bystanders=bystanders)
+def rule(*needs, bystanders=0, requests=100, **options):
+    mix = builders.mix_of(
+        {'VCPU': 1}, requests, needs=needs, bystanders=bystanders
+    )
     request = builders.plain_request(mix=mix)
     request.groups[''].resources.update(VCPU=8)
     return special_hosts.SpecialHosts(request, builders.policy(**options))
@@ -86,6 +88,11 @@ def test_requests_for_dedicated_cpus_do_not_compete_for_shared_ones():
 def test_with_no_plain_hosts_a_plain_server_minds_no_size():
     assert not rule(mixes.Need(EIGHT), bystanders=1).applies()
     assert rule(mixes.Need(EIGHT, FAST), bystanders=1).applies()
+
+
+def test_a_new_worker_minds_traits_but_no_size():
+    assert not rule(mixes.Need(EIGHT), requests=2).applies()
+    assert rule(mixes.Need(EIGHT, FAST), requests=2).applies()
 
 
 def test_it_gives_way_to_defragment():
