@@ -40,8 +40,9 @@ upgrade:
     does not start if that option is outside a kind's section.
   - |
     A trace is refused if a column could mean two things. For times such as
-    ``20250131`` or ``45660.58``, give ``--time-format``. For numbers such as
-    ``3.600`` between semicolons, save the file with commas between its columns.
+    ``20250131``, ``45660.58`` or ``1738332000000``, give ``--time-format``. For
+    numbers such as ``3.600`` between semicolons, save the file with commas
+    between its columns.
   - |
     With the default table, ``explain`` and ``simulate`` print their verdict on
     standard output. A script that reads the rows should use another ``-f``.

@@ -47,7 +47,7 @@ class Entry:
     outcome: Outcome = Outcome.LEFT
     detail: str = ''
     # When its request was sent or its command started.
-    began: typed.Number = 0.0
+    began: typed.Time = 0.0
     # For a move: the server's last migration before it.
     since: str | None = None
     # For an evacuation: whether the server is to end stopped.
@@ -79,7 +79,7 @@ class State:
     # Those of ``plan --enable`` that it has enabled.
     enabled: set[str] = dataclasses.field(default_factory=set)
     # The last --until.
-    until: typed.Number | None = None
+    until: typed.Time | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -278,8 +278,8 @@ def _parse(
             with exceptions.naming(str(path)):
                 schema.refuse_newer(document, 'progress', VERSION)
         return read(document)
-    except (KeyError, ValueError, RecursionError):
+    except (KeyError, ValueError, RecursionError) as error:
         raise exceptions.Error(
-            f'{path} is damaged at line {line}: restore it, or make a new '
-            f'plan for what is left'
+            f'{path} is damaged at line {line}: {error!s:.300}; restore it, '
+            f'or make a new plan for what is left'
         ) from None

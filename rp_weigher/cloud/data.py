@@ -14,7 +14,7 @@ from oslo_utils import uuidutils
 
 from rp_weigher import exceptions
 from rp_weigher.documents import typed
-from rp_weigher.documents.typed import Count, Number, Positive
+from rp_weigher.documents.typed import Count, Number, Positive, Time
 from rp_weigher.scoring import model
 
 MAX_UNIT = 2**31 - 1
@@ -254,9 +254,8 @@ class Server:
     group: str | None = None  # the UUID of its ServerGroup
     project_id: str | None = None
     boots_from_volume: bool = False
-    # Seconds since the epoch.
-    created_at: Number | None = None
-    deleted_at: Number | None = None
+    created_at: Time | None = None
+    deleted_at: Time | None = None
     # From here on, None means that it is not known.
     # As Glance has them, such as hw_cpu_policy and trait:NAME.
     image_properties: dict[str, str] | None = None
@@ -282,7 +281,7 @@ class Server:
     # The share of its vCPUs that is busy.
     load: Load | None = None
     # When it last moved, and the UUID of the compute node that it left.
-    moved_at: Number | None = None
+    moved_at: Time | None = None
     moved_from: Uuid | None = None
 
     @property

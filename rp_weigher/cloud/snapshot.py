@@ -26,7 +26,7 @@ from rp_weigher.cloud.data import (
 from rp_weigher.documents import json_file
 from rp_weigher.documents import schema
 from rp_weigher.documents import typed
-from rp_weigher.documents.typed import Count, Number
+from rp_weigher.documents.typed import Count, Time
 
 KIND = 'rp-weigher-snapshot'
 VERSION = 4
@@ -49,7 +49,7 @@ class _Document:
     # Since version 2.
     from_database: bool = False
     down_cells: list[str] = dataclasses.field(default_factory=list)
-    history: tuple[Number, Number] | None = None
+    history: tuple[Time, Time] | None = None
     server_groups: list[ServerGroup] = dataclasses.field(default_factory=list)
     servers: list[Server] = dataclasses.field(default_factory=list)
     deleted: list[Server] = dataclasses.field(default_factory=list)
@@ -108,6 +108,7 @@ def load(path: str) -> Cloud:
 
 def from_json(document: Json) -> Cloud:
     """Raises ValueError, naming the place in the document."""
+    schema.refuse_numeric_date(document, 'taken_at')
     read = typed.read(document, _Document)
     keys = typed.read(document, snapshot_layout.KEYS)
     if not 1 <= read.version <= VERSION:

@@ -1,5 +1,6 @@
 """Builds JSON Schemas, and says in plain words how a document breaks one."""
 
+import re
 from typing import Any
 
 import jsonschema
@@ -80,6 +81,16 @@ def refuse_newer(document: Any, what: str, newest: int) -> None:
         raise ValueError(
             f'it is a version {str(version)[:20]} {what}, and this release '
             f'reads up to version {newest}: upgrade rp-weigher'
+        )
+
+
+def refuse_numeric_date(document: Any, key: str) -> None:
+    """Raises ValueError. The key may be missing."""
+    found = str(document.get(key) if isinstance(document, dict) else None)
+    if re.fullmatch(r'[-+.\d]+(e[-+]?\d+)?', found):
+        raise ValueError(
+            f'{key}: found the number {found[:60]}, which could be seconds or '
+            f'milliseconds; write a date, such as "2027-01-31T14:00:00Z"'
         )
 
 

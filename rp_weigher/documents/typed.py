@@ -16,9 +16,14 @@ T = TypeVar('T')
 
 # The largest whole number that every JSON parser keeps exact.
 LARGEST = 2**53
+# In seconds this is the year 2286, and in milliseconds April 1970.
+_LATEST = 1e10
 
 # For msgspec's words, ours.
 _WORDS = {
+    f'`float` <= {_LATEST}': (
+        'seconds since 1970 (if these are milliseconds, divide them by 1000)'
+    ),
     '`array` of length': 'a list of',
     '`array`': 'a list',
     '`bool`': 'true or false',
@@ -46,6 +51,8 @@ def one_of(*words: str) -> msgspec.Meta:
 Count = Annotated[int, between(0)]
 Positive = Annotated[int, between(1)]
 Number = Annotated[float, between(0)]
+# Seconds since the epoch.
+Time = Annotated[float, between(0, _LATEST)]
 
 
 def read(document: Any, kind: type[T]) -> T:

@@ -89,6 +89,7 @@ class Summary:
                     schema.refuse_newer(
                         record, 'decision record', decision_records.VERSION
                     )
+                    schema.refuse_numeric_date(record, 'time')
                 self._add(
                     record, record.get('time') or log_files.time_in(before)
                 )

@@ -188,6 +188,7 @@ def _parse(line: str, place: str) -> Record | None:
         schema.refuse_newer(
             record, 'decision record', decision_records.VERSION
         )
+        schema.refuse_numeric_date(record, 'time')
     try:
         schema.check(record, _RECORD)
     except ValueError:

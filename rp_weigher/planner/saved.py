@@ -65,6 +65,7 @@ def load(path: str) -> SavedPlan:
         schema.refuse_newer(document, 'plan', VERSION)
     try:
         schema.check(document, schema.record(version=schema.whole(1)))
+        schema.refuse_numeric_date(document, 'made_at')
         plan = typed.read(document, SavedPlan)
         _check(plan)
     except ValueError as error:

@@ -21,6 +21,8 @@ _COMPACT = re.compile(r'((?:19|20)[0-9]{6})([0-9]{4}|[0-9]{6})?')
 _EPOCH_DAY = 25569
 _LIKELY_DAYS = (36526, 58441)
 _DAY = 24 * 60 * 60
+# In milliseconds this is 1973, and in seconds the year 5138.
+_LIKELY_MILLISECONDS = 1e11
 # dateutil takes what a text lacks from a default, so two show what it lacks.
 _DEFAULTS = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3)
 
@@ -54,6 +56,12 @@ def time_format(texts: list[str]) -> str:
     first = texts[0]
     if not (_IS_NUMBER(first) or _MAY_MARK_THOUSANDS(first)):
         return DATE
+    if _IS_NUMBER(first) and float(first) >= _LIKELY_MILLISECONDS:
+        raise ValueError(
+            f'time {first[:40]} could be milliseconds: write seconds, or give '
+            f'--time-format {NUMBER} if lifetimes and --load-step are in the '
+            f'same unit'
+        )
     low, high = _LIKELY_DAYS
     if all(_COMPACT.fullmatch(text) and _dates(text, DATE) for text in texts):
         other = DATE

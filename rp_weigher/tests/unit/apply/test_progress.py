@@ -40,6 +40,7 @@ def test_only_a_run_drops_a_line_that_was_cut_short(plan):
     [
         ('"version": 2', '"version": 3', 'upgrade rp-weigher'),
         ('unanswered', 'perhaps', 'is damaged at line 1'),
+        ('"result"', '"began": 1767225600000, "result"', 'began: found 176'),
         ('{', '[', 'is damaged at line 1'),
     ],
 )
@@ -48,3 +49,17 @@ def test_a_journal_that_cannot_be_read_is_refused(plan, old, new, said):
     journal.write_text(journal.read_text().replace(old, new, 1))
     line = commands.run('apply', path, '--yes').refusal()
     assert said in line and str(journal) in line
+
+
+def test_a_window_that_ends_in_milliseconds_is_refused(plan):
+    path, journal = plan
+    journal.with_name('state.json').write_text('{"until": 1767225600000}')
+    line = commands.run('apply', path, '--status').refusal()
+    assert 'until: found 1767225600000; write seconds since 1970' in line
+
+
+def test_a_plan_that_is_dated_in_milliseconds_is_refused(tmp_path):
+    text = SAMPLE.read_text().replace('"2026-12-30T03:14:29+00:00"', '1.7e12')
+    path = commands.write(tmp_path / 'plan.json', text)
+    line = commands.run('apply', path, '--status').refusal()
+    assert 'made_at: found the number' in line and 'milliseconds' in line

@@ -15,6 +15,8 @@ SAMPLE = pathlib.Path(__file__).with_name('version-1.json')
 SAMPLE_2 = SAMPLE.with_name('version-2.json')
 SAMPLE_3 = SAMPLE.with_name('version-3.json')
 SAMPLE_4 = SAMPLE.with_name('version-4.json')
+MS = 1_767_225_600_000
+NOT_SECONDS = f'found {MS}; write seconds since 1970 (if these are milli'
 
 
 def test_version_1_still_reads():
@@ -88,6 +90,13 @@ def test_the_sample_sets_every_field():
         ('version', 0, 'version: write a number from 1 to 4'),
         ('history', [2, 1], 'ends before it starts'),
         ('history', [1], 'history: found [1]; write a list of 2'),
+        ('history 1', MS, f'history[2]: {NOT_SECONDS}'),
+        ('servers 0 created_at', MS, f'servers[1].created_at: {NOT_SECONDS}'),
+        ('servers 0 moved_at', MS, f'servers[1].moved_at: {NOT_SECONDS}'),
+        ('deleted 0 deleted_at', MS, f'deleted[1].deleted_at: {NOT_SECONDS}'),
+        ('deleted 0 created_at', str(MS), 'milliseconds, divide them by 1000'),
+        ('taken_at', MS, f'taken_at: found the number {MS}, which could be'),
+        ('taken_at', str(MS), 'or milliseconds; write a date, such as'),
         ('hosts 1 servers', 10**6, 'hosts[2].servers: found 1000000'),
         ('hosts 0 numa_nodes 0 pcpus', 10**9, 'a whole number <= 65536'),
         ('hosts 0 numa_nodes 0 pages', {'2M': [1, 0, 0]}, 'pages.2M: found'),

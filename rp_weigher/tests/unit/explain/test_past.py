@@ -129,3 +129,11 @@ def test_a_log_that_hides_its_records_says_why(tmp_path, data, cause):
     message = explain(path).refusal()
     assert cause in message
     assert 'decision_records' not in message
+
+
+@pytest.mark.parametrize('which', [(), ('--request-id', REQUEST)])
+def test_a_time_in_milliseconds_is_refused(tmp_path, which):
+    text = SAMPLE.read_text().replace('{"v', '{"time":1767225600000,"v')
+    path = commands.write(tmp_path / 'log', text)
+    line = commands.run('explain', '--records', path, *which).refusal()
+    assert 'line 1: time: found the number 1767225600000, which' in line

@@ -137,6 +137,7 @@ def test_a_point_that_cannot_mark_thousands(read, separator, second):
         ('20250103', 'number', None),
         ('20251303', None, None),
         ('1735862400', None, None),
+        ('1735862400000', 'number', None),
     ],
 )
 def test_a_time_with_one_meaning(read, text, form, hours):
@@ -199,6 +200,7 @@ def test_trace_with_dates_or_no_times(read):
         ('time,flavor\n01/02/2025,small\n', 'be 2025-01-02 or 2025-02-01'),
         ('time,flavor\n13-Jan-25,small\n', '2013-01-25 or 2025-01-13'),
         ('time,flavor\n20250103,small\n', 'or --time-format date'),
+        ('time,flavor\n1735862400000,small\n', 'could be milliseconds'),
         ('time,flavor\n14:00,small\n', 'a whole date'),
         ('time,flavor\nMarch 2025,small\n', 'a whole date'),
         ('time,flavor\n2025-01-03 14:00 CST,small\n', 'a whole date'),
