@@ -6,6 +6,14 @@ upgrade:
     also need ``msgspec``. Modules that are not on the public interface page may
     have moved.
   - |
+    The loggers ``rp_weigher.nova_plugin.session``,
+    ``rp_weigher.nova_plugin.decision_log`` and ``rp_weigher.plugins`` are gone.
+    Their lines now come from ``rp_weigher.records.decision_log``,
+    ``rp_weigher.conf.plugins`` and modules below ``rp_weigher.nova_plugin``. If
+    ``default_log_levels``, a logging file or an alert names one, name
+    ``rp_weigher`` instead. ``rp_weigher.decisions`` is unchanged, and ``explain``
+    still reads older logs.
+  - |
     Soft affinity multipliers that you raised to outweigh our rules can go back
     to 1.
   - |

@@ -9,8 +9,7 @@ from stevedore import extension
 from rp_weigher import exceptions
 from rp_weigher.scoring import rule
 
-# Operators' logging settings know it by this name.
-LOG = logging.getLogger('rp_weigher.plugins')
+LOG = logging.getLogger(__name__)
 
 WEIGHERS = 'rp_weigher.weighers'
 RULES = 'rp_weigher.rules'

@@ -13,9 +13,8 @@ from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import refusal as refusals
 
-# Operators' logging settings know them by these names.
-LOG = logging.getLogger('rp_weigher.nova_plugin.decision_log')
-ERRORS = logging.getLogger('rp_weigher.nova_plugin.session')
+LOG = logging.getLogger(__name__)
+# Operators send the records to a file of their own by this name.
 RECORDS = logging.getLogger('rp_weigher.decisions')
 
 FAILED = 'rp-weigher failed on this request'
@@ -96,15 +95,11 @@ class DecisionLogger(listeners.Listener):
         for request_id, where, what, error in faults:
             text = _plain(what)
             if where is listeners.Where.HARD_SPEC:
-                ERRORS.error(
-                    'Cannot enforce a hard rule of the flavor: %s', text
-                )
+                LOG.error('Cannot enforce a hard rule of the flavor: %s', text)
             elif where is listeners.Where.PLUGIN:
-                ERRORS.error(FAILED, exc_info=error)
+                LOG.error(FAILED, exc_info=error)
             elif where is listeners.Where.RELEASE:
-                ERRORS.error(
-                    'Placement did not release the claims for %s', text
-                )
+                LOG.error('Placement did not release the claims for %s', text)
             elif where is listeners.Where.CHANGED_NOVA:
                 pass  # It was logged at start.
             elif where is not listeners.Where.UNKNOWN_KEY or (

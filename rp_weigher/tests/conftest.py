@@ -24,6 +24,9 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile('seeded')
 
+# The packages that log in the scheduler.
+SCHEDULERS = 'conf', 'nova_plugin', 'records'
+
 
 @pytest.fixture
 def check_errors(request):
@@ -49,10 +52,12 @@ def check_errors(request):
 def no_unexpected_error(check_errors):
     errors = logging.handlers.BufferingHandler(10**9)
     errors.setLevel(logging.ERROR)
-    log = logging.getLogger('rp_weigher.nova_plugin')
-    log.addHandler(errors)
-    yield
-    log.removeHandler(errors)
+    logs = [logging.getLogger(f'rp_weigher.{name}') for name in SCHEDULERS]
+    for log in logs:
+        log.addHandler(errors)
+    yield errors.buffer
+    for log in logs:
+        log.removeHandler(errors)
     check_errors(map(errors.format, errors.buffer))
 
 

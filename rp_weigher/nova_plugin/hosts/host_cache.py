@@ -17,11 +17,13 @@ from nova import objects
 from nova.db.main import api as cell_db
 from nova.db.main import models
 from nova.scheduler import host_manager
+from oslo_log import log as logging
 
 from rp_weigher.nova_plugin.compat import fingerprints
 from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.compat.optimizations import copies
-from rp_weigher.records import decision_log
+
+LOG = logging.getLogger(__name__)
 
 # In one cell. A deleted node is forgotten only past this.
 MAX_NODES = 20_000
@@ -140,9 +142,7 @@ def get_host_states_by_uuids(
         return nova(cached, context, compute_uuids, spec_obj)
     except _LoadAsNova as error:
         why = str(error)
-    decision_log.LOG.warning(
-        'rp-weigher leaves the loading of hosts to Nova: %s', why
-    )
+    LOG.warning('rp-weigher leaves the loading of hosts to Nova: %s', why)
     return nova(self, context, compute_uuids, spec_obj)
 
 

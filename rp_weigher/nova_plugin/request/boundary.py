@@ -10,6 +10,7 @@ import contextvars
 from typing import Any
 
 from nova import exception as nova_exception
+from oslo_log import log as logging
 import oslo_messaging
 
 from rp_weigher import exceptions
@@ -17,6 +18,8 @@ from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.records import decision_log
 from rp_weigher.scoring.specs import extra_specs
+
+LOG = logging.getLogger(__name__)
 
 # Nova's ``select_destinations``, given the RequestSpec.
 Select = Callable[[Any], Any]
@@ -105,7 +108,7 @@ def _report(
     is_news = fault is not None and type(fault) is not type(error)
     if session is None:
         if is_news:
-            decision_log.ERRORS.error(decision_log.FAILED, exc_info=fault)
+            LOG.error(decision_log.FAILED, exc_info=fault)
         return
     steps: list[tuple[Any, ...]] = []
     if is_news:
@@ -116,4 +119,4 @@ def _report(
         steps += [(session.report_decisions,), (session.learn,)]
     for step in [*steps, (session.finish,)]:
         if failure := _caught(*step)[1]:
-            decision_log.ERRORS.error(decision_log.FAILED, exc_info=failure)
+            LOG.error(decision_log.FAILED, exc_info=failure)

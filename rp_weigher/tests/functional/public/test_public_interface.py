@@ -145,9 +145,9 @@ FLAGS = {
 # Each after rp_weigher.
 LOGGERS = (
     'cli.check cli.explain cli.pcie_groups cli.simulate cyborg_plugin.driver '
-    'decisions nova_plugin.decision_log nova_plugin.policy_source '
-    'nova_plugin.session plugins pressure.agent pressure.daemon pressure.main '
-    'pressure.writer simulator.profile'
+    'conf.plugins decisions nova_plugin.policy_source pressure.agent '
+    'pressure.daemon pressure.main pressure.writer records.decision_log '
+    'simulator.profile'
 )
 EXPLANATION = (
     'Server,Rank,Host,Result,Weight,Terms,Reasons,Devices,Decided by,Why,Notes'

@@ -266,7 +266,9 @@ def test_a_fault_of_novas_own_is_raised_and_not_called_ours():
 
 
 @pytest.mark.logs_error('did not release')
-def test_stock_nova_gets_no_request_whose_claim_is_still_held(monkeypatch):
+def test_stock_nova_gets_no_request_whose_claim_is_still_held(
+    monkeypatch, no_unexpected_error
+):
     monkeypatch.setattr(
         'rp_weigher.scoring.cycle.loop._Attempt.add_alternates', breaks
     )
@@ -279,3 +281,6 @@ def test_stock_nova_gets_no_request_whose_claim_is_still_held(monkeypatch):
         test_retries.watch(trial.nova, fails)
         assert not trial.nova.select(trial.spec, trial.uuids)
         assert len(trial.held(trial.uuids[0])) == 1
+    # The guard that every test has must hear both.
+    heard = ' '.join(record.getMessage() for record in no_unexpected_error)
+    assert 'did not release' in heard and 'failed on this request' in heard
