@@ -7,6 +7,7 @@ compute node's steps, and gives way around each read and write.
 
 import collections
 import contextlib
+import functools
 import json
 import random
 import types
@@ -55,7 +56,7 @@ class Turns:
         chance, shares = self._chance, {}
         is_even = chance.random() < 0.5
         for function in functions:
-            task = greenlet.greenlet(function)
+            task = greenlet.greenlet(functools.partial(self._task, function))
             self._wakes_at[task] = 0
             shares[task] = 1 if is_even else chance.choice([1, 3, 10])
         while self._wakes_at:
@@ -65,6 +66,13 @@ class Turns:
             task.switch()
             if task.dead:
                 del self._wakes_at[task]
+
+    def _task(self, function):
+        try:
+            function()
+        finally:
+            # Eventlet's hub adopts a greenlet that has waited for it.
+            greenlet.getcurrent().parent = self._main
 
 
 class Rig(contextlib.ExitStack):
