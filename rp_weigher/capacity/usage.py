@@ -77,7 +77,7 @@ def of_hosts(bench: Workbench) -> list[HostUse]:
         host, traits = node.compute.host, node.root.traits
         classes = _classes(node, devices[node.uuid])
         # That is a pool's, and the same on each of its hosts.
-        if node.index in bench.disk_pools:
+        if (pool := bench.disk_pools.get(node.index)) and pool.is_likely:
             del classes[_DISK]
         found.append(
             HostUse(
@@ -109,6 +109,8 @@ def of_pools(bench: Workbench) -> list[Group]:
         for pool in bench.fleet.pools.values()
     ]
     for disks in dict.fromkeys(bench.disk_pools.values()):
+        if not disks.is_likely:
+            continue
         used = sum(node.root.inventories[_DISK].used for node in disks.nodes)
         size, first = used + disks.free(), bench.name_of(disks.nodes[0].index)
         name = f'{first} and {len(disks.nodes) - 1:,} more'

@@ -96,8 +96,9 @@ NO_CONF = Cause(
 )
 DISK = Cause(
     'the disk',
-    'The disk is unknown, as hosts seem each to report the whole of one '
-    'pool. With [libvirt] images_type = rbd in nova.conf, it counts once',
+    'The disk is unknown, as hosts that report the same size may share one '
+    "pool. Set [libvirt] images_type in a --config-file: to 'rbd' if they do "
+    "(on NFS too), or to 'qcow2' if each has its own disk",
 )
 
 NO_PORTS = Cause('ports', 'No ports are given')

@@ -20,7 +20,7 @@ _DRIFT = 1.01
 @dataclasses.dataclass(eq=False)
 class DiskPool:
     nodes: list[Node]
-    # False if only its size suggests that it is one pool.
+    # False if its hosts may as well each have a disk of that size.
     is_certain: bool
     fleet: Fleet
     # With the sum of the fleet's versions that it is for.
@@ -33,6 +33,10 @@ class DiskPool:
             capacity = min(disk.capacity for disk in disks)
             self._free = version, capacity - sum(disk.used for disk in disks)
         return self._free[1]
+
+    @property
+    def is_likely(self) -> bool:
+        return self.is_certain or _total(self.nodes[0]) > MAX_LOCAL_GB
 
     @property
     def gap(self) -> gaps.Gap:
@@ -50,10 +54,13 @@ def find(fleet: Fleet, images_type: str | None) -> dict[int, DiskPool]:
     ]
     pools: list[DiskPool] = []
     last: dict[bool, DiskPool] = {}
+    # Nothing in a live cloud tells one pool from many disks of one size.
+    is_unknown = fleet.cloud.is_snapshot and not images_type
     for node in sorted(nodes, key=_total):
         own = node.compute.host.images_type
         is_certain = (own or images_type) == 'rbd'
-        if not is_certain and (own or _total(node) <= MAX_LOCAL_GB):
+        is_possible = not own and (is_unknown or _total(node) > MAX_LOCAL_GB)
+        if not (is_certain or is_possible):
             continue
         pool = last.get(is_certain)
         if not pool or _total(node) > _total(pool.nodes[0]) * _DRIFT:

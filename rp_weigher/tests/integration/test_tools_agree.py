@@ -18,6 +18,8 @@ from rp_weigher.tests import migrations
 from rp_weigher.tests import random_clouds
 from rp_weigher.tests.functional.tools import described
 
+# A host that reports a disk has it to itself.
+CONF = f'{commands.ENABLED}[libvirt]\nimages_type = qcow2\n'
 ZONES = 'east', 'west'
 FLAVORS = {
     'small': Flavor('small', 4, 4096, 20),
@@ -156,9 +158,7 @@ def test_on_zones_pools_and_hosts_at_their_limits(seed, tmp_path):
     given = description_of(cloud) if is_described else cloud
 
     def run(*arguments):
-        return described.run(
-            tmp_path, given, *arguments, conf=commands.ENABLED
-        )
+        return described.run(tmp_path, given, *arguments, conf=CONF)
 
     rows = run('capacity', '--by', 'zone').json()
     ranked = {}

@@ -214,6 +214,23 @@ def test_a_disk_that_may_be_one_pool_is_unknown(capacity, flavor_gb, unknown):
     assert 'The disk is unknown' in result.err
 
 
+@pytest.mark.parametrize(
+    ('images_type', 'fits', 'unknown'),
+    [(None, 23, 'the disk'), ('rbd', 9, ''), ('qcow2', 23, '')],
+)
+def test_a_live_clouds_like_disks_may_be_one_pool_of_any_size(
+    capacity, images_type, fits, unknown
+):
+    with lab.scheduler(describing.build_part(reporting(1000, 100))) as nova:
+        cloud = nova.cloud
+    conf = commands.ENABLED
+    conf += f'[libvirt]\nimages_type = {images_type}\n' * bool(images_type)
+    result = capacity(cloud, '--flavor=s', '--mix=s', conf=conf)
+    for row in result.json():
+        assert (row['Fits'], row['Unknown']) == (fits, unknown)
+    assert ('The disk is unknown' in result.err) == bool(unknown)
+
+
 @pytest.mark.parametrize('mix', ['l=1,s=4', 's=4,l=1'])
 def test_a_mix_counts_what_boots_if_the_largest_go_first(capacity, mix):
     sizes = 4, 4, 4, 4, 12, 12, 16
