@@ -1,6 +1,7 @@
 """Server groups whose members are created in parallel, on the real cloud.
 
 It needs the environment of ``tox -e cloud``. Each scheduler gets a new cloud.
+Both have ``io_ops_weight_multiplier = 0``, and neither shuffles its hosts.
 """
 
 import argparse

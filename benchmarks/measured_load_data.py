@@ -1,4 +1,10 @@
-"""Public traces of servers' use of CPUs, and a cloud's life made from them."""
+"""Public traces of servers' use of CPUs, and a cloud's life made from them.
+
+The extract of Google's trace was made for the paper "Virtual Machine
+Consolidation with Multiple Usage Prediction for Energy-Efficient Cloud Data
+Centers". We use the 97 jobs that have all ten days. Each series of PlanetLab's
+is one day, which we repeat.
+"""
 
 import collections
 import pathlib
@@ -29,7 +35,7 @@ def read(directory: pathlib.Path, name: str) -> Floats:
     """A column for each series: Google's jobs of ten days, or one VM's day."""
     path = directory / ARCHIVES[name]
     if not path.is_file():
-        sys.exit(f'{path} is missing: see "Measured load" in the manual.')
+        sys.exit(f'{path} is missing: see "Public data" in the manual.')
     days = collections.defaultdict[str, dict[int, list[float]]](dict)
     with tarfile.open(path) as archive:
         for member in archive:

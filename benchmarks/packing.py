@@ -1,7 +1,8 @@
 """How much each configuration fits into a cloud, on public traces.
 
 Run ``python -m benchmarks.packing DATA``. Every run goes through the
-simulator, and so through Nova's real weighers and our real rules.
+simulator, and so through Nova's real weighers and our real rules. All the
+experiments together take about 35 minutes of CPU.
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""CPU time of a whole request, Placement and MariaDB included."""
+"""CPU time of a whole request, Placement and MariaDB included.
+
+It includes the claim. Stock Nova and the plugin take turns in one scheduler,
+and every service reports before each request. Nova asks Placement twice for a
+pinned guest, as disable_fallback_pcpu_query is not set. MariaDB comes from
+bindep.txt.
+"""
 
 import argparse
 import collections

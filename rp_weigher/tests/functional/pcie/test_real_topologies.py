@@ -1,4 +1,10 @@
-"""Discovery on published descriptions of real servers."""
+"""Discovery on published descriptions of real servers.
+
+They are from aws-ofi-nccl (p4d.24xlarge), ROCm's RCCL (eight MI300X), LLNL's
+mpibind (Lassen) and hwloc (DGX-2, and a host with a five-digit domain). The
+expected groups are model-labelled, except those of p4d, which its file states.
+The files are not shipped: put them in $RP_WEIGHER_DATA/topologies.
+"""
 
 import os
 import pathlib
