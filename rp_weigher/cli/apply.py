@@ -4,9 +4,7 @@ import argparse
 import functools
 import shlex
 import shutil
-from typing import TYPE_CHECKING, Any
-
-from cliff import lister
+from typing import TYPE_CHECKING
 
 from rp_weigher import exceptions
 from rp_weigher.apply import approval
@@ -18,7 +16,8 @@ from rp_weigher.apply.outcomes import Result
 from rp_weigher.apply.run import Run
 from rp_weigher.cli import apply_output
 from rp_weigher.cli import arguments
-from rp_weigher.cli import output
+from rp_weigher.cli import command
+from rp_weigher.cli import option
 from rp_weigher.cli import plan_output
 from rp_weigher.clients import sign_in
 from rp_weigher.conf import nova_conf
@@ -29,79 +28,60 @@ if TYPE_CHECKING:
     from rp_weigher.apply.engine import Engine
 
 
-class Apply(lister.Lister):
+class Apply(command.Lister):
     """Carry out a saved plan. This is the only command that changes a cloud.
 
     It exits with 1 if anything is left, and can then be run again.
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument('file', metavar='FILE', help='from plan --save')
-        arguments.add_live_cloud(parser)
-        arguments.add_database(parser)
-        arguments.add_files(
-            parser,
-            '--config-file',
+    options = (
+        option.value('file FILE', 'from plan --save'),
+        arguments.OS_CLOUD,
+        arguments.FROM_DATABASE,
+        option.repeated(
+            '--config-file FILE',
             "the scheduler's nova.conf, to plan again with (default: those "
             'that the plan was made with)',
-        )
-        parser.add_argument(
-            '--parallel',
-            type=arguments.whole(1),
-            default=4,
-            metavar='N',
-            help='the most moves at once (default: %(default)s)',
-        )
-        parser.add_argument(
-            '--run',
-            metavar='COMMAND',
-            help='services an empty host, which is its last argument; no '
-            'shell reads it (default: stop, for you to service the hosts)',
-        )
-        parser.add_argument(
-            '--check',
-            metavar='COMMAND',
-            help='is run as --run is, once a host is back and before it is '
+        ),
+        option.whole('--parallel N', 'the most moves at once', 1, default=4),
+        option.value(
+            '--run COMMAND',
+            'services an empty host, which is its last argument; no shell '
+            'reads it (default: stop, for you to service the hosts)',
+        ),
+        option.value(
+            '--check COMMAND',
+            'is run as --run is, once a host is back and before it is '
             'enabled; if it fails, nothing further starts',
-        )
-        parser.add_argument(
-            '--until',
-            metavar='TIME',
-            help='start nothing new after this time, such as 06:00 or '
+        ),
+        option.value(
+            '--until TIME',
+            'start nothing new after this time, such as 06:00 or '
             '"2027-01-31 06:00"',
-        )
-        parser.add_argument(
-            '--timeout',
-            type=arguments.whole(1),
+        ),
+        option.whole(
+            '--timeout SECONDS',
+            'the longest wait for one move, command or compute service; a '
+            'live migration is then aborted',
+            low=1,
             default=3600,
-            metavar='SECONDS',
-            help='the longest wait for one move, command or compute service; '
-            'a live migration is then aborted (default: %(default)s)',
-        )
-        parser.add_argument(
-            '--serviced',
-            action='append',
-            default=[],
-            metavar='HOST',
-            help='you have serviced this empty host by hand; repeatable',
-        )
-        parser.add_argument(
+        ),
+        option.repeated(
+            '--serviced HOST', 'you have serviced this empty host by hand'
+        ),
+        option.switch(
             '--fenced',
-            action='store_true',
-            help='confirm that the hosts to evacuate are powered off, or cut '
-            'off from their storage and networks',
-        )
-        parser.add_argument('--yes', action='store_true', help='do not ask')
-        parser.add_argument(
-            '--status',
-            action='store_true',
-            help='show the progress, running or not, and change nothing',
-        )
-        return parser
+            'confirm that the hosts to evacuate are powered off, or cut off '
+            'from their storage and networks',
+        ),
+        option.switch('--yes', 'do not ask'),
+        option.switch(
+            '--status', 'show the progress, running or not, and change nothing'
+        ),
+    )
 
-    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
-        args, self._ending = parsed_args, list[str]()
+    def take_action(self, args: argparse.Namespace) -> command.Table:
+        self._ending = list[str]()
         if args.status:
             done = progress.read(args.file)
             self._ending = list(apply_output.status(done))
@@ -110,33 +90,31 @@ class Apply(lister.Lister):
                 if not done.is_finished:
                     self._apply(done, args)
         self._entries = done.history()
-        return apply_output.table(self._entries, args.formatter)
+        return apply_output.table(self._entries)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         super().run(parsed_args)
-        self.app.stdout.flush()
-        for line in [apply_output.tally(self._entries), *self._ending]:
-            self._say(line)
+        self.say(apply_output.tally(self._entries), *self._ending)
         return int(bool(self._ending) and not parsed_args.status)
 
     def _apply(
         self, done: progress.Progress, args: argparse.Namespace
     ) -> None:
-        command, check = _command(args, 'run'), _command(args, 'check')
+        service, check = _command(args, 'run'), _command(args, 'check')
         until = None
         if args.until is not None:
             until = window.end(args.until, timing.now(), done.state.until)
         placement, reader = sign_in.connect(args.os_cloud)
-        patiently = timing.Patiently(self._say)
+        patiently = timing.Patiently(self.say)
         run = Run(
             nova_api.Client(reader, patiently),
             placement,
             patiently,
             done,
-            self._say,
+            self.say,
             args.parallel,
             args.timeout,
-            command,
+            service,
             check,
             until,
             args.serviced,
@@ -148,15 +126,11 @@ class Apply(lister.Lister):
         done.save_state()
         self._ending = _carry_out(engine, done)
 
-    def _say(self, line: str) -> None:
-        print(output.printable(line), file=self.app.stderr, flush=True)
-
     def _get_approval(self, run: Run, args: argparse.Namespace) -> None:
         """--yes says neither that a host is serviced nor that it is fenced."""
         if not (args.yes or run.command):
             run.serviced = [*run.serviced, *self._ask_serviced(run)]
-        for line in apply_output.intentions(run):
-            self._say(line)
+        self.say(*apply_output.intentions(run))
         approved = run.progress.approved
         if approved.goal.name == 'evacuate':
             run.fenced = self._ask_fenced(approval.hosts(approved), args)
@@ -193,7 +167,7 @@ class Apply(lister.Lister):
         return hosts
 
     def _ask(self, question: str) -> str:
-        self._say(question)
+        self.say(question)
         try:
             return str(self.app.stdin.readline()).strip().lower()
         except OSError:

@@ -10,19 +10,17 @@ from rp_weigher.apply.outcomes import Outcome
 from rp_weigher.apply.progress import Entry
 from rp_weigher.apply.progress import Progress
 from rp_weigher.apply.run import Run
-from rp_weigher.cli import output
+from rp_weigher.cli import command
 from rp_weigher.cli import plan_output
-from rp_weigher.cli import wave_summary
 from rp_weigher.planner import plan
 from rp_weigher.planner.plan import Step
 
 _IN_DOUBT = Outcome.STARTED, Outcome.UNANSWERED
 
 
-def table(entries: Sequence[Entry], formatter: str) -> output.Table:
+def table(entries: Sequence[Entry]) -> command.Table:
     return plan_output.table(
         [entry.step for entry in entries],
-        formatter,
         {
             'Result': [entry.result.value for entry in entries],
             'Detail': [entry.detail for entry in entries],
@@ -40,7 +38,7 @@ def intentions(run: Run) -> Iterator[str]:
     approved = run.progress.approved
     left = [e.step for e in run.progress.entries() if not e.is_met]
     if len(left) > plan_output.MAX_LINES and left[0].wave:
-        yield from wave_summary.lines(left, run.parallel)
+        yield from plan_output.waves(left, run.parallel)
         yield f'For each host: {_service(run, "HOST")}.'
     else:
         yield from (_step(run, step) for step in left)

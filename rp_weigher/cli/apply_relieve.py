@@ -7,9 +7,6 @@ import dataclasses
 import pathlib
 import shutil
 import time
-from typing import Any
-
-from cliff import command
 
 from rp_weigher import exceptions
 from rp_weigher import files
@@ -17,11 +14,11 @@ from rp_weigher.apply import hosts
 from rp_weigher.apply import progress
 from rp_weigher.apply.outcomes import Result
 from rp_weigher.cli import arguments
+from rp_weigher.cli import command
 from rp_weigher.cli import load_from
-from rp_weigher.cli import output
+from rp_weigher.cli import option
 from rp_weigher.cli import plan as plan_command
 from rp_weigher.cli import plan_output
-from rp_weigher.cli import workbench
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.planner import saved
@@ -49,46 +46,39 @@ class ApplyRelieve(command.Command):
     live migration is under way, or while Prometheus is silent.
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        arguments.add_live_cloud(parser)
-        arguments.add_database(parser)
-        arguments.add_files(
-            parser, '--config-file', "the scheduler's nova.conf", required=True
-        )
-        load_from.add_argument(parser, required=True)
-        parser.add_argument(
+    options = (
+        arguments.OS_CLOUD,
+        arguments.FROM_DATABASE,
+        option.repeated(
+            '--config-file FILE', "the scheduler's nova.conf", required=True
+        ),
+        load_from.argument(required=True),
+        option.value(
             '--directory',
+            'where the lock and the last plan are kept',
             required=True,
-            help='where the lock and the last plan are kept',
-        )
-        parser.add_argument(
-            '--max-moves',
-            type=arguments.whole(),
-            default=5,
-            metavar='N',
-            help='the most moves in one run (default: %(default)s)',
-        )
-        plan_command.add_margin(parser, 5)
-        plan_command.add_min_stay(parser)
-        plan_command.add_exclude(parser)
-        parser.add_argument(
-            '--timeout',
-            type=arguments.whole(1),
+        ),
+        option.whole('--max-moves N', 'the most moves in one run', default=5),
+        plan_command.margin(default=5),
+        plan_command.MIN_STAY,
+        plan_command.EXCLUDE,
+        option.whole(
+            '--timeout SECONDS',
+            'abort a migration after this long',
+            low=1,
             default=900,
-            metavar='SECONDS',
-            help='abort a migration after this long (default: %(default)s)',
-        )
-        parser.add_argument(
-            '--prometheus',
-            metavar='FILE',
-            help="write the run's metrics in Prometheus's text format",
-        )
-        parser.set_defaults(cloud=None, snapshot=None, add=[], enable=[])
-        return parser
+        ),
+        option.value(
+            '--prometheus FILE',
+            "write the run's metrics in Prometheus's text format",
+        ),
+        lambda parser: parser.set_defaults(
+            cloud=None, snapshot=None, add=[], enable=[]
+        ),
+    )
 
-    def take_action(self, parsed_args: argparse.Namespace) -> int:
-        args, summary = parsed_args, Summary()
+    def take_action(self, args: argparse.Namespace) -> None:
+        summary = Summary()
         arguments.require_metrics_extra(args)
         directory = pathlib.Path(args.directory)
         with files.explaining('write', str(directory)):
@@ -104,12 +94,12 @@ class ApplyRelieve(command.Command):
             try:
                 self._relieve(args, directory / 'plan.json', summary)
             except exceptions.Error as error:
-                self._say(str(error))
+                self.say(str(error))
                 is_silent = isinstance(error, load_from.Silent)
                 summary.outcome = SILENT if is_silent else FAILED
             if metrics:
                 metrics.write(exposition(summary))
-        return int(summary.outcome in (SILENT, FAILED))
+        self.has_failed = summary.outcome in (SILENT, FAILED)
 
     def _relieve(
         self, args: argparse.Namespace, path: pathlib.Path, summary: Summary
@@ -122,7 +112,7 @@ class ApplyRelieve(command.Command):
             min_stay=args.min_stay,
             margin=args.margin,
         )
-        with workbench.opened(args) as bench:
+        with arguments.opened_workbench(args) as bench:
             from rp_weigher.planner import goals
 
             cloud, plan = bench.cloud, goals.plan(bench, goal)
@@ -133,12 +123,11 @@ class ApplyRelieve(command.Command):
             if host.load is not None
         }
         if why := _why_wait(cloud, args):
-            self._say(f'Nothing is moved, since {why}.')
+            self.say(f'Nothing is moved, since {why}.')
             summary.outcome = WAITED
             return
         problems = plan_output.problems(plan.shortfall, plan.stuck)
-        for line in [*plan_output.summary(plan), *plan.notes, *problems]:
-            self._say(line)
+        self.say(*plan_output.summary(plan), *plan.notes, *problems)
         status = 0
         if plan.steps:
             # What cannot be relieved is no failure of this run.
@@ -152,9 +141,6 @@ class ApplyRelieve(command.Command):
             tried = progress.read(str(path)).tried()
             summary.moves.update(entry.result for entry in tried)
         summary.outcome = FAILED if status else DONE
-
-    def _say(self, line: str) -> None:
-        print(output.printable(line), file=self.app.stderr, flush=True)
 
 
 def _why_wait(cloud: Cloud, args: argparse.Namespace) -> str | None:

@@ -1,89 +1,72 @@
-"""The command-line options that several commands have."""
+"""The options that several commands have, and the cloud that they name."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Iterator
 import contextlib
 import importlib.util
-import logging
+from typing import TYPE_CHECKING
 
 from rp_weigher import exceptions
 from rp_weigher.cli import load_from
+from rp_weigher.cli import option
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import additions
 from rp_weigher.cloud import capture
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import loader
 from rp_weigher.cloud import snapshot
-from rp_weigher.cloud.data import MAX_UNIT, Cloud
+from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import nova_conf
+from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.nova import offline
 
-LOG = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from rp_weigher.sandbox.workbench import Workbench
 
-
-def whole(low: int = 0, high: int = MAX_UNIT) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or not low <= int(text) <= high:
-            raise argparse.ArgumentTypeError(
-                f'use a whole number from {low} to {high}'
-            )
-        return int(text)
-
-    return parse
-
-
-def number(low: float, high: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with contextlib.suppress(ValueError):
-            if low <= float(text) <= high:
-                return float(text)
-        raise argparse.ArgumentTypeError(
-            f'use a number from {low:g} to {high:g}'
-        )
-
-    return parse
-
-
-def add_files(
-    parser: argparse._ActionsContainer,
-    flag: str,
-    text: str,
-    required: bool = False,
-) -> None:
-    parser.add_argument(
-        flag,
-        action='append',
-        default=[],
-        metavar='FILE',
-        help=f'{text}; repeatable',
-        required=required,
-    )
-
-
-class OneFile(argparse.Action):
-    """argparse would drop all but the last in silence."""
-
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
-        if (earlier := getattr(namespace, self.dest)) not in (None, values):
-            LOG.warning(
-                '%s takes one file, so %r is not read.', option_string, earlier
-            )
-        setattr(namespace, self.dest, values)
-
-
-def refuse(args: argparse.Namespace, mode: str, names: str) -> None:
-    """Raises Error if one of these options is given."""
-    for name in names.split():
-        if getattr(args, name):
-            raise exceptions.Error(
-                f'--{name.replace("_", "-")} does not go with {mode}: leave '
-                f'one out'
-            )
+OS_CLOUD = option.value(
+    '--os-cloud NAME',
+    'a cloud in clouds.yaml (default: OS_CLOUD, or else the other OS_* '
+    'variables)',
+)
+FROM_DATABASE = option.switch(
+    '--from-database',
+    'read the live cloud from the databases that --config-file names, with '
+    'the NUMA nodes and PCI devices that no API shows',
+)
+CLOUD_FILE = option.value(
+    '--cloud FILE',
+    'a snapshot, or a description in a .yaml file',
+    action=option.OneFile,
+)
+_SNAPSHOT = option.value(
+    '--snapshot FILE', 'a snapshot, whatever its name', action=option.OneFile
+)
+# A command that offers these must also have --config-file.
+SOURCES = OS_CLOUD, FROM_DATABASE, CLOUD_FILE, _SNAPSHOT
+ADDITIONS = (
+    option.repeated(
+        '--add FILE', 'a description whose hosts and flavors join the cloud'
+    ),
+    option.repeated(
+        '--enable HOST_OR_AGGREGATE',
+        'count these disabled hosts, such as a reserve, as enabled',
+    ),
+)
+CLOUD = option.one_of(*SOURCES), *ADDITIONS
+CONFIG_FILE = option.repeated(
+    '--config-file FILE', "the scheduler's nova.conf, or a directory of *.conf"
+)
+WORKBENCH = *CLOUD, CONFIG_FILE, load_from.argument()
+REQUEST = (
+    option.value(
+        '--project-id ID',
+        'count for this project (default: one with no hosts of its own)',
+    ),
+    option.switch(
+        '--boot-from-volume',
+        "count servers whose root disk is a volume, not the flavor's",
+    ),
+)
 
 
 def require_metrics_extra(args: argparse.Namespace) -> None:
@@ -94,68 +77,8 @@ def require_metrics_extra(args: argparse.Namespace) -> None:
         )
 
 
-def add_cloud_file(group: argparse._ActionsContainer) -> None:
-    group.add_argument(
-        '--cloud',
-        action=OneFile,
-        metavar='FILE',
-        help='a snapshot, or a description in a .yaml file',
-    )
-
-
-def add_live_cloud(group: argparse._ActionsContainer) -> None:
-    group.add_argument(
-        '--os-cloud',
-        metavar='NAME',
-        help='a cloud in clouds.yaml (default: OS_CLOUD, or else the other '
-        'OS_* variables)',
-    )
-
-
-def add_database(group: argparse._ActionsContainer) -> None:
-    group.add_argument(
-        '--from-database',
-        action='store_true',
-        help='read the live cloud from the databases that --config-file '
-        'names, with the NUMA nodes and PCI devices that no API shows',
-    )
-
-
-def add_cloud(parser: argparse.ArgumentParser) -> argparse._ActionsContainer:
-    """A live cloud or a file. Returns the group, for further choices.
-
-    The command must also have ``--config-file``.
-    """
-    group = parser.add_mutually_exclusive_group()
-    add_live_cloud(group)
-    add_database(group)
-    add_cloud_file(group)
-    group.add_argument(
-        '--snapshot',
-        action=OneFile,
-        metavar='FILE',
-        help='a snapshot, whatever its name',
-    )
-    add_additions(parser)
-    return group
-
-
-def add_additions(parser: argparse._ActionsContainer) -> None:
-    add_files(
-        parser, '--add', 'a description whose hosts and flavors join the cloud'
-    )
-    parser.add_argument(
-        '--enable',
-        action='append',
-        default=[],
-        metavar='HOST_OR_AGGREGATE',
-        help='count these disabled hosts, such as a reserve, as enabled; '
-        'repeatable',
-    )
-
-
 def extended(cloud: Cloud, args: argparse.Namespace) -> Cloud:
-    """As the options of add_additions say."""
+    """As the options of ADDITIONS say."""
     additions.add(cloud, args.add)
     return additions.enable(cloud, args.enable)
 
@@ -174,7 +97,7 @@ def cloud(
     with_servers: bool = True,
     since: float | None = None,
 ) -> Cloud:
-    """The one that the options of add_cloud name.
+    """The one that the options of CLOUD name.
 
     A live cloud is read much sooner without its servers.
     """
@@ -211,3 +134,19 @@ def live_cloud(
         args.config_file, concurrency, with_servers, since
     )
     return _with_load(found, args)
+
+
+@contextlib.contextmanager
+def opened_workbench(
+    args: argparse.Namespace,
+    with_servers: bool = True,
+    since: float | None = None,
+) -> Iterator['Workbench']:
+    conf = nova_conf.NovaConf(args.config_file)
+    offline.require_sim_extra('nova', 'placement', 'numpy')
+    with progress.shown('Working'):
+        found = cloud(args, with_servers, since)
+        from rp_weigher.sandbox import workbench
+
+        with workbench.opened(found, conf) as bench:
+            yield bench

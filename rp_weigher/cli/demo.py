@@ -1,27 +1,20 @@
 """``rp-weigher demo``"""
 
 import argparse
-from collections.abc import Iterable, Sequence
-import logging
 
-from cliff import lister
-
+from rp_weigher.cli import command
 from rp_weigher.sandbox.nova import offline
 
 
-class Demo(lister.Lister):
+class Demo(command.Lister):
     """Boot a few servers on a built-in cloud, with and without the plugin.
 
     It runs Nova's real scheduler and a real Placement in this process.
     """
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Iterable[Sequence[str]]]:
+    def take_action(self, args: argparse.Namespace) -> command.Table:
         offline.require_sim_extra('nova', 'placement')
         from rp_weigher.demo import boots
 
-        if self.app_args is None or self.app_args.verbose_level <= 1:
-            # Stock Nova's complaints are part of the result, not a fault.
-            logging.getLogger().setLevel(logging.ERROR)
+        self.hush_warnings()
         return ('Boot', 'Stock Nova', 'rp-weigher', 'Why'), boots.run()

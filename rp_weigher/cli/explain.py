@@ -7,12 +7,11 @@ import dataclasses
 import logging
 from typing import Any
 
-from cliff import lister
-
 from rp_weigher import exceptions
 from rp_weigher.cli import arguments
+from rp_weigher.cli import command
 from rp_weigher.cli import explain_server
-from rp_weigher.cli import output
+from rp_weigher.cli import option
 from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud.data import Flavor
@@ -27,7 +26,6 @@ from rp_weigher.sandbox.nova import offline
 
 LOG = logging.getLogger(__name__)
 
-_LIMIT = 10
 _SERVER_OPTIONS = (
     'config_file flavor vcpus ram disk property device_group '
     'availability_zone project_id boot_from_volume mix hint '
@@ -36,7 +34,7 @@ _SERVER_OPTIONS = (
 _OF_A_REPLAY = f'{_SERVER_OPTIONS} snapshot cloud from_database add enable'
 
 
-class Explain(lister.Lister):
+class Explain(command.Lister):
     """Say which host and devices a server would get, or why it gets none.
 
     It runs Nova's scheduler on a copy of the cloud, and claims nothing. With
@@ -44,67 +42,47 @@ class Explain(lister.Lister):
     satisfy a Placement query.
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        arguments.add_cloud(parser)
-        parser.add_argument(
-            '--host',
-            action='append',
-            default=[],
-            help='say why not this host; repeatable',
-        )
-        parser.add_argument(
-            '--limit',
-            type=arguments.whole(),
-            default=_LIMIT,
-            metavar='N',
-            help='show the best N hosts and N of those removed; 0 shows all '
-            '(default: %(default)s)',
-        )
-        explain_server.add_options(parser.add_argument_group('the server'))
-        other = parser.add_argument_group('other questions')
-        other.add_argument(
-            '--request-id',
-            metavar='ID',
-            help="show the recorded decision for a request, or a server's "
-            'UUID',
-        )
-        arguments.add_files(
-            other,
-            '--records',
-            "the scheduler's log, to sum up or for --request-id: text or "
-            'JSON, '
-            '*.gz, *.xz, *.bz2, or - for standard input',
-        )
-        other.add_argument(
-            '--query',
-            help='list the candidates for a Placement query, which may have '
-            'affinity rules and dotted groups',
-        )
-        return parser
+    options = (
+        *arguments.CLOUD,
+        option.repeated('--host', 'say why not this host'),
+        option.whole(
+            '--limit N',
+            'show the best N hosts and N of those removed; 0 shows all',
+            default=10,
+        ),
+        option.section('the server', *explain_server.OPTIONS),
+        option.section(
+            'other questions',
+            option.value(
+                '--request-id ID',
+                "show the recorded decision for a request, or a server's UUID",
+            ),
+            option.repeated(
+                '--records FILE',
+                "the scheduler's log, to sum up or for --request-id: text or "
+                'JSON, *.gz, *.xz, *.bz2, or - for standard input',
+            ),
+            option.value(
+                '--query',
+                'list the candidates for a Placement query, which may have '
+                'affinity rules and dotted groups',
+            ),
+        ),
+    )
 
-    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
-        args = parsed_args
+    def take_action(self, args: argparse.Namespace) -> command.Table:
         self._explanations: list[result.Explanation] = []
         if args.for_tenant and not args.server:
             raise exceptions.Error('--for-tenant needs --server')
         if args.query is not None:
-            arguments.refuse(args, '--query', _SERVER_OPTIONS)
-            arguments.refuse(
-                args, '--query', 'request_id records host from_database'
-            )
-            if (args.add or args.enable) and not (args.cloud or args.snapshot):
-                raise exceptions.Error(
-                    'with --query, --add and --enable need --cloud'
-                )
             laid_out, notes = _candidates(args)
-            self._say(args, notes)
-            return output.as_text(args.formatter, *laid_out)
+            self._note(args, notes)
+            return laid_out
         if args.request_id is not None:
-            arguments.refuse(args, '--request-id', _OF_A_REPLAY)
+            option.refuse(args, '--request-id', _OF_A_REPLAY)
             explanations = _recorded(args)
         elif args.records and not (args.mix or args.server):
-            arguments.refuse(
+            option.refuse(
                 args, 'a summary of --records', f'{_OF_A_REPLAY} host'
             )
             return self._summary(args)
@@ -115,60 +93,44 @@ class Explain(lister.Lister):
             each if args.host else table.cut(each, args.limit)
             for each in explanations
         ]
-        if args.formatter in output.STRUCTURED:
-            laid_out = table.structured(self._explanations)
-        else:
-            laid_out = table.flat(
-                self._explanations, args.formatter == 'table'
-            )
-        return output.as_text(args.formatter, *laid_out)
+        if args.formatter in command.STRUCTURED:
+            return table.structured(self._explanations)
+        return table.flat(self._explanations, args.formatter == 'table')
 
     def produce_output(
         self, parsed_args: argparse.Namespace, column_names: Any, data: Any
     ) -> int:
         """A table has a block for each request."""
-        blocks, stdout = table.by_request(self._explanations), self.app.stdout
-        if parsed_args.for_tenant:
-            print(
-                output.printable(self._explanations[0].for_tenant), file=stdout
-            )
+        args, stdout = parsed_args, self.app.stdout
+        if args.for_tenant:
+            self.say(self._explanations[0].for_tenant, to=stdout)
             return 0
-        has_blocks = (
-            parsed_args.formatter == 'table' and parsed_args.request_id
-        )
+        blocks = table.by_request(self._explanations)
+        has_blocks = args.formatter == 'table' and args.request_id
         for heading, block in blocks.items():
             if has_blocks:
-                print(
-                    output.printable(f'Request: {heading}'),
-                    file=stdout,
-                    flush=True,
-                )
+                self.say(f'Request: {heading}', to=stdout)
             start = f'{heading}: ' * (len(blocks) > 1 and not has_blocks)
             notes = dict.fromkeys(start + n for e in block for n in e.notes)
-            self._say(parsed_args, notes)
+            self._note(args, notes)
             if has_blocks and any(each.rows for each in block):
-                cells = output.as_text('table', *table.flat(block, True))
-                super().produce_output(parsed_args, *cells)
+                super().produce_output(args, *table.flat(block, True))
         if not has_blocks:
-            super().produce_output(parsed_args, column_names, data)
+            super().produce_output(args, column_names, data)
         return 0
 
-    def _say(self, args: argparse.Namespace, notes: Iterable[str]) -> None:
+    def _note(self, args: argparse.Namespace, notes: Iterable[str]) -> None:
         """Other formats are for programs, which must get only the rows."""
-        for note in map(output.printable, notes):
-            if args.formatter == 'table':
-                print(note, file=self.app.stdout, flush=True)
-            else:
-                LOG.warning('%s', note)
+        if args.formatter == 'table':
+            self.say(*notes, to=self.app.stdout)
+        else:
+            command.warn(LOG, notes)
 
-    def _summary(self, args: argparse.Namespace) -> output.Table:
+    def _summary(self, args: argparse.Namespace) -> command.Table:
         summary = log_summary.Summary(args.records)
-        self._say(args, summary.notes())
+        self._note(args, summary.notes())
         separator = '\n' if args.formatter == 'table' else ' '
-        laid_out = summary.table(
-            args.formatter in output.STRUCTURED, separator
-        )
-        return output.as_text(args.formatter, *laid_out)
+        return summary.table(args.formatter in command.STRUCTURED, separator)
 
 
 def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
@@ -190,6 +152,10 @@ def _recorded(args: argparse.Namespace) -> list[result.Explanation]:
 
 
 def _candidates(args: argparse.Namespace) -> tuple[table.Table, list[str]]:
+    others = f'{_SERVER_OPTIONS} request_id records host from_database'
+    option.refuse(args, '--query', others)
+    if (args.add or args.enable) and not (args.cloud or args.snapshot):
+        raise exceptions.Error('with --query, --add and --enable need --cloud')
     query = read(args.query)
     with contextlib.ExitStack() as stack:
         cloud = arguments.cloud_from_file(args)
@@ -205,7 +171,7 @@ def _candidates(args: argparse.Namespace) -> tuple[table.Table, list[str]]:
             client = placement.Client(local.client)
         matches, notes = run(client, query)
     columns = ['Root', 'Groups', 'Allocations']
-    if args.formatter in output.STRUCTURED:
+    if args.formatter in command.STRUCTURED:
         return (columns, [list(match) for match in matches]), notes
     separator = '\n' if args.formatter == 'table' else '; '
     rows = [

@@ -5,6 +5,8 @@ import logging
 
 from rp_weigher import exceptions
 from rp_weigher.cli import arguments
+from rp_weigher.cli import command
+from rp_weigher.cli import option
 from rp_weigher.clients import sign_in
 from rp_weigher.cloud import capture
 from rp_weigher.cloud.data import Cloud, Server
@@ -20,91 +22,52 @@ from rp_weigher.scoring.specs import hints
 
 LOG = logging.getLogger(__name__)
 
-
-def add_options(group: argparse._ArgumentGroup) -> None:
-    arguments.add_files(
-        group,
-        '--config-file',
-        "the scheduler's nova.conf, or a directory of *.conf",
-    )
-    group.add_argument(
-        '--server',
-        metavar='UUID',
-        help="explain this server's last failed operation, or else a new "
-        'boot of it; the options below change its request',
-    )
-    group.add_argument(
+_IN_PLACE = "instead of the flavor's, or with no flavor"
+OPTIONS = (
+    arguments.CONFIG_FILE,
+    option.value(
+        '--server UUID',
+        "explain this server's last failed operation, or else a new boot of "
+        'it; the options below change its request',
+    ),
+    option.switch(
         '--for-tenant',
-        action='store_true',
-        help='with --server: print a paragraph for its owner, which names '
-        'nothing of the cloud but flavors and zones',
-    )
-    group.add_argument(
-        '--port',
-        action='append',
-        default=[],
-        metavar='UUID',
-        help='with --server and a live cloud: a port that the failed boot was '
-        'given; repeatable',
-    )
-    group.add_argument('--flavor', metavar='NAME', help="one of the cloud's")
-    for name, unit in (('vcpus', 'N'), ('ram', 'MIB'), ('disk', 'GIB')):
-        group.add_argument(
-            f'--{name}',
-            type=arguments.whole(),
-            metavar=unit,
-            help="instead of the flavor's, or with no flavor",
-        )
-    group.add_argument(
-        '--property',
-        action='append',
-        default=[],
-        metavar='KEY=VALUE',
-        help="an extra spec, on top of the flavor's; repeatable",
-    )
-    group.add_argument(
-        '--device-group',
-        action='append',
-        default=[],
-        metavar='GROUP',
-        help='a group of the Cyborg device profile, such as '
-        'resources:FPGA=1,trait:CUSTOM_X=required; repeatable',
-    )
-    group.add_argument(
-        '--availability-zone', metavar='ZONE', help='boot in this zone'
-    )
-    group.add_argument(
-        '--project-id', metavar='ID', help='boot in this project'
-    )
-    group.add_argument(
-        '--boot-from-volume',
-        action='store_true',
-        help="do not count the flavor's root disk",
-    )
-    group.add_argument(
-        '--hint',
-        action='append',
-        default=[],
-        metavar='KEY=VALUE',
-        help='a scheduler hint; repeatable',
-    )
-    group.add_argument(
+        'with --server: print a paragraph for its owner, which names nothing '
+        'of the cloud but flavors and zones',
+    ),
+    option.repeated(
+        '--port UUID',
+        'with --server and a live cloud: a port that the failed boot was '
+        'given',
+    ),
+    option.value('--flavor NAME', "one of the cloud's"),
+    option.whole('--vcpus N', _IN_PLACE),
+    option.whole('--ram MIB', _IN_PLACE),
+    option.whole('--disk GIB', _IN_PLACE),
+    option.repeated(
+        '--property KEY=VALUE', "an extra spec, on top of the flavor's"
+    ),
+    option.repeated(
+        '--device-group GROUP',
+        'a group of the Cyborg device profile, such as '
+        'resources:FPGA=1,trait:CUSTOM_X=required',
+    ),
+    option.value('--availability-zone ZONE', 'boot in this zone'),
+    option.value('--project-id ID', 'boot in this project'),
+    option.switch('--boot-from-volume', "do not count the flavor's root disk"),
+    option.repeated('--hint KEY=VALUE', 'a scheduler hint'),
+    option.value(
         '--group-policy',
+        'boot in a server group of this policy',
         choices=model.GROUP_POLICIES,
-        help='boot in a server group of this policy',
-    )
-    group.add_argument(
-        '--member',
-        action='append',
-        default=[],
-        metavar='HOST',
-        help='the group already has a server on this host; repeatable',
-    )
-    group.add_argument(
-        '--mix',
-        metavar='ID',
-        help='the mix of requests that a decision names, from --records',
-    )
+    ),
+    option.repeated(
+        '--member HOST', 'the group already has a server on this host'
+    ),
+    option.value(
+        '--mix ID', 'the mix of requests that a decision names, from --records'
+    ),
+)
 
 
 def replayed(args: argparse.Namespace) -> result.Explanation:
@@ -185,8 +148,7 @@ def failed_boot(args: argparse.Namespace, cloud: Cloud) -> tuple[Server, int]:
     if not (args.cloud or args.snapshot or args.from_database):
         nova = sign_in.connect(args.os_cloud)[1]
         server, notes = live_details.complete(server, nova, [])
-        for note in notes:
-            LOG.warning('%s', exceptions.printable(note))
+        command.warn(LOG, notes)
     return server, boot.servers
 
 

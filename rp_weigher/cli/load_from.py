@@ -1,11 +1,11 @@
 """``--load-from``: each host's and each server's load, from Prometheus."""
 
-import argparse
 import collections
 import logging
 import time
 
 from rp_weigher import exceptions
+from rp_weigher.cli import option
 from rp_weigher.clients import placement
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.pressure import config_file
@@ -21,15 +21,12 @@ class Silent(exceptions.Error):
     """Prometheus does not answer, or knows the load of no host."""
 
 
-def add_argument(
-    parser: argparse.ArgumentParser, required: bool = False
-) -> None:
-    parser.add_argument(
-        '--load-from',
-        metavar='FILE',
+def argument(required: bool = False) -> option.Option:
+    return option.value(
+        '--load-from FILE',
+        "the pressure agent's configuration, to ask its Prometheus or Aetos "
+        'how busy each host and each server is',
         required=required,
-        help="the pressure agent's configuration, to ask its Prometheus or "
-        'Aetos how busy each host and each server is',
     )
 
 

@@ -4,13 +4,10 @@ import argparse
 import json
 import logging
 import shlex
-from typing import Any
-
-from cliff import lister
 
 from rp_weigher import exceptions
-from rp_weigher.cli import arguments
-from rp_weigher.cli import output
+from rp_weigher.cli import command
+from rp_weigher.cli import option
 from rp_weigher.conf import reader
 from rp_weigher.pcie import address
 from rp_weigher.pcie import claims
@@ -25,49 +22,42 @@ from rp_weigher.pcie import tree
 LOG = logging.getLogger(__name__)
 
 
-class PcieGroups(lister.Lister):
+class PcieGroups(command.Lister):
     """List the groups of PCIe devices that Cyborg would offer on a host."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        arguments.add_files(
-            parser,
-            '--config-file',
+    options = (
+        option.repeated(
+            '--config-file FILE',
             'cyborg.conf, or any file with [pcie_groups]',
             required=True,
-        )
-        arguments.add_files(
-            parser,
-            '--nova-config-file',
+        ),
+        option.repeated(
+            '--nova-config-file FILE',
             "nova-compute's configuration, whose devices are refused "
             '(default: [pcie_groups] nova_config_files)',
-        )
-        parser.add_argument(
-            '--sysfs',
-            metavar='DIR',
-            help='the top of a sysfs tree (default: [pcie_groups] sysfs_root, '
+        ),
+        option.value(
+            '--sysfs DIR',
+            'the top of a sysfs tree (default: [pcie_groups] sysfs_root, '
             'which is /sys)',
-        )
-        view = parser.add_mutually_exclusive_group()
-        view.add_argument(
-            '--tree',
-            action='store_true',
-            help='draw the switches and devices, marking each group',
-        )
-        view.add_argument(
-            '--why',
-            nargs='?',
-            const='',
-            metavar='ADDRESS',
-            help='say why a device was left out (default: every device that '
-            'a kind lists as a member)',
-        )
-        view.add_argument(
-            '--device-profile',
-            action='store_true',
-            help='print the device profile to create for each kind',
-        )
-        return parser
+        ),
+        option.one_of(
+            option.switch(
+                '--tree', 'draw the switches and devices, marking each group'
+            ),
+            option.value(
+                '--why ADDRESS',
+                'say why a device was left out (default: every device that a '
+                'kind lists as a member)',
+                nargs='?',
+                const='',
+            ),
+            option.switch(
+                '--device-profile',
+                'print the device profile to create for each kind',
+            ),
+        ),
+    )
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         """Print what is not a table; leave the rest to cliff."""
@@ -87,7 +77,7 @@ class PcieGroups(lister.Lister):
         self.app.stdout.writelines(f'{line}\n' for line in lines)
         return 0
 
-    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> command.Table:
         if parsed_args.device_profile:
             enabled = conf.require_kinds(reader.load(parsed_args.config_file))
             return ('name', 'groups'), [_profile(kind) for kind in enabled]
@@ -96,7 +86,9 @@ class PcieGroups(lister.Lister):
             return _reasons(host, result, parsed_args.why)
         if not result.groups:
             LOG.warning('found no groups: --why and --tree show the cause')
-        join = list if parsed_args.formatter in output.STRUCTURED else ' '.join
+        join = (
+            list if parsed_args.formatter in command.STRUCTURED else ' '.join
+        )
         return ('name', 'kind', 'numa_node', 'switch', 'devices'), [
             (g.name, g.kind.name, g.numa_node, g.switch, join(g.addresses))
             for g in result.groups
@@ -130,7 +122,7 @@ def _profile(kind: kinds.DeviceKind) -> tuple[str, list[dict[str, str]]]:
 
 def _reasons(
     host: topology.Topology, result: grouping.Grouping, wanted: str
-) -> output.Table:
+) -> command.Table:
     skipped = {entry.address: entry.cause for entry in host.unreadable}
     reasons = {**result.left_out, **skipped}
     if wanted:

@@ -8,16 +8,13 @@ import os
 from typing import Any
 import uuid
 
-from cliff import lister
-
 from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
+from rp_weigher.cli import command
 from rp_weigher.cli import explain_server
-from rp_weigher.cli import output
+from rp_weigher.cli import option
 from rp_weigher.cli import plan_output
-from rp_weigher.cli import wave_summary
-from rp_weigher.cli import workbench
 from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.planner import saved
@@ -25,66 +22,66 @@ from rp_weigher.planner.plan import HOT_HOSTS
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan import Plan
 
-_HOSTS = 'HOST_OR_AGGREGATE'
+EXCLUDE = option.repeated(
+    '--exclude SERVER',
+    'leave a server, by name or UUID, where it is; or those of project=ID, '
+    'flavor=NAME, tag=TAG or host=NAME',
+)
+MIN_STAY = option.number(
+    '--min-stay HOURS',
+    'a server that was moved within this time stays',
+    low=0,
+    high=residents.RECENT_HOURS,
+    default=24.0,
+)
+_OF_EVERY_GOAL = (
+    *arguments.WORKBENCH,
+    option.whole(
+        '--max-moves N', 'plan no more moves than this (default: no limit)'
+    ),
+    option.switch(
+        '--allow-cold', 'also move servers that must be stopped to be moved'
+    ),
+    option.switch(
+        '--allow-stopped', 'also move servers that are stopped already'
+    ),
+    option.switch(
+        '--allow-locked', 'also move or stop servers that are locked'
+    ),
+    EXCLUDE,
+    option.repeated(
+        '--secrets-of PROJECT_ID|all',
+        "the user who applies the plan can read this project's secrets, so "
+        'its servers with a vTPM or an encrypted volume may be stopped or '
+        'evacuated',
+    ),
+    option.repeated(
+        '--not-a-disk ALIAS',
+        "this PCI alias's devices hold no data that a move would lose",
+        dest='not_disks',
+    ),
+    option.value('--save FILE', 'save the plan, for "rp-weigher apply"'),
+)
 
 
-class _Plan(lister.Lister):
+def margin(default: int) -> option.Option:
+    return option.whole(
+        '--margin POINTS',
+        'leave alone a host that is no further than this above the load '
+        'target',
+        high=100,
+        default=default,
+    )
+
+
+class _Plan(command.Lister):
     """Exits with 1 if the plan achieves less than was asked."""
 
     # Its key in goals.PLANNERS.
     name: str
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        workbench.add_arguments(parser)
-        parser.add_argument(
-            '--max-moves',
-            type=arguments.whole(),
-            metavar='N',
-            help='plan no more moves than this (default: no limit)',
-        )
-        parser.add_argument(
-            '--allow-cold',
-            action='store_true',
-            help='also move servers that must be stopped to be moved',
-        )
-        parser.add_argument(
-            '--allow-stopped',
-            action='store_true',
-            help='also move servers that are stopped already',
-        )
-        parser.add_argument(
-            '--allow-locked',
-            action='store_true',
-            help='also move or stop servers that are locked',
-        )
-        add_exclude(parser)
-        parser.add_argument(
-            '--secrets-of',
-            action='append',
-            default=[],
-            metavar='PROJECT_ID|all',
-            help="the user who applies the plan can read this project's "
-            'secrets, so its servers with a vTPM or an encrypted volume may '
-            'be stopped or evacuated; repeatable',
-        )
-        parser.add_argument(
-            '--not-a-disk',
-            action='append',
-            default=[],
-            metavar='ALIAS',
-            help="this PCI alias's devices hold no data that a move would "
-            'lose; repeatable',
-        )
-        parser.add_argument(
-            '--save',
-            metavar='FILE',
-            help='save the plan, for "rp-weigher apply"',
-        )
-        return parser
-
     def goal(self, args: argparse.Namespace) -> dict[str, Any]:
-        """The fields of the Goal that are its own."""
+        """The Goal's fields that no option of the same name gives as it is."""
         return {}
 
     def completed(
@@ -97,27 +94,18 @@ class _Plan(lister.Lister):
         """Whether a long list gives way to a summary."""
         return False
 
-    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
-        args = parsed_args
+    def take_action(self, args: argparse.Namespace) -> command.Table:
         if args.add and args.save:
             raise exceptions.Error(
                 'a plan for hosts that do not exist cannot be carried out: '
                 'leave out --add, or --save'
             )
-        goal = Goal(
-            self.name,
-            args.max_moves,
-            args.allow_cold,
-            args.exclude,
-            allow_stopped=args.allow_stopped,
-            allow_locked=args.allow_locked,
-            secrets_of=args.secrets_of,
-            not_disks=args.not_a_disk,
-            **self.goal(args),
-        )
+        names = {field.name for field in dataclasses.fields(Goal)}
+        given = {name: getattr(args, name) for name in names if name in args}
+        goal = Goal(self.name, **given | self.goal(args))
         with contextlib.ExitStack() as stack:
             file = args.save and stack.enter_context(files.writing(args.save))
-            with workbench.opened(args) as bench:
+            with arguments.opened_workbench(args) as bench:
                 from rp_weigher.planner import goals
 
                 goal = self.completed(goal, bench.cloud, args)
@@ -126,60 +114,43 @@ class _Plan(lister.Lister):
                 file.write(saved.dumps(to_save(goal, plan, args)))
         unchecked = [', '.join(step.unchecked) for step in plan.steps]
         is_shown = args.formatter != 'table' or any(unchecked)
-        return plan_output.table(
-            plan.steps,
-            args.formatter,
-            {'Unchecked': unchecked} if is_shown else {},
-        )
+        more = {'Unchecked': unchecked} if is_shown else {}
+        return plan_output.table(plan.steps, more)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         super().run(parsed_args)
         # Other formats are for programs, which must get nothing but the rows.
-        is_table = parsed_args.formatter == 'table'
+        plan, is_table = self._plan, parsed_args.formatter == 'table'
         stream = self.app.stdout if is_table else self.app.stderr
-        for line in plan_output.summary(self._plan):
-            print(output.printable(line), file=stream)
-        self.app.stdout.flush()
+        self.say(*plan_output.summary(plan), to=stream)
         problems = plan_output.problems(
-            self._plan.shortfall, self._plan.stuck, self.is_brief(parsed_args)
+            plan.shortfall, plan.stuck, self.is_brief(parsed_args)
         )
-        for line in [*self._plan.notes, *problems]:
-            print(output.printable(line), file=self.app.stderr)
-        return int(self._plan.shortfall is not None)
+        self.say(*plan.notes, *problems)
+        return int(plan.shortfall is not None)
 
 
 class Empty(_Plan):
     """Plan the migrations that leave some hosts empty. Changes nothing."""
 
     name = 'empty'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            'hosts', nargs='+', metavar=_HOSTS, help='what to empty'
-        )
-        return parser
-
-    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
-        return {'hosts': args.hosts}
+    options = (
+        *_OF_EVERY_GOAL,
+        option.value('hosts HOST_OR_AGGREGATE', 'what to empty', nargs='+'),
+    )
 
 
-class Evacuate(Empty):
+class Evacuate(_Plan):
     """Plan where the servers of dead hosts are rebuilt. Changes nothing."""
 
     name = 'evacuate'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
+    options = (
+        *Empty.options,
+        option.switch(
             '--allow-rebuild',
-            action='store_true',
-            help='also evacuate servers that lose a disk on the dead host',
-        )
-        return parser
-
-    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
-        return {'hosts': args.hosts, 'allow_rebuild': args.allow_rebuild}
+            'also evacuate servers that lose a disk on the dead host',
+        ),
+    )
 
 
 class Maintain(_Plan):
@@ -189,102 +160,80 @@ class Maintain(_Plan):
     """
 
     name = 'maintain'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            'hosts',
+    options = (
+        *_OF_EVERY_GOAL,
+        option.value(
+            'hosts HOST_OR_AGGREGATE',
+            'what to service (default: every host that is up and enabled)',
             nargs='*',
-            metavar=_HOSTS,
-            help='what to service (default: every host that is up and '
-            'enabled)',
-        )
-        parser.add_argument(
-            '--max-hosts',
-            type=arguments.whole(1),
-            metavar='N',
-            help='the most hosts in one wave (default: a tenth of those '
-            'to service)',
-        )
-        parser.add_argument(
-            '--by',
-            metavar='zone|aggregate|LEVEL',
-            help='keep each wave within one such part; a level is one of '
+        ),
+        option.whole(
+            '--max-hosts N',
+            'the most hosts in one wave (default: a tenth of those to '
+            'service)',
+            low=1,
+        ),
+        option.value(
+            '--by zone|aggregate|LEVEL',
+            'keep each wave within one such part; a level is one of '
             'resource_provider_topology_levels',
-        )
-        parser.add_argument(
+        ),
+        option.switch(
             '--stop-in-place',
-            action='store_true',
-            help='stop a server that cannot move, and start it again once '
-            'its host is serviced',
-        )
-        parser.add_argument(
-            '--steps',
-            action='store_true',
-            help='list every step and stuck server, even of a long plan',
-        )
-        return parser
+            'stop a server that cannot move, and start it again once its host '
+            'is serviced',
+        ),
+        option.switch(
+            '--steps', 'list every step and stuck server, even of a long plan'
+        ),
+    )
 
     def produce_output(
         self, parsed_args: argparse.Namespace, column_names: Any, data: Any
     ) -> int:
         if parsed_args.formatter == 'table':
-            for line in wave_summary.lines(self._plan.steps):
-                print(output.printable(line), file=self.app.stdout)
+            self.say(*plan_output.waves(self._plan.steps), to=self.app.stdout)
         if self.is_brief(parsed_args) and len(data) > plan_output.MAX_LINES:
-            print(
-                f'Add --steps to list the {len(data)} steps.',
-                file=self.app.stdout,
-            )
+            advice = f'Add --steps to list the {len(data)} steps.'
+            self.say(advice, to=self.app.stdout)
             return 0
         return int(super().produce_output(parsed_args, column_names, data))
 
     def is_brief(self, args: argparse.Namespace) -> bool:
         return args.formatter == 'table' and not args.steps
 
-    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
-        return {
-            'hosts': args.hosts,
-            'max_hosts': args.max_hosts,
-            'by': args.by,
-            'stop_in_place': args.stop_in_place,
-        }
-
 
 class RoomFor(_Plan):
     """Plan the fewest migrations that let a server boot. Changes nothing."""
 
     name = 'room-for'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        wanted = parser.add_mutually_exclusive_group(required=True)
-        wanted.add_argument(
-            'flavor', nargs='?', metavar='FLAVOR', help='what must fit'
-        )
-        wanted.add_argument(
-            '--server',
-            metavar='ID',
-            help='make room for this failed boot: its flavor, zone, project '
-            'and group',
-        )
-        parser.add_argument(
-            '--count',
-            type=arguments.whole(1),
-            metavar='N',
-            help='how many must fit (default: 1, or as many as the failed '
-            'boot asked for)',
-        )
-        workbench.add_request(parser)
-        return parser
+    options = (
+        *_OF_EVERY_GOAL,
+        option.one_of(
+            option.value('flavor FLAVOR', 'what must fit', nargs='?'),
+            option.value(
+                '--server ID',
+                'make room for this failed boot: its flavor, zone, project '
+                'and group',
+            ),
+            required=True,
+        ),
+        option.whole(
+            '--count N',
+            'how many must fit (default: 1, or as many as the failed boot '
+            'asked for)',
+            low=1,
+        ),
+        *arguments.REQUEST,
+    )
 
     def goal(self, args: argparse.Namespace) -> dict[str, Any]:
         if args.server is not None:
-            arguments.refuse(args, '--server', 'project_id boot_from_volume')
+            option.refuse(args, '--server', 'project_id boot_from_volume')
         return {
             'flavors': [args.flavor],
             'count': args.count or 1,
-            'project_id': args.project_id,
+            'server': None,  # until the cloud is read
             'boots_from_volume': args.boot_from_volume,
         }
 
@@ -306,24 +255,20 @@ class Consolidate(_Plan):
     """Plan migrations that empty hosts and free devices. Changes nothing."""
 
     name = 'consolidate'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        goal = parser.add_mutually_exclusive_group()
-        goal.add_argument(
-            '--goal',
-            choices=['hosts', 'devices'],
-            help='only empty hosts, or only make devices usable (default: '
-            'hosts, then devices with the moves that are left)',
-        )
-        goal.add_argument(
-            '--flavor',
-            action='append',
-            default=[],
-            metavar='NAME',
-            help='only make the most room for this flavor; repeatable',
-        )
-        return parser
+    options = (
+        *_OF_EVERY_GOAL,
+        option.one_of(
+            option.value(
+                '--goal',
+                'only empty hosts, or only make devices usable (default: '
+                'hosts, then devices with the moves that are left)',
+                choices=['hosts', 'devices'],
+            ),
+            option.repeated(
+                '--flavor NAME', 'only make the most room for this flavor'
+            ),
+        ),
+    )
 
     def goal(self, args: argparse.Namespace) -> dict[str, Any]:
         only = 'devices' if args.flavor else args.goal
@@ -337,21 +282,15 @@ class Relieve(_Plan):
     """
 
     name = 'relieve'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        add_min_stay(parser)
-        add_margin(parser, 0)
-        parser.add_argument(
-            '--hot-only',
-            action='store_true',
-            help='move servers only for load and pressure',
-        )
-        return parser
+    options = (
+        *_OF_EVERY_GOAL,
+        MIN_STAY,
+        margin(default=0),
+        option.switch('--hot-only', 'move servers only for load and pressure'),
+    )
 
     def goal(self, args: argparse.Namespace) -> dict[str, Any]:
-        only = HOT_HOSTS if args.hot_only else None
-        return {'min_stay': args.min_stay, 'margin': args.margin, 'only': only}
+        return {'only': HOT_HOSTS if args.hot_only else None}
 
 
 class Balance(_Plan):
@@ -361,46 +300,7 @@ class Balance(_Plan):
     """
 
     name = 'balance'
-
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        add_min_stay(parser)
-        return parser
-
-    def goal(self, args: argparse.Namespace) -> dict[str, Any]:
-        return {'min_stay': args.min_stay}
-
-
-def add_exclude(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--exclude',
-        action='append',
-        default=[],
-        metavar='SERVER',
-        help='leave a server, by name or UUID, where it is; or those of '
-        'project=ID, flavor=NAME, tag=TAG or host=NAME; repeatable',
-    )
-
-
-def add_min_stay(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--min-stay',
-        type=arguments.number(0, residents.RECENT_HOURS),
-        default=24.0,
-        metavar='HOURS',
-        help='a server that was moved within this time stays (default: 24)',
-    )
-
-
-def add_margin(parser: argparse.ArgumentParser, default: int) -> None:
-    parser.add_argument(
-        '--margin',
-        type=arguments.whole(0, 100),
-        default=default,
-        metavar='POINTS',
-        help='leave alone a host that is no further than this above the load '
-        'target (default: %(default)s)',
-    )
+    options = *_OF_EVERY_GOAL, MIN_STAY
 
 
 def to_save(

@@ -7,14 +7,12 @@ import json
 import logging
 import os
 import pathlib
-from typing import Any
-
-from cliff import lister
 
 from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
-from rp_weigher.cli import output
+from rp_weigher.cli import command
+from rp_weigher.cli import option
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import progress
 from rp_weigher.sandbox.nova import offline
@@ -29,138 +27,113 @@ LOG = logging.getLogger(__name__)
 
 MAX_SEEDS = 1000
 MAX_BURST = 1000
+_EXAMPLES = sorted(path.stem for path in sources.EXAMPLES.glob('*.yaml'))
 
 
-class Simulate(lister.Lister):
+class Simulate(command.Lister):
     """Replay a workload on a cloud, and compare scheduler settings.
 
     Stock Nova is always the first column. It contacts no cloud.
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        source = parser.add_mutually_exclusive_group(required=True)
-        source.add_argument(
-            '--example',
-            choices=sorted(p.stem for p in sources.EXAMPLES.glob('*.yaml')),
-            help='a built-in cloud and workload',
-        )
-        arguments.add_cloud_file(source)
-        arguments.add_additions(parser)
-        parser.add_argument(
-            '--workload',
-            metavar='FILE',
-            help='a flavor mix in a .yaml file, or a CSV trace (default: the '
+    options = (
+        option.one_of(
+            option.value(
+                '--example', 'a built-in cloud and workload', choices=_EXAMPLES
+            ),
+            arguments.CLOUD_FILE,
+            required=True,
+        ),
+        *arguments.ADDITIONS,
+        option.value(
+            '--workload FILE',
+            'a flavor mix in a .yaml file, or a CSV trace (default: the '
             "workload in the cloud's YAML, or a snapshot's history)",
-        )
-        parser.add_argument(
-            '--load',
-            metavar='FILE',
-            help="a CSV file of servers' CPU use in percent, with a column "
-            'for each series and a row for each five minutes',
-        )
-        parser.add_argument(
-            '--load-step',
-            type=arguments.number(1e-3, 1e9),
-            metavar='TIME',
-            help="the workload's time from one such row to the next "
-            '(default: 300 in a trace or a history, and 1 in a mix)',
-        )
-        parser.add_argument(
+        ),
+        option.value(
+            '--load FILE',
+            "a CSV file of servers' CPU use in percent, with a column for "
+            'each series and a row for each five minutes',
+        ),
+        option.number(
+            '--load-step TIME',
+            "the workload's time from one such row to the next (default: 300 "
+            'in a trace or a history, and 1 in a mix)',
+            low=1e-3,
+            high=1e9,
+        ),
+        option.switch(
             '--skip-unknown-flavors',
-            action='store_true',
-            help='leave out the requests for flavors that the cloud does not '
-            'have, and count them',
-        )
-        parser.add_argument(
+            'leave out the requests for flavors that the cloud does not have, '
+            'and count them',
+        ),
+        option.value(
             '--time-format',
-            choices=cells.TIME_FORMATS,
-            help="what a trace's times are, where they could mean two things: "
+            "what a trace's times are, where they could mean two things: "
             'plain numbers, dates, dates with the day or the month first, or '
             "a spreadsheet's count of days",
-        )
-        arguments.add_files(
-            parser,
-            '--config-file',
-            'the nova.conf that every column starts from',
-        )
-        parser.add_argument(
+            choices=cells.TIME_FORMATS,
+        ),
+        option.repeated(
+            '--config-file FILE', 'the nova.conf that every column starts from'
+        ),
+        option.repeated(
             '--strategy',
+            'add a column for the plugin with this strategy',
             choices=policy.STRATEGIES,
-            action='append',
-            default=[],
-            help='add a column for the plugin with this strategy (repeatable)',
-        )
-        arguments.add_files(
-            parser,
-            '--compare',
+        ),
+        option.repeated(
+            '--compare FILE',
             'add a column for this nova.conf, or part of one, read after '
             '--config-file',
-        )
-        parser.add_argument(
-            '--seeds',
-            metavar='N',
-            type=arguments.whole(1, MAX_SEEDS),
-            default=3,
-            help='how many runs to average (default: %(default)s)',
-        )
-        parser.add_argument(
-            '--first-seed',
-            metavar='N',
-            type=arguments.whole(0, 2**31),
-            default=1,
-            help='default: %(default)s',
-        )
-        parser.add_argument(
-            '--jobs',
-            metavar='N',
-            type=arguments.whole(1, 256),
-            default=min(os.cpu_count() or 1, 4),
-            help='how many processes to use (default: one a CPU, up to 4)',
-        )
-        parser.add_argument(
+        ),
+        option.whole(
+            '--seeds N', 'how many runs to average', 1, MAX_SEEDS, default=3
+        ),
+        option.whole(
+            '--first-seed N', 'that of the first run', high=2**31, default=1
+        ),
+        option.whole(
+            '--jobs N',
+            'how many processes to use (default: one a CPU, up to 4)',
+            1,
+            256,
+        ),
+        option.value(
             '--placement',
+            '"real" sends each request through Nova\'s scheduler and '
+            'Placement on SQLite, which is far slower',
             choices=('memory', 'real'),
             default='memory',
-            help='"real" sends each request through Nova\'s scheduler and '
-            'Placement on SQLite, which is far slower (default: %(default)s)',
-        )
-        parser.add_argument(
-            '--burst',
-            metavar='N',
-            type=arguments.whole(2, MAX_BURST),
-            help='send N requests at a time, before any compute node has '
-            'reported; a late refusal goes to the alternates. Implies '
-            '--placement real',
-        )
-        parser.add_argument(
-            '--workers',
-            metavar='N',
-            type=arguments.whole(1, MAX_BURST),
-            help='how many requests of a burst see one state of Placement '
+        ),
+        option.whole(
+            '--burst N',
+            'send N requests at a time, before any compute node has reported; '
+            'a late refusal goes to the alternates. Implies --placement real',
+            low=2,
+            high=MAX_BURST,
+        ),
+        option.whole(
+            '--workers N',
+            'how many requests of a burst see one state of Placement '
             '(default: 1)',
-        )
-        result = parser.add_mutually_exclusive_group()
-        result.add_argument(
-            '--report', metavar='FILE.html', help='write a page with plots'
-        )
-        result.add_argument(
-            '--save-profile',
-            metavar='FILE',
-            help='simulate nothing, but write a mix for defragment to start '
-            "from: the workload's, or that of a snapshot's servers",
-        )
-        return parser
+            low=1,
+            high=MAX_BURST,
+        ),
+        option.one_of(
+            option.value('--report FILE.html', 'write a page with plots'),
+            option.value(
+                '--save-profile FILE',
+                'simulate nothing, but write a mix for defragment to start '
+                "from: the workload's, or that of a snapshot's servers",
+            ),
+        ),
+    )
 
-    def take_action(self, parsed_args: argparse.Namespace) -> output.Table:
-        args = parsed_args
+    def take_action(self, args: argparse.Namespace) -> command.Table:
         if args.workers and not args.burst:
             raise exceptions.Error('--workers needs --burst')
-        verbosity = self.app_args.verbose_level if self.app_args else 1
-        if verbosity <= 1:
-            # Stock Nova's complaints are part of the result, not a fault.
-            logging.getLogger().setLevel(logging.ERROR)
-            LOG.setLevel(logging.WARNING)
+        self.hush_warnings(but=LOG)
         cloud_path, base = args.cloud, args.config_file
         if args.example:
             cloud_path = str(sources.EXAMPLES / f'{args.example}.yaml')
@@ -174,12 +147,9 @@ class Simulate(lister.Lister):
                 args.skip_unknown_flavors,
                 args.time_format,
             )
-            _say(load.notes)
+            command.warn(LOG, load.notes)
         if args.save_profile:
-            return output.as_text(
-                args.formatter,
-                *_save_profile(args.save_profile, cloud, load, base),
-            )
+            return _save_profile(args.save_profile, cloud, load, base)
         if load is None:
             if not cloud.history:
                 raise exceptions.Error(
@@ -187,7 +157,7 @@ class Simulate(lister.Lister):
                     'or take the snapshot with --history'
                 )
             load = history.load(cloud_path, cloud)
-            _say(load.notes)
+            command.warn(LOG, load.notes)
 
         offline.require_sim_extra('nova', 'placement', 'numpy', 'matplotlib')
         with progress.shown('Loading Nova'):
@@ -207,25 +177,22 @@ class Simulate(lister.Lister):
             args.burst and workload.Burst(args.burst, args.workers or 1),
             _series(args, load),
         )
+        jobs = args.jobs or min(os.cpu_count() or 1, 4)
         with contextlib.ExitStack() as stack:
             page = args.report and stack.enter_context(
                 files.writing(args.report)
             )
-            results = comparison.run(plan, args.jobs, progress=verbosity > 0)
+            results = comparison.run(plan, jobs, not progress.is_quiet)
             if page:
                 from rp_weigher.simulator import report
 
                 title = pathlib.Path(cloud_path).stem
                 page.write(report.render(title, plan, results))
-        _say(outcome.notes(results))
+        command.warn(LOG, outcome.notes(results))
         # Other formats are for programs, which must get only the rows.
-        for line in (
-            verdict.lines(results) if args.formatter == 'table' else ()
-        ):
-            print(output.printable(line), file=self.app.stdout, flush=True)
-        return output.as_text(
-            args.formatter, ['Measure', *results], outcome.table(results)
-        )
+        if args.formatter == 'table':
+            self.say(*verdict.lines(results), to=self.app.stdout)
+        return ['Measure', *results], outcome.table(results)
 
 
 def _series(
@@ -249,17 +216,12 @@ def _series(
     return load_file.load(args.load, step)
 
 
-def _say(notes: Sequence[str]) -> None:
-    for note in notes:
-        LOG.warning('%s', output.printable(note))
-
-
 def _save_profile(
     path: str,
     cloud: Cloud,
     load: workload.Workload | None,
     base: Sequence[str],
-) -> tuple[list[str], list[list[Any]]]:
+) -> command.Table:
     offline.require_sim_extra('nova', 'placement', 'numpy')
     from rp_weigher.simulator import configurations
     from rp_weigher.simulator import profile

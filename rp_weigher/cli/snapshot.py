@@ -11,7 +11,9 @@ from oslo_config import cfg
 from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.cli import arguments
+from rp_weigher.cli import command
 from rp_weigher.cli import load_from
+from rp_weigher.cli import option
 from rp_weigher.cloud import anonymize
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import snapshot
@@ -22,53 +24,46 @@ from rp_weigher.conf import options
 MAX_HISTORY_DAYS = 3650
 
 
-class Snapshot(show.ShowOne):
+class Snapshot(command.Command, show.ShowOne):
     """Save a cloud's hosts, providers, flavors and servers in one file.
 
     It only reads from the cloud. It exits with 1 if a cell is left out.
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument('file', help='the JSON file to write')
-        source = parser.add_mutually_exclusive_group()
-        arguments.add_live_cloud(source)
-        arguments.add_database(source)
-        arguments.add_files(
-            parser,
-            '--config-file',
+    options = (
+        option.value('file', 'the JSON file to write'),
+        option.one_of(arguments.OS_CLOUD, arguments.FROM_DATABASE),
+        option.repeated(
+            '--config-file FILE',
             "the scheduler's nova.conf, or a directory of *.conf: it names "
             'the databases, and the topology levels that --anonymize keeps',
-        )
-        load_from.add_argument(parser)
-        parser.add_argument(
-            '--history',
-            type=arguments.whole(1, MAX_HISTORY_DAYS),
-            metavar='DAYS',
-            help='also save the servers that were deleted in the last DAYS '
-            'days, for simulate to replay',
-        )
-        parser.add_argument(
+        ),
+        load_from.argument(),
+        option.whole(
+            '--history DAYS',
+            'also save the servers that were deleted in the last DAYS days, '
+            'for simulate to replay',
+            low=1,
+            high=MAX_HISTORY_DAYS,
+        ),
+        option.switch(
             '--anonymize',
-            action='store_true',
-            help='replace the names and UUIDs of hosts, providers, '
-            'aggregates, zones, projects, flavors, servers, groups and '
-            'physical networks, and free text',
-        )
-        parser.add_argument(
-            '--concurrency',
-            type=arguments.whole(1, capture_placement.MAX_CONCURRENCY),
+            'replace the names and UUIDs of hosts, providers, aggregates, '
+            'zones, projects, flavors, servers, groups and physical networks, '
+            'and free text',
+        ),
+        option.whole(
+            '--concurrency N',
+            f'requests at a time, 1 to {capture_placement.MAX_CONCURRENCY}',
+            low=1,
+            high=capture_placement.MAX_CONCURRENCY,
             default=capture_placement.CONCURRENCY,
-            metavar='N',
-            help=f'requests at a time, 1 to '
-            f'{capture_placement.MAX_CONCURRENCY} (default: %(default)s)',
-        )
-        return parser
+        ),
+    )
 
     def take_action(
-        self, parsed_args: argparse.Namespace
+        self, args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
-        args = parsed_args
         if args.config_file and not (args.from_database or args.anonymize):
             raise exceptions.Error(
                 '--config-file is for --from-database or --anonymize: add '
@@ -93,7 +88,7 @@ class Snapshot(show.ShowOne):
                     f'less --history'
                 )
             file.write(text)
-        self._is_partial = bool(cloud.down_cells)
+        self.has_failed = bool(cloud.down_cells)
         summary = {
             'file': args.file,
             'taken_at': taken_at,
@@ -107,10 +102,6 @@ class Snapshot(show.ShowOne):
             'down_cells': cloud.down_cells,
         }
         return list(summary), list(summary.values())
-
-    def run(self, parsed_args: argparse.Namespace) -> int:
-        super().run(parsed_args)
-        return int(self._is_partial)
 
 
 def _anonymizer(config_files: Sequence[str]) -> Callable[[Cloud], Cloud]:
