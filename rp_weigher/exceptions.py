@@ -33,10 +33,12 @@ def naming(place: str) -> Iterator[None]:
         raise Error(f'{place}: {error}') from None
 
 
-def closest(name: str, known: Collection[str]) -> str | None:
+def closest(
+    name: str, known: Collection[str], cutoff: float = 0.6
+) -> str | None:
     """What a misspelt name probably meant, whatever its case."""
     by_lower = {each.lower(): each for each in known}
-    close = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    close = difflib.get_close_matches(name.lower(), by_lower, 1, cutoff)
     return by_lower[close[0]] if close else None
 
 

@@ -7,7 +7,6 @@ from rp_weigher import exceptions
 from rp_weigher.apply import approval
 from rp_weigher.apply import nova_api
 from rp_weigher.apply import power
-from rp_weigher.apply import preconditions
 from rp_weigher.apply import timing
 from rp_weigher.apply.hosts import Hosts
 from rp_weigher.apply.moves import Moves
@@ -211,8 +210,7 @@ class Engine:
     def _may_pass(self, stuck: Stuck) -> bool:
         """Whether its task can end. One that died with its host cannot."""
         return bool(stuck.task) and (
-            preconditions.is_rebuilding(stuck.task)
-            or self._hosts.is_up(stuck.host)
+            nova_api.is_rebuilding(stuck.task) or self._hosts.is_up(stuck.host)
         )
 
     def _wait_for_tasks(self, uuids: Collection[str]) -> bool:

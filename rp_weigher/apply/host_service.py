@@ -4,9 +4,9 @@ from collections.abc import Sequence
 import contextlib
 import dataclasses
 import functools
+import re
 
 from rp_weigher.apply import timing
-from rp_weigher.apply import uptime
 from rp_weigher.apply.host_command import HostCommand
 from rp_weigher.apply.host_command import State
 from rp_weigher.apply.outcomes import Outcome
@@ -15,11 +15,18 @@ from rp_weigher.apply.progress import Entry
 from rp_weigher.apply.progress import HostBefore
 from rp_weigher.apply.run import Run
 from rp_weigher.clients import service
-from rp_weigher.clients.compute import Json
+from rp_weigher.clients.service import Json
 
 # A compute service that reports so often after the command has ended is not
 # about to go down. That takes a minute at Nova's default report_interval.
 STEADY_REPORTS = 7
+
+_UPTIME = re.compile(
+    r'\bup\s+(?:(?P<days>\d+)\s+days?(?:\(s\))?,\s*)?'
+    r'(?:(?P<hours>\d+):(?P<rest>\d+)|(?P<minutes>\d+)\s+min)'
+)
+# It counts whole minutes, and Nova may show a reading that is a minute old.
+_MARGIN_SECONDS = 120
 
 
 class HostService:
@@ -156,7 +163,7 @@ class HostService:
             now = self._uptime(self._nodes)
         except service.Unavailable:
             return False
-        return uptime.shows_reboot(
+        return shows_reboot(
             before.uptime if before else None,
             now,
             timing.now() - self.entry.began,
@@ -216,3 +223,19 @@ class HostService:
 
     def _record(self, outcome: Outcome, *facts: object) -> None:
         self.entry = self._run.record(self.entry, outcome, *facts)
+
+
+def uptime_seconds(text: str | None) -> int | None:
+    if not (found := _UPTIME.search(text or '')):
+        return None
+    days, hours, rest, minutes = (int(part or 0) for part in found.groups())
+    return ((days * 24 + hours) * 60 + rest + minutes) * 60
+
+
+def shows_reboot(before: str | None, now: str | None, elapsed: float) -> bool:
+    """From two outputs of ``uptime`` that are ``elapsed`` seconds apart."""
+    up = uptime_seconds(now)
+    # Nova keeps showing the last reading of a host that has gone down.
+    if up is None or now == before:
+        return False
+    return up < max(uptime_seconds(before) or 0, elapsed - _MARGIN_SECONDS)

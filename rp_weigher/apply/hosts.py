@@ -8,7 +8,7 @@ from rp_weigher.apply import timing
 from rp_weigher.apply.run import Halt
 from rp_weigher.apply.run import Run
 from rp_weigher.clients import service
-from rp_weigher.clients.compute import Json
+from rp_weigher.clients.service import Json
 
 # How the disabled_reason of a host that a plan holds begins.
 REASON = 'rp-weigher apply '

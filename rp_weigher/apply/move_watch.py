@@ -16,7 +16,7 @@ from rp_weigher.apply.progress import Entry
 from rp_weigher.apply.run import Run
 from rp_weigher.apply.run import where_to_look
 from rp_weigher.clients import service
-from rp_weigher.clients.compute import Json
+from rp_weigher.clients.service import Json
 from rp_weigher.planner.plan import COLD
 from rp_weigher.planner.plan import EVACUATE
 from rp_weigher.planner.plan import LIVE

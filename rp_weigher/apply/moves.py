@@ -4,7 +4,6 @@ from collections.abc import Sequence
 import dataclasses
 
 from rp_weigher.apply import nova_api
-from rp_weigher.apply import preconditions
 from rp_weigher.apply import timing
 from rp_weigher.apply.hosts import Hosts
 from rp_weigher.apply.move_watch import MoveWatch
@@ -13,7 +12,7 @@ from rp_weigher.apply.outcomes import Result
 from rp_weigher.apply.progress import Entry
 from rp_weigher.apply.run import Halt
 from rp_weigher.apply.run import Run
-from rp_weigher.clients import compute
+from rp_weigher.clients.service import Json
 from rp_weigher.planner.plan import EVACUATE
 from rp_weigher.planner.plan import Step
 
@@ -119,7 +118,6 @@ class Moves:
         records = self._nova.migrations(step.uuid)
         # Read last, since an outage can hold up any read for minutes.
         server = self._nova.server(step.uuid)
-        goal = run.progress.approved.goal
         if server and step.kind == EVACUATE:
             ends_stopped = self._ends_stopped(step, server)
             entry = dataclasses.replace(entry, ends_stopped=ends_stopped)
@@ -128,7 +126,7 @@ class Moves:
                     entry, since=_newest(records[1:]), began=timing.now()
                 )
                 return self._watch(run.record(entry, Outcome.JOINED))
-        if obstacle := preconditions.obstacle(goal, step, server):
+        if obstacle := run.obstacle(step, server):
             return run.record(entry, *obstacle)
         if run.is_late or self._hosts.enable_reserve(step.target):
             return entry
@@ -142,7 +140,7 @@ class Moves:
             self._watches.append(MoveWatch(self._run, entry, is_new=True))
         return entry
 
-    def _ends_stopped(self, step: Step, server: compute.Json) -> bool:
+    def _ends_stopped(self, step: Step, server: Json) -> bool:
         """ERROR forgets that a server was stopped, so earlier steps tell."""
         progress = self._run.progress
         tried = [e for e in progress.tried() if e.step.uuid == step.uuid]
@@ -154,16 +152,14 @@ class Moves:
         )
 
 
-def _newest(records: Sequence[compute.Json]) -> str | None:
+def _newest(records: Sequence[Json]) -> str | None:
     return records[0]['uuid'] if records else None
 
 
-def _is_being_evacuated(
-    server: compute.Json, records: Sequence[compute.Json]
-) -> bool:
+def _is_being_evacuated(server: Json, records: Sequence[Json]) -> bool:
     if not records or records[0]['migration_type'] != 'evacuation':
         return False
     status = records[0]['status']
-    return status in _EVACUATING and preconditions.is_rebuilding(
+    return status in _EVACUATING and nova_api.is_rebuilding(
         server[nova_api.TASK]
     )

@@ -7,6 +7,7 @@ from typing import Any
 from rp_weigher.apply import timing
 from rp_weigher.clients import compute
 from rp_weigher.clients import service
+from rp_weigher.clients.service import Json
 from rp_weigher.planner import plan
 
 # From here, a move to a named host cannot bypass the scheduler. From 2.95, an
@@ -30,10 +31,7 @@ _ACTIONS = {
 class Client(compute.Client):
     """Reads outlast an outage. No action is sent twice: Nova may have it."""
 
-    headers = {
-        **service.Service.headers,
-        'OpenStack-API-Version': f'compute {MICROVERSION}',
-    }
+    microversion = f'compute {MICROVERSION}'
 
     def __init__(
         self, reader: compute.Client, patiently: timing.Patiently
@@ -41,14 +39,14 @@ class Client(compute.Client):
         super().__init__(reader._adapter)
         self._patiently = patiently
 
-    def server(self, uuid: str) -> compute.Json | None:
+    def server(self, uuid: str) -> Json | None:
         """None if it has been deleted."""
         try:
             return dict(self.get(f'/servers/{uuid}')['server'])
         except service.NotFound:
             return None
 
-    def servers_with(self, **filters: str) -> list[compute.Json]:
+    def servers_with(self, **filters: str) -> list[Json]:
         path = '/servers/detail'
         return list(self._paged(path, 'servers', all_tenants='1', **filters))
 
@@ -59,18 +57,18 @@ class Client(compute.Client):
             return None
         return next((name for name in names if name in among), None)
 
-    def services(self, **filters: str) -> dict[str, compute.Json]:
+    def services(self, **filters: str) -> dict[str, Json]:
         """The compute services, by host. Those of a down cell are left out."""
         query = {'binary': 'nova-compute', **filters}
         listed = self.get('/os-services', query)['services']
         return {each['host']: each for each in listed if 'id' in each}
 
-    def service(self, host: str) -> compute.Json | None:
+    def service(self, host: str) -> Json | None:
         return self.services(host=host).get(host)
 
-    def nodes(self) -> dict[str, list[compute.Json]]:
+    def nodes(self) -> dict[str, list[Json]]:
         """By host. One that is reinstalled has new UUIDs."""
-        found = collections.defaultdict[str, list[compute.Json]](list)
+        found = collections.defaultdict[str, list[Json]](list)
         for each in self.hosts():
             found[each['service']['host']].append(each)
         return found
@@ -113,3 +111,7 @@ class Client(compute.Client):
         self, call: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
         return self._patiently(call, *args, **kwargs)
+
+
+def is_rebuilding(task: str | None) -> bool:
+    return task is not None and task.startswith('rebuild')

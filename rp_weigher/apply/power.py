@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 import dataclasses
 
-from rp_weigher.apply import preconditions
 from rp_weigher.apply import timing
 from rp_weigher.apply.nova_api import STATE
 from rp_weigher.apply.nova_api import TASK
@@ -86,8 +85,7 @@ def _advance(run: Run, entry: Entry) -> Entry:
         return run.record(entry, Outcome.NOT_NEEDED, state)
     if step.kind == START and state != 'stopped':
         return run.record(entry, Outcome.OTHER_STATE, state)
-    goal = run.progress.approved.goal
-    obstacle = preconditions.obstacle(goal, step, server)
+    obstacle = run.obstacle(step, server)
     if step.kind == STOP and obstacle:
         return run.record(entry, *obstacle)
     return run.request(entry)

@@ -12,6 +12,9 @@ from rp_weigher.apply.progress import Entry
 from rp_weigher.apply.progress import Progress
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
+from rp_weigher.clients.service import Json
+from rp_weigher.cloud import residents
+from rp_weigher.planner.plan import EVACUATE
 from rp_weigher.planner.plan import MOVES
 from rp_weigher.planner.plan import SERVICE
 from rp_weigher.planner.plan import Step
@@ -62,6 +65,33 @@ class Run:
             result = ': '.join(filter(None, [entry.result.value, detail]))
             self.say(f'[{place}] {_describe(entry.step)}: {result}')
         return entry
+
+    def obstacle(
+        self, step: Step, server: Json | None
+    ) -> tuple[Outcome, str] | None:
+        """Why the server is no longer the one that the step was planned for.
+
+        With the fact that the outcome's text names.
+        """
+        goal = self.progress.approved.goal
+        if not server:
+            return Outcome.DELETED, ''
+        task = server[nova_api.TASK]
+        if server[nova_api.HOST] != step.source:
+            return Outcome.ELSEWHERE, server[nova_api.HOST] or 'no host'
+        may_lapse = step.kind == EVACUATE and residents.allows_evacuation(task)
+        if task and not may_lapse:
+            return Outcome.BUSY, task
+        if server[nova_api.STATE] != step.state:
+            return Outcome.OTHER_STATE, server[nova_api.STATE]
+        if server['flavor']['ram'] != step.memory_mb:
+            return Outcome.RESIZED, ''
+        # Nova lets an administrator through a lock.
+        if server['locked'] and not (
+            goal.allow_locked or step.kind == EVACUATE
+        ):
+            return Outcome.LOCKED, ''
+        return None
 
     def request(self, entry: Entry) -> Entry:
         """Asks Nova for a step, once. It is LEFT if nothing was sent."""

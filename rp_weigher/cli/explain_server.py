@@ -7,8 +7,8 @@ from rp_weigher import exceptions
 from rp_weigher.cli import arguments
 from rp_weigher.cli import command
 from rp_weigher.cli import option
+from rp_weigher.clients import service
 from rp_weigher.clients import sign_in
-from rp_weigher.cloud import capture
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.conf import nova_conf
 from rp_weigher.explain import live_details
@@ -165,7 +165,7 @@ def _failed_operation(
         records = actions.of(args.config_file, server.uuid)
         return operations.last_failed(server, *records)
     nova = sign_in.connect(args.os_cloud)[1]
-    with capture.expecting('Nova'):
+    with service.expecting('Nova'):
         return operations.last_failed(
             server, nova.actions(server.uuid), nova.migrations(server.uuid)
         )

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 import datetime
 from http import HTTPStatus
-from typing import Any
 from urllib import parse
 
-from keystoneauth1 import adapter as ks_adapter
-
 from rp_weigher.clients import service
+from rp_weigher.clients.service import Json
 
 # From 2.61 flavors come with their extra specs. From 2.88 hypervisors lose
 # their usage, and listing them asks every compute service for its uptime.
@@ -16,24 +14,11 @@ MICROVERSION = '2.61'
 # Newest first. Servers gained their hints, their image's properties and the
 # zone that they are held to; groups gained their rules.
 SERVER_MICROVERSIONS = ('2.100', '2.98', '2.96', '2.64')
-PAGE_SIZE = 500
-
-Json = dict[str, Any]
 
 
 class Client(service.Service):
-    """Nova."""
-
-    headers = {
-        **service.Service.headers,
-        'OpenStack-API-Version': f'compute {MICROVERSION}',
-    }
-    roles = 'admin'
-
-    def __init__(
-        self, adapter: ks_adapter.Adapter, *, backoff: float = 0.25
-    ) -> None:
-        super().__init__(adapter, 'Nova', backoff=backoff)
+    name, roles = 'Nova', 'admin'
+    microversion = f'compute {MICROVERSION}'
 
     def hosts(self) -> list[Json]:
         return list(self._paged('/os-hypervisors/detail', 'hypervisors'))
@@ -94,10 +79,7 @@ class Client(service.Service):
 
     def _at(self, microversion: str) -> 'Client':
         client = Client(self._adapter, backoff=self._backoff)
-        client.headers = {
-            **self.headers,
-            'OpenStack-API-Version': f'compute {microversion}',
-        }
+        client.microversion = f'compute {microversion}'
         return client
 
     def _newest(self) -> 'Client':
@@ -112,21 +94,3 @@ class Client(service.Service):
             else:
                 return client
         return oldest
-
-    def _paged(
-        self, path: str, key: str, id_key: str = 'id', **params: str
-    ) -> Iterator[Json]:
-        """Reads up to an empty page.
-
-        Nova gives no "next" link on a page from which it dropped a node
-        that has lost its service.
-        """
-        seen: set[str] = set()
-        while page := [
-            item
-            for item in self.get(path, {'limit': PAGE_SIZE, **params})[key]
-            if item[id_key] not in seen
-        ]:
-            yield from page
-            seen.update(item[id_key] for item in page)
-            params['marker'] = page[-1][id_key]

@@ -4,7 +4,6 @@ from collections.abc import Collection
 import dataclasses
 from typing import Any
 
-from keystoneauth1 import adapter as ks_adapter
 import tenacity
 
 from rp_weigher.clients import service
@@ -24,17 +23,7 @@ class ProviderRecord:
 
 
 class Client(service.Service):
-    """Placement."""
-
-    headers = {
-        **service.Service.headers,
-        'OpenStack-API-Version': f'placement {MICROVERSION}',
-    }
-
-    def __init__(
-        self, adapter: ks_adapter.Adapter, *, backoff: float = 0.25
-    ) -> None:
-        super().__init__(adapter, 'Placement', backoff=backoff)
+    name, microversion = 'Placement', f'placement {MICROVERSION}'
 
     def list_providers(self, **filters: str) -> list[ProviderRecord]:
         body = self.get('/resource_providers', filters)

@@ -1,11 +1,11 @@
 """A JSON API, with retries, and errors that never quote a credential."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+import contextlib
 from http import HTTPStatus
 import re
 import socket
-from typing import Any, TypeVar
-from urllib import parse
+from typing import Any
 
 from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import exceptions as ks_exceptions
@@ -17,7 +17,7 @@ from rp_weigher import exceptions
 ATTEMPTS = 4
 MAX_DETAIL_LENGTH = 300
 
-_Client = TypeVar('_Client', bound='InCatalog')
+Json = dict[str, Any]
 
 
 class RequestError(exceptions.Error):
@@ -54,27 +54,48 @@ class Conflict(RequestError):
 class Service:
     """A JSON API behind a keystoneauth1 adapter. It can serve many threads.
 
-    :param name: what messages call the service.
     :param backoff: seconds before the first retry; each wait is twice the
         last, with jitter.
     """
 
-    headers: Mapping[str, str] = {'Accept': 'application/json'}
+    # What messages call the service.
+    name: str
+    # As the header OpenStack-API-Version gives it, if the API has them.
+    microversion = ''
+    page_size = 500
     # Those of which the service's default policy wants one.
     roles = 'admin or service'
     # Sees each object of an answer as it is decoded.
     object_hook: Callable[[dict[str, Any]], Any] | None = None
 
     def __init__(
-        self, adapter: ks_adapter.Adapter, name: str, *, backoff: float = 0.25
+        self, adapter: ks_adapter.Adapter, *, backoff: float = 0.25
     ) -> None:
         self._adapter = adapter
-        self._name = name
         self._backoff = backoff
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
         """Return the decoded body, or raise a RequestError."""
         return self._retry(self._send, 'GET', path, params=params)
+
+    def _paged(
+        self, path: str, key: str, id_key: str = 'id', **params: str
+    ) -> Iterator[Json]:
+        """Reads up to an empty page.
+
+        Nova gives no "next" link on a page from which it dropped a node
+        that has lost its service.
+        """
+        seen: set[str] = set()
+        query = {'limit': self.page_size, **params}
+        while page := [
+            item
+            for item in self.get(path, query)[key]
+            if item[id_key] not in seen
+        ]:
+            yield from page
+            seen.update(item[id_key] for item in page)
+            query['marker'] = page[-1][id_key]
 
     def _retry(
         self, call: Callable[..., Any], *args: Any, **kwargs: Any
@@ -91,13 +112,12 @@ class Service:
         )(call, *args, **kwargs)
 
     def _send(self, method: str, path: str, **kwargs: Any) -> Any:
+        headers = {'Accept': 'application/json'}
+        if self.microversion:
+            headers['OpenStack-API-Version'] = self.microversion
         try:
             response = self._adapter.request(
-                path,
-                method,
-                headers=dict(self.headers),
-                raise_exc=False,
-                **kwargs,
+                path, method, headers=headers, raise_exc=False, **kwargs
             )
         except (ks_exceptions.ClientException, ValueError) as error:
             failure = self._explain_failure(error)
@@ -113,7 +133,7 @@ class Service:
         except ValueError:
             raise Unavailable(
                 f'the answer from {response.url.partition("?")[0]} is not '
-                f'JSON: check that this is the address of {self._name}',
+                f'JSON: check that this is the address of {self.name}',
                 response.status_code,
             ) from None
 
@@ -124,7 +144,7 @@ class Service:
             error.__context__, requests.exceptions.InvalidHeader
         ):
             return Refused(
-                f'cannot form a request to {self._name}: check the token and '
+                f'cannot form a request to {self.name}: check the token and '
                 f'the addresses for stray characters and line breaks'
             )
         if isinstance(error, ks_exceptions.HttpError):
@@ -132,7 +152,7 @@ class Service:
             if _is_transient(status):
                 return Unavailable(f'Keystone is failing (HTTP {status})')
             return Refused(
-                f'Keystone refused the credentials for {self._name} (HTTP '
+                f'Keystone refused the credentials for {self.name} (HTTP '
                 f'{status}): check auth_url, the user, password and project',
                 status,
             )
@@ -141,22 +161,22 @@ class Service:
             ks_exceptions.DiscoveryFailure | ks_exceptions.InvalidResponse,
         ):
             return Unavailable(
-                f'cannot reach Keystone to sign in to {self._name}: check '
+                f'cannot reach Keystone to sign in to {self.name}: check '
                 f'that it is running, and auth_url'
             )
         if isinstance(error, ks_exceptions.ConnectionError):
-            peer = 'Keystone' if _is_sign_in(error) else self._name
+            peer = 'Keystone' if _is_sign_in(error) else self.name
             is_slow = isinstance(error.__context__, requests.ReadTimeout)
             return (TimedOut if is_slow else Unavailable)(
                 f'cannot reach {peer}: {_describe_connection(error)}'
             )
         if isinstance(error, ks_exceptions.CatalogException):
             return Refused(
-                f'no endpoint for {self._name} in the service catalog: check '
+                f'no endpoint for {self.name} in the service catalog: check '
                 f'the project, region and interface, or set endpoint_override'
             )
         return Refused(
-            f'cannot sign in to {self._name}: {_one_line(error)}; check the '
+            f'cannot sign in to {self.name}: {_one_line(error)}; check the '
             f'options that auth_type needs'
         )
 
@@ -166,53 +186,36 @@ class Service:
         status = response.status_code
         if status == HTTPStatus.UNAUTHORIZED:
             return Refused(
-                f'{self._name} did not accept the credentials (HTTP 401): '
+                f'{self.name} did not accept the credentials (HTTP 401): '
                 f'check the user and password, or the token',
                 status,
             )
         if status == HTTPStatus.FORBIDDEN:
             return Refused(
-                f'{self._name} does not allow {request} (HTTP 403): give '
+                f'{self.name} does not allow {request} (HTTP 403): give '
                 f'the user the {self.roles} role',
                 status,
             )
         kind = {404: NotFound, 409: Conflict}.get(status, RequestError)
         return (Unavailable if _is_transient(status) else kind)(
-            f'{self._name} answered {request} with HTTP {status}: '
+            f'{self.name} answered {request} with HTTP {status}: '
             f'{_read_detail(response)}',
             status,
         )
 
 
-class InCatalog(Service):
-    """An API that only some commands need."""
-
-    title: str
-    service_type: str
-    version = '2'
-
-    def __init__(self, adapter: ks_adapter.Adapter) -> None:
-        super().__init__(adapter, self.title)
-
-    @classmethod
-    def beside(cls: type[_Client], other: Service) -> _Client:
-        """The one in the same catalog and region as another service."""
-        return cls(
-            ks_adapter.Adapter(
-                other._adapter.session,
-                service_type=cls.service_type,
-                interface=other._adapter.interface,
-                region_name=other._adapter.region_name,
-                version=cls.version,
-            )
-        )
-
-    def find(self, collection: str, uuid: str) -> Any:
-        """None if there is no such thing."""
-        try:
-            return self.get(f'/{collection}/{parse.quote(uuid, safe="")}')
-        except NotFound:
-            return None
+@contextlib.contextmanager
+def expecting(sender: str) -> Iterator[None]:
+    """For code that takes a service's answers apart."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise Refused(
+            f'an answer is not what {sender} sends ({error!r:.200}): check '
+            f"the endpoint's address, and that the user has the admin role"
+        ) from None
+    except NotFound as error:
+        raise Refused(f"{error}; check the endpoint's address") from None
 
 
 def _is_transient(status: int) -> bool:

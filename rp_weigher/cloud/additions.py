@@ -8,7 +8,6 @@ import os_traits
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import description
-from rp_weigher.cloud import description_pools
 from rp_weigher.cloud.data import Cloud, Host, Inventory, Provider
 from rp_weigher.documents import yaml_file
 
@@ -61,7 +60,7 @@ def _add_flavors(cloud: Cloud, new: Cloud) -> None:
 
 def _join(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
     _add_flavors(cloud, new)
-    pools = [_join_pool(cloud, new, p) for p in description_pools.of(new)]
+    pools = [_join_pool(cloud, new, p) for p in description.pools(new)]
     taken = {p.name for p in cloud.providers.values()}
     taken |= {host.name for host in cloud.hosts}
     clashes = taken & {p.name for p in new.providers.values()}
@@ -85,12 +84,12 @@ def _join(cloud: Cloud, new: Cloud, old: Sequence[Host]) -> None:
         # A snapshot shows which of its own zones its pools are in.
         is_real = cloud.is_snapshot and pool.uuid not in new.providers
         aggregates = cloud.aggregates[known:] if is_real else cloud.aggregates
-        description_pools.join_zones(cloud, pool, aggregates)
+        description.join_zones(cloud, pool, aggregates)
 
 
 def _join_pool(cloud: Cloud, new: Cloud, pool: Provider) -> Provider:
     """One that has the name of one of the cloud's is that one."""
-    known = {each.name: each for each in description_pools.of(cloud)}
+    known = {each.name: each for each in description.pools(cloud)}
     if not (same := known.get(pool.name)):
         return pool
     size = same.inventories.get('DISK_GB', Inventory(0)).total

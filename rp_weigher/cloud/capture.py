@@ -1,6 +1,6 @@
 """Copies a live cloud through its APIs, with GET requests alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import datetime
 import logging
 import time
@@ -8,45 +8,41 @@ from typing import Any
 
 from oslo_utils import timeutils
 
-from rp_weigher.clients import accelerator
+from rp_weigher.clients import catalog
 from rp_weigher.clients import compute
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
-from rp_weigher.clients import volume
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud import snapshot_layout
-from rp_weigher.cloud.capture_placement import CONCURRENCY
-from rp_weigher.cloud.capture_placement import expecting as expecting
-from rp_weigher.cloud.capture_placement import providers as providers
-from rp_weigher.cloud.data import Cloud, Flavor, Server, ServerGroup
+from rp_weigher.cloud.data import Cloud, Flavor, Json, Server, ServerGroup
 
 LOG = logging.getLogger(__name__)
-
-Json = Mapping[str, Any]
 
 
 def cloud(
     placement_client: placement.Client,
     nova: compute.Client,
-    concurrency: int = CONCURRENCY,
+    concurrency: int = capture_placement.CONCURRENCY,
     with_servers: bool = True,
     since: float | None = None,
 ) -> Cloud:
     """``since`` asks for the history from that time on."""
-    with expecting('Nova'):
+    with service.expecting('Nova'):
         hypervisors = nova.hosts()
         hosts = list(map(_host, hypervisors))
         aggregates = nova.aggregates()
         listed = nova.flavors()
         flavors = list(map(_flavor, listed))
-    found = providers(placement_client, concurrency, with_servers)
-    with expecting('Nova or Placement'):
+    found = capture_placement.providers(
+        placement_client, concurrency, with_servers
+    )
+    with service.expecting('Nova or Placement'):
         copy = without_servers(found, hosts, aggregates, flavors)
     if not with_servers:
         return copy
-    with expecting('Nova'):
+    with service.expecting('Nova'):
         nodes = {
             (each['service']['host'], each['hypervisor_hostname']): each['id']
             for each in hypervisors
@@ -58,7 +54,7 @@ def cloud(
     if since is not None:
         copy.history = since, time.time()
     residents.settle(copy, found, servers, groups)
-    with expecting('Nova'):
+    with service.expecting('Nova'):
         if copy.servers:
             moves = nova.migrations_since(residents.recent_start())
             residents.note_moves(copy.servers.values(), moves, nodes)
@@ -68,8 +64,8 @@ def cloud(
                 {key: u for key, u in nodes.items() if u in copy.providers},
             )
     residents.drop_departed(copy, found)
-    residents.add_device_groups(copy, accelerator.Client.beside(nova))
-    _add_encryption(copy, volumes, volume.Client.beside(nova))
+    residents.add_device_groups(copy, catalog.Cyborg.beside(nova))
+    _add_encryption(copy, volumes, catalog.Cinder.beside(nova))
     return copy
 
 
@@ -156,13 +152,13 @@ def _server(item: Json, nodes: Mapping[tuple[str, str], str]) -> Server:
 
 
 def _add_encryption(
-    copy: Cloud, volumes: Mapping[str, list[str]], cinder: volume.Client
+    copy: Cloud, volumes: Mapping[str, list[str]], cinder: catalog.Cinder
 ) -> None:
     """Nova's API does not say which volumes are encrypted."""
     known: dict[str, bool] = {}
     if any(volumes.values()):
         try:
-            with expecting('Cinder'):
+            with service.expecting('Cinder'):
                 known = cinder.encryption()
         except service.RequestError as error:
             LOG.warning("Volumes' encryption is left out: %s", error)
@@ -196,7 +192,7 @@ def _host(hypervisor: Json) -> Json:
 
 
 def _flavor_access(
-    nova: compute.Client, flavors: list[compute.Json]
+    nova: compute.Client, flavors: Iterable[Json]
 ) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for item in flavors:

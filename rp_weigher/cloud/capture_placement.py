@@ -1,7 +1,6 @@
 """Copies Placement's providers, and who holds what of each."""
 
-from collections.abc import Iterator, Mapping
-import contextlib
+from collections.abc import Iterator
 import logging
 from multiprocessing import pool
 from typing import Any
@@ -11,15 +10,13 @@ import tqdm
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
 from rp_weigher.cloud import snapshot
-from rp_weigher.cloud.data import Provider
+from rp_weigher.cloud.data import Json, Provider
 
 LOG = logging.getLogger(__name__)
 
 CONCURRENCY = 8
 # The size of a keystoneauth session's connection pool.
 MAX_CONCURRENCY = 10
-
-Json = Mapping[str, Any]
 
 
 def providers(
@@ -31,7 +28,7 @@ def providers(
 
     Each also has ``consumers``: a consumer's UUID -> class -> amount.
     """
-    with expecting('Placement'):
+    with service.expecting('Placement'):
         listed = client.get('/resource_providers')['resource_providers']
         summaries = _summaries(client)
         # Unlike an executor's, its threads do not hold up Ctrl-C.
@@ -61,22 +58,6 @@ def progress(items: Any, what: str, total: int | None = None) -> Iterator[Any]:
     yield from tqdm.tqdm(
         items, f'Reading {what}', total, leave=False, unit='', disable=None
     )
-
-
-@contextlib.contextmanager
-def expecting(sender: str) -> Iterator[None]:
-    """For code that takes a service's answers apart."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise service.Refused(
-            f'an answer is not what {sender} sends ({error!r:.200}): check '
-            f"the endpoint's address, and that the user has the admin role"
-        ) from None
-    except service.NotFound as error:
-        raise service.Refused(
-            f"{error}; check the endpoint's address"
-        ) from None
 
 
 def _summaries(client: placement.Client) -> Json:

@@ -20,6 +20,7 @@ from rp_weigher.scoring import model
 MAX_UNIT = 2**31 - 1
 MAX_CPUS = 65_536
 
+Json = Mapping[str, Any]
 Uuid = Annotated[str, typed.matching('[0-9a-fA-F-]{36}', 'a UUID')]
 Amount = Annotated[int, typed.between(0, MAX_UNIT)]
 Unit = Annotated[int, typed.between(1, MAX_UNIT)]

@@ -1,17 +1,22 @@
 """A cloud that a person has described in YAML."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import os_traits
 
 from rp_weigher import exceptions
 from rp_weigher.cloud import description_hosts
-from rp_weigher.cloud import description_pools
 from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_servers
 from rp_weigher.cloud import description_values
 from rp_weigher.cloud.data import (
+    Aggregate,
     Cloud,
     Flavor,
+    Json,
+    Provider,
+    uuid_for,
 )
 from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
@@ -19,7 +24,9 @@ from rp_weigher.documents import yaml_file
 VERSION = 4
 MAX_PROVIDERS = 500_000
 
-Json = Mapping[str, Any]
+
+# By these keys, Nova holds a request to an aggregate in Placement.
+_HOLDING_KEYS = 'availability_zone', 'filter_tenant_id'
 
 
 def load(path: str) -> Cloud:
@@ -44,8 +51,8 @@ def checked(document: Any) -> Json:
 
 def build_cloud(document: Json) -> Cloud:
     cloud = build_part(document)
-    for pool in description_pools.of(cloud):
-        description_pools.join_zones(cloud, pool, cloud.aggregates)
+    for pool in pools(cloud):
+        join_zones(cloud, pool, cloud.aggregates)
     return cloud
 
 
@@ -57,23 +64,19 @@ def build_part(document: Json) -> Cloud:
     most = description_schema.MAX_HOSTS
     if sum(entry.get('count', 1) for entry in entries) > most:
         raise ValueError(f'use at most {most} hosts')
-    if (
-        sum(
-            entry.get('count', 1) * device.get('count', 1)
-            for entry in entries
-            for device in entry.get('devices', ())
-        )
-        > MAX_PROVIDERS
-    ):
+    devices = sum(
+        entry.get('count', 1) * device.get('count', 1)
+        for entry in entries
+        for device in entry.get('devices', ())
+    )
+    if devices > MAX_PROVIDERS:
         raise ValueError(f'use at most {MAX_PROVIDERS} devices')
     cloud = Cloud(flavors=build_flavors(document))
     members: dict[str, list[str]] = {}
     for entry in entries:
         for name in description_values.names_of(entry):
-            try:
+            with description_values.within('host', entry['name']):
                 description_hosts.add(cloud, name, entry)
-            except ValueError as error:
-                raise ValueError(f'host {entry["name"]!r}: {error}') from None
             for aggregate in entry.get('aggregates', ()):
                 members.setdefault(aggregate, []).append(name)
     metadata = document.get('aggregates', {})
@@ -94,10 +97,8 @@ def build_part(document: Json) -> Cloud:
         entry['name']: description_values.names_of(entry) for entry in entries
     } | {host.name: [host.name] for host in cloud.hosts}
     for entry in document.get('shared_storage', ()):
-        try:
-            description_pools.add(cloud, entry, by_name)
-        except ValueError as error:
-            raise ValueError(f'storage {entry["name"]!r}: {error}') from None
+        with description_values.within('storage', entry['name']):
+            _add_pool(cloud, entry, by_name)
     description_servers.add(cloud, document, by_name)
     return cloud
 
@@ -115,3 +116,58 @@ def build_flavors(document: Json) -> dict[str, Flavor]:
         )
         for name, entry in document.get('flavors', {}).items()
     }
+
+
+def _add_pool(
+    cloud: Cloud, entry: Json, hosts: Mapping[str, Sequence[str]]
+) -> None:
+    """``hosts`` are those that each name stands for."""
+    description_hosts.refuse_taken(cloud, entry['name'])
+    sharing = [
+        cloud.add_provider(
+            entry['name'],
+            {'DISK_GB': int(entry['disk_gb'])},
+            [os_traits.MISC_SHARES_VIA_AGGREGATE],
+        )
+    ]
+    for name in entry['hosts']:
+        its = hosts[description_values.known('host', name, hosts)]
+        sharing += [cloud.providers[uuid_for(host)] for host in its]
+    for provider in sharing:
+        provider.aggregates.add(uuid_for(f'storage {entry["name"]}'))
+
+
+def pools(cloud: Cloud) -> list[Provider]:
+    return [
+        provider
+        for provider in cloud.providers.values()
+        if os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
+    ]
+
+
+def join_zones(
+    cloud: Cloud, pool: Provider, aggregates: Iterable[Aggregate]
+) -> None:
+    """Lets it serve the requests that are held to those of its hosts.
+
+    In the zone's own aggregate it would be shared with all of the zone's
+    hosts. So it gets one with the same keys and no host.
+    """
+    users = {
+        host.name
+        for host in cloud.hosts
+        if cloud.providers[host.uuid].aggregates & pool.aggregates
+    }
+    for each in list(aggregates):
+        name = f'{pool.name} in {each.name}'
+        keys = {
+            key: value
+            for key, value in each.metadata.items()
+            if key.startswith(_HOLDING_KEYS)
+        }
+        if (
+            keys
+            and not users.isdisjoint(each.hosts)
+            and uuid_for(f'aggregate {name}') not in pool.aggregates
+        ):
+            pool.aggregates.add(cloud.add_aggregate(name, [], keys).uuid)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import json
 import re
-from typing import Any
 
 import os_resource_classes
 import os_traits
@@ -14,6 +13,7 @@ from rp_weigher.cloud.data import (
     Cloud,
     Host,
     Inventory,
+    Json,
     NumaNode,
     PciPool,
     uuid_for,
@@ -25,7 +25,6 @@ MAX_NUMA_CPUS = 4096
 # Servers can want more than their host has.
 MAX_LOAD = 2
 
-Json = Mapping[str, Any]
 
 STATUSES = 'enabled', 'disabled', 'down'
 DEVICE_TYPES = 'type-PCI', 'type-PF', 'type-VF', 'vdpa'
@@ -49,7 +48,7 @@ _SMALL_PAGE_KIB = 4
 
 def add(cloud: Cloud, name: str, entry: Json) -> None:
     """Raises ValueError, as the functions below do."""
-    _refuse_taken(cloud, name)
+    refuse_taken(cloud, name)
     inventories, traits = _inventories(entry), _traits(entry.get('traits', ()))
     status = _one_of('status', entry.get('status', 'enabled'), STATUSES)
     # A compute node reports these itself.
@@ -90,7 +89,7 @@ def domains(entry: Json) -> Iterator[tuple[str, list[str], dict[str, str]]]:
             yield name, hosts[first : first + int(size)], {level.strip(): name}
 
 
-def _refuse_taken(cloud: Cloud, name: str) -> None:
+def refuse_taken(cloud: Cloud, name: str) -> None:
     if uuid_for(name) in cloud.providers:
         raise ValueError(f'the name {name!r} is taken: use another')
 

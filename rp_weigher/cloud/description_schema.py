@@ -97,32 +97,14 @@ DESCRIPTION = schema.closed_record(
     workload={},  # the simulator checks it
 )
 
-# By key of the file, a host, a device or a server: its first version.
-_SINCE = dict.fromkeys(('servers', 'server_groups'), 2) | dict.fromkeys(
-    (
-        'shared_storage',
-        'reserved',
-        'threads',
-        'huge_pages',
-        'status',
-        'metrics',
-        'hosts_per',
-        'type',
-        'physical_network',
-    ),
-    3,
-)
-_SINCE |= dict.fromkeys(
-    (
-        'images_type',
-        'locked',
-        'tags',
-        'encrypted_volume',
-        'sriov_ports',
-        'load',
-    ),
-    4,
-)
+# The keys of the file, a host, a device or a server that each version added.
+_ADDED = {
+    2: 'servers server_groups',
+    3: 'shared_storage reserved threads huge_pages status metrics hosts_per '
+    'type physical_network',
+    4: 'images_type locked tags encrypted_volume sriov_ports load',
+}
+_SINCE = {key: since for since, keys in _ADDED.items() for key in keys.split()}
 
 
 def newer_keys(document: Mapping[str, Any]) -> Iterator[tuple[str, int]]:

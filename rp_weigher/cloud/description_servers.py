@@ -2,15 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 import itertools
-from typing import Any
 
 from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_values
-from rp_weigher.cloud.data import Cloud, Server, sriov_ports, uuid_for
+from rp_weigher.cloud.data import Cloud, Json, Server, sriov_ports, uuid_for
 from rp_weigher.cloud.description_values import known
 from rp_weigher.scoring import model
-
-Json = Mapping[str, Any]
 
 # Nova's vm_states.
 _ON_A_HOST = ('active', 'stopped', 'paused', 'suspended', 'rescued', 'shelved')
@@ -23,20 +20,16 @@ _HINTS_OF_SERVERS = ('same_host', 'different_host')
 def add(cloud: Cloud, document: Json, hosts: Mapping[str, list[str]]) -> None:
     """``hosts`` are those that each name stands for. Raises ValueError."""
     for name, entry in document.get('server_groups', {}).items():
-        try:
+        with description_values.within('server group', name):
             _add_group(cloud, name, entry)
-        except ValueError as error:
-            raise ValueError(f'server group {name!r}: {error}') from None
     entries = document.get('servers', ())
     most = description_schema.MAX_SERVERS
     if sum(entry.get('count', 1) for entry in entries) > most:
         raise ValueError(f'use at most {most} servers')
     names = {n for e in entries for n in description_values.names_of(e)}
     for entry in entries:
-        try:
+        with description_values.within('server', entry['name']):
             _add_servers(cloud, entry, hosts, names)
-        except ValueError as error:
-            raise ValueError(f'server {entry["name"]!r}: {error}') from None
 
 
 def _add_group(cloud: Cloud, name: str, entry: Json | str) -> None:

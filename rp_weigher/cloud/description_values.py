@@ -1,11 +1,19 @@
 """Values that several sections of a description have."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+import contextlib
 
 from rp_weigher import exceptions
+from rp_weigher.cloud.data import Json
 
-Json = Mapping[str, Any]
+
+@contextlib.contextmanager
+def within(what: str, name: str) -> Iterator[None]:
+    """Says in which entry a ValueError is."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f'{what} {name!r}: {error}') from None
 
 
 def names_of(entry: Json) -> list[str]:
@@ -41,7 +49,7 @@ def physical_networks(
     return tuple(known('physical network', name, names) for name in asked)
 
 
-def load(entry: Mapping[str, Any], most: float) -> float | None:
+def load(entry: Json, most: float) -> float | None:
     if entry.get('load', 0) > most:
         raise ValueError('give load as a share, such as 0.35 for 35%')
     return float(entry['load']) if 'load' in entry else None

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import datetime
 import logging
 import re
-from typing import Any
 
 from oslo_utils import timeutils
 
-from rp_weigher.clients import accelerator
+from rp_weigher.clients import catalog
 from rp_weigher.clients import service
-from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud.data import (
     Cloud,
+    Json,
     Migration,
     RequestGroup,
     Server,
@@ -25,7 +24,6 @@ from rp_weigher.scoring.domains.members import MOVING_TASKS
 
 LOG = logging.getLogger(__name__)
 
-Json = Mapping[str, Any]
 Allocations = dict[str, dict[str, int]]
 
 # How far back moves are looked for.
@@ -35,6 +33,17 @@ _PROFILE = 'accel:device_profile'
 # No filter reads these, and a kernel's command line may hold a password.
 _PRIVATE_PROPERTY = re.compile(
     'os_command_line|os_admin_user|img_signature|secret|mapping'
+)
+
+# These tasks end with the host, and leave the server where and what it was.
+# After any other it may be deleted, or running on another host already.
+_LOCAL_TASKS = (
+    'reboot',
+    'powering-',
+    'image_',
+    'pausing',
+    'suspending',
+    'updating_password',
 )
 
 
@@ -155,6 +164,11 @@ def is_moving(server: Server) -> bool:
     )
 
 
+def allows_evacuation(task: str | None) -> bool:
+    """Nova itself does not ask."""
+    return not task or task.startswith(_LOCAL_TASKS)
+
+
 def drop_departed(cloud: Cloud, providers: Iterable[Json]) -> None:
     """Once the servers and the migrations are in, and consumers were read.
 
@@ -170,14 +184,14 @@ def drop_departed(cloud: Cloud, providers: Iterable[Json]) -> None:
         del host.instances[listed + unlisted :]
 
 
-def add_device_groups(cloud: Cloud, cyborg: accelerator.Client) -> None:
+def add_device_groups(cloud: Cloud, cyborg: catalog.Cyborg) -> None:
     """Nova does not store them: it asks Cyborg at each boot."""
     servers = [*cloud.servers.values(), *cloud.deleted]
     profiles: dict[str, list[RequestGroup]] = {}
     specs = (server.flavor.extra_specs for server in servers)
     if names := {each[_PROFILE] for each in specs if _PROFILE in each}:
         try:
-            with capture_placement.expecting('Cyborg'):
+            with service.expecting('Cyborg'):
                 profiles = {
                     profile['name']: [
                         _device_group(number, group)

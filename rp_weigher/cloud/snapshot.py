@@ -5,7 +5,7 @@ no new version.
 """
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
 import json
 from typing import Any
@@ -17,6 +17,7 @@ from rp_weigher.cloud.data import (
     Cloud,
     Flavor,
     Host,
+    Json,
     Migration,
     Provider,
     Server,
@@ -35,8 +36,6 @@ MAX_MIB = 256
 MAX_TREE_DEPTH = 32
 
 _FIX = 'make it again with "rp-weigher snapshot"'
-
-Json = Mapping[str, Any]
 
 
 @dataclasses.dataclass
@@ -153,13 +152,15 @@ def from_json(document: Json) -> Cloud:
         other_allocations=read.other_allocations,
         flavor_access=read.flavor_access,
     )
-    _check_references(cloud)
+    for owner, lacks in _dangling(cloud):
+        raise ValueError(
+            f'the {owner[:200]} has the {lacks[:200]}, which is not in the '
+            f'file'
+        )
     return cloud
 
 
-def parents_first(
-    providers: Iterable[Provider],
-) -> dict[str, Provider]:
+def parents_first(providers: Iterable[Provider]) -> dict[str, Provider]:
     """By UUID, without those that do not lead up to a root."""
     children: dict[str | None, list[Provider]] = {}
     for provider in providers:
@@ -193,14 +194,6 @@ def _complete(host: Host, item: Any) -> None:
         for name, amount in host.reported.items()
         if name in snapshot_layout.REPORTED
     }
-
-
-def _check_references(cloud: Cloud) -> None:
-    for owner, lacks in _dangling(cloud):
-        raise ValueError(
-            f'the {owner[:200]} has the {lacks[:200]}, which is not in the '
-            f'file'
-        )
 
 
 def _dangling(cloud: Cloud) -> Iterator[tuple[str, str]]:

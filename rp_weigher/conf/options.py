@@ -36,7 +36,12 @@ class _Switch(types.Boolean):
             return value
 
 
-def _option(name: str, kind: Any, default: Any, text: str) -> cfg.Opt:
+# An option's type is that of its default. With no default it is text.
+_TYPES: dict[type, Any] = {bool: _Switch, float: _Number, list: types.List}
+
+
+def _option(name: str, default: Any, text: str) -> cfg.Opt:
+    kind = _TYPES.get(type(default), types.String)()
     return cfg.Opt(
         PREFIX + name, type=kind, default=default, mutable=True, help=text
     )
@@ -47,21 +52,18 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
     return [
         _option(
             'mode',
-            types.String(),
             policy.ACTIVE,
             '"active" chooses hosts and devices. "shadow" scores, logs and '
             'counts, but leaves the choice to Nova. Hard rules hold in both.',
         ),
         _option(
             'active_flavors',
-            types.List(),
             [],
             'Globs of the flavor names that are active while the mode is '
             'shadow. Case does not matter.',
         ),
         _option(
             'weight_multiplier',
-            _Number(),
             1.0,
             'Scales every rule; 0 turns scoring off. A negative value '
             'reverses capacity only: spread and balance become pack, and '
@@ -69,7 +71,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'strategy',
-            types.String(),
             None,
             'How capacity is scored. "spread": 1 - requested/free. '
             '"balance": the lowest share in use, for hosts of mixed sizes. '
@@ -81,14 +82,12 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'profile',
-            types.String(),
             None,
             'A file from "rp-weigher simulate --save-profile": the mix of '
             'requests that a worker assumes until it has learnt its own.',
         ),
         _option(
             'resources',
-            types.List(),
             ['*'],
             'The resource classes to score, as CLASS[:weight[:strategy]], '
             'with globs. For example: VCPU:2,MEMORY_MB,CUSTOM_PCI_*:1:spread. '
@@ -96,7 +95,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'device_classes',
-            types.List(),
             [AUTO],
             'Scarce resource classes, with globs: packed when requested, '
             'spared when not. "auto" finds GPUs and other accelerators by '
@@ -105,21 +103,18 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'traits',
-            types.List(),
             ['*'],
             'The traits that count when equal hosts are ranked by the fewest '
             'unrequested traits, with globs.',
         ),
         _option(
             'preferred_traits',
-            types.List(),
             [],
             'Traits that every server prefers, as TRAIT[:weight]. The weight '
             'is 0 to 100.',
         ),
         _option(
             'avoided_traits',
-            types.List(),
             list(policy.PRESSURE_TRAITS),
             'Traits that every server avoids, as TRAIT[:weight]. PRESSURE_X '
             'and CUSTOM_PRESSURE_X are one trait. Setting this replaces the '
@@ -128,7 +123,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         *(
             _option(
                 f'{kind}_trait_multiplier',
-                _Number(),
                 policy.TRAIT_POINTS,
                 f'The worth of one {kind} trait of weight 1. {per_aggregate}',
             )
@@ -136,7 +130,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'load_target',
-            _Number(),
             policy.Policy.load_target,
             "The percentage of a host's shared CPUs that may be busy, by the "
             "pressure agent's measurement. Packing and planned moves fill a "
@@ -145,7 +138,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'accelerate',
-            _Switch(),
             True,
             "Remember the hosts that have not changed, narrow Placement's "
             'query for requests of several devices, and spare Nova work that '
@@ -154,7 +146,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'topology_levels',
-            types.List(),
             [],
             'Keys of aggregate metadata, widest first, such as pod,rack. A '
             "host's value is its domain at that level. availability_zone can "
@@ -162,13 +153,11 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'hint_traits',
-            types.List(),
             [],
             'Globs of the traits that a scheduler hint may prefer or avoid.',
         ),
         _option(
             'collapse_candidates',
-            _Switch(),
             True,
             'Keep only one of the allocation candidates that differ by '
             'swapping identical request groups. Turn it off for a filter of '
@@ -176,14 +165,12 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         ),
         _option(
             'decision_records',
-            _Switch(),
             False,
             'Log each decision as one line of JSON, at INFO, for '
             '"rp-weigher explain --request-id".',
         ),
         _option(
             'metrics_directory',
-            types.String(),
             None,
             "The directory of node_exporter's textfile collector, in which "
             'the workers keep rp_weigher.prom. It needs the "metrics" extra.',
@@ -191,7 +178,6 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
         *(
             _option(
                 f'{name}_multiplier',
-                _Number(),
                 1.0,
                 f'Scales the {name} rule; 0 turns it off. {per_aggregate}',
             )

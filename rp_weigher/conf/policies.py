@@ -230,9 +230,7 @@ def _globs(values: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(map(_glob, _items(values)))
 
 
-def _resources(
-    values: Sequence[str] | None,
-) -> tuple[ClassSetting, ...]:
+def _resources(values: Sequence[str] | None) -> tuple[ClassSetting, ...]:
     settings = []
     for item in _items(values) or ['*']:
         pattern, _, rest = item.partition(':')
@@ -284,11 +282,8 @@ def _levels(values: Sequence[str] | None) -> tuple[str, ...]:
                 f'{level!r} is not a key of aggregate metadata: use letters, '
                 f'digits and _.:-, with commas between the levels'
             )
-    if (
-        not len(levels)
-        == len({level.lower() for level in levels})
-        <= MAX_LEVELS
-    ):
+    has_twins = len({level.lower() for level in levels}) < len(levels)
+    if has_twins or len(levels) > MAX_LEVELS:
         raise ValueError(f'give at most {MAX_LEVELS} levels, each once')
     return tuple(levels)
 

@@ -22,9 +22,6 @@ _SYNTAX = (
     'byte order mark'
 )
 
-# Each key's values, in order.
-Keys = dict[str, list[str]]
-
 COMMENT = (
     'the comment after its value is read as part of the value: move it to a '
     'line of its own'
@@ -94,14 +91,6 @@ def parse(conf: cfg.ConfigOpts, argv: Sequence[str], **settings: Any) -> None:
 def lines(paths: Iterable[str]) -> list[Line]:
     """Of files, and of the ``*.conf`` files of directories, in order."""
     return [line for path in expand(paths) for line in _read(path)]
-
-
-def sections(paths: Iterable[str]) -> Iterator[tuple[str, str, Keys]]:
-    """Each file's path, section and keys, those that no option reads too."""
-    found: dict[tuple[str, str], Keys] = {}
-    for path, _, section, name, text in lines(paths):
-        found.setdefault((path, section), {}).setdefault(name, []).append(text)
-    return ((*where, keys) for where, keys in found.items())
 
 
 def overridden(found: Sequence[Line]) -> Iterator[tuple[Line, str]]:

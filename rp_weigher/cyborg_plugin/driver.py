@@ -18,8 +18,8 @@ from rp_weigher.cyborg_plugin import providers
 from rp_weigher.cyborg_plugin import records
 from rp_weigher.pcie import claims
 from rp_weigher.pcie import conf
-from rp_weigher.pcie import group
 from rp_weigher.pcie import grouping
+from rp_weigher.pcie import kinds
 from rp_weigher.pcie import overlap
 from rp_weigher.pcie import sysfs
 from rp_weigher.pcie import topology
@@ -82,7 +82,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
 
     def _reconcile(
         self, below_host: Sequence[providers.DeviceProvider]
-    ) -> tuple[dict[str, group.PcieGroup], Sequence[str]]:
+    ) -> tuple[dict[str, kinds.PcieGroup], Sequence[str]]:
         """Return the groups to report, and the providers to leave alone."""
         published = {
             name: provider
@@ -144,7 +144,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
         host: topology.Topology,
         owners: Mapping[str, str],
         published: _Published,
-    ) -> tuple[dict[str, group.PcieGroup], list[str]]:
+    ) -> tuple[dict[str, kinds.PcieGroup], list[str]]:
         """Form groups around those that are busy and would be broken up."""
         keep: dict[str, frozenset[str]] = {}
         seen: set[str] = set()
@@ -162,7 +162,7 @@ class PcieGroupDriver(driver.GenericDriver):  # type: ignore[misc]
 
     def _without_placement(
         self,
-    ) -> tuple[dict[str, group.PcieGroup], Sequence[str]]:
+    ) -> tuple[dict[str, kinds.PcieGroup], Sequence[str]]:
         if self._reported is not None:
             return {}, self._reported
         # Nothing is known yet. Reporting what is there is safe: the conductor

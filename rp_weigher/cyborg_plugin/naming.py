@@ -10,7 +10,7 @@ import hashlib
 import re
 
 from rp_weigher.pcie import address
-from rp_weigher.pcie import group
+from rp_weigher.pcie import kinds
 
 CLASS_PREFIX = 'CUSTOM_PCIE_GROUP_'
 
@@ -43,7 +43,7 @@ def foreign_address(provider: str) -> str | None:
     return '{}:{}:{}.{}'.format(*match.groups()) if match else None
 
 
-def traits(found: group.PcieGroup) -> list[str]:
+def traits(found: kinds.PcieGroup) -> list[str]:
     names = [f'CUSTOM_PCIE_SWITCH_{_as_trait(s)}' for s in found.switches]
     if found.numa_node is not None:
         names.append(f'CUSTOM_NUMA_NODE_{found.numa_node}')

@@ -12,10 +12,10 @@ from cyborg.objects.driver_objects import driver_device
 
 from rp_weigher.cyborg_plugin import naming
 from rp_weigher.pcie import address
-from rp_weigher.pcie import group
+from rp_weigher.pcie import kinds
 
 
-def device(found: group.PcieGroup, provider_name: str) -> Any:
+def device(found: kinds.PcieGroup, provider_name: str) -> Any:
     """One device with one deployable, which disabling a device relies on."""
     # Keys that hold the trait's name stay right when other traits change.
     # The conductor treats any other key that appears later as a trait too.

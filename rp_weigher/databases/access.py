@@ -16,7 +16,7 @@ from oslo_config import cfg
 import sqlalchemy as sa
 
 from rp_weigher import exceptions
-from rp_weigher.clients import accelerator
+from rp_weigher.clients import catalog
 from rp_weigher.clients import placement
 from rp_weigher.clients import sign_in
 from rp_weigher.conf import reader
@@ -86,7 +86,7 @@ class Access:
         )
         return limit if limit > interval else int(interval * 2.5)
 
-    def services(self) -> tuple[placement.Client, accelerator.Client]:
+    def services(self) -> tuple[placement.Client, catalog.Cyborg]:
         """Both sign in as [placement] says. Sends nothing yet."""
         conf = self._conf
         conf_utils.register_ksa_opts(conf, 'placement', 'placement')
@@ -114,7 +114,7 @@ class Access:
                 f'{self.place}: [placement] auth_type is not set; give all '
                 f"of the scheduler's files with --config-file"
             )
-        return placement.Client(for_placement), accelerator.Client(for_cyborg)
+        return placement.Client(for_placement), catalog.Cyborg(for_cyborg)
 
     @contextlib.contextmanager
     def _connect(self, url: str, section: str) -> Iterator[Any]:

@@ -19,6 +19,7 @@ from oslo_db.sqlalchemy import enginefacade
 import sqlalchemy as sa
 
 from rp_weigher import exceptions
+from rp_weigher.clients import service
 from rp_weigher.cloud import capture
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
@@ -47,8 +48,10 @@ def cloud(
             aggregates, flavors, groups = _read_api_database(api)
             flavor_access = _flavor_access(api)
         placement_client, cyborg = reach.services()
-        found = capture.providers(placement_client, concurrency, with_servers)
-        with capture.expecting('Nova or Placement'):
+        found = capture_placement.providers(
+            placement_client, concurrency, with_servers
+        )
+        with service.expecting('Nova or Placement'):
             copy = capture.without_servers(found, [], aggregates, flavors)
         copy.is_from_database, copy.flavor_access = True, flavor_access
         reader = servers.Reader(copy, residents.allocations(found), since)

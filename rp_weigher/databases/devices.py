@@ -12,14 +12,13 @@ import sqlalchemy as sa
 from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import (
     AliasRequest,
+    Json,
     PciPool,
     Port,
     Provider,
     RequestGroup,
 )
 from rp_weigher.databases import hosts
-
-Json = Mapping[str, Any]
 
 _VNIC_TYPES = {'type-PF': 'direct-physical', 'vdpa': 'vdpa'}
 # What both a request and a pool may say of a device.

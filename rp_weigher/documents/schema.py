@@ -1,5 +1,6 @@
 """Builds JSON Schemas, and says in plain words how a document breaks one."""
 
+from collections.abc import Iterable
 import re
 from typing import Any
 
@@ -63,15 +64,21 @@ def closed_record(required: str, /, **keys: Schema) -> Schema:
 
 
 def check(document: Any, schema: Schema) -> None:
-    """Raises ValueError, naming the place. Lists count from 1."""
+    """Raises ValueError, naming the place."""
     validator = jsonschema.Draft202012Validator(schema)
     for problem in validator.iter_errors(document):
-        place = ''.join(
-            f'[{part + 1}]' if isinstance(part, int) else f'.{part}'
-            for part in problem.absolute_path
+        raise ValueError(
+            f'{place(problem.absolute_path)}: {_explain(problem)}'
         )
-        place = ' '.join(place.lstrip('.').split())[:200] or 'top level'
-        raise ValueError(f'{place}: {_explain(problem)}')
+
+
+def place(steps: Iterable[str | int]) -> str:
+    """Such as hosts[1].name. Lists count from 1."""
+    path = ''.join(
+        f'[{step + 1}]' if isinstance(step, int) else f'.{step}'
+        for step in steps
+    )
+    return ' '.join(path.lstrip('.').split())[:200] or 'top level'
 
 
 def refuse_newer(document: Any, what: str, newest: int) -> None:

@@ -12,12 +12,14 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from rp_weigher.documents import schema
+
 T = TypeVar('T')
 
 # The largest whole number that every JSON parser keeps exact.
 LARGEST = 2**53
-# In seconds this is the year 2286, and in milliseconds April 1970.
-_LATEST = 1e10
+# In seconds this is after the year 9999, and in milliseconds it is in 1978.
+_LATEST = 2.6e11
 
 # For msgspec's words, ours.
 _WORDS = {
@@ -87,7 +89,7 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 
 def _explain(message: str, document: Any, kind: type) -> str:
-    """As ``schema.check`` would say it. Lists count from 1."""
+    """As ``schema.check`` would say it."""
     problem, _, path = message.partition(' - at ')
     steps: list[str | int] = []
     found = document
@@ -100,11 +102,7 @@ def _explain(message: str, document: Any, kind: type) -> str:
     if path.startswith('`key`'):
         found = _key_at_fault(problem, steps, found, kind)
         steps.append(found)
-    place = ''.join(
-        f'[{step + 1}]' if isinstance(step, int) else f'.{step}'
-        for step in steps
-    )
-    place = ' '.join(place.lstrip('.').split())[:200] or 'top level'
+    place = schema.place(steps)
     if missing := re.search('missing required field `(.*)`', problem):
         return f'{place}: add the key {missing[1]!r}'
     wanted = problem.removeprefix('Expected ').partition(', got ')[0]

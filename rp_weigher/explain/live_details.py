@@ -7,10 +7,8 @@ from typing import Any
 from oslo_utils import strutils
 
 from rp_weigher import exceptions
-from rp_weigher.clients import image
-from rp_weigher.clients import network
+from rp_weigher.clients import catalog
 from rp_weigher.clients import service
-from rp_weigher.cloud import capture
 from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Port, RequestGroup, Server
 
@@ -34,13 +32,13 @@ def complete(
     """Also gives notes on what could not be read, and so stays unknown."""
     server, notes = dataclasses.replace(server), []
     try:
-        with capture.expecting('Glance'):
-            _add_image(server, image.Client.beside(nova))
+        with service.expecting('Glance'):
+            _add_image(server, catalog.Glance.beside(nova))
     except service.RequestError as error:
         notes.append(f'The image could not be read: {error}.')
     try:
-        with capture.expecting('Neutron'):
-            _add_ports(server, network.Client.beside(nova), port_ids)
+        with service.expecting('Neutron'):
+            _add_ports(server, catalog.Neutron.beside(nova), port_ids)
     except service.RequestError as error:
         if port_ids:
             raise exceptions.Error(f'--port: {error}') from None
@@ -53,7 +51,7 @@ def complete(
     return server, notes
 
 
-def _add_image(server: Server, glance: image.Client) -> None:
+def _add_image(server: Server, glance: catalog.Glance) -> None:
     """Nova's copy is as of the boot, but has no traits and no format."""
     if not server.image_id:
         return
@@ -68,7 +66,7 @@ def _add_image(server: Server, glance: image.Client) -> None:
 
 
 def _add_ports(
-    server: Server, neutron: network.Client, port_ids: Sequence[str]
+    server: Server, neutron: catalog.Neutron, port_ids: Sequence[str]
 ) -> None:
     found = {port['id']: port for port in neutron.ports_of(server.uuid)}
     for uuid in port_ids:

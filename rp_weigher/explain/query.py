@@ -9,7 +9,6 @@ from urllib import parse
 from rp_weigher import exceptions
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
-from rp_weigher.cloud import capture
 from rp_weigher.scoring import model
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.specs import affinity_grammar
@@ -76,7 +75,7 @@ def run(
     client: placement.Client, query: PlacementQuery
 ) -> tuple[list[Match], list[str]]:
     """The candidates that satisfy it, and notes on what may be missing."""
-    with capture.expecting('Placement'):
+    with service.expecting('Placement'):
         params = parse.urlencode([*query.params, ('limit', MAX_CANDIDATES)])
         try:
             body = client.get(f'/allocation_candidates?{params}')

@@ -49,48 +49,22 @@ class Claim:
         return any(self.where.matches(f.address) for f in named)
 
 
-def _of_driver(
-    driver: str, what: str, *models: str, pci_classes: Sequence[str] = ()
-) -> tuple[str, list[Claim]]:
-    owner = f"Cyborg's {driver} in [agent] enabled_drivers ({what})"
-    pairs = [model.split(':') for model in models]
-    return driver, [
-        Claim(owner, vendor or None, product or None, pci_classes)
-        for vendor, product in pairs
-    ]
-
-
-# These drivers of Cyborg 17 take every device that they recognise.
-_DRIVERS = dict(
-    [
-        _of_driver(
-            'nvidia_gpu_driver',
-            'every NVIDIA GPU',
-            '10de:',
-            pci_classes=['0300', '0302'],
-        ),
-        _of_driver(
-            'intel_nic_driver',
-            'X710 and XXV710 NICs',
-            '8086:1572',
-            '8086:158a',
-            '8086:158b',
-        ),
-        _of_driver('intel_fpga_driver', 'Arria 10 cards', '8086:09c4'),
-        _of_driver('intel_qat_driver', 'C62x QuickAssist', '8086:37c8'),
-        _of_driver('inspur_fpga_driver', 'Inspur FPGAs', '1bd4:'),
-        _of_driver(
-            'inspur_nvme_ssd_driver',
-            'Inspur NVMe drives',
-            '1bd4:',
-            pci_classes=['0108'],
-        ),
-        _of_driver(
-            'xilinx_fpga_driver', 'Xilinx FPGAs', '10ee:', pci_classes=['1200']
-        ),
-        _of_driver('huawei_ascend_driver', 'Ascend NPUs', ':d100'),
-    ]
-)
+# These drivers of Cyborg 17 take every device that they recognise. Each has
+# what it takes in words, as vendor:product, and by PCI class.
+_DRIVERS = {
+    'nvidia_gpu_driver': ('every NVIDIA GPU', ['10de:'], ('0300', '0302')),
+    'intel_nic_driver': (
+        'X710 and XXV710 NICs',
+        ['8086:1572', '8086:158a', '8086:158b'],
+        (),
+    ),
+    'intel_fpga_driver': ('Arria 10 cards', ['8086:09c4'], ()),
+    'intel_qat_driver': ('C62x QuickAssist', ['8086:37c8'], ()),
+    'inspur_fpga_driver': ('Inspur FPGAs', ['1bd4:'], ()),
+    'inspur_nvme_ssd_driver': ('Inspur NVMe drives', ['1bd4:'], ('0108',)),
+    'xilinx_fpga_driver': ('Xilinx FPGAs', ['10ee:'], ('1200',)),
+    'huawei_ascend_driver': ('Ascend NPUs', [':d100'], ()),
+}
 
 _DEVICE_SPEC = cfg.MultiStrOpt(
     'device_spec',
@@ -131,9 +105,18 @@ def of_cyborg(conf: cfg.ConfigOpts) -> list[Claim]:
             )
         elif driver == 'intel_nic_driver':
             claims += _of_intel_nic_driver(conf)
-        else:
-            claims += _DRIVERS.get(driver, ())
+        elif driver in _DRIVERS:
+            claims += _of_driver(driver)
     return claims
+
+
+def _of_driver(driver: str) -> list[Claim]:
+    what, models, pci_classes = _DRIVERS[driver]
+    owner = f"Cyborg's {driver} in [agent] enabled_drivers ({what})"
+    return [
+        Claim(owner, vendor or None, product or None, pci_classes)
+        for vendor, product in (model.split(':') for model in models)
+    ]
 
 
 def _of_intel_nic_driver(conf: cfg.ConfigOpts) -> list[Claim]:
@@ -141,7 +124,7 @@ def _of_intel_nic_driver(conf: cfg.ConfigOpts) -> list[Claim]:
         owner = "Cyborg's intel_nic_driver with [x710_static] device_addresses"
         if listed := _list(conf, 'x710_static', 'device_addresses'):
             return [Claim(owner, where=p) for p in _globs(owner, listed)]
-    return _DRIVERS['intel_nic_driver']
+    return _of_driver('intel_nic_driver')
 
 
 def _list(conf: cfg.ConfigOpts, section: str, name: str) -> list[str]:

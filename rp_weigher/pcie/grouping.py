@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import dataclasses
 
 from rp_weigher.pcie import address
-from rp_weigher.pcie import group
 from rp_weigher.pcie import kinds
 from rp_weigher.pcie import nearest
 from rp_weigher.pcie import topology
@@ -13,7 +12,7 @@ from rp_weigher.pcie import topology
 
 @dataclasses.dataclass(frozen=True)
 class Grouping:
-    groups: Sequence[group.PcieGroup]
+    groups: Sequence[kinds.PcieGroup]
     # For each address that some kind lists as a member but no group took.
     left_out: Mapping[str, str]
 
@@ -47,7 +46,7 @@ class _Former:
         enabled: Sequence[kinds.DeviceKind],
         other_owners: Mapping[str, str],
     ) -> None:
-        self.groups: list[group.PcieGroup] = []
+        self.groups: list[kinds.PcieGroup] = []
         self._host = host
         self._enabled = enabled
         self._other_owners = other_owners
@@ -71,13 +70,13 @@ class _Former:
             all(kind.split_cards for kind in self._enabled),
         )
 
-    def take(self, found: group.PcieGroup) -> None:
+    def take(self, found: kinds.PcieGroup) -> None:
         self.groups.append(found)
         self._reserve(found.name, found.addresses, found.kind.split_cards)
 
     def pack(
         self, kind: kinds.DeviceKind, addresses: Collection[str]
-    ) -> Iterator[group.PcieGroup]:
+    ) -> Iterator[kinds.PcieGroup]:
         units = {}
         for name in sorted(addresses, key=address.sort_key):
             function = self._host.functions.get(name)
@@ -100,7 +99,7 @@ class _Former:
             functions = [f for unit in chosen for f in unit.functions]
             functions.sort(key=lambda f: address.sort_key(f.address))
             shared = topology.common_path(f.path for f in functions)
-            yield group.PcieGroup(
+            yield kinds.PcieGroup(
                 kind, functions, self._host.switches_above(shared)
             )
 

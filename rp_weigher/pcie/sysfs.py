@@ -1,19 +1,20 @@
 """Reads a topology from sysfs, without privileges."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 import os
 import pathlib
 import re
 
 from rp_weigher import exceptions
 from rp_weigher.pcie import address
-from rp_weigher.pcie import host_use
 from rp_weigher.pcie import topology
 
 _ROOT_COMPLEX = re.compile(r'pci[0-9a-f]+:[0-9a-f]+')
 _NUMBER = re.compile(r'-?[0-9]+|0x[0-9a-f]+')
 # The longest attribute that is read has eight characters.
 _MAX_ATTRIBUTE_BYTES = 64
+
+_IFF_UP = 0x1
 
 
 def read(root: str) -> topology.Topology:
@@ -28,7 +29,7 @@ def read(root: str) -> topology.Topology:
         ) from None
 
     try:
-        disks = host_use.of_disks(pathlib.Path(root))
+        disks = _use_of_disks(pathlib.Path(root))
     except (OSError, RuntimeError) as error:
         raise exceptions.Error(
             f'cannot tell which disks the host uses: {error}'
@@ -66,7 +67,7 @@ def _read_function(
     if slot != '00' and _number(entry, 'ari_enabled', default=0):
         slot = '00'
     interfaces = _list(entry, 'net')
-    nic_use = host_use.of_nic(pathlib.Path(entry)) if interfaces else None
+    nic_use = _use_of_nic(pathlib.Path(entry)) if interfaces else None
     return topology.Function(
         address=name,
         model=f'{vendor:04x}:{product:04x}',
@@ -127,3 +128,58 @@ def _list(directory: str, name: str) -> tuple[str, ...]:
         return tuple(sorted(os.listdir(f'{directory}/{name}')))
     except OSError:
         return ()
+
+
+def _use_of_nic(function: pathlib.Path) -> str | None:
+    """How the host uses an interface of this PCI function, if it does.
+
+    libvirt takes a device from the host without asking, when its guest starts.
+    """
+    for interface in sorted(function.glob('net/*')):
+        # A bond, a bridge or a VLAN also needs a link that is down.
+        for upper in sorted(interface.glob('upper_*')):
+            above = upper.name.removeprefix('upper_')
+            return f'its interface {interface.name} carries {above}'
+        if _text(interface / 'operstate') == 'up' or (
+            int(_text(interface / 'flags') or '0', 16) & _IFF_UP
+        ):
+            return f'its interface {interface.name} is up'
+    return None
+
+
+def _use_of_disks(root: pathlib.Path) -> dict[str, str]:
+    """By the PCI address of a controller: how the host uses a disk on it."""
+    # Unlike /proc/mounts, these show a container the host's mounts too.
+    mounted = {
+        path.name
+        for pattern in ('fs/*/*', 'fs/btrfs/*/devices/*')
+        for path in root.glob(pattern)
+    }
+    found: dict[str, str] = {}
+    for disk in sorted(root.glob('block/*')):
+        if disk.name in mounted:
+            use = 'is mounted'
+        elif holders := sorted(path.name for path in disk.glob('holders/*')):
+            use = f'is part of {holders[0]}'
+        elif any(disk.glob('*/partition')):
+            # sysfs does not show swap, ZFS or the EFI partition in use.
+            use = 'has partitions'
+        else:
+            continue
+        for name in _controllers(disk.resolve()):
+            found.setdefault(name, f'its disk {disk.name} {use}')
+    return found
+
+
+def _controllers(disk: pathlib.Path) -> Iterator[str]:
+    # An NVMe disk may be in a subsystem, which links to its controllers.
+    links = (path for path in disk.parent.glob('nvme*') if path.is_symlink())
+    for path in (disk, *(link.resolve() for link in links)):
+        yield from filter(address.ADDRESS.fullmatch, path.parts)
+
+
+def _text(path: pathlib.Path) -> str:
+    try:
+        return path.read_text('ascii').strip()
+    except FileNotFoundError:
+        return ''

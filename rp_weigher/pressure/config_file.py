@@ -1,17 +1,19 @@
 """Reads the configuration, and says what is wrong without quoting secrets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+import contextlib
 from importlib import metadata
 import math
 import os
 
+from keystoneauth1 import exceptions as ks_exceptions
+from keystoneauth1 import loading as ks_loading
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
 from rp_weigher.conf import reader
 from rp_weigher.pressure import conf
-from rp_weigher.pressure import mistakes
 
 PROGRAM = 'rp-weigher-pressure-agent'
 
@@ -33,6 +35,13 @@ _CLI_OPTS: list[cfg.Opt] = [
         'source for the fleet from every provider, and exit.',
     ),
 ]
+
+_OWN_SECTIONS = ('pressure', 'prometheus')
+# A name this like one of ours is a slip.
+_ALIKE = 0.8
+
+# By section, the names of its options.
+_Known = Mapping[str, Collection[str]]
 
 
 def load(argv: Sequence[str]) -> cfg.ConfigOpts:
@@ -71,6 +80,70 @@ def read_option(
 
 
 def find_unknown_options(config: cfg.ConfigOpts) -> Iterator[str]:
-    """Describe what oslo.config passes over or misreads in silence."""
+    """Describe what oslo.config passes over or misreads in silence.
+
+    The agent may share its files with Nova, so what is merely unknown is a
+    mistake only in the agent's own sections. oslo-config-validator would
+    refuse all of Nova's options, and has no API, line numbers or suggestions.
+    """
     paths = reader.expand([*config.config_file, *config.config_dirs])
-    return mistakes.find(reader.lines(filter(os.path.isfile, paths)))
+    lines = reader.lines(filter(os.path.isfile, paths))
+    known = _known(lines)
+    sections = dict.fromkeys((line.path, line.section) for line in lines)
+    misspelt = set()
+    for path, section in sections:
+        meant = exceptions.closest(section, known, _ALIKE)
+        if meant and section not in known:
+            misspelt.add(section)
+            yield f'{path}: [{section}] is not read: did you mean [{meant}]?'
+    ours = []
+    for line in lines:
+        if line.name in known.get(line.section, ()):
+            ours.append(line)
+        elif line.section not in misspelt and (problem := _stray(line, known)):
+            yield f'{line.place}: in [{line.section}], {problem}'
+    for line in ours:
+        # PromQL has comments of its own, and a secret may hold anything.
+        is_free = line.name.endswith(('_query', 'password', 'token', 'secret'))
+        if line.has_comment and not is_free:
+            yield f'{line.place}: {line.name}: {reader.COMMENT}'
+    for line, problem in reader.overridden(ours):
+        yield f'{line.place}: {line.name} {problem}'
+
+
+def _stray(line: reader.Line, known: _Known) -> str | None:
+    homes = {
+        'pressure': conf.PRESSURE_OPTS,
+        'prometheus': conf.PROMETHEUS_OPTS,
+        'DEFAULT': conf.DEFAULT_OPTS,
+    }
+    for home, options in homes.items():
+        # Another service's section may have its own "url" or "interval".
+        is_ours = line.section in known or line.name.endswith('_threshold')
+        if is_ours and any(line.name == each.dest for each in options):
+            return f'{line.name} is ignored: move it to [{home}]'
+    names = known.get(line.section, ())
+    is_slip = exceptions.closest(line.word, names, _ALIKE)
+    if line.section in _OWN_SECTIONS or is_slip:
+        return exceptions.no_such('option', line.word, names)
+    return None
+
+
+def _known(lines: list[reader.Line]) -> _Known:
+    options = dict(conf.list_opts())
+    for line in lines:
+        if line.name == 'auth_type' and line.section in options:
+            # Connecting names an auth_type that does not exist.
+            with contextlib.suppress(ks_exceptions.NoMatchingPlugin):
+                more = ks_loading.get_auth_plugin_conf_options(line.value)
+                options[line.section] += more
+    return {
+        section: {option.dest for option in listed}
+        | {
+            old.name.replace('-', '_')
+            for option in listed
+            for old in option.deprecated_opts
+            if old.name
+        }
+        for section, listed in options.items()
+    }

@@ -47,10 +47,8 @@ class PrometheusSource(source.Source):
         self._name_query: str = options.name_query.strip()
         # By address. They are kept through a query that fails.
         self._host_names: dict[str, str] = {}
-        self._name = 'Prometheus' if options.url else 'Aetos'
-        self._service = service.Service(
-            connect.to_prometheus(conf), self._name
-        )
+        self._service = service.Service(connect.to_prometheus(conf))
+        self._service.name = 'Prometheus' if options.url else 'Aetos'
 
     def read(self) -> source.Readings:
         return self._read(self._queries)
@@ -128,7 +126,7 @@ class PrometheusSource(source.Source):
                 f'{measure} pressure' if measure in self._queries else 'load'
             )
             fix = 'check the query and the exporters'
-            if self._name == 'Aetos':
+            if self._service.name == 'Aetos':
                 fix = (
                     f'Aetos shows a user only the series of its own project, '
                     f'unless it has the admin or service role: give it one, '
@@ -163,7 +161,7 @@ class PrometheusSource(source.Source):
         except (LookupError, TypeError, ValueError):
             raise service.RequestError(
                 f'the answer is not a query result: check that [prometheus] '
-                f'has the address of {self._name}'
+                f'has the address of {self._service.name}'
             ) from None
 
 

@@ -9,7 +9,6 @@ from rp_weigher import exceptions
 from rp_weigher import files
 from rp_weigher.pressure import conf as options
 from rp_weigher.pressure import counters
-from rp_weigher.pressure import network
 from rp_weigher.pressure import source
 
 _FILES = {'cpu': 'cpu', 'memory': 'memory', 'disk': 'io'}
@@ -21,7 +20,7 @@ class PsiSource(source.Source):
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         super().__init__(conf)
         self._options = conf.pressure
-        self._links = network.LinkMonitor(
+        self._links = counters.LinkMonitor(
             pathlib.Path(self._options.network_path),
             self._options.network_interfaces,
         )

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 import contextlib
 import dataclasses
 import math
-from typing import Protocol
 
 from rp_weigher.clients import placement
 from rp_weigher.clients import service
@@ -28,19 +27,6 @@ class Survey:
     values: dict[placement.ProviderRecord, Mapping[str, float]]
     holders: Holders
     warnings: list[str] = dataclasses.field(default_factory=list)
-
-
-class Scope(Protocol):
-    def survey(
-        self, readings: source.Readings, now: float, traits: frozenset[str]
-    ) -> Survey: ...
-
-    def find_holders(self, traits: frozenset[str]) -> Holders: ...
-
-    def find_usages(self, providers: _Providers) -> Usages: ...
-
-    def forget_providers(self) -> None:
-        """Look names up again, because a provider has been deleted."""
 
 
 def find_all_holders(
@@ -88,6 +74,7 @@ class OwnHost:
         return _ask_each(self._client, providers)
 
     def forget_providers(self) -> None:
+        """Look names up again, because a provider has been deleted."""
         self._provider = None
 
     def _read_traits(
@@ -158,6 +145,7 @@ class RootProviders:
         }
 
     def forget_providers(self) -> None:
+        """Look names up again, because a provider has been deleted."""
         self._expires = -math.inf
 
     def _refresh(self, names: Collection[str], now: float) -> None:
@@ -168,6 +156,9 @@ class RootProviders:
         self._directory = hosts.Directory(self._client.list_providers())
         self._names_seen.update(names)
         self._expires = now + DIRECTORY_LIFETIME
+
+
+Scope = OwnHost | RootProviders
 
 
 def list_names(names: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import nova.conf
 import numpy as np
 
-from rp_weigher.cloud import task_states
+from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
@@ -245,7 +245,7 @@ class MigrationChecks:
             return Obstacle(reason)
         if self.permit.is_hypothetical:
             return None
-        if not task_states.allows_evacuation(server.task):
+        if not residents.allows_evacuation(server.task):
             return Obstacle(f'it is busy: {server.task}')
         lost = self.hazards(movable).lost_with_host
         if lost and not self.permit.allows_rebuild(server):

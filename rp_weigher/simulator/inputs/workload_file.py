@@ -6,7 +6,7 @@ from rp_weigher import exceptions
 from rp_weigher.cloud import description
 from rp_weigher.cloud import description_schema
 from rp_weigher.cloud import description_values
-from rp_weigher.cloud.data import Cloud
+from rp_weigher.cloud.data import Cloud, Json
 from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
 from rp_weigher.simulator import workload
@@ -66,7 +66,7 @@ def load(
 
 
 def _shares(
-    flavor: str, given: description.Json, version: int, cloud: Cloud
+    flavor: str, given: Json, version: int, cloud: Cloud
 ) -> Iterator[workload.Share]:
     for key, since in (('zone', 3), ('sriov_ports', 4)):
         if key in given and version < since:
@@ -95,7 +95,7 @@ def _shares(
 
 
 def _build(
-    document: description.Json, cloud: Cloud, flavors: UnknownFlavors
+    document: Json, cloud: Cloud, flavors: UnknownFlavors
 ) -> workload.FlavorMix:
     whole = schema.record('', workload=_WORKLOAD)
     document = yaml_file.unquoted(document, whole)

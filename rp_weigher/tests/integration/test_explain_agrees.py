@@ -7,7 +7,7 @@ import pytest
 
 from rp_weigher.clients import placement
 from rp_weigher.cloud import anonymize
-from rp_weigher.cloud import capture
+from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import snapshot
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory
 from rp_weigher.sandbox.nova import local_scheduler
@@ -77,7 +77,7 @@ def test_explain_names_the_host_and_devices(seed, explain, tmp_path):
         read = snapshot.from_json(
             {
                 'version': 1,
-                'providers': capture.providers(
+                'providers': capture_placement.providers(
                     placement.Client(nova.placement.client), 1
                 ),
                 **{key: [] for key in ('hosts', 'aggregates', 'flavors')},

@@ -18,6 +18,7 @@ import pytest
 
 from rp_weigher.clients import placement
 from rp_weigher.cloud import capture
+from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
 from rp_weigher.tests import commands
 from rp_weigher.tests import http_servers
@@ -48,7 +49,7 @@ def read(proxy, concurrency=2, **options):
     client = placement.Client(
         adapter.Adapter(session.Session(token), 'placement'), backoff=0.001
     )
-    found = capture.providers(client, concurrency, **options)
+    found = capture_placement.providers(client, concurrency, **options)
     return {provider['name']: provider for provider in found}
 
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from rp_weigher.apply import progress
+from rp_weigher.apply import window
 from rp_weigher.apply.outcomes import Outcome
 from rp_weigher.tests import commands
 
@@ -63,3 +64,12 @@ def test_a_plan_that_is_dated_in_milliseconds_is_refused(tmp_path):
     path = commands.write(tmp_path / 'plan.json', text)
     line = commands.run('apply', path, '--status').refusal()
     assert 'made_at: found the number' in line and 'milliseconds' in line
+
+
+def test_a_window_may_end_on_any_date(plan):
+    path, _ = plan
+    until = window.end('9999-12-31 23:59-12:00', 0)
+    with progress.opened(path) as done:
+        done.state.until = until
+        done.save_state()
+    assert progress.read(path).state.until == until

@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher.apply import uptime
+from rp_weigher.apply import host_service
 
 
 def reading(up, clock='10:00:00'):
@@ -18,7 +18,7 @@ def reading(up, clock='10:00:00'):
     ],
 )
 def test_each_form_is_read(up, minutes):
-    assert uptime.seconds(reading(up)) == 60 * minutes
+    assert host_service.uptime_seconds(reading(up)) == 60 * minutes
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,4 @@ def test_each_form_is_read(up, minutes):
     ],
 )
 def test_a_reboot_needs_evidence(before, now, elapsed, has_rebooted):
-    assert uptime.shows_reboot(before, now, elapsed) == has_rebooted
+    assert host_service.shows_reboot(before, now, elapsed) == has_rebooted

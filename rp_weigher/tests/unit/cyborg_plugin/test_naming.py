@@ -1,7 +1,6 @@
 import pytest
 
 from rp_weigher.cyborg_plugin import naming
-from rp_weigher.pcie import group
 from rp_weigher.pcie import kinds
 from rp_weigher.pcie import topology
 
@@ -18,7 +17,7 @@ MEMBERS = {'0000:1b:00.0': '10de:2330', '10000:1c:00.1': '15b3:1021'}
 
 
 def make(members):
-    return group.PcieGroup(
+    return kinds.PcieGroup(
         kinds.DeviceKind('gpu-nic', {}),
         [topology.Function(a, m, '', (), a, 8) for a, m in members.items()],
         ['0000:0a:00.0', '0000:1a:00.0'],

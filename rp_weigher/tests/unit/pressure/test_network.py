@@ -1,6 +1,6 @@
 import pytest
 
-from rp_weigher.pressure import network
+from rp_weigher.pressure import counters
 from rp_weigher.tests.unit.pressure import fake_host
 
 # What a gigabit link carries in ten seconds.
@@ -19,7 +19,7 @@ class Clock:
 
 def watch(path, patterns=()):
     clock = Clock()
-    return network.LinkMonitor(path, patterns, clock, clock.sleep), clock
+    return counters.LinkMonitor(path, patterns, clock, clock.sleep), clock
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_first_measure_waits_for_a_second_sample(tmp_path):
     fake_host.write_link(tmp_path, 'eth0')
     monitor, clock = watch(tmp_path)
     assert dict(monitor.measure())['network'] == 0
-    assert clock.now == network.MIN_SAMPLE_SECONDS
+    assert clock.now == counters.MIN_SAMPLE_SECONDS
 
 
 def test_reset_counters_and_new_links_sit_out_one_cycle(tmp_path):
