@@ -128,7 +128,8 @@ class Cinder(http_servers.Server):
 
     def answer(self, request):
         found = {'version': {'id': 'v3.0', 'status': 'CURRENT', 'links': []}}
-        if request.path.startswith('/v3/volumes/detail?all_tenants=true'):
+        path, _, query = request.path.partition('?')
+        if path == '/v3/volumes/detail' and 'all_tenants=true' in query:
             seen = [each['id'] in request.path for each in self._volumes]
             start = seen.index(True) + 1 if any(seen) else 0
             found = {'volumes': self._volumes[start : start + 1]}
