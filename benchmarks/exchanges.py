@@ -36,8 +36,8 @@ def main() -> None:
 
     for path in sorted(args.directory.glob('*.json')):
         site, start = site_of(path), time.process_time()
-        with planning.context_of(site, [], None) as context:
-            steps = consolidate.plan(context, [consolidate.HOSTS]).steps
+        with planning.context_of(site, [], None, only='hosts') as context:
+            steps = consolidate.plan(context).steps
         seconds = time.process_time() - start
         guests = {f'server-{n}': g for n, g in enumerate(site.guests)}
         for step in steps:

@@ -110,8 +110,9 @@ def report(name: str, site: Site, peer: int | None = None) -> None:
     from rp_weigher.planner import maintain
 
     start = time.monotonic()
-    with planning.context_of(site, [], None) as context:
-        plan = maintain.plan(context, max_hosts=len(site.roots))
+    most = len(site.roots)
+    with planning.context_of(site, [], None, max_hosts=most) as context:
+        plan = maintain.plan(context)
         waves = sum(bool(wave.hosts) for wave in context.waves)
         moves = len(context.cluster.moves)
     beside = f', hroller {peer}' if peer else ''

@@ -13,7 +13,7 @@ import json
 import math
 import pathlib
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rp_weigher.sandbox.nova import offline
 
@@ -55,7 +55,7 @@ class Result(NamedTuple):
 
 @contextlib.contextmanager
 def context_of(
-    site: 'Site', kinds: list['Kind'], max_moves: int | None
+    site: 'Site', kinds: list['Kind'], max_moves: int | None, **goal: Any
 ) -> Iterator['PlanContext']:
     from rp_weigher.conf import nova_conf
     from rp_weigher.planner import plan
@@ -63,7 +63,7 @@ def context_of(
     from rp_weigher.sandbox import workbench
 
     with workbench.opened(site.cloud(kinds), nova_conf.NovaConf([])) as bench:
-        yield PlanContext(bench, plan.Goal('', max_moves))
+        yield PlanContext(bench, plan.Goal('', max_moves, **goal))
 
 
 def wanted_of(requests: list['Kind']) -> 'Kind':
@@ -81,16 +81,13 @@ def run(case: Case, site: 'Site', kind: 'Kind') -> Result:
     budget = round(case.hosts * MOVES_A_HOST)
     count = now + round(case.hosts * MORE_A_HOST)
     limit = None if case.goal == 'room-for' else budget
-    with context_of(site, [kind], limit) as context:
+    only = 'hosts' if case.goal == 'hosts' else 'devices'
+    with context_of(
+        site, [kind], limit, flavors=[kind.name], count=count, only=only
+    ) as context:
         start = time.process_time()
-        if case.goal == 'room-for':
-            plan = room_for.plan(context, kind.name, count)
-        elif case.goal == 'room':
-            plan = consolidate.plan(
-                context, [consolidate.DEVICES], [kind.name]
-            )
-        else:
-            plan = consolidate.plan(context, [consolidate.HOSTS])
+        make = room_for.plan if case.goal == 'room-for' else consolidate.plan
+        plan = make(context)
         seconds = time.process_time() - start
     _, before, after = plan.measures[-1]
     if case.goal == 'hosts':

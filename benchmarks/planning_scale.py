@@ -8,7 +8,7 @@ import math
 import pathlib
 import resource
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchmarks import planning
 from rp_weigher.sandbox.nova import offline
@@ -41,23 +41,21 @@ def timed(data: pathlib.Path, size: str, seed: int) -> None:
     left, _ = greedy.make_room(site, [(kind, 1)], MOVES, math.inf)
     print(f'{hosts} hosts, {len(site.guests)} servers, {MOVES} moves')
     print(f'greedy: room for {now}, then {left.room(kind).sum()}')
-    goals: dict[str, planning.Goal] = {
-        'consolidate --flavor': lambda context: consolidate.plan(
-            context, [consolidate.DEVICES], [kind.name]
+    flavors = [kind.name]
+    goals: dict[str, tuple[planning.Goal, dict[str, Any]]] = {
+        'consolidate --flavor': (
+            consolidate.plan,
+            {'only': 'devices', 'flavors': flavors},
         ),
-        'consolidate': consolidate.plan,
-        'consolidate --goal devices': lambda context: consolidate.plan(
-            context, [consolidate.DEVICES]
-        ),
-        'room-for': lambda context: room_for.plan(context, kind.name, now + 5),
-        'empty': lambda context: empty.plan(
-            context, [f'host-{number}' for number in range(5)]
-        ),
-        'relieve': relieve.plan,
+        'consolidate': (consolidate.plan, {}),
+        'consolidate --goal devices': (consolidate.plan, {'only': 'devices'}),
+        'room-for': (room_for.plan, {'flavors': flavors, 'count': now + 5}),
+        'empty': (empty.plan, {'hosts': [f'host-{n}' for n in range(5)]}),
+        'relieve': (relieve.plan, {}),
     }
-    for name, goal in goals.items():
+    for name, (goal, fields) in goals.items():
         start = time.process_time()
-        with planning.context_of(site, [kind], MOVES) as context:
+        with planning.context_of(site, [kind], MOVES, **fields) as context:
             loaded = time.process_time()
             plan = goal(context)
             print(
@@ -81,8 +79,8 @@ def allocated(data: pathlib.Path, seed: int) -> None:
     gpus = site.parts.sum()
     refused = _offer(site, list(map(sites.kind_of, pods)))
     before = 100 - 100 * site.parts.sum() / gpus
-    with planning.context_of(site, refused, MOVES) as context:
-        moves = len(consolidate.plan(context, [consolidate.DEVICES]).steps)
+    with planning.context_of(site, refused, MOVES, only='devices') as context:
+        moves = len(consolidate.plan(context).steps)
         providers, guests = context.bench.cloud.providers, list(site.guests)
         for movable in context.cluster.movables:
             guest = guests[int(movable.server.name.rpartition('-')[2])]

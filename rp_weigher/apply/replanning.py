@@ -25,7 +25,7 @@ from rp_weigher.planner.plan import Stuck
 from rp_weigher.planner.plan import listed
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox import workbench
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # After so many failures, a server is not sent to that host, or not moved.
 MAX_FAILURES_TO_A_HOST, MAX_FAILURES = 2, 4
@@ -181,7 +181,7 @@ def _hazard(
     context: PlanContext, step: Step, movable: MovableServer
 ) -> str | None:
     checks, server = context.checks, movable.server
-    if isinstance(context.cluster.shapes.of(server), str):
+    if movable.refusal:
         return 'a flavor or an image that cannot be checked'
     found = checks.hazards(movable)
     if found.secret and not checks.permit.reads_secrets(server):

@@ -5,8 +5,8 @@ import functools
 
 import numpy as np
 
-from rp_weigher.planner import shortcuts
-from rp_weigher.planner import wanted_flavors
+from rp_weigher.planner import gains
+from rp_weigher.planner import polishing
 from rp_weigher.planner.descent import Descent
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
@@ -15,9 +15,9 @@ from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.totals import Totals
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.eviction_sets import Worth
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # Each class, and Nova's weigher for it.
 WEIGHERS = {
@@ -31,21 +31,12 @@ TOLERANCE = 0.025
 
 def plan(context: PlanContext) -> Plan:
     cluster, use = context.cluster, _Use(context)
-    context.watch(
-        {
-            f'Spread of {name} use, in points': functools.partial(
-                use.spread, column
-            )
-            for column, name in enumerate(WEIGHERS)
-            if use.totals.capacity[:, column].any()
-        }
-    )
+    for column, name in enumerate(WEIGHERS):
+        if use.totals.capacity[:, column].any():
+            spread = functools.partial(use.spread, column)
+            context.watch(f'Spread of {name} use, in points', spread)
     movables = [
-        movable
-        for movable in cluster.movables
-        if cluster.in_service[movable.host]
-        and not context.checks.why_fixed(movable)
-        and not cluster.holds_scarce_devices(movable)
+        p for p in context.plain_servers() if cluster.in_service[p.host]
     ]
     moves = _Moves(context, use)
     descent = Descent(
@@ -53,7 +44,7 @@ def plan(context: PlanContext) -> Plan:
     )
     while context.moves_left > 0 and descent.step(moves.targets, moves.make):
         pass
-    shortcuts.take(context, cluster.where.tolist)
+    polishing.shorten(context, cluster.where.tolist)
     result = context.plan()
     if not use.weights.any():
         result.notes.append(
@@ -87,9 +78,8 @@ class _Use:
     def cost(self, free: Floats, hosts: Ints) -> Floats:
         """The squared distance from the mean, times the host's size."""
         capacity = self._capacity[hosts]
-        off = (free - self._mean_free * capacity) ** 2 / np.maximum(
-            capacity, 1
-        )
+        distance = free - self._mean_free * capacity
+        off = distance**2 / np.maximum(capacity, 1)
         cost: Floats = (off * self.weights[hosts]).sum(axis=-1)
         return cost
 
@@ -98,10 +88,8 @@ class _Use:
         return toll
 
     def spread(self, column: int) -> int:
-        capacity = self._capacity[:, column]
-        free = (
-            self.totals.free()[capacity > 0, column] / capacity[capacity > 0]
-        )
+        has = self._capacity[:, column] > 0
+        free = self.totals.free()[has, column] / self._capacity[has, column]
         return round(100 * np.ptp(free)) if len(free) else 0
 
 
@@ -112,7 +100,7 @@ class _Moves:
         self._context, self._cluster = context, context.cluster
         self._destinations = context.mover.destinations
         self._soft_rules, self._use = SoftConstraints(context), use
-        terms = wanted_flavors.terms(context).values()
+        terms = gains.wanted_flavors(context).values()
         self._has_devices = self._cluster.bins.has_devices()
         self._policy = DestinationPolicy(
             self._destinations.has_failed | ~use.weights.any(axis=1),
@@ -123,12 +111,12 @@ class _Moves:
         )
 
     def targets(self, movable: MovableServer) -> Ints:
-        zones, host = self._destinations.zones, movable.host
+        zones, host = self._context.checks.zones, movable.host
         closed = self._policy.closed | (zones != zones[host])
         if not self._has_devices[host]:
             closed |= self._has_devices
         policy = dataclasses.replace(self._policy, closed=closed)
-        return self._destinations.targets(movable, policy)[0]
+        return self._destinations.targets(movable, policy)
 
     def make(self, movable: MovableServer, target: int) -> bool:
         context, cluster = self._context, self._cluster
@@ -138,11 +126,9 @@ class _Moves:
             free = self._use.totals.of(cluster.bins.free[hosts], hosts)
             return float(self._use.cost(free, hosts).sum())
 
-        met, before = self._soft_rules.met(movable), cost()
+        before = cost()
         why = f'lightens {context.bench.name_of(movable.host)}'
-        if context.mover.move_to_first(movable, [target], why) and (
-            self._soft_rules.met(movable) >= met and cost() < before
-        ):
+        if self._soft_rules.move(movable, [target], why) and cost() < before:
             return True
         cluster.undo(mark)
         return False

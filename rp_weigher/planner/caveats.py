@@ -18,7 +18,7 @@ _UNPLUGGED = 'direct', 'direct-physical', 'vdpa'
 def of(
     bench: Workbench, checks: MigrationChecks, steps: Sequence[Step]
 ) -> Iterator[str]:
-    servers = bench.cloud.servers
+    servers, permit = bench.cloud.servers, checks.permit
     steps = [step for step in steps if step.uuid]
     live = [step for step in steps if step.kind == LIVE]
     for name in dict.fromkeys(
@@ -34,40 +34,28 @@ def of(
         (step for step in steps if step.loses_disk),
         'These are rebuilt, and lose what they kept on the dead host',
     )
-    if bench.images_type == 'rbd' and checks.permit.is_evacuation:
+    if bench.images_type == 'rbd' and permit.is_evacuation:
         yield (
             'No root or ephemeral disk counts as local, since nova.conf has '
             'images_type = rbd. Check that the dead hosts had it too.'
         )
+    encrypted = [step for step in live if step.secret == 'encrypted volume']
     yield from _about(
-        (
-            step
-            for step in live
-            if step.secret == 'encrypted volume'
-            and not checks.permit.reads_secrets(servers[step.uuid])
-        ),
+        (s for s in encrypted if not permit.reads_secrets(servers[s.uuid])),
         'These have an encrypted volume. Unless the user who applies the plan '
         "can read their project's keys, Nova leaves them where they are",
     )
     yield from _about(
-        (
-            s
-            for s in steps
-            if s.kind == STOP and s.uuid in checks.permit.excluded
-        ),
+        (s for s in steps if s.kind == STOP and s.uuid in permit.excluded),
         'These are excluded, so they do not move, but are stopped in place',
     )
+    migrations = [step for step in steps if step.kind in (LIVE, COLD)]
     yield from _about(
-        (
-            step
-            for step in steps
-            if step.kind in (LIVE, COLD)
-            and checks.has_lost_zone(servers[step.uuid])
-        ),
+        (s for s in migrations if checks.has_lost_zone(servers[s.uuid])),
         'These were booted into a zone that no longer exists. Nova would move '
         'them anywhere, but this plan keeps each in the zone of its host',
     )
-    if not checks.permit.allow_locked and any(
+    if not permit.allow_locked and any(
         step.kind != EVACUATE and servers[step.uuid].is_locked is None
         for step in steps
     ):

@@ -1,6 +1,6 @@
 """Carries out one eviction set, and measures what it gained."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 import dataclasses
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.migration import relocation
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.cluster_state import Move
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
 from rp_weigher.sandbox.migration.eviction_sets import Worth
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 
 class Cleared(NamedTuple):
@@ -38,11 +38,8 @@ class Clearer:
 
         ``chain_effort`` is how many searches may go on chains of moves.
         """
-        self._context, self._cluster, self._mover = (
-            context,
-            context.cluster,
-            context.mover,
-        )
+        self._context, self._cluster = context, context.cluster
+        self._mover = context.mover
         self._terms, self._why, self._chain_effort = terms, why, chain_effort
         # Whether several servers may make way for one. That is slow to find.
         self.is_thorough = False
@@ -55,31 +52,28 @@ class Clearer:
         why = f'{self._why} {self._context.bench.name_of(eviction.host)}'
         lossy = dataclasses.replace(away, is_lossless=False)
 
-        def move_all(making_way: DestinationPolicy) -> bool:
-            return all(
-                movable.host == eviction.host
-                and (
-                    mover.relocate(movable, away, why)
-                    or mover.make_way(movable, making_way, why, 1, most=1)
-                    or self._goes_the_long_way(movable, making_way, why)
-                    or (
-                        away.is_lossless
-                        and mover.relocate(movable, lossy, why)
-                    )
-                )
-                for movable in relocation.largest_first(eviction.movables)
+        def move(
+            movable: MovableServer, making_way: DestinationPolicy
+        ) -> bool:
+            return movable.host == eviction.host and (
+                mover.relocate(movable, away, why)
+                or mover.make_way(movable, making_way, why, 1, most=1)
+                or self._goes_the_long_way(movable, making_way, why)
+                or (away.is_lossless and mover.relocate(movable, lossy, why))
             )
 
+        movables = relocation.largest_first(eviction.movables)
         # In the second try, a server that makes way may come to this host.
-        return self._measured(
-            eviction, lambda: move_all(away)
-        ) or self._measured(eviction, lambda: move_all(policy))
+        for making_way in (away, policy):
+            moves = (move(movable, making_way) for movable in movables)
+            if cleared := self._measured(eviction, moves):
+                return cleared
+        return None
 
     def repeat(self, before: Cleared) -> Cleared | None:
         """With the same moves."""
-        return self._measured(
-            before.eviction, lambda: all(map(self._mover.redo, before.moves))
-        )
+        moves = map(self._mover.redo, before.moves)
+        return self._measured(before.eviction, moves)
 
     def _goes_the_long_way(
         self, movable: MovableServer, policy: DestinationPolicy, why: str
@@ -102,12 +96,13 @@ class Clearer:
         )
 
     def _measured(
-        self, eviction: EvictionSet, act: Callable[[], bool]
+        self, eviction: EvictionSet, moves: Iterator[bool]
     ) -> Cleared | None:
+        """``moves`` tries each move in turn, and says if it was made."""
         cluster = self._cluster
         mark, free = len(cluster.moves), cluster.bins.free.copy()
         if (
-            act()
+            all(moves)
             and self._context.moves_left >= 0
             and (gain := self._gain(mark, free)) > 0
         ):

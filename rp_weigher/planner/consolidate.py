@@ -1,6 +1,5 @@
 """``plan consolidate``: the most hosts emptied, or devices made usable."""
 
-from collections.abc import Sequence
 import functools
 import heapq
 
@@ -8,8 +7,7 @@ import numpy as np
 
 from rp_weigher.planner import exchanges
 from rp_weigher.planner import gains
-from rp_weigher.planner import shortcuts
-from rp_weigher.planner import wanted_flavors
+from rp_weigher.planner import polishing
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox import gaps
@@ -18,42 +16,35 @@ from rp_weigher.sandbox.migration import relocation
 from rp_weigher.sandbox.migration.cluster_state import Move
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 
-BOTH = HOSTS, DEVICES = 'hosts', 'devices'
 
-
-def plan(
-    context: PlanContext,
-    goals: Sequence[str] = BOTH,
-    flavors: Sequence[str] = (),
-) -> Plan:
-    """``flavors`` are those to make room for. Raises Error."""
-    cluster = context.cluster
-    terms = wanted_flavors.terms(context, flavors) if DEVICES in goals else {}
-    context.watch({'Empty hosts': context.empty_hosts})
+def plan(context: PlanContext) -> Plan:
+    """The goal's flavors are those to make room for. Raises Error."""
+    cluster, only, flavors = (
+        context.cluster,
+        context.goal.only,
+        context.goal.flavors,
+    )
+    wants_hosts = only in (None, 'hosts')
+    wants_devices = only in (None, 'devices')
+    terms = gains.wanted_flavors(context, flavors) if wants_devices else {}
+    context.watch('Empty hosts', context.empty_hosts)
     for name, (counter, _) in terms.items():
-        context.watch(
-            {
-                f'Room for {name}': functools.partial(
-                    counter.total, cluster.hosts
-                )
-            }
-        )
+        total = functools.partial(counter.total, cluster.hosts)
+        context.watch(f'Room for {name}', total)
     made: list[Move] | None = None
     # Either goal's moves can open the way for more of the other's.
     while made != cluster.moves and context.moves_left > 0:
         made = list(cluster.moves)
-        if HOSTS in goals:
+        if wants_hosts:
             _empty_hosts(context)
             if exchanges.empty_a_host(context):
                 continue
         if terms:
-            closed = (cluster.population() == 0) & (HOSTS in goals)
+            closed = (cluster.population() == 0) & wants_hosts
             why = 'makes room on' if flavors else 'makes devices usable on'
             policy = DestinationPolicy(closed, may_worsen=False)
-            gains.Gains(context, list(terms.values()), policy, why).raise_by(
-                None
-            )
-        shortcuts.take(
+            gains.Gains(context, [*terms.values()], policy, why).raise_by(None)
+        polishing.shorten(
             context,
             lambda: [
                 context.empty_hosts(),
@@ -64,7 +55,7 @@ def plan(
         found = context.bench.gaps_in_count(counter, cluster.hosts)
         context.gaps += gaps.on_fit(found)
     result = context.plan()
-    if DEVICES in goals and HOSTS not in goals and not terms:
+    if only == 'devices' and not terms:
         result.notes.append('No flavor asks for devices that a host has.')
     return result
 
@@ -100,15 +91,9 @@ def _empty_hosts(context: PlanContext) -> None:
 def _estimate(context: PlanContext, host: int) -> tuple[int, int, int] | None:
     """The moves and the memory, at the least; None if it cannot be emptied."""
     movables = context.cluster.on[host].values()
-    if context.cluster.strangers[host] or any(
-        map(context.checks.why_fixed, movables)
-    ):
+    if not (movables and context.may_be_emptied(host)):
         return None
-    return (
-        (len(movables), sum(p.memory_mb for p in movables), host)
-        if movables
-        else None
-    )
+    return len(movables), sum(p.memory_mb for p in movables), host
 
 
 def _vacate(context: PlanContext, host: int) -> bool:
@@ -116,16 +101,11 @@ def _vacate(context: PlanContext, host: int) -> bool:
     # The hosts with the fewest servers are the next to be emptied.
     policy = DestinationPolicy(
         population == 0, reluctance=_next_in_line(context), may_worsen=False
-    )
-    policy, why = (
-        policy.without(host),
-        f'empties {context.bench.name_of(host)}',
-    )
-    movables = [movable for _, movable in sorted(cluster.on[host].items())]
+    ).without(host)
+    why = f'empties {context.bench.name_of(host)}'
     return all(
-        context.mover.relocate(movable, policy, why)
-        or context.mover.make_way(movable, policy, why, 1, most=1)
-        for movable in relocation.largest_first(movables)
+        context.mover.relocate(movable, policy, why, 1, most=1)
+        for movable in relocation.largest_first(cluster.movables_on([host]))
     )
 
 

@@ -9,11 +9,13 @@ from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.totals import Totals
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # What each host costs with so much free: its last axis is by class, and the
 # one before that by host.
 Cost = Callable[[Floats, Ints], Floats]
+_Targets = Callable[[MovableServer], Ints]
+_Move = Callable[[MovableServer, int], bool]
 
 _NOTHING = 1e-9
 
@@ -42,7 +44,7 @@ class Descent:
         kinds: dict[Hashable, int] = {}
         self._kinds = np.array(
             [
-                kinds.setdefault((cluster.shape(p), *amounts), len(kinds))
+                kinds.setdefault((p.shape, *amounts), len(kinds))
                 for p, amounts in zip(movables, self._amounts, strict=True)
             ],
             np.int64,
@@ -53,18 +55,14 @@ class Descent:
         self._arriving = np.full((len(kinds), len(cluster.hosts)), np.inf)
         self._suits = np.zeros(self._arriving.shape, bool)
         for kind, example in enumerate(examples):
-            sizes = cluster.shape(movables[example]).sizes
+            sizes = movables[example].shape.sizes
             self._suits[kind] = is_open & (sizes.numbers >= 0)
         self._free = np.full(totals.capacity.shape, np.nan)
         # By server: what it could gain when a search last found less than
         # the estimate.
         self._found = np.full(len(movables), np.inf)
 
-    def step(
-        self,
-        targets: Callable[[MovableServer], Ints],
-        move: Callable[[MovableServer, int], bool],
-    ) -> bool:
+    def step(self, targets: _Targets, move: _Move) -> bool:
         """False if no move gains anything. ``move`` may refuse."""
         if not self._movables:
             return False
@@ -78,11 +76,7 @@ class Descent:
         return self._take_best(hopes, leaving, targets, move)
 
     def _take_best(
-        self,
-        hopes: Floats,
-        leaving: Floats,
-        targets: Callable[[MovableServer], Ints],
-        move: Callable[[MovableServer, int], bool],
+        self, hopes: Floats, leaving: Floats, targets: _Targets, move: _Move
     ) -> bool:
         hopes = np.minimum(hopes, self._found)
         while hopes[best := int(hopes.argmax())] > _NOTHING:
@@ -114,7 +108,5 @@ class Descent:
         """By server: what its host would save, less the toll."""
         hosts = self._cluster.where[self._numbers]
         free = self._free[hosts]
-        saved = self._cost(free, hosts) - self._cost(
-            free + self._amounts, hosts
-        )
-        return saved - self._tolls
+        after = self._cost(free + self._amounts, hosts)
+        return self._cost(free, hosts) - after - self._tolls

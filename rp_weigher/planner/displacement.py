@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from rp_weigher.planner.plan import LIVE
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.soft_constraints import SoftConstraints
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.cluster_state import Move
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 
 class Displacement:
@@ -16,12 +16,8 @@ class Displacement:
         self._context, self._cluster = context, context.cluster
         self._soft_rules = SoftConstraints(context)
         self._has_devices = self._cluster.bins.has_devices()
-        self._at_first = {
-            movable: self._standing(movable)
-            for host in hosts
-            for movable in self._cluster.on[host].values()
-            if not context.checks.why_fixed(movable)
-        }
+        movables = context.checks.may_move(self._cluster.movables_on(hosts))
+        self._at_first = {p: self._standing(p) for p in movables}
         # Those that could not go back, which hold no later wave up.
         self._given_up: dict[MovableServer, None] = {}
 
@@ -44,10 +40,8 @@ class Displacement:
         by_group: dict[str, list[Move]] = {}
         for move in worse:
             if move.source in hosts:
-                server = move.movable.server
-                by_group.setdefault(server.group or server.uuid, []).append(
-                    move
-                )
+                key = move.movable.server.group or move.movable.server.uuid
+                by_group.setdefault(key, []).append(move)
         for its in by_group.values():
             mark = len(self._cluster.moves)
             for move in its:
@@ -77,11 +71,8 @@ class Displacement:
 
     def _standing(self, movable: MovableServer) -> tuple[int, ...]:
         """What was asked for, its zone, and keeping off others' devices."""
-        cluster, checks, host = (
-            self._cluster,
-            self._context.checks,
-            movable.host,
-        )
+        cluster, checks = self._cluster, self._context.checks
+        host = movable.host
         # A sketch does not know which devices a server gets.
         asked = (
             [int(wish[host]) for wish in checks.soft_rules(movable)]

@@ -15,8 +15,8 @@ from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.totals import Totals
 from rp_weigher.sandbox.migration import relocation
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # So many hosts are tried, each with up to so many exchanges.
 MAX_HOSTS, MAX_EXCHANGES = 4, 400
@@ -62,12 +62,8 @@ class _Exchanges:
             host
             for host in np.flatnonzero(self._is_used & fits).tolist()
             if len(cluster.on[host]) < self._context.moves_left
-            and not (
-                cluster.strangers[host] or host in self._context.leftovers
-            )
-            and not any(
-                map(self._context.checks.why_fixed, cluster.on[host].values())
-            )
+            and self._context.may_be_emptied(host)
+            and host not in self._context.leftovers
         ]
         return sorted(able, key=(used @ self._scale).__getitem__)
 
@@ -89,20 +85,14 @@ class _Exchanges:
 
         def step(descent: Descent, among: DestinationPolicy) -> bool:
             return descent.step(
-                lambda p: mover.destinations.targets(p, among)[0], exchange
+                lambda p: mover.destinations.targets(p, among), exchange
             )
 
-        others = [
-            movable
-            for movable in cluster.movables
-            if movable.host != host
-            and not context.checks.why_fixed(movable)
-            and not cluster.holds_scarce_devices(movable)
-        ]
+        others = [p for p in context.plain_servers() if p.host != host]
         here = dataclasses.replace(policy, closed=cluster.hosts != host)
         around = Descent(context, self._totals, cost, others, ~policy.closed)
         parking = Descent(context, self._totals, cost, others, ~here.closed)
-        own = [movable for _, movable in sorted(cluster.on[host].items())]
+        own = cluster.movables_on([host])
         queue, why = relocation.largest_first(own), f'empties {name}'
         limit = min(len(own) + MAX_EXCHANGES, context.moves_left)
         limit, parked = limit + len(cluster.moves), 0

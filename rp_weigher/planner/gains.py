@@ -6,6 +6,7 @@ they compete for the same places, so other choices and orders are sketched. The
 best sketch is then carried out.
 """
 
+import collections
 from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
 import math
@@ -13,15 +14,16 @@ import random
 
 import numpy as np
 
+from rp_weigher import exceptions
 from rp_weigher.planner import knapsack
 from rp_weigher.planner.clearer import Cleared
 from rp_weigher.planner.clearer import Clearer
 from rp_weigher.planner.offers import Offers
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.counting.counter import Counter
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # The search is rationed by its steps and not by the clock, so that it repeats.
 # This is shared out over the hosts: in a small cloud one move counts for more.
@@ -35,6 +37,9 @@ MAX_STALE, MIN_STALE = 25, 3
 
 _Key = tuple[MovableServer, ...]
 
+# Unless they are named, so many flavors count.
+MAX_FLAVORS = 8
+
 
 class Gains:
     def __init__(
@@ -47,9 +52,8 @@ class Gains:
         """Each term is a flavor and its weight. ``why`` precedes a host."""
         self._context, self._cluster = context, context.cluster
         self._effort = EFFORT // max(len(context.cluster.hosts), 1)
-        self._clearer = Clearer(
-            context, terms, why, self._effort * WHILE_SHORT
-        )
+        chain_effort = self._effort * WHILE_SHORT
+        self._clearer = Clearer(context, terms, why, chain_effort)
         self.worth = self._clearer.worth
         # With one flavor, most servers can go where they cost it nothing.
         self._policy = dataclasses.replace(
@@ -164,18 +168,13 @@ class Gains:
             for place, each in enumerate(chosen):
                 if (missing := wanted - _gain(done)) <= 0:
                     break
-                mark, policy = (
-                    len(context.cluster.moves),
-                    self._sparing(chosen[place:]),
-                )
-                got = self._clearer.clear(each, policy)
+                mark = len(context.cluster.moves)
+                got = self._clearer.clear(each, self._sparing(chosen[place:]))
                 gain, cost = (got.gain, len(got.moves)) if got else (0, 0)
                 if gain < min(each.gain, missing) or cost > each.cost:
                     self._crowded_out.setdefault(each.movables, each)
-                    tried[each.movables] = (
-                        min(gain, each.gain),
-                        max(cost, each.cost),
-                    )
+                    gain, cost = min(gain, each.gain), max(cost, each.cost)
+                    tried[each.movables] = gain, cost
                     if self._has_effort():
                         context.cluster.undo(mark)
                         continue
@@ -185,9 +184,8 @@ class Gains:
     def _sparing(self, waiting: Sequence[EvictionSet]) -> DestinationPolicy:
         """Filling a host that is yet to be cleared would undo its turn."""
         reluctance = np.zeros(len(self._cluster.hosts))
-        reluctance[[each.host for each in waiting]] = range(
-            len(waiting), 0, -1
-        )
+        hosts = [each.host for each in waiting]
+        reluctance[hosts] = range(len(hosts), 0, -1)
         return dataclasses.replace(self._policy, reluctance=reluctance)
 
 
@@ -219,3 +217,32 @@ def _outcome(sketch: list[Cleared], wanted: float) -> tuple[float, int, int]:
     moves = [move for each in sketch for move in each.moves]
     memory = sum(move.movable.memory_mb for move in moves)
     return -min(_gain(sketch), wanted), len(moves), memory
+
+
+def wanted_flavors(
+    context: PlanContext, names: Sequence[str] = ()
+) -> dict[str, tuple[Counter, int]]:
+    """Those for which a plan makes, or keeps, devices usable.
+
+    By name: its counter, and what one server of it is worth.
+    """
+    bench = context.bench
+    if names:
+        counters = {n: bench.counter(bench.flavor_named(n)) for n in names}
+        return {name: (c, c.devices() or 1) for name, c in counters.items()}
+    in_use = collections.Counter(
+        p.server.flavor.name for p in context.cluster.movables
+    )
+    found = {}
+    for name, flavor in bench.cloud.flavors.items():
+        try:
+            counter = bench.counter(flavor)
+        except exceptions.Error:
+            continue
+        if devices := counter.devices():
+            found[name] = counter, devices
+    # Those that hold the most devices now, and the one that needs the most.
+    kept = sorted(found, key=lambda name: -in_use[name] * found[name][1])
+    widest = sorted(kept, key=lambda name: -found[name][1])[:1]
+    chosen = list(dict.fromkeys(widest + kept))[:MAX_FLAVORS]
+    return {name: found[name] for name in chosen}

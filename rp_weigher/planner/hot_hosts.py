@@ -11,15 +11,13 @@ import numpy as np
 from rp_weigher.cloud.data import Server
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.soft_constraints import SoftConstraints
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # What a host under pressure loses, where its load does not say how much.
 BLIND_SHARE = 0.2
 # For so many seconds after a server has left, the traits may not show it.
 SETTLING = 900
-# For one server: on so many hosts, Nova's choice of devices is looked at.
-MAX_TRIES = 20
 
 _CPU, _MEMORY = 'CUSTOM_PRESSURE_CPU', 'CUSTOM_PRESSURE_MEMORY'
 _NOTHING = 1e-6
@@ -98,31 +96,19 @@ class HotHosts:
     def held_back(self) -> Iterator[MovableServer]:
         """Those that may not move, though they would help and have a place."""
         context = self._context
-        policy = dataclasses.replace(self._policy, as_scheduler=False)
+        targets = context.mover.destinations.targets
         for dose in self.remaining():
             left = dose.left
             for movable in filter(context.checks.why_fixed, dose.in_order()):
-                closed = policy.closed | self._loads.too_hot_for(
-                    movable.number
-                )
-                among = dataclasses.replace(policy, closed=closed)
-                if left > _NOTHING and len(
-                    context.mover.destinations.targets(movable, among, True)[0]
-                ):
+                too_hot = self._loads.too_hot_for(movable.number)
+                among = DestinationPolicy(self._policy.closed | too_hot)
+                if left > _NOTHING and len(targets(movable, among, True)):
                     left -= dose.sizes[movable]
                     yield movable
 
     def _move(self, movable: MovableServer, why: str) -> bool:
-        mover, mark = self._context.mover, len(self._cluster.moves)
-        before, tries = self._soft_rules.met(movable), 0
-        for host in mover.destinations.targets(movable, self._policy)[0]:
-            if mover.move_to_first(movable, [int(host)], why):
-                if self._soft_rules.met(movable) >= before:
-                    return True
-                self._cluster.undo(mark)
-                if (tries := tries + 1) == MAX_TRIES:
-                    break
-        return False
+        hosts = self._context.mover.destinations.targets(movable, self._policy)
+        return self._soft_rules.move(movable, hosts.tolist(), why)
 
     def _to_target(self, host: int) -> Dose:
         loads, node = self._loads, self._context.bench.fleet.nodes[host]
@@ -137,34 +123,29 @@ class HotHosts:
             for movable in self._with_requests(host)
             if loads.use[movable.number]
         }
-        return Dose(
-            host, f'leaves a host that is {load:.0%} busy', share, sizes
-        )
+        why = f'leaves a host that is {load:.0%} busy'
+        return Dose(host, why, share, sizes)
 
     def _blind(self, host: int) -> Dose:
-        node, kinds = (
-            self._context.bench.fleet.nodes[host],
-            self._loads.pressure,
-        )
+        node = self._context.bench.fleet.nodes[host]
+        kinds = self._loads.pressure[host]
         gone = self._just_left[node.uuid]
         servers = [p.server for p in self._cluster.on[host].values()] + gone
-        size_of = _measure(kinds[host], servers)
+        size_of = _measure(kinds, servers)
         whole = sum(map(size_of, servers)) or 1
         sizes = {
             movable: size / whole
             for movable in self._with_requests(host)
             if (size := size_of(movable.server))
-            and self._soft_rules.minds(movable, kinds[host])
+            and self._soft_rules.minds(movable, kinds)
         }
         share = BLIND_SHARE - sum(map(size_of, gone)) / whole
-        why = 'leaves ' + ', '.join(
-            f'avoided {t}' for t in sorted(kinds[host])
-        )
+        why = 'leaves ' + ', '.join(f'avoided {t}' for t in sorted(kinds))
         return Dose(host, why, share * bool(sizes), sizes)
 
     def _with_requests(self, host: int) -> Iterator[MovableServer]:
         movables = self._cluster.on[host].values()
-        return filter(self._soft_rules.has_request, movables)
+        return (movable for movable in movables if not movable.refusal)
 
 
 def _measure(

@@ -13,33 +13,23 @@ from rp_weigher.planner.waves import Campaign
 from rp_weigher.planner.waves import Limits
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox.migration import limits as nova_limits
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # Unless it is told otherwise, a wave takes one in so many of the hosts.
 DEFAULT_WAVES = 10
 
 
-def plan(
-    context: PlanContext,
-    names: Sequence[str] = (),
-    max_hosts: int | None = None,
-    by: str | None = None,
-) -> Plan:
-    """With no names, all hosts. Raises Error."""
-    cluster = context.cluster
+def plan(context: PlanContext) -> Plan:
+    """If the goal names no host, it is about all. Raises Error."""
+    cluster, names, by = context.cluster, context.goal.hosts, context.goal.by
     context.hosts, notes = _to_service(context, names)
     domains = scopes.domains(context.bench, by) if by else {'': context.hosts}
-    limits = Limits(
-        max_hosts or max(len(context.hosts) // DEFAULT_WAVES, 1),
-        list(domains.values()),
-    )
+    usual = max(len(context.hosts) // DEFAULT_WAVES, 1)
+    limits = Limits(context.goal.max_hosts or usual, list(domains.values()))
     campaign = Campaign(context, limits, tactics.best(context, limits))
     for hosts in campaign.waves():
-        staying = {
-            host: [movable for _, movable in sorted(cluster.on[host].items())]
-            for host in hosts
-        }
+        staying = {host: cluster.movables_on([host]) for host in hosts}
         context.waves.append(steps.Wave(staying, len(cluster.moves)))
     if context.waves and len(cluster.moves) > context.waves[-1].end:
         context.waves.append(steps.Wave({}, len(cluster.moves)))
@@ -123,8 +113,7 @@ def _stuck(context: PlanContext, campaign: Campaign) -> list[Stuck]:
 
 
 def _ways_out(context: PlanContext, movable: MovableServer) -> Iterator[str]:
-    server, checks = movable.server, context.checks
-    group = context.bench.cloud.server_groups.get(server.group or '')
+    server, group, checks = movable.server, movable.group, context.checks
     if not context.bench.cloud.hosts[movable.host].is_up:
         yield 'evacuate it'
         return
@@ -147,5 +136,5 @@ def _ways_out(context: PlanContext, movable: MovableServer) -> Iterator[str]:
     elif server.state == 'active':
         yield 'its owner stops it, and you plan with --stop-in-place'
     # Shelving deletes what a server's devices hold.
-    if not checks.has_device_data(movable):
+    if movable.refusal or not checks.hazards(movable).device_data:
         yield 'its owner shelves it until the host is serviced'

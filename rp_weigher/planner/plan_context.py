@@ -1,6 +1,6 @@
 """What every goal plans with, and how its moves become a Plan."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import dataclasses
 import itertools
 import time
@@ -19,9 +19,9 @@ from rp_weigher.planner.plan import SoFar
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.sandbox.migration.permit import Permit
 from rp_weigher.sandbox.migration.relocation import Mover
 from rp_weigher.sandbox.workbench import Workbench
@@ -71,7 +71,7 @@ class PlanContext:
             ).append(f'{host.name} is not empty, as {what}: {remedy}')
         # What could keep the moves from meeting the goal.
         self.gaps: list[gaps.Gap] = []
-        self._measures: dict[str, tuple[int, Callable[[], int]]] = {}
+        self._measures: list[tuple[str, int, Callable[[], int]]] = []
 
     def permit(self, **changes: Any) -> None:
         """Changes fields of the Permit. Call it before the first move."""
@@ -87,17 +87,21 @@ class PlanContext:
     def over_budget(self) -> str:
         return f'it would take more than --max-moves {self.max_moves}'
 
-    def watch(self, measures: Mapping[str, Callable[[], int]]) -> None:
-        """Each is taken now, and again when the plan is made."""
-        self._measures |= {name: (of(), of) for name, of in measures.items()}
+    def watch(self, name: str, measure: Callable[[], int]) -> None:
+        """It is taken now, and again when the plan is made."""
+        self._measures.append((name, measure(), measure))
 
-    def is_empty(self, host: int) -> bool:
-        cluster = self.cluster
-        return not (
-            cluster.on[host]
-            or cluster.strangers[host]
-            or host in self.leftovers
-        )
+    def plain_servers(self) -> list[MovableServer]:
+        """Those that may move, and hold no scarce device."""
+        movables = self.checks.may_move(self.cluster.movables)
+        return [
+            p for p in movables if not self.cluster.holds_scarce_devices(p)
+        ]
+
+    def may_be_emptied(self, host: int) -> bool:
+        """Whether all of its servers are known, and may move."""
+        fixed = map(self.checks.why_fixed, self.cluster.on[host].values())
+        return not (self.cluster.strangers[host] or any(fixed))
 
     def empty_hosts(self) -> int:
         is_empty = self.cluster.population() == 0
@@ -115,44 +119,27 @@ class PlanContext:
         self, movables: Sequence[MovableServer], policy: DestinationPolicy
     ) -> list[tuple[MovableServer, str]]:
         """For those that the plan leaves where they are."""
-        known: dict[Hashable, str | None] = {}
-        found = []
-        for movable, why in self.checks.why_each_is_stuck(
-            movables, policy.closed
-        ):
-            if not self.checks.why_fixed(movable):
-                if (key := self.checks.likeness(movable)) not in known:
-                    known[key] = self._why_not_moved(movable, policy)
-                why = known[key] or why
-            found.append((movable, why))
-        return found
+        stuck = self.checks.why_each_is_stuck(movables, policy.closed)
+        found = self.checks.ask_each(
+            movables, lambda movable: self._why_not_moved(movable, policy)
+        )
+        return [(movable, found.get(movable) or why) for movable, why in stuck]
 
     def _why_not_moved(
         self, movable: MovableServer, policy: DestinationPolicy
     ) -> str | None:
         """None if no host would take it."""
-        cluster, mark = self.cluster, len(self.cluster.moves)
-        try:
-            if self.mover.relocate(movable, policy, '', 1):
-                if self.max_moves < room.UNLIMITED:
-                    return self.over_budget
-                return (
-                    'it can move, but not with the others that would have to'
-                )
-            if self.mover.relocate(
-                movable, DestinationPolicy(policy.closed), ''
-            ):
-                return 'wherever it can go, it takes as much room as it leaves'
-            return None
-        finally:
-            cluster.undo(mark)
-
-    def _on_min_stay(self) -> list[str]:
-        count = len(self.checks.permit.settling)
-        return [
-            f'Servers that stay, as they were moved in the last '
-            f'{self.goal.min_stay:g} hours: {count}. --min-stay changes that.'
-        ] * bool(count)
+        mark, why = len(self.cluster.moves), None
+        if self.mover.relocate(movable, policy, '', 1):
+            why = 'it can move, but not with the others that would have to'
+            if self.max_moves < room.UNLIMITED:
+                why = self.over_budget
+        elif self.mover.relocate(
+            movable, DestinationPolicy(policy.closed), ''
+        ):
+            why = 'wherever it can go, it takes as much room as it leaves'
+        self.cluster.undo(mark)
+        return why
 
     def plan(
         self,
@@ -171,22 +158,21 @@ class PlanContext:
         named = itertools.chain(*by_move, self.gaps)
         unchecked = [gaps.names(found + self.gaps) for found in by_move]
         planned = steps.of(cluster, self.checks, unchecked, self.waves)
+        notes = [*bench.notes, *gaps.notes(named)]
+        if count := len(self.checks.permit.settling):
+            notes.append(
+                f'Servers that stay, as they were moved in the last '
+                f'{self.goal.min_stay:g} hours: {count}. --min-stay changes '
+                f'that.'
+            )
         return Plan(
             planned,
-            [
-                Measure(name, was, of())
-                for name, (was, of) in self._measures.items()
-            ],
+            [Measure(name, was, of()) for name, was, of in self._measures],
             shortfall,
             [steps.stuck(cluster, movable, why) for movable, why in stuck],
-            [
-                *bench.notes,
-                *gaps.notes(named),
-                *self._on_min_stay(),
-                *caveats.of(bench, self.checks, planned),
-            ],
+            [*notes, *caveats.of(bench, self.checks, planned)],
             {
-                bench.fleet.nodes[h].uuid: cluster.service(h)
+                bench.cloud.hosts[h].uuid: cluster.service(h)
                 for h in self.hosts
             },
             bench.cloud.to_enable,

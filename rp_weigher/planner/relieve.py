@@ -6,34 +6,33 @@ the group's soft policy and domains; the flavor's own ``prefer`` rules.
 
 from collections.abc import Iterator
 
-from rp_weigher.planner import shortcuts
-from rp_weigher.planner.hot_hosts import MAX_TRIES
+from rp_weigher.planner import polishing
 from rp_weigher.planner.hot_hosts import HotHosts
 from rp_weigher.planner.plan import HOT_HOSTS
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan import listed
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.planner.soft_constraints import SoftConstraints
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 
 def plan(context: PlanContext) -> Plan:
     with_pressure = SoftConstraints(context)
     hot = HotHosts(context, with_pressure)
-    context.watch({'Hosts that need relief': lambda: len(hot.remaining())})
+    context.watch('Hosts that need relief', lambda: len(hot.remaining()))
     if context.goal.only == HOT_HOSTS:
         hot.relieve()
         return _result(context, hot, [])
     # Pressure takes only so many servers off a host.
     soft_rules = SoftConstraints(context, minds_pressure=False)
     context.watch(
-        {
-            'Servers on avoided hosts': with_pressure.count_on_avoided_hosts,
-            'Servers with a better place': lambda: len(
-                list(_improvable(context, soft_rules))
-            ),
-        }
+        'Servers on avoided hosts', with_pressure.count_on_avoided_hosts
+    )
+    context.watch(
+        'Servers with a better place',
+        lambda: len([*_improvable(context, soft_rules)]),
     )
     cluster, made = context.cluster, -1
     # A move can free a better place for another server.
@@ -44,8 +43,9 @@ def plan(context: PlanContext) -> Plan:
         _improve_all(context, soft_rules, breaking)
         hot.relieve()
         _improve_all(context, soft_rules, needy)
-    shortcuts.take(
-        context, lambda: [soft_rules.met(p) for p in _planned(context)]
+    polishing.shorten(
+        context,
+        lambda: [soft_rules.met(p) for p in cluster.movables if p.trail[1:]],
     )
     result = _result(context, hot, list(_improvable(context, soft_rules)))
     if left := with_pressure.count_on_avoided_hosts():
@@ -99,14 +99,6 @@ def _improve_all(
             _improve(context, soft_rules, movable)
 
 
-def _planned(context: PlanContext) -> list[MovableServer]:
-    return [
-        movable
-        for movable in context.cluster.movables
-        if len(movable.trail) > 1
-    ]
-
-
 def _neediest_first(
     context: PlanContext, soft_rules: SoftConstraints
 ) -> list[MovableServer]:
@@ -118,12 +110,8 @@ def _neediest_first(
             key=lambda p: (soft_rules.met(p)[:2], p.memory_mb, p.number)
         )
         for turn, movable in enumerate(needy):
-            turns[movable] = (
-                *soft_rules.met(movable)[:2],
-                turn,
-                movable.memory_mb,
-                movable.number,
-            )
+            met = soft_rules.met(movable)[:2]
+            turns[movable] = *met, turn, movable.memory_mb, movable.number
     return sorted(turns, key=turns.__getitem__)
 
 
@@ -134,9 +122,10 @@ def _improvable(
     cluster, mark = context.cluster, len(context.cluster.moves)
     for movable in filter(soft_rules.could_gain, cluster.movables):
         if context.checks.why_fixed(movable):
-            can_gain = bool(
-                _better_hosts(context, soft_rules, movable, is_typical=True)
+            hosts = _better_hosts(
+                context, soft_rules, movable, is_typical=True
             )
+            can_gain = len(hosts) > 0
         else:
             can_gain = _improve(context, soft_rules, movable)
             cluster.undo(mark)
@@ -149,33 +138,18 @@ def _better_hosts(
     soft_rules: SoftConstraints,
     movable: MovableServer,
     is_typical: bool = False,
-) -> list[int]:
+) -> Ints:
     closed = ~soft_rules.better_hosts(movable)
     closed |= context.cluster.loads.too_hot_for(movable.number)
     for hosts in context.checks.groups.forbidden(movable).values():
         closed |= hosts
     policy = DestinationPolicy(closed, as_scheduler=not is_typical)
-    found: list[int] = context.mover.destinations.targets(
-        movable, policy, is_typical
-    )[0].tolist()
-    return found
+    return context.mover.destinations.targets(movable, policy, is_typical)
 
 
 def _improve(
     context: PlanContext, soft_rules: SoftConstraints, movable: MovableServer
 ) -> bool:
-    cluster, mark, before = (
-        context.cluster,
-        len(context.cluster.moves),
-        soft_rules.met(movable),
-    )
     why = soft_rules.complaint(movable)
-    tries = 0
-    for host in _better_hosts(context, soft_rules, movable):
-        if context.mover.move_to_first(movable, [host], why):
-            if soft_rules.met(movable) > before:
-                return True
-            cluster.undo(mark)
-            if (tries := tries + 1) == MAX_TRIES:
-                break
-    return False
+    hosts = _better_hosts(context, soft_rules, movable).tolist()
+    return soft_rules.move(movable, hosts, why, must_gain=True)

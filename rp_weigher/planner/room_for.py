@@ -6,8 +6,7 @@ import numpy as np
 
 from rp_weigher.cloud.data import Server
 from rp_weigher.planner import gains
-from rp_weigher.planner import retargeting
-from rp_weigher.planner import shortcuts
+from rp_weigher.planner import polishing
 from rp_weigher.planner.offers import MAX_CLEARED
 from rp_weigher.planner.plan import Plan
 from rp_weigher.planner.plan_context import PlanContext
@@ -17,8 +16,8 @@ from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.migration import eviction_sets
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # Of the hosts that came nearest, the servers of so many are named.
 _HOSTS_NAMED = 3
@@ -35,25 +34,22 @@ _ONE_BY_ONE = gaps.Gap(
 )
 
 
-def plan(
-    context: PlanContext,
-    flavor: str,
-    count: int = 1,
-    project_id: str | None = None,
-    boots_from_volume: bool = False,
-) -> Plan:
+def plan(context: PlanContext) -> Plan:
     """If the goal has a server, the request is that one's. Raises Error."""
-    cluster, bench = context.cluster, context.bench
-    if server := context.goal.server:
+    cluster, bench, goal = context.cluster, context.bench, context.goal
+    flavor, count = goal.flavors[0], goal.count
+    if server := goal.server:
         counter = _counter_of(context, server)
     else:
         counter = bench.counter(
             bench.flavor_named(flavor),
-            **workbench.request_fields(project_id, boots_from_volume),
+            **workbench.request_fields(
+                goal.project_id, goal.boots_from_volume
+            ),
         )
     group = _GroupLimits(context, counter, server)
     fits = group.fits
-    context.watch({f'Room for {flavor}': fits})
+    context.watch(f'Room for {flavor}', fits)
     policy = DestinationPolicy(np.zeros(len(cluster.hosts), bool))
     search = gains.Gains(
         context, [(counter, 1)], policy, f'makes room for {flavor} on'
@@ -69,20 +65,17 @@ def plan(
             break
         before = now
     policy.closed[:] = False
-    shortcuts.take(context, lambda: min(fits(), count))
-    retargeting.as_scheduler(
-        context,
-        DestinationPolicy(policy.closed, search.worth),
-        lambda: min(fits(), count),
-    )
+    anywhere = DestinationPolicy(policy.closed, search.worth)
+    polishing.shorten(context, lambda: min(fits(), count))
+    polishing.retarget(context, anywhere, lambda: min(fits(), count))
     found = bench.gaps_in_count(counter, cluster.hosts)
     context.gaps += gaps.on_fit(found) if now >= count else found
     if now >= count:
         return context.plan()
     if not counter.sizes.sizings:
+        why = _never(context, counter)
         return context.plan(
-            f'no host could take {flavor}, even if empty: '
-            + _never(context, counter)
+            f'no host could take {flavor}, even if empty: {why}'
         )
     return context.plan(
         f'there is room for {now} of {flavor}, and not {count}',
@@ -153,23 +146,19 @@ class _GroupLimits:
 
     def _rooms(self) -> Ints:
         counter, rooms = self._counter, np.zeros(len(self._hosts), np.int64)
-        for host, room in counter.shared_out(
-            counter.rooms(self._hosts)
-        ).items():
+        given = counter.shared_out(counter.rooms(self._hosts))
+        for host, room in given.items():
             rooms[host] = room.fits
         return rooms
 
 
 def _never(context: PlanContext, counter: Counter) -> str:
+    classes = [hosts.tolist() for hosts in context.bench.bins.host_classes]
     found = causes.by_host_class(
-        context.bench.fleet,
-        [b.tolist() for b in context.bench.bins.host_classes],
-        counter.filtering,
+        context.bench.fleet, classes, counter.filtering
     )
-    return (
-        causes.tally(collections.Counter(found.values()), 3)
-        or 'there is no host'
-    )
+    hosts = collections.Counter(found.values())
+    return causes.tally(hosts, 3) or 'there is no host'
 
 
 def _in_the_way(
@@ -177,15 +166,12 @@ def _in_the_way(
 ) -> list[tuple[MovableServer, str]]:
     """On the hosts that would be the cheapest, if any server could move."""
     cluster, price = context.cluster, eviction_sets.Price()
-    offers = [
-        min(found, key=lambda each: (each.cost, each.memory_mb))
-        for host in cluster.hosts.tolist()
-        if (
-            found := eviction_sets.of_host(
-                cluster, host, worth, lambda _: price, MAX_CLEARED, 1
-            )
-        )
-    ]
+    offers = []
+    for host in cluster.hosts.tolist():
+        if found := eviction_sets.of_host(
+            cluster, host, worth, lambda _: price, MAX_CLEARED, 1
+        ):
+            offers.append(min(found, key=lambda e: (e.cost, e.memory_mb)))
     stuck = []
     for each in sorted(offers, key=lambda c: c.cost)[:_HOSTS_NAMED]:
         policy = DestinationPolicy(

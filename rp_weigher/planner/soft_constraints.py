@@ -1,15 +1,14 @@
 """How much of what was asked for a server has where it is, by our rules."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 import itertools
 
 import numpy as np
 
 from rp_weigher.planner.plan_context import PlanContext
-from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
-from rp_weigher.sandbox.migration.shapes import RequestShape
+from rp_weigher.sandbox.migration import destinations
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
@@ -19,6 +18,8 @@ from rp_weigher.scoring.specs import affinity_grammar
 
 # Of the ways to share out one server's devices, so many are judged.
 MAX_MAPPINGS = 200
+# For one server: on so many hosts, Nova's choice of devices is looked at.
+MAX_TRIES = 20
 
 
 class SoftConstraints:
@@ -43,29 +44,42 @@ class SoftConstraints:
             -len(broken),
         )
 
+    def move(
+        self,
+        movable: MovableServer,
+        hosts: Iterable[int],
+        why: str,
+        must_gain: bool = False,
+    ) -> bool:
+        """To the first of these on which it then has no less."""
+        mark, before, tries = len(self._cluster.moves), self.met(movable), 0
+        for host in hosts:
+            if self._context.mover.move_to_first(movable, [host], why):
+                now = self.met(movable)
+                if now > before or (now == before and not must_gain):
+                    return True
+                self._cluster.undo(mark)
+                if (tries := tries + 1) == MAX_TRIES:
+                    break
+        return False
+
     def better_hosts(self, movable: MovableServer) -> Mask:
         """If it got the best devices that each has."""
-        verdict: Ints = np.zeros(len(self._cluster.hosts), np.int64)
         hoped = [
             self._context.checks.groups.hard_rules(movable),
             *self._context.checks.soft_rules(movable),
-            np.zeros_like(verdict),
+            np.zeros_like(self._cluster.hosts),
         ]
-        for wish, now in zip(hoped, self.met(movable), strict=True):
-            verdict = np.where(verdict, verdict, np.sign(wish - now))
-        is_better: Mask = (verdict > 0) & (
-            self._cluster.shape(movable).sizes.numbers >= 0
-        )
+        verdict = destinations.compare(hoped, self.met(movable))
+        is_better: Mask = (verdict > 0) & (movable.shape.sizes.numbers >= 0)
         is_better[movable.host] = False
         return is_better
 
     def could_gain(self, movable: MovableServer) -> bool:
-        return self.has_request(movable) and bool(
-            self.better_hosts(movable).any()
-        )
+        return not movable.refusal and bool(self.better_hosts(movable).any())
 
     def count_on_avoided_hosts(self) -> int:
-        movables = filter(self.has_request, self._cluster.movables)
+        movables = (p for p in self._cluster.movables if not p.refusal)
         return sum(bool(self._here(movable)[2]) for movable in movables)
 
     def minds(self, movable: MovableServer, kinds: Collection[str]) -> bool:
@@ -80,17 +94,14 @@ class SoftConstraints:
         return sum(
             groups.hard_rules(movable)[movable.host] < 0
             for members in self._cluster.members.values()
-            for movable in filter(self.has_request, members)
-            if len(members) > 1
+            for movable in members
+            if len(members) > 1 and not movable.refusal
         )
 
     def complaint(self, movable: MovableServer) -> str:
         """What a move would mend."""
         points, broken, avoided = self._here(movable)
-        is_open = self.better_hosts(movable)
-        group = self._context.bench.cloud.server_groups.get(
-            movable.server.group or ''
-        )
+        is_open, group = self.better_hosts(movable), movable.group
         hard = self._context.checks.groups.hard_rules(movable)
         if group and (hard[is_open] > hard[movable.host]).any():
             return f'restores what {group.policy} group {group.name} requires'
@@ -105,31 +116,20 @@ class SoftConstraints:
             return f'restores what {group.policy} group {group.name} prefers'
         return f'restores {"; ".join(broken)}'
 
-    def has_request(self, movable: MovableServer) -> bool:
-        return isinstance(
-            self._cluster.shapes.of(movable.server), RequestShape
-        )
-
     def _here(
         self, movable: MovableServer
     ) -> tuple[int, list[str], list[str]]:
         """Its points, the rules that it breaks, and its avoided traits."""
-        shape, claim = self._cluster.shape(movable), movable.seated.claim
+        shape, claim = movable.shape, movable.seated.claim
         key = shape, movable.host, frozenset(claim['allocations'])
         if key not in self._seen:
             request = shape.prepared.request
-            policy = self._fleet.ledger.computes.policy(
-                movable.seated.node.uuid
-            )
+            policy = self._fleet.policy(movable.seated.node.uuid)
             rules = _judgeable(request)
             options = self._candidates(movable, bool(rules))
             points = round(shape.points_of(options))
             broken = [
-                [
-                    rule.clause.text
-                    for rule in rules
-                    if not rule.holds(request, one)
-                ]
+                [r.clause.text for r in rules if not r.holds(request, one)]
                 for one in options
             ]
             avoided = traits.TraitsRule(request, policy).avoided(options[0])
@@ -141,7 +141,7 @@ class SoftConstraints:
     ) -> list[model.Candidate]:
         """Placement does not keep which group each provider serves."""
         layout = self._cluster.bins.layouts[movable.host]
-        prepared, host = self._cluster.shape(movable).prepared, layout.host
+        prepared, host = movable.shape.prepared, layout.host
         if needs_pools:
             # Nova lists no pool for a device that is in use.
             mark = self._fleet.mark()
@@ -157,11 +157,8 @@ class SoftConstraints:
         held = movable.seated.claim['allocations']
         own = [p for p in layout.providers if p.uuid in held]
         offered = prepared.candidates(layout.providers[0], own)
-        same = [
-            c
-            for c in itertools.islice(offered, MAX_MAPPINGS)
-            if c['allocations'] == held
-        ]
+        some = itertools.islice(offered, MAX_MAPPINGS)
+        same = [claim for claim in some if claim['allocations'] == held]
         # Its flavor's traits may have left the host since.
         unknown = {suffix: [host.uuid] for suffix in prepared.request.groups}
         guess = {'allocations': held, 'mappings': unknown}

@@ -15,9 +15,9 @@ from rp_weigher.planner.plan import STOP
 from rp_weigher.planner.plan import Step
 from rp_weigher.planner.plan import Stuck
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.cluster_state import Move
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.scoring import model
 
 
@@ -40,7 +40,7 @@ def of(
     for number, wave in enumerate(
         waves or [Wave({}, len(cluster.moves))], int(bool(waves))
     ):
-        order = _Order(cluster)
+        order = _Order()
         for place in range(start, wave.end):
             move = cluster.moves[place]
             steps.append(
@@ -104,19 +104,9 @@ def _add_services(
     for host, staying in wave.hosts.items():
         why = 'has only stopped servers' if staying else 'is empty'
         uuids = [movable.server.uuid for movable in staying]
-        services[host] = add(
-            Step(
-                '',
-                '',
-                cluster.service(host),
-                '',
-                SERVICE,
-                why,
-                0,
-                staying=uuids,
-            ),
-            order.departures[host] + stops[host],
-        )
+        name = cluster.service(host)
+        service = Step('', '', name, '', SERVICE, why, 0, staying=uuids)
+        services[host] = add(service, order.departures[host] + stops[host])
     for stop in running:
         start = stop._replace(kind=START, why='runs again')
         add(_step(cluster, checks, start), [services[stop.source]])
@@ -137,8 +127,7 @@ def stuck(cluster: ClusterState, movable: MovableServer, why: str) -> Stuck:
 class _Order:
     """In any order that keeps to this, each move finds its room free."""
 
-    def __init__(self, cluster: ClusterState) -> None:
-        self._cluster = cluster
+    def __init__(self) -> None:
         self.departures = collections.defaultdict[int, list[int]](list)
         self._arrivals = collections.defaultdict[int, list[int]](list)
         self._last: dict[Hashable, int] = {}
@@ -153,7 +142,7 @@ class _Order:
             shared.append(target)
             waits_for += [source, target]
         # A filter that reads the host's usage must see it as it was planned.
-        if not self._cluster.shape(movable).filtering.is_steady:
+        if not movable.shape.filtering.is_steady:
             shared.append(('usage', target))
             after.update(self._arrivals[target])
         after.update(self._last[key] for key in waits_for if key in self._last)
@@ -164,7 +153,7 @@ class _Order:
 
     def _depends_on_order(self, movable: MovableServer) -> bool:
         """Which NUMA nodes and devices it gets depends on who came first."""
-        prepared = self._cluster.shape(movable).prepared
+        prepared = movable.shape.prepared
         return bool(
             prepared.request.guest
             or prepared.aliases

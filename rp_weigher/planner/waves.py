@@ -15,8 +15,8 @@ from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.totals import Totals
 from rp_weigher.sandbox.migration import relocation
 from rp_weigher.sandbox.migration import vacating
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # A wave gives up making way after so many failures, and ends after so many
 # hosts that had room in total, but not for each server.
@@ -103,8 +103,7 @@ class Campaign:
         # The servers that have been found to have nowhere to go.
         self._staying = {
             movable
-            for host in hosts
-            for movable in cluster.on[host].values()
+            for movable in cluster.movables_on(hosts)
             if context.checks.why_fixed(movable)
             or not context.checks.open_hosts(movable).any()
         }
@@ -138,15 +137,15 @@ class Campaign:
 
     def blocking(self, host: int) -> list[MovableServer]:
         """The servers that keep it from being serviced."""
-        context = self._context
+        checks, may_stop = (
+            self._context.checks,
+            self._context.goal.stop_in_place,
+        )
         return [
             movable
-            for _, movable in sorted(self._cluster.on[host].items())
+            for movable in self._cluster.movables_on([host])
             if movable in self._staying
-            and not (
-                context.goal.stop_in_place
-                and context.checks.can_wait_stopped(movable)
-            )
+            and not (may_stop and checks.can_wait_stopped(movable))
         ]
 
     def _next_domain(self, order: list[int]) -> set[int]:
@@ -181,10 +180,8 @@ class Campaign:
         if self._tactic.order is Order.DEVICES_FIRST:
             first -= self._has_devices[hosts]
         elif self._tactic.order is Order.LARGEST:
-            sizes = totals.capacity / np.maximum(
-                totals.capacity.max(axis=0), 1
-            )
-            first -= sizes.sum(axis=1)[hosts]
+            largest = np.maximum(totals.capacity.max(axis=0), 1)
+            first -= (totals.capacity / largest).sum(axis=1)[hosts]
         elif self._tactic.order is Order.MIXED and len(hosts):
             capacity = totals.capacity[hosts]
             kinds = np.unique(capacity, axis=0, return_inverse=True)[1].ravel()
@@ -297,13 +294,8 @@ class Campaign:
         off_devices = dataclasses.replace(
             sparing, closed=sparing.closed | self._has_devices
         )
-        movables = relocation.largest_first(
-            [
-                movable
-                for _, movable in sorted(cluster.on[host].items())
-                if not context.checks.why_fixed(movable)
-            ]
-        )
+        movables = context.checks.may_move(cluster.movables_on([host]))
+        movables = relocation.largest_first(movables)
         holders = set(filter(cluster.holds_scarce_devices, movables))
         movables.sort(key=lambda p: (p in self._staying, p not in holders))
         failed = []
@@ -347,13 +339,12 @@ class Campaign:
     def _stops_no_second_member(self, host: int, mark: int) -> bool:
         """If so, the groups that this host's drain stops are noted."""
         cluster = self._cluster
-        groups = cluster.bench.cloud.server_groups
         cold = [m.movable for m in cluster.moves[mark:] if m.kind == COLD]
         stopped = {
             group.uuid
             for movable in [*cold, *cluster.on[host].values()]
             if movable.server.state != 'stopped'
-            and (group := groups.get(movable.server.group or ''))
+            and (group := movable.group)
             and group.policy == 'anti-affinity'
         }
         if stopped & self._stopped:

@@ -125,6 +125,8 @@ class Fleet:
             self._notifier(),
             lambda root: {p.uuid: p.name for p in reach[root][0]},
         )
+        # Gives a host's Policy, by its UUID.
+        self.policy = self._states.policy
         for state in internals.host_states(hosts, scheduler.context()):
             self._states[state.uuid] = state
         self._registry = registry = Registry(self._states, len(cloud.hosts))
@@ -152,7 +154,7 @@ class Fleet:
         self._journal: list[tuple[Placed | Seated, bool]] | None = None
         # A scheduler finds this out from its first requests.
         self._has_devices = any(
-            scarce.stock(node.host(False), self._states.policy(node.uuid))
+            scarce.stock(node.host(False), self.policy(node.uuid))
             for node in self.nodes
         )
         if weigher:
@@ -262,7 +264,7 @@ class Fleet:
     def learn_from(self, placed: Placed, hosts: int) -> None:
         """As the weigher does, with the first of a request's servers."""
         if self._weigher:
-            policy = self._states.policy(placed.node.uuid)
+            policy = self.policy(placed.node.uuid)
             self._weigher.learner.learn_placement(
                 placed.prepared.request, placed.candidate, policy, hosts
             )

@@ -102,7 +102,7 @@ class ScoreCache:
         self.weighing = Weighing(
             scheduler.manager.host_manager.weighers, fleet
         )
-        self._policies = set(map(fleet.ledger.computes.policy, fleet.by_uuid))
+        self._policies = set(map(fleet.policy, fleet.by_uuid))
 
     def table(
         self,

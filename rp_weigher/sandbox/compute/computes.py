@@ -46,6 +46,11 @@ class RunningServer:
         numa = self.numa_topology
         return [cell.id for cell in numa.cells] if numa else []
 
+    @property
+    def page_size(self) -> int | None:
+        numa = self.numa_topology
+        return numa.cells[0].pagesize if numa else None
+
 
 # For one request: what it got on hosts whose NUMA nodes and pools were so.
 KnownFits = dict[Hashable, RunningServer | None]

@@ -245,7 +245,7 @@ class Bins:
     def _describe(self, index: int, taken: list[Mapping[str, Any]]) -> None:
         layout = self.layouts[index]
         host, columns = layout.host, layout.columns
-        policy = self._fleet.ledger.computes.policy(host.uuid)
+        policy = self._fleet.policy(host.uuid)
         for provider in layout.node.tree:
             for name, held in provider.inventories.items():
                 at = index, columns[provider.uuid, name]

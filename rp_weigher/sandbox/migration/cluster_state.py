@@ -4,14 +4,12 @@ A move is made through Nova's filters, our pass and the compute node's claim.
 That is slow, so a search first *sketches* its moves, in the bins alone.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 import contextlib
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
-from rp_weigher.cloud.data import Server
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
@@ -20,28 +18,9 @@ from rp_weigher.sandbox.filters.filtering import without_pools
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.loads import Loads
-from rp_weigher.sandbox.migration.shapes import RequestShape
-from rp_weigher.sandbox.migration.shapes import Shapes
+from rp_weigher.sandbox.migration.movables import MovableServer
+from rp_weigher.sandbox.migration.movables import Shapes
 from rp_weigher.sandbox.workbench import Workbench
-
-
-@dataclasses.dataclass(eq=False)
-class MovableServer:
-    """A server that is on a host."""
-
-    server: Server
-    number: int  # its row in ClusterState's arrays
-    # The hosts that it has been on, the present one last.
-    trail: list[int]
-    seated: Seated
-
-    @property
-    def host(self) -> int:
-        return self.trail[-1]
-
-    @property
-    def memory_mb(self) -> int:
-        return self.server.flavor.ram_mb
 
 
 class Move(NamedTuple):
@@ -52,31 +31,34 @@ class Move(NamedTuple):
     why: str
 
 
-class _Before(NamedTuple):
+class _Record(NamedTuple):
+    """What a move's server held before it, and where it then sat."""
+
     held: Ints
-    seated: Seated
+    left: Seated
+    reached: Seated
     mark: int | None  # the fleet's; None for a sketched move
 
 
 class ClusterState:
     def __init__(self, bench: Workbench) -> None:
-        self.bench, self.bins, self.shapes = bench, bench.bins, Shapes(bench)
+        self.bench, self.bins = bench, bench.bins
         fleet = self._fleet = bench.fleet
+        shapes = Shapes(bench)
         self.movables: list[MovableServer] = []
         self.on: list[dict[int, MovableServer]] = [{} for _ in fleet.nodes]
         self.members: dict[str, list[MovableServer]] = {}
         for _, server in sorted(bench.cloud.servers.items()):
             if node := fleet.by_uuid.get(server.host or ''):
+                group = bench.cloud.server_groups.get(server.group or '')
+                number, seated = len(self.movables), fleet.seated(server)
                 movable = MovableServer(
-                    server,
-                    len(self.movables),
-                    [node.index],
-                    fleet.seated(server),
+                    server, group, number, [node.index], seated, shapes
                 )
                 self.movables.append(movable)
-                self.on[node.index][movable.number] = movable
-                if server.group in bench.cloud.server_groups:
-                    self.members.setdefault(server.group, []).append(movable)
+                self.on[node.index][number] = movable
+                if group:
+                    self.members.setdefault(group.uuid, []).append(movable)
         self.hosts: Ints = np.arange(len(fleet.nodes))
         self.in_service: Mask = np.array(
             [host.is_enabled and host.is_up for host in bench.cloud.hosts],
@@ -95,7 +77,7 @@ class ClusterState:
         )
         self.loads = Loads(fleet, [each.server for each in self.movables])
         self.moves: list[Move] = []
-        self._before: list[_Before] = []
+        self._records: list[_Record] = []
         # It hears of each move that is tried.
         self.on_move: Callable[[], None] = lambda: None
 
@@ -103,11 +85,9 @@ class ClusterState:
     def is_sketch(self) -> bool:
         return self.bins.is_sketch
 
-    def shape(self, movable: MovableServer) -> RequestShape:
-        """Of one that can move."""
-        shape = self.shapes.of(movable.server)
-        assert isinstance(shape, RequestShape)
-        return shape
+    def movables_on(self, hosts: Iterable[int]) -> list[MovableServer]:
+        """In an order that does not depend on the moves that were tried."""
+        return [p for host in hosts for _, p in sorted(self.on[host].items())]
 
     def service(self, host: int) -> str:
         """The host of its nova-compute service."""
@@ -122,42 +102,30 @@ class ClusterState:
 
     def gaps_by_move(self) -> Iterator[list[gaps.Gap]]:
         """What could make Nova refuse each, though it passed here."""
-        of_choice: dict[int, list[gaps.Gap]] = {}
-        for move in self.moves:
-            shape, target = self.shape(move.movable), move.target
-            found = self._gaps_of(move.movable)
+        bench, of_choice = self.bench, dict[int, list[gaps.Gap]]()
+        for movable, _, target, *_ in self.moves:
+            shape, server = movable.shape, movable.server
+            found = [
+                *shape.prepared.gaps,
+                *bench.blind.of_server(server),
+                *bench.blind.of_move(server),
+                *bench.gaps_in_target(shape.prepared),
+            ]
             # It may find other devices taken than those that it did here.
             earlier = of_choice.setdefault(target, [])
-            choice = self.bench.gaps_in_choice(
-                shape.sizes, shape.filtering, self.hosts[target : target + 1]
+            choice = bench.gaps_in_choice(
+                shape.sizes, shape.filtering, self.hosts[[target]]
             )
-            yield found + earlier * bool(choice)
+            yield gaps.on_fit(found) + earlier * bool(choice)
             earlier[:] = earlier or choice
 
     def gaps_in_naming(self) -> Iterator[list[gaps.Gap]]:
         """By move: whether Nova refuses it once its target is named."""
-        seats = {movable: movable.seated for movable in self.movables}
-        found = []
-        for move, before in zip(
-            self.moves[::-1], self._before[::-1], strict=True
-        ):
-            seat, seats[move.movable] = seats[move.movable], before.seated
+        for _, _, seat, _ in self._records:
             is_refused = not (
                 self.bench.is_active or without_pools(seat.node, [seat.claim])
             )
-            found.append([gaps.Gap(gaps.NAMED, 'that refusal')] * is_refused)
-        return reversed(found)
-
-    def _gaps_of(self, movable: MovableServer) -> list[gaps.Gap]:
-        blind, server = self.bench.blind, movable.server
-        return gaps.on_fit(
-            [
-                *self.shape(movable).prepared.gaps,
-                *blind.of_server(server),
-                *blind.of_move(server),
-                *self.bench.gaps_in_target(self.shape(movable).prepared),
-            ]
-        )
+            yield [gaps.Gap(gaps.NAMED, 'that refusal')] * is_refused
 
     def population(self) -> Ints:
         """By host: how many servers it has."""
@@ -178,8 +146,8 @@ class ClusterState:
     def filtering(self, movable: MovableServer) -> Filtering:
         """For the request that Nova would send to move it now."""
         server = movable.server
-        if server.group not in self.members and not server.ports:
-            return self.shape(movable).filtering
+        if not (movable.group or server.ports):
+            return movable.shape.filtering
         source = self.service(movable.host)
         return self.bench.filtering(
             server.flavor, server, ignore_hosts=[source]
@@ -193,7 +161,7 @@ class ClusterState:
         seated = movable.seated
         if self.is_sketch:
             free, at = self.bins.free, slice(target, target + 1)
-            left = self.shape(movable).sizes.take(free[at], self.hosts[at])[0]
+            left = movable.shape.sizes.take(free[at], self.hosts[at])[0]
             taken = free[target] - left
             self.bins.shift(movable.host, held, target, taken)
         else:
@@ -204,7 +172,7 @@ class ClusterState:
                 return False
             self._fleet.remove(movable.seated)
             seated, taken = claimed, self.bins.held_by(claimed)
-        self._before.append(_Before(held, movable.seated, mark))
+        self._records.append(_Record(held, movable.seated, seated, mark))
         self.moves.append(move)
         movable.trail.append(target)
         self._note(movable, taken, seated)
@@ -213,23 +181,22 @@ class ClusterState:
     def undo(self, mark: int) -> None:
         """Leaves the first so many moves."""
         while len(self.moves) > mark:
-            movable, before = self.moves.pop().movable, self._before.pop()
+            movable, before = self.moves.pop().movable, self._records.pop()
             target = movable.trail.pop()
             if before.mark is None:
                 held = self.held[movable.number]
                 self.bins.shift(target, held, movable.host, before.held)
             else:
                 self._fleet.rollback(before.mark)
-            self._note(movable, before.held, before.seated)
+            self._note(movable, before.held, before.left)
 
     def _claim(self, move: Move, filtering: Filtering) -> Seated | None:
         """While the server still holds all that it has, as in a migration."""
         fleet, prepared = self._fleet, filtering.prepared
         node = fleet.nodes[move.target]
         if cycle := fleet.start_cycle(prepared, 1):
-            claims = list(
-                filter(None, [filtering.best(node, cycle, is_named=True)])
-            )
+            best = filtering.best(node, cycle, is_named=True)
+            claims = [best] if best else []
         else:  # stock Nova may take any
             claims = filtering.claims(node, None)
             claims = without_pools(node, claims) or claims
@@ -240,10 +207,9 @@ class ClusterState:
         )
         if not (placed := next(filter(None, started), None)):
             return None
-        sizes = map(
-            limits.page_size, (placed.server, move.movable.seated.server)
-        )
-        if move.kind == limits.LIVE and len(set(sizes)) > 1:
+        old, new = move.movable.seated.server, placed.server
+        # A live migration cannot change the size of a guest's pages.
+        if move.kind == limits.LIVE and old.page_size != new.page_size:
             return None
         return Seated(node, placed.claim, placed.server)
 

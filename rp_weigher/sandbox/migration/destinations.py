@@ -12,10 +12,10 @@ from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.eviction_sets import Price
 from rp_weigher.sandbox.migration.eviction_sets import Worth
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.scores import ScoreCache
 
@@ -107,7 +107,6 @@ class Destinations:
             np.zeros(bins.free.shape),
             where=bins.capacity > 0,
         )
-        self.zones = checks.zones
         cloud = cluster.bench.cloud
         self._reserves = [
             n
@@ -131,23 +130,21 @@ class Destinations:
         movable: MovableServer,
         policy: DestinationPolicy,
         is_typical: bool = False,
-    ) -> tuple[Ints, Ints]:
-        """The hosts with room, best first, and the worth each would lose.
+    ) -> Ints:
+        """The hosts with room, best first.
 
         ``is_typical`` is for any server of its shape, wherever that is.
         """
-        cluster, sizes = self.cluster, self.cluster.shape(movable).sizes
+        cluster, sizes = self.cluster, movable.shape.sizes
         self.searches += 1
         soft_rules = self.checks.soft_rules(movable)
-        is_open = (
-            ~policy.closed
-            if is_typical
-            else self.open_hosts(movable, policy, soft_rules)
-        )
+        is_open = ~policy.closed
+        if not is_typical:
+            is_open = self.open_hosts(movable, policy, soft_rules)
         known = self._fit(sizes, policy.worth)
         hosts = known.with_room(np.flatnonzero(is_open))
         if not len(hosts):
-            return hosts, hosts
+            return hosts
         losses, devices = known.losses[hosts], known.devices[hosts]
         if policy.as_scheduler and not cluster.is_sketch:
             fit = [-self._scores.weights(cluster.filtering(movable), hosts)]
@@ -159,7 +156,7 @@ class Destinations:
             self.has_failed[hosts],
             losses,
             *(-wish[hosts] for wish in soft_rules),
-            self.zones[hosts] != self.zones[movable.host],
+            self.checks.zones[hosts] != self.checks.zones[movable.host],
             self.checks.cold_hosts(movable)[hosts],
             self._idle_reserves()[hosts],
             cluster.loads.overload(movable.number)[hosts],
@@ -169,7 +166,7 @@ class Destinations:
         order = np.lexsort(keys[::-1])
         if policy.is_lossless:
             order = order[losses[order] <= 0]
-        return hosts[order], losses[order]
+        return np.take(hosts, order)
 
     def _idle_reserves(self) -> Mask:
         """The hosts that ``apply`` would have to enable."""
@@ -181,16 +178,16 @@ class Destinations:
         self, movable: MovableServer, policy: DestinationPolicy
     ) -> Price:
         """For any server of its shape, wherever that is."""
-        if len(losses := self.targets(movable, policy, is_typical=True)[1]):
+        sizes = movable.shape.sizes
+        if len(hosts := self.targets(movable, policy, is_typical=True)):
+            losses = self._fit(sizes, policy.worth).losses[hosts]
             return Price(1, int(losses.min()))
         _, hosts, rows = self.one_away(movable, ~policy.closed)
         if not len(hosts):
             return Price(3)
         # The room that it takes there could have served the goal itself.
-        sizes = self.cluster.shape(movable).sizes
-        return Price(
-            2, int(_losses(sizes, policy.worth, rows, hosts)[1].min())
-        )
+        _, losses = _losses(sizes, policy.worth, rows, hosts)
+        return Price(2, int(losses.min()))
 
     def one_away(
         self, movable: MovableServer, is_open: Mask
@@ -201,7 +198,7 @@ class Destinations:
         numbers = np.flatnonzero(is_open[cluster.where])
         hosts = cluster.where[numbers]
         rows = cluster.bins.free[hosts] + cluster.held[numbers]
-        fits = cluster.shape(movable).sizes.count(rows, hosts) > 0
+        fits = movable.shape.sizes.count(rows, hosts) > 0
         return numbers[fits], hosts[fits], rows[fits]
 
     def open_hosts(
@@ -214,7 +211,8 @@ class Destinations:
         if not policy.may_return:
             is_open[movable.trail] = False
         if not policy.may_worsen:
-            is_open &= _compare(soft_rules, movable.host) >= 0
+            now = [wish[movable.host] for wish in soft_rules]
+            is_open &= compare(soft_rules, now) >= 0
             is_open &= ~self.cluster.loads.too_hot_for(movable.number)
         return is_open
 
@@ -230,9 +228,9 @@ def _losses(
     return left, both[: len(hosts)] - both[len(hosts) :]
 
 
-def _compare(soft_rules: Sequence[Ints], host: int) -> Ints:
-    """By host: 1 if it is better than this one, 0 if as good, or else -1."""
+def compare(soft_rules: Sequence[Ints], now: Sequence[int]) -> Ints:
+    """By host: 1 if it is better than ``now``, 0 if as good, or else -1."""
     verdict = np.zeros(len(soft_rules[0]), np.int64)
-    for wish in soft_rules:
-        verdict = np.where(verdict, verdict, np.sign(wish - wish[host]))
+    for wish, met in zip(soft_rules, now, strict=True):
+        verdict = np.where(verdict, verdict, np.sign(wish - met))
     return verdict

@@ -8,7 +8,7 @@ import numpy as np
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # Of the sets of one size, so many are grown further. That is all of them for
 # a host of up to eight servers.

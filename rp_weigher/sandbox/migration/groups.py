@@ -7,7 +7,7 @@ import numpy as np
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains.preference import Preference
@@ -36,10 +36,7 @@ class GroupPolicies:
 
     def forbidden(self, movable: MovableServer) -> dict[str, Mask]:
         """By cause: the hosts that its group or a domain rule closes to it."""
-        cluster, found = self._cluster, {}
-        group = cluster.bench.cloud.server_groups.get(
-            movable.server.group or ''
-        )
+        group, found = movable.group, {}
         policy = model.group_policy(group.policy if group else '')
         if group and not policy.weigher:
             others = self._others(movable)
@@ -49,7 +46,7 @@ class GroupPolicies:
             else:
                 # Nova counts the server itself, so even a lone member stays.
                 found['outside its affinity group'] = others == 0
-        request = cluster.shape(movable).prepared.request
+        request = movable.shape.prepared.request
         for rule in domain_rules.hard(request) if self._has_plugin else ():
             census = self._preference(movable, 0).census
             allows = np.array([census.allows(rule, p) for p in self._paths])
@@ -58,24 +55,18 @@ class GroupPolicies:
 
     def hard_rules(self, movable: MovableServer) -> Ints:
         """By host. The higher, the nearer its group is to keeping them."""
-        group = self._cluster.bench.cloud.server_groups.get(
-            movable.server.group or ''
-        )
         kept = np.zeros(len(self._path_numbers), np.int64)
-        if not group:
+        if not movable.group:
             return kept
-        if group.policy == 'affinity':
+        if movable.group.policy == 'affinity':
             kept += self._others(movable)
         return kept - sum(self.forbidden(movable).values())
 
     def soft_rules(self, movable: MovableServer) -> list[Ints]:
         """By host, the weightiest first. The higher is the better."""
-        group = self._cluster.bench.cloud.server_groups.get(
-            movable.server.group or ''
-        )
-        if not group:
+        if not movable.group:
             return []
-        sign, is_soft = model.group_policy(group.policy)
+        sign, is_soft = model.group_policy(movable.group.policy)
         soft_rules = [self._others(movable) * sign] if is_soft else []
         if preference := self._preference(movable, sign):
             by_path = np.array(list(map(preference.of, self._paths)))
@@ -103,7 +94,7 @@ class GroupPolicies:
             for host in self._fellows(movable)
         ]
         request = dataclasses.replace(
-            self._cluster.shape(movable).prepared.request,
+            movable.shape.prepared.request,
             server_group=model.ServerGroup('', frozenset(), placed),
         )
         return Preference(request, sign)

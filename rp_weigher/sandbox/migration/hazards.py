@@ -1,14 +1,14 @@
 """What a server could lose in a move that Nova accepts without complaint."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 import re
 from typing import Any, NamedTuple
 
 from nova.virt import hardware
 
 from rp_weigher.cloud.data import Server
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.sandbox.node import Node
-from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring import device_kinds
 
@@ -40,18 +40,15 @@ class Hazards(NamedTuple):
 
 
 def of(
-    bench: Workbench,
-    server: Server,
-    node: Node,
-    prepared: PreparedRequest,
-    not_disks: Collection[str],
+    bench: Workbench, movable: MovableServer, not_disks: Collection[str]
 ) -> Hazards:
     """``not_disks`` are PCI aliases that the operator vouches for."""
+    server, prepared = movable.server, movable.shape.prepared
     spec, data, doubtful = prepared.spec, None, None
     for request in prepared.aliases:
         if (alias := request.alias_name) in not_disks:
             continue
-        names = ' '.join(_names(alias, request.spec))
+        names = _names(alias, request.spec)
         if _DISK_NAME.search(names):
             data, doubtful = f'a passed-through disk ({alias})', None
             break
@@ -65,20 +62,15 @@ def of(
     for group in server.device_groups or ():
         if _DISK_NAME.search(' '.join(group.resources)):
             data, doubtful = "a disk of Cyborg's", None
-    return Hazards(
-        data,
-        doubtful,
-        _has_local_disk(bench, server, node),
-        _secret(server, spec),
+    is_local = _has_local_disk(
+        bench, server, bench.fleet.nodes[movable.trail[0]]
     )
+    return Hazards(data, doubtful, is_local, _secret(server, spec))
 
 
-def _names(alias: str, specs: list[Mapping[str, str]]) -> Iterator[str]:
-    yield alias
-    for spec in specs:
-        yield from (
-            spec.get(key) or '' for key in ('resource_class', 'traits')
-        )
+def _names(alias: str, specs: list[Mapping[str, str]]) -> str:
+    keys = 'resource_class', 'traits'
+    return ' '.join([alias, *(s.get(k) or '' for s in specs for k in keys)])
 
 
 def _is_known(spec: Mapping[str, str]) -> bool:

@@ -128,10 +128,3 @@ def lacks_cpu_features(node: Node, other: Node) -> bool:
         trait.startswith('HW_CPU_') and not trait.startswith(_NOT_OF_THE_GUEST)
         for trait in other.root.traits - node.root.traits
     )
-
-
-def page_size(server: Any) -> int | None:
-    """Of a ``computes.Server``. A live migration cannot change it."""
-    guest = server.numa_topology
-    size: int | None = guest.cells[0].pagesize if guest else None
-    return size

@@ -22,7 +22,7 @@ class Loads:
 
     def __init__(self, fleet: Fleet, servers: Sequence[Server]) -> None:
         found = busy_cpus.of(fleet)
-        policies = [fleet.ledger.computes.policy(n.uuid) for n in fleet.nodes]
+        policies = [fleet.policy(n.uuid) for n in fleet.nodes]
         # By host.
         self.cpus = _parts(found.cpus)
         self.busy = _parts(found.of_hosts)

@@ -1,8 +1,9 @@
 """Which servers may move, to which hosts, and whether live or cold."""
 
 import collections
-from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+import functools
+from typing import NamedTuple, TypeVar
 
 import nova.conf
 import numpy as np
@@ -15,13 +16,15 @@ from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.migration import hazards
 from rp_weigher.sandbox.migration import limits
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.groups import GroupPolicies
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.sandbox.migration.permit import ALL_PROJECTS
 from rp_weigher.sandbox.migration.permit import Permit
 
 EVACUATE = 'evacuate'
 _MAX_CAUSES = 4
+
+_Answer = TypeVar('_Answer')
 
 
 class Obstacle(NamedTuple):
@@ -57,50 +60,29 @@ class MigrationChecks:
         # A serviced host may have a newer hypervisor than the cloud file says,
         # so its servers go only to other such hosts.
         self.serviced: Mask = np.zeros(len(nodes), bool)
-        self._fixed: dict[int, Obstacle | None] = {}
-        self._hazards: dict[int, hazards.Hazards] = {}
+        self._obstacle = functools.cache(self._find_obstacle)
+        self.hazards = functools.cache(self._find_hazards)
         self._not_live: dict[Hashable, str | None] = {}
         self._between: dict[Hashable, dict[str, Mask]] = {}
         self._host_classes = np.zeros(len(nodes), np.int64)
         for number, hosts in enumerate(cluster.bins.host_classes):
             self._host_classes[hosts] = number
 
-    def _known_obstacle(self, movable: MovableServer) -> Obstacle | None:
-        if movable.number not in self._fixed:
-            self._fixed[movable.number] = self._obstacle(movable)
-        return self._fixed[movable.number]
-
     def why_fixed(self, movable: MovableServer) -> str | None:
         """Why it can go nowhere."""
-        obstacle = self._known_obstacle(movable)
+        obstacle = self._obstacle(movable)
         return obstacle.text if obstacle else None
 
     def option_needed(self, movable: MovableServer) -> str | None:
         """The option of ``plan`` that would open hosts to it."""
-        obstacle = self._known_obstacle(movable)
+        obstacle = self._obstacle(movable)
         if not obstacle and self._unreachable(movable):
             obstacle = self._against_cold(movable, '')
         return obstacle.option if obstacle else None
 
-    def has_device_data(self, movable: MovableServer) -> bool:
-        return self._has_request(movable) and bool(
-            self.hazards(movable).device_data
-        )
-
-    def _has_request(self, movable: MovableServer) -> bool:
-        return not isinstance(self._cluster.shapes.of(movable.server), str)
-
-    def hazards(self, movable: MovableServer) -> hazards.Hazards:
+    def _find_hazards(self, movable: MovableServer) -> hazards.Hazards:
         """Of one for which Nova would make a request."""
-        if movable.number not in self._hazards:
-            self._hazards[movable.number] = hazards.of(
-                self._cluster.bench,
-                movable.server,
-                self._nodes[movable.trail[0]],
-                self._cluster.shape(movable).prepared,
-                self.permit.not_disks,
-            )
-        return self._hazards[movable.number]
+        return hazards.of(self._cluster.bench, movable, self.permit.not_disks)
 
     def can_wait_stopped(self, movable: MovableServer) -> bool:
         """Whether its host can restart under it, and leave it as it was."""
@@ -112,7 +94,7 @@ class MigrationChecks:
             server.state == 'active'
             and permit.allows_stopping(server)
             and not permit.respects_lock(server)
-            and self._has_request(movable)
+            and not movable.refusal
             and not self._unreadable_secret(movable)
         )
 
@@ -149,7 +131,7 @@ class MigrationChecks:
 
     def open_hosts(self, movable: MovableServer) -> Mask:
         """Where it might go if there were room."""
-        is_open: Mask = self._cluster.shape(movable).sizes.numbers >= 0
+        is_open: Mask = movable.shape.sizes.numbers >= 0
         for hosts in self._forbidden(movable).values():
             is_open &= ~hosts
         is_open[movable.host] = False
@@ -157,29 +139,39 @@ class MigrationChecks:
 
     def soft_rules(self, movable: MovableServer) -> list[Ints]:
         """What was asked for, by host. The higher is the better."""
-        points = np.rint(self._cluster.shape(movable).points).astype(np.int64)
+        points = np.rint(movable.shape.points).astype(np.int64)
         return [points, *self.groups.soft_rules(movable)]
 
     def why_each_is_stuck(
-        self, movables: Iterable[MovableServer], closed: Mask
+        self, movables: Sequence[MovableServer], closed: Mask
     ) -> list[tuple[MovableServer, str]]:
         """Why none of the hosts that are not closed takes them now."""
-        known: dict[Hashable, str] = {}
-        found = []
-        for movable in movables:
-            if not (why := self.why_fixed(movable)):
-                key = self.likeness(movable)
-                why = known[key] = known.get(key) or self._why_stuck(
-                    movable, closed
-                )
-            found.append((movable, why))
-        return found
+        found = self.ask_each(movables, lambda p: self._why_stuck(p, closed))
+        return [(p, self.why_fixed(p) or found[p]) for p in movables]
+
+    def may_move(
+        self, movables: Iterable[MovableServer]
+    ) -> list[MovableServer]:
+        return [movable for movable in movables if not self._obstacle(movable)]
+
+    def ask_each(
+        self,
+        movables: Iterable[MovableServer],
+        question: Callable[[MovableServer], _Answer],
+    ) -> dict[MovableServer, _Answer]:
+        """Of those that may move, and once for all that are alike."""
+        keys = {p: self.likeness(p) for p in self.may_move(movables)}
+        known: dict[Hashable, _Answer] = {}
+        for movable, key in keys.items():
+            if key not in known:
+                known[key] = question(movable)
+        return {movable: known[key] for movable, key in keys.items()}
 
     def likeness(self, movable: MovableServer) -> Hashable:
         """Equal for servers that the same hosts would take."""
         server = movable.server
         return (
-            self._cluster.shape(movable),
+            movable.shape,
             server.group,
             server.state,
             self.permit.allows_cold(server),
@@ -192,17 +184,10 @@ class MigrationChecks:
         cluster, found = self._cluster, collections.Counter[str]()
         hosts = ~closed
         hosts[movable.host] = False
-        forbidden, filtering = (
-            self._forbidden(movable),
-            cluster.filtering(movable),
-        )
+        forbidden = self._forbidden(movable)
+        filtering = cluster.filtering(movable)
         run = cluster.bench.fleet.start_cycle(filtering.prepared, 1)
-        fits = (
-            cluster.shape(movable).sizes.count(
-                cluster.bins.free, cluster.hosts
-            )
-            > 0
-        )
+        fits = movable.shape.sizes.count(cluster.bins.free, cluster.hosts) > 0
         known: dict[int, str] = {}
         for host in np.flatnonzero(hosts).tolist():
             node = self._nodes[host]
@@ -217,7 +202,7 @@ class MigrationChecks:
             return 'there is no other host'
         return f'no host takes it: {causes.tally(found, _MAX_CAUSES)}'
 
-    def _obstacle(self, movable: MovableServer) -> Obstacle | None:
+    def _find_obstacle(self, movable: MovableServer) -> Obstacle | None:
         server, permit = movable.server, self.permit
         host = self._nodes[movable.trail[0]].compute.host
         if server.uuid in permit.excluded:
@@ -226,8 +211,8 @@ class MigrationChecks:
             return Obstacle('it was last moved within --min-stay')
         if reason := limits.why_fixed(server, host, permit.is_evacuation):
             return Obstacle(reason)
-        if isinstance(shape := self._cluster.shapes.of(server), str):
-            return Obstacle(shape)
+        if movable.refusal:
+            return Obstacle(movable.refusal)
         if permit.is_evacuation:
             return self._against_evacuation(movable)
         if permit.respects_lock(server):
@@ -237,10 +222,7 @@ class MigrationChecks:
         return None
 
     def _against_evacuation(self, movable: MovableServer) -> Obstacle | None:
-        server, spec = (
-            movable.server,
-            self._cluster.shape(movable).prepared.spec,
-        )
+        server, spec = movable.server, movable.shape.prepared.spec
         if reason := limits.why_not_evacuated(server, spec):
             return Obstacle(reason)
         if self.permit.is_hypothetical:
@@ -295,7 +277,7 @@ class MigrationChecks:
         )
 
     def _why_not_live(self, movable: MovableServer) -> str | None:
-        shape = self._cluster.shape(movable)
+        shape = movable.shape
         key = shape, movable.server.state, movable.server.has_share
         if key not in self._not_live:
             self._not_live[key] = limits.why_not_live(
@@ -325,9 +307,7 @@ class MigrationChecks:
 
     def _unreachable(self, movable: MovableServer) -> dict[str, Mask]:
         """By cause: the hosts that it cannot reach live from its own."""
-        has_mdevs = (
-            'VGPU' in self._cluster.shape(movable).prepared.request.classes
-        )
+        has_mdevs = 'VGPU' in movable.shape.prepared.request.classes
         key = self._host_classes[movable.host], has_mdevs
         if key not in self._between:
             found = self._between[key] = {}

@@ -1,13 +1,12 @@
 """Finds a server another host, and first makes way for it if need be."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 import itertools
 
 import numpy as np
 
 from rp_weigher.sandbox.migration import eviction_sets
 from rp_weigher.sandbox.migration.cluster_state import ClusterState
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.cluster_state import Move
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.destinations import Destinations
@@ -15,6 +14,7 @@ from rp_weigher.sandbox.migration.eviction_sets import EvictionSet
 from rp_weigher.sandbox.migration.eviction_sets import Price
 from rp_weigher.sandbox.migration.eviction_sets import Worth
 from rp_weigher.sandbox.migration.migration_checks import MigrationChecks
+from rp_weigher.sandbox.migration.movables import MovableServer
 
 # For one server: how many ways to make room are tried.
 MAX_EVICTION_SETS = 12
@@ -28,15 +28,13 @@ class Mover:
     def __init__(self, cluster: ClusterState, checks: MigrationChecks) -> None:
         self.cluster, self.checks = cluster, checks
         self.destinations = Destinations(cluster, checks)
-        self._memory = np.array(
-            [movable.memory_mb for movable in cluster.movables]
-        )
+        self._memory = np.array([p.memory_mb for p in cluster.movables])
         self._cleared: dict[Hashable, list[EvictionSet]] = {}
 
     def redo(self, move: Move) -> bool:
         """The same server to the same host, if that is still possible."""
         cluster, movable, at = self.cluster, move.movable, [move.target]
-        sizes = cluster.shape(movable).sizes
+        sizes = movable.shape.sizes
         return bool(
             movable.host == move.source
             and self.checks.open_hosts(movable)[move.target]
@@ -62,11 +60,8 @@ class Mover:
         most: int = MAX_IN_THE_WAY,
     ) -> bool:
         """With ``depth``, it moves others to make way, and so on that deep."""
-        if self.move_to_first(
-            movable,
-            self.destinations.targets(movable, policy)[0].tolist(),
-            why,
-        ):
+        hosts = self.destinations.targets(movable, policy).tolist()
+        if self.move_to_first(movable, hosts, why):
             return True
         return bool(depth) and self.make_way(movable, policy, why, depth, most)
 
@@ -74,25 +69,14 @@ class Mover:
         self, movable: MovableServer, hosts: Sequence[int], why: str
     ) -> bool:
         """To the first of these, which have room, that Nova would accept."""
-        cluster = self.cluster
-        filtering = (
-            cluster.filtering(movable)
-            if hosts and not cluster.is_sketch
-            else None
+        cluster, filtering = self.cluster, None
+        if hosts and not cluster.is_sketch:
+            filtering = cluster.filtering(movable)
+        moves = (
+            Move(movable, movable.host, h, self.checks.kind(movable, h), why)
+            for h in hosts
         )
-        return any(
-            cluster.move(
-                Move(
-                    movable,
-                    movable.host,
-                    host,
-                    self.checks.kind(movable, host),
-                    why,
-                ),
-                filtering,
-            )
-            for host in hosts
-        )
+        return any(cluster.move(move, filtering) for move in moves)
 
     def make_way(
         self,
@@ -107,14 +91,10 @@ class Mover:
             return False
         cluster, mark = self.cluster, len(self.cluster.moves)
         for_it = f'{MAKES_WAY} {movable.server.name}'
-        for eviction in itertools.islice(
-            self._eviction_sets(movable, policy, depth, most),
-            MAX_EVICTION_SETS,
-        ):
-            others, before = (
-                policy.without(eviction.host),
-                self._worth(eviction.host, policy),
-            )
+        evictions = self._eviction_sets(movable, policy, depth, most)
+        for eviction in itertools.islice(evictions, MAX_EVICTION_SETS):
+            others = policy.without(eviction.host)
+            before = self._worth(eviction.host, policy)
             if all(
                 self.relocate(each, others, for_it, depth - 1, most)
                 for each in largest_first(eviction.movables)
@@ -135,10 +115,8 @@ class Mover:
         """0 if the policy lets it be lost."""
         if not (policy.worth and policy.is_lossless):
             return 0
-        cluster, at = self.cluster, slice(host, host + 1)
-        return int(
-            policy.worth.of(cluster.bins.free[at], cluster.hosts[at])[0]
-        )
+        at = self.cluster.hosts[[host]]
+        return int(policy.worth.of(self.cluster.bins.free[at], at)[0])
 
     def _eviction_sets(
         self,
@@ -148,10 +126,9 @@ class Mover:
         most: int,
     ) -> Iterator[EvictionSet]:
         """The fewest servers first, and of those the smallest."""
-        cluster, sizes = self.cluster, self.cluster.shape(movable).sizes
-        is_open = self.destinations.open_hosts(
-            movable, policy, self.checks.soft_rules(movable)
-        )
+        cluster, destinations = self.cluster, self.destinations
+        soft_rules = self.checks.soft_rules(movable)
+        is_open = destinations.open_hosts(movable, policy, soft_rules)
         can_leave: dict[Hashable, bool] = {}
 
         def can_go(other: MovableServer, moves: int = depth) -> bool:
@@ -161,73 +138,63 @@ class Mover:
                 return False
             if moves > 1 and most > 1:
                 return True
-            if (key := (cluster.shape(other), moves)) not in can_leave:
-                can_leave[key] = (
-                    bool(
-                        len(self.destinations.targets(other, policy, True)[0])
-                    )
-                    if moves == 1
-                    else any(
-                        can_go(cluster.movables[number], moves - 1)
-                        for number in self.destinations.one_away(
-                            other, ~policy.closed
-                        )[0]
-                    )
+            if (key := (other.shape, moves)) in can_leave:
+                return can_leave[key]
+            if moves == 1:
+                is_possible = (
+                    len(destinations.targets(other, policy, True)) > 0
                 )
-            return can_leave[key]
+            else:
+                is_possible = any(
+                    can_go(cluster.movables[number], moves - 1)
+                    for number in destinations.one_away(other, ~policy.closed)[
+                        0
+                    ]
+                )
+            can_leave[key] = is_possible
+            return is_possible
 
         # One server at a time can be tried for the whole cloud at once.
-        numbers, hosts, rows = self.destinations.one_away(movable, is_open)
+        numbers, hosts, rows = destinations.one_away(movable, is_open)
         if policy.worth and policy.is_lossless:
-            after = policy.worth.of(sizes.take(rows, hosts), hosts)
-            numbers = numbers[
-                after >= policy.worth.of(cluster.bins.free[hosts], hosts)
-            ]
+            before = policy.worth.of(cluster.bins.free[hosts], hosts)
+            left = movable.shape.sizes.take(rows, hosts)
+            numbers = numbers[policy.worth.of(left, hosts) >= before]
         keys = [self._memory[numbers]]
         if policy.worth:
             # Free devices are what a search for room runs out of.
             at = cluster.where[numbers]
-            shares = cluster.held[numbers] * self.destinations.shares[at]
+            shares = cluster.held[numbers] * destinations.shares[at]
             keys.append((shares * cluster.bins.is_device[at]).sum(axis=1))
         singles = numbers[np.lexsort(keys)]
         able = filter(can_go, (cluster.movables[number] for number in singles))
-        for other in itertools.islice(
-            able, MAX_EVICTION_SETS // (1 + (most > 1))
-        ):
+        share = MAX_EVICTION_SETS // (1 + (most > 1))
+        for other in itertools.islice(able, share):
             yield EvictionSet(other.host, (other,), 1, 1)
         if most > 1:
-            evictions = []
-            for host in np.flatnonzero(is_open).tolist():
-                able_here = frozenset(
-                    filter(can_go, cluster.on[host].values())
-                )
-                evictions += self._evictions(movable, host, able_here, most)
-            evictions = [
-                eviction for eviction in evictions if eviction.cost > 1
+            larger = [
+                each
+                for host in np.flatnonzero(is_open).tolist()
+                for each in self._evictions(movable, host, can_go, most)
+                if each.cost > 1
             ]
-            yield from sorted(
-                evictions,
-                key=lambda eviction: (eviction.cost, eviction.memory_mb),
-            )
+            yield from sorted(larger, key=lambda e: (e.cost, e.memory_mb))
 
     def _evictions(
         self,
         movable: MovableServer,
         host: int,
-        able: frozenset[MovableServer],
+        can_go: Callable[[MovableServer], bool],
         most: int,
     ) -> list[EvictionSet]:
-        cluster, shape = self.cluster, self.cluster.shape(movable)
+        cluster, shape = self.cluster, movable.shape
+        able = frozenset(filter(can_go, cluster.on[host].values()))
         key = shape, host, cluster.bins.free[host].tobytes(), able, most
         if key not in self._cleared:
             worth = Worth([(shape.sizes, 1)])
+            prices = dict.fromkeys(able, Price())
             self._cleared[key] = eviction_sets.of_host(
-                cluster,
-                host,
-                worth,
-                dict.fromkeys(able, Price()).get,
-                most,
-                1,
+                cluster, host, worth, prices.get, most, 1
             )
         return self._cleared[key]
 

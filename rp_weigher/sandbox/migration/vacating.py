@@ -1,6 +1,6 @@
 """Moves every server off some hosts, with as few other moves as it can."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 import dataclasses
 import random
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from rp_weigher.sandbox.migration import destinations
 from rp_weigher.sandbox.migration import relocation
-from rp_weigher.sandbox.migration.cluster_state import MovableServer
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
+from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.sandbox.migration.relocation import Mover
 
 # Other orders are tried until so many servers have been sketched, but no
@@ -18,22 +18,22 @@ EFFORT, MAX_ORDERS = 1500, 24
 # The deepest chain: a server moves for one that moves for another.
 DEPTH = 2
 
+_Attempt = tuple[list[MovableServer], DestinationPolicy]
+
 
 def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
     """As far as it can within so many moves."""
     cluster, start = mover.cluster, len(mover.cluster.moves)
-    movables = [
-        movable
-        for host in hosts
-        for _, movable in sorted(cluster.on[host].items())
-        if not mover.checks.why_fixed(movable)
-    ]
     closed = np.isin(cluster.hosts, hosts)
+    policy = DestinationPolicy(closed)
+    # By server that may move: how many hosts have room for it.
+    places = mover.checks.ask_each(
+        cluster.movables_on(hosts),
+        lambda movable: len(mover.destinations.targets(movable, policy)),
+    )
 
-    def run(
-        order: Sequence[MovableServer], policy: DestinationPolicy
-    ) -> tuple[int, ...]:
-        _move_all(mover, order, policy, start + budget)
+    def run(attempt: _Attempt) -> tuple[int, ...]:
+        _move_all(mover, *attempt, start + budget)
         moves = cluster.moves[start:]
         return (
             int(np.count_nonzero(closed[cluster.where])),
@@ -42,23 +42,18 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
         )
 
     # In an evacuation no room is freed, so some may be known to stay.
-    hoped_for = min(len(movables), budget)
-    places = _places(mover, movables, DestinationPolicy(closed))
+    hoped_for = min(len(places), budget)
     if mover.checks.permit.is_evacuation:
         hoped_for = min(hoped_for, sum(map(bool, places.values())))
         # That is quick to take back, and the first attempt usually holds.
-        run(*next(_attempts(mover, places, DestinationPolicy(closed), budget)))
+        run(next(_attempts(mover, places, policy, budget)))
         if len(cluster.moves) - start == hoped_for:
             return
         cluster.undo(start)
-    tried: list[
-        tuple[
-            tuple[int, ...], int, tuple[list[MovableServer], DestinationPolicy]
-        ]
-    ] = []
-    for attempt in _attempts(mover, places, DestinationPolicy(closed), budget):
+    tried: list[tuple[tuple[int, ...], int, _Attempt]] = []
+    for attempt in _attempts(mover, places, policy, budget):
         with cluster.sketch():
-            tried.append((run(*attempt), len(tried), attempt))
+            tried.append((run(attempt), len(tried), attempt))
             # None could do better.
             if len(cluster.moves) - start == hoped_for and all(
                 closed[move.source] for move in cluster.moves[start:]
@@ -67,25 +62,13 @@ def vacate(mover: Mover, hosts: Sequence[int], budget: int) -> None:
     # Nova may choose other devices or nodes than the sketch did.
     real = []
     for hoped, number, attempt in sorted(tried)[:3]:
-        real.append((run(*attempt), number, attempt))
+        real.append((run(attempt), number, attempt))
         if real[-1][0] <= hoped:
             break
         cluster.undo(start)
     if min(real) is not real[-1] or len(cluster.moves) == start:
         cluster.undo(start)
-        run(*min(real)[2])
-
-
-def _places(
-    mover: Mover, movables: list[MovableServer], policy: DestinationPolicy
-) -> dict[MovableServer, int]:
-    """How many hosts have room for each."""
-    known: dict[Hashable, int] = {}
-    keys = {movable: mover.checks.likeness(movable) for movable in movables}
-    for movable, key in keys.items():
-        if key not in known:
-            known[key] = len(mover.destinations.targets(movable, policy)[0])
-    return {movable: known[key] for movable, key in keys.items()}
+        run(min(real)[2])
 
 
 def _attempts(
@@ -93,18 +76,14 @@ def _attempts(
     places: dict[MovableServer, int],
     policy: DestinationPolicy,
     budget: int,
-) -> Iterator[tuple[list[MovableServer], DestinationPolicy]]:
+) -> Iterator[_Attempt]:
     """Those with the fewest places to go are first, then the largest."""
     movables = list(places)
     if budget < len(movables):
         # Whole hosts, as many as can be.
         sizes = mover.cluster.population()
-        yield (
-            sorted(
-                movables, key=lambda p: (sizes[p.host], p.host, p.memory_mb)
-            ),
-            policy,
-        )
+        movables.sort(key=lambda p: (sizes[p.host], p.host, p.memory_mb))
+        yield movables, policy
         return
     largest = relocation.largest_first(movables)
     hardest = sorted(largest, key=places.__getitem__)
@@ -118,10 +97,8 @@ def _attempts(
         blurred = {
             p: (ranks[p] + 1) * chance.uniform(0.2, 1) for p in movables
         }
-        yield (
-            sorted(movables, key=blurred.__getitem__),
-            dataclasses.replace(policy, reluctance=noise),
-        )
+        order = sorted(movables, key=blurred.__getitem__)
+        yield order, dataclasses.replace(policy, reluctance=noise)
 
 
 def _move_all(
@@ -144,6 +121,4 @@ def _move_all(
                 hopeless.add(kind)
             elif len(cluster.moves) > limit:
                 cluster.undo(mark)
-        waiting = [
-            movable for movable in waiting if policy.closed[movable.host]
-        ]
+        waiting = [p for p in waiting if policy.closed[p.host]]

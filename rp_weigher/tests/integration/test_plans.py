@@ -6,12 +6,8 @@ import time
 import numpy as np
 import pytest
 
-from rp_weigher.planner import balance
-from rp_weigher.planner import consolidate
 from rp_weigher.planner import empty
-from rp_weigher.planner import maintain
-from rp_weigher.planner import relieve
-from rp_weigher.planner import room_for
+from rp_weigher.planner import goals
 from rp_weigher.planner.plan import Goal
 from rp_weigher.planner.plan_context import PlanContext
 from rp_weigher.sandbox.nova import seating
@@ -21,11 +17,11 @@ from rp_weigher.tests import random_clouds
 
 
 def goal_of(name, rng, bench):
-    """What plans it, and what checks on the real scheduler that it is met."""
+    """Its fields, and what checks on the real scheduler that it is met."""
     if name == 'empty':
         host = rng.choice(bench.cloud.hosts)
         return (
-            lambda context: empty.plan(context, [host.name]),
+            {'hosts': [host.name]},
             lambda nova, plan: not nova.computes[host.uuid].instances,
         )
     if name == 'room-for':
@@ -35,14 +31,14 @@ def goal_of(name, rng, bench):
         fits = bench.counter(flavor).total(np.arange(len(bench.cloud.hosts)))
         wanted = fits + rng.choice([1, 1, 2])
         return (
-            lambda context: room_for.plan(context, flavor.name, wanted),
+            {'flavors': [flavor.name], 'count': wanted},
             lambda nova, plan: (
                 random_clouds.boots(nova, flavor, wanted) == wanted
             ),
         )
     if name == 'consolidate':
         return (
-            consolidate.plan,
+            {},
             lambda nova, plan: (
                 plan.measures[0].after
                 == sum(
@@ -52,10 +48,10 @@ def goal_of(name, rng, bench):
         )
     if name == 'maintain':
         most = rng.choice([1, 5])
-        return lambda context: maintain.plan(context, max_hosts=most), None
+        return {'max_hosts': most}, None
     if name == 'balance':
-        return balance.plan, lambda nova, plan: not plan.stuck
-    return relieve.plan, lambda nova, plan: not plan.measures[-1].after
+        return {}, lambda nova, plan: not plan.stuck
+    return {}, lambda nova, plan: not plan.measures[-1].after
 
 
 def drawn(seed):
@@ -70,11 +66,12 @@ def drawn(seed):
 def carry_out(name, seed):
     """Returns the number of moves."""
     rng, tracked, cloud = drawn(seed)
-    goal = Goal(name, allow_cold=rng.random() < 0.8)
+    allow_cold = rng.random() < 0.8
     with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
         bench = Workbench(nova)
-        make, is_met = goal_of(name, rng, bench)
-        plan = make(PlanContext(bench, goal))
+        fields, is_met = goal_of(name, rng, bench)
+        goal = Goal(name, allow_cold=allow_cold, **fields)
+        plan = goals.plan(bench, goal)
 
         nova.load(seating.own_copy(cloud))
         hosts = {each.host.name: each for each in nova.computes.values()}
@@ -94,7 +91,7 @@ def carry_out(name, seed):
         for step in plan.steps if name == 'maintain' else ():
             assert step.source in serviced or 'empties' not in step.why, seed
         if plan.shortfall is None and name != 'maintain':
-            assert make(PlanContext(Workbench(nova), goal)).steps == [], seed
+            assert goals.plan(Workbench(nova), goal).steps == [], seed
             assert is_met(nova, plan), seed
     return len(plan.steps)
 
@@ -117,11 +114,12 @@ def test_a_cloud_gives_the_same_plan_each_time():
     for _ in range(4):
         with random_clouds.scheduler(seating.own_copy(cloud), tracked) as nova:
             context = PlanContext(
-                Workbench(nova), Goal('empty', allow_cold=True)
+                Workbench(nova),
+                Goal('empty', allow_cold=True, hosts=['host0']),
             )
             held = [
                 movable.seated.claim for movable in context.cluster.movables
             ]
-            outcomes.append((held, empty.plan(context, ['host0']).steps))
+            outcomes.append((held, empty.plan(context).steps))
     assert outcomes[0][1]
     assert outcomes == outcomes[:1] * 4

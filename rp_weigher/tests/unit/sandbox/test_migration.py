@@ -146,7 +146,7 @@ def test_anti_affinity_follows_the_planned_moves():
 def test_evictions_that_make_room_come_cheapest_first(staying, most, expected):
     servers = {'big': (0, 4), 'x': (0, 2), 'y': (0, 2)}
     with cluster_of(servers) as (cluster, named):
-        worth = eviction_sets.Worth([(cluster.shape(named['big']).sizes, 1)])
+        worth = eviction_sets.Worth([(named['big'].shape.sizes, 1)])
 
         def price_of(movable):
             return movable.server.name != staying and eviction_sets.Price()

@@ -1,6 +1,6 @@
-"""Servers that ask for the same, so that each request is built only once."""
+"""The servers that could move. Those that ask for the same share a request."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 import dataclasses
 import functools
 import itertools
@@ -8,17 +8,17 @@ import itertools
 import numpy as np
 
 from rp_weigher import exceptions
-from rp_weigher.cloud.data import Server
+from rp_weigher.cloud.data import Server, ServerGroup
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.sizes import Sizes
 from rp_weigher.sandbox.filters.filtering import Filtering
+from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.workbench import Workbench
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import model
-from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rules import tiers
 
@@ -36,6 +36,9 @@ class RequestShape:
             example.flavor, example, ignore_hosts=['its own']
         )
         self.prepared = self.filtering.prepared
+        self._tiers = functools.cache(
+            functools.partial(tiers.Tiers, self.prepared.request)
+        )
 
     @functools.cached_property
     def sizes(self) -> Sizes:
@@ -63,23 +66,14 @@ class RequestShape:
         return points
 
     def points_of(self, candidates: list[model.Candidate]) -> float:
-        policy = self._bench.fleet.ledger.computes.policy(
-            candidates[0].host.uuid
-        )
+        policy = self._bench.fleet.policy(candidates[0].host.uuid)
         return self._tiers(policy).of(candidates)[1]
-
-    @functools.cached_property
-    def _tiers(self) -> Callable[[Policy], tiers.Tiers]:
-        return functools.cache(
-            functools.partial(tiers.Tiers, self.prepared.request)
-        )
 
 
 class Shapes:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
         self._of_likeness: dict[Hashable, RequestShape | str] = {}
-        self._of_server: dict[str, RequestShape | str] = {}
         hosts = bench.scheduler.manager.host_manager
         read = Facts.NOTHING
         for each in hosts.enabled_filters:
@@ -94,18 +88,51 @@ class Shapes:
 
     def of(self, server: Server) -> RequestShape | str:
         """Or else why Nova would make no request for it."""
-        if server.uuid not in self._of_server:
-            example = dataclasses.replace(
-                server,
-                group=None,
-                project_id=server.project_id if self._reads_project else None,
-                image_id=server.image_id if self._reads_image_id else None,
-            )
-            key = request_specs.likeness(example)
-            if key not in self._of_likeness:
-                try:
-                    self._of_likeness[key] = RequestShape(self._bench, example)
-                except exceptions.Error as error:
-                    self._of_likeness[key] = str(error)
-            self._of_server[server.uuid] = self._of_likeness[key]
-        return self._of_server[server.uuid]
+        example = dataclasses.replace(
+            server,
+            group=None,
+            project_id=server.project_id if self._reads_project else None,
+            image_id=server.image_id if self._reads_image_id else None,
+        )
+        if (key := request_specs.likeness(example)) not in self._of_likeness:
+            try:
+                self._of_likeness[key] = RequestShape(self._bench, example)
+            except exceptions.Error as error:
+                self._of_likeness[key] = str(error)
+        return self._of_likeness[key]
+
+
+@dataclasses.dataclass(eq=False)
+class MovableServer:
+    """A server that is on a host."""
+
+    server: Server
+    group: ServerGroup | None
+    number: int  # its row in ClusterState's arrays
+    # The hosts that it has been on, the present one last.
+    trail: list[int]
+    seated: Seated
+    _shapes: Shapes
+
+    @property
+    def host(self) -> int:
+        return self.trail[-1]
+
+    @property
+    def memory_mb(self) -> int:
+        return self.server.flavor.ram_mb
+
+    @property
+    def refusal(self) -> str | None:
+        """Why Nova would make no request for it."""
+        return self._request if isinstance(self._request, str) else None
+
+    @property
+    def shape(self) -> RequestShape:
+        """Of one with no refusal."""
+        assert isinstance(self._request, RequestShape)
+        return self._request
+
+    @functools.cached_property
+    def _request(self) -> RequestShape | str:
+        return self._shapes.of(self.server)
