@@ -16,7 +16,7 @@ from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import progress
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox import workbench
-from rp_weigher.sandbox.migration.loads import Loads
+from rp_weigher.sandbox.busy_cpus import Loads
 from rp_weigher.sandbox.workbench import Workbench
 
 # Of the worst losses, so many say why each of their servers is stuck.

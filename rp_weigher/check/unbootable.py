@@ -9,7 +9,7 @@ from rp_weigher.check import flavors
 from rp_weigher.cloud.data import Cloud, Flavor
 from rp_weigher.conf import nova_conf
 from rp_weigher.sandbox import workbench
-from rp_weigher.sandbox.filters import no_host
+from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.nova import local_scheduler
 
 LOG = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def check(
             except (exceptions.Error, ValueError) as error:
                 untried.append(str(error))
                 continue
-            if why := no_host.why(bench.fleet, filtering):
+            if why := causes.why_no_host(bench.fleet, filtering):
                 yield finding.warning(
                     flavors.subject(flavor),
                     f'no host could boot it, even when empty: {why}',

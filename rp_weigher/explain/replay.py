@@ -27,7 +27,7 @@ from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import reasons
-from rp_weigher.sandbox.filters import no_host
+from rp_weigher.sandbox.filters.causes import why_no_host
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import seating
@@ -250,7 +250,7 @@ class _Run:
         except exceptions.Error:
             return None
         hosts = fleet.Fleet(scheduler)
-        return no_host.why(hosts, Filtering(scheduler, hosts, prepared))
+        return why_no_host(hosts, Filtering(scheduler, hosts, prepared))
 
     def _may_doubt_others(self) -> bool:
         """Whether another flavor may need what the copy does not show."""

@@ -15,6 +15,7 @@ from rp_weigher.sandbox import workbench
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.counter import Counter
 from rp_weigher.sandbox.filters import causes
+from rp_weigher.sandbox.filters.filtering import broken_domain_rule
 from rp_weigher.sandbox.migration import eviction_sets
 from rp_weigher.sandbox.migration.destinations import DestinationPolicy
 from rp_weigher.sandbox.migration.movables import MovableServer
@@ -99,12 +100,11 @@ def _counter_of(context: PlanContext, server: Server) -> Counter:
     counter = bench.counter(server.flavor, server=server)
     context.gaps += gaps.on_fit(bench.blind.of_server(server))
     cycle = bench.fleet.start_cycle(counter.filtering.prepared, 1)
-    rules = cycle.domains if cycle and cycle.domains.hard else None
-    context.gaps += [_ONE_BY_ONE] * bool(rules and context.goal.count > 1)
+    if cycle and cycle.domains.hard and context.goal.count > 1:
+        context.gaps.append(_ONE_BY_ONE)
     for node in bench.fleet.nodes if related - {server.uuid} else ():
-        if counter.filtering.refuser(node) in _OF_OTHER_SERVERS or (
-            cycle and rules and rules.cause(cycle.path(node.uuid))
-        ):
+        refuser = counter.filtering.refuser(node)
+        if refuser in _OF_OTHER_SERVERS or broken_domain_rule(node, cycle):
             counter.sizes.numbers[node.index] = -1
     return counter
 

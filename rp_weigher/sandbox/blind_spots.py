@@ -11,9 +11,7 @@ from nova.scheduler import request_filter
 from rp_weigher.cloud.data import Server
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox import gaps
-from rp_weigher.sandbox import guessed_filters
-from rp_weigher.sandbox import hardware
-from rp_weigher.sandbox import unjudged_rules
+from rp_weigher.sandbox import request_gaps
 from rp_weigher.sandbox.gaps import NOTHING
 from rp_weigher.sandbox.gaps import REMOVES
 from rp_weigher.sandbox.gaps import REORDERS
@@ -77,7 +75,7 @@ class BlindSpots:
         )
         self._lacks_pci_nodes = self.lacks_pools and not self._has_pci_traits()
         self._wants_owner = False
-        self._hardware = hardware.Hardware(cloud)
+        self.lacking_hardware = request_gaps.Hardware(cloud).lacking
         # The providers of each host that a down cell may have.
         self.unseen = (
             memory_placement.without_a_host(cloud) if cloud.down_cells else []
@@ -95,7 +93,7 @@ class BlindSpots:
         """Changes the spec's flavor."""
         rules, found = dict(self._rules), list(self._of_cloud)
         if self._guesses_filters:
-            found += guessed_filters.of(spec, self._cloud)
+            found += request_gaps.guess_filters(spec, self._cloud)
         if self._wants_owner:
             spec.root_required.add(_OWNER)
         if spec.numa_topology and self.lacks_numa:
@@ -106,7 +104,7 @@ class BlindSpots:
         if spec.pci_requests.requests and self.lacks_pools:
             found += self._of_devices(spec)
         found += self._drop_capabilities(spec)
-        found += unjudged_rules.drop(
+        found += request_gaps.drop_rules(
             spec, self.lacks_numa, self._lacks_pci_nodes
         )
         # A description may just not mention them.
@@ -117,22 +115,16 @@ class BlindSpots:
             ]
         return Fitted(rules, found)
 
-    def lacking_hardware(self, spec: Any) -> Iterator[tuple[str, str]]:
-        """What it needs and no host has, with the key that describes it."""
-        return self._hardware.lacking(spec)
-
     def of_queries(
         self, queries: Sequence[memory_placement.Query]
     ) -> list[Gap]:
         """Placement still shows whether a cell that is down has room."""
-        if not self._cloud.down_cells or (
-            self.unseen
-            and not any(
-                any(query.candidates(providers[0], providers))
-                for query in queries
-                for providers in self.unseen
-            )
-        ):
+        has_room = not self.unseen or any(
+            any(query.candidates(providers[0], providers))
+            for query in queries
+            for providers in self.unseen
+        )
+        if not (self._cloud.down_cells and has_room):
             return []
         cells = ', '.join(self._cloud.down_cells)
         return [Gap(gaps.DOWN_CELLS, f'the hosts of {cells}', NOTHING, True)]

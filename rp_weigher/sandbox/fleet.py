@@ -6,9 +6,7 @@ All else is a view of it, which ``Fleet.versions`` keeps up to date.
 from collections.abc import Iterable
 import functools
 import math
-from typing import Any, NamedTuple
-
-from nova import objects
+from typing import NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
@@ -165,25 +163,19 @@ class Fleet:
         self, cycle: SchedulingCycle, retry: Retry
     ) -> SchedulingCycle | None:
         """For the next attempt; None if that is just as stock Nova's."""
-        notifier = self._notifier()
-        if not retry.as_stock:
-            return SchedulingCycle(
-                cycle.request,
-                cycle.rules,
-                self.ledger,
-                notifier,
-                retry.retry_state,
-            )
-        notifier.faulted(listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL)
-        if cycle.has_constraints:
-            return SchedulingCycle(
-                cycle.request,
-                {},
-                self.ledger,
-                notifier,
-                topology_constraints.NO_PLAN,
-            )
-        return None
+        notifier, rules, state = (
+            self._notifier(),
+            cycle.rules,
+            retry.retry_state,
+        )
+        if retry.as_stock:
+            notifier.faulted(listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL)
+            if not cycle.has_constraints:
+                return None
+            rules, state = {}, topology_constraints.NO_PLAN
+        return SchedulingCycle(
+            cycle.request, rules, self.ledger, notifier, state
+        )
 
     def start_cycle(
         self, prepared: PreparedRequest, servers: int
@@ -210,18 +202,15 @@ class Fleet:
         is_move: bool = False,
     ) -> Placed | None:
         """Places a new server. None if the compute node cannot fit it."""
-        host = node.host(prepared.request.guest is not None)
-        for group in prepared.spec.requested_resources or ():
+        spec, guest = prepared.spec, prepared.request.guest
+        host = node.host(guest is not None)
+        limits = node.compute.limits() if guest and guest.has_limits else {}
+        for group in spec.requested_resources or ():
             group.provider_uuids = claim['mappings'][group.requester_id]
         server = node.compute.start(
-            prepared.spec,
-            uuid,
-            _limits(node, prepared),
-            as_scheduler,
-            is_move,
-            prepared.known_fits,
+            spec, uuid, limits, as_scheduler, is_move, prepared.known_fits
         )
-        for group in prepared.spec.requested_resources or ():
+        for group in spec.requested_resources or ():
             group.provider_uuids = []
         if server is None:
             return None
@@ -272,19 +261,13 @@ class Fleet:
     def seated(self, server: Server) -> Seated:
         """One of the cloud's own servers, as the cloud has it."""
         node = self.by_uuid[server.host or '']
-        providers = self.cloud.providers
+        allocations = {}
         # A snapshot is not of one instant, so an inventory may have gone.
-        allocations = {
-            uuid: {
-                'resources': {
-                    name: amount
-                    for name, amount in amounts.items()
-                    if name in providers[uuid].inventories
-                }
-            }
-            for uuid, amounts in (server.allocations or {}).items()
-            if uuid in providers
-        }
+        for uuid, amounts in (server.allocations or {}).items():
+            if provider := self.cloud.providers.get(uuid):
+                known = provider.inventories
+                held = {n: amounts[n] for n in amounts if n in known}
+                allocations[uuid] = {'resources': held}
         claim = {'allocations': allocations, 'mappings': {}}
         return Seated(node, claim, node.compute.holding(server))
 
@@ -312,15 +295,3 @@ class Fleet:
     def _notifier(self) -> listeners.Notifier:
         weigher = self._weigher
         return listeners.Notifier(None, weigher.listeners if weigher else ())
-
-
-def _limits(node: Node, prepared: PreparedRequest) -> dict[str, Any]:
-    """As NUMATopologyFilter would have set them."""
-    guest = prepared.request.guest
-    if guest is None or not guest.has_limits:
-        return {}
-    limits = objects.NUMATopologyLimits(
-        cpu_allocation_ratio=node.compute.node.cpu_allocation_ratio,
-        ram_allocation_ratio=node.compute.node.ram_allocation_ratio,
-    )
-    return {'numa_topology': limits}

@@ -51,7 +51,7 @@ class PreparedRequest:
         self.server = server
         self.known_fits: computes.KnownFits = {}
         weigher = scheduler.weigher
-        filters = scheduler.manager.host_manager.enabled_filters
+        hosts = scheduler.manager.host_manager
         if 'accel:device_profile' in flavor.extra_specs and not (
             server and server.device_groups
         ):
@@ -79,14 +79,11 @@ class PreparedRequest:
             self.flavor = dataclasses.replace(flavor, extra_specs=specs)
             self._prefilter()
             built = self._build_queries()
-            request = convert.request(spec, built[0], filters)
+            request = convert.request(spec, built[0], hosts.enabled_filters)
             if server and weigher:
+                policy = weigher.policies.current()
                 request = locations.complete(
-                    request,
-                    spec,
-                    scheduler.manager.host_manager,
-                    weigher.policies.current(),
-                    [server.uuid],
+                    request, spec, hosts, policy, [server.uuid]
                 )
             request = dataclasses.replace(
                 request, project_id=spec.project_id, levels=scheduler.levels
@@ -178,10 +175,8 @@ class PreparedRequest:
         collapsed: bool = True,
     ) -> Iterator[AllocationRequest]:
         """Placement's answers for one host, in the order Nova lists them."""
-        for one in self.queries if collapsed else self._uncollapsed:
-            for claim in one.candidates(root, providers):
-                if root.uuid in claim['allocations']:
-                    yield claim
+        queries = self.queries if collapsed else self._uncollapsed
+        return memory_placement.on_host(queries, root, providers)
 
     def offer(
         self, root: Provider, providers: memory_placement.Providers

@@ -48,10 +48,8 @@ class Weighing:
                 [weigher.weight_multiplier(node.state) for node in nodes],
                 dtype=float,
             )
-            facts, is_known = (
-                declarations.always(weigher),
-                declarations.is_known(weigher),
-            )
+            facts = declarations.always(weigher)
+            is_known = declarations.is_known(weigher)
             if is_known and facts == Facts.GROUP_MEMBERS:
                 self._of_groups.append(weigher)
             if multipliers.any():

@@ -130,12 +130,10 @@ class Workbench:
 
     def gaps_in_target(self, prepared: PreparedRequest) -> list[gaps.Gap]:
         """Whether a move may claim devices that its target will not take."""
-        if not prepared.request.target_picks_devices:
+        if self.scheduler.weigher or not prepared.request.target_picks_devices:
             return []
         part = "the target's own choice of PCI devices"
-        return (
-            [] if self.scheduler.weigher else [gaps.Gap(gaps.NO_PLUGIN, part)]
-        )
+        return [gaps.Gap(gaps.NO_PLUGIN, part)]
 
     def name_of(self, host: int) -> str:
         return self.fleet.ledger.computes.name(self.fleet.nodes[host].uuid)

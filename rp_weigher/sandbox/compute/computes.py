@@ -1,6 +1,6 @@
 """Stands in for nova-compute: keeps a real ComputeNode up to date."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 import dataclasses
 from typing import Any
 
@@ -13,8 +13,10 @@ from oslo_utils import timeutils
 from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Host, Provider
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.groups import member_records
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import compute_nodes
+from rp_weigher.scoring.domains.members import Stage
 
 # Once it backtracks, Nova can give a cell the CPUs that it found on another
 # node. The compute node then fails the build, as it counts them.
@@ -94,6 +96,14 @@ class Compute:
         if server.uuid in self._started:
             return self._started[server.uuid].devices
         return [compute_nodes.pool(p).to_dict() for p in server.devices or ()]
+
+    def limits(self) -> dict[str, Any]:
+        """As NUMATopologyFilter would have set them."""
+        limits = objects.NUMATopologyLimits(
+            cpu_allocation_ratio=self.node.cpu_allocation_ratio,
+            ram_allocation_ratio=self.node.ram_allocation_ratio,
+        )
+        return {'numa_topology': limits}
 
     def fits_as_scheduler(self, spec: Any) -> bool:
         """Whether it picks the NUMA nodes that the scheduler expects.
@@ -290,3 +300,29 @@ def _guest_cell(cell: data.GuestCell) -> Any:
 def pool_identity(pool: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
     """The same for a pool and for the devices that were taken from it."""
     return frozenset(item for item in pool.items() if item[0] != 'count')
+
+
+class CellRecords(member_records.MemberRecords):
+    """Finds a group's members. With requests in turn, each claim is final."""
+
+    def __init__(self, cell: Cell, host_manager: Any, context: Any) -> None:
+        super().__init__(host_manager, context)
+        self._cell = cell
+
+    def members(self, group: Any) -> list[str]:
+        return list(convert.field(group, 'members') or ())
+
+    def records(
+        self, uuids: Collection[str]
+    ) -> dict[str, member_records.Record]:
+        found = dict.fromkeys(
+            uuids, member_records.Record(claim=Stage.SCHEDULED)
+        )
+        for compute in self._cell.values():
+            for uuid in found.keys() & compute.instances.keys():
+                found[uuid] = member_records.Record(compute.host.name)
+        return found
+
+    def hosts(self, providers: Collection[str]) -> dict[str, str]:
+        cell = self._cell
+        return {u: cell[u].host.name for u in providers if u in cell}

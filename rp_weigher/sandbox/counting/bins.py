@@ -52,18 +52,10 @@ class HostColumns:
             sorted(pools.items(), key=lambda item: self._pool_facts(item[1]))
         )
         keys: list[Hashable] = [
-            *[
-                (p.uuid, c)
-                for p in self.providers
-                for c in sorted(p.inventories)
-            ],
-            *[
-                key
-                for each in self.numa_nodes
-                for key, _ in _of_node(each, host)
-            ],
-            *self.pools,
+            (p.uuid, c) for p in self.providers for c in sorted(p.inventories)
         ]
+        keys += [key for n in self.numa_nodes for key, _ in _of_node(n, host)]
+        keys += self.pools
         self.columns = {key: column for column, key in enumerate(keys)}
         self.shared = {pool.provider.uuid for pool in node.pools}
 
@@ -114,9 +106,7 @@ class Bins:
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        taken: dict[int, list[Mapping[str, Any]]] = collections.defaultdict(
-            list
-        )
+        taken = collections.defaultdict[int, list[Mapping[str, Any]]](list)
         for server in fleet.cloud.servers.values():
             if node := fleet.by_uuid.get(server.host or ''):
                 taken[node.index] += node.compute.devices_of(server)
@@ -216,9 +206,8 @@ class Bins:
         for provider in node.tree:
             for name, held in provider.inventories.items():
                 row[columns[provider.uuid, name]] = held.capacity - held.used
-        if (hardware := node.compute.hardware_in_use()) == self._hardware[
-            index
-        ]:
+        hardware = node.compute.hardware_in_use()
+        if hardware == self._hardware[index]:
             return
         self._hardware[index] = hardware
         host = node.host(True)
@@ -277,20 +266,16 @@ def _in_order(node: Node, pools: list[topology.PciPool]) -> list[Provider]:
             sorted(p.traits),
         ),
     )
-    return [
-        dataclasses.replace(
-            provider,
-            inventories={
-                name: dataclasses.replace(held, used=0)
-                for name, held in provider.inventories.items()
-            },
-        )
-        for provider in [
-            node.root,
-            *children,
-            *node.providers[len(node.tree) :],
-        ]
-    ]
+    shared = node.providers[len(node.tree) :]
+    return list(map(_unused, [node.root, *children, *shared]))
+
+
+def _unused(provider: Provider) -> Provider:
+    inventories = {
+        name: dataclasses.replace(held, used=0)
+        for name, held in provider.inventories.items()
+    }
+    return dataclasses.replace(provider, inventories=inventories)
 
 
 def _pool(tags: Mapping[str, Any]) -> topology.PciPool:

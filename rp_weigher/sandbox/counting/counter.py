@@ -23,6 +23,7 @@ from rp_weigher.sandbox.counting.sizing import POOLED
 from rp_weigher.sandbox.counting.sizing import Certainty
 from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.filters.filtering import Filtering
+from rp_weigher.sandbox.filters.filtering import broken_domain_rule
 from rp_weigher.sandbox.node import Node
 from rp_weigher.scoring.fit.room import UNLIMITED
 
@@ -140,11 +141,10 @@ class Counter:
     def pooled_left(self, host: int, fits: int) -> dict[str, int]:
         """The devices outside Placement that so many servers leave free."""
         free, sizing = self._bins.free[host : host + 1], self.sizes.on(host)
+        found = sizing.slots(free) if sizing else {}
         return {
             name: int(slots[0]) - copies * fits
-            for name, (slots, copies) in (
-                sizing.slots(free) if sizing else {}
-            ).items()
+            for name, (slots, copies) in found.items()
             if name.startswith(POOLED)
         }
 
@@ -179,8 +179,10 @@ class Counter:
         node, filtering = self._fleet.nodes[host], self.filtering
         if not room.fits:
             return room
-        if name := filtering.refuser(node) or self._domain_rule(node):
+        if name := filtering.refuser(node):
             return Room(0, name)
+        if rule := broken_domain_rule(node, self._run):
+            return Room(0, f'hard rule {rule}')
         if not is_in_doubt:
             most, name = filtering.most_servers(node, room.fits)
             return Room(most, name) if most < room.fits else room
@@ -189,14 +191,6 @@ class Counter:
         if (key := (node.kind, room)) not in self._booted:
             self._booted[key] = self.by_booting(node, room)
         return self._booted[key]
-
-    def _domain_rule(self, node: Node) -> str | None:
-        """A host whose domain is not known meets no such rule."""
-        run = self._run
-        rule = (
-            run and run.domains.hard and run.domains.cause(run.path(node.uuid))
-        )
-        return f'hard rule {rule}' if rule else None
 
     def by_booting(self, node: Node, bound: Room) -> Room:
         """Up to ``bound``. The host is left as it was."""

@@ -89,10 +89,7 @@ class Bundle:
         return sum(counts, np.zeros(len(free), np.int64))
 
     def nearness(self, free: Ints) -> Floats:
-        near = (
-            np.min([need.nearness(free) for need in place], axis=0)
-            for place in self.places
-        )
+        near = (least_near(place, free) for place in self.places)
         return sum(near, np.zeros(len(free)))
 
     def take(self, free: Ints, rows: Ints) -> None:
@@ -124,3 +121,8 @@ def least(needs: Iterable[Need | Bundle], free: Ints) -> Ints:
         if need.binds:
             least = np.minimum(least, need.count(free))
     return least
+
+
+def least_near(needs: Iterable[Need | Bundle], free: Ints) -> Floats:
+    near: Floats = np.min([n.nearness(free) for n in needs if n.binds], axis=0)
+    return near

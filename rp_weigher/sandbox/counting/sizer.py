@@ -201,11 +201,9 @@ class _Sizer:
                 request.amount,
                 is_ordered=True,
             )
-        [name] = self._query.groups[request.groups[0]].resources
-        able = {
-            p.uuid
-            for p in self._query.able(request.groups[0], layout.providers)
-        }
+        suffix = request.groups[0]
+        [name] = self._query.groups[suffix].resources
+        able = {p.uuid for p in self._query.able(suffix, layout.providers)}
         options = tuple(
             (layout.columns[keys[n]], layout.columns[pools[n].provider, name])
             for n in usable
@@ -230,10 +228,8 @@ class _Sizer:
         self, pooled: Sequence[tuple[topology.PciRequest, Need]]
     ) -> list[Need]:
         """The devices that must be on the one node of the guest."""
-        sockets = [node.socket for node in self._layout.numa_nodes]
-        has_own_sockets = None not in sockets and len({*sockets}) == len(
-            sockets
-        )
+        sockets = {node.socket for node in self._layout.numa_nodes} - {None}
+        has_own_sockets = len(sockets) == len(self._layout.numa_nodes)
         local = []
         for request, need in pooled:
             nodes = set(map(self._node_of, need.options))

@@ -1,6 +1,6 @@
 """One request's Sizing on every host."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -46,7 +46,9 @@ class Sizes:
     def count(self, free: Ints, hosts: Ints) -> Ints:
         """No more than this can fit."""
         counts = np.zeros(len(hosts), np.int64)
-        return self._fill(counts, Sizing.count, free, hosts)
+        for sizing, places in self.parts(hosts):
+            counts[places] = sizing.count(free[places])
+        return counts
 
     def is_exact(self, free: Ints, hosts: Ints) -> bool:
         """Whether ``count`` holds whichever devices and nodes are chosen."""
@@ -63,15 +65,7 @@ class Sizes:
         )
 
     def take(self, free: Ints, hosts: Ints) -> Ints:
-        return self._fill(free.copy(), Sizing.take, free, hosts)
-
-    def _fill(
-        self,
-        result: Ints,
-        work: Callable[[Sizing, Ints], Ints],
-        free: Ints,
-        hosts: Ints,
-    ) -> Ints:
+        left = free.copy()
         for sizing, places in self.parts(hosts):
-            result[places] = work(sizing, free[places])
-        return result
+            left[places] = sizing.take(free[places])
+        return left

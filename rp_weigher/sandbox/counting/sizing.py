@@ -16,6 +16,7 @@ from rp_weigher.sandbox.counting.needs import Bundle
 from rp_weigher.sandbox.counting.needs import Floats
 from rp_weigher.sandbox.counting.needs import Need
 from rp_weigher.sandbox.counting.needs import least
+from rp_weigher.sandbox.counting.needs import least_near
 from rp_weigher.sandbox.counting.needs import most_sets
 
 NUMA = 'NUMA nodes'
@@ -110,14 +111,7 @@ class Sizing:
         """Grows as the count comes nearer to ``wanted``."""
         parts = [need.nearness(free) for need in self.needs if need.binds]
         if self.cells:
-            near = np.array(
-                [
-                    np.min(
-                        [n.nearness(free) for n in node.needs if n.binds], 0
-                    )
-                    for node in self.nodes
-                ]
-            )
+            near = np.array([least_near(n.needs, free) for n in self.nodes])
             if self.cells > 1:
                 near = np.minimum(near, wanted)
             parts.append(near.sum(axis=0) / self.cells)

@@ -1,19 +1,24 @@
-"""Finds out why one host takes no server of a request."""
+"""Finds out why one host, or every host, takes no server of a request."""
 
 import collections
 from collections.abc import Iterable, Sequence
+import math
 
 from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.placement import shortfalls
+from rp_weigher.sandbox.placement.shortfalls import ShortfallKind
 from rp_weigher.sandbox.reasons import Kind
 from rp_weigher.sandbox.reasons import Reason
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 
 COMPUTE_NODE = "the compute node's claim"
 _NO_POLICY = 'the flavor has several groups and no group_policy'
+
+_CAUSES_NAMED = 3
+_OF_AMOUNTS = ShortfallKind.RESOURCE, ShortfallKind.UNIT, Kind.MAX_UNIT
 
 
 def of(
@@ -64,3 +69,29 @@ def by_host_class(
         cause = of(filtering, fleet.nodes[hosts[0]], cycle).one
         found.update(dict.fromkeys(hosts, cause))
     return found
+
+
+def why_no_host(fleet: Fleet, filtering: Filtering) -> str | None:
+    """None if a host takes it, or if one that the copy lacks might."""
+    prepared = filtering.prepared
+    if any(gap.hides_hosts for gap in prepared.gaps):
+        return None
+    alike = collections.defaultdict[int, list[Node]](list)
+    for node in fleet.nodes:
+        alike[node.kind if filtering.by_kind else node.index].append(node)
+    cycle = fleet.start_cycle(prepared, 1)
+    for node, *_ in alike.values():
+        if not math.isnan(filtering.scores([node], cycle)[0]):
+            return None
+    found = collections.Counter[str]()
+    for nodes in alike.values():
+        cause = of(filtering, nodes[0], cycle)
+        found[_with_amounts(cause, filtering, nodes[0])] += len(nodes)
+    return tally(found, _CAUSES_NAMED) or 'there is no host'
+
+
+def _with_amounts(cause: Reason, filtering: Filtering, node: Node) -> str:
+    if cause.kind not in _OF_AMOUNTS:
+        return cause.one
+    query = filtering.prepared.queries[0]
+    return shortfalls.of(query, node.root, node.providers)[0].detail

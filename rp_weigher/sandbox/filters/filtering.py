@@ -158,11 +158,7 @@ class Filtering:
         self, node: Node, cycle: SchedulingCycle | None, is_named: bool = False
     ) -> AllocationRequest | None:
         """What the scheduler claims if this host wins, or is the only one."""
-        if (
-            cycle
-            and cycle.domains.hard
-            and cycle.domains.cause(cycle.path(node.uuid))
-        ):
+        if broken_domain_rule(node, cycle):
             return None
         claims = self.claims(node, cycle, every=node.has_cards and bool(cycle))
         if is_named:
@@ -248,3 +244,12 @@ def without_pools(
     """Those that Nova asks for first, when a request names the host."""
     pools = {pool.provider.uuid for pool in node.pools}
     return [c for c in claims if pools.isdisjoint(c['allocations'])]
+
+
+def broken_domain_rule(
+    node: Node, cycle: SchedulingCycle | None
+) -> str | None:
+    """A hard one. A host whose domain is not known meets no such rule."""
+    if cycle and cycle.domains.hard:
+        return cycle.domains.cause(cycle.path(node.uuid))
+    return None

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.busy_cpus import Loads
 from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.counting.bins import Mask
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.filters.filtering import without_pools
 from rp_weigher.sandbox.fleet import Seated
 from rp_weigher.sandbox.migration import limits
-from rp_weigher.sandbox.migration.loads import Loads
 from rp_weigher.sandbox.migration.movables import MovableServer
 from rp_weigher.sandbox.migration.movables import Shapes
 from rp_weigher.sandbox.workbench import Workbench

@@ -77,14 +77,13 @@ def of_host(
     held = cluster.held[[movable.number for movable in movables]]
     free = cluster.bins.free[host]
     ends = np.array([free, free + held.sum(axis=0)])
-    counts = [sizing.count(ends) for sizing, _ in terms]
-    # Only these can change, whichever servers go.
-    live = [
-        (*t, c[0]) for t, c in zip(terms, counts, strict=True) if c[1] > c[0]
-    ]
-    limit = sum(
-        w * int(c[1] - c[0]) for (_, w), c in zip(terms, counts, strict=True)
-    )
+    live, limit = [], 0
+    for sizing, weight in terms:
+        now, at_most = sizing.count(ends).tolist()
+        limit += (at_most - now) * weight
+        # Only these can change, whichever servers go.
+        if at_most > now:
+            live.append((sizing, weight, now))
     limit = min(limit, enough or limit)
     sets = _Sets(held, costs, memory)
     found = []

@@ -32,7 +32,6 @@ from rp_weigher.conf import policies
 from rp_weigher.nova_plugin.weigher import ResourceProviderWeigher
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
-from rp_weigher.sandbox.nova import cell_records
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.nova import seating
 from rp_weigher.sandbox.placement import database
@@ -209,14 +208,11 @@ class LocalScheduler(contextlib.ExitStack):
             self.weigher.listeners.append(recorder)
         return recorder
 
-    def leave_out(self, names: Collection[str]) -> list[str]:
-        """Turns off filters and weighers. Returns those that were on."""
-        hosts, found = self.manager.host_manager, []
+    def leave_out(self, names: Collection[str]) -> None:
+        """Turns off filters and weighers."""
+        hosts = self.manager.host_manager
         for parts in (hosts.enabled_filters, hosts.weighers):
-            for part in [p for p in parts if type(p).__name__ in names]:
-                parts.remove(part)
-                found.append(type(part).__name__)
-        return found
+            parts[:] = [p for p in parts if type(p).__name__ not in names]
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -279,13 +275,12 @@ class LocalScheduler(contextlib.ExitStack):
 
     def _start(self) -> None:
         directory = self.enter_context(tempfile.TemporaryDirectory())
-        self._api_database = database.Database(
-            pathlib.Path(directory, 'api.db'), api_models.BASE.metadata
+        path = pathlib.Path(directory, 'api.db')
+        api = self._api_database = database.Database(
+            path, api_models.BASE.metadata
         )
-        self.callback(self._api_database.close)
-        self.enter_context(
-            self._api_database.standing_in_for(api_db.context_manager)
-        )
+        self.callback(api.close)
+        self.enter_context(api.standing_in_for(api_db.context_manager))
         self.placement = self.enter_context(local_placement.LocalPlacement())
         self.enter_context(
             internals.away_from_the_cloud(self.placement.client)
@@ -294,7 +289,7 @@ class LocalScheduler(contextlib.ExitStack):
         internals.use_cell(self.manager.host_manager, self.computes)
         if self.weigher:
             self.weigher.open_records = functools.partial(
-                cell_records.CellRecords, self.computes
+                computes.CellRecords, self.computes
             )
             # They expire by the clock, and the tools change a cloud faster.
             self.weigher.caches = self.weigher.caches._replace(summaries=None)

@@ -17,7 +17,6 @@ from rp_weigher.cloud.data import (
     Server,
     uuid_for,
 )
-from rp_weigher.scoring import model
 
 
 def build(
@@ -148,18 +147,6 @@ def _request_group(group: RequestGroup) -> Any:
         resources=dict(group.resources),
         required_traits=set(group.required),
         forbidden_traits=set(group.forbidden),
-    )
-
-
-def device_group(number: int, group: model.Group) -> Any:
-    """The RequestGroup for one group of a Cyborg device profile."""
-    return _request_group(
-        RequestGroup(
-            f'device_profile_{number}',
-            dict(group.resources),
-            list(group.required),
-            list(group.forbidden),
-        )
     )
 
 

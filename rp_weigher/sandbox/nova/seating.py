@@ -1,12 +1,11 @@
 """Puts the servers that a file only describes on their hosts."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 import dataclasses
 import itertools
 from typing import Any
 
 from nova import exception as nova_exception
-from nova import objects
 from nova.scheduler import utils
 
 from rp_weigher import exceptions
@@ -117,27 +116,22 @@ class _Seat:
     def take(
         self, compute: computes.Compute, uuid: str, providers: list[Provider]
     ) -> AllocationRequest | None:
-        (spec, known), node = self._spec_for(compute.host), compute.node
-        limits = spec.numa_topology and objects.NUMATopologyLimits(
-            cpu_allocation_ratio=node.cpu_allocation_ratio,
-            ram_allocation_ratio=node.ram_allocation_ratio,
+        spec, known = self._spec_for(compute.host)
+        limits = compute.limits() if spec.numa_topology else None
+        claims = memory_placement.on_host(
+            self._queries, providers[0], providers
         )
-        for claim in itertools.islice(self._claims(providers), MAX_CANDIDATES):
+        for claim in itertools.islice(claims, MAX_CANDIDATES):
             for group in spec.requested_resources:
                 group.provider_uuids = claim['mappings'][group.requester_id]
-            if compute.start(
-                spec, uuid, {'numa_topology': limits}, known=known
-            ):
+            if compute.start(spec, uuid, limits, known=known):
                 return claim
         return None
 
     def _spec_for(self, host: Host) -> tuple[Any, computes.KnownFits]:
         """What the file does not say of a host cannot refuse the server."""
-        key = has_nodes, has_pools = (
-            bool(host.numa_nodes),
-            bool(host.pci_pools),
-        )
-        if key not in self._specs:
+        has_nodes, has_pools = bool(host.numa_nodes), bool(host.pci_pools)
+        if (key := (has_nodes, has_pools)) not in self._specs:
             spec = self._spec.obj_clone()
             self._specs[key] = spec, {}
             if not has_nodes:
@@ -145,12 +139,3 @@ class _Seat:
             if not has_pools:
                 spec.pci_requests.requests = []
         return self._specs[key]
-
-    def _claims(
-        self, providers: list[Provider]
-    ) -> Iterator[AllocationRequest]:
-        root = providers[0]
-        for query in self._queries:
-            for claim in query.candidates(root, providers):
-                if root.uuid in claim['allocations']:
-                    yield claim

@@ -1,12 +1,13 @@
 """Whether a host's providers can serve all of a query's groups at once."""
 
 import collections
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 import dataclasses
 
 from rp_weigher.cloud.data import Provider
 from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.sandbox.placement.memory_placement import Providers
+from rp_weigher.sandbox.placement.memory_placement import is_subtree
 
 # After this many, the groups are taken to fit together.
 MAX_DEAD_ENDS = 20_000
@@ -40,7 +41,7 @@ class Matching:
         needs: Sequence[GroupNeed],
         isolates: bool = False,
         subtrees: Sequence[Sequence[str]] = (),
-        is_subtree: Callable[[set[str]], bool] = bool,
+        parents: Mapping[str, str | None] | None = None,
     ) -> None:
         # A subtree is then judged as early as can be.
         order = [suffix for subtree in subtrees for suffix in subtree]
@@ -51,7 +52,7 @@ class Matching:
         self._able = [need.able() for need in self._needs]
         self._isolates = isolates
         self._subtrees = [set(subtree) for subtree in subtrees]
-        self._is_subtree = is_subtree
+        self._parents = parents or {}
         self._chosen: dict[str, str] = {}
         self._taken = collections.Counter[tuple[str, str]]()
         self._dead_ends: set[Hashable] = set()
@@ -134,7 +135,7 @@ class Matching:
 
     def _keeps_subtrees(self, need: GroupNeed) -> bool:
         return all(
-            self._is_subtree({self._chosen[suffix] for suffix in subtree})
+            is_subtree({self._chosen[s] for s in subtree}, self._parents)
             for subtree in self._subtrees
             if need.suffix in subtree and subtree <= self._chosen.keys()
         )

@@ -225,6 +225,16 @@ class Query:
         return {'allocations': allocations, 'mappings': mappings}
 
 
+def on_host(
+    queries: Iterable[Query], root: Provider, providers: Providers
+) -> Iterator[Json]:
+    """Their candidates that Nova finds the host in, in Nova's order."""
+    for query in queries:
+        for claim in query.candidates(root, providers):
+            if root.uuid in claim['allocations']:
+                yield claim
+
+
 def within_reach(
     cloud: Cloud, roots: Iterable[str] | None = None
 ) -> dict[str, tuple[list[Provider], list[Provider]]]:
@@ -233,15 +243,13 @@ def within_reach(
     sharing = [p for p in cloud.providers.values() if _SHARES in p.traits]
     for root in (h.uuid for h in cloud.hosts) if roots is None else roots:
         aggregates = set().union(*(each.aggregates for each in trees[root]))
-        found[root] = (
-            trees[root],
-            [
-                provider
-                for provider in sharing
-                if provider.aggregates & aggregates
-                and cloud.root_of(provider.uuid) != root
-            ],
-        )
+        shared = [
+            provider
+            for provider in sharing
+            if provider.aggregates & aggregates
+            and cloud.root_of(provider.uuid) != root
+        ]
+        found[root] = trees[root], shared
     return found
 
 

@@ -33,6 +33,13 @@ class ShortfallKind(enum.Enum):
 
 ISOLATE, SUBTREE = 'group_policy=isolate', 'same_subtree'
 _GROUPS = 'the request groups'
+# Of a condition that no provider meets: a sentence about the host.
+_DETAILS = {
+    ShortfallKind.AGGREGATE: 'it is outside aggregate {}',
+    ShortfallKind.FORBIDDEN_AGGREGATE: 'it is in the forbidden aggregate {}',
+    ShortfallKind.TRAIT: 'it lacks the trait {}',
+    ShortfallKind.FORBIDDEN_TRAIT: 'it has the forbidden trait {}',
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,7 +118,7 @@ class _Host:
                 suitable = [p for need in needs for p in need.suitable]
                 # The root comes first, as the place for a host's trait.
                 suitable.sort(key=lambda p: p is not self._root)
-                self._narrow(suitable, [], _lacks(trait))
+                self._narrow(suitable, [], ShortfallKind.TRAIT, trait)
         return needs
 
     def _need(
@@ -135,14 +142,11 @@ class _Host:
     ) -> Providers:
         for trait in sorted(group.required):
             kept = [p for p in found if trait in p.traits]
-            found = self._narrow(found, kept, _lacks(trait))
+            found = self._narrow(found, kept, ShortfallKind.TRAIT, trait)
         for trait in sorted(group.forbidden):
             kept = [p for p in found if trait not in p.traits]
-            detail = f'it has the forbidden trait {trait}'
-            fault = Shortfall(
-                ShortfallKind.FORBIDDEN_TRAIT, trait, detail=detail
-            )
-            found = self._narrow(found, kept, fault)
+            kind = ShortfallKind.FORBIDDEN_TRAIT
+            found = self._narrow(found, kept, kind, trait)
         return found
 
     def _meeting_aggregates(
@@ -158,25 +162,21 @@ class _Host:
                 if uuids & p.aggregates or (inherits and p.parent)
             ]
             name = ','.join(sorted(uuids))
-            detail = f'it is outside aggregate {name}'
-            fault = Shortfall(ShortfallKind.AGGREGATE, name, detail=detail)
-            found = self._narrow(found, kept, fault)
+            found = self._narrow(found, kept, ShortfallKind.AGGREGATE, name)
         for uuid in sorted(group.not_member_of):
             inherits = spans and uuid in root.aggregates
             kept = [p for p in found if not (inherits or uuid in p.aggregates)]
-            detail = f'it is in the forbidden aggregate {uuid}'
-            fault = Shortfall(
-                ShortfallKind.FORBIDDEN_AGGREGATE, uuid, detail=detail
-            )
-            found = self._narrow(found, kept, fault)
+            kind = ShortfallKind.FORBIDDEN_AGGREGATE
+            found = self._narrow(found, kept, kind, uuid)
         return found
 
     def _narrow(
-        self, found: Providers, kept: Providers, fault: Shortfall
+        self, found: Providers, kept: Providers, kind: ShortfallKind, name: str
     ) -> Providers:
         """A condition that none meets is noted, and then passed over."""
         if found and not kept:
-            self._found.append(dataclasses.replace(fault, providers=found))
+            detail = _DETAILS[kind].format(name)
+            self._found.append(Shortfall(kind, name, 0, 0, detail, found))
         return kept or found
 
     def _wanted(self, name: str) -> int:
@@ -218,10 +218,8 @@ class _Host:
             if is_broken
         }
         if limits:
-            kind, detail = (
-                ShortfallKind.UNIT,
-                ', '.join([detail, *sorted(limits)]),
-            )
+            kind = ShortfallKind.UNIT
+            detail = ', '.join([detail, *sorted(limits)])
         usable = sum(free[-len(needs) :])
         large = [
             provider
@@ -247,21 +245,15 @@ class _Host:
         parents = {each.uuid: each.parent for each in self._providers}
 
         def fits(isolates: bool, subtrees: Sequence[Sequence[str]]) -> bool:
-            return any(
-                Matching(
-                    [
-                        GroupNeed('', dict([item]), [provider])
-                        for item, provider in zip(
-                            plain.resources.items(), spread, strict=True
-                        )
-                    ]
-                    + suffixed,
-                    isolates,
-                    subtrees,
-                    lambda uuids: memory_placement.is_subtree(uuids, parents),
-                ).succeeds()
-                for spread in spreads
-            )
+            for spread in spreads:
+                pairs = zip(plain.resources.items(), spread, strict=True)
+                needs = [GroupNeed('', dict([item]), [p]) for item, p in pairs]
+                search = Matching(
+                    needs + suffixed, isolates, subtrees, parents
+                )
+                if search.succeeds():
+                    return True
+            return False
 
         if fits(query.isolates, query.subtrees):
             return
@@ -271,9 +263,3 @@ class _Host:
             name = ISOLATE if fits(False, ()) else _GROUPS
         detail = f'its free providers cannot meet {name}'
         yield Shortfall(ShortfallKind.LAYOUT, name, detail=detail)
-
-
-def _lacks(trait: str) -> Shortfall:
-    return Shortfall(
-        ShortfallKind.TRAIT, trait, detail=f'it lacks the trait {trait}'
-    )
