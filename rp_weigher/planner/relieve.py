@@ -4,8 +4,6 @@ The order is: groups' hard rules; hot hosts; traits and preferred projects;
 the group's soft policy and domains; the flavor's own ``prefer`` rules.
 """
 
-from collections.abc import Iterator
-
 from rp_weigher.planner import polishing
 from rp_weigher.planner.hot_hosts import HotHosts
 from rp_weigher.planner.plan import HOT_HOSTS
@@ -27,27 +25,29 @@ def plan(context: PlanContext) -> Plan:
         return _result(context, hot, [])
     # Pressure takes only so many servers off a host.
     soft_rules = SoftConstraints(context, minds_pressure=False)
+    improver = _Improver(context, soft_rules)
     context.watch(
         'Servers on avoided hosts', with_pressure.count_on_avoided_hosts
     )
     context.watch(
-        'Servers with a better place',
-        lambda: len([*_improvable(context, soft_rules)]),
+        'Servers with a better place', lambda: len(improver.improvable())
     )
     cluster, made = context.cluster, -1
     # A move can free a better place for another server.
     while made < len(cluster.moves):
         made = len(cluster.moves)
-        needy = _neediest_first(context, soft_rules)
+        needy = improver.neediest_first()
         breaking = [p for p in needy if soft_rules.met(p)[0] < 0]
-        _improve_all(context, soft_rules, breaking)
+        improver.improve_all(breaking)
         hot.relieve()
-        _improve_all(context, soft_rules, needy)
+        improver.improve_all(needy)
     polishing.shorten(
         context,
-        lambda: [soft_rules.met(p) for p in cluster.movables if p.trail[1:]],
+        lambda: [
+            soft_rules.met(p) for p in cluster.movables if len(p.trail) > 1
+        ],
     )
-    result = _result(context, hot, list(_improvable(context, soft_rules)))
+    result = _result(context, hot, improver.improvable())
     if left := with_pressure.count_on_avoided_hosts():
         result.notes.append(
             f'Servers that are still on an avoided host: {left}.'
@@ -89,67 +89,56 @@ def _result(
     return result
 
 
-def _improve_all(
-    context: PlanContext,
-    soft_rules: SoftConstraints,
-    movables: list[MovableServer],
-) -> None:
-    for movable in movables:
-        if context.moves_left > 0 and not context.checks.why_fixed(movable):
-            _improve(context, soft_rules, movable)
+class _Improver:
+    """Moves servers to where they have more of what was asked for."""
 
+    def __init__(
+        self, context: PlanContext, soft_rules: SoftConstraints
+    ) -> None:
+        self._context, self._soft_rules = context, soft_rules
 
-def _neediest_first(
-    context: PlanContext, soft_rules: SoftConstraints
-) -> list[MovableServer]:
-    """In turns over the hosts, so that a few moves relieve each of them."""
-    turns: dict[MovableServer, tuple[int, ...]] = {}
-    for movables in context.cluster.on:
-        needy = [p for p in movables.values() if soft_rules.could_gain(p)]
-        needy.sort(
-            key=lambda p: (soft_rules.met(p)[:2], p.memory_mb, p.number)
+    def improve_all(self, movables: list[MovableServer]) -> None:
+        for movable in self._context.checks.may_move(movables):
+            if self._context.moves_left > 0:
+                self._improve(movable)
+
+    def neediest_first(self) -> list[MovableServer]:
+        """In turns over the hosts, so that a few moves relieve each."""
+        turns: dict[MovableServer, tuple[int, ...]] = {}
+        for movables in self._context.cluster.on:
+            needy = filter(self._soft_rules.could_gain, movables.values())
+            met = {p: self._soft_rules.met(p)[:2] for p in needy}
+            order = sorted(met, key=lambda p: (met[p], p.memory_mb, p.number))
+            for turn, each in enumerate(order):
+                turns[each] = *met[each], turn, each.memory_mb, each.number
+        return sorted(turns, key=turns.__getitem__)
+
+    def improvable(self) -> list[MovableServer]:
+        """Whether or not they may move."""
+        return list(filter(self._can_gain, self._context.cluster.movables))
+
+    def _can_gain(self, movable: MovableServer) -> bool:
+        if not self._soft_rules.could_gain(movable):
+            return False
+        if self._context.checks.why_fixed(movable):
+            return len(self._better_hosts(movable, is_typical=True)) > 0
+        mark = len(self._context.cluster.moves)
+        has_moved = self._improve(movable)
+        self._context.cluster.undo(mark)
+        return has_moved
+
+    def _better_hosts(self, movable: MovableServer, is_typical: bool) -> Ints:
+        context, closed = (
+            self._context,
+            ~self._soft_rules.better_hosts(movable),
         )
-        for turn, movable in enumerate(needy):
-            met = soft_rules.met(movable)[:2]
-            turns[movable] = *met, turn, movable.memory_mb, movable.number
-    return sorted(turns, key=turns.__getitem__)
+        closed |= context.cluster.loads.too_hot_for(movable.number)
+        for hosts in context.checks.groups.forbidden(movable).values():
+            closed |= hosts
+        policy = DestinationPolicy(closed, as_scheduler=not is_typical)
+        return context.mover.destinations.targets(movable, policy, is_typical)
 
-
-def _improvable(
-    context: PlanContext, soft_rules: SoftConstraints
-) -> Iterator[MovableServer]:
-    """Whether or not they may move."""
-    cluster, mark = context.cluster, len(context.cluster.moves)
-    for movable in filter(soft_rules.could_gain, cluster.movables):
-        if context.checks.why_fixed(movable):
-            hosts = _better_hosts(
-                context, soft_rules, movable, is_typical=True
-            )
-            can_gain = len(hosts) > 0
-        else:
-            can_gain = _improve(context, soft_rules, movable)
-            cluster.undo(mark)
-        if can_gain:
-            yield movable
-
-
-def _better_hosts(
-    context: PlanContext,
-    soft_rules: SoftConstraints,
-    movable: MovableServer,
-    is_typical: bool = False,
-) -> Ints:
-    closed = ~soft_rules.better_hosts(movable)
-    closed |= context.cluster.loads.too_hot_for(movable.number)
-    for hosts in context.checks.groups.forbidden(movable).values():
-        closed |= hosts
-    policy = DestinationPolicy(closed, as_scheduler=not is_typical)
-    return context.mover.destinations.targets(movable, policy, is_typical)
-
-
-def _improve(
-    context: PlanContext, soft_rules: SoftConstraints, movable: MovableServer
-) -> bool:
-    why = soft_rules.complaint(movable)
-    hosts = _better_hosts(context, soft_rules, movable).tolist()
-    return soft_rules.move(movable, hosts, why, must_gain=True)
+    def _improve(self, movable: MovableServer) -> bool:
+        why = self._soft_rules.complaint(movable)
+        hosts = self._better_hosts(movable, is_typical=False).tolist()
+        return self._soft_rules.move(movable, hosts, why, must_gain=True)
