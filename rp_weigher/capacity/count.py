@@ -36,10 +36,8 @@ def report(bench: Workbench, question: result.Question) -> result.Report:
     elif question.without:
         hosts = bench.cloud.hosts_named(question.without)
         with Losses(bench).losing(question.without, hosts) as change:
-            rows, losses = (
-                counts.rows(change),
-                list(filter(None, [change.loss])),
-            )
+            assert change.loss
+            rows, losses = counts.rows(change), [change.loss]
     else:
         rows, losses = counts.rows(Change()), []
     notes = bench.notes + counts.notes() + _on_load(bench)
@@ -77,10 +75,8 @@ def _on_load(bench: Workbench) -> list[str]:
 def _without_each(
     bench: Workbench, counts: '_Counts', level: str
 ) -> tuple[list[result.Row], list[result.Loss]]:
-    losses, domains = (
-        Losses(bench),
-        scopes.domains(bench, level, '--without-each'),
-    )
+    losses = Losses(bench)
+    domains = scopes.domains(bench, level, '--without-each')
     whole = [row.fits or 0 for row in counts.rows(Change())]
     found = []
     for name, hosts in progress.over(domains.items(), 'loss'):
@@ -136,9 +132,9 @@ class _Counts:
     def rows(self, change: Change) -> list[result.Row]:
         by_flavor: dict[str, list[result.Row]] = {}
         for counts in self._by_zone:
-            for row, found in counts.rows(change):
+            for row in counts.rows(change):
                 by_flavor.setdefault(row.flavor, []).append(row)
-                self._gaps |= dict.fromkeys(found)
+                self._gaps |= dict.fromkeys(row.doubts)
         return [row for rows in by_flavor.values() for row in rows]
 
     def notes(self) -> list[str]:
@@ -181,19 +177,17 @@ class _ZoneCounts:
             for count in self._counts.values()
         )
 
-    def rows(self, change: Change) -> list[tuple[result.Row, list[gaps.Gap]]]:
+    def rows(self, change: Change) -> list[result.Row]:
         rows = list(self._rows(change))
-        for key, hosts in self._parts.items() if self._growth else ():
-            assert self._growth
-            of = self._growth.forecasts(hosts, change.lost)
-            for row, _ in rows:
-                if (row.by, row.scope) == key:
-                    row.forecast = of(row.flavor)
+        if self._growth:
+            for key, hosts in self._parts.items():
+                of = self._growth.forecasts(hosts, change.lost)
+                for row in rows:
+                    if (row.by, row.scope) == key:
+                        row.forecast = of(row.flavor)
         return rows
 
-    def _rows(
-        self, change: Change
-    ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
+    def _rows(self, change: Change) -> Iterator[result.Row]:
         for name in self._shown:
             if isinstance(count := self._counts[name], str):
                 yield from self._untold(name, count, change)
@@ -225,8 +219,8 @@ class _ZoneCounts:
 
     def _untold(
         self, flavor: str, why: str, change: Change
-    ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
+    ) -> Iterator[result.Row]:
         for level, name in self._parts:
             row = result.Row(flavor, name, None, f'cannot tell: {why}')
-            row.is_exact, row.by, row.loss = False, level, change.loss
-            yield row, list(change.unknown)
+            row.by, row.doubts, row.loss = level, change.unknown, change.loss
+            yield row

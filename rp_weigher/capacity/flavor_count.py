@@ -70,10 +70,7 @@ class FlavorCount:
             for key, hosts in parts.items()
         }
 
-    def rows(
-        self, change: Change
-    ) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
-        """Each with all that it names as unknown."""
+    def rows(self, change: Change) -> Iterator[result.Row]:
         for key, part in self._tallied.items():
             kept = change.kept(part.hosts)
             if change.touches_shared:
@@ -83,18 +80,16 @@ class FlavorCount:
             fits = tally[_FITS, '']
             found = [*self.gaps_in(key, kept, fits), *change.unknown]
             found += part.doubts
-            row = result.Row(
+            yield result.Row(
                 self.name,
                 key[1],
                 fits,
                 self._limits(tally),
                 _named(tally, _LEFT),
-                not found,
                 key[0],
-                gaps.names(found),
+                found,
                 change.loss,
             )
-            yield row, found
 
     def gaps_in(
         self, part: tuple[str, str], hosts: Ints, fits: int

@@ -1,21 +1,22 @@
 """Counts whole sets of flavors, which compete for the same hosts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from rp_weigher.capacity import mix_bound
 from rp_weigher.capacity import result
 from rp_weigher.capacity.booting import Booting
 from rp_weigher.capacity.flavor_count import FlavorCount
 from rp_weigher.capacity.flavor_count import Parts
 from rp_weigher.capacity.losses import Change
-from rp_weigher.capacity.mix_bound import OneSet
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import progress
+from rp_weigher.sandbox.counting.bins import Ints
 from rp_weigher.sandbox.workbench import Workbench
+from rp_weigher.scoring import model
 
 # Ties between hosts are settled in so many ways: fewer, down to the least,
 # once so many servers have been booted.
@@ -23,6 +24,8 @@ MIN_RUNS, MAX_RUNS, EFFORT = 2, 8, 3000
 # So many numbers of sets are tried with the largest servers first: fewer,
 # down to the least, once so many servers have been booted for that.
 MIN_TRIES, MAX_TRIES, EFFORT_IN_ORDER = 2, 16, 4000
+
+OneSet = Mapping[FlavorCount, int]
 
 
 class _Run(NamedTuple):
@@ -36,10 +39,9 @@ class _Run(NamedTuple):
 
 def rows(
     bench: Workbench, one_set: OneSet, parts: Parts, change: Change
-) -> Iterator[tuple[result.Row, list[gaps.Gap]]]:
+) -> Iterator[result.Row]:
     for key, hosts in parts.items():
-        kept = hosts - change.lost
-        search = _Search(bench, one_set, kept)
+        search = _Search(bench, one_set, hosts - change.lost)
         in_turn = search.set_after_set()
         best = search.largest_first(in_turn)
         found = [*change.unknown, *best.doubts]
@@ -63,9 +65,8 @@ def rows(
             best.sets,
             best.limit,
             best.left,
-            not found,
             key[0],
-            gaps.names(found),
+            found,
             change.loss,
         )
         if best.sets > in_turn.sets and key[0] == result.CLOUD:
@@ -74,7 +75,7 @@ def rows(
                 f'That many sets fit if the largest servers boot first: all '
                 f'of {order}. Set after set, the count is {in_turn.sets}.'
             )
-        yield row, found
+        yield row
 
 
 class _Search:
@@ -85,7 +86,7 @@ class _Search:
     ) -> None:
         self._bench, self._one_set = bench, one_set
         self.hosts = np.array(sorted(hosts), np.int64)
-        self.bound = mix_bound.of(bench, one_set, hosts)
+        self.bound = _bound(bench, one_set, self.hosts)
         # The largest is the flavor of which the fewest fit.
         self._alone = {c: c.counter.total(self.hosts) for c in one_set}
         self.by_size = sorted(one_set, key=self._alone.__getitem__)
@@ -154,3 +155,71 @@ class _Search:
         sets = boots // len(order)
         self.luckiest = max(self.luckiest, sets)
         return _Run(sets, boots, limit, dict(sorted(left.items())), doubts)
+
+
+def _bound(bench: Workbench, one_set: OneSet, hosts: Ints) -> int:
+    """The most sets that could fit, wherever their servers went."""
+    free = bench.bins.free[hosts]
+    rooms = {c: c.counter.sizes.count(free, hosts) for c in one_set}
+    return min(
+        *(count.counter.total(hosts) // n for count, n in one_set.items()),
+        *_by_class(bench, one_set, hosts, rooms),
+        *_by_places(one_set, rooms),
+    )
+
+
+def _by_class(
+    bench: Workbench,
+    one_set: OneSet,
+    hosts: Ints,
+    rooms: Mapping[FlavorCount, Ints],
+) -> Iterator[int]:
+    """What is free of each class, in pieces that some flavor can take."""
+    for name in {name for count in one_set for name in count.wanted}:
+        takers = [count for count in one_set if count.wanted[name]]
+        piece = math.gcd(
+            *(
+                group.resources.get(name, 0)
+                for count in takers
+                for group in count.prepared.request.groups.values()
+            )
+        )
+        able = hosts[sum(rooms[count] for count in takers) > 0].tolist()
+        free = {
+            provider.uuid: max(held.capacity - held.used, 0) // piece * piece
+            for host in able
+            for provider in bench.fleet.nodes[host].providers
+            if (held := provider.inventories.get(name))
+        }
+        pools = {bench.disk_pools.get(host) for host in able}
+        for pool in pools if name == 'DISK_GB' else ():
+            if pool and pool.is_certain:
+                each = sum(free.pop(node.uuid, 0) for node in pool.nodes)
+                free[pool.nodes[0].uuid] = min(each, max(pool.free(), 0))
+        # With no PCPU anywhere, a pinned guest takes VCPU.
+        if free:
+            wanted = sum(c.wanted[name] * one_set[c] for c in takers)
+            yield sum(free.values()) // wanted
+
+
+def _by_places(
+    one_set: OneSet, rooms: Mapping[FlavorCount, Ints]
+) -> Iterator[int]:
+    """A server that is twice a plain one in every class takes two places."""
+    for plain in one_set:
+        request = plain.prepared.request
+        if (
+            request.guest
+            or request.pci_requests
+            or {*request.groups} != {''}
+            or not request.classes <= model.HOST_CLASSES
+        ):
+            continue
+        places = sum(
+            n
+            * min(other.wanted[c] // each for c, each in plain.wanted.items())
+            for other, n in one_set.items()
+            if {*other.prepared.request.groups} == {''}
+            and rooms[plain][rooms[other] > 0].all()
+        )
+        yield int(rooms[plain].sum()) // places

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 import dataclasses
 import datetime
 
+from rp_weigher.sandbox import gaps
+
 CLOUD, MIX = 'cloud', 'mix'
 
 
@@ -61,16 +63,22 @@ class Row:
     limited_by: str
     # By class: what is free, and would still be once these have booted.
     unusable: dict[str, int] = dataclasses.field(default_factory=dict)
-    # False if something that the cloud file lacks could change the count.
-    is_exact: bool = True
     # What the scope is: CLOUD, zone, aggregate or a topology level.
     by: str = CLOUD
-    # What it lacks, in a few words each.
-    unknown: list[str] = dataclasses.field(default_factory=list)
+    # What the cloud file lacks that could change the count.
+    doubts: Sequence[gaps.Gap] = ()
     loss: Loss | None = None
     forecast: Forecast | None = None
     # A sentence for the report's notes.
     note: str = ''
+
+    @property
+    def is_exact(self) -> bool:
+        return self.fits is not None and not self.doubts
+
+    @property
+    def unknown(self) -> list[str]:
+        return [] if self.fits is None else gaps.names(self.doubts)
 
 
 @dataclasses.dataclass

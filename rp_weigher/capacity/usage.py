@@ -7,7 +7,7 @@ import itertools
 from typing import NamedTuple
 
 from rp_weigher.capacity import growth
-from rp_weigher.cloud.data import Cloud
+from rp_weigher.cloud.data import Cloud, Inventory
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.workbench import Workbench
@@ -32,6 +32,15 @@ class Use:
     capacity: int = 0
     # What there really is, before the allocation ratio.
     real: int = 0
+
+    @classmethod
+    def of(cls, held: Inventory) -> 'Use':
+        return cls(held.used, held.capacity, held.total - held.reserved)
+
+    def add(self, more: 'Use') -> None:
+        self.used += more.used
+        self.capacity += more.capacity
+        self.real += more.real
 
     @property
     def share(self) -> float:
@@ -97,17 +106,11 @@ def of_hosts(bench: Workbench) -> list[HostUse]:
 
 def of_pools(bench: Workbench) -> list[Group]:
     """The storage that hosts share."""
-    found = [
-        Group(
-            pool.provider.name,
-            (),
-            {
-                name: Use(each.used, each.capacity, each.total - each.reserved)
-                for name, each in pool.provider.inventories.items()
-            },
-        )
-        for pool in bench.fleet.pools.values()
-    ]
+    found = []
+    for pool in bench.fleet.pools.values():
+        stocks = pool.provider.inventories
+        classes = {name: Use.of(held) for name, held in stocks.items()}
+        found.append(Group(pool.provider.name, (), classes))
     for disks in dict.fromkeys(bench.disk_pools.values()):
         if not disks.is_likely:
             continue
@@ -171,8 +174,7 @@ def _classes(node: Node, devices: Mapping[str, int]) -> dict[str, Use]:
     found = collections.defaultdict[str, Use](Use)
     for provider in node.tree:
         for name, held in provider.inventories.items():
-            more = Use(held.used, held.capacity, held.total - held.reserved)
-            _add(found[name], more)
+            found[name].add(Use.of(held))
     free = measures.pooled(node.state.pci_stats.pools)
     for name, count in devices.items():
         found[name] = Use(count - free[name], count, count)
@@ -200,11 +202,5 @@ def total(hosts: Iterable[HostUse]) -> dict[str, Use]:
     found = collections.defaultdict[str, Use](Use)
     for host in hosts:
         for name, use in host.classes.items() if host.is_in_service else ():
-            _add(found[name], use)
+            found[name].add(use)
     return dict(found)
-
-
-def _add(use: Use, more: Use) -> None:
-    use.used += more.used
-    use.capacity += more.capacity
-    use.real += more.real

@@ -1,6 +1,6 @@
 """One thing that a check found."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 ERROR, WARNING = 'error', 'warning'
@@ -13,6 +13,9 @@ class Finding(NamedTuple):
     # The option, flavor or aggregate that it is about.
     subject: str
     problem: str
+
+
+Findings = Iterator[Finding]
 
 
 def error(subject: str, problem: str) -> Finding:

@@ -1,18 +1,19 @@
 """Checks a flavor's extra specs as a whole, which nova-api never does."""
 
-from collections.abc import Collection, Iterator, Mapping
-import dataclasses
+from collections.abc import Collection, Iterator
 import re
 
 from rp_weigher import exceptions
 from rp_weigher.check import cpu_time
 from rp_weigher.check import finding
+from rp_weigher.check import flavor_requests
+from rp_weigher.check.flavor_requests import Groups
 from rp_weigher.cloud.data import Flavor
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import policy
-from rp_weigher.scoring import topology
 from rp_weigher.scoring.candidates import constraints
+from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 
@@ -21,7 +22,6 @@ _TRAIT_VALUES = ('required', 'forbidden', *extra_specs.SOFT_VALUES)
 _DOTTED = re.compile(
     r'(resources|trait)[\w-]*\.[\w.-]*:|accel:device_profile\.'
 )
-_CELL = topology.GuestCell(1, 0, 1, 'shared', None, None)
 _MAX_CELLS = 10_000
 # Either can give the guest one NUMA node.
 _NUMA_KEYS = frozenset({'hw:cpu_policy', 'hw:mem_page_size'})
@@ -32,10 +32,8 @@ def subject(flavor: Flavor) -> str:
 
 
 def check(
-    flavor: Flavor,
-    groups: Mapping[str, model.Group],
-    traits: Collection[str],
-) -> Iterator[finding.Finding]:
+    flavor: Flavor, groups: Groups, traits: Collection[str]
+) -> finding.Findings:
     """``traits`` are the canonical names of those that some provider has."""
     name = subject(flavor)
     yield from _rules(flavor, groups)
@@ -72,27 +70,27 @@ def is_missing(trait: str, traits: Collection[str]) -> bool:
     return trait not in policy.MEASURED_TRAITS and trait not in traits
 
 
-def _rules(
-    flavor: Flavor, groups: Mapping[str, model.Group]
-) -> Iterator[finding.Finding]:
+def on_domains(flavor: Flavor, levels: tuple[str, ...]) -> finding.Findings:
+    specs = extra_specs.parse(flavor.extra_specs)
+    request = model.Request({}, specs, levels=levels)
+    try:
+        domain_rules.hard(request)
+    except exceptions.SpecError as error:
+        yield finding.error(subject(flavor), f'cannot boot: {error}')
+    for problem in domain_rules.soft(request)[1]:
+        yield finding.error(subject(flavor), f'is skipped: {problem}')
+
+
+def _rules(flavor: Flavor, groups: Groups) -> finding.Findings:
     specs = extra_specs.parse(flavor.extra_specs)
     groups = {**groups, **dict(_outside_groups(specs))}
-    guest = _guest(specs)
-    hard = list(specs.hard_problems)
-    # One at a time, since the scheduler stops at the first.
-    blank = extra_specs.Specs(specs.raw)
-    parts = [dataclasses.replace(blank, nesting=specs.nesting)]
-    parts += [dataclasses.replace(blank, required=[c]) for c in specs.required]
-    for part in parts:
-        try:
-            constraints.hard(model.Request(groups, part, guest=guest))
-        except exceptions.SpecError as error:
-            hard.append(str(error))
-    for problem in hard:
+    # Unless the flavor fixes the number of NUMA nodes, an image may.
+    given = specs.raw.get('hw:numa_nodes', '').strip()
+    cells = int(given) if re.fullmatch('[0-9]{1,4}', given) else _MAX_CELLS
+    request = model.Request(groups, specs, guest=flavor_requests.guest(cells))
+    for problem in flavor_requests.hard_rules(request, constraints.hard)[1]:
         yield finding.error(subject(flavor), f'cannot boot: {problem}')
-    for problem in constraints.soft(model.Request(groups, specs, guest=guest))[
-        1
-    ]:
+    for problem in constraints.soft(request)[1]:
         yield finding.error(subject(flavor), f'is skipped: {problem}')
     for clause in specs.required + specs.preferred:
         needs_nodes = clause.kind == affinity_grammar.GUEST_NODE and (
@@ -118,10 +116,3 @@ def _outside_groups(
                 has_profile and re.fullmatch(r'accel\.[0-9]+', name)
             ):
                 yield name, model.Group(name, {}, origin='outside')
-
-
-def _guest(specs: extra_specs.Specs) -> topology.Guest:
-    """Unless the flavor fixes the number of NUMA nodes, an image may."""
-    given = specs.raw.get('hw:numa_nodes', '').strip()
-    cells = int(given) if re.fullmatch('[0-9]{1,4}', given) else _MAX_CELLS
-    return topology.Guest((_CELL,) * cells, False, frozenset(), False)

@@ -6,8 +6,7 @@ import itertools
 
 import os_traits
 
-from rp_weigher import exceptions
-from rp_weigher.check import groups
+from rp_weigher.check import flavor_requests
 from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Cloud, Provider, Server
 from rp_weigher.scoring import model
@@ -22,10 +21,12 @@ MAX_MAPPINGS = 5000
 _ON_NODES = grammar.SAME_NUMA, grammar.GUEST_NODE
 
 
-def broken(cloud: Cloud, server: Server, aliases: groups.Aliases) -> list[str]:
+def broken(
+    cloud: Cloud, server: Server, aliases: flavor_requests.Aliases
+) -> list[str]:
     """Placement does not keep which group a provider serves, so any may."""
     specs = server.flavor.extra_specs
-    asked = groups.of_flavor(specs, aliases)
+    asked = flavor_requests.groups(specs, aliases)
     del asked['']
     held = server.allocations or {}
     if not (asked and held):
@@ -38,8 +39,11 @@ def broken(cloud: Cloud, server: Server, aliases: groups.Aliases) -> list[str]:
     if len(ways) > MAX_MAPPINGS:
         return []
     host = _host(cloud, server)
+    guest = flavor_requests.guest(len(server.cells or ()))
     request = model.Request(asked, extra_specs.parse(specs))
-    rules = list(_rules(request, server))
+    with_guest = dataclasses.replace(request, guest=guest)
+    # Less those on ports and Cyborg's devices, which are not groups here.
+    rules, _ = flavor_requests.hard_rules(with_guest, constraints.hard)
     found = []
     for way in ways:
         mappings = {s: [uuid] for s, uuid in zip(asked, way, strict=True)}
@@ -82,26 +86,6 @@ def _is_within(
         for name, amount in asked[suffix].resources.items():
             left[uuid][name] -= amount
     return all(n >= 0 for amounts in left.values() for n in amounts.values())
-
-
-def _rules(
-    request: model.Request, server: Server
-) -> Iterator[constraints.Constraint]:
-    """Less those on ports and Cyborg's devices, which are not groups here."""
-    cell = topology.GuestCell(1, 0, 1, 'shared', None, None)
-    cells = (cell,) * len(server.cells or ())
-    guest = topology.Guest(cells, False, frozenset(), False)
-    blank = extra_specs.Specs(request.specs.raw)
-    parts = [dataclasses.replace(blank, nesting=request.specs.nesting)]
-    for clause in request.specs.required:
-        parts.append(dataclasses.replace(blank, required=[clause]))
-    for part in parts:
-        try:
-            yield from constraints.hard(
-                model.Request(request.groups, part, guest=guest)
-            )
-        except exceptions.SpecError:
-            continue
 
 
 def _breaks(

@@ -4,7 +4,7 @@ One that it cannot load stops it at its start. Nova need not be installed, so
 its classes are listed here; a test holds the lists to the real ones.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 import difflib
 import importlib.util
 
@@ -78,26 +78,25 @@ FILTERS = _paths(
     },
 )
 
-Findings = Iterator[finding.Finding]
 
 _STOPS = 'the scheduler will not start'
 # A path this like one of Nova's is a slip, not someone else's package.
 _ALIKE = 0.9
 
 
-def weighers(conf: nova_conf.NovaConf) -> Findings:
+def weighers(conf: nova_conf.NovaConf) -> finding.Findings:
     known = [nova_conf.NOVA_WEIGHERS, *WEIGHERS]
-    for path in filter(_is_one_word, conf.weight_classes()):
+    for path in filter(is_one_word, conf.weight_classes()):
         if not nova_conf.is_meant_as_ours(path):
             yield from _loadable('weight_classes', path, known)
 
 
-def filters(conf: nova_conf.NovaConf) -> Findings:
+def filters(conf: nova_conf.NovaConf) -> finding.Findings:
     option = cfg.MultiStrOpt('available_filters', default=[ALL_FILTERS])
     available = conf.get(options.GROUP, option)
     found = []
     for path in available:
-        if ',' in path or not _is_one_word(path):
+        if ',' in path or not is_one_word(path):
             problem = f'{_STOPS}: give each entry a line of its own'
             found.append(finding.error(_subject(option.dest), problem))
         else:
@@ -114,7 +113,7 @@ def filters(conf: nova_conf.NovaConf) -> Findings:
     for name in enabled_filters(conf):
         if name in names:
             continue
-        if not _is_one_word(name):
+        if not is_one_word(name):
             problem = 'put one comma between entries, and nothing else'
         elif any(path.endswith(f'.{name}') for path in FILTERS):
             problem = (
@@ -138,10 +137,12 @@ def foreign(conf: nova_conf.NovaConf) -> list[str]:
     known = {path.rpartition('.')[2] for path in FILTERS}
     known |= {nova_conf.NOVA_WEIGHERS, *WEIGHERS, *nova_conf.OUR_WEIGHERS}
     names = *enabled_filters(conf), *conf.weight_classes()
-    return [n for n in names if n not in known and _is_one_word(n)]
+    return [n for n in names if n not in known and is_one_word(n)]
 
 
-def _loadable(option: str, path: str, novas: Collection[str]) -> Findings:
+def _loadable(
+    option: str, path: str, novas: Collection[str]
+) -> finding.Findings:
     package, dot, _ = path.partition('.')
     if path in novas:
         return
@@ -158,7 +159,7 @@ def _loadable(option: str, path: str, novas: Collection[str]) -> Findings:
         )
 
 
-def _is_one_word(text: str) -> bool:
+def is_one_word(text: str) -> bool:
     """What follows a space may be the next line, and that may be a secret."""
     return len(text.split()) == 1 and text == text.strip('\'"')
 

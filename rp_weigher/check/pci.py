@@ -1,7 +1,7 @@
 """Finds PCI aliases that Nova refuses, and devices that no boot can get."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 import json
 from typing import Any
 
@@ -13,8 +13,6 @@ from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import options
 from rp_weigher.scoring import device_kinds
-
-Findings = Iterator[finding.Finding]
 
 _MAX_COMPLAINT = 400
 
@@ -47,7 +45,7 @@ class Aliases:
             except ValueError as error:
                 self._refuse(name, str(error)[:_MAX_COMPLAINT])
 
-    def against(self, cloud: Cloud) -> Findings:
+    def against(self, cloud: Cloud) -> finding.Findings:
         """Give it the cloud emptied, so that it has the devices in use too."""
         hosts = collections.defaultdict[str, list[str]](list)
         kinds: dict[str, PciPool] = {}
@@ -75,7 +73,7 @@ class Aliases:
 
     def _unmatched(
         self, kinds: Mapping[str, PciPool], hosts: Mapping[str, list[str]]
-    ) -> Findings:
+    ) -> finding.Findings:
         """Devices that have an alias's IDs, but that no alias gets."""
         from rp_weigher.sandbox.nova import installed_nova
 

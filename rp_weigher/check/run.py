@@ -1,30 +1,25 @@
 """Runs every check that its inputs allow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 import importlib.util
 import logging
 
 from oslo_config import cfg
 
 from rp_weigher import exceptions
-from rp_weigher.check import aggregate_keys
-from rp_weigher.check import domains
 from rp_weigher.check import finding
+from rp_weigher.check import flavor_requests
 from rp_weigher.check import flavors
-from rp_weigher.check import groups
+from rp_weigher.check import host_aggregates
 from rp_weigher.check import loading
-from rp_weigher.check import needed_filters
-from rp_weigher.check import overuse
 from rp_weigher.check import pci
-from rp_weigher.check import rollout
-from rp_weigher.check import sections
 from rp_weigher.check import servers
 from rp_weigher.check import settings
+from rp_weigher.check import unread
 from rp_weigher.check import weighers
 from rp_weigher.check import width
 from rp_weigher.cloud import emptied
 from rp_weigher.cloud.data import Cloud
-from rp_weigher.conf import aggregates
 from rp_weigher.conf import aliases
 from rp_weigher.conf import nova_conf
 from rp_weigher.conf import policies
@@ -35,30 +30,29 @@ from rp_weigher.scoring.policy import Policy
 
 LOG = logging.getLogger(__name__)
 
-Findings = Iterator[finding.Finding]
 
 _DEFAULT_MAX_RESULTS = 1000
 
 
-def configuration(conf: nova_conf.NovaConf) -> Findings:
+def configuration(conf: nova_conf.NovaConf) -> finding.Findings:
     yield from settings.enabling(conf)
     yield from loading.weighers(conf)
     yield from loading.filters(conf)
     yield from settings.spelling(conf)
-    yield from sections.misplaced(conf)
+    yield from settings.misplaced(conf)
     yield from settings.lines(conf)
     yield from settings.values(conf)[1] + weighers.read(conf)[1]
     policy = policy_of(conf)
     yield from weighers.scoring_off(policy)
-    yield from rollout.unused_flavors(policy)
-    yield from _balance(policy)
+    yield from settings.needless_flavors(policy)
+    yield from weighers.balance(policy)
     yield from weighers.metrics(conf, policy)
     yield from pci.Aliases(conf, _has_nova()).problems
     if conf.get('pci', aliases.OPTION) and not _has_nova():
         LOG.warning('Nova is not installed here, so no alias was judged.')
 
 
-def installed_nova() -> Findings:
+def installed_nova() -> finding.Findings:
     """Only where Nova is installed, as it is beside the scheduler."""
     if not _has_nova():
         return
@@ -79,7 +73,7 @@ def policy_of(conf: nova_conf.NovaConf) -> Policy:
 
 def devices(
     conf: nova_conf.NovaConf, cyborg_files: Sequence[str], sysfs: str | None
-) -> Findings:
+) -> finding.Findings:
     subject = 'PCIe device groups'
     cyborg = nova_conf.NovaConf(cyborg_files)
     if conf.has_remote_source() or cyborg.has_remote_source():
@@ -93,30 +87,26 @@ def devices(
         yield finding.error(subject, problem)
 
 
-def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> Findings:
+def against_cloud(conf: nova_conf.NovaConf, cloud: Cloud) -> finding.Findings:
     policy = policy_of(conf)
     providers = cloud.providers.values()
     traits = {names.canonical(t) for each in providers for t in each.traits}
-    for option in ('preferred_traits', 'avoided_traits'):
-        for trait in getattr(policy, option):
-            if flavors.is_missing(trait, traits):
-                yield finding.warning(
-                    settings.subject(option),
-                    f'no host has {trait}: check the spelling',
-                )
-    yield from _aggregates(cloud, policy)
-    yield from domains.check(cloud, policy)
-    yield from rollout.check(cloud, policy)
+    yield from settings.unmatched(cloud, policy, traits)
+    yield from host_aggregates.overrides(cloud, policy)
+    yield from host_aggregates.domains(cloud, policy.topology_levels)
+    for flavor in cloud.flavors.values():
+        yield from flavors.on_domains(flavor, policy.topology_levels)
+    yield from host_aggregates.canary(cloud, policy)
     of_flavors = list(_flavors(conf, cloud, traits))
     yield from of_flavors
-    yield from aggregate_keys.check(conf, cloud, policy)
-    yield from overuse.check(cloud)
+    yield from unread.aggregate_keys(conf, cloud, policy)
+    yield from servers.overuse(cloud)
     empty = emptied.of(cloud)
     known = pci.Aliases(conf, _has_nova())
     yield from known.against(empty)
     if not known.problems:
         yield from _unbootable(conf, empty, of_flavors)
-    yield from needed_filters.check(conf, cloud, policy)
+    yield from unread.flavors_and_groups(conf, cloud, policy)
     yield from servers.check(conf, cloud, policy)
 
 
@@ -128,7 +118,7 @@ def _has_nova() -> bool:
 
 def _unbootable(
     conf: nova_conf.NovaConf, empty: Cloud, said: Sequence[finding.Finding]
-) -> Findings:
+) -> finding.Findings:
     """A flavor that has a finding is tried once that is mended."""
     subjects = {each.subject for each in said}
     tried = [
@@ -150,39 +140,10 @@ def _unbootable(
         )
 
 
-def _balance(policy: Policy) -> Findings:
-    yield from weighers.fights(policy)
-    yield from weighers.outweighed(policy)
-
-
-def _aggregates(cloud: Cloud, policy: Policy) -> Findings:
-    everywhere = set(_balance(policy))
-    by_host: dict[str, list[tuple[str, str]]] = {}
-    said = set()
-    for aggregate in cloud.aggregates:
-        subject = f'aggregate {aggregate.name}'
-        ours = aggregates.overrides(aggregate)
-        for host in aggregate.hosts:
-            by_host.setdefault(host, []).extend(ours)
-        own_policy, problems = policies.with_overrides(policy, ours)
-        said.update(problems)
-        yield from (finding.error(subject, problem) for problem in problems)
-        for found in _balance(own_policy):
-            if found not in everywhere:
-                key = found.subject.split()[-1]
-                yield finding.warning(subject, f'{key}: {found.problem}')
-    # What only the aggregates of one host show together.
-    for host, metadata in by_host.items():
-        for problem in policies.with_overrides(policy, metadata)[1]:
-            if problem not in said:
-                said.add(problem)
-                yield finding.error(f'host {host}', problem)
-
-
 def _flavors(
     conf: nova_conf.NovaConf, cloud: Cloud, traits: set[str]
-) -> Findings:
-    known = groups.read_aliases(conf)
+) -> finding.Findings:
+    known = flavor_requests.read_aliases(conf)
     option = cfg.IntOpt('max_placement_results', min=1)
     limit = conf.get('scheduler', option) or _DEFAULT_MAX_RESULTS
     trees = cloud.trees()
@@ -195,8 +156,6 @@ def _flavors(
         )
     policy = policy_of(conf)
     for flavor in cloud.flavors.values():
-        its_groups = groups.of_flavor(flavor.extra_specs, known)
-        yield from flavors.check(flavor, its_groups, traits)
-        yield from width.check(
-            flavor, its_groups, hosts, limit, policy.accelerate
-        )
+        groups = flavor_requests.groups(flavor.extra_specs, known)
+        yield from flavors.check(flavor, groups, traits)
+        yield from width.check(flavor, groups, hosts, limit, policy.accelerate)

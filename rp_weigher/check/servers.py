@@ -1,14 +1,14 @@
-"""Finds running servers that break a hard rule, or store one that is void."""
+"""Finds running servers that break a hard rule, or overfill a host."""
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from oslo_config import cfg
 
-from rp_weigher import exceptions
 from rp_weigher.check import finding
-from rp_weigher.check import groups
+from rp_weigher.check import flavor_requests
 from rp_weigher.check import held_devices
+from rp_weigher.check import host_aggregates
 from rp_weigher.cloud import leftovers
 from rp_weigher.cloud.data import Cloud, Server, ServerGroup
 from rp_weigher.conf import aggregates
@@ -19,15 +19,15 @@ from rp_weigher.scoring.policy import MEASURED_TRAITS, Policy
 from rp_weigher.scoring.specs import extra_specs
 from rp_weigher.scoring.specs import hints
 
-Findings = Iterator[finding.Finding]
-
 _MIGRATE = '"openstack server migrate --live-migration SERVER"'
 
 
-def check(conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy) -> Findings:
+def check(
+    conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy
+) -> finding.Findings:
     option = cfg.StrOpt('default_availability_zone', default='nova')
     audit = _Audit(cloud, policy, conf.get('DEFAULT', option))
-    aliases = groups.read_aliases(conf)
+    aliases = flavor_requests.read_aliases(conf)
     members = collections.defaultdict[str | None, list[Server]](list)
     for server in cloud.servers.values():
         yield from audit.of_server(server)
@@ -53,6 +53,24 @@ def check(conf: nova_conf.NovaConf, cloud: Cloud, policy: Policy) -> Findings:
         yield finding.warning(f'host {host.name}', f'{what}: {remedy}')
 
 
+def overuse(cloud: Cloud) -> finding.Findings:
+    """The providers that have handed out more than their capacity."""
+    hosts = {host.uuid: host.name for host in cloud.hosts}
+    for uuid, provider in cloud.providers.items():
+        subject = f'provider {provider.name}'
+        for name, stock in provider.inventories.items():
+            # Nova reserves all of a node or a device that must be cleaned.
+            if stock.used > stock.capacity and stock.reserved < stock.total:
+                yield finding.warning(
+                    f'host {hosts[uuid]}' if uuid in hosts else subject,
+                    f'{stock.used} {name} are in use, of a capacity of '
+                    f'{stock.capacity} ({stock.total} less {stock.reserved} '
+                    f'reserved, times {stock.allocation_ratio:g}), so '
+                    f'Placement refuses every new claim of {name} there: '
+                    f'raise the ratio, or move servers away',
+                )
+
+
 class _Audit:
     def __init__(
         self, cloud: Cloud, policy: Policy, default_zone: str
@@ -61,16 +79,13 @@ class _Audit:
         self._names = {host.uuid: host.name for host in cloud.hosts}
         self._default_zone = default_zone
         self._zones = cloud.zones() | {default_zone}
-        self._aggregates = collections.defaultdict(list)
-        for aggregate in cloud.aggregates:
-            for name in aggregate.hosts:
-                self._aggregates[name].append(aggregate)
+        self._aggregates = host_aggregates.by_host(cloud)
         self._traits = {
             root: set().union(*(provider.traits for provider in tree))
             for root, tree in cloud.trees().items()
         }
 
-    def of_server(self, server: Server) -> Findings:
+    def of_server(self, server: Server) -> finding.Findings:
         subject = f'server {server.name}'
         for problem in self._rules(server)[1]:
             yield finding.warning(
@@ -101,7 +116,9 @@ class _Audit:
                 f'"openstack resource provider trait set", or run {_MIGRATE}',
             )
 
-    def of_group(self, group: ServerGroup, members: list[Server]) -> Findings:
+    def of_group(
+        self, group: ServerGroup, members: list[Server]
+    ) -> finding.Findings:
         subject = f'server group {group.name}'
         by_host = _by((self._names[s.host or ''], s) for s in members)
         if group.policy == 'affinity' and len(by_host) > 1:
@@ -154,17 +171,8 @@ class _Audit:
         """Its hard rules on domains, and what is wrong with the others."""
         specs = extra_specs.parse(server.flavor.extra_specs)
         hints.add_to(specs, server.hints or {}, self._policy)
-        rules, problems = [], list(specs.hard_problems)
-        for clause in specs.required:
-            alone = extra_specs.Specs({}, required=[clause])
-            levels = self._policy.topology_levels
-            try:
-                rules += domain_rules.hard(
-                    model.Request({}, alone, levels=levels)
-                )
-            except exceptions.SpecError as error:
-                problems.append(str(error))
-        return rules, problems
+        request = model.Request({}, specs, levels=self._policy.topology_levels)
+        return flavor_requests.hard_rules(request, domain_rules.hard)
 
     def _broken_traits(self, server: Server) -> Iterator[str]:
         asked = {

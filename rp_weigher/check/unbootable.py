@@ -1,6 +1,6 @@
 """Tries each flavor on the emptied cloud, with Nova's own filters."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 import logging
 
 from rp_weigher import exceptions
@@ -24,7 +24,7 @@ _KEEPING_FILTERS = 'AggregateMultiTenancyIsolation', 'IsolatedHostsFilter'
 
 def check(
     conf: nova_conf.NovaConf, emptied: Cloud, tried: Iterable[Flavor]
-) -> Iterator[finding.Finding]:
+) -> finding.Findings:
     """Raises Error if Nova cannot run with this configuration."""
     untried = []
     with workbench.opened(emptied, conf) as bench:

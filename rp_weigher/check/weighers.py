@@ -1,6 +1,6 @@
 """Checks how our rules and Nova's weighers get along."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from oslo_config import cfg
 
@@ -49,7 +49,12 @@ def read(
     return multipliers, found
 
 
-def fights(policy: Policy) -> Iterator[finding.Finding]:
+def balance(policy: Policy) -> finding.Findings:
+    yield from fights(policy)
+    yield from outweighed(policy)
+
+
+def fights(policy: Policy) -> finding.Findings:
     """With no strategy set, capacity follows Nova, so nothing fights."""
     multipliers = policy.nova_multipliers
     follows = not policy.has_strategy and policy.weight_multiplier >= 0
@@ -83,7 +88,7 @@ def fights(policy: Policy) -> Iterator[finding.Finding]:
         )
 
 
-def outweighed(policy: Policy) -> Iterator[finding.Finding]:
+def outweighed(policy: Policy) -> finding.Findings:
     """The weighers that the operator has tuned, and soft group policies."""
     lift = server_group.ServerGroupRule.worth
     lift *= _multiplier(policy, 'server_group')
@@ -97,9 +102,7 @@ def outweighed(policy: Policy) -> Iterator[finding.Finding]:
             yield from _outweighed(policy, _subject(name), value, 0, is_own)
 
 
-def metrics(
-    conf: nova_conf.NovaConf, policy: Policy
-) -> Iterator[finding.Finding]:
+def metrics(conf: nova_conf.NovaConf, policy: Policy) -> finding.Findings:
     """Nova's metrics weigher does nothing until it is given metrics."""
     setting = conf.get('metrics', cfg.ListOpt('weight_setting'))
     if setting and 'MetricsWeigher' in _loaded(conf):
@@ -110,7 +113,7 @@ def metrics(
             )
 
 
-def scoring_off(policy: Policy) -> Iterator[finding.Finding]:
+def scoring_off(policy: Policy) -> finding.Findings:
     if not policy.weight_multiplier:
         yield finding.warning(
             settings.subject('weight_multiplier'),
@@ -131,7 +134,7 @@ def _outweighed(
     value: float,
     lift: float,
     is_own: bool = False,
-) -> Iterator[finding.Finding]:
+) -> finding.Findings:
     """``lift`` is what a rule of ours adds to that weigher.
 
     The devices rule gives way to the operator's own, if that is large enough.

@@ -1,7 +1,7 @@
 """Counts the candidates that Placement would list for a flavor."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 import functools
 import math
 
@@ -22,7 +22,7 @@ def check(
     trees: Sequence[Tree],
     limit: int,
     accelerates: bool,
-) -> Iterator[finding.Finding]:
+) -> finding.Findings:
     kinds = _kinds(groups)
     has_suffixed = any(groups.keys())
     # The limit is then on hosts.

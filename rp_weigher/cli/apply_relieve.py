@@ -157,25 +157,20 @@ def _why_wait(cloud: Cloud, args: argparse.Namespace) -> str | None:
 
 
 def exposition(summary: Summary) -> str:
-    import prometheus_client
+    from rp_weigher.capacity.exposition import Gauges
 
-    registry = prometheus_client.CollectorRegistry()
-
-    def gauge(name: str, text: str, *labels: str) -> prometheus_client.Gauge:
-        name = f'rp_weigher_relief_{name}'
-        return prometheus_client.Gauge(name, text, labels, registry=registry)
-
-    gauge('timestamp_seconds', 'When the last run ended.').set(time.time())
-    outcomes = gauge('outcome', '1 for how the last run ended.', 'outcome')
+    gauges = Gauges('relief', {})
+    gauges.new('timestamp_seconds', 'When the last run ended.')(time.time())
+    outcomes = gauges.new('outcome', '1 for how the last run ended.')
     for outcome in OUTCOMES:
-        outcomes.labels(outcome).set(outcome == summary.outcome)
-    moves = gauge('moves', 'The moves of the last run.', 'result')
+        outcomes(outcome == summary.outcome, outcome=outcome)
+    moves = gauges.new('moves', 'The moves of the last run.')
     for result in (Result.DONE, Result.FAILED):
-        moves.labels(result.name.lower()).set(summary.moves[result])
+        moves(summary.moves[result], result=result.name.lower())
     if summary.hot_hosts is not None:
         text = 'The hosts that needed relief as it began.'
-        gauge('hot_hosts', text).set(summary.hot_hosts)
-    loads = gauge('host_load_ratio', 'Its shared CPUs that are busy.', 'host')
+        gauges.new('hot_hosts', text)(summary.hot_hosts)
+    loads = gauges.new('host_load_ratio', 'Its shared CPUs that are busy.')
     for host, load in summary.loads.items():
-        loads.labels(host).set(load)
-    return prometheus_client.generate_latest(registry).decode()
+        loads(load, host=host)
+    return gauges.text()

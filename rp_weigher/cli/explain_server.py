@@ -92,7 +92,7 @@ def replayed(args: argparse.Namespace) -> result.Explanation:
         raise exceptions.Error('--member needs --group-policy')
     with exceptions.naming('--hint'):
         given_hints = [hints.parse_pair(text) for text in args.hint]
-    groups = [request.device_group(text) for text in args.device_group]
+    groups = [request.device_group(*g) for g in enumerate(args.device_group)]
     offline.require_sim_extra('nova', 'placement')
     is_live = not (args.cloud or args.snapshot or args.from_database)
     if args.port and not (args.server and is_live):

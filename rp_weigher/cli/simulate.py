@@ -19,7 +19,6 @@ from rp_weigher.sandbox.nova import offline
 from rp_weigher.scoring import policy
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import cells
-from rp_weigher.simulator.inputs import history
 from rp_weigher.simulator.inputs import load_file
 from rp_weigher.simulator.inputs import sources
 
@@ -156,7 +155,7 @@ class Simulate(command.Lister):
                     'a snapshot holds no workload: name one with --workload, '
                     'or take the snapshot with --history'
                 )
-            load = history.load(cloud_path, cloud)
+            load = sources.load_history(cloud_path, cloud)
             command.warn(LOG, load.notes)
 
         offline.require_sim_extra('nova', 'placement', 'numpy', 'matplotlib')

@@ -8,6 +8,8 @@ from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Cloud, Flavor, uuid_for
 from rp_weigher.explain import operations
 from rp_weigher.explain import request
+from rp_weigher.sandbox import fleet
+from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 
 _NEW = uuid_for('the server to explain')
@@ -34,15 +36,7 @@ def join(
         boots_from_volume=server.boots_from_volume or base.boots_from_volume,
     )
     if server.device_groups:
-        made.device_groups = [
-            data.RequestGroup(
-                f'device_profile_{number}',
-                group.resources,
-                sorted(group.required),
-                sorted(group.forbidden),
-            )
-            for number, group in enumerate(server.device_groups)
-        ]
+        made.device_groups = list(server.device_groups)
     if server.hints:
         given = request_specs.hints(server.hints)
         made.hints = (base.hints or {}) | given
@@ -56,6 +50,39 @@ def join(
     for uuid in fellows(server.operation):
         servers[uuid] = dataclasses.replace(made, uuid=uuid)
     return dataclasses.replace(cloud, servers=servers), made
+
+
+def introduce(
+    scheduler: local_scheduler.LocalScheduler,
+    server: request.ExplainedServer,
+    names: dict[str, str],
+) -> list[str]:
+    """One that is booted afresh leaves its host, to be out of its own way."""
+    existing, operation = server.existing, server.operation
+    assert existing
+    if operation and operation.kind != operations.BOOT:
+        to = f' to {server.flavor.name}' * (
+            operation.kind == operations.RESIZE
+        )
+        return [
+            f'The {operation.kind} of server {existing.name}{to} failed at '
+            f'{operation.time} ({operation.request_id}). This asks for it '
+            f'again, on the cloud as it is now.'
+        ]
+    start = f'Server {existing.name} is in the state {existing.state}'
+    seated = scheduler.cloud.servers.get(existing.uuid)
+    if not seated or seated.host not in names:
+        return [
+            f'{start}, on no host. This is for the cloud as it is now, which '
+            f'may have changed since the boot.'
+        ]
+    hosts = fleet.Fleet(scheduler)
+    hosts.remove(hosts.seated(seated))
+    scheduler.placement.load(scheduler.cloud)
+    return [
+        f'{start}, on {names[seated.host]}. This is where it would go if it '
+        f'were deleted and booted again now.'
+    ]
 
 
 def fellows(operation: operations.Operation | None) -> list[str]:

@@ -14,6 +14,8 @@ import zlib
 
 from rp_weigher import exceptions
 from rp_weigher import files
+from rp_weigher.documents import schema
+from rp_weigher.records import decision_records
 
 # A longer line is read in pieces, and so is never taken for a record.
 MAX_LINE = 1024 * 1024
@@ -92,7 +94,18 @@ class LogFile:
         return data.decode('utf-8', 'replace')
 
 
-def json_at(text: str) -> Any:
+def record_at(text: str, place: str) -> decision_records.Record:
+    """Raises ValueError if it is damaged, and Error if we cannot read it."""
+    record: decision_records.Record = _json_at(text)
+    with exceptions.naming(place):
+        schema.refuse_newer(
+            record, 'decision record', decision_records.VERSION
+        )
+        schema.refuse_numeric_date(record, 'time')
+    return record
+
+
+def _json_at(text: str) -> Any:
     """The object that the text starts with, even from inside JSON strings.
 
     Raises ValueError.

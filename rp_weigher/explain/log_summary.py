@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from rp_weigher import exceptions
-from rp_weigher.documents import schema
 from rp_weigher.explain import log_files
 from rp_weigher.explain import table
 from rp_weigher.records import decision_records
@@ -84,12 +83,8 @@ class Summary:
                 continue
             # A schema would take ten times as long as all the rest.
             try:
-                record = log_files.json_at(text)
-                with exceptions.naming(f'{log.path}, line {number}'):
-                    schema.refuse_newer(
-                        record, 'decision record', decision_records.VERSION
-                    )
-                    schema.refuse_numeric_date(record, 'time')
+                place = f'{log.path}, line {number}'
+                record = log_files.record_at(text, place)
                 self._add(
                     record, record.get('time') or log_files.time_in(before)
                 )

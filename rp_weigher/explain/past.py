@@ -139,8 +139,12 @@ class _Search:
         return advice
 
     def _take(self, line: str, place: str) -> None:
-        record, wanted = _parse(line, place), self._wanted
-        if record is None:
+        wanted = self._wanted
+        before, _, text = line.partition(decision_records.MARKER)
+        try:
+            record = log_files.record_at(text, place)
+            schema.check(record, _RECORD)
+        except ValueError:
             self.damaged.append(
                 f'{place}: the decision record is cut short or damaged; '
                 f'check the limit on the length of log lines'
@@ -152,9 +156,7 @@ class _Search:
             record['request_id'] in (wanted, f'req-{wanted}')
         ):
             # The same line may be in a log and in a copy of it.
-            time = log_files.time_in(
-                line.partition(decision_records.MARKER)[0]
-            )
+            time = log_files.time_in(before)
             self.found[json.dumps(record)] = {'time': time} | record
 
 
@@ -175,25 +177,6 @@ def find_mix(wanted: str, paths: Sequence[str]) -> mixes.Mix:
                     problem = f'{path}, line {number}: {error}'
         problem = log.problem or problem
     raise exceptions.Error(problem)
-
-
-def _parse(line: str, place: str) -> Record | None:
-    try:
-        record: Record = log_files.json_at(
-            line.partition(decision_records.MARKER)[2]
-        )
-    except ValueError:
-        return None
-    with exceptions.naming(place):
-        schema.refuse_newer(
-            record, 'decision record', decision_records.VERSION
-        )
-        schema.refuse_numeric_date(record, 'time')
-    try:
-        schema.check(record, _RECORD)
-    except ValueError:
-        return None
-    return record
 
 
 def _explanation(record: Record) -> result.Explanation:

@@ -1,105 +1,82 @@
 """For a refused server: the funnel, and the changes that would let it in."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import itertools
-from typing import Any
 
-from rp_weigher.cloud.data import Server
-from rp_weigher.explain import funnel
 from rp_weigher.explain import relaxations
 from rp_weigher.explain import removals
 from rp_weigher.explain import repairs
 from rp_weigher.explain import result
 from rp_weigher.explain import smaller_request
 from rp_weigher.sandbox import blind_spots
+from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox import trials
-from rp_weigher.sandbox.nova import local_scheduler
-from rp_weigher.sandbox.placement import memory_placement
 
 # Changes are tried on this many hosts, the nearest of each kind of miss.
 MAX_HOSTS = 48
 _MISSES_NAMED = 3
 _CHANGES_NAMED = 3
 
+_MAX_CAUSES = 8
+_SINGULAR = {'are': 'is', 'have': 'has', 'lack': 'lacks', 'hand': 'hands'}
 
-class RefusalAnalysis:
+
+def explain(
+    explanation: result.Explanation,
+    removed: removals.Removals,
+    misses: Mapping[str, removals.Miss],
+    blind: blind_spots.BlindSpots,
+    is_in_doubt: bool,
+) -> None:
     """``misses`` has the nearest first. It leaves Placement changed."""
+    counts = funnel(miss.cause for miss in misses.values())
+    explanation.funnel = {cause.one: n for cause, n in counts.items()}
+    explanation.notes.append(in_words(counts))
+    if not (hosts := _varied(misses)):
+        return
+    nearest = itertools.islice(misses.items(), _MISSES_NAMED)
+    listed = [f'{removed.names[u]} ({m.cause.one})' for u, m in nearest]
+    explanation.notes.append(f'Nearest misses: {", ".join(listed)}.')
+    trial = trials.Trials(removed.scheduler, blind, removed.server, hosts)
+    queries = removed.queries
+    if queries and not trial.can_afford(len(queries[0].groups) - 1):
+        explanation.notes.append(
+            'No change was tried: without resource_provider_accelerate, '
+            'Placement takes too long over this many request groups.'
+        )
+        return
+    tried = {uuid: miss for uuid, miss in misses.items() if uuid in hosts}
+    found, problem = [], 'No change was found that lets it fit.'
+    try:
+        for change in _changes(trial, removed, tried):
+            found.append(change)
+    except trials.Exhausted:
+        problem = f'No change was found in {trials.MAX_TRIALS} trials.'
+    for target in (result.REQUEST, result.CLOUD):
+        own = [change for change in found if change.target == target]
+        own.sort(key=lambda change: change.size)
+        explanation.changes += own[:_CHANGES_NAMED]
+    said = _sentences(explanation.changes, is_in_doubt)
+    explanation.notes += said or [problem]
 
-    def __init__(
-        self,
-        scheduler: local_scheduler.LocalScheduler,
-        blind: blind_spots.BlindSpots,
-        server: Server,
-        misses: Mapping[str, removals.Miss],
-        names: Mapping[str, str],
-        is_in_doubt: bool,
-    ) -> None:
-        self._server = server
-        self._misses = misses
-        self._is_in_doubt = is_in_doubt
-        self._names = names
-        self._hosts = _varied(misses)
-        self._trials = trials.Trials(scheduler, blind, server, self._hosts)
 
-    def add_to(
-        self,
-        explanation: result.Explanation,
-        spec: Any,
-        query: memory_placement.Query | None,
-    ) -> None:
-        counts = funnel.count(miss.cause for miss in self._misses.values())
-        explanation.funnel = {cause.one: n for cause, n in counts.items()}
-        explanation.notes.append(funnel.sentence(counts))
-        if not self._hosts:
-            return
-        nearest = itertools.islice(self._misses.items(), _MISSES_NAMED)
-        listed = [f'{self._names[u]} ({m.cause.one})' for u, m in nearest]
-        explanation.notes.append(f'Nearest misses: {", ".join(listed)}.')
-        if query and not self._trials.can_afford(len(query.groups) - 1):
-            explanation.notes.append(
-                'No change was tried: without resource_provider_accelerate, '
-                'Placement takes too long over this many request groups.'
-            )
-            return
-        found, problem = [], 'No change was found that lets it fit.'
-        try:
-            for change in self._changes(spec, query):
-                found.append(change)
-        except trials.Exhausted:
-            problem = f'No change was found in {trials.MAX_TRIALS} trials.'
-        for target in (result.REQUEST, result.CLOUD):
-            own = [change for change in found if change.target == target]
-            own.sort(key=lambda change: change.size)
-            explanation.changes += own[:_CHANGES_NAMED]
-        said = _sentences(explanation.changes, self._is_in_doubt)
-        explanation.notes += said or [problem]
-
-    def _changes(
-        self, spec: Any, query: memory_placement.Query | None
-    ) -> Iterator[result.ProvenChange]:
-        if query:
-            yield from itertools.islice(self._repairs(query), 1)
-        cells = len(spec.numa_topology.cells) if spec.numa_topology else 0
-        yield from smaller_request.SmallerRequestSearch(
-            self._server,
-            relaxations.of(self._server, cells),
-            lambda server: self._names.get(
-                self._trials.host_for(server) or ''
-            ),
-        ).changes()
-
-    def _repairs(
-        self, query: memory_placement.Query
-    ) -> Iterator[result.ProvenChange]:
-        for uuid, miss in self._misses.items():
-            host = uuid, self._names[uuid]
-            if uuid in self._hosts and (
-                change := repairs.of_host(
-                    self._trials, query, self._server, host, miss
-                )
-            ):
-                yield change
+def _changes(
+    trial: trials.Trials,
+    removed: removals.Removals,
+    misses: Mapping[str, removals.Miss],
+) -> Iterator[result.ProvenChange]:
+    """The first host that can be mended, and then smaller requests."""
+    for uuid, miss in misses.items() if removed.queries else ():
+        if change := repairs.of_host(trial, removed, uuid, miss):
+            yield change
+            break
+    numa, server = removed.spec.numa_topology, removed.server
+    yield from smaller_request.SmallerRequestSearch(
+        server,
+        relaxations.of(server, len(numa.cells) if numa else 0),
+        lambda changed: removed.names.get(trial.host_for(changed) or ''),
+    ).changes()
 
 
 def _varied(misses: Mapping[str, removals.Miss]) -> list[str]:
@@ -128,3 +105,25 @@ def _sentences(
             )
             start = 'Or'
     return said
+
+
+def funnel(causes: Iterable[reasons.Reason]) -> dict[reasons.Reason, int]:
+    """How many hosts each removed, the most common first."""
+    counts = collections.Counter(causes)
+    return dict(
+        sorted(counts.items(), key=lambda item: (-item[1], item[0].one))
+    )
+
+
+def in_words(counts: dict[reasons.Reason, int]) -> str:
+    """Such as: 590 hosts lack trait X, 1 is short of VGPU."""
+    parts: list[str] = []
+    for cause, number in list(counts.items())[:_MAX_CAUSES]:
+        verb, space, rest = cause.many.partition(' ')
+        noun = '' if parts else 'hosts '
+        if number == 1:
+            verb, noun = _SINGULAR.get(verb, verb), noun and 'host '
+        parts.append(f'{number} {noun}{verb}{space}{rest}')
+    if others := sum(list(counts.values())[_MAX_CAUSES:]):
+        parts.append(f'{others} removed by other causes')
+    return f'{", ".join(parts)}.' if parts else 'The cloud has no host.'

@@ -71,11 +71,9 @@ class Removals:
         names: Mapping[str, str],
         barred: Mapping[str, reasons.Reason],
     ) -> None:
-        self._barred = barred
-        self._scheduler = scheduler
-        self._watch = watch
-        self._server = server
-        self._names = names
+        self.scheduler, self.names = scheduler, names
+        self.server, self.spec = server, spec
+        self._watch, self._barred = watch, barred
         self._providers = shortfalls.providers_by_host(scheduler.cloud)
         self._aggregates = {a.uuid: a for a in scheduler.cloud.aggregates}
         specs = spec.flavor.extra_specs
@@ -93,7 +91,7 @@ class Removals:
         """The nearest first."""
         found = {uuid: self._miss(uuid) for uuid in uuids}
         for uuid, miss in found.items():
-            host = self._scheduler.computes[uuid].host
+            host = self.scheduler.computes[uuid].host
             miss.is_out_of_service = not (host.is_enabled and host.is_up)
         order = sorted(
             found,
@@ -101,18 +99,18 @@ class Removals:
                 found[u].is_hopeless,
                 found[u].distance,
                 -self._room(u),
-                self._names[u],
+                self.names[u],
             ),
         )
         return {uuid: found[uuid] for uuid in order}
 
     def row(self, uuid: str, miss: Miss, looks_closer: bool) -> result.HostRow:
         row = result.HostRow(
-            self._names[uuid], why=miss.why, cause=miss.cause.one
+            self.names[uuid], why=miss.why, cause=miss.cause.one
         )
         if looks_closer and miss.by_filter:
-            compute = self._scheduler.computes[uuid]
-            if facts := filter_facts.of(miss.by_filter, compute, self._server):
+            compute = self.scheduler.computes[uuid]
+            if facts := filter_facts.of(miss.by_filter, compute, self.server):
                 row.why += f': {facts}'
         return row
 
@@ -125,7 +123,7 @@ class Removals:
                 reasons.removed_by('hard rules that cannot be enforced'),
                 f'the hard rules cannot be enforced: {self._rules}',
             )
-        if rule := watch.removed.get(self._names[uuid]):
+        if rule := watch.removed.get(self.names[uuid]):
             return Miss(
                 reasons.removed_by(f'rp-weigher ({rule})'),
                 f'rp-weigher removed it: {rule}',
@@ -154,7 +152,7 @@ class Removals:
                 f'rp-weigher removed it, through Placement: {self._rules}',
             )
         said = [
-            reasons.of_shortfall(fault, self._aggregates, self._server.zone)
+            reasons.of_shortfall(fault, self._aggregates, self.server.zone)
             for fault in faults
         ]
         causes, details = zip(*said, strict=True)

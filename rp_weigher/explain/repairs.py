@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import os_traits
 
-from rp_weigher.cloud.data import Provider, Server
+from rp_weigher.cloud.data import Provider
 from rp_weigher.explain import removals
 from rp_weigher.explain import result
 from rp_weigher.sandbox.placement import memory_placement
@@ -19,14 +19,10 @@ _REVIVE = 'have its compute service enabled and up'
 
 
 def of_host(
-    trials: Trials,
-    query: memory_placement.Query,
-    server: Server,
-    host: tuple[str, str],
-    miss: removals.Miss,
+    trials: Trials, removed: removals.Removals, uuid: str, miss: removals.Miss
 ) -> result.ProvenChange | None:
-    """``host`` is a UUID and a name. None unless the scheduler confirms it."""
-    uuid, name = host
+    """None unless the scheduler confirms it."""
+    query, server = removed.queries[0], removed.server
     repair = _Repair(trials.providers_of(uuid))
     repair.revives = miss.by_filter == 'ComputeFilter'
     if not (miss.faults or repair.revives) or not repair.meet(query):
@@ -34,7 +30,7 @@ def of_host(
     if not trials.fits_on(server, repair.providers, repair.revives):
         return None
     return result.ProvenChange(
-        result.CLOUD, repair.texts(), name, miss.distance
+        result.CLOUD, repair.texts(), removed.names[uuid], miss.distance
     )
 
 

@@ -9,10 +9,8 @@ from rp_weigher import exceptions
 from rp_weigher.cloud import emptied
 from rp_weigher.cloud.data import Cloud, Server
 from rp_weigher.conf import nova_conf
-from rp_weigher.explain import alternatives
 from rp_weigher.explain import conductor
 from rp_weigher.explain import joining
-from rp_weigher.explain import learnt_mix
 from rp_weigher.explain import operations
 from rp_weigher.explain import refusal
 from rp_weigher.explain import removals
@@ -80,7 +78,7 @@ def explain(
         notes += setup.remove_chance()
         _check_zone(cloud, server.availability_zone)
         if server.existing:
-            notes += _introduce(scheduler, server, names)
+            notes += joining.introduce(scheduler, server, names)
         run = _Run(scheduler, server, asking, names, of_conf)
         offered = run.find_alternatives() if for_tenant else None
         notes += run.send(mix) + complaints
@@ -128,12 +126,12 @@ class _Run:
         if scheduler.weigher:
             scheduler.weigher.rules = dict(rules)
 
-    def find_alternatives(self) -> alternatives.Alternatives:
+    def find_alternatives(self) -> tenant.Alternatives:
         """Call it before ``send``."""
-        scheduler, found = self._scheduler, alternatives.Alternatives([], [])
+        scheduler, found = self._scheduler, tenant.Alternatives([], [])
         if self._operation:
             hosts = [uuid for uuid in self._names if uuid not in self._barred]
-            found = alternatives.find(
+            found = tenant.alternatives(
                 scheduler, self._blind, self._server, self._operation, hosts
             )
             scheduler.placement.load(scheduler.cloud)
@@ -142,7 +140,7 @@ class _Run:
     def send(self, mix: mixes.Mix | None) -> list[str]:
         """Of a multi-create, for the first that does not fit. Gives notes."""
         scheduler, server, spec = self._scheduler, self._server, self._spec
-        learnt = learnt_mix.LearntMix(scheduler, mix)
+        learnt = unknowns.LearntMix(scheduler, mix)
         if self._barred:
             spec.ignore_hosts = [
                 scheduler.computes[u].host.name for u in self._barred
@@ -173,7 +171,7 @@ class _Run:
         self,
         wanted: Sequence[str],
         notes: Sequence[str],
-        offered: alternatives.Alternatives | None,
+        offered: tenant.Alternatives | None,
     ) -> result.Explanation:
         """With ``offered``, it has a paragraph for the tenant too."""
         scheduler, watch, names = self._scheduler, self._watch, self._names
@@ -191,7 +189,10 @@ class _Run:
         shown = dict.fromkeys([*list(ranked)[:1], *wanted]) if wanted else rows
         made = result.Explanation([rows[uuid] for uuid in shown])
         found = self._gaps + self._blind.of_queries(removed.queries)
-        is_sure = not (gaps.on_count(found) or self._may_doubt_others())
+        # Another flavor may need what the APIs do not show.
+        cloud = scheduler.cloud
+        is_partial = cloud.is_snapshot and not cloud.is_from_database
+        is_sure = not (gaps.on_count(found) or is_partial)
         cause = None if ranked else tenant.cause(misses.values())
         if ranked:
             found = self._finish_choice(list(ranked.values()), found)
@@ -202,14 +203,8 @@ class _Run:
         else:
             hiding = self._may_hide_hosts(found, misses)
             made.notes.append(self._verdict_on_refusal(hiding))
-            refusal.RefusalAnalysis(
-                scheduler,
-                self._blind,
-                self._server,
-                misses,
-                names,
-                bool(gaps.on_count(found)),
-            ).add_to(made, self._spec, next(iter(removed.queries), None))
+            is_in_doubt = bool(gaps.on_count(found))
+            refusal.explain(made, removed, misses, self._blind, is_in_doubt)
             if not hiding and (never := self._why_never()):
                 cause = tenant.NEVER
                 made.notes.append(
@@ -251,11 +246,6 @@ class _Run:
             return None
         hosts = fleet.Fleet(scheduler)
         return why_no_host(hosts, Filtering(scheduler, hosts, prepared))
-
-    def _may_doubt_others(self) -> bool:
-        """Whether another flavor may need what the copy does not show."""
-        cloud = self._scheduler.cloud
-        return cloud.is_snapshot and not cloud.is_from_database
 
     def _finish_choice(
         self, rows: Sequence[result.HostRow], found: list[gaps.Gap]
@@ -309,39 +299,6 @@ class _Run:
         return 'No valid host.'
 
 
-def _introduce(
-    scheduler: local_scheduler.LocalScheduler,
-    server: request.ExplainedServer,
-    names: dict[str, str],
-) -> list[str]:
-    """One that is booted afresh leaves its host, to be out of its own way."""
-    existing, operation = server.existing, server.operation
-    assert existing
-    if operation and operation.kind != operations.BOOT:
-        to = f' to {server.flavor.name}' * (
-            operation.kind == operations.RESIZE
-        )
-        return [
-            f'The {operation.kind} of server {existing.name}{to} failed at '
-            f'{operation.time} ({operation.request_id}). This asks for it '
-            f'again, on the cloud as it is now.'
-        ]
-    start = f'Server {existing.name} is in the state {existing.state}'
-    seated = scheduler.cloud.servers.get(existing.uuid)
-    if not seated or seated.host not in names:
-        return [
-            f'{start}, on no host. This is for the cloud as it is now, which '
-            f'may have changed since the boot.'
-        ]
-    hosts = fleet.Fleet(scheduler)
-    hosts.remove(hosts.seated(seated))
-    scheduler.placement.load(scheduler.cloud)
-    return [
-        f'{start}, on {names[seated.host]}. This is where it would go if it '
-        f'were deleted and booted again now.'
-    ]
-
-
 def _host_names(cloud: Cloud) -> dict[str, str]:
     return {
         host.uuid: convert.host_name(
@@ -361,15 +318,8 @@ def _find_host(cloud: Cloud, names: dict[str, str], wanted: str) -> str:
 
 
 def _check_zone(cloud: Cloud, zone: str | None) -> None:
-    zones = {
-        aggregate.metadata.get('availability_zone', '')
-        for aggregate in cloud.aggregates
-    }
     # The default zone needs no aggregate.
-    zones.add(CONF.default_availability_zone)
+    zones = cloud.zones() | {CONF.default_availability_zone}
     if zone and zone not in zones:
-        raise exceptions.Error(
-            exceptions.no_such(
-                'aggregate for the availability zone', zone, zones - {''}
-            )
-        )
+        what = 'aggregate for the availability zone'
+        raise exceptions.Error(exceptions.no_such(what, zone, zones))

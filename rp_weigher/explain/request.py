@@ -11,18 +11,9 @@ from rp_weigher.explain import operations
 
 
 @dataclasses.dataclass
-class DeviceGroup:
-    """One group of a Cyborg device profile."""
-
-    resources: dict[str, int] = dataclasses.field(default_factory=dict)
-    required: set[str] = dataclasses.field(default_factory=set)
-    forbidden: set[str] = dataclasses.field(default_factory=set)
-
-
-@dataclasses.dataclass
 class ExplainedServer:
     flavor: Flavor
-    device_groups: Sequence[DeviceGroup] = ()
+    device_groups: Sequence[data.RequestGroup] = ()
     availability_zone: str | None = None
     project_id: str | None = None
     boots_from_volume: bool = False
@@ -62,13 +53,15 @@ def flavor(
     return made
 
 
-def device_group(text: str) -> DeviceGroup:
-    group = DeviceGroup()
+def device_group(number: int, text: str) -> data.RequestGroup:
+    """One group of a Cyborg device profile."""
+    group = data.RequestGroup(f'device_profile_{number}')
     for item in text.replace(' ', '').split(','):
         if match := re.fullmatch(r'resources:(\w+)=([1-9][0-9]{0,8})', item):
             group.resources[match[1].upper()] = int(match[2])
         elif match := re.fullmatch(r'trait:(\w+)=(required|forbidden)', item):
-            getattr(group, match[2]).add(match[1].upper())
+            traits = getattr(group, match[2])
+            traits[:] = sorted({*traits, match[1].upper()})
         else:
             group.resources.clear()
             break

@@ -15,9 +15,6 @@ CANNOT_TELL = 'cannot tell'
 # What a Change is made to.
 REQUEST, CLOUD = 'request', 'cloud'
 
-ONLY_HOST = decision.ONLY_HOST
-TIE = decision.TIE
-
 
 class ProvenChange(NamedTuple):
     """With it the scheduler was run again, and placed the server."""
@@ -76,15 +73,16 @@ def rank(rows: Sequence[HostRow], decided_by: str | None = None) -> None:
         row.rank = number
         row.result = {1: CHOSEN, 2: RUNNER_UP}.get(number, RANKED)
     if len(rows) == 1:
-        rows[0].decided_by, rows[0].why = ONLY_HOST, 'the only host left'
+        rows[0].decided_by = decision.ONLY_HOST
+        rows[0].why = 'the only host left'
     elif rows:
         winner, runner_up = rows[:2]
         term = decision.deciding_term(winner.terms, runner_up.terms)
-        winner.decided_by = decided_by or term or TIE
+        winner.decided_by = decided_by or term or decision.TIE
         winner.why = _compare(winner, runner_up, term, 'beats')
         for row in rows[1:]:
             term = decision.deciding_term(winner.terms, row.terms)
-            row.decided_by = term or TIE
+            row.decided_by = term or decision.TIE
             row.why = _compare(row, winner, term, 'trails')
 
 

@@ -109,7 +109,7 @@ def overall(results: Results) -> list[Row]:
 
 
 def stranding_by_flavor(results: Results) -> list[Row]:
-    runs = [run for each in results.values() for run in each]
+    runs = _every_run(results)
     return [
         _row(
             results,
@@ -136,12 +136,12 @@ def requests_by_flavor(results: Results) -> list[Row]:
 
 
 def notes(results: Results) -> list[str]:
-    runs = [run for runs in results.values() for run in runs]
+    runs = _every_run(results)
     return sorted({note for run in runs for note in run.notes})
 
 
 def flavors(results: Results) -> list[str]:
-    runs = [run for runs in results.values() for run in runs]
+    runs = _every_run(results)
     return sorted({name for run in runs for name in run.placed + run.refused})
 
 
@@ -150,8 +150,7 @@ def classes(results: Results) -> list[str]:
     return sorted(
         {
             name
-            for runs in results.values()
-            for run in runs
+            for run in _every_run(results)
             for sample in run.timeline
             for name, share in sample.used.items()
             if share != run.timeline[0].used[name]
@@ -159,25 +158,33 @@ def classes(results: Results) -> list[str]:
     )
 
 
+def mean(
+    read: Callable[..., float | None], runs: Sequence[Outcome], *args: str
+) -> float | None:
+    """Rounded, so that the table and the verdict agree."""
+    values = [value for run in runs if (value := read(run, *args)) is not None]
+    return round(statistics.fmean(values), 1) if values else None
+
+
+def _every_run(results: Results) -> list[Outcome]:
+    return [run for runs in results.values() for run in runs]
+
+
 def _row(
     results: Results, title: str, read: Callable[..., float | None], *args: str
 ) -> Row:
-    cells: list[Cell] = []
-    for runs in results.values():
-        values = [v for r in runs if (v := read(r, *args)) is not None]
-        cells.append(round(statistics.fmean(values), 1) if values else None)
-    return title, *cells
+    return title, *(mean(read, runs, *args) for runs in results.values())
 
 
 def _overall(results: Results) -> Iterator[Row]:
-    row = functools.partial(_row, results)
+    row, runs = functools.partial(_row, results), _every_run(results)
     yield row('Requests placed', lambda run: run.placed.total())
     yield row('Requests refused', lambda run: run.refused.total())
     yield row(
         'Time that hosts are overloaded (%)',
         lambda run: run.overloaded.percent,
     )
-    if any(run.refused for runs in results.values() for run in runs):
+    if any(run.refused for run in runs):
         yield row(
             'Placed before the first refusal',
             lambda run: (
@@ -203,7 +210,6 @@ def _overall(results: Results) -> Iterator[Row]:
     yield row('Preferences met (%)', lambda run: run.preferences.percent)
     yield row('Servers put on pressured hosts', lambda run: run.pressured.yes)
     yield row('Local devices (%)', lambda run: run.local_devices.percent)
-    runs = [run for each in results.values() for run in each]
     for title in dict.fromkeys(title for run in runs for title in run.domains):
         yield row(title, lambda run, key: run.domains.get(key), title)
     yield row('Scheduling time (ms)', lambda run: run.scheduling_ms)

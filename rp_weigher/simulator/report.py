@@ -112,11 +112,7 @@ def _lines(
     axes.set(xlabel='Requests')
 
 
-def _legend(
-    figure: Figure,
-    axes: Axes,
-    results: outcome.Results,
-) -> None:
+def _legend(figure: Figure, axes: Axes, results: outcome.Results) -> None:
     figure.legend(
         axes.lines,
         [f' {name[:30]}' for name in results],  # it hides names like _this

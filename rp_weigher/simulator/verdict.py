@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 import enum
-import statistics
 from typing import NamedTuple
 
 from rp_weigher.simulator import outcome
 from rp_weigher.simulator.outcome import Outcome
 from rp_weigher.simulator.outcome import Results
+from rp_weigher.simulator.outcome import mean
 
 _Runs = Sequence[Outcome]
 
@@ -100,7 +100,7 @@ def _refusals_of(flavor: str) -> Callable[[Outcome], float]:
 def _compare(
     measure: _Measure, runs: _Runs, stock: _Runs
 ) -> _Difference | None:
-    ours, theirs = _mean(measure.read, runs), _mean(measure.read, stock)
+    ours, theirs = mean(measure.read, runs), mean(measure.read, stock)
     if ours is None or theirs is None or ours == theirs:
         return None
     if max(ours, theirs) <= measure.harmless:
@@ -137,8 +137,8 @@ def _answer(results: Results, found: dict[str, list[_Difference]]) -> str:
 
     def cost(name: str) -> tuple[float | None, ...]:
         return (
-            _mean(lambda run: run.refused.total(), results[name]),
-            _mean(lambda run: -run.whole_hosts, results[name]),
+            mean(lambda run: run.refused.total(), results[name]),
+            mean(lambda run: -run.whole_hosts, results[name]),
         )
 
     gains = {n: usual(n, True, _Role.RISK, _Role.BENEFIT) for n in found}
@@ -159,11 +159,11 @@ def _answer(results: Results, found: dict[str, list[_Difference]]) -> str:
 
 def _of_stock(runs: _Runs) -> str:
     asked = runs[0].placed.total() + runs[0].refused.total()
-    refused = _mean(lambda run: run.refused.total(), runs)
+    refused = mean(lambda run: run.refused.total(), runs)
     parts = [f'{refused:,g} of {asked:,} requests refused']
-    if ratio := _mean(lambda run: run.overcommit.get('VCPU'), runs):
+    if ratio := mean(lambda run: run.overcommit.get('VCPU'), runs):
         parts.append(f'a CPU overcommit of {ratio:g} on the busiest host')
-    if time := _mean(lambda run: run.scheduling_ms, runs):
+    if time := mean(lambda run: run.scheduling_ms, runs):
         parts.append(f'{time:,.0f} ms to schedule')
     return f'Stock Nova: {"; ".join(parts)}.'
 
@@ -174,14 +174,6 @@ def _of_setting(name: str, found: Sequence[_Difference]) -> str:
         for side in (True, False)
     )
     return f'{name}. Better: {better}. Worse: {worse}.'
-
-
-def _mean(
-    read: Callable[[Outcome], float | None], runs: _Runs
-) -> float | None:
-    """Rounded as the table is, so that the two agree."""
-    values = [value for run in runs if (value := read(run)) is not None]
-    return round(statistics.fmean(values), 1) if values else None
 
 
 def _listed(texts: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """What happens to a simulated cloud, in order of time."""
 
-from collections.abc import Mapping, Sequence
+import collections
+from collections.abc import Collection, Mapping, Sequence
 import dataclasses
 import random
 from typing import NamedTuple
@@ -20,6 +21,9 @@ _PRESSURE_TRAITS = {
     trait.removeprefix('PRESSURE_').lower(): names.canonical(trait)
     for trait in policy.PRESSURE_TRAITS
 }
+
+_MAX_NAMED = 10
+_MAX_NAME_LENGTH = 60
 
 
 class WorkloadGroup(NamedTuple):
@@ -112,10 +116,6 @@ class History(Trace):
     # The servers that were there at its start, and left before its end.
     leaving: Sequence[Server] = ()
 
-    @property
-    def arriving(self) -> list[Server]:
-        return [boot.server for boot in self.listed if boot.server]
-
 
 class Share(NamedTuple):
     flavor: str
@@ -194,23 +194,57 @@ def relates_servers(load: Workload, flavors: Mapping[str, Flavor]) -> bool:
     In a history, whose servers come one at a time, only such a rule counts.
     """
     if isinstance(load, History):
-        return any(map(_has_domain_rule, load.arriving))
+        servers = [boot.server for boot in load.listed if boot.server]
+        hinted = [
+            {key: ';'.join(values) for key, values in server.hints.items()}
+            for server in servers
+            if server.hints
+        ]
+        specs = [server.flavor.extra_specs for server in servers]
+        return any(map(_has_domain_rule, specs + hinted))
     entries = load.listed if isinstance(load, Trace) else load.shares
-    specs = [extra_specs.parse(flavors[n].extra_specs) for n in load.flavors]
     return any(
-        clause.level
-        for each in specs
-        for clause in each.required + each.preferred
+        _has_domain_rule(flavors[n].extra_specs) for n in load.flavors
     ) or any(
         not isinstance(entry, Pressure) and (entry.group or entry.hints)
         for entry in entries
     )
 
 
-def _has_domain_rule(server: Server) -> bool:
-    hinted = {k: ';'.join(v) for k, v in (server.hints or {}).items()}
-    return any(
-        clause.level
-        for each in map(extra_specs.parse, (server.flavor.extra_specs, hinted))
-        for clause in each.required + each.preferred
-    )
+def _has_domain_rule(raw: Mapping[str, str]) -> bool:
+    specs = extra_specs.parse(raw)
+    return any(clause.level for clause in specs.required + specs.preferred)
+
+
+class UnknownFlavors:
+    """What becomes of a request for a flavor that the cloud lacks."""
+
+    def __init__(self, known: Collection[str], skips: bool) -> None:
+        self._known = known
+        self._skips = skips
+        self._skipped: collections.Counter[str] = collections.Counter()
+
+    def keeps(self, name: str) -> bool:
+        """Raises ValueError for an unknown flavor, unless it skips those."""
+        if name in self._known:
+            return True
+        if not self._skips:
+            raise ValueError(
+                f'{exceptions.no_such("flavor", name, self._known)} '
+                f'(--skip-unknown-flavors leaves such requests out)'
+            )
+        self._skipped[name[:_MAX_NAME_LENGTH]] += 1
+        return False
+
+    def notes(self, what: str) -> list[str]:
+        if not self._skipped:
+            return []
+        named = ', '.join(
+            f'{name!r} ({count})'
+            for name, count in self._skipped.most_common(_MAX_NAMED)
+        )
+        more = ', ...' * (len(self._skipped) > _MAX_NAMED)
+        return [
+            f'Skipped {self._skipped.total()} {what} with an unknown flavor: '
+            f'{named}{more}.'
+        ]

@@ -12,7 +12,7 @@ from rp_weigher.cloud.data import Cloud
 from rp_weigher.scoring.specs import hints
 from rp_weigher.simulator import workload
 from rp_weigher.simulator.inputs import cells
-from rp_weigher.simulator.inputs.unknown_flavors import UnknownFlavors
+from rp_weigher.simulator.workload import UnknownFlavors
 
 MAX_MIB = 128
 COLUMNS = (

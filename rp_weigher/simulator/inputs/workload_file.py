@@ -10,7 +10,7 @@ from rp_weigher.cloud.data import Cloud, Json
 from rp_weigher.documents import schema
 from rp_weigher.documents import yaml_file
 from rp_weigher.simulator import workload
-from rp_weigher.simulator.inputs.unknown_flavors import UnknownFlavors
+from rp_weigher.simulator.workload import UnknownFlavors
 
 MAX_PRESSURE_EVENTS = workload.MAX_REQUESTS
 

@@ -7,7 +7,7 @@ import pytest
 from rp_weigher.cloud.data import Cloud, Flavor, PciPool, Server, uuid_for
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator import replay
-from rp_weigher.simulator.inputs import history
+from rp_weigher.simulator.inputs import sources
 from rp_weigher.tests import commands
 
 START, END = 1000.0, 2000.0
@@ -146,7 +146,7 @@ def test_groups_and_zones_place_as_in_the_real_scheduler(strategy):
             group=rng.choice([*groups, None]),
             zone=rng.choice([None, None, 'east']),
         )
-    load = history.load('past.json', cloud)
+    load = sources.load_history('past.json', cloud)
     configuration = configurations.stock()
     if strategy:
         configuration = configurations.plugin(strategy=strategy)

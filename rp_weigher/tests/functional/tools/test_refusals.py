@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from rp_weigher.cloud.data import Flavor, Port, RequestGroup, uuid_for
-from rp_weigher.explain import funnel
+from rp_weigher.explain import refusal
 from rp_weigher.sandbox import reasons
 from rp_weigher.sandbox.placement.shortfalls import ShortfallKind
 from rp_weigher.tests import commands
@@ -105,9 +105,9 @@ def test_the_funnel_counts_each_host_once_and_the_nearest_come_first(
 
 def test_one_host_and_many_causes():
     causes = [reasons.Reason(ShortfallKind.RESOURCE, 'X')]
-    assert funnel.sentence(funnel.count(causes)) == '1 host is short of X.'
+    assert refusal.in_words(refusal.funnel(causes)) == '1 host is short of X.'
     causes = [reasons.removed_by(f'filter {n}') for n in range(11)]
-    assert funnel.sentence(funnel.count(causes)).endswith(
+    assert refusal.in_words(refusal.funnel(causes)).endswith(
         '1 removed by filter 6, 3 removed by other causes.'
     )
 

@@ -3,7 +3,7 @@
 import nova.conf
 import pytest
 
-from rp_weigher.check import sections
+from rp_weigher.check import settings
 from rp_weigher.cloud import data
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.tools import described
@@ -28,12 +28,12 @@ def check(tmp_path):
     return check
 
 
-@pytest.mark.parametrize('section', sections.OPTIONS)
+@pytest.mark.parametrize('section', settings.NOVA_OPTIONS)
 def test_novas_scheduling_options_are_all_known(section):
     novas = {
         n for n in nova.conf.CONF[section] if 'resource_provider' not in n
     }
-    assert novas <= set(sections.OPTIONS[section])
+    assert novas <= set(settings.NOVA_OPTIONS[section])
 
 
 @pytest.mark.parametrize(
