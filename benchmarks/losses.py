@@ -8,6 +8,7 @@ import resource
 import time
 
 from benchmarks import maintenance
+from rp_weigher.cloud.data import uuid_for
 from rp_weigher.sandbox.nova import offline
 
 
@@ -18,6 +19,9 @@ def main() -> None:
     parser.add_argument(
         '--shared-storage', action='store_true', help='give all hosts one pool'
     )
+    parser.add_argument(
+        '--full-pool', action='store_true', help='one pool, which is the limit'
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     from rp_weigher.capacity import count
@@ -27,8 +31,11 @@ def main() -> None:
 
     site = maintenance.equal(args.hosts, args.load, maintenance.SMALLER, 0)
     cloud = site.cloud([])
-    if args.shared_storage:
+    if args.shared_storage or args.full_pool:
         maintenance.add_shared_storage(cloud)
+    if args.full_pool:
+        disk = cloud.providers[uuid_for('pool')].inventories['DISK_GB']
+        disk.total = disk.used * 21 // 20
     start = time.process_time()
     with workbench.opened(cloud, nova_conf.NovaConf([])) as bench:
         report = count.report(bench, result.Question(without_each='host'))

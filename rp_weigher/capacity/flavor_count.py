@@ -12,6 +12,7 @@ import numpy as np
 
 from rp_weigher.capacity import result
 from rp_weigher.capacity.losses import Change
+from rp_weigher.capacity.pool_shares import PoolShares
 from rp_weigher.sandbox import gaps
 from rp_weigher.sandbox import scopes
 from rp_weigher.sandbox.counting.bins import Ints
@@ -35,10 +36,7 @@ class _Part(NamedTuple):
     """As it is before any host is lost."""
 
     hosts: Ints
-    # Each as if it had its pools to itself; and, where that is too much, with
-    # the pools shared out.
-    rooms: dict[int, Room]
-    given: dict[int, Room] | None
+    shares: PoolShares
     by_host: dict[int, _Tally]
     tally: _Tally
     doubts: list[gaps.Gap]
@@ -64,19 +62,20 @@ class FlavorCount:
                 self._lacks += f': describe them with {key}'
         every = sorted(frozenset().union(*parts.values()))
         self._never = self._why_never(every)
-        rooms = counter.rooms(np.array(every, np.int64))
+        hosts = np.array(every, np.int64)
+        rooms = counter.rooms(hosts)
+        bounds = counter.sizes.count(bench.bins.free[hosts], hosts)
+        self._most_on_a_host = int(bounds.max(initial=0))
         self._tallied = {
-            key: self._tally({h: rooms.get(h) for h in sorted(hosts)})
-            for key, hosts in parts.items()
+            key: self._tally({h: rooms.get(h) for h in sorted(its)})
+            for key, its in parts.items()
         }
 
     def rows(self, change: Change) -> Iterator[result.Row]:
+        stale = self._stale(change)
         for key, part in self._tallied.items():
             kept = change.kept(part.hosts)
-            if change.touches_shared:
-                tally = self._afresh(kept.tolist())
-            else:
-                tally = self._after(part, change)
+            tally = self._after(part, change, stale)
             fits = tally[_FITS, '']
             found = [*self.gaps_in(key, kept, fits), *change.unknown]
             found += part.doubts
@@ -102,52 +101,52 @@ class FlavorCount:
         return found if fits else [gap for gap in found if gap.hides_hosts]
 
     def limits_now(self, hosts: Collection[int]) -> str:
-        return self._limits(self._afresh(hosts))
+        ordered = sorted(hosts)
+        rooms = self.counter.rooms(np.array(ordered, np.int64))
+        rooms = self.counter.shared_out(dict(sorted(rooms.items())))
+        return self._limits(self._count(ordered, rooms))
 
     def free_now(self, hosts: Collection[int]) -> dict[str, int]:
         """Of its classes, on the hosts that have all of them."""
         on = self.counter.sizes.on
-        rooms = {host: Room(0, '') if on(host) else None for host in hosts}
-        return _named(_sum(self._of_host(h, rooms[h]) for h in rooms), _LEFT)
+        rooms = {host: Room(0, '') for host in hosts if on(host)}
+        return _named(self._count(hosts, rooms), _LEFT)
 
     def _tally(self, of_hosts: Mapping[int, Room | None]) -> _Part:
         rooms = {host: room for host, room in of_hosts.items() if room}
-        given = self.counter.shared_out(rooms)
-        by_host = {h: self._of_host(h, given.get(h)) for h in of_hosts}
+        shares = PoolShares(self._bench, self.counter, rooms)
+        by_host = {h: self._of_host(h, shares.given.get(h)) for h in of_hosts}
         return _Part(
             np.fromiter(of_hosts, np.int64),
-            rooms,
-            None if given == rooms else given,
+            shares,
             by_host,
             _sum(by_host.values()),
             self._disk_doubts(rooms),
         )
 
-    def _after(self, part: _Part, change: Change) -> _Tally:
-        changed = {host for host in change.filled if host in part.by_host}
+    def _stale(self, change: Change) -> set[int]:
+        """The hosts that, each by itself, may now fit another number."""
+        found = set(change.filled)
+        for (uuid, name), free in change.least_free.items():
+            enough = (self._most_on_a_host + 1) * self.wanted[name]
+            if enough and free < enough:
+                nodes = self._bench.fleet.pools[uuid].nodes
+                found.update(node.index for node in nodes)
+        return found - change.lost
+
+    def _after(self, part: _Part, change: Change, stale: set[int]) -> _Tally:
+        changed = {host for host in stale if host in part.by_host}
         lost = {host for host in change.lost if host in part.by_host}
-        rooms = self.counter.rooms(np.array(sorted(changed), np.int64))
-        if part.given is not None:
-            rooms = part.rooms | rooms
-            rooms = self.counter.shared_out(
-                {
-                    host: room
-                    for host, room in rooms.items()
-                    if host not in lost
-                }
-            )
-            changed.update(h for h in rooms if rooms[h] != part.given[h])
-        tally = part.tally + _sum(
-            self._of_host(h, rooms.get(h)) for h in changed
-        )
+        rooms = part.shares.after(change, changed)
+        changed.update(rooms)
+        tally = part.tally + self._count(changed, rooms)
         tally -= _sum(part.by_host[host] for host in changed | lost)
         return tally
 
-    def _afresh(self, hosts: Collection[int]) -> _Tally:
-        ordered = sorted(hosts)
-        rooms = self.counter.rooms(np.array(ordered, np.int64))
-        rooms = self.counter.shared_out(dict(sorted(rooms.items())))
-        return _sum(self._of_host(host, rooms.get(host)) for host in ordered)
+    def _count(
+        self, hosts: Iterable[int], rooms: Mapping[int, Room]
+    ) -> _Tally:
+        return _sum(self._of_host(host, rooms.get(host)) for host in hosts)
 
     def _limits(self, tally: _Tally) -> str:
         """On the hosts that could take it; if none could, why not."""

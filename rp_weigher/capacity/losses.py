@@ -1,6 +1,6 @@
 """Evacuates some hosts for as long as it takes to count what is left."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 import contextlib
 from typing import NamedTuple
 
@@ -26,6 +26,9 @@ class Change(NamedTuple):
     filled: frozenset[int] = frozenset()
     # Whether a provider that hosts share has more or less free.
     touches_shared: bool = False
+    # For each sharing provider's UUID and class whose usage has changed: the
+    # lesser of what was free and what is.
+    least_free: Mapping[tuple[str, str], int] = {}
     unknown: Sequence[gaps.Gap] = ()
     loss: result.Loss | None = None
 
@@ -75,20 +78,26 @@ class Losses:
             disks.get(move.source) is not disks.get(move.target)
             for move in cluster.moves
         )
+        least_free = {
+            key: min(free, before[key])
+            for key, free in self._pools_free().items()
+            if free != before[key]
+        }
         try:
             yield Change(
                 lost,
                 filled,
-                changes_disks or self._pools_free() != before,
+                changes_disks or bool(least_free),
+                least_free,
                 list(dict.fromkeys(found)),
                 loss,
             )
         finally:
             cluster.undo(0)
 
-    def _pools_free(self) -> list[int]:
-        return [
-            held.capacity - held.used
-            for pool in self._bench.fleet.pools.values()
-            for held in pool.provider.inventories.values()
-        ]
+    def _pools_free(self) -> dict[tuple[str, str], int]:
+        return {
+            (uuid, name): held.capacity - held.used
+            for uuid, pool in self._bench.fleet.pools.items()
+            for name, held in pool.provider.inventories.items()
+        }

@@ -95,7 +95,7 @@ class Counter:
         """With each sharing provider given to the first hosts that want it."""
         rooms, spent = dict(rooms), dict[tuple[str, str], int]()
         for host, room in rooms.items():
-            for name, amount, own, pools in self._shared_needs(host):
+            for name, amount, own, pools in self.shared_needs(host):
                 left = {k: n - spent.get(k, 0) for k, n in pools.items()}
                 most = own + sum(n // amount for n in left.values())
                 if most < room.fits:
@@ -118,7 +118,7 @@ class Counter:
         left: dict[tuple[str, str], int] = {}
         users, choosers = collections.Counter[tuple[str, str]](), set()
         for host, room in rooms.items():
-            needs = self._shared_needs(host) if room.fits else ()
+            needs = self.shared_needs(host) if room.fits else ()
             for _, amount, own, pools in needs:
                 for key, free in pools.items():
                     left[key] = left.get(key, free) - room.fits * amount
@@ -148,7 +148,7 @@ class Counter:
             if name.startswith(POOLED)
         }
 
-    def _shared_needs(
+    def shared_needs(
         self, host: int
     ) -> Iterator[tuple[str, int, int, dict[tuple[str, str], int]]]:
         """The class, its amount, the room of the host's own, and the pools."""
