@@ -14,13 +14,12 @@ from rp_weigher.nova_plugin.compat.optimizations import switch
 from rp_weigher.nova_plugin.groups.member_cache import MemberCache
 from rp_weigher.nova_plugin.groups.member_records import MemberRecords
 from rp_weigher.nova_plugin.hosts import weight_cache
-from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
 from rp_weigher.nova_plugin.hosts.summary_cache import SummaryCache
 from rp_weigher.nova_plugin.hosts.verdict_cache import VerdictCache
 from rp_weigher.nova_plugin.request import moves
 from rp_weigher.nova_plugin.request.session import SESSION
-from rp_weigher.nova_plugin.request.session import Call
 from rp_weigher.nova_plugin.request.session import Session
+from rp_weigher.nova_plugin.request.session import WorkerCaches
 from rp_weigher.records import decision_log
 from rp_weigher.records import metrics
 from rp_weigher.records.metrics_file import MetricsFile
@@ -76,10 +75,12 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         )
         self._is_started = True
 
-    def start_session(self, call: Call, spec: Any = None) -> Session:
+    def start_session(
+        self, scheduler: Any, context: Any, uuids: Sequence[str], spec: Any
+    ) -> Session:
         if not self._is_started:
             self._start()
-        policy = self.policies.beside(call.scheduler.host_manager.weighers)
+        policy = self.policies.beside(scheduler.host_manager.weighers)
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile
@@ -92,15 +93,17 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
             decision_log.DecisionLogger(
                 policy.decision_records,
                 self._warned,
-                lambda: moves.describe(spec, call.context),
+                lambda: moves.describe(spec, context),
             )
         )
         notifier = listeners.Notifier(
-            getattr(call.context, 'request_id', None), hearing
+            getattr(context, 'request_id', None), hearing
         )
         return Session(
             self,
-            call,
+            scheduler,
+            context,
+            uuids,
             policy,
             self.rules,
             self.learner,

@@ -10,17 +10,24 @@ import functools
 import logging
 from typing import Any
 
+from nova.pci import stats
 from nova.scheduler import host_manager
 from nova.scheduler.client import report
+from nova.scheduler.filters import numa_topology_filter
+from nova.scheduler.filters import pci_passthrough_filter
 
+from rp_weigher.nova_plugin.compat import compatibility
 from rp_weigher.nova_plugin.compat import internals
+from rp_weigher.nova_plugin.compat.optimizations import filters
 from rp_weigher.nova_plugin.compat.optimizations import switch
+from rp_weigher.nova_plugin.compat.optimizations import topologies
 from rp_weigher.nova_plugin.hosts import host_cache
+from rp_weigher.nova_plugin.hosts.candidate_source import Answer
 from rp_weigher.nova_plugin.request import boundary
-from rp_weigher.nova_plugin.request import scheduling
-from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.request.backend import NovaBackend
+from rp_weigher.nova_plugin.request.searched_backend import SearchedBackend
 from rp_weigher.nova_plugin.request.session import SESSION
-from rp_weigher.nova_plugin.request.session import Call
+from rp_weigher.nova_plugin.request.weigher_alone import WeigherAlone
 from rp_weigher.scoring.specs import extra_specs
 
 Function = Callable[..., Any]
@@ -65,9 +72,10 @@ def select_destinations(nova: Function, *args: Any, **kwargs: Any) -> Any:
             return nova(*args[:place], spec, *args[place + 1 :], **kwargs)
         return nova(*args, **kwargs | ({'spec_obj': spec} if spec else {}))
 
-    uuids = given.get('instance_uuids') or ()
-    call = Call(scheduler, given.get('context'), uuids)
-    start = functools.partial(ours.start_session, call, spec)
+    context, uuids = given.get('context'), given.get('instance_uuids') or ()
+    start = functools.partial(
+        ours.start_session, scheduler, context, uuids, spec
+    )
     return boundary.select_destinations(start, select, spec)
 
 
@@ -83,11 +91,43 @@ def get_allocation_candidates(
     nova: Function, self: Any, context: Any, resources: Any
 ) -> Any:
     ask, session = functools.partial(nova, self, context), SESSION.get()
-    return session.answer(resources, ask) if session else ask(resources)
+    return session.reply(resources, ask) if session else ask(resources)
 
 
 OPTIMIZATIONS = (
-    *switch.OPTIMIZATIONS,
+    switch.Optimization(
+        'remembering NUMA topologies',
+        host_manager.HostState,
+        '_update_from_compute_node',
+        'self compute',
+        topologies.update_from_compute_node,
+        probe=compatibility.changes_to_a_topology,
+        shares_objects=True,
+    ),
+    switch.Optimization(
+        'shortening NUMATopologyFilter',
+        numa_topology_filter.NUMATopologyFilter,
+        'host_passes',
+        'self host_state spec_obj',
+        filters.numa_host_passes,
+        is_fingerprinted=True,
+    ),
+    switch.Optimization(
+        'shortening PciPassthroughFilter',
+        pci_passthrough_filter.PciPassthroughFilter,
+        'host_passes',
+        'self host_state spec_obj',
+        filters.pci_host_passes,
+        is_fingerprinted=True,
+    ),
+    switch.Optimization(
+        'copying only the PCI pools',
+        stats.PciDeviceStats,
+        'support_requests',
+        'self requests provider_mapping numa_cells',
+        filters.support_requests,
+        is_fingerprinted=True,
+    ),
     switch.Optimization(
         'remembering hosts',
         host_manager.HostManager,
@@ -120,22 +160,31 @@ def _schedule(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    def as_nova(spec: Any, answer: Sequence[Any]) -> Any:
-        return nova(
-            self, context, spec, instance_uuids, *answer, *args, **kwargs
-        )
+    """Chooses among the three ways to run a request."""
 
-    if (session := SESSION.get()) is None:
-        return as_nova(spec_obj, (alloc_reqs_by_rp_uuid, provider_summaries))
+    def as_nova(spec: Any, answer: Answer) -> Any:
+        own = spec, instance_uuids, answer.offered, answer.summaries
+        return nova(self, context, *own, *args, **kwargs)
+
+    answer = Answer(alloc_reqs_by_rp_uuid, provider_summaries)
+    if session := SESSION.get():
+        session.start_scheduling(spec_obj, provider_summaries)
+    # A rebuild asks Placement nothing, and so has no cycle.
+    if not (session and session.cycle):
+        return as_nova(spec_obj, answer)
+    # Shadow mode leaves the loop to Nova, unless the request needs the search
+    # or a plan for a hard domain rule. Our loop then runs it, with Nova's own
+    # choices.
+    is_searched = bool(session.source.offers)
+    if not session.may_run_our_loop or (
+        session.is_shadowed and not (is_searched or session.cycle.domains.hard)
+    ):
+        return WeigherAlone(session, as_nova).schedule(spec_obj, answer)
     given = dict(zip(_SCHEDULE_OPTIONS, args, strict=False)) | kwargs
-    return scheduling.schedule(
-        session,
-        as_nova,
-        spec_obj,
-        Answer(alloc_reqs_by_rp_uuid, provider_summaries),
-        given.get('allocation_request_version'),
-        given.get('return_alternates', False),
-    )
+    version = given.get('allocation_request_version')
+    kind = SearchedBackend if is_searched else NovaBackend
+    backend = kind(session, spec_obj, answer, version)
+    return backend.schedule(given.get('return_alternates', False))
 
 
 def _get_all_host_states(nova: Function, *args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ from rp_weigher.records import mix_records
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import refusal as refusals
+from rp_weigher.scoring.results.refusal import Refusal
 
 LOG = logging.getLogger(__name__)
 # Operators send the records to a file of their own by this name.
@@ -71,7 +72,7 @@ class DecisionLogger(listeners.Listener):
                 RECORDS.info('%s', line)
             _record(decision_records.of_decision(made) | self._subject)
 
-    def refused(self, refusal: listeners.Refusal) -> None:
+    def refused(self, refusal: Refusal) -> None:
         self._log_faults()
         _log_refusal(refusal)
         if self._keeps_records:
@@ -108,7 +109,7 @@ class DecisionLogger(listeners.Listener):
                 LOG.warning('%s: skipping %s', request_id, text)
 
 
-def _log_refusal(refusal: listeners.Refusal) -> None:
+def _log_refusal(refusal: Refusal) -> None:
     facts = [refusals.summary(refusal.stages, MAX_CAUSES)]
     if refusal.hard_specs:
         # Placement may have enforced them, and does not say which one bit.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results.refusal import Cause
+from rp_weigher.scoring.results.refusal import Refusal
 
 
 class Family(NamedTuple):
@@ -94,7 +95,7 @@ class RequestCounter(listeners.Listener):
         if made.disagrees:
             self._count(DISAGREEMENTS)
 
-    def refused(self, refusal: listeners.Refusal) -> None:
+    def refused(self, refusal: Refusal) -> None:
         self._count(REFUSALS, 'cause', refusal.stages[-1].cause.value)
 
     def faulted(self, fault: listeners.Fault) -> None:

@@ -81,12 +81,6 @@ class _Ledger(Ledger):
             for name, amount in allocation['resources'].items()
         )
 
-    def claim(self, claim: AllocationRequest) -> set[str]:
-        return self._count(claim, 1)
-
-    def release(self, claim: AllocationRequest) -> set[str]:
-        return self._count(claim, -1)
-
     def _count(self, claim: AllocationRequest, sign: int) -> set[str]:
         changed = set()
         for uuid, allocation in claim['allocations'].items():

@@ -27,7 +27,7 @@ from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.placement import memory_placement
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
-from rp_weigher.scoring.candidates import symmetry
+from rp_weigher.scoring.candidates import sieve
 from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.search.offer import Offer
 
@@ -103,7 +103,7 @@ class PreparedRequest:
             query.push_down(one, request, hard)
         # Placement answers 400 to several groups without a policy.
         is_valid = built[0].group_policy or len({*request.groups} - {''}) < 2
-        alike = symmetry.interchangeable(request, hard + self.soft)
+        alike = sieve.interchangeable(request, hard + self.soft)
         texts = [one.to_querystring() for one in built if is_valid]
         self.queries = [memory_placement.Query(t, alike) for t in texts]
         self._uncollapsed = [memory_placement.Query(t) for t in texts]

@@ -5,13 +5,15 @@ docstrings, annotations and logging.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 import functools
 import hashlib
 import inspect
 import textwrap
 import types
 from typing import Any
+
+from rp_weigher.nova_plugin.compat import internals
 
 # From every release of Nova 29 to 34. Before adding one, read how it differs.
 KNOWN = {
@@ -47,6 +49,16 @@ KNOWN = {
 _IGNORED_FIELDS = frozenset(
     {'annotation', 'returns', 'type_comment', 'ctx', 'kind', 'simple'}
 )
+
+
+def changes(
+    owner: type[Any], methods: Iterable[str], known_as: str = ''
+) -> Iterator[str]:
+    """How a class's methods differ, apart from our own wrappers."""
+    for name in methods:
+        method = internals.unwrapped(getattr(owner, name, None))
+        if found := difference(f'{known_as or owner.__name__}.{name}', method):
+            yield found
 
 
 def difference(name: str, function: Any) -> str | None:

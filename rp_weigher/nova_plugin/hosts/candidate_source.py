@@ -1,80 +1,69 @@
-"""Where one request's candidates come from, and how to ask afresh."""
+"""Where one request's candidates come from, and how to ask afresh.
+
+What it asks beyond Nova's own calls, a request can do without.
+"""
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 import functools
 import math
 from typing import Any, NamedTuple
 
-from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.compat import internals
-from rp_weigher.nova_plugin.groups.member_cache import MemberCache
 from rp_weigher.nova_plugin.hosts import narrowing
-from rp_weigher.nova_plugin.hosts.lookups import Lookups
-from rp_weigher.nova_plugin.hosts.providers import CannotNarrow
-from rp_weigher.nova_plugin.hosts.providers import Providers
+from rp_weigher.nova_plugin.hosts import providers
+from rp_weigher.nova_plugin.hosts.providers import Ask
+from rp_weigher.nova_plugin.hosts.providers import Reply
 from rp_weigher.nova_plugin.hosts.summary_cache import SummaryCache
-from rp_weigher.nova_plugin.hosts.verdict_cache import VerdictCache
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.scoring.cycle.score_cache import ScoreCache
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.search.offer import Offer
 
 # For a second query. Every permutation of the devices could exhaust memory.
 MOST_CANDIDATES = 200_000
 
 
-class WorkerCaches(NamedTuple):
-    """What a worker keeps from one request to the next."""
+class Answer(NamedTuple):
+    """Placement's, as Nova hands it to ``_schedule``."""
 
-    # Whether Nova adds up weights as we do.
-    has_known_handler: bool
-    members: MemberCache
-    summaries: SummaryCache | None
-    verdicts: VerdictCache
-    scores: ScoreCache
+    # Its candidates, by provider.
+    offered: dict[str, Any]
+    summaries: Summaries
+    # Whether a host that is not in the summaries is known to have no room.
+    is_whole: bool = False
 
 
 class CandidateSource:
     def __init__(
         self,
-        scheduler: Any,
+        client: Any,
         context: Any,
-        policy: Policy,
-        caches: WorkerCaches,
-        lookups: Lookups,
+        notifier: listeners.Notifier,
+        may_narrow: bool,
+        summaries: SummaryCache | None,
     ) -> None:
-        hosts = scheduler.host_manager
-        self.has_foreign_code = declarations.has_foreign_code(hosts)
-        self._providers: Callable[[], Providers] = lambda: Providers(
-            scheduler.placement_client, context
-        )
-        self.may_remember = (
-            policy.accelerate
-            and caches.has_known_handler
-            and not self.has_foreign_code
-        )
-        # Another package's code might change a summary that is shared.
-        self._summaries = None if self.has_foreign_code else caches.summaries
-        self.verdicts = caches.verdicts
-        self.scores = caches.scores if self.may_remember else None
-        # The two queries of a pinned guest share their lists.
-        self._first_lists = functools.cache(self._providers)
-        self._lookups = lookups
-        self._narrows = policy.accelerate
-        self._narrowing: narrowing.Narrowing | None = None
+        # Nova's ResourceRequests: one, or two with the PCPU fallback.
+        self.queries: list[Any] = []
         # Once set, a query is for fresher summaries and changes no offer.
         self.is_scheduling = False
         # Whether a host beyond Nova's limit might meet a hard rule.
         self.was_cut = False
+        self._client = client
+        self._context = context
+        self._notifier = notifier
+        self._narrows = may_narrow
+        self._narrowing: narrowing.Narrowing | None = None
+        self._summaries = summaries
+        # The two queries of a pinned guest share their lists.
+        self._first_lists = providers.Providers(client, context)
+        self._names: dict[str, Mapping[str, str]] = {}
 
     def leave_hosts_to_nova(self, may_narrow: bool) -> None:
         self._summaries = None
         self._narrows &= may_narrow
 
-    def answer(
-        self, cycle: SchedulingCycle, query: Any, ask: narrowing.Ask
-    ) -> Any:
+    def reply(self, cycle: SchedulingCycle, query: Any, ask: Ask) -> Reply:
         """In place of Placement's. A fault here costs only time."""
         if not self._narrows:
             return ask(query)
@@ -82,23 +71,47 @@ class CandidateSource:
             asking = ask
             if self._summaries and self._may_use_summaries(cycle):
                 asking = functools.partial(
-                    self._summaries.answer, self._first_lists(), ask
+                    self._summaries.answer, self._first_lists, ask
                 )
             current = self._narrowing
             if current is None or self.is_scheduling:
                 current = narrowing.Narrowing(
-                    cycle.request, cycle.hard, self._providers()
+                    cycle.request,
+                    cycle.hard,
+                    providers.Providers(self._client, self._context),
                 )
                 self._narrowing = self._narrowing or current
             # Perhaps only a host beyond the limit meets a hard rule.
             most = None if cycle.has_constraints else internals.limit(query)
             return current.answer(query, asking, most)
-        except CannotNarrow:
+        except providers.CannotNarrow:
             pass
         except Exception as error:
-            self._lookups.report('a narrower query', error)
+            self._report('a narrower query', error)
         self._narrows = False
         return ask(query)
+
+    def with_pools(self, query: Any, ask: Ask) -> Reply:
+        """For a query that found nothing: another reply, or None.
+
+        Nova asks for a named host with ``in_tree``, which leaves sharing
+        providers out. So stock Nova refuses one with no disk of its own.
+        """
+        plain = internals.request_groups(query).get('')
+        if not (plain and plain.in_tree and 'DISK_GB' in plain.resources):
+            return None
+        try:
+            pools = providers.Providers(self._client, self._context).sharing()
+        except providers.CannotNarrow:
+            return None
+        if not pools:
+            return None
+        root = plain.in_tree
+        listed, summaries, version = ask(internals.beside_tree(query, root))
+        if not (kept := [c for c in listed or () if root in c['allocations']]):
+            return None
+        roots = {root, *pools.values()}
+        return kept, providers.under(roots, summaries), version
 
     def note_limit(
         self, cycle: SchedulingCycle, offered: Mapping[str, Any]
@@ -106,7 +119,7 @@ class CandidateSource:
         """Under a hard rule, only several suffixed groups keep the limit."""
         self.was_cut = False
         if cycle.has_constraints and not self.offers:
-            limit = internals.limit(self._lookups.queries[0]) or math.inf
+            limit = internals.limit(self.queries[0]) or math.inf
             listed = {id(each) for held in offered.values() for each in held}
             self.was_cut = limit <= len(listed) and limit < MOST_CANDIDATES
 
@@ -136,34 +149,55 @@ class CandidateSource:
         tried = self._narrowing
         return not tried or tried.permutations <= narrowing.AFFORDABLE
 
-    def ask_as_nova(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Placement's own candidates, by provider, and its summaries."""
+    def ask_as_nova(self) -> Answer:
+        """Placement's own candidates."""
         self._narrows, self._narrowing = False, None
-        return self._ask()
+        return self.ask_again()
 
-    def ask_beyond_limit(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        for query in self._lookups.queries:
+    def ask_beyond_limit(self) -> Answer:
+        for query in self.queries:
             internals.set_limit(query, MOST_CANDIDATES)
         return self.ask_as_nova()
 
-    def ask_afresh(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    def ask_afresh(self) -> Answer | None:
         """As for a new request. None if that gives nothing."""
-        last, self._narrowing, self.is_scheduling = (
-            self._narrowing,
-            None,
-            False,
-        )
-        offered, summaries = self._ask()
+        last, self._narrowing = self._narrowing, None
+        self.is_scheduling = False
+        answer = self.ask_again()
         self.is_scheduling = True
-        if offered:
-            return offered, summaries
+        if answer.offered:
+            return answer
         self._narrowing = last
         return None
 
-    def _ask(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        candidates, summaries = self._lookups.candidates()
-        offered = collections.defaultdict(list)
-        for candidate in candidates:
-            for uuid in candidate['allocations']:
-                offered[uuid].append(candidate)
-        return offered, summaries
+    def ask_again(self) -> Answer:
+        """Empty if Placement does not answer every query."""
+        offered, summaries, is_whole = collections.defaultdict(list), {}, True
+        try:
+            for query in self.queries:
+                listed, found, _ = self._client.get_allocation_candidates(
+                    self._context, query
+                )
+                for candidate in listed:
+                    for uuid in candidate['allocations']:
+                        offered[uuid].append(candidate)
+                summaries.update(found)
+                is_whole &= len(listed) < (internals.limit(query) or math.inf)
+        except Exception as error:
+            self._report('a second query', error)
+            return Answer(collections.defaultdict(list), {})
+        return Answer(offered, summaries, is_whole)
+
+    def provider_names(self, root: str) -> Mapping[str, str]:
+        if root not in self._names:
+            self._names[root] = {}
+            try:
+                tree = self._client.get_providers_in_tree(self._context, root)
+                self._names[root] = {p['uuid']: p['name'] for p in tree}
+            except Exception as error:
+                self._report("the providers' names", error)
+        return self._names[root]
+
+    def _report(self, what: str, error: Exception) -> None:
+        what = f'{what}, which Placement did not give: {error!r}'
+        self._notifier.faulted(listeners.Where.LOOKUP, what, error)

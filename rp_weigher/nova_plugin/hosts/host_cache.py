@@ -20,7 +20,6 @@ from nova.scheduler import host_manager
 from oslo_log import log as logging
 
 from rp_weigher.nova_plugin.compat import fingerprints
-from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.compat.optimizations import copies
 
 LOG = logging.getLogger(__name__)
@@ -170,12 +169,7 @@ def differences_from_nova() -> Iterator[str]:
 
 def _changed_loading() -> Iterator[str]:
     for owner, names in _KNOWN_CODE.items():
-        for name in names:
-            method = internals.unwrapped(getattr(owner, name, None))
-            if difference := fingerprints.difference(
-                f'{owner.__name__}.{name}', method
-            ):
-                yield difference
+        yield from fingerprints.changes(owner, names)
 
 
 def _read(

@@ -1,8 +1,13 @@
 """Tells the cycle what Nova's HostStates know and Placement does not."""
 
-from collections.abc import Callable, Mapping
+import bisect
+from collections.abc import Callable, Iterable, Mapping
+import copy
 import functools
 from typing import Any
+
+from nova.scheduler.filters import io_ops_filter
+from nova.scheduler.filters import num_instances_filter
 
 from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin.compat import convert
@@ -13,6 +18,9 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import score_cache
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
+
+# Their aggregate variants are subclasses.
+_COUNTING = io_ops_filter.IoOpsFilter, num_instances_filter.NumInstancesFilter
 
 
 class CachedHost:
@@ -89,3 +97,23 @@ class HostStates(dict[str, Any]):
             settings['projects'] = self.policy(uuid).preferred_projects
             settings['zone'] = aggregates.zone(its_aggregates)
         return settings
+
+
+def most_servers(
+    filters: Iterable[Any], spec: Any, state: Any, wanted: int
+) -> int:
+    """How many more the filters that count servers let a passed host have.
+
+    Within a request, each is a build.
+    """
+    counting = [each for each in filters if isinstance(each, _COUNTING)]
+    if not counting:
+        return wanted
+    trial = copy.copy(state)
+
+    def is_refused(earlier: int) -> bool:
+        trial.num_instances = state.num_instances + earlier
+        trial.num_io_ops = state.num_io_ops + earlier
+        return not all(each.host_passes(trial, spec) for each in counting)
+
+    return bisect.bisect_left(range(wanted), True, 1, key=is_refused)

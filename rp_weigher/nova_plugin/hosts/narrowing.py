@@ -6,7 +6,7 @@ replaces once the host is loaded.
 """
 
 import collections
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import itertools
 import math
 from typing import Any
@@ -15,13 +15,13 @@ import os_traits
 
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.compat import internals
-from rp_weigher.nova_plugin.hosts.providers import CannotNarrow
-from rp_weigher.nova_plugin.hosts.providers import Providers
+from rp_weigher.nova_plugin.hosts import providers
+from rp_weigher.nova_plugin.hosts.providers import Ask
+from rp_weigher.nova_plugin.hosts.providers import Reply
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
-from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import offer as offers
 from rp_weigher.scoring.search.walk import DeadEnds
@@ -38,9 +38,6 @@ MAY_BE_CUT = 100
 ENOUGH_HOSTS = 16
 MAX_MISSES = 8
 
-# Candidates, summaries and a microversion; Nones, or None, on an error.
-Answer = Any
-Ask = Callable[[Any], Answer]
 # By root, then by suffix.
 Able = Mapping[str, Mapping[str, Sequence[str]]]
 
@@ -52,20 +49,20 @@ class Narrowing:
         self,
         request: model.Request,
         hard: Sequence[constraints.Constraint],
-        providers: Providers,
+        lists: providers.Providers,
     ) -> None:
         # By host; empty if Placement listed the candidates itself.
         self.offers: dict[str, offers.Offer] = {}
         self.permutations = 0
         self.gave_up = False
         self._request = request
-        self._providers = providers
+        self._providers = lists
         self._effort = DeadEnds()
-        self._alike = symmetry.interchangeable(request, hard)
+        self._alike = sieve.interchangeable(request, hard)
         # The others need what only Nova knows of a host.
         self._structural = [rule for rule in hard if rule.same_subtrees()]
 
-    def answer(self, query: Any, ask: Ask, most: int | None) -> Answer:
+    def answer(self, query: Any, ask: Ask, most: int | None) -> Reply:
         """With at most so many hosts. Raises CannotNarrow."""
         groups = internals.request_groups(query)
         suffixed = {s: group for s, group in groups.items() if s}
@@ -85,7 +82,7 @@ class Narrowing:
             and not self.offers
             and self.permutations <= AFFORDABLE
         ):
-            raise CannotNarrow('the search gave up on every host')
+            raise providers.CannotNarrow('the search gave up on every host')
         return answer
 
     def _able(self, suffixed: Mapping[str, Any]) -> Able:
@@ -95,14 +92,16 @@ class Narrowing:
         for suffix, group in suffixed.items():
             found = self._providers.able(suffix, group)
             if not self._providers.sharing().keys().isdisjoint(found):
-                raise CannotNarrow('only Placement knows whom they share with')
+                raise providers.CannotNarrow(
+                    'only Placement knows whom they share with'
+                )
             for uuid, root in sorted(found.items()):
                 by_root[root].setdefault(suffix, []).append(uuid)
         return {r: a for r, a in by_root.items() if len(a) == len(suffixed)}
 
     def _narrowed(
         self, query: Any, ask: Ask, able: Able, most: int | None
-    ) -> Answer:
+    ) -> Reply:
         # With one suffixed group, hosts that have no device are left out.
         sample = min(
             next(iter(able.values())),
@@ -157,14 +156,12 @@ class Narrowing:
     ) -> Iterator[tuple[str, tuple[AllocationRequest, offers.Offer]]]:
         """Each host with room for every group: a candidate, and its offer."""
         request = self._request
-        trees: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-        for uuid, summary in summaries.items():
-            trees[summary['root_provider_uuid']][uuid] = summary
+        trees = providers.by_root(summaries)
         isolates = query.group_policy == 'isolate'
         groups = internals.request_groups(query).items()
         amounts = {suffix: group.resources for suffix, group in groups}
         if (sums := offers.totals(amounts, isolates)) is None:
-            raise CannotNarrow('its groups add up in too many ways')
+            raise providers.CannotNarrow('its groups add up in too many ways')
         subtrees = internals.same_subtrees(query)
         for root, bases in self._bases(sample, listed, summaries).items():
             if root not in able:
@@ -245,14 +242,14 @@ def _is_usual(query: Any, groups: Mapping[str, Any]) -> bool:
     )
 
 
-def _answered(answer: Answer) -> Answer:
+def _answered(answer: Reply) -> Reply:
     """Nova's client gives no error, and its own query might still succeed."""
-    if not answer or answer[0] is None:
+    if providers.has_failed(answer):
         raise ConnectionError('the query failed')
     return answer
 
 
-def _whole(query: Any, ask: Ask, limit: int | None) -> Answer:
+def _whole(query: Any, ask: Ask, limit: int | None) -> Reply:
     """Placement's own candidates, with the limit on hosts."""
     if internals.limit(query) is None:
         return ask(query)
@@ -284,8 +281,4 @@ def _summaries_for(
         for candidate in candidates
         for uuid in candidate['allocations']
     }
-    return {
-        uuid: summary
-        for uuid, summary in summaries.items()
-        if summary['root_provider_uuid'] in roots
-    }
+    return providers.under(roots, summaries)

@@ -1,16 +1,22 @@
 """Lists providers, which costs Placement far less than candidates do."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 from urllib import parse
 
 from nova.scheduler.client import report
 import os_traits
 
+from rp_weigher.scoring.candidates.ledger import Summaries
+
 # For one request. Each is a call to Placement.
 MAX_LISTS = 48
 
 Query = Sequence[tuple[str, str]]
+# What Nova's client gives for a query: candidates, summaries and a
+# microversion. On an error it is three Nones, or None.
+Reply = Any
+Ask = Callable[[Any], Reply]
 
 _SHARES = 'required', os_traits.MISC_SHARES_VIA_AGGREGATE
 
@@ -98,3 +104,23 @@ class Providers:
 def resources(amounts: Mapping[str, int]) -> tuple[str, str]:
     """As a parameter of a query."""
     return 'resources', ','.join(f'{c}:{n}' for c, n in amounts.items())
+
+
+def has_failed(reply: Reply) -> bool:
+    return not reply or reply[0] is None
+
+
+def by_root(summaries: Summaries) -> dict[str, dict[str, Any]]:
+    trees: dict[str, dict[str, Any]] = {}
+    for uuid, summary in summaries.items():
+        trees.setdefault(summary['root_provider_uuid'], {})[uuid] = summary
+    return trees
+
+
+def under(roots: Collection[str], summaries: Summaries) -> dict[str, Any]:
+    """Those of these trees."""
+    return {
+        uuid: summary
+        for uuid, summary in summaries.items()
+        if summary['root_provider_uuid'] in roots
+    }

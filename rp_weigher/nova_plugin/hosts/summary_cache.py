@@ -9,7 +9,7 @@ Deleting an allocation raises no generation. A summary can therefore show a
 host fuller than it is, which only its score sees, until the summary expires.
 """
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 import math
 import sys
 import time
@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 
 from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.hosts import listing
-from rp_weigher.nova_plugin.hosts.providers import CannotNarrow
-from rp_weigher.nova_plugin.hosts.providers import Providers
+from rp_weigher.nova_plugin.hosts import providers
+from rp_weigher.nova_plugin.hosts.providers import Ask
+from rp_weigher.nova_plugin.hosts.providers import Reply
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import ledger
 
@@ -30,10 +31,6 @@ MIN_SHARE = 0.5
 # To ask about one host costs as much as so many hosts of a whole answer.
 COST_OF_ONE = 60
 MAX_QUERIES = 1000
-
-# Candidates, summaries and a microversion; Nones, or None, on an error.
-Answer = Any
-Ask = Callable[[Any], Answer]
 
 
 class CachedTree(NamedTuple):
@@ -55,7 +52,9 @@ class SummaryCache:
         self._others = 0
         self._version = ''
 
-    def answer(self, providers: Providers, ask: Ask, query: Any) -> Answer:
+    def answer(
+        self, lists: providers.Providers, ask: Ask, query: Any
+    ) -> Reply:
         """What ``ask(query)`` would give."""
         kind, now = listing.kind_of(query), time.monotonic()
         if kind is None or now < self._suits_from.get(kind, now):
@@ -63,11 +62,11 @@ class SummaryCache:
         if kind not in self._suits_from:
             return self._judged(kind, ask(query))
         try:
-            listed = listing.Listing(query, providers)
+            listed = listing.Listing(query, lists)
             self._others = listed.others
             trees = _Trees(self._trees, listed, now)
-            made = self._from_trees(trees, internals.limit(query), providers)
-        except CannotNarrow:
+            made = self._from_trees(trees, internals.limit(query), lists)
+        except providers.CannotNarrow:
             self._suits_from[kind] = now + KEEP_SECONDS
             return ask(query)
         if made is None:
@@ -80,22 +79,24 @@ class SummaryCache:
         return made
 
     def _from_trees(
-        self, trees: '_Trees', limit: int | None, providers: Providers
-    ) -> Answer:
+        self, trees: '_Trees', limit: int | None, lists: providers.Providers
+    ) -> Reply:
         """None if the whole query is cheaper."""
         if sum(map(len, trees.offered.values())) > (limit or math.inf):
-            raise CannotNarrow("what the limit cuts off is Placement's to say")
+            raise providers.CannotNarrow(
+                "what the limit cuts off is Placement's to say"
+            )
         unknown = trees.unknown()
         if len(unknown) > trees.most_reads:
             return None
         for root, amounts in unknown.items():
             trees.kept.pop(root, None)
-            trees.keep(providers.summaries(root, amounts))
+            trees.keep(lists.summaries(root, amounts))
         return *trees.answer(unknown), self._version
 
-    def _judged(self, kind: str, answer: Answer) -> Answer:
+    def _judged(self, kind: str, answer: Reply) -> Reply:
         """Notes from a whole answer whether the next could come from here."""
-        if not answer or answer[0] is None:
+        if providers.has_failed(answer):
             return answer
         _, summaries, self._version = answer
         roots = {each['root_provider_uuid'] for each in summaries.values()}
@@ -128,10 +129,7 @@ class _Trees:
         self._expires_at = now + KEEP_SECONDS
 
     def keep(self, summaries: ledger.Summaries) -> None:
-        trees: dict[str, dict[str, Any]] = {}
-        for uuid, summary in summaries.items():
-            trees.setdefault(summary['root_provider_uuid'], {})[uuid] = summary
-        for root, tree in trees.items():
+        for root, tree in providers.by_root(summaries).items():
             generations = self._listed.generations(root)
             self.kept[root] = CachedTree(generations, self._expires_at, tree)
 

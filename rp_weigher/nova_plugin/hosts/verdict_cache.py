@@ -20,7 +20,7 @@ from nova.scheduler.filters import pci_passthrough_filter
 
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.compat import fingerprints
-from rp_weigher.nova_plugin.compat import internals
+from rp_weigher.nova_plugin.compat.optimizations import filters
 from rp_weigher.nova_plugin.hosts import host_cache
 from rp_weigher.scoring import model
 from rp_weigher.scoring.cycle.request_keys import RequestKeys
@@ -42,18 +42,9 @@ _NOT_OF_THE_ROW = (
 )
 
 
-def _fields(value: Any) -> Any:
-    """Of a Nova object, whose own ``repr`` leaves some out."""
-    if isinstance(value, list):
-        return list(map(_fields, value))
-    if not hasattr(value, 'obj_to_primitive'):
-        return value
-    return {n: _fields(getattr(value, n)) for n in value.fields if n in value}
-
-
 def _pci(spec: Any) -> list[Any]:
     requests = spec.pci_requests.requests if spec.pci_requests else ()
-    return list(map(_fields, requests))
+    return list(map(filters.fields_of, requests))
 
 
 def _numa(spec: Any) -> object:
@@ -61,17 +52,9 @@ def _numa(spec: Any) -> object:
     policies = [
         (specs.get(f'hw:{n}'), image.get(f'hw_{n}')) for n in _POLICIES
     ]
-    if not (guest := spec.numa_topology):
+    if not spec.numa_topology:
         return policies
-    options = nova.conf.CONF.compute
-    return [
-        policies,
-        _fields(guest.cells),
-        guest.emulator_threads_isolated,
-        _fields(convert.field(spec, 'network_metadata')),
-        options.packing_host_numa_cells_allocation_strategy,
-        _pci(spec),
-    ]
+    return policies, filters.describe_guest(spec), _pci(spec)
 
 
 def _image(spec: Any) -> object:
@@ -213,11 +196,7 @@ class VerdictCache:
 
 def _is_unchanged(nova_filter: Any, methods: Sequence[str]) -> bool:
     """Another package may have patched it since the start."""
-    kind = type(nova_filter)
-    return not any(
-        name in vars(nova_filter)
-        or fingerprints.difference(
-            f'{kind.__name__}.{name}', internals.unwrapped(getattr(kind, name))
-        )
-        for name in ('host_passes', *methods)
+    names = 'host_passes', *methods
+    return vars(nova_filter).keys().isdisjoint(names) and not any(
+        fingerprints.changes(type(nova_filter), names)
     )

@@ -5,19 +5,39 @@ So one HostManager, and its own filter and weigher objects, get hooks
 that call their methods and tell the Watchers of the current request.
 """
 
+import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
 import contextlib
 import contextvars
 import functools
+import time
 from typing import Any
 
 from rp_weigher.nova_plugin.hosts import funnel
-from rp_weigher.nova_plugin.hosts.stopwatch import Stopwatch
 from rp_weigher.nova_plugin.hosts.weight_cache import Weighed
 from rp_weigher.nova_plugin.hosts.weight_cache import WeightCache
 from rp_weigher.scoring.results.refusal import Cause
 
 Method = Callable[..., Any]
+
+
+class Stopwatch:
+    """Shares a request's time among its stages."""
+
+    def __init__(self) -> None:
+        self._seconds = collections.defaultdict[str, float](float)
+        self._stage = 'placement'
+        self._since = time.monotonic()
+
+    def begin(self, stage: str) -> None:
+        """Ends the one before. A stage can come round again."""
+        now = time.monotonic()
+        self._seconds[self._stage] += now - self._since
+        self._stage, self._since = stage, now
+
+    def seconds(self) -> dict[str, float]:
+        self.begin(self._stage)
+        return dict(self._seconds)
 
 
 class Watcher:
@@ -32,10 +52,7 @@ class Watcher:
         self._ours = ours
         # If set, it spares Nova's code the hosts that have not changed.
         self.cache: WeightCache | None = None
-        # The WeighedHosts as the weighers had them, and their totals before
-        # each weigher.
-        self._hosts: Sequence[Any] = ()
-        self._before: list[tuple[Any, list[float]]] = []
+        self.weighing = Weighed((), [])
         self._places: dict[str, int] = {}
 
     @contextlib.contextmanager
@@ -55,17 +72,18 @@ class Watcher:
 
     def weights(self) -> dict[str, float]:
         """Nova's totals, by host. It calls no weigher for a lone host."""
-        return {host.obj.uuid: host.weight for host in self._hosts}
+        return {host.obj.uuid: host.weight for host in self.weighing.hosts}
 
     def terms(self, uuid: str) -> dict[str, float]:
         """How far each weigher but ours moved a host's total, by its class."""
+        hosts, before = self.weighing
         if not self._places:
-            self._places = {h.obj.uuid: n for n, h in enumerate(self._hosts)}
+            self._places = {h.obj.uuid: n for n, h in enumerate(hosts)}
         if (place := self._places.get(uuid)) is None:
             return {}
         terms: dict[str, float] = {}
-        after = self._hosts[place].weight
-        for weigher, totals in reversed(self._before):
+        after = hosts[place].weight
+        for weigher, totals in reversed(before):
             moved, after = after - totals[place], totals[place]
             if weigher is not self._ours:
                 name = type(weigher).__name__
@@ -73,7 +91,7 @@ class Watcher:
         return dict(reversed(terms.items()))
 
     def before_filters(self, states: list[Any], index: int) -> None:
-        self.weighed, self._hosts, self._before, self._places = [], (), [], {}
+        self.weighed, self.weighing, self._places = [], Weighed((), []), {}
         self.funnel.server = index
         self.funnel.reach(states, funnel.ENTERED, Cause.DESTINATION)
         self.stopwatch.begin('filter')
@@ -83,11 +101,9 @@ class Watcher:
         self.stopwatch.begin('weigh')
 
     def before_weigher(self, weigher: Any, hosts: Sequence[Any]) -> None:
-        self._hosts = hosts
-        self._before.append((weigher, [host.weight for host in hosts]))
-
-    def after_cache(self, made: Weighed) -> None:
-        self._hosts, self._before = made
+        before = self.weighing.before
+        before.append((weigher, [host.weight for host in hosts]))
+        self.weighing = Weighed(hosts, before)
 
 
 _WATCHERS = contextvars.ContextVar[tuple[Watcher, ...]]('watchers', default=())
@@ -129,7 +145,7 @@ def _get_weighed_objects(
             made.hosts, key=lambda host: host.weight, reverse=True
         )
         for watcher in _WATCHERS.get():
-            watcher.after_cache(made)
+            watcher.weighing = made
     else:
         weighed = list(nova(weighers, states, spec))
     for watcher in _WATCHERS.get():

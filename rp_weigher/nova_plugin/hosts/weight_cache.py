@@ -22,7 +22,7 @@ _WEIGH_EACH = base_weights.BaseWeigher.weigh_objects
 
 class Weighed(NamedTuple):
     # Nova's WeighedHosts, in the order that the hosts came.
-    hosts: list[Any]
+    hosts: Sequence[Any]
     # Each weigher that moved them, and their totals before it did.
     before: list[tuple[Any, list[float]]]
 

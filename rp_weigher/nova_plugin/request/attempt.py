@@ -5,11 +5,13 @@ It is what our loop and Nova's own have in common: the generator that attaches
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+import copy
+from typing import Any
 
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.hosts import funnel
+from rp_weigher.nova_plugin.hosts.candidate_source import Answer
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.nova_plugin.hosts.watcher import Watcher
 from rp_weigher.nova_plugin.request.shadow import Shadow
@@ -32,36 +34,22 @@ class _Uncopied(list[AllocationRequest]):
         return list(self)
 
 
-class Answer(NamedTuple):
-    """Placement's, as Nova hands it to ``_schedule``."""
-
-    # Its candidates, by provider.
-    offered: dict[str, Any]
-    summaries: Summaries
-
-
-class AttemptParts(NamedTuple):
-    """What an Attempt works with."""
-
-    cycle: SchedulingCycle
-    states: HostStates
-
-
 class Attempt:
     """Its methods are in the order of their use."""
 
     def __init__(
         self,
-        parts: AttemptParts,
+        cycle: SchedulingCycle,
+        states: HostStates,
         watcher: Watcher,
         answer: Answer,
         servers: int,
         hosts_wanted: int | None,
         as_stock: bool,
-        shadow: Shadow | None,
     ) -> None:
         """``as_stock`` leaves every choice to Nova, within the hard rules."""
-        self.cycle, self.states = parts
+        self.cycle = cycle
+        self.states = states
         self.watcher = watcher
         self.answer = answer
         # Admitting changes this, and a retry needs the answer whole.
@@ -72,6 +60,7 @@ class Attempt:
         )
         # Corrects what Nova knows of a HostState, before anything reads it.
         self.correct: Callable[[Any], None] = lambda state: None
+        self.shadow: Shadow | None = None
         self.servers = servers
         self.as_stock = as_stock
         # Whether it drops the candidates and hosts that it knows to be of no
@@ -80,7 +69,6 @@ class Attempt:
         self.claimed: list[Any] = []
         self.decisions: list[decision.Decision] = []
         self._hosts_wanted = hosts_wanted
-        self._shadow = shadow
         # The servers that Nova is about to add to a HostState's list.
         self._added: dict[str, Any] = {}
         self._totals: dict[str, float] = {}
@@ -226,10 +214,55 @@ class Attempt:
                 weight += score.total - self._totals[uuid]
             weights[uuid] = weight
         made = self.cycle.decision(instance, weights, len(ranked), self._terms)
-        if self._shadow:
-            return self._shadow.add_to(made, ranked, novas, self._terms)
+        if self.shadow:
+            return self.shadow.add_to(made, ranked, novas, self._terms)
         return made._replace(disagrees=self._disagrees)
 
     def _terms(self, uuid: str) -> dict[str, float]:
         terms = sorted(self.watcher.terms(uuid).items())
         return {weigher: moved for weigher, moved in terms if moved}
+
+
+class LoadedHosts:
+    """A request's HostStates: loaded once, and put back after an attempt."""
+
+    def __init__(self) -> None:
+        # By provider: its HostState, or None if it has none.
+        self._loaded: dict[str, Any] = {}
+        self._has_reloaded = False
+        # Each claimed HostState with its attributes as they were before.
+        self._unclaimed: list[tuple[Any, dict[str, Any]]] = []
+
+    def reload_once(self) -> None:
+        """Stock Nova settles ties by the order in which it loads the hosts."""
+        if not self._has_reloaded:
+            self._loaded, self._has_reloaded = {}, True
+
+    def admitted(
+        self, attempt: Attempt, load: Callable[[Summaries], Iterable[Any]]
+    ) -> list[Any]:
+        """Each with its candidates. A retry loads only those that are new.
+
+        ``load`` must pass them through ``attempt.admitted``.
+        """
+        summaries = attempt.answer.summaries
+        known = [s for u, s in self._loaded.items() if s and u in summaries]
+        states = list(attempt.admitted(known))
+        new = {u: s for u, s in summaries.items() if u not in self._loaded}
+        if new or not summaries:
+            states += load(new)
+            self._loaded |= attempt.states
+            self._loaded |= dict.fromkeys(new.keys() - self._loaded.keys())
+        for state in states:
+            state.allocation_candidates = list(attempt.offered[state.uuid])
+        return states
+
+    def save(self, state: Any) -> None:
+        """Before a claim. Nova replaces each other attribute that changes."""
+        pci_stats = copy.deepcopy(state.pci_stats)
+        self._unclaimed.append((state, vars(state) | {'pci_stats': pci_stats}))
+
+    def restore(self) -> None:
+        while self._unclaimed:
+            state, attributes = self._unclaimed.pop()
+            vars(state).update(attributes)

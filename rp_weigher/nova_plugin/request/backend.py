@@ -4,13 +4,13 @@ Where this does what Nova's ``_schedule`` does itself, it logs the same lines.
 """
 
 from collections.abc import Iterator, Sequence
-import contextlib
 import functools
 import operator
 import random
 from typing import Any
 
 from nova import exception as nova_exception
+import nova.conf
 from nova.scheduler import manager
 from nova.scheduler import utils
 
@@ -18,9 +18,9 @@ from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.hosts import funnel
 from rp_weigher.nova_plugin.hosts import host_cache
 from rp_weigher.nova_plugin.hosts import weight_cache
-from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.hosts.candidate_source import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
-from rp_weigher.nova_plugin.request.loaded_hosts import LoadedHosts
+from rp_weigher.nova_plugin.request.attempt import LoadedHosts
 from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import loop
@@ -48,7 +48,7 @@ class NovaBackend(Backend[list[Any]]):
         self.spec = spec
         self.answer = answer
         # Nova's reason for the refusal, once an attempt has failed.
-        self.reason = ''
+        self._reason = ''
         # By server, in this attempt.
         self.claimed: list[loop.Choice] = []
         # Placement's last answer lacks these, and it was not cut off.
@@ -56,14 +56,13 @@ class NovaBackend(Backend[list[Any]]):
         # For the server being placed: the hosts that it may use, best first.
         self.ranked: list[Any] = []
         self._session = session
-        self._manager, self._context, self._uuids = session.call
-        self._elevated = self._context.elevated()
+        self._manager, self._uuids = session.scheduler, session.uuids
+        self._elevated = session.context.elevated()
         self._version = version
         self._unchanged_spec = spec
         # Closed to this server by a domain rule, but wanted for a later one.
         self._held_back: list[Any] = []
         self._retry = Retry()
-        self._cache: weight_cache.WeightCache | None = None
         self._loaded = LoadedHosts()
         # Those that were ranked for the first server.
         self._choices: list[Any] = []
@@ -73,21 +72,35 @@ class NovaBackend(Backend[list[Any]]):
         """After an attempt that has claimed."""
         return len(self._uuids) > 1 or self._session.group_check is not None
 
+    def schedule(self, wants_alternates: bool) -> list[list[Any]]:
+        """As ``_schedule``: a list of Selections for each server."""
+        alternates = nova.conf.CONF.scheduler.max_attempts - 1
+        options = loop.Options(
+            self._session.servers,
+            alternates if wants_alternates else 0,
+            convert.scatter(),
+            CHANCE,
+        )
+        chosen = loop.schedule(self, options)
+        if not chosen:
+            raise nova_exception.NoValidHost(reason=self._reason)
+        return [self.selections(choices) for choices in chosen]
+
     def start(self, retry: Retry | None) -> SchedulingCycle:
         self._retry = retry or Retry()
         if retry and self._session.source.was_cut:
-            self.answer = Answer(*self._session.source.ask_beyond_limit())
+            self.answer = self._session.source.ask_beyond_limit()
         if self._retry.as_stock:
             self._loaded.reload_once()
         self.ranked, self._held_back = [], []
         self.attempt = self._session.start_attempt(
             self.spec, self.answer, retry
         )
-        self._cache = None
-        if (source := self._session.source).may_remember:
+        if self._session.may_remember:
+            verdicts = self._session.caches.verdicts
             request = self.attempt.cycle.request
-            self._cache = weight_cache.WeightCache(
-                functools.partial(source.verdicts.filter_all, request),
+            self.attempt.watcher.cache = weight_cache.WeightCache(
+                functools.partial(verdicts.filter_all, request),
                 len(self._uuids),
             )
         # Placing a server changes the spec, and a retry needs it as it came.
@@ -99,7 +112,7 @@ class NovaBackend(Backend[list[Any]]):
         if index:
             states = [*self.ranked, *self._held_back]
             return list(filter(self.attempt.readmit, states))
-        self._session.stopwatch.begin('load')
+        self._session.watcher.stopwatch.begin('load')
         load = self._manager._get_all_host_states
         return self._loaded.admitted(
             self.attempt, functools.partial(load, self._elevated, self.spec)
@@ -113,19 +126,17 @@ class NovaBackend(Backend[list[Any]]):
         # Given no host, Nova would log that its first filter left none.
         if not hosts:
             return []
-        with self._with_cache():
-            host_manager = self._manager.host_manager
-            passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
-            return list(passed or ())
+        host_manager = self._session.host_manager
+        passed = host_manager.get_filtered_hosts(hosts, self.spec, index)
+        return list(passed or ())
 
     def weigh(self, hosts: list[Any]) -> order.Ranked:
         manager.LOG.debug('Filtered %(hosts)s', {'hosts': hosts})
         self.ranked, self._held_back = [], []
         if not hosts:
             return []
-        with self._with_cache():
-            host_manager = self._manager.host_manager
-            weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
+        host_manager = self._session.host_manager
+        weighed = list(host_manager.get_weighed_hosts(hosts, self.spec))
         manager.LOG.debug('Weighed %(hosts)s', {'hosts': weighed})
         weighed = order.as_nova(weighed, convert.scatter(), CHANCE, _WEIGHT)
         # Nova calls no weigher for a lone host; its devices still matter.
@@ -137,13 +148,12 @@ class NovaBackend(Backend[list[Any]]):
         self._note_ranking(weighed)
         if not self.claimed:
             self._choices = self.ranked
-        self._session.stopwatch.begin('claim')
+        self._session.watcher.stopwatch.begin('claim')
         return [(host.obj.uuid, host.weight) for host in weighed]
 
     def candidates(self, host: str) -> list[AllocationRequest]:
-        held: list[AllocationRequest] = self.attempt.states[
-            host
-        ].allocation_candidates
+        state = self.attempt.states[host]
+        held: list[AllocationRequest] = state.allocation_candidates
         return held
 
     def refresh(self) -> None:
@@ -153,7 +163,7 @@ class NovaBackend(Backend[list[Any]]):
 
     def reload(self) -> None:
         """Asks Placement again, for its newer summaries."""
-        summaries, is_whole = self._session.lookups.ask_again()
+        _, summaries, is_whole = self._session.source.ask_again()
         self.attempt.cycle.reload(summaries)
         hosts = {state.uuid for state in self.ranked}
         self.full = hosts - summaries.keys() if is_whole else set()
@@ -184,8 +194,8 @@ class NovaBackend(Backend[list[Any]]):
         ):
             return False
         self.claimed.append(loop.Choice(host, candidate))
-        if self._cache:
-            self._cache.forget(state)
+        if cache := self.attempt.watcher.cache:
+            cache.forget(state)
         if self._may_retry:
             self._loaded.save(state)
         self.attempt.note_claim(state, instance, self.ranked)
@@ -217,12 +227,12 @@ class NovaBackend(Backend[list[Any]]):
         try:
             # It must find too few, to give its reason.
             self._manager._ensure_sufficient_hosts(
-                self._context,
+                self._session.context,
                 states[: len(self._uuids) - 1],
                 len(self._uuids),
             )
         except nova_exception.NoValidHost as error:
-            self.reason = error.kwargs['reason']
+            self._reason = error.kwargs['reason']
         if states:
             self.attempt.forget_servers()
             self.spec = self._unchanged_spec
@@ -231,16 +241,16 @@ class NovaBackend(Backend[list[Any]]):
 
     def lost_a_race(self) -> bool:
         group_check, source = self._session.group_check, self._session.source
-        filters = self._manager.host_manager.enabled_filters
+        filters = self._session.host_manager.enabled_filters
         blocks = functools.partial(self.attempt.may_block, filters, self.spec)
         if not (group_check and group_check.is_worth_retrying(blocks)):
             return False
         # Placement's answer may have counted claims that have been released.
         if not group_check.has_given_way and (fresh := source.ask_afresh()):
-            self.answer = Answer(*fresh)
+            self.answer = fresh
         return True
 
-    def reopen(self, alternates: int) -> list[Any] | None:
+    def reopen(self) -> list[Any] | None:
         """If the group's host refuses them all, each needs alternates."""
         group_check, attempt = self._session.group_check, self.attempt
         if len(self._uuids) > 1 or not (
@@ -253,7 +263,7 @@ class NovaBackend(Backend[list[Any]]):
         ]
 
     def offered(self) -> Iterator[str]:
-        filters = self._manager.host_manager.enabled_filters
+        filters = self._session.host_manager.enabled_filters
         return self.attempt.open_hosts(filters)
 
     def was_partial(self) -> bool:
@@ -281,15 +291,6 @@ class NovaBackend(Backend[list[Any]]):
             [claimed],
         )
         return list(selections)
-
-    @contextlib.contextmanager
-    def _with_cache(self) -> Iterator[None]:
-        """Calls Nova's filters or weighers, less what is known already."""
-        self.attempt.watcher.cache = self._cache
-        try:
-            yield
-        finally:
-            self.attempt.watcher.cache = None
 
     def _location(self, state: Any) -> Location:
         return Location(state.host, self.attempt.cycle.path(state.uuid))

@@ -15,6 +15,7 @@ import oslo_messaging
 
 from rp_weigher import exceptions
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.request import report
 from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.records import decision_log
 from rp_weigher.scoring.specs import extra_specs
@@ -114,9 +115,9 @@ def _report(
     if is_news:
         steps.append((session.report_fault, fault))
     if refusal := _refusal(error):
-        steps.append((session.report_refusal, refusal, fault))
+        steps.append((report.refused, session, refusal, fault))
     elif not (error or fault):
-        steps += [(session.report_decisions,), (session.learn,)]
+        steps += [(report.decisions, session), (report.learn, session)]
     for step in [*steps, (session.finish,)]:
         if failure := _caught(*step)[1]:
             LOG.error(decision_log.FAILED, exc_info=failure)

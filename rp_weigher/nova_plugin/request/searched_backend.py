@@ -4,7 +4,6 @@ from typing import Any
 
 import nova.conf
 
-from rp_weigher.nova_plugin.request.attempt import Answer
 from rp_weigher.nova_plugin.request.backend import NovaBackend
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle.backend import Retry
@@ -22,7 +21,7 @@ class SearchedBackend(NovaBackend):
         source = self._session.source
         as_stock = retry is not None and retry.as_stock
         if self._is_in_doubt or (as_stock and self._can_ask_placement()):
-            self.answer = Answer(*source.ask_as_nova())
+            self.answer = source.ask_as_nova()
         cycle = super().start(retry)
         self._search, self._is_in_doubt = None, False
         if source.offers:
@@ -30,7 +29,7 @@ class SearchedBackend(NovaBackend):
                 cycle,
                 source.offers,
                 nova.conf.CONF.scheduler.max_placement_results,
-                source.has_foreign_code,
+                self._session.has_foreign_code,
             )
             self.attempt.build, self.attempt.sieves = self._build, True
         return cycle

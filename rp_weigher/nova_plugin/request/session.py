@@ -2,36 +2,42 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import contextvars
-import enum
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
 from rp_weigher import exceptions
 from rp_weigher.nova_plugin.compat import compatibility
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.compat.optimizations import switch
 from rp_weigher.nova_plugin.groups import locations
 from rp_weigher.nova_plugin.groups.conflict_check import GroupConflictCheck
 from rp_weigher.nova_plugin.groups.consumers import Consumers
+from rp_weigher.nova_plugin.groups.member_cache import MemberCache
 from rp_weigher.nova_plugin.groups.member_reader import MemberReader
 from rp_weigher.nova_plugin.groups.member_records import MemberRecords
 from rp_weigher.nova_plugin.hosts import funnel
-from rp_weigher.nova_plugin.hosts import named_host
+from rp_weigher.nova_plugin.hosts import host_states
+from rp_weigher.nova_plugin.hosts import providers
 from rp_weigher.nova_plugin.hosts import query
+from rp_weigher.nova_plugin.hosts.candidate_source import Answer
 from rp_weigher.nova_plugin.hosts.candidate_source import CandidateSource
-from rp_weigher.nova_plugin.hosts.candidate_source import WorkerCaches
-from rp_weigher.nova_plugin.hosts.lookups import Lookups
+from rp_weigher.nova_plugin.hosts.summary_cache import SummaryCache
+from rp_weigher.nova_plugin.hosts.verdict_cache import VerdictCache
 from rp_weigher.nova_plugin.hosts.watcher import Watcher
 from rp_weigher.nova_plugin.request import moves
-from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.request import shadow
 from rp_weigher.nova_plugin.request.attempt import Attempt
-from rp_weigher.nova_plugin.request.attempt import AttemptParts
-from rp_weigher.nova_plugin.request.cycles import Cycles
-from rp_weigher.nova_plugin.request.refusal_report import RefusalReport
+from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
-from rp_weigher.scoring.cycle import scheduling_cycle
 from rp_weigher.scoring.cycle.backend import Retry
+from rp_weigher.scoring.cycle.scheduling_cycle import NO_ROOM_FOR_ALL
+from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.cycle.score_cache import ScoreCache
 from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import ranking
@@ -40,165 +46,156 @@ from rp_weigher.scoring.results import ranking
 SESSION = contextvars.ContextVar['Session | None']('session', default=None)
 
 
-class Way(enum.Enum):
-    """The three ways to run a request."""
+class WorkerCaches(NamedTuple):
+    """What a worker keeps from one request to the next."""
 
-    OUR_LOOP = enum.auto()
-    # Nova's own loop, with the generator wrapper and the weigher.
-    WEIGHER_ALONE = enum.auto()
-    # With nothing of ours. The fault boundary falls back to this too.
-    STOCK = enum.auto()
+    # Whether Nova adds up weights as we do.
+    has_known_handler: bool
+    members: MemberCache
+    summaries: SummaryCache | None
+    verdicts: VerdictCache
+    scores: ScoreCache
 
 
-class Call(NamedTuple):
-    """What ``select_destinations`` was called on, and with."""
+@dataclasses.dataclass(eq=False, repr=False)
+class Session:
+    """The cycle starts with Nova's query. A rebuild makes none."""
 
+    weigher: object
     scheduler: Any
     context: Any
     # Empty where the caller has left their number to the RequestSpec.
     uuids: Sequence[str]
+    policy: Policy
+    rules: ranking.RuleClasses
+    learner: mix_learner.Learner
+    notifier: listeners.Notifier
+    caches: WorkerCaches
+    open_records: Callable[[Any, Any], MemberRecords]
 
-
-class Session:
-    """The cycle starts with Nova's query. A rebuild makes none."""
-
-    def __init__(
-        self,
-        weigher: object,
-        call: Call,
-        policy: Policy,
-        rules: ranking.RuleClasses,
-        learner: mix_learner.Learner,
-        notifier: listeners.Notifier,
-        caches: WorkerCaches,
-        open_records: Callable[[Any, Any], MemberRecords],
-    ) -> None:
-        self.weigher = weigher
-        self.call = call
-        self._policy = policy
-        self._learner = learner
-        self._notifier = notifier
-        self.lookups = Lookups(
-            call.scheduler.placement_client, call.context, notifier
+    def __post_init__(self) -> None:
+        self.host_manager = self.scheduler.host_manager
+        self.has_foreign_code = declarations.has_foreign_code(
+            self.host_manager
         )
+        self.may_remember = (
+            self.policy.accelerate
+            and self.caches.has_known_handler
+            and not self.has_foreign_code
+        )
+        self._loop_problem = compatibility.check_loop(type(self.scheduler))
+        # Without the servers' UUIDs, Nova's loop claims nothing.
+        self.may_run_our_loop = bool(self.uuids) and not self._loop_problem
         self.source = CandidateSource(
-            call.scheduler, call.context, policy, caches, self.lookups
+            self.scheduler.placement_client,
+            self.context,
+            self.notifier,
+            self.policy.accelerate,
+            # Another package's code might change a summary that is shared.
+            None if self.has_foreign_code else self.caches.summaries,
         )
+        self._consumers = Consumers(
+            self.scheduler.placement_client, self.context
+        )
+        self.watcher = Watcher(self.weigher)
+        self.servers = len(self.uuids)
+        self.is_shadowed = self.names_host = self._may_have_claims = False
         # The request's hard rules; None until they have been read.
         self.hard_specs: Mapping[str, str] | None = None
-        self._may_have_claims = False
-        self._cycles = Cycles(
-            call.scheduler.host_manager, policy, rules, notifier, self.lookups
-        )
-        self._names_host = False
+        # Those of the latest attempt.
+        self.cycle: SchedulingCycle | None = None
         self.attempt: Attempt | None = None
-        # Set while Nova's own loop runs with the weigher.
-        self.around_claim: Callable[..., bool] | None = None
-        self.watcher = Watcher(weigher)
-        self.stopwatch = self.watcher.stopwatch
-        self.servers = len(call.uuids)
-        self.failed_claims = 0
-        self._refusal = RefusalReport(notifier, call.uuids, self.lookups)
-        self._loop_problem = compatibility.check_loop(type(call.scheduler))
-        self._open_records = open_records
-        self._member_cache = caches.members
-        self._consumers = Consumers(
-            call.scheduler.placement_client, call.context
-        )
         # Set once the members of the request's server group have been read.
         self.group_check: GroupConflictCheck | None = None
+        # Set while Nova's own loop runs with the weigher.
+        self.around_claim: Callable[..., bool] | None = None
+        self.failed_claims = 0
+        self.placement_answered = True
+        # That of the attempt which explains a refusal.
+        self.funnel: funnel.Funnel | None = None
 
     def run(self, select: Callable[[Any], Any], spec: Any) -> Any:
         """Turns the hooks on, for as long as the caller's context lasts."""
         SESSION.set(self)
-        if self._policy.accelerate:
-            switch.turn_on(self.source.has_foreign_code)
-        with self.watcher.watching(self.call.scheduler.host_manager):
+        if self.policy.accelerate:
+            switch.turn_on(self.has_foreign_code)
+        with self.watcher.watching(self.host_manager):
             return select(spec)
 
     def build_query(self, spec: Any, build_as_nova: Callable[[], Any]) -> Any:
         """Called a second time for the PCPU fallback query."""
         built = query.build(spec, build_as_nova)
-        if not self.lookups.queries:
-            self._start(spec, built)
-        self.lookups.queries.append(built)
-        if self._parts and (run := self._parts.cycle).has_constraints:
-            query.push_down(built, run.request, run.hard)
+        if not self.source.queries:
+            self._start(spec, self._read_request(spec, built))
+        self.source.queries.append(built)
+        if self.cycle and self.cycle.has_constraints:
+            query.push_down(built, self.cycle.request, self.cycle.hard)
             query.lift_limit(built)
         return built
 
-    def answer(self, built: Any, ask: Callable[[Any], Any]) -> Any:
-        """What Nova takes for Placement's answer to one of its queries."""
-        if self._parts is None:
-            answer = ask(built)
-        else:
-            answer = self.source.answer(self._parts.cycle, built, ask)
-        if self._parts and not self.is_shadowed and answer and answer[0] == []:
-            asker = self.call.scheduler.placement_client, self.call.context
-            answer = named_host.with_pools(built, ask, *asker) or answer
-        if not answer or answer[0] is None:
-            self._refusal.placement_answered = False
-        return answer
-
-    @property
-    def is_shadowed(self) -> bool:
-        return self._cycles.shadowed is not None
-
-    def way(self) -> Way:
-        """Once Placement has answered."""
-        # A rebuild asks Placement nothing, and has no candidates.
-        if self._parts is None:
-            return Way.STOCK
-        if not self._may_run_our_loop:
-            return Way.WEIGHER_ALONE
-        # Shadow mode leaves the loop to Nova, unless the request needs the
-        # search or a plan for a hard domain rule. Our loop then runs it, with
-        # Nova's own choices.
-        if self.is_shadowed and not (
-            self.source.offers or self._parts.cycle.domains.hard
-        ):
-            return Way.WEIGHER_ALONE
-        return Way.OUR_LOOP
+    def reply(self, built: Any, ask: providers.Ask) -> providers.Reply:
+        """What Nova takes for Placement's reply to one of its queries."""
+        cycle = self.cycle
+        reply = self.source.reply(cycle, built, ask) if cycle else ask(built)
+        if providers.has_failed(reply):
+            self.placement_answered = False
+        elif cycle and not self.is_shadowed and reply[0] == []:
+            return self.source.with_pools(built, ask) or reply
+        return reply
 
     def start_scheduling(self, spec: Any, summaries: Summaries | None) -> None:
         """Placement has offered some host, or this is a rebuild."""
-        if self._parts:
-            for uuid in self.call.uuids if moves.is_move(spec) else ():
+        if self.cycle:
+            for uuid in self.uuids if moves.is_move(spec) else ():
                 self._consumers.remember(uuid)
             self._may_have_claims = True
         self.source.is_scheduling = True
-        self.stopwatch.begin('load')
-        self._refusal.funnel = self.watcher.funnel = funnel.Funnel(summaries)
+        self.watcher.stopwatch.begin('load')
+        self.funnel = self.watcher.funnel = funnel.Funnel(summaries)
 
     def start_attempt(
         self, spec: Any, answer: Answer, retry: Retry | None
     ) -> Attempt:
-        assert self._parts
-        cycle, as_stock = self._parts.cycle, bool(retry and retry.as_stock)
-        self.stopwatch.begin('load')
+        assert self.cycle
+        request, as_stock = self.cycle.request, bool(retry and retry.as_stock)
+        self.watcher.stopwatch.begin('load')
         self.watcher.funnel = funnel.Funnel(answer.summaries)
         # Keep the first attempt's reason for the refusal: a retry as stock
         # Nova only fails on devices that earlier servers took.
         if not as_stock:
-            self._refusal.funnel = self.watcher.funnel
-        request = cycle.request
+            self.funnel = self.watcher.funnel
         if retry is None:
-            self.group_check = self._read_members(spec, cycle)
+            self.group_check = self._read_members(spec, self.cycle)
         if self.group_check:
             self.group_check.tell_spec(spec)
             request = self.group_check.tell_request(request)
-        parts = self._cycles.for_attempt(spec, request, retry)
-        self.source.note_limit(parts.cycle, answer.offered)
-        parts.cycle.ledger.load(answer.summaries)
+        if as_stock:
+            self.notifier.faulted(
+                listeners.Where.MULTI_CREATE, NO_ROOM_FOR_ALL
+            )
+            self.cycle, self._states = self._new_cycle(
+                spec, request, {}, topology_constraints.NO_PLAN
+            )
+        elif retry or request is not self.cycle.request:
+            self._next_cycle(spec, request, retry and retry.retry_state)
+        self.source.note_limit(self.cycle, answer.offered)
+        self.cycle.ledger.load(answer.summaries)
         self.attempt = Attempt(
-            parts,
+            self.cycle,
+            self._states,
             self.watcher,
             answer,
             self.servers,
-            self._notifier.hosts_wanted(),
+            self.notifier.hosts_wanted(),
             as_stock,
-            self._cycles.shadow(spec, answer.summaries, self.report_fault),
         )
+        if self.is_shadowed:
+            start = functools.partial(
+                self._new_cycle, spec, self._request, self.rules
+            )
+            self.attempt.shadow = shadow.Shadow(
+                start, answer.summaries, self.report_fault
+            )
         if self.group_check:
             self.attempt.correct = functools.partial(
                 self.group_check.tell_host, answer.summaries
@@ -209,7 +206,7 @@ class Session:
         """Whether Placement has confirmed that it has no claim of theirs."""
         held = [uuid for uuid in uuids if not self._consumers.release(uuid)]
         if held:
-            self._notifier.faulted(listeners.Where.RELEASE, ', '.join(held))
+            self.notifier.faulted(listeners.Where.RELEASE, ', '.join(held))
         return not held
 
     def undo(self) -> bool:
@@ -217,105 +214,115 @@ class Session:
         if self.attempt:
             self.attempt.forget_servers()
         # A claim may have been made though its call failed.
-        return self.release(self.call.uuids if self._may_have_claims else ())
-
-    def report_decisions(self) -> None:
-        for made in self.attempt.decisions if self.attempt else ():
-            self._notifier.decided(made)
-
-    def learn(self) -> None:
-        """Once for a request that was placed."""
-        if self.attempt and self.attempt.decisions:
-            first = self.attempt.decisions[0]
-            self._learner.learn_placement(
-                self.attempt.cycle.request,
-                first.winner.score.candidate,
-                self._policy,
-                0 if self._names_host else first.hosts_ranked,
-            )
+        return self.release(self.uuids if self._may_have_claims else ())
 
     def report_fault(self, fault: Exception) -> None:
         if isinstance(fault, exceptions.SpecError):
-            self._notifier.faulted(listeners.Where.HARD_SPEC, str(fault))
+            self.notifier.faulted(listeners.Where.HARD_SPEC, str(fault))
         else:
-            self._notifier.faulted(listeners.Where.PLUGIN, repr(fault), fault)
-
-    def report_refusal(
-        self, error: Exception, fault: Exception | None
-    ) -> None:
-        removed = self._parts.cycle.removed if self._parts else {}
-        self._refusal.send(error, fault, self.hard_specs or {}, removed)
+            self.notifier.faulted(listeners.Where.PLUGIN, repr(fault), fault)
 
     def finish(self) -> None:
-        self._notifier.finished(
-            listeners.Effort(self.stopwatch.seconds(), self.failed_claims)
+        self.notifier.finished(
+            listeners.Effort(
+                self.watcher.stopwatch.seconds(), self.failed_claims
+            )
         )
 
-    def _start(self, spec: Any, built: Any) -> None:
+    def _read_request(self, spec: Any, built: Any) -> model.Request:
         self.hard_specs = convert.hard_specs(spec)
-        self._names_host = convert.names_host(spec)
+        self.names_host = convert.names_host(spec)
         if self._loop_problem:
             where = listeners.Where.CHANGED_NOVA
-            self._notifier.faulted(where, self._loop_problem)
-        if not self._may_run_our_loop:
-            self.source.leave_hosts_to_nova(may_narrow=False)
-        hosts = self.call.scheduler.host_manager
+            self.notifier.faulted(where, self._loop_problem)
+        hosts = self.host_manager
+        request = convert.request(spec, built, hosts.enabled_filters)
         request = locations.complete(
-            convert.request(spec, built, hosts.enabled_filters),
-            *(spec, hosts, self._policy, self.call.uuids),
+            request, spec, hosts, self.policy, self.uuids
         )
-        request = moves.adapt(request, spec, self.call.context)
+        request = moves.adapt(request, spec, self.context)
         specs = request.specs
         if not (specs.required or specs.nesting or specs.hard_problems):
             self.hard_specs = {}
         # On a move, num_instances is still the size of the first batch.
         self.servers = self.servers or spec.num_instances
-        request = self._learner.prepare(request, self.servers)
+        return self.learner.prepare(request, self.servers)
+
+    def _start(self, spec: Any, request: model.Request) -> None:
+        """The first cycle, which Placement's query needs. Raises SpecError."""
         flavor = convert.field(spec.flavor, 'name') or ''
         for problem in request.specs.unknown_keys:
-            self._notifier.faulted(
+            self.notifier.faulted(
                 listeners.Where.UNKNOWN_KEY, f'{problem} (flavor {flavor!r})'
             )
-        is_shadowed = self._policy.shadows(flavor)
-        cycle = self._cycles.start(
-            spec,
-            request,
-            is_shadowed,
-            self._may_run_our_loop,
-            self.source.scores,
-        )
-        if is_shadowed:
+        self._request = request
+        self.is_shadowed = self.policy.shadows(flavor)
+        # Only our loop can make another plan if the first one fails, and only
+        # it says when a claim has changed a host.
+        self._is_in_charge = self.may_run_our_loop and not self.is_shadowed
+        # Without those that have failed; in shadow mode, none.
+        self._rules_now = {} if self.is_shadowed else self.rules
+        served = shadow.without_plan(request) if self.is_shadowed else request
+        cycle = self._next_cycle(spec, served, None)
+        if not self._is_in_charge:
             # The limit on candidates could cut off all that keep a hard rule.
-            self.source.leave_hosts_to_nova(cycle.has_constraints)
+            may_narrow = self.may_run_our_loop and cycle.has_constraints
+            self.source.leave_hosts_to_nova(may_narrow)
 
-    @property
-    def _parts(self) -> AttemptParts | None:
-        return self._cycles.parts
+    def _next_cycle(
+        self,
+        spec: Any,
+        request: model.Request,
+        plan: topology_constraints.RetryState | None,
+    ) -> SchedulingCycle:
+        if not (plan or self._is_in_charge):
+            plan = topology_constraints.PLAN_LATER
+        self.cycle, self._states = self._new_cycle(
+            spec, request, self._rules_now, plan
+        )
+        self._rules_now = self.cycle.rules
+        return self.cycle
 
-    @property
-    def _may_run_our_loop(self) -> bool:
-        # Without the servers' UUIDs, Nova's loop claims nothing.
-        return bool(self.call.uuids) and not self._loop_problem
+    def _new_cycle(
+        self,
+        spec: Any,
+        request: model.Request,
+        rules: ranking.RuleClasses,
+        plan: topology_constraints.RetryState | None = None,
+    ) -> tuple[SchedulingCycle, host_states.HostStates]:
+        remembers = self.may_remember and self._is_in_charge
+        filters = self.host_manager.enabled_filters
+        states = host_states.HostStates(
+            self.policy,
+            self.notifier,
+            self.source.provider_names,
+            functools.partial(host_states.most_servers, filters, spec),
+            remembers,
+        )
+        scores = self.caches.scores if remembers else None
+        cycle = SchedulingCycle(
+            request, rules, Ledger(states), self.notifier, plan, scores
+        )
+        return cycle, states
 
     def _read_members(
-        self, spec: Any, cycle: scheduling_cycle.SchedulingCycle
+        self, spec: Any, cycle: SchedulingCycle
     ) -> GroupConflictCheck | None:
         """Shadow mode needs them only for a hard rule."""
-        (scheduler, context, uuids), request = self.call, cycle.request
-        if not (request.server_group and uuids) or (
+        request = cycle.request
+        if not (request.server_group and self.uuids) or (
             self.is_shadowed and not cycle.domains.hard
         ):
             return None
-        records = self._open_records(scheduler.host_manager, context)
         reader = MemberReader(
-            records,
+            self.open_records(self.host_manager, self.context),
             self._consumers,
             spec.instance_group,
-            uuids,
+            self.uuids,
             request.levels,
-            self._member_cache,
+            self.caches.members,
         )
         group_check = GroupConflictCheck(
-            reader, request, self._notifier, self.is_shadowed
+            reader, request, self.notifier, self.is_shadowed
         )
         return group_check if group_check.start() else None

@@ -9,6 +9,7 @@ from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
+from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle import order
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
@@ -25,12 +26,14 @@ class Shadow:
     def __init__(
         self,
         start: Callable[[], tuple[SchedulingCycle, HostStates]],
+        summaries: Summaries,
         report_fault: Callable[[Exception], None],
     ) -> None:
         self._report_fault = report_fault
         self._has_failed = False
         try:
             self._cycle, self._states = start()
+            self._cycle.ledger.load(summaries)
         except Exception as fault:
             self._stop(fault)
         # By host: the claims that Nova last had, and those that we kept.
@@ -64,11 +67,8 @@ class Shadow:
         self._report_fault(fault)
 
     def _held(self, state: Any) -> list[AllocationRequest]:
-        cycle, uuid, given = (
-            self._cycle,
-            state.uuid,
-            state.allocation_candidates,
-        )
+        cycle, uuid = self._cycle, state.uuid
+        given = state.allocation_candidates
         self._states[uuid] = state
         before, held = self._seen.get(uuid, ([], []))
         if before == given:

@@ -12,11 +12,12 @@ from nova import exception as nova_exception
 
 from rp_weigher import exceptions
 from rp_weigher.nova_plugin.hosts import funnel
-from rp_weigher.nova_plugin.request.attempt import Answer
+from rp_weigher.nova_plugin.hosts.candidate_source import Answer
 from rp_weigher.nova_plugin.request.attempt import Attempt
 from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import attempts
+from rp_weigher.scoring.cycle.backend import Attempted
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.results.refusal import Cause
 
@@ -24,7 +25,7 @@ from rp_weigher.scoring.results.refusal import Cause
 NovasLoop = Callable[[Any, Answer], Any]
 
 
-class WeigherAlone:
+class WeigherAlone(Attempted):
     _attempt: Attempt
 
     def __init__(self, session: Session, novas_loop: NovasLoop) -> None:
@@ -38,33 +39,30 @@ class WeigherAlone:
         session.around_claim = self.claim
         # Placing a server changes the spec, and a retry needs it as it came.
         unchanged = spec.obj_clone() if servers > 1 else spec
-        sequence = attempts.attempts(self, servers, may_plan=False)
-        retry = next(sequence)
+        sequence = attempts.Attempts(self, servers, may_plan=False)
+        retry = None
         while True:
             try:
                 selections = self._try(spec, answer, retry)
             except nova_exception.NoValidHost:
                 attempt, claimed = self._attempt, len(self._claimed)
                 cycle = None if attempt.as_stock else attempt.cycle
-                try:
-                    retry = sequence.send(attempts.Ending(cycle, claimed))
-                except StopIteration:
-                    retry = None
+                retry = sequence.after(cycle, claimed)
                 # Nova does not say if it failed to release a claim.
-                held = session.call.uuids[:claimed]
+                held = session.uuids[:claimed]
                 if not (retry and session.release(held)):
                     raise
                 attempt.forget_servers()
                 spec = unchanged
                 if session.source.was_cut:
-                    answer = Answer(*session.source.ask_beyond_limit())
+                    answer = session.source.ask_beyond_limit()
             else:
                 if session.hard_specs:
                     return self._within_hard_rules(selections)
                 return selections
 
     def offered(self) -> Iterable[str]:
-        hosts = self._session.call.scheduler.host_manager
+        hosts = self._session.host_manager
         return self._attempt.open_hosts(hosts.enabled_filters)
 
     def was_partial(self) -> bool:
@@ -74,9 +72,6 @@ class WeigherAlone:
         """Nova's loop has done so."""
         return True
 
-    def lost_a_race(self) -> bool:
-        return False
-
     def claim(
         self,
         instance: str,
@@ -84,7 +79,7 @@ class WeigherAlone:
         claim: Callable[[], bool],
     ) -> bool:
         """Around Nova's claim, which fails if it may break a hard rule."""
-        self._session.stopwatch.begin('claim')
+        self._session.watcher.stopwatch.begin('claim')
         state = self._open_host(candidate)
         if (self._session.hard_specs and not state) or not claim():
             return False

@@ -10,7 +10,7 @@ from nova.scheduler.filters import numa_topology_filter
 
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.nova_plugin.compat.optimizations import filters
-from rp_weigher.nova_plugin.hosts import counting_filters
+from rp_weigher.nova_plugin.hosts import host_states
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova import local_scheduler
@@ -188,7 +188,7 @@ class Filtering:
         most = wanted, ''
         for one, spec, facts in self._filters:
             if facts & ~Facts.SETTINGS == Facts.SERVER_COUNT:
-                fits = counting_filters.most_servers(
+                fits = host_states.most_servers(
                     [one], spec, node.state, wanted
                 )
                 most = min(most, (fits, type(one).__name__))

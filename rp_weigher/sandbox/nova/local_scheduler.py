@@ -38,6 +38,7 @@ from rp_weigher.sandbox.placement import database
 from rp_weigher.sandbox.placement import local_placement
 from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
+from rp_weigher.scoring.results.refusal import Refusal
 
 CONF = nova.conf.CONF
 
@@ -80,13 +81,13 @@ class Recorder(listeners.Listener):
 
     def __init__(self) -> None:
         self.decisions: list[decision.Decision] = []
-        self.refusals: list[listeners.Refusal] = []
+        self.refusals: list[Refusal] = []
         self.faults: list[listeners.Fault] = []
 
     def decided(self, made: decision.Decision) -> None:
         self.decisions.append(made)
 
-    def refused(self, refusal: listeners.Refusal) -> None:
+    def refused(self, refusal: Refusal) -> None:
         self.refusals.append(refusal)
 
     def faulted(self, fault: listeners.Fault) -> None:

@@ -80,34 +80,28 @@ class Ledger:
         return host
 
     def fits(self, candidate: AllocationRequest) -> bool:
-        return fits(self._summaries, candidate)
+        return all(
+            (held := self._summaries[uuid]['resources'][name])['capacity']
+            >= held['used'] + amount
+            for uuid, allocation in candidate['allocations'].items()
+            for name, amount in allocation['resources'].items()
+        )
 
     def claim(self, claim: AllocationRequest) -> set[str]:
         """Returns the hosts that it changes, as ``release`` does."""
-        return self.load(after(self._summaries, claim, 1))
+        return self._count(claim, 1)
 
     def release(self, claim: AllocationRequest) -> set[str]:
-        return self.load(after(self._summaries, claim, -1))
+        return self._count(claim, -1)
 
-
-def fits(summaries: Summaries, candidate: AllocationRequest) -> bool:
-    return all(
-        (held := summaries[uuid]['resources'][name])['capacity']
-        >= held['used'] + amount
-        for uuid, allocation in candidate['allocations'].items()
-        for name, amount in allocation['resources'].items()
-    )
-
-
-def after(
-    summaries: Summaries, claim: AllocationRequest, sign: int
-) -> Summaries:
-    """New summaries, for those of these providers that the claim uses."""
-    changed = {}
-    for uuid in claim['allocations'].keys() & summaries.keys():
-        resources = dict(summaries[uuid]['resources'])
-        for name, amount in claim['allocations'][uuid]['resources'].items():
-            if held := resources.get(name):
-                resources[name] = held | {'used': held['used'] + sign * amount}
-        changed[uuid] = {**summaries[uuid], 'resources': resources}
-    return changed
+    def _count(self, claim: AllocationRequest, sign: int) -> set[str]:
+        """In new summaries, since other requests may share the old ones."""
+        changed, taken = {}, claim['allocations']
+        for uuid in taken.keys() & self._summaries.keys():
+            resources = dict(self._summaries[uuid]['resources'])
+            for name, amount in taken[uuid]['resources'].items():
+                if held := resources.get(name):
+                    used = held['used'] + sign * amount
+                    resources[name] = held | {'used': used}
+            changed[uuid] = {**self._summaries[uuid], 'resources': resources}
+        return self.load(changed)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
-from rp_weigher.scoring.candidates import symmetry
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates.ledger import Summaries
 
 
@@ -81,9 +81,7 @@ def distinct(
     seen: dict[Hashable, list[AllocationRequest]] = {}
     for candidate in candidates:
         # The unsuffixed group can use the same providers in several ways.
-        same = seen.setdefault(
-            symmetry.shape(alike, candidate['mappings']), []
-        )
+        same = seen.setdefault(_shape(alike, candidate['mappings']), [])
         if candidate['allocations'] not in same:
             same.append(candidate['allocations'])
             kept.append(candidate)
@@ -104,3 +102,45 @@ def whole_groups(
             if name.startswith(device_kinds.PCIE_GROUP_PREFIX)
         )
     ]
+
+
+def interchangeable(
+    request: model.Request, rules: Sequence[constraints.Constraint]
+) -> list[list[str]]:
+    """The request's groups, in sets that nothing tells apart.
+
+    Placement lists every permutation: 1,680 candidates for 4 devices of 8, of
+    which 70 are different.
+    """
+    sets: dict[Hashable, list[str]] = {}
+    for suffix, group in request.groups.items():
+        signature = (
+            bool(suffix),
+            group.origin,
+            frozenset(group.resources.items()),
+            group.required,
+            group.forbidden,
+            frozenset(
+                (wish.trait, wish.preferred)
+                for wish in request.specs.wishes
+                if wish.group == suffix
+            ),
+            tuple(
+                (suffix in rule.groups, suffix in rule.others)
+                for rule in rules
+            ),
+        )
+        sets.setdefault(signature, []).append(suffix)
+    return list(sets.values())
+
+
+def _shape(
+    sets: Sequence[Sequence[str]], mappings: Mapping[str, Sequence[str]]
+) -> Hashable:
+    """Equal for mappings that differ only within the sets."""
+    return tuple(
+        [
+            tuple(sorted([uuid for s in suffixes for uuid in mappings[s]]))
+            for suffixes in sets
+        ]
+    )

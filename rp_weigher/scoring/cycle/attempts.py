@@ -3,10 +3,10 @@
 Before we refuse a request, we try whatever stock Nova might have placed.
 """
 
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 import itertools
-from typing import NamedTuple, Protocol
 
+from rp_weigher.scoring.cycle.backend import Attempted
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.fit import room
@@ -15,69 +15,62 @@ from rp_weigher.scoring.fit import room
 MAX_CLAIMING_ATTEMPTS = 3
 
 
-class Ending(NamedTuple):
-    """Of an attempt whose claims are not to be kept."""
+class Attempts:
+    def __init__(
+        self, backend: Attempted, servers: int, may_plan: bool = True
+    ) -> None:
+        """``may_plan`` is whether one can follow another plan for domains."""
+        self._backend = backend
+        self._servers = servers
+        self._may_plan = may_plan
+        self._last = Retry()
+        # How many attempts have claimed in vain.
+        self._spent = 0
+        self._has_raced = False
 
-    # None if the attempt made stock Nova's choices.
-    cycle: SchedulingCycle | None
-    # How many servers had found a host.
-    claimed: int
+    def after(
+        self, cycle: SchedulingCycle | None, claimed: int
+    ) -> Retry | None:
+        """Releases an attempt's claims, and returns the next, if any.
 
-
-class Attempted(Protocol):
-    """What ran the attempt. ``Backend`` says what each method is for."""
-
-    def offered(self) -> Iterable[str]: ...
-
-    def was_partial(self) -> bool: ...
-
-    def release(self) -> bool: ...
-
-    def lost_a_race(self) -> bool: ...
-
-
-def attempts(
-    backend: Attempted, servers: int, may_plan: bool = True
-) -> Generator[Retry | None, Ending, None]:
-    """Yields None for the first. Send it how each ended, to get the next.
-
-    It releases each attempt's claims, so none is left when it stops.
-    ``may_plan`` is whether an attempt can follow another plan for domains.
-    """
-    retry: Retry | None = None
-    # How many attempts have claimed in vain.
-    spent, has_raced = 0, False
-    while True:
-        cycle, claimed = yield retry
-        last, retry, fits = retry or Retry(), None, claimed == servers
+        ``claimed`` servers had found a host. There is no cycle if the attempt
+        made stock Nova's choices.
+        """
+        last, retry, fits = self._last, None, claimed == self._servers
         if fits and last.is_rehearsal:
             retry = last._replace(is_rehearsal=False)
         elif cycle and not fits:
-            spent += bool(claimed) and not last.is_rehearsal
-            # Stock Nova would ignore a hard domain rule, so it sets no
-            # standard. Otherwise the last attempt is kept for its choices.
-            follows_stock = not cycle.domains.hard
-            if spent < MAX_CLAIMING_ATTEMPTS - follows_stock:
-                plan = cycle.domains.retry_state() if may_plan else None
-                if plan or backend.was_partial():
-                    rehearses = plan is not None
-                    retry = Retry(retry_state=plan, is_rehearsal=rehearses)
-                elif follows_stock and _stock_might_fit(
-                    cycle, claimed, servers, backend.offered()
-                ):
-                    retry = Retry(as_stock=True)
-            elif follows_stock:
-                retry = Retry(as_stock=True)
-        if not backend.release():
-            return
+            self._spent += bool(claimed) and not last.is_rehearsal
+            retry = self._with_other_choices(cycle, claimed)
+        if not self._backend.release():
+            return None
         if retry is None:
-            if not backend.lost_a_race():
-                return
+            if not self._backend.lost_a_race():
+                return None
             retry = Retry(as_stock=fits and last.as_stock, is_after_race=True)
-            spent, has_raced = 0, True
+            self._spent, self._has_raced = 0, True
         # A refusal that is checked again must not cost its claims again.
-        if has_raced and not fits and servers > 1:
+        if self._has_raced and not fits and self._servers > 1:
             retry = retry._replace(is_rehearsal=True)
+        self._last = retry
+        return retry
+
+    def _with_other_choices(
+        self, cycle: SchedulingCycle, claimed: int
+    ) -> Retry | None:
+        # Stock Nova would ignore a hard domain rule, so it sets no standard.
+        # Otherwise the last attempt is kept for its choices.
+        follows_stock = not cycle.domains.hard
+        if self._spent >= MAX_CLAIMING_ATTEMPTS - follows_stock:
+            return Retry(as_stock=True) if follows_stock else None
+        plan = cycle.domains.retry_state() if self._may_plan else None
+        if plan or self._backend.was_partial():
+            return Retry(retry_state=plan, is_rehearsal=plan is not None)
+        if follows_stock and _stock_might_fit(
+            cycle, claimed, self._servers, self._backend.offered()
+        ):
+            return Retry(as_stock=True)
+        return None
 
 
 def _stock_might_fit(

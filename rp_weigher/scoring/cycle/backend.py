@@ -25,7 +25,27 @@ class Retry(NamedTuple):
     is_after_race: bool = False
 
 
-class Backend(abc.ABC, Generic[Hosts]):
+class Attempted(abc.ABC):
+    """What is asked of a loop once one of its attempts has failed."""
+
+    @abc.abstractmethod
+    def release(self) -> bool:
+        """Gives back this attempt's claims. Returns whether that is sure."""
+
+    def lost_a_race(self) -> bool:
+        """After ``release``: whether another attempt could now do better."""
+        return False
+
+    @abc.abstractmethod
+    def offered(self) -> Iterable[str]:
+        """The hosts on which other choices might have placed more."""
+
+    def was_partial(self) -> bool:
+        """Whether another attempt would be offered more than this one."""
+        return False
+
+
+class Backend(Attempted, Generic[Hosts]):
     """Serves one request. A host is known by its compute node's UUID.
 
     ``index`` is a server's place in the request.
@@ -68,25 +88,9 @@ class Backend(abc.ABC, Generic[Hosts]):
         """Once every server has a claim: whether they may all be kept."""
         return True
 
-    @abc.abstractmethod
-    def release(self) -> bool:
-        """Gives back this attempt's claims. Returns whether that is sure."""
-
-    def lost_a_race(self) -> bool:
-        """After ``release``: whether another attempt could now do better."""
-        return False
-
-    def reopen(self, alternates: int) -> Hosts | None:
-        """Those to rank for so many alternates, if it adds any hosts."""
+    def reopen(self) -> Hosts | None:
+        """Those to rank for alternates, if it adds any hosts."""
         return None
-
-    @abc.abstractmethod
-    def offered(self) -> Iterable[str]:
-        """The hosts on which other choices might have placed more."""
-
-    def was_partial(self) -> bool:
-        """Whether another attempt would be offered more than this one."""
-        return False
 
     def cell(self, host: str) -> str | None:
         """An alternate must be in the cell of the host that it replaces."""

@@ -42,8 +42,8 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
 
     If they do not all fit, the list is empty and nothing stays claimed.
     """
-    sequence = attempts.attempts(backend, options.servers)
-    retry = next(sequence)
+    sequence = attempts.Attempts(backend, options.servers)
+    retry = None
     while True:
         cycle, this = backend.start(retry), retry or Retry()
         if this.as_stock:
@@ -53,9 +53,7 @@ def schedule(backend: Backend[Any], options: Options) -> list[list[Choice]]:
         fits = len(claimed) == options.servers
         if fits and not this.is_rehearsal and backend.confirm():
             return attempt.add_alternates(claimed)
-        try:
-            retry = sequence.send(attempts.Ending(cycle, len(claimed)))
-        except StopIteration:
+        if not (retry := sequence.after(cycle, len(claimed))):
             return []
 
 
@@ -151,7 +149,7 @@ class _Attempt:
         if not wanted:
             return [[choice] for choice in claimed]
         last = len(claimed) - 1
-        if (more := self._backend.reopen(wanted)) is not None:
+        if (more := self._backend.reopen()) is not None:
             self._rank(more, last)
         elif last:
             self._rank(self._backend.hosts(last), last)
@@ -171,10 +169,8 @@ class _Attempt:
             free = (host for host, _ in ranked if host not in taken)
             return filter(backend.candidates, free)
         if cycle.domains.hard:
-            own, may_replace = (
-                cycle.path(choice.host),
-                cycle.domains.may_replace,
-            )
+            own = cycle.path(choice.host)
+            may_replace = cycle.domains.may_replace
             ranked = [r for r in ranked if may_replace(own, cycle.path(r[0]))]
         others = self._others(cycle, ranked)
         return others.alternates(taken, self._options.alternates)

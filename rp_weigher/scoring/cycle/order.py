@@ -165,7 +165,7 @@ class Others:
         ranked: Ranked,
         held: Callable[[str], list[AllocationRequest]],
         chance: random.Random,
-        expand: Callable[[str], None] = lambda host: None,
+        expand: Callable[[str], None],
     ) -> None:
         """``expand`` adds to a host's candidates, if not all are listed."""
         self._expand = expand
@@ -261,7 +261,8 @@ class Others:
         }
         best = max(merits.values())
         tied = [number for number in order if merits[number] == best]
-        card_choice.choose(cycle, host, held, tied)
+        found = card_choice.cards_of(cycle, host, held[0], may_ask=False)
+        card_choice.choose(cycle, host, held, tied, found)
 
 
 def _is_ruled_out(gap: float) -> bool:

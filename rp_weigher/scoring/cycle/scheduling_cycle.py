@@ -14,10 +14,8 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
-from rp_weigher.scoring.candidates import symmetry
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
-from rp_weigher.scoring.cycle import plan_offers
 from rp_weigher.scoring.cycle.rankers import Rankers
 from rp_weigher.scoring.cycle.score_cache import ScoreCache
 from rp_weigher.scoring.devices import scarce
@@ -28,8 +26,8 @@ from rp_weigher.scoring.results import decision
 from rp_weigher.scoring.results import listeners
 from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.results import refusal
+from rp_weigher.scoring.rules import tiers
 
-SPENT = refusal.SPENT
 PARTIAL_GROUP = 'it offers only part of a PCIe device group'
 NO_ROOM_FOR_ALL = (
     "our rules, whose choices left no room for the request's other servers"
@@ -73,7 +71,7 @@ class SchedulingCycle:
             # The scheduler reports those with the flavor's name.
             if problem not in request.specs.unknown_keys:
                 notifier.faulted(listeners.Where.SOFT_SPEC, problem)
-        alike = symmetry.interchangeable(request, self.hard + preferred)
+        alike = sieve.interchangeable(request, self.hard + preferred)
         self._alike = alike if any(len(each) > 1 for each in alike) else []
         self._wants_pcpu = 'PCPU' in request.classes
         self._repeats_a_class = len(request.classes) < sum(
@@ -159,7 +157,7 @@ class SchedulingCycle:
         offered = [*held, *self._withheld.pop(host, ())]
         held = list(filter(self.ledger.fits, offered))
         if not held:
-            self.removed[self.ledger.computes.name(host)] = SPENT
+            self.removed[self.ledger.computes.name(host)] = refusal.SPENT
         return self._enforce(host, held) if self.hard else held
 
     def rank(self, offers: Offers) -> list[float]:
@@ -350,7 +348,7 @@ class SchedulingCycle:
                 for host, held in offers.items()
                 if held and not self.domains.cause(self.path(host))
             ]
-            found = plan_offers.of(self.request, hosts, self.ledger.computes)
+            found = tiers.offers(self.request, hosts, self.ledger.computes)
             self.domains.make_plan(list(found))
         closed, cause_of = set(), functools.cache(self.domains.cause)
         for host in offers:

@@ -1,5 +1,6 @@
-"""``together`` and ``apart``, bound to the topology levels."""
+"""``together`` and ``apart``: bound to the topology levels, and checked."""
 
+import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -66,3 +67,48 @@ def _bind(
                 cause = 'resource_provider_topology_levels is not set'
             problems.append(f'{clause.text}: {cause}')
     return bound, problems
+
+
+class Census:
+    """How many of a group's servers each domain has.
+
+    With no server group, it counts the servers of this request.
+    """
+
+    def __init__(self, request: model.Request) -> None:
+        self._depths = range(1, len(request.levels) + 1)
+        # By domain, of every level: the least and the most that it may have.
+        self.least = collections.Counter[model.Path]()
+        self.most = collections.Counter[model.Path]()
+        # By depth: the domains that have members. None is an unknown one.
+        self.occupied: dict[int, set[model.Path | None]] = {
+            depth: set() for depth in self._depths
+        }
+        group = request.server_group
+        for placed in group.placed if group else ():
+            self.add(*placed)
+
+    def add(
+        self,
+        path: model.Path,
+        least: int = 1,
+        most: int = 1,
+        other_ends: tuple[model.Path, ...] = (),
+    ) -> None:
+        ends = path, *other_ends
+        for depth in self._depths:
+            for one in {domain(end, depth) for end in ends}:
+                if most:
+                    self.occupied[depth].add(one)
+                if one is not None:
+                    self.least[one] += least
+                    self.most[one] += most
+
+    def allows(self, rule: DomainRule, path: model.Path) -> bool:
+        """Whether one more server there keeps to the rule."""
+        there = domain(path, rule.depth)
+        if there is None:
+            return False
+        if rule.is_together:
+            return self.occupied[rule.depth] <= {there}
+        return self.most[there] < rule.limit

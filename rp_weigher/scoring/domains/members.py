@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.domains.census import Census
+from rp_weigher.scoring.domains.domain_rules import Census
 from rp_weigher.scoring.domains.preference import Preference
 
 # How Nova's task states for a resize, a migration and an evacuation begin.

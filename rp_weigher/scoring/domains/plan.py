@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.domains.census import Census
+from rp_weigher.scoring.domains.domain_rules import Census
 from rp_weigher.scoring.domains.domain_rules import DomainRule
 
 # By hosts' whole path: how many of the servers those hosts could take.

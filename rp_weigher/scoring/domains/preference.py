@@ -2,7 +2,7 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
-from rp_weigher.scoring.domains.census import Census
+from rp_weigher.scoring.domains.domain_rules import Census
 
 # An unknown domain satisfies no rule.
 _UNKNOWN = -(2**31)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rp_weigher.scoring import model
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.domains import plan
-from rp_weigher.scoring.domains.census import Census
+from rp_weigher.scoring.domains.domain_rules import Census
 from rp_weigher.scoring.fit import room
 
 # After so many plans, a preference goes without one, and a hard rule refuses.

@@ -6,7 +6,7 @@ import enum
 from typing import NamedTuple
 
 from rp_weigher.scoring.results import decision
-from rp_weigher.scoring.results.refusal import Refusal as Refusal
+from rp_weigher.scoring.results.refusal import Refusal
 
 
 class Effort(NamedTuple):

@@ -118,19 +118,16 @@ class Ranker:
 
     def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> set[str]:
         """Returns the hosts whose scores no longer hold."""
-        stale: set[str] = set()
-        for term in self.surveyors:
-            try:
-                stale.update(term.part.survey(hosts) or ())
-            except Exception as error:
-                raise RuleFailed(term.name) from error
-        return stale
+        return self._stale(lambda part: part.survey(hosts) or ())
 
     def stale_after(self, claimed: model.Candidate) -> set[str]:
+        return self._stale(lambda part: part.stale_after(claimed))
+
+    def _stale(self, ask: Callable[[Rule], Iterable[str]]) -> set[str]:
         stale: set[str] = set()
         for term in self.surveyors:
             try:
-                stale.update(term.part.stale_after(claimed))
+                stale.update(ask(term.part))
             except Exception as error:
                 raise RuleFailed(term.name) from error
         return stale

@@ -101,13 +101,14 @@ class Builder:
         kinds: Mapping[str, int],
         rules: Sequence[constraints.Constraint],
         order: Order | None = None,
+        offer: Offer | None = None,
     ) -> Walk:
-        host, offer = self._host, self._offer
+        """Another ``offer`` has its groups placed one by one."""
         return Walk(
             self._request,
-            host,
-            offer,
-            self._sets,
+            self._host,
+            offer or self._offer,
+            [[suffix] for suffix in offer.able] if offer else self._sets,
             kinds,
             self._effort,
             rules,
@@ -180,15 +181,6 @@ class Builder:
                 for uuid in coming.values()
                 if [uuid] != chosen[suffix]
             ]
-        singly = [[suffix] for suffix in chosen]
         for its_bases, able in options:
             offer = self._offer._replace(bases=its_bases, able=able)
-            yield from Walk(
-                self._request,
-                self._host,
-                offer,
-                singly,
-                kinds,
-                self._effort,
-                self._hard,
-            )
+            yield from self._walk(kinds, self._hard, offer=offer)

@@ -8,14 +8,13 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
+from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
-from rp_weigher.scoring.devices import cards
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
 from rp_weigher.scoring.search import builder
 from rp_weigher.scoring.search import twins
-from rp_weigher.scoring.search import variants
 from rp_weigher.scoring.search.offer import Offer
 from rp_weigher.scoring.search.walk import DeadEnds
 from rp_weigher.scoring.search.walk import Walk
@@ -95,7 +94,7 @@ class Search:
         if group and model.group_policy(group.policy).sign > 0:
             # That rule counts a host's room by its candidates.
             candidates += list(
-                variants.of(candidates[:MAX_VARIED], made.kinds, {})
+                twins.variants(candidates[:MAX_VARIED], made.kinds, {})
             )
         if not candidates and cycle.hard:
             # So that the cycle can say which rule removed the host.
@@ -124,14 +123,9 @@ class Search:
             return
         self._unvaried[host] = held[:]
         cycle, kinds = self._cycle, self._builders[host].kinds
-        [best] = cycle.candidates(host, held[:1])
-        policy = cycle.ledger.computes.policy(host)
-        names: Mapping[str, str] = {}
-        if is_winner and cards.needs_names(best, policy):
-            names = cycle.ledger.computes.provider_names(host)
-        on_cards = cards.of(best.host, policy, names)
+        on_cards = card_choice.cards_of(cycle, host, held[0], is_winner)
         held[:] = sieve.distinct(
-            [*held, *variants.of(held[:MAX_VARIED], kinds, on_cards)],
+            [*held, *twins.variants(held[:MAX_VARIED], kinds, on_cards)],
             self._sets(host),
         )
 
@@ -147,7 +141,7 @@ class Search:
 
         order = sorted(kinds, key=use)
         candidates = self._unvaried.get(host, held)
-        moved = [variants.moved(each, kinds, order) for each in candidates]
+        moved = [twins.moved(each, kinds, order) for each in candidates]
         held[:] = sieve.distinct([*held, *moved], self._sets(host))
 
     def _admitted(

@@ -78,16 +78,7 @@ def _all_that_a_fit_reads(state: Any, spec: Any) -> Hashable:
     """But for the host's topology."""
     guest = spec.numa_topology
     if _DESCRIPTION not in vars(guest):
-        options = nova.conf.CONF.compute
-        networks = 'network_metadata' in spec and spec.network_metadata
-        vars(guest)[_DESCRIPTION] = repr(
-            [
-                [_fields(cell) for cell in guest.cells],
-                guest.emulator_threads_isolated,
-                networks and _fields(networks),
-                options.packing_host_numa_cells_allocation_strategy,
-            ]
-        )
+        vars(guest)[_DESCRIPTION] = describe_guest(spec)
     # Free devices change the order in which Nova tries the nodes.
     pools = state.pci_stats.pools if state.pci_stats else ()
     return (
@@ -98,10 +89,24 @@ def _all_that_a_fit_reads(state: Any, spec: Any) -> Hashable:
     )
 
 
-def _fields(nova_object: Any) -> dict[str, Any]:
-    primitive = nova_object.obj_to_primitive()
-    fields: dict[str, Any] = primitive['nova_object.data']
-    return fields
+def describe_guest(spec: Any) -> str:
+    """All that a fit reads of a request that wants no device."""
+    guest = spec.numa_topology
+    networks = 'network_metadata' in spec and spec.network_metadata
+    packs = nova.conf.CONF.compute.packing_host_numa_cells_allocation_strategy
+    isolates = guest.emulator_threads_isolated
+    return repr([fields_of(guest.cells), isolates, fields_of(networks), packs])
+
+
+def fields_of(value: Any) -> Any:
+    """Of a Nova object, whose own ``repr`` leaves some out."""
+    if isinstance(value, list):
+        return list(map(fields_of, value))
+    if not hasattr(value, 'obj_to_primitive'):
+        return value
+    return {
+        n: fields_of(getattr(value, n)) for n in value.fields if n in value
+    }
 
 
 def pci_host_passes(

@@ -5,16 +5,10 @@ import contextvars
 import functools
 from typing import Any, NamedTuple
 
-from nova.pci import stats
-from nova.scheduler import host_manager
-from nova.scheduler.filters import numa_topology_filter
-from nova.scheduler.filters import pci_passthrough_filter
 from oslo_log import log as logging
 
 from rp_weigher.nova_plugin.compat import fingerprints
 from rp_weigher.nova_plugin.compat import internals
-from rp_weigher.nova_plugin.compat.optimizations import filters
-from rp_weigher.nova_plugin.compat.optimizations import topologies
 
 LOG = logging.getLogger(__name__)
 
@@ -34,42 +28,6 @@ class Optimization(NamedTuple):
     # Whether code from outside Nova could spoil it for other requests.
     shares_objects: bool = False
 
-
-OPTIMIZATIONS = (
-    Optimization(
-        'remembering NUMA topologies',
-        host_manager.HostState,
-        '_update_from_compute_node',
-        'self compute',
-        topologies.update_from_compute_node,
-        probe=topologies.changes_made_by_nova,
-        shares_objects=True,
-    ),
-    Optimization(
-        'shortening NUMATopologyFilter',
-        numa_topology_filter.NUMATopologyFilter,
-        'host_passes',
-        'self host_state spec_obj',
-        filters.numa_host_passes,
-        is_fingerprinted=True,
-    ),
-    Optimization(
-        'shortening PciPassthroughFilter',
-        pci_passthrough_filter.PciPassthroughFilter,
-        'host_passes',
-        'self host_state spec_obj',
-        filters.pci_host_passes,
-        is_fingerprinted=True,
-    ),
-    Optimization(
-        'copying only the PCI pools',
-        stats.PciDeviceStats,
-        'support_requests',
-        'self requests provider_mapping numa_cells',
-        filters.support_requests,
-        is_fingerprinted=True,
-    ),
-)
 
 # None while all are off. Otherwise, whether this request's scheduler has a
 # filter or weigher from outside Nova.
@@ -113,17 +71,14 @@ def turn_on(has_foreign_code: bool) -> None:
 
 
 def _differences(optimization: Optimization) -> Iterator[str]:
-    functions = {
-        optimization.method: (optimization.owner, optimization.parameters)
-    }
-    if changed := list(internals.changed(functions)):
+    owner, name = optimization.owner, optimization.method
+    if changed := [
+        *internals.changed({name: (owner, optimization.parameters)})
+    ]:
         yield from changed
         return
     if optimization.is_fingerprinted:
-        name = f'{optimization.owner.__name__}.{optimization.method}'
-        method = getattr(optimization.owner, optimization.method)
-        if difference := fingerprints.difference(name, method):
-            yield difference
+        yield from fingerprints.changes(owner, [name])
     yield from optimization.probe()
 
 

@@ -1,13 +1,12 @@
 """Parses a host's NUMA topology again only when its text has changed."""
 
 import collections
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 import json
 import threading
 from typing import Any, TypeVar
 
 from nova import objects
-from nova.virt import hardware
 
 from rp_weigher.nova_plugin.compat.optimizations import copies
 
@@ -95,37 +94,3 @@ def update_from_compute_node(
     if self.pci_stats is not before:
         self.numa_topology = _TOPOLOGIES.parsed(compute.uuid, text)
         self.pci_stats.numa_topology = self.numa_topology
-
-
-def changes_made_by_nova() -> Iterator[str]:
-    """Tries this Nova on a topology, which it must leave as it was."""
-    node = objects.NUMACell(
-        id=0,
-        socket=0,
-        cpuset={2},
-        pcpuset={0, 1},
-        pinned_cpus=set(),
-        siblings=[{0, 1}, {2}],
-        cpu_usage=0,
-        memory=2,
-        memory_usage=0,
-        mempages=[
-            objects.NUMAPagesTopology(size_kb=4, total=512, used=0, reserved=0)
-        ],
-    )
-    cell = objects.InstanceNUMACell(
-        id=0,
-        cpuset=set(),
-        pcpuset={0},
-        memory=1,
-        pagesize=4,
-        cpu_policy='dedicated',
-    )
-    host = objects.NUMATopology(cells=[node])
-    before = host.obj_clone()
-    guest = hardware.numa_fit_instance_to_host(
-        host, objects.InstanceNUMATopology(cells=[cell]), None
-    )
-    hardware.numa_usage_from_instance_numa(host, guest)
-    if not guest or host != before:
-        yield "placing a guest changes the host's NUMATopology in place"

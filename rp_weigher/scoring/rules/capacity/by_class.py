@@ -1,14 +1,37 @@
 """Prefers the host that suits ``spread``, ``balance`` or ``pack``."""
 
+from collections.abc import Callable
 import math
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.devices import scarce
-from rp_weigher.scoring.policy import REFERENCE, Policy
-from rp_weigher.scoring.rules.capacity import strategies
-from rp_weigher.scoring.rules.capacity.strategies import Strategy
+from rp_weigher.scoring.policy import BALANCE, PACK, REFERENCE, SPREAD, Policy
+
+# Scores one class from 0 to 1, from the amount requested, the capacity, and
+# the amount in use.
+Strategy = Callable[[int, int, int], float]
+
+
+def spread(requested: int, capacity: int, used: int) -> float:
+    """1 - requested / free"""
+    free = capacity - used
+    return 1 - requested / free if free > requested else 0.0
+
+
+def pack(requested: int, capacity: int, used: int) -> float:
+    """The share in use once the server is there."""
+    after = used + requested
+    return after / capacity if after < capacity else 1.0
+
+
+def balance(requested: int, capacity: int, used: int) -> float:
+    """The share still free once the server is there."""
+    return 1 - pack(requested, capacity, used)
+
+
+_STRATEGIES = {SPREAD: spread, BALANCE: balance, PACK: pack}
 
 
 class ByClass(rule.Rule):
@@ -57,8 +80,8 @@ class ByClass(rule.Rule):
     def _scoring_of(self, name: str) -> tuple[float, Strategy, Strategy]:
         """Its weight, its strategy, and its strategy where it is scarce."""
         _, weight, own = self.policy.settings[name]
-        strategy = strategies.BY_NAME[self.policy.strategy_of(name)]
-        return weight, strategy, strategy if own else strategies.pack
+        strategy = _STRATEGIES[self.policy.strategy_of(name)]
+        return weight, strategy, strategy if own else pack
 
 
 def describe(candidate: model.Candidate, policy: Policy) -> str:

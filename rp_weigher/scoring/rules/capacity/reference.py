@@ -8,7 +8,6 @@ from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import REFERENCE, Policy
 from rp_weigher.scoring.rules.capacity import by_class
 from rp_weigher.scoring.rules.capacity import plainest
-from rp_weigher.scoring.rules.capacity import strategies
 
 
 class Reference(rule.Rule):
@@ -51,6 +50,6 @@ class Reference(rule.Rule):
             amount = amounts[name][0] if name in amounts else 0
             weights.append(self.policy.settings[name].weight)
             scores.append(
-                weights[-1] * strategies.spread(amount, capacity, used)
+                weights[-1] * by_class.spread(amount, capacity, used)
             )
         return math.fsum(scores) / (math.fsum(weights) or 1.0)

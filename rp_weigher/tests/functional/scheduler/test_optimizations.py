@@ -193,7 +193,7 @@ def test_what_is_remembered_is_bounded_across_threads(monkeypatch):
 def test_on_an_unknown_nova_a_speed_up_stays_off(caplog, body, cause):
     changed = type('NUMATopologyFilter', (), {'host_passes': body})
     with caplog.at_level(logging.WARNING):
-        switch.install([switch.OPTIMIZATIONS[1]._replace(owner=changed)])
+        switch.install([wrappers.OPTIMIZATIONS[1]._replace(owner=changed)])
     [line] = caplog.messages
     assert cause in line
     assert changed.host_passes is body
@@ -213,7 +213,7 @@ def test_on_an_unknown_nova_a_speed_up_stays_off(caplog, body, cause):
 )
 def test_the_check_sees_inside_a_lambda(tmp_path, old, new, stays_on):
     """That is where the filter fits the guest."""
-    optimization = switch.OPTIMIZATIONS[1]
+    optimization = wrappers.OPTIMIZATIONS[1]
     edited = lab.edited(optimization.owner, tmp_path, old, new)
     switch.install([optimization._replace(owner=edited)])
     assert internals.is_wrapped(edited, 'host_passes') == stays_on
