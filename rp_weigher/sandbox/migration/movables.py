@@ -127,7 +127,7 @@ class MovableServer:
         """Why Nova would make no request for it."""
         return self._request if isinstance(self._request, str) else None
 
-    @property
+    @functools.cached_property
     def shape(self) -> RequestShape:
         """Of one with no refusal."""
         assert isinstance(self._request, RequestShape)
