@@ -15,7 +15,9 @@ from rp_weigher.sandbox.nova import offline
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--seeds', type=int, default=5)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument('--boots', type=int, help="in place of each case's")
+    args = parser.parse_args()
+    seeds = range(args.seeds)
     offline.require_sim_extra('nova', 'placement')
     warnings.simplefilter('ignore')
     logging.disable(logging.ERROR)
@@ -23,6 +25,7 @@ def main() -> None:
 
     print('Means of lost boots, failed claims and late refusals')
     for name, case in burst_cases.CASES.items():
+        case = case._replace(boots=args.boots or case.boots)
         figures = []
         for is_stock in (True, False):
             runs = [burst_cases.run(case, is_stock, seed) for seed in seeds]

@@ -204,7 +204,7 @@ def seconds(command: str, directory: pathlib.Path, timeout: float) -> str:
         return f'over {used() - before:.0f}'
     # A plan that falls short exits with 1 too, but it prints a result.
     if done.returncode and not done.stdout:
-        return f'failed: {done.stderr.splitlines()[-1]}'
+        sys.exit(f'{command} failed: {done.stderr}')
     return f'{used() - before:.1f}'
 
 

@@ -34,7 +34,9 @@ POLICIES = {
 Figures = dict[str, float]
 
 
-def jobs(data: pathlib.Path, contestant: str, seed: int) -> Figures:
+def jobs(
+    data: pathlib.Path, contestant: str, seed: int, most: int | None
+) -> Figures:
     """Training jobs of whole hosts fill a cluster, and then come and go."""
     cloud = Cloud()
     switches = collections.defaultdict(list)
@@ -55,10 +57,12 @@ def jobs(data: pathlib.Path, contestant: str, seed: int) -> Figures:
         workload.Boot(time, 'host', size, chance.expovariate(1 / JOB_LIFETIME))
         for time, size in enumerate(sizes)
     ]
-    return _play(cloud, boots, contestant, seed, ['pod', 'switch'], [])
+    return _play(cloud, boots[:most], contestant, seed, ['pod', 'switch'], [])
 
 
-def groups(data: pathlib.Path, contestant: str, seed: int) -> Figures:
+def groups(
+    data: pathlib.Path, contestant: str, seed: int, most: int | None
+) -> Figures:
     """The trace's groups that want to be apart, with no rule of ours."""
     chance = random.Random(seed)
     cloud = _racked_hosts(data, chance)
@@ -79,7 +83,7 @@ def groups(data: pathlib.Path, contestant: str, seed: int) -> Figures:
         if len(boots) + len(members) <= SERVERS:
             boots += members
     filters = ['NUMATopologyFilter', 'ServerGroupAntiAffinityFilter']
-    return _play(cloud, boots, contestant, seed, ['rack'], filters)
+    return _play(cloud, boots[:most], contestant, seed, ['rack'], filters)
 
 
 def _racked_hosts(data: pathlib.Path, chance: random.Random) -> Cloud:

@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument('data', type=pathlib.Path, help='holds the traces')
     parser.add_argument('--only', action='append', choices=CASES)
     parser.add_argument('--seeds', type=int, default=1)
+    parser.add_argument('--requests', type=int, help='play only the first')
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')
@@ -32,7 +33,10 @@ def main() -> None:
             continue
         case = getattr(domain_cases, name)
         for contestant in domain_cases.CONTESTANTS[name]:
-            runs = [case(args.data, contestant, n) for n in range(args.seeds)]
+            runs = [
+                case(args.data, contestant, n, args.requests)
+                for n in range(args.seeds)
+            ]
             figures = '; '.join(
                 f'{key} {statistics.fmean(run[key] for run in runs):.2f}'
                 for key in runs[0]

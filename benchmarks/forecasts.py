@@ -121,9 +121,11 @@ def backtest(demand: Demand, seed: int) -> Outcome:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--seeds', type=int, default=20)
+    parser.add_argument('--only', nargs='+', choices=DEMANDS, default=DEMANDS)
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
-    for name, demand in DEMANDS.items():
+    for name in args.only:
+        demand = DEMANDS[name]
         outcomes = [backtest(demand, seed) for seed in range(args.seeds)]
         errors = [each.error for each in outcomes if each.error is not None]
         said = f'{name}: {len(errors)} of {len(outcomes)} dated'

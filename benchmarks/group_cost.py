@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import contextlib
 import gc
 import logging
+import math
 import os
 import statistics
 import time
@@ -17,8 +18,6 @@ from benchmarks import whole_request_cases
 from rp_weigher.cloud.data import Flavor, uuid_for
 from rp_weigher.sandbox.nova import offline
 
-MEMBERS = 100
-ON_THEIR_WAY = 10
 CASES = [
     ('anti-affinity', True),
     ('soft-anti-affinity', True),
@@ -27,6 +26,12 @@ CASES = [
 TARGET = 1.15
 FLAVOR = Flavor('flavor', 4, 8192, 20, {})
 _OWNER = {'project_id': 'project', 'user_id': 'user'}
+
+
+def size_of_group(scheduler: Any) -> tuple[int, int]:
+    """Its members, and those on their way: 100 and 10, on 1,000 hosts."""
+    members = math.ceil(len(scheduler.cloud.hosts) / 10)
+    return members, math.ceil(members / 10)
 
 
 def add_group(scheduler: Any, policy: str, is_built: bool) -> tuple[Any, str]:
@@ -38,13 +43,14 @@ def add_group(scheduler: Any, policy: str, is_built: bool) -> tuple[Any, str]:
     from nova.db.main import models
 
     context = scheduler.context()
+    members, on_their_way = size_of_group(scheduler)
     [cell] = scheduler.manager.host_manager.cells.values()
-    uuids = [uuid_for(f'{policy} {number}') for number in range(MEMBERS + 1)]
+    uuids = [uuid_for(f'{policy} {number}') for number in range(members + 1)]
     group = objects.InstanceGroup(
         context, name=policy, policy=policy, members=uuids, **_OWNER
     )
     group.create()
-    arrived = uuids[: MEMBERS - ON_THEIR_WAY]
+    arrived = uuids[: members - on_their_way]
     for uuid in uuids:
         objects.InstanceMapping(
             context,
@@ -66,7 +72,7 @@ def add_group(scheduler: Any, policy: str, is_built: bool) -> tuple[Any, str]:
             scheduler.manager.sync_instance_info(context, host.name, [uuid])
     group.hosts = group.get_hosts()
     spec = scheduler.spec(FLAVOR, instance_group=group)
-    for uuid in uuids[len(arrived) : MEMBERS]:
+    for uuid in uuids[len(arrived) : members]:
         scheduler.select(spec.obj_clone(), [uuid])
         if is_built:
             add_instance(uuid, None, 'building')
@@ -112,7 +118,7 @@ def compare(
                 scheduler.context(), uuid, force=True
             )
     stage = 'being built' if is_built else 'still with a scheduler'
-    yield f'{policy}, {ON_THEIR_WAY} members {stage}'
+    yield f'{policy}, {size_of_group(scheduler)[1]} members {stage}'
     for index, measure in enumerate(('CPU', 'elapsed')):
         stock, without, ours = (
             statistics.median(each[index] for each in taken)
@@ -129,7 +135,8 @@ def compare(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--rounds', type=int, default=9)
-    rounds = parser.parse_args().rounds
+    parser.add_argument('--hosts', type=int, default=1000)
+    args = parser.parse_args()
     warnings.simplefilter('ignore')
     logging.basicConfig(level=logging.INFO, filename=os.devnull)
     offline.require_sim_extra('nova', 'placement')
@@ -137,10 +144,10 @@ def main() -> None:
 
     with services.running() as running:
         for policy, is_built in CASES:
-            case = whole_request_cases.CASES['plain']
+            case = whole_request_cases.sized('plain', args.hosts)
             with whole_request.runner_for(running, case) as runner:
                 for line in compare(
-                    runner.scheduler, policy, is_built, rounds
+                    runner.scheduler, policy, is_built, args.rounds
                 ):
                     print(line, flush=True)
 

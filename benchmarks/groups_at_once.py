@@ -18,7 +18,6 @@ from rp_weigher.tests.cloud.rig import scheduler
 
 # A host's name begins with that of its rack. The first host is twice as large.
 HOSTS = ('a0', 'a1', 'b0', 'b1', 'c0', 'c1')
-MEMBERS = 6
 AT_A_TIME = 10
 WORKERS = 4
 # The compute node's words.
@@ -53,7 +52,7 @@ CASES = [
 ]
 
 
-def run(cloud: Any, case: Case, groups: int) -> dict[str, int]:
+def run(cloud: Any, case: Case, groups: int, size: int) -> dict[str, int]:
     flavor = cloud.api.flavor(
         {'rp_weigher:require': case.rule} if case.rule else {}
     )
@@ -62,14 +61,14 @@ def run(cloud: Any, case: Case, groups: int) -> dict[str, int]:
     before, started = _late_refusals(cloud), time.monotonic()
     with futures.ThreadPoolExecutor(AT_A_TIME) as pool:
         sent = [
-            [pool.submit(boot, {'group': group}) for _ in range(MEMBERS)]
+            [pool.submit(boot, {'group': group}) for _ in range(size)]
             for group in made
         ]
     counts = collections.Counter[str]()
     for members in sent:
         servers = [each.result() for each in members]
         hosts = [s[api.HOST] for s in servers if s['status'] == 'ACTIVE']
-        counts['boots lost'] += MEMBERS - len(hosts)
+        counts['boots lost'] += size - len(hosts)
         counts['groups broken'] += bool(hosts) and not case.holds(hosts)
     counts['late refusals'] = _late_refusals(cloud) - before
     counts['seconds'] = round(time.monotonic() - started)
@@ -85,19 +84,20 @@ def _late_refusals(cloud: Any) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--groups', type=int, default=20)
+    parser.add_argument('--members', type=int, default=len(HOSTS))
     parser.add_argument('--only', choices=load.SIDES)
     parser.add_argument('--logs', help="keep the services' logs under here")
     args = parser.parse_args()
     for side in [args.only] if args.only else load.SIDES:
         with load.new_cloud(side, args.logs, HOSTS) as cloud:
-            cloud.api.add_racks({host: host[0] for host in HOSTS})
+            cloud.api.add_racks({host: host[0] for host in cloud.hosts})
             cloud.scheduler.worker_count = WORKERS
             if side == 'stock':
                 cloud.scheduler.run(weight_classes=scheduler.STOCK)
             else:
                 cloud.scheduler.run(resource_provider_topology_levels='rack')
             for case in CASES:
-                counts = run(cloud, case, args.groups)
+                counts = run(cloud, case, args.groups, args.members)
                 print(side, case.policy, case.rule, counts, flush=True)
             if side != 'stock':
                 print('warnings of ours:', len(cloud.scheduler.complaints()))

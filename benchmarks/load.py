@@ -32,11 +32,10 @@ STALL = 10
 STALLED = 4
 
 
-def run(
-    cloud: Any, side: str, boots: int, at_a_time: int, prefers: bool
-) -> dict[str, int]:
+def run(cloud: Any, side: str, args: argparse.Namespace) -> dict[str, int]:
+    boots, at_a_time = args.boots, args.at_a_time
     hardware.install(cloud.api)
-    tenant = load_boots.Tenant(cloud.api, at_a_time, prefers)
+    tenant = load_boots.Tenant(cloud.api, at_a_time, args.prefer_traits)
     if side == 'stock':
         cloud.scheduler.run(weight_classes=scheduler.STOCK)
     else:
@@ -60,7 +59,7 @@ def run(
                 before = counts['boots']
                 counts.update(request.result())
                 if before < boots // 2 <= counts['boots']:
-                    stalled = _kill_a_busy_worker(cloud, tenant, aside)
+                    stalled = _stall(cloud, tenant, aside, args.kills)
                 if before // 50 < counts['boots'] // 50:
                     seconds = time.monotonic() - started
                     print(f'{side}, {seconds:.0f} s: {dict(counts)}')
@@ -70,9 +69,11 @@ def run(
             done.set()
             pool.shutdown(wait=False, cancel_futures=True)
         watching.result()
-        if not counts[load_boots.HELD]:
+        if args.kills and not counts[load_boots.HELD]:
             print('The killed worker held no request: run it again.')
         counts['pressure flaps'] = flaps.result()
+    for agent in pressing:
+        agent.stop()
     counts['seconds'] = round(time.monotonic() - started)
     counts['fullest, in %'] = round(100 * tenant.fullest)
     tenant.delete_all()
@@ -85,8 +86,8 @@ def run(
     return counts
 
 
-def _kill_a_busy_worker(
-    cloud: Any, tenant: load_boots.Tenant, pool: futures.Executor
+def _stall(
+    cloud: Any, tenant: load_boots.Tenant, pool: futures.Executor, kills: bool
 ) -> list[futures.Future[dict[str, int]]]:
     """While Placement stalls, each worker holds a few new requests."""
     start = threading.Barrier(STALLED + 1)
@@ -97,7 +98,8 @@ def _kill_a_busy_worker(
     start.wait()
     with cloud.stalling('placement'):
         time.sleep(STALL)
-        cloud.scheduler.workers()[0].kill()
+        if kills:
+            cloud.scheduler.workers()[0].kill()
     return sent
 
 
@@ -140,14 +142,18 @@ def main() -> None:
         action='store_true',
         help="have two flavors prefer the small hosts' traits",
     )
+    parser.add_argument(
+        '--no-kill',
+        dest='kills',
+        action='store_false',
+        help='kill no worker: its requests take five minutes to time out',
+    )
     parser.add_argument('--only', choices=SIDES)
     parser.add_argument('--logs', help="keep the services' logs under here")
     args = parser.parse_args()
     for side in [args.only] if args.only else SIDES:
         with new_cloud(side, args.logs) as cloud:
-            counts = run(
-                cloud, side, args.boots, args.at_a_time, args.prefer_traits
-            )
+            counts = run(cloud, side, args)
         print(f'\n{side}')
         for name, count in counts.items():
             print(f'  {name}: {count}', flush=True)

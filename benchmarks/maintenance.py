@@ -130,21 +130,25 @@ def main() -> None:
     parser.add_argument('--data', type=pathlib.Path, default='data')
     parser.add_argument('--seeds', nargs='+', type=int, default=[0])
     parser.add_argument('--loads', nargs='+', type=float, default=LOADS)
+    parser.add_argument(
+        '--hosts', type=int, help='default: 100, or 1,000 for large'
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
+    hosts = args.hosts or (1000 if args.case == 'large' else 100)
     for seed in args.seeds:
         if args.case == 'large':
-            report('1,000 hosts', equal(1000, 0.7, SMALLER, seed))
+            report(f'{hosts:,} hosts', equal(hosts, 0.7, SMALLER, seed))
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             print(f'peak memory: {peak / 1024:.0f} MiB')
             continue
         for load in args.loads:
             if args.case == 'equal':
-                site = equal(100, load, [4, 8, 16, 32, 64], seed)
+                site = equal(hosts, load, [4, 8, 16, 32, 64], seed)
                 report(f'{load:.0%}', site, hroller(site))
                 continue
             for trace in planning.TRACES:
-                site, requests = getattr(sites, trace)(args.data, 100, seed)
+                site, requests = getattr(sites, trace)(args.data, hosts, seed)
                 sites.churn(site, requests, seed, sites.at_load(site, load))
                 report(f'{trace} at {load:.0%}', site)
 

@@ -5,7 +5,6 @@ Too small to show in the difference of two requests, it is timed alone.
 
 import argparse
 from collections.abc import Callable
-import dataclasses
 import itertools
 import logging
 import os
@@ -16,6 +15,7 @@ from typing import Any
 import warnings
 
 from benchmarks import whole_request
+from benchmarks import whole_request_cases
 from rp_weigher.records import metrics
 from rp_weigher.records import metrics_file
 from rp_weigher.sandbox.nova import offline
@@ -77,8 +77,7 @@ def main() -> None:
     ours, heard = whole_request.Variant('one line'), Heard()
     with services.running() as running, tempfile.TemporaryDirectory() as where:
         for hosts in sizes:
-            plain = whole_request.CASES['plain']
-            case = dataclasses.replace(plain, hosts=hosts)
+            case = whole_request_cases.sized('plain', hosts)
             with whole_request.runner_for(running, case) as runner:
                 runner.weigher.listeners.append(heard)
                 taken = [sum(runner.seconds(ours)) for _ in range(6)]

@@ -57,8 +57,8 @@ def _runs(args: argparse.Namespace) -> Iterator[Run]:
         if not (args.data / experiment.directory).is_dir():
             print(f'Skipping {name}: no {args.data / experiment.directory}')
             continue
-        for seed in range(1, experiment.seeds + 1):
-            for variant in experiment.variants:
+        for seed in range(1, (args.seeds or experiment.seeds) + 1):
+            for variant in args.variant or experiment.variants:
                 for contestant in experiment.contestants:
                     if contestant in (args.contestant or [contestant]):
                         yield Run(name, variant, contestant, seed)
@@ -81,6 +81,13 @@ def _parse() -> argparse.Namespace:
     parser.add_argument('data', type=pathlib.Path, help='holds the traces')
     parser.add_argument('--only', action='append', choices=EXPERIMENTS)
     parser.add_argument('--contestant', action='append')
+    parser.add_argument(
+        '--variant',
+        action='append',
+        help='a pod list, a trace or a number of requests, in place of the '
+        "experiment's own",
+    )
+    parser.add_argument('--seeds', type=int, help='in place of its own number')
     parser.add_argument('--jobs', type=int, default=1)
     parser.add_argument(
         '--results',

@@ -83,7 +83,8 @@ def numa_workload(
     generator = random.Random(seed)
     hosts, requests = packing_data.numa_vms(data, name)
     cloud = Cloud()
-    for number, host in enumerate(generator.sample(hosts, NUMA_REQUESTS // 2)):
+    count = min(NUMA_REQUESTS, len(requests))
+    for number, host in enumerate(generator.sample(hosts, count // 2)):
         nodes = [
             NumaNode(gib * GIB, vcpus=cpus)
             for cpus, gib in (host[:2], host[2:])
@@ -96,7 +97,7 @@ def numa_workload(
             }
             cloud.add_host(f'host-{number}', inventories, numa_nodes=nodes)
     boots = []
-    for cpus, gib, cells in generator.sample(requests, NUMA_REQUESTS):
+    for cpus, gib, cells in generator.sample(requests, count):
         flavor = f'{cpus}-{gib}-{cells}'
         cloud.flavors[flavor] = Flavor(
             flavor, cpus, gib * GIB, extra_specs={'hw:numa_nodes': str(cells)}

@@ -22,7 +22,7 @@ SIZES = {'medium': ('numa_vms', 280, 2089), 'large': ('openb', 1200, 8000)}
 MOVES = 50
 
 
-def timed(data: pathlib.Path, size: str, seed: int) -> None:
+def timed(data: pathlib.Path, size: str, seed: int, hosts: int | None) -> None:
     from benchmarks import planning_greedy as greedy
     from benchmarks import planning_sites as sites
     from rp_weigher.planner import consolidate
@@ -30,7 +30,9 @@ def timed(data: pathlib.Path, size: str, seed: int) -> None:
     from rp_weigher.planner import relieve
     from rp_weigher.planner import room_for
 
-    trace, hosts, servers = SIZES[size]
+    trace, usual, servers = SIZES[size]
+    hosts = hosts or usual
+    servers = servers * hosts // usual
     if trace == 'openb':
         site, requests = sites.openb(data, hosts, seed)
     else:
@@ -41,6 +43,7 @@ def timed(data: pathlib.Path, size: str, seed: int) -> None:
     left, _ = greedy.make_room(site, [(kind, 1)], MOVES, math.inf)
     print(f'{hosts} hosts, {len(site.guests)} servers, {MOVES} moves')
     print(f'greedy: room for {now}, then {left.room(kind).sum()}')
+    few = min(5, math.ceil(hosts / 10))
     flavors = [kind.name]
     goals: dict[str, tuple[planning.Goal, dict[str, Any]]] = {
         'consolidate --flavor': (
@@ -49,8 +52,8 @@ def timed(data: pathlib.Path, size: str, seed: int) -> None:
         ),
         'consolidate': (consolidate.plan, {}),
         'consolidate --goal devices': (consolidate.plan, {'only': 'devices'}),
-        'room-for': (room_for.plan, {'flavors': flavors, 'count': now + 5}),
-        'empty': (empty.plan, {'hosts': [f'host-{n}' for n in range(5)]}),
+        'room-for': (room_for.plan, {'flavors': flavors, 'count': now + few}),
+        'empty': (empty.plan, {'hosts': [f'host-{n}' for n in range(few)]}),
         'relieve': (relieve.plan, {}),
     }
     for name, (goal, fields) in goals.items():
@@ -118,13 +121,14 @@ def main() -> None:
     parser.add_argument('data', type=pathlib.Path)
     parser.add_argument('case', choices=[*SIZES, 'allocated'])
     parser.add_argument('--seed', type=int, default=0)
+    parser.add_argument('--hosts', type=int, help='for medium and large')
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     for trace in planning.TRACES:
         if not (args.data / trace).is_dir():
             parser.exit(0, f'Skipped: {args.data / trace} is missing.\n')
     if args.case in SIZES:
-        timed(args.data, args.case, args.seed)
+        timed(args.data, args.case, args.seed, args.hosts)
     else:
         allocated(args.data, args.seed)
 

@@ -34,8 +34,9 @@ def compare(case: scheduling_cases.Case, rounds: int) -> str:
         if case.filters:  # each round takes half a minute
             rounds = min(rounds, 5)
         stock, ours, ratio = median_times(runner, rounds)
+    title = case.title.format(f'{case.hosts:,}')
     return (
-        f'{case.title}: stock {stock * 1000:.0f} ms, ours {ours * 1000:.0f} '
+        f'{title}: stock {stock * 1000:.0f} ms, ours {ours * 1000:.0f} '
         f'ms, {ratio:.2f}x (at most {case.target}x)'
         + (' MISSED' if ratio > case.target else '')
     )
@@ -51,9 +52,9 @@ def _teach_a_mix(runner: replay.Replay) -> None:
         runner.select(True, runner.scheduler.spec(flavor, force_hosts=[host]))
 
 
-def scaling(rounds: int) -> str:
+def scaling(most: int, rounds: int) -> str:
     lines, results = [], []
-    for hosts in (1000, 10_000):
+    for hosts in (most // 10, most):
         case = dataclasses.replace(CASES['added'], hosts=hosts)
         with replay.replaying(case) as runner:
             stock, ours, _ = median_times(runner, min(rounds, 5))
@@ -72,13 +73,14 @@ def scaling(rounds: int) -> str:
     return '\n'.join(lines)
 
 
-def leak(requests: int = 10_000) -> str:
+def leak(requests: int) -> str:
     """Every request has a flavor of its own, to fill any unbounded cache."""
     case = dataclasses.replace(CASES['defragment'], hosts=3)
     blocks = []
     with replay.replaying(case) as runner:
         extra_specs = runner.spec.flavor.extra_specs
-        for first, count in ((0, 2000), (2000, requests)):
+        warm_up = requests // 5
+        for first, count in ((0, warm_up), (warm_up, requests)):
             for number in range(first, first + count):
                 trait = f'trait:CUSTOM_{number}'
                 extra_specs[trait] = 'preferred'
@@ -97,6 +99,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
     parser.add_argument('--rounds', type=int, default=15)
+    parser.add_argument(
+        '--hosts',
+        type=int,
+        help="in place of each case's own number; for scaling, the most",
+    )
+    parser.add_argument(
+        '--requests', type=int, default=10_000, help='for leak'
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(names):
         parser.error(f'no such case: {", ".join(sorted(unknown))}')
@@ -106,11 +116,16 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, filename=os.devnull)
     for name in arguments.cases or names:
         if name == 'scaling':
-            print(scaling(arguments.rounds), flush=True)
+            print(
+                scaling(arguments.hosts or 10_000, arguments.rounds),
+                flush=True,
+            )
         elif name == 'leak':
-            print(leak(), flush=True)
+            print(leak(arguments.requests), flush=True)
         else:
-            print(compare(CASES[name], arguments.rounds), flush=True)
+            hosts = arguments.hosts or CASES[name].hosts
+            case = dataclasses.replace(CASES[name], hosts=hosts)
+            print(compare(case, arguments.rounds), flush=True)
 
 
 if __name__ == '__main__':

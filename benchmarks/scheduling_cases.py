@@ -98,6 +98,7 @@ def pinned_pci_hosts(count: int) -> Cloud:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
+    # With {} for the number of hosts.
     title: str
     target: float
     cloud: Builder
@@ -118,7 +119,7 @@ _RESOURCE_WEIGHERS = ('RAMWeigher', 'CPUWeigher', 'DiskWeigher', 'PCIWeigher')
 
 CASES = {
     'added': Case(
-        "1,000 hosts of 80 traits, added to Nova's weighers",
+        "{} hosts of 80 traits, added to Nova's weighers",
         1.15,
         plain_hosts,
         1000,
@@ -132,7 +133,7 @@ CASES = {
         {**_PREFER, 'trait:HW_CPU_X86_SSE42': 'avoided'},
     ),
     'replacing': Case(
-        '1,000 hosts, in place of the RAM, CPU, disk and PCI weighers',
+        '{} hosts, in place of the RAM, CPU, disk and PCI weighers',
         1.0,
         plain_hosts,
         1000,
@@ -140,7 +141,7 @@ CASES = {
         replaces=_RESOURCE_WEIGHERS,
     ),
     'multi-create': Case(
-        '500 hosts, 10 servers in one request',
+        '{} hosts, 10 servers in one request',
         1.15,
         plain_hosts,
         500,
@@ -148,7 +149,7 @@ CASES = {
         servers=10,
     ),
     'numa': Case(
-        '200 two-node hosts of 8 GPUs, NUMA and PCI filters on',
+        '{} two-node hosts of 8 GPUs, NUMA and PCI filters on',
         1.15,
         pinned_pci_hosts,
         200,
@@ -156,14 +157,14 @@ CASES = {
         filters=True,
     ),
     'wide': Case(
-        '4 GPUs of 8: 1,680 candidates on each of 4 hosts',
+        '4 GPUs of 8: 1,680 candidates on each of {} hosts',
         0.5,
         pci_hosts,
         4,
         _FOUR_GPUS,
     ),
     'wide-filtered': Case(
-        'The same on 2 hosts, pinned, with the NUMA and PCI filters on',
+        'The same on {} hosts, pinned, with the NUMA and PCI filters on',
         0.2,
         pinned_pci_hosts,
         2,
@@ -171,7 +172,7 @@ CASES = {
         filters=True,
     ),
     'gpus': Case(
-        '1,000 hosts of 8 shared GPUs',
+        '{} hosts of 8 shared GPUs',
         1.3,
         shared_gpu_hosts,
         1000,

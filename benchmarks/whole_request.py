@@ -11,6 +11,7 @@ import collections
 from collections.abc import Iterator
 import contextlib
 import dataclasses
+import functools
 import gc
 import itertools
 import json
@@ -98,8 +99,8 @@ class Runner:
             if variant.changed_hosts == len(hosts):
                 scheduler.change_every_host()
             else:
-                some = self._chance.sample(hosts, variant.changed_hosts)
-                scheduler.change(some)
+                count = min(variant.changed_hosts, len(hosts))
+                scheduler.change(self._chance.sample(hosts, count))
         spec = self._specs[self._turns[variant] % len(self._specs)]
         specs = [spec.obj_clone() for _ in requests]
 
@@ -195,11 +196,11 @@ def compare(running: Any, case: Case, rounds: int) -> Iterator[str]:
         yield line
 
 
-def burst(running: Any, rounds: int) -> Iterator[str]:
+def burst(running: Any, case: Case, rounds: int) -> Iterator[str]:
     """Stock Nova's requests share nothing, so it makes only a few."""
     stock = Variant('stock', plugin=False, requests=3)
-    ours = Variant('one line', requests=60)
-    with runner_for(running, CASES['plain']) as runner:
+    ours = Variant('one line', requests=min(60, case.hosts))
+    with runner_for(running, case) as runner:
         for _ in range(3):
             runner.seconds(ours._replace(requests=1))
         samples = [
@@ -216,16 +217,14 @@ def burst(running: Any, rounds: int) -> Iterator[str]:
     )
 
 
-def memory(running: Any) -> Iterator[str]:
+def memory(running: Any, case: Case) -> Iterator[str]:
     """After more kinds of request than a worker remembers."""
     from rp_weigher.nova_plugin.compat.optimizations import topologies
     from rp_weigher.nova_plugin.hosts import host_cache
 
-    with runner_for(running, CASES['pinned']) as runner:
+    with runner_for(running, case) as runner:
         scheduler = runner.scheduler
-        for number, specs in enumerate(
-            [{}] * 4 + [CASES['pinned'].specs] * 24
-        ):
+        for number, specs in enumerate([{}] * 4 + [case.specs] * 24):
             flavor = Flavor('flavor', 2, 1024 + 2 * number, 20, specs)
             # A query's second time fills the cache of summaries.
             for turn in range(2 if number < 6 else 1):
@@ -236,7 +235,7 @@ def memory(running: Any) -> Iterator[str]:
             host_cache._CACHES[scheduler.manager.host_manager],
             topologies._TOPOLOGIES,
         )
-    yield f'1,000 hosts, 28 flavors: {kept / 1e6:.1f} MB kept (at most 50)'
+    yield f'{case.hosts:,} hosts, 28 flavors: {kept / 1e6:.1f} MB kept'
 
 
 def _size(*roots: object) -> int:
@@ -252,11 +251,11 @@ def _size(*roots: object) -> int:
     return size
 
 
-def with_load(running: Any, rounds: int) -> Iterator[str]:
+def with_load(running: Any, plain: Case, rounds: int) -> Iterator[str]:
     """The same cloud, without and with load traits."""
     medians, ours = [], Variant('one line')
     for is_measured in (False, True):
-        case = dataclasses.replace(CASES['plain'], is_measured=is_measured)
+        case = dataclasses.replace(plain, is_measured=is_measured)
         with runner_for(running, case) as runner:
             taken = [sum(runner.seconds(ours)) for _ in range(4 + rounds)]
         medians.append(statistics.median(taken[4:]))
@@ -272,7 +271,7 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
     results, ours = [], Variant('one line')
     for count in (hosts // 10, hosts):
         # Another title, or an earlier case has left its topologies behind.
-        case = dataclasses.replace(CASES['pinned'], title='', hosts=count)
+        case = dataclasses.replace(CASES['pinned'], label='', hosts=count)
         with runner_for(running, case) as runner:
             kept, peak = runner.traced_bytes(ours)
             # Each of the flavors has then been asked for before.
@@ -296,7 +295,9 @@ def main() -> None:
     parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
     parser.add_argument('--rounds', type=int, default=3)
     parser.add_argument(
-        '--hosts', type=int, default=10_000, help='the most, for scaling'
+        '--hosts',
+        type=int,
+        help="in place of each case's own number; for scaling, the most",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(names):
@@ -307,18 +308,20 @@ def main() -> None:
     offline.require_sim_extra('nova', 'placement')
     from benchmarks import services
 
+    hosts, rounds = arguments.hosts, arguments.rounds
+    sized = functools.partial(whole_request_cases.sized, hosts=hosts)
     with services.running() as running:
         for name in arguments.cases or names:
             if name == 'scaling':
-                lines = scaling(running, arguments.hosts, arguments.rounds)
+                lines = scaling(running, hosts or 10_000, rounds)
             elif name == 'memory':
-                lines = memory(running)
+                lines = memory(running, sized('pinned'))
             elif name == 'load':
-                lines = with_load(running, arguments.rounds)
+                lines = with_load(running, sized('plain'), rounds)
             elif name == 'burst':
-                lines = burst(running, arguments.rounds)
+                lines = burst(running, sized('plain'), rounds)
             else:
-                lines = compare(running, CASES[name], arguments.rounds)
+                lines = compare(running, sized(name), rounds)
             for line in lines:
                 print(line, flush=True)
 

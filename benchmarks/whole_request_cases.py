@@ -15,7 +15,8 @@ ALIASES = {
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    title: str
+    # Its title, with {} for the number of hosts.
+    label: str
     hosts: int
     specs: dict[str, str]
     # As a ratio to stock.
@@ -33,6 +34,10 @@ class Case:
     limit: int | None = None
     # Whether each host has a load trait.
     is_measured: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.label.format(f'{self.hosts:,}')
 
     def cloud(self) -> Cloud:
         """Each host has two nodes, 128 threads, 60 traits, its own usage."""
@@ -86,16 +91,16 @@ def _asking(aliases: str) -> dict[str, str]:
 
 
 CASES = {
-    'plain': Case('plain, 1,000 hosts', 1000, {}, 0.18, is_also_still=True),
+    'plain': Case('plain, {} hosts', 1000, {}, 0.18, is_also_still=True),
     'pinned': Case(
-        'pinned, 1,000 hosts',
+        'pinned, {} hosts',
         1000,
         {'hw:cpu_policy': 'dedicated'},
         0.2,
         is_also_still=True,
     ),
     '32-pinned': Case(
-        '32 pinned servers in one request, 1,000 hosts',
+        '32 pinned servers in one request, {} hosts',
         1000,
         {'hw:cpu_policy': 'dedicated'},
         0.15,
@@ -103,10 +108,10 @@ CASES = {
         servers=32,
     ),
     '1-gpu': Case(
-        '1 GPU, 200 hosts of 8', 200, _asking('gpu:1'), 0.2, ('gpu',)
+        '1 GPU, {} hosts of 8', 200, _asking('gpu:1'), 0.2, ('gpu',)
     ),
     'low-limit': Case(
-        '2 GPUs, 200 hosts of 8, max_placement_results = 20',
+        '2 GPUs, {} hosts of 8, max_placement_results = 20',
         200,
         _asking('gpu:2'),
         1.0,
@@ -114,7 +119,7 @@ CASES = {
         limit=20,
     ),
     '4-gpus': Case(
-        '4 GPUs, 200 hosts of 8',
+        '4 GPUs, {} hosts of 8',
         200,
         _asking('gpu:4'),
         0.08,
@@ -122,7 +127,7 @@ CASES = {
         most_stock_rounds=1,
     ),
     '8+8': Case(
-        '8 GPUs + 8 NICs, 200 hosts',
+        '8 GPUs + 8 NICs, {} hosts',
         200,
         _asking('gpu:8,nic:8'),
         0.3,
@@ -130,3 +135,8 @@ CASES = {
         needs_tuning=True,
     ),
 }
+
+
+def sized(name: str, hosts: int | None) -> Case:
+    """With so many hosts, or else with its own number."""
+    return dataclasses.replace(CASES[name], hosts=hosts or CASES[name].hosts)
