@@ -32,6 +32,7 @@ _NEED = schema.record(
     amounts=schema.map_of(schema.whole(1, 2**62)),
     traits=_TRAITS,
     zone=schema.TEXT,
+    is_guess=schema.SWITCH,
     hosts={**schema.POSITIVE, 'maximum': 1},
 )
 _MIX = schema.record(
@@ -75,6 +76,7 @@ def from_json(document: Any) -> mixes.Mix:
             tuple(need.get('traits', ())),
             need.get('zone', ''),
             float(need['hosts']),
+            need.get('is_guess', False),
         )
         for need in document.get('needs', ())
     )

@@ -19,6 +19,7 @@ from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment import need_learner
 from rp_weigher.scoring.defragment.mix_learner import Landing
 from rp_weigher.scoring.defragment.mix_learner import Learner
+from rp_weigher.scoring.defragment.need_guesses import Features
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
@@ -27,24 +28,31 @@ MAX_SERVERS = 8000
 
 
 def may_matter(cloud: Cloud) -> bool:
-    """Whether it has devices, and enough servers to have learnt from."""
+    """Whether it has devices, and servers to have learnt from."""
     classes = {c for p in cloud.providers.values() for c in p.inventories}
     has_devices = bool(classes - model.HOST_CLASSES) or any(
         host.pci_pools for host in cloud.hosts
     )
-    servers = sum(len(host.instances) for host in cloud.hosts)
-    return (
-        has_devices and servers + len(cloud.deleted) >= mixes.ENOUGH_REQUESTS
+    return has_devices and bool(_servers(cloud))
+
+
+def _servers(cloud: Cloud) -> int:
+    return sum(len(host.instances) for host in cloud.hosts) + len(
+        cloud.deleted
     )
 
 
 def estimate_for(scheduler: local_scheduler.LocalScheduler) -> bool:
-    """Gives its weigher the estimate. Whether a real one's could differ."""
+    """Gives its weigher the estimate. Whether a real one could choose other
+    devices on a host.
+    """
     cloud, weigher = scheduler.cloud, scheduler.weigher
-    if weigher and (made := learner(scheduler)):
+    if not (weigher and may_matter(cloud)):
+        return False
+    if made := learner(scheduler):
         weigher.learner = made
-        return True
-    return bool(weigher and cloud.is_snapshot and may_matter(cloud))
+    is_learnt = _servers(cloud) >= mixes.ENOUGH_REQUESTS
+    return is_learnt and bool(made or cloud.is_snapshot)
 
 
 def learner(
@@ -120,7 +128,7 @@ class _Landings:
                 }
                 free[device_kinds.class_of_pool(pool.tags | ids)] += pool.count
             self._hosts[host.uuid] = _Host(zones.get(host.name), traits, free)
-        self._with_room = functools.cache(self._count_hosts)
+        self._with_room = functools.cache(self._find_hosts)
 
     @property
     def has_devices(self) -> bool:
@@ -131,21 +139,32 @@ class _Landings:
             return None
         shape = mix_learner.shape_of(request)
         zone = request.zone and (host.zone or mixes.DEFAULT_ZONE)
+        need = need_learner.need_of(shape, zone)
         # At least its own had room then.
-        hosts = self._with_room(need_learner.need_of(shape, zone)) or 1
+        hosts = len(self._with_room(need)) or 1
         taken = self._scarce(shape.totals())
-        return Landing(taken, self._scarce(host.free), host.zone, hosts)
+        beside = self._scarce(host.free)
+        return Landing(taken, beside, host.zone, hosts, self._features(need))
 
     def _scarce(self, classes: Iterable[str]) -> list[str]:
         return [c for c in classes if scarce.may_be_scarce(c, self._policy)]
 
-    def _count_hosts(self, need: mixes.Need) -> int:
-        return sum(
-            need.zone in ('', zone or mixes.DEFAULT_ZONE)
-            and traits.issuperset(need.traits)
-            and all(free[name] >= amount for name, amount in need.amounts)
-            for zone, traits, free in self._hosts.values()
-        )
+    def _features(self, need: mixes.Need) -> Iterator[Features]:
+        for zone, traits, free in self._with_room(need):
+            yield Features(
+                zone, frozenset(traits), device_kinds.SRIOV_VF in free
+            )
+
+    def _find_hosts(self, need: mixes.Need) -> list[_Host]:
+        # The disk may be on a sharing provider.
+        amounts = [each for each in need.amounts if each[0] != 'DISK_GB']
+        return [
+            host
+            for host in self._hosts.values()
+            if need.zone in ('', host.zone or mixes.DEFAULT_ZONE)
+            and host.traits.issuperset(need.traits)
+            and all(host.free[name] >= n for name, n in amounts)
+        ]
 
 
 class _Requests:

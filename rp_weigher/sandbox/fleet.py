@@ -3,7 +3,7 @@
 All else is a view of it, which ``Fleet.versions`` keeps up to date.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 import functools
 import math
 from typing import NamedTuple
@@ -244,12 +244,16 @@ class Fleet:
             (self.remove if has_come else self.place)(seat)
         self._journal = journal
 
-    def learn_from(self, placed: Placed, hosts: int) -> None:
+    def learn_from(self, placed: Placed, ranked: Collection[int]) -> None:
         """As the weigher does, with the first of a request's servers."""
         if self._weigher:
             policy = self.policy(placed.node.uuid)
             self._weigher.learner.learn_placement(
-                placed.prepared.request, placed.candidate, policy, hosts
+                placed.prepared.request,
+                placed.candidate,
+                policy,
+                len(ranked),
+                (self.nodes[index].host(False) for index in ranked),
             )
 
     def seated(self, server: Server) -> Seated:

@@ -55,6 +55,8 @@ class Need(NamedTuple):
     zone: str = ''
     # The share of the hosts that such a request could choose from.
     hosts: float = 1.0
+    # No request has asked for it yet, but some hosts stand out by having it.
+    is_guess: bool = False
 
 
 _Weights = tuple[tuple[Shape, float], ...]

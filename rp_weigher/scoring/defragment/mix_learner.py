@@ -1,7 +1,7 @@
 """Learns the mix from the requests that were placed, in bounded memory."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 import copy
 import dataclasses
 import threading
@@ -13,6 +13,7 @@ from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_learner
+from rp_weigher.scoring.defragment.need_guesses import Features
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
@@ -46,6 +47,8 @@ class Landing(NamedTuple):
     zone: str | None
     # How many hosts it could choose from; 0 if its host was named.
     hosts: int
+    # Those hosts, on a cloud with devices. They are seldom read.
+    features: Iterable[Features] | None = None
 
 
 class Learner:
@@ -93,9 +96,13 @@ class Learner:
         request: model.Request,
         candidate: model.Candidate,
         policy: Policy,
-        hosts: int,
+        count: int,
+        hosts: Iterable[model.Host],
     ) -> None:
-        """Call once for a request whose servers were all placed."""
+        """Call once for a request whose servers were all placed.
+
+        It could choose from ``count`` hosts, which are ``hosts``.
+        """
         self.has_seen_devices |= request.cloud_has_devices
         if (load := request.load) and (
             not self.load or load.expires > self.load.expires
@@ -103,7 +110,9 @@ class Learner:
             self.load = load
         taken = scarce.taken(request, candidate, policy)
         stock = scarce.stock(candidate.host, policy)
-        self.learn(request, Landing(taken, stock, candidate.host.zone, hosts))
+        features = map(Features.of, hosts) if self.has_seen_devices else None
+        zone = candidate.host.zone
+        self.learn(request, Landing(taken, stock, zone, count, features))
 
     def learn(
         self, request: model.Request, landing: Landing | None = None
@@ -143,7 +152,13 @@ class Learner:
         # A member that must join its group says nothing of other hosts.
         if landing.hosts and not (group and group.policy == 'affinity'):
             zone = request.zone and (landing.zone or mixes.DEFAULT_ZONE)
-            self._needs.learn(shape, zone, landing.hosts)
+            hosts = landing.hosts
+            # Its last member had no choice of the other members' hosts.
+            if group and group.policy == 'anti-affinity':
+                hosts = max(hosts - request.servers + 1, 1)
+            self._needs.learn(shape, zone, hosts)
+            if landing.features is not None and not landing.taken:
+                self._needs.survey(shape, landing.hosts, landing.features)
         for name in landing.taken:
             self._took[name] += 1
         if not landing.taken:

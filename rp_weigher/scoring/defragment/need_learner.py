@@ -1,12 +1,15 @@
 """Learns which kinds of request have few hosts to choose from."""
 
 import collections
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 import copy
+import itertools
 import math
 
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
+from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import need_guesses
 
 # As shares of the most hosts that any request can choose from. Above the
 # first, no room is kept for a request. Below the second, all count alike.
@@ -18,6 +21,11 @@ FORGET_AFTER = 8192
 MAX_REMEMBERED = 1024
 # In requests: how long a need that has grown tighter may wait to show.
 LONGEST_PAUSE = 256
+# A guess is dropped once its hosts' share of the requests has come to this.
+GUESS_FOR = 32
+# A guessed server is so many times the size of the commonest plain one.
+GUESSED_SIZE = 2
+MAX_GUESSES = 6
 
 
 class NeedLearner:
@@ -28,7 +36,30 @@ class NeedLearner:
         # How many hosts each could choose from, and when it last came.
         self._seen: dict[mixes.Need, tuple[float, int]] = {}
         self._requests = 0
+        # For guesses: what plain servers ask for, and how their hosts differ.
+        self._sizes = collections.Counter[tuple[tuple[str, int], ...]]()
+        self._subsets: list[need_guesses.Subset] = []
+        self._surveyed = 0
         self.review()
+
+    def survey(
+        self,
+        shape: mixes.Shape,
+        count: int,
+        hosts: Iterable[need_guesses.Features],
+    ) -> None:
+        """For a plain server. It seldom reads the ``count`` hosts."""
+        if self._requests < GUESS_FOR / FEWEST_HOSTS:
+            amounts = shape.totals().items()
+            self._sizes[
+                tuple(
+                    each for each in amounts if each[0] in model.HOST_CLASSES
+                )
+            ] += 1
+            if count > 1.5 * self._surveyed:
+                self._surveyed = count
+                self._subsets = need_guesses.subsets(hosts)
+                self.review()
 
     def learn(self, shape: mixes.Shape, zone: str | None, hosts: int) -> None:
         """Each change of ``needs`` empties the scores' caches. So only a new
@@ -73,24 +104,41 @@ class NeedLearner:
                 ):
                     self._shares[need] = share
         self._sorts = {_sort(n) for n, s in self._shares.items() if s < 1}
-        self.needs = _tightest(self._shares)
+        guesses = itertools.islice(self._guesses(), MAX_GUESSES)
+        self.needs = (*_tightest(self._shares), *guesses)[: mixes.MAX_NEEDS]
 
     def copy(self) -> 'NeedLearner':
         other = copy.copy(self)
         other._seen = self._seen.copy()
+        other._sizes = self._sizes.copy()
         return other
+
+    def _guesses(self) -> Iterator[mixes.Need]:
+        for share, (need, *_) in need_guesses.unasked(
+            self._subsets, self._shares
+        ):
+            share = _rounded(share)
+            if share < 1 and self._requests * share < GUESS_FOR:
+                [(size, _)] = self._sizes.most_common(1)
+                room = [(name, GUESSED_SIZE * n) for name, n in size]
+                amounts = tuple(sorted([*need.amounts, *room]))
+                yield need._replace(
+                    amounts=amounts, hosts=share, is_guess=True
+                )
 
 
 def need_of(shape: mixes.Shape, zone: str | None = None) -> mixes.Need:
-    amounts = shape.totals()
-    # A host with no disk of its own has a shared one.
-    amounts.pop('DISK_GB', None)
-    return mixes.Need(tuple(amounts.items()), shape.required, zone or '')
+    amounts = tuple(shape.totals().items())
+    return mixes.Need(amounts, shape.required, zone or '')
 
 
 def _of_profile(profile: mixes.Mix) -> dict[mixes.Need, float]:
     if profile.needs:
-        return {need._replace(hosts=1.0): need.hosts for need in profile.needs}
+        return {
+            need._replace(hosts=1.0): need.hosts
+            for need in profile.needs
+            if not need.is_guess
+        }
     return {
         need_of(shape): GUESSED_HOSTS
         for shape, _ in profile.weights
@@ -107,7 +155,8 @@ def _rounded(share: float) -> float:
 
 def _sort(need: mixes.Need) -> Hashable:
     """All but its size."""
-    return need.traits, need.zone, *(name for name, _ in need.amounts)
+    classes = (name for name, _ in need.amounts if name != 'DISK_GB')
+    return need.traits, need.zone, *classes
 
 
 def _tightest(shares: dict[mixes.Need, float]) -> tuple[mixes.Need, ...]:

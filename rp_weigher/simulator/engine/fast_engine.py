@@ -53,7 +53,7 @@ class FastEngine:
         except fleet_backend.ComputeRefused:
             base.release()
         if base.placed:
-            fleet.learn_from(base.placed[0], base.hosts_ranked)
+            fleet.learn_from(base.placed[0], base.ranked)
         return base.placed
 
     def without(self, hosts: Sequence[int]) -> 'FastEngine':

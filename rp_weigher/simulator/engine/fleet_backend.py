@@ -97,7 +97,7 @@ class FleetBackend(Backend[Indexes]):
         self.placed: list[Placed] = []
         self.cycle: SchedulingCycle | None = None
         # For the first server.
-        self.hosts_ranked = 0
+        self.ranked: Indexes = np.zeros(0, np.intp)
         self._fleet = simulation.fleet
         self._prepared = prepared
         self._uuids = list(uuids)
@@ -129,7 +129,7 @@ class FleetBackend(Backend[Indexes]):
 
     def weigh(self, hosts: Indexes) -> order.Ranked:
         if not self.placed:
-            self.hosts_ranked = len(hosts)
+            self.ranked = hosts
         ranking = _Ranking(self._fleet.nodes, hosts, self.weights(hosts))
         _, _, _, scatter, chance = self.simulation
         if self._as_stock and scatter.is_on and ranking:

@@ -153,6 +153,15 @@ def test_a_drawn_cloud_with_small_special_hosts(seed):
     assert not list(life_runs.harms(ours, stock))
 
 
+# The first request for a few special hosts comes late; the hosts' disks run
+# out first; a rare large request; a zone of far larger hosts than the others.
+@pytest.mark.parametrize(
+    'seed', soak.cases([821], [266, 392, 6244, 1068, 821])
+)
+def test_a_drawn_cloud_over_several_histories(seed):
+    assert not life_runs.lasting_harms(life_clouds.drawn(seed))
+
+
 @pytest.mark.parametrize('seed', range(soak.cases(10, 300)))
 def test_a_random_cloud(seed):
     life = life_clouds.drawn(seed)

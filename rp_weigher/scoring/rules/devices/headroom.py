@@ -5,7 +5,6 @@ Without it, sparing one host's devices would fill the other hosts to the brim.
 
 import math
 
-from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.defragment import stranding
@@ -15,9 +14,8 @@ from rp_weigher.scoring.rules.devices import scale
 
 # Room is free until this share of a host's CPUs or memory is in use.
 FREE_UNTIL = 0.5
-# Or this, once it is known which room beside devices nobody would miss. Half a
-# host then stays free for requests of a kind that has yet to come.
-ONCE_LEARNT = 0.3
+# Or this, once the demand is learnt, and so the cost of a GPU host's room too.
+ONCE_LEARNT = 0.2
 # The price then rises by this power, so that the first servers pay little.
 CURVE = 1.5
 # In steps. A full host costs more than sparing and stranding can together.
@@ -25,7 +23,7 @@ WHEN_FULL = 5.0
 # The share of that on a host with devices, if plain servers have no others.
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
-OVERCOMMIT = 3.0
+OVERCOMMIT = 7.0
 
 _CLASSES = model.CPU_CLASSES | {'MEMORY_MB'}
 
@@ -48,12 +46,7 @@ class Headroom(rule.Rule):
         is_sparing = request.cloud_has_devices
         is_learnt = is_sparing and mix and not self._has_no_plain_hosts
         self._free_until = ONCE_LEARNT if is_learnt else FREE_UNTIL
-        # SR-IOV hosts are there for requests that need them. Once one has
-        # come, SpecialHosts knows how much room to keep.
-        self._awaits_sriov = is_sparing and not (
-            request.mix and device_kinds.SRIOV_VF in request.mix.classes
-        )
-        self._step = scale.step(policy)
+        self._step = scale.room_step(request, policy)
         if (
             is_sparing
             and mix
@@ -80,7 +73,7 @@ class Headroom(rule.Rule):
         in_use, per_cpu = self._after(candidate)
         steps = OVERCOMMIT * math.log(per_cpu) if per_cpu > 1 else 0.0
         host = candidate.host
-        if fullness := self._fullness(host, in_use):
+        if fullness := self._fullness(in_use):
             if self._has_no_plain_hosts and scarce.stock(host, self.policy):
                 fullness *= WITH_NO_PLAIN_HOSTS
             steps += WHEN_FULL * fullness
@@ -88,19 +81,14 @@ class Headroom(rule.Rule):
 
     def reason(self, candidate: model.Candidate) -> str:
         in_use, per_cpu = self._after(candidate)
-        is_priced = self._fullness(candidate.host, in_use)
+        is_priced = self._fullness(in_use)
         parts = [f'{in_use:.0%} full'] if is_priced else []
         if per_cpu > 1:
             parts.append(f'{per_cpu:.2f} vCPUs for each CPU')
         return ', '.join(parts)
 
-    def _fullness(self, host: model.Host, in_use: float) -> float:
+    def _fullness(self, in_use: float) -> float:
         free = self._free_until
-        if self._awaits_sriov and any(
-            pool.resource_class == device_kinds.SRIOV_VF
-            for pool in host.pci_pools
-        ):
-            free = 0.0
         return ((in_use - free) / (1 - free)) ** CURVE if in_use > free else 0
 
     def _after(self, candidate: model.Candidate) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rules.locality import devices
 
 # Nova's RAM, CPU and disk weighers can open a gap of 3 points, and its PCI
 # weigher 1 more. A step, at 5 points, outweighs them.
@@ -11,6 +12,9 @@ STEP = 0.5
 UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
+# What is left of the prices on room for a server whose devices can be near or
+# far. They then stay below the worth of locality, and of a flavor's rule.
+BESIDE_LOCALITY = 1 / 3
 
 # An operator's own weigher must be able to outweigh an idle device and what is
 # stranded there together. These are their shares of its multiplier.
@@ -21,6 +25,13 @@ LEAST_MULTIPLIER = 3.0
 
 def step(policy: Policy) -> float:
     return min(STEP, _STEP_SHARE * _limit(policy))
+
+
+def room_step(request: model.Request, policy: Policy) -> float:
+    has_locality = request.specs.preferred or (
+        devices.most(request) + bool(request.guest) > 1
+    )
+    return step(policy) * (BESIDE_LOCALITY if has_locality else 1.0)
 
 
 def most_stranded(policy: Policy) -> float:

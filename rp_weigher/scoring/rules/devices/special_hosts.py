@@ -16,21 +16,17 @@ from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.devices import scale
 
-# In steps: the price of the last room for a kind of request.
-LAST_ROOM = 10.0
-# The price falls with the square root of the servers that would fit on a cloud
-# of this many hosts, if all that they can use were like the one at hand.
-HOSTS = 8
+# In steps: the price of the last room for a kind that any host could take.
+LAST_ROOM = 3.5
+# Its factor where one fewer of that kind would fit. Otherwise the server only
+# takes leftovers, and a large request's place stays whole.
+ONE_FEWER = 2.0
 # The share of it for a need that other parts of the rule also look after: a
 # size, or scarce devices.
-SHARED = 0.6
+SHARED = 0.5
 # Where every host has the devices, no server is being sent elsewhere. Such a
 # need then only decides close calls between hosts, for servers with a device.
 CLOSE_CALLS = 0.1
-# The share of it for room that is already too little.
-TOO_LITTLE = 0.6
-
-_ROOM = model.CPU_CLASSES | {'MEMORY_MB'}
 
 
 class _Kept(NamedTuple):
@@ -44,9 +40,10 @@ class _Kept(NamedTuple):
 
 
 class SpecialHosts(rule.Rule):
-    """-step * LAST_ROOM / sqrt(1 + HOSTS * share of hosts * servers that fit)
+    """-step * LAST_ROOM / sqrt(share) / (1 + share * servers)**2
 
-    It is paid for the dearest of the needs that the server takes room from.
+    ``share`` is of the hosts that a need can use, and ``servers`` is how many
+    with that need would still fit here. The dearest need is paid for.
     """
 
     matters = rule.Matters.ROOM
@@ -59,12 +56,17 @@ class SpecialHosts(rule.Rule):
         # That strategy counts traits and sizes itself, in finer steps.
         if not (mix and request.cloud_has_devices) or policy.defragments:
             return
+        self._step = scale.room_step(request, policy)
+        takes_devices = scarce.may_take(request, policy)
         self._shared = SHARED
+        # Guesses are there for the servers that keep off the devices' hosts.
+        self._guessed = 0.0 if takes_devices else 1.0
         if not stranding.learnt_mix(request, policy):
             # A few requests say too little about sizes and devices.
             self._shared = 0.0
         elif mix.bystanders == 1:
-            self._shared = CLOSE_CALLS * scarce.may_take(request, policy)
+            self._shared = CLOSE_CALLS * takes_devices
+            self._guessed = 0.0
         taken = collections.Counter[str]()
         for group in request.groups.values():
             taken.update(group.resources)
@@ -87,35 +89,46 @@ class SpecialHosts(rule.Rule):
         kept = max(self._kept, key=lambda kept: _price(kept, candidate.host))
         need = kept.need
         words = [f'zone {need.zone}'] * bool(need.zone) + list(need.traits)
-        words += [name for name, _ in need.amounts if name not in _ROOM]
-        return f'room needed for {" with ".join(words) or "large servers"}'
+        words += [
+            name for name, _ in need.amounts if name not in model.HOST_CLASSES
+        ]
+        what = ' with '.join(words) or 'large servers'
+        return f'room {"perhaps " * need.is_guess}needed for {what}'
 
     def _keep(
         self, need: mixes.Need, taken: collections.Counter[str]
     ) -> _Kept:
         amounts = [(name, n, taken[name]) for name, n in need.amounts]
-        amounts.sort(key=lambda each: each[0] in _ROOM)
+        amounts.sort(key=lambda each: each[0] in model.HOST_CLASSES)
         scarcity = [
             scarce.may_be_scarce(name, self.policy)
             for name, _ in need.amounts
-            if name not in _ROOM
+            if name not in model.HOST_CLASSES
         ]
         is_shared = any(scarcity) or not (scarcity or need.traits)
         share = self._shared if is_shared and not need.zone else 1.0
-        last_room = LAST_ROOM * share * scale.step(self.policy)
-        return _Kept(need, amounts, last_room)
+        if need.is_guess:
+            share = self._guessed
+        steps = LAST_ROOM * share / math.sqrt(need.hosts)
+        return _Kept(need, amounts, steps * self._step)
 
 
 def _price(kept: _Kept, host: model.Host) -> float:
     need, totals = kept.need, host.totals()
     if need.zone and need.zone != (host.zone or mixes.DEFAULT_ZONE):
         return 0.0
+    for trait in need.traits:
+        if trait not in host.traits:
+            return 0.0
     # How many servers with that need fit.
     before = after = math.inf
     for name, amount, taken in kept.amounts:
         if name in totals:
             capacity, used = totals[name]
             free = capacity - used
+        # A host with no disk of its own has a shared one.
+        elif name == 'DISK_GB':
+            continue
         else:
             pools = host.pci_pools
             free = sum(p.free for p in pools if p.resource_class == name)
@@ -123,11 +136,14 @@ def _price(kept: _Kept, host: model.Host) -> float:
         # No server gets more vCPUs than its host has CPUs.
         if name == 'VCPU':
             capacity = math.ceil(capacity / host.cpu_ratio)
-        if (capacity if name in _ROOM else free) < amount:
+        if (capacity if name in model.HOST_CLASSES else free) < amount:
             return 0.0
         before = min(before, free / amount)
         after = min(after, (free - taken) / amount)
-    if after == before or not all(t in host.traits for t in need.traits):
+    if after == before:
         return 0.0
-    price = kept.last_room / math.sqrt(1 + HOSTS * need.hosts * max(after, 0))
-    return price * TOO_LITTLE if before < 1 else price
+    price = kept.last_room / (1 + need.hosts * max(after, 0)) ** 2
+    # The less a host has, the longer it would take to have room again.
+    if before < 1:
+        return price * max(before, 0)
+    return price * ONE_FEWER if int(after) < int(before) else price

@@ -23,7 +23,7 @@ FADING = 4
 WIDE = 0.1
 # The share of its cost that a server with no device pays, if it has plain
 # hosts to go to. More would crowd those for the sake of unwanted devices.
-WITH_PLAIN_HOSTS = 0.5
+WITH_PLAIN_HOSTS = 0.45
 
 
 class Stranded(rule.Rule):

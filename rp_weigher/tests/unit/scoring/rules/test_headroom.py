@@ -2,7 +2,6 @@ import math
 
 import pytest
 
-from rp_weigher.scoring import topology
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.tests import builders
 
@@ -29,14 +28,14 @@ def test_the_price_rises_from_half_full(used, expected, reason):
 def test_overcommitted_cpus_are_not_free():
     assert rule().score(on_host(256, 56, ratio=4)) == 0
     twice = on_host(256, 120, ratio=4)
-    assert rule().score(twice) == pytest.approx(-1.5 * math.log(2))
+    assert rule().score(twice) == pytest.approx(-3.5 * math.log(2))
     assert rule().reason(twice) == '2.00 vCPUs for each CPU'
 
 
 def test_it_rises_earlier_once_the_demand_is_known():
     mix = builders.mix_of({'VGPU': 1}, bystanders=0.25)
     half = on_host(64, 24)
-    assert rule(mix=mix).score(half) == pytest.approx(-2.5 * (2 / 7) ** 1.5)
+    assert rule(mix=mix).score(half) == pytest.approx(-2.5 * (3 / 8) ** 1.5)
     assert rule(mix=mix).reason(half) == '50% full'
 
 
@@ -52,15 +51,13 @@ def test_a_gpu_host_pays_less_where_there_is_no_other(bystanders, share):
     assert rule(mix=mix).score(full) == pytest.approx(-2.5 * share)
 
 
-@pytest.mark.parametrize(
-    ('asked', 'share'), [('VCPU', 1), ('SRIOV_NET_VF', 0)]
-)
-def test_an_sriov_host_pays_from_empty_until_a_port_is_asked_for(asked, share):
-    mix = builders.mix_of({asked: 1}, requests=1)
-    pool = topology.PciPool(8, None, None, 'SRIOV_NET_VF', None, {})
-    host = on_host(64, 8).host._replace(pci_pools=[pool])
-    score = rule(mix=mix).score(builders.taking(host, VCPU=8))
-    assert score == pytest.approx(-2.5 * 0.25**1.5 * share)
+def test_it_gives_way_to_where_a_servers_devices_are():
+    full = on_host(64, 56)
+    specs = {'rp_weigher:prefer': 'same_numa(1:2)'}
+    request = builders.request(specs, groups='12')
+    request.groups[''] = builders.plain_request().groups['']
+    made = headroom.Headroom(request, builders.policy())
+    assert made.score(full) == pytest.approx(rule().score(full) / 3)
 
 
 def test_a_server_with_a_device_may_fill_its_host():

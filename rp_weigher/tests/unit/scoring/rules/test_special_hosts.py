@@ -1,8 +1,9 @@
-import math
+import dataclasses
 
 import pytest
 
 from rp_weigher.scoring import mixes
+from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.rules.devices import special_hosts
 from rp_weigher.tests import builders
@@ -33,12 +34,12 @@ def judged(need, on):
 @pytest.mark.parametrize(
     ('used', 'hosts', 'score'),
     [
-        (0, 0.5, -5 / math.sqrt(29)),
-        (0, 0.125, -5 / math.sqrt(8)),
-        (40, 0.125, -5 / math.sqrt(3)),
-        (56, 0.125, -5),
+        (0, 1, -3.5 / 8**2),
+        (0, 0.25, -7 / 2.75**2),
+        (40, 0.25, -7 / 1.5**2),
+        (56, 0.25, -7),
         # Even if none fits now, the host is not filled further.
-        (58, 0.125, -3),
+        (58, 0.25, -3.5 * 0.75),
     ],
 )
 def test_the_less_room_a_need_has_the_more_it_costs(used, hosts, score):
@@ -63,22 +64,52 @@ def test_a_host_that_cannot_meet_a_need_costs_nothing(need, details):
 
 def test_the_default_zone_is_kept_too():
     need = mixes.Need(EIGHT, zone=mixes.DEFAULT_ZONE)
-    assert judged(need, host(56, zone=None))[0] == -5
+    assert judged(need, host(56, zone=None))[0] == -3.5
 
 
 def test_a_size_costs_less():
     need = mixes.Need((('VCPU', 64),))
     assert judged(need, host()) == (
-        -3 / math.sqrt(8),
+        -1.75 / 1.875**2,
         'room needed for large servers',
     )
 
 
-@pytest.mark.parametrize(('vfs', 'score'), [(0, 0), (7, 0), (8, -5 / 8**0.5)])
+@pytest.mark.parametrize(('vfs', 'score'), [(0, 0), (7, 0), (8, -7 / 2.75**2)])
 def test_room_is_free_if_the_ports_run_out_first(vfs, score):
     pool = topology.PciPool(vfs, None, None, 'SRIOV_NET_VF', None, {})
-    need = mixes.Need((('SRIOV_NET_VF', 1), *EIGHT), hosts=0.125)
+    need = mixes.Need((('SRIOV_NET_VF', 1), *EIGHT), hosts=0.25)
     assert judged(need, host(pci_pools=[pool]))[0] == score
+
+
+def test_leftovers_cost_half_of_a_whole_place():
+    need = mixes.Need((('VCPU', 24),), FAST)
+    assert judged(need, host(8))[0] == -1.75 / 3**2
+    assert judged(need, host(32))[0] == -1.75 / 2**2
+    assert judged(need, host(40))[0] == -3.5 / (5 / 3) ** 2
+
+
+def test_a_hosts_own_disk_is_room_too():
+    need = mixes.Need((('DISK_GB', 20), *EIGHT), FAST)
+    request = builders.plain_request(mix=builders.mix_of({}, needs=[need]))
+    request.groups[''].resources.update(VCPU=8, DISK_GB=20)
+    made = special_hosts.SpecialHosts(request, builders.policy())
+    local = builders.lone_host(FAST, VCPU=(64, 0), DISK_GB=(100, 80))
+    assert made.score(builders.taking(local)) == -3.5
+    assert made.score(builders.taking(host())) == -3.5 / 8**2
+
+
+def test_a_guess_holds_back_only_servers_that_have_a_choice_of_plain_hosts():
+    need = mixes.Need(EIGHT, FAST, is_guess=True)
+    assert judged(need, host(56)) == (
+        -3.5,
+        'room perhaps needed for CUSTOM_FAST',
+    )
+    assert not rule(need, bystanders=1).applies()
+    request = rule(need).request
+    groups = {**request.groups, '1': model.Group('1', {'VGPU': 1})}
+    request = dataclasses.replace(request, groups=groups)
+    assert not special_hosts.SpecialHosts(request, builders.policy()).applies()
 
 
 def test_requests_for_dedicated_cpus_do_not_compete_for_shared_ones():
