@@ -244,12 +244,14 @@ class Fleet:
             (self.remove if has_come else self.place)(seat)
         self._journal = journal
 
-    def learn_from(self, placed: Placed, ranked: Collection[int]) -> None:
+    def learn_from(
+        self, request: model.Request, placed: Placed, ranked: Collection[int]
+    ) -> None:
         """As the weigher does, with the first of a request's servers."""
         if self._weigher:
             policy = self.policy(placed.node.uuid)
             self._weigher.learner.learn_placement(
-                placed.prepared.request,
+                request,
                 placed.candidate,
                 policy,
                 len(ranked),

@@ -52,8 +52,8 @@ class FastEngine:
             base.build()
         except fleet_backend.ComputeRefused:
             base.release()
-        if base.placed:
-            fleet.learn_from(base.placed[0], base.ranked)
+        if base.placed and base.cycle:
+            fleet.learn_from(base.cycle.request, base.placed[0], base.ranked)
         return base.placed
 
     def without(self, hosts: Sequence[int]) -> 'FastEngine':
