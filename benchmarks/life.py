@@ -16,7 +16,7 @@ from rp_weigher.sandbox.nova import offline
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--clouds', type=int, default=200)
-    parser.add_argument('--first-seed', type=int, default=1000)
+    parser.add_argument('--first-seed', type=int, default=10_000)
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')

@@ -2,6 +2,7 @@ import importlib.util
 import logging
 import logging.handlers
 import os
+import random
 
 import hypothesis
 import pytest
@@ -26,6 +27,12 @@ hypothesis.settings.load_profile('seeded')
 
 # The packages that log in the scheduler.
 SCHEDULERS = 'conf', 'nova_plugin', 'records'
+
+
+@pytest.fixture(autouse=True)
+def same_draws(request):
+    """Nova and the plugin draw from one state, which all tests share."""
+    random.seed(request.node.nodeid)
 
 
 @pytest.fixture
