@@ -5,6 +5,7 @@ only hosts with SR-IOV, with some trait, of some size or in some zone.
 """
 
 import collections
+from collections.abc import Callable
 import math
 from typing import NamedTuple
 
@@ -24,9 +25,23 @@ ONE_FEWER = 2.0
 # The share of it for a need that other parts of the rule also look after: a
 # size, or scarce devices.
 SHARED = 0.5
-# Where every host has the devices, no server is being sent elsewhere. Such a
-# need then only decides close calls between hosts, for servers with a device.
-CLOSE_CALLS = 0.1
+# How many hosts a close call takes a cloud to have.
+HOSTS = 8
+
+# In steps, from a need's share of the hosts, and how many servers with that
+# need fit on this one before and after.
+_Curve = Callable[[float, float, float], float]
+
+
+def last_room(share: float, before: float, after: float) -> float:
+    """Next to nothing while there is plenty of room."""
+    price = LAST_ROOM / math.sqrt(share) / (1 + share * after) ** 2
+    return price * ONE_FEWER if int(after) < int(before) else price
+
+
+def close_call(share: float, before: float, after: float) -> float:
+    """Too flat to send a server anywhere that would strand devices."""
+    return 1 / math.sqrt(1 + HOSTS * share * after)
 
 
 class _Kept(NamedTuple):
@@ -36,15 +51,12 @@ class _Kept(NamedTuple):
     # Each class, what the need asks for, and what this request takes. The
     # classes that few hosts have come first.
     amounts: list[tuple[str, int, int]]
-    last_room: float
+    curve: _Curve
+    factor: float
 
 
 class SpecialHosts(rule.Rule):
-    """-step * LAST_ROOM / sqrt(share) / (1 + share * servers)**2
-
-    ``share`` is of the hosts that a need can use, and ``servers`` is how many
-    with that need would still fit here. The dearest need is paid for.
-    """
+    """A server pays for the dearest of the needs that it takes room from."""
 
     matters = rule.Matters.ROOM
     reads = rule.Reads.HOST
@@ -58,14 +70,15 @@ class SpecialHosts(rule.Rule):
             return
         self._step = scale.room_step(request, policy)
         takes_devices = scarce.may_take(request, policy)
-        self._shared = SHARED
+        self._shared: tuple[_Curve, float] = last_room, SHARED
         # Guesses are there for the servers that keep off the devices' hosts.
         self._guessed = 0.0 if takes_devices else 1.0
         if not stranding.learnt_mix(request, policy):
             # A few requests say too little about sizes and devices.
-            self._shared = 0.0
+            self._shared = last_room, 0.0
         elif mix.bystanders == 1:
-            self._shared = CLOSE_CALLS * takes_devices
+            # Every host has the devices, so no server is being sent elsewhere.
+            self._shared = close_call, 1.0 if takes_devices else 0.0
             self._guessed = 0.0
         taken = collections.Counter[str]()
         for group in request.groups.values():
@@ -74,7 +87,7 @@ class SpecialHosts(rule.Rule):
         self._kept = [
             each
             for each in kept
-            if each.last_room and any(taken for _, _, taken in each.amounts)
+            if each.factor and any(taken for _, _, taken in each.amounts)
         ]
 
     def applies(self) -> bool:
@@ -106,11 +119,13 @@ class SpecialHosts(rule.Rule):
             if name not in model.HOST_CLASSES
         ]
         is_shared = any(scarcity) or not (scarcity or need.traits)
-        share = self._shared if is_shared and not need.zone else 1.0
+        curve: _Curve = last_room
+        factor = 1.0
         if need.is_guess:
-            share = self._guessed
-        steps = LAST_ROOM * share / math.sqrt(need.hosts)
-        return _Kept(need, amounts, steps * self._step)
+            factor = self._guessed
+        elif is_shared and not need.zone:
+            curve, factor = self._shared
+        return _Kept(need, amounts, curve, factor * self._step)
 
 
 def _price(kept: _Kept, host: model.Host) -> float:
@@ -142,8 +157,6 @@ def _price(kept: _Kept, host: model.Host) -> float:
         after = min(after, (free - taken) / amount)
     if after == before:
         return 0.0
-    price = kept.last_room / (1 + need.hosts * max(after, 0)) ** 2
+    price = kept.factor * kept.curve(need.hosts, before, max(after, 0))
     # The less a host has, the longer it would take to have room again.
-    if before < 1:
-        return price * max(before, 0)
-    return price * ONE_FEWER if int(after) < int(before) else price
+    return price * min(max(before, 0), 1)
