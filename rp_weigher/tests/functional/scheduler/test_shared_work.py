@@ -10,6 +10,7 @@ import pytest
 
 from rp_weigher.cloud.data import NumaNode
 from rp_weigher.sandbox.nova import local_scheduler
+from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.tests import random_clouds
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -84,6 +85,7 @@ def test_a_multi_create_is_weighed_as_without_acceleration(seed):
                 'resource_provider_accelerate', accelerate, 'filter_scheduler'
             )
             nova.load(cloud)
+            nova.weigher.learner = mix_learner.Learner()
             heard.decisions.clear()
             if policy:
                 group = lab.server_group(policy, [])
