@@ -29,7 +29,7 @@ def main() -> None:
     refused = collections.Counter[str](), collections.Counter[str]()
     pairs, with_gpus, better = [], [0, 0], 0
     for seed in range(args.first_seed, args.first_seed + args.clouds):
-        life = life_clouds.drawn(seed)
+        life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
         stock, ours = pair = life_runs.play(life, True), life_runs.play(life)
         pairs.append(pair)
         asked += stock.asked

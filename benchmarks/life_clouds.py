@@ -148,8 +148,11 @@ class Life(NamedTuple):
                 yield old
 
 
-def drawn(seed: int, boots: int = 150) -> Life:
-    """Of 5 to 25 hosts, with enough of each sort for what is asked of it."""
+def drawn(seed: int, has_one_ratio: bool = True, boots: int = 150) -> Life:
+    """Of 5 to 25 hosts, with enough of each sort for what is asked of it.
+
+    Without one ratio, the plain hosts overcommit their CPUs more than most.
+    """
     chance = random.Random(seed)
     ratio = chance.choice([1, 1, 2, 4])
 
@@ -213,7 +216,15 @@ def drawn(seed: int, boots: int = 150) -> Life:
             if chance.random() < 0.5:
                 kinds.append(asks._replace(weight=0.3, devices=cards[1:]))
     every = [plain, gpus, *more_hosts]
+    if not has_one_ratio:
+        ratios = [4, *chance.choices([1, 1, 2, 4], k=len(every) - 1)]
+        every = [
+            its._replace(cpu_ratio=own)
+            for its, own in zip(every, ratios, strict=True)
+        ]
     most, most_of_own = chance.uniform(0.3, 0.9), chance.uniform(0.4, 0.8)
+    if not has_one_ratio:
+        most *= _usable_share(every, _living(every, kinds, 1))
     # A kind that would ask for too much of what it can use becomes rarer.
     while True:
         living = _living(every, kinds, most)
@@ -241,6 +252,14 @@ def _living(
     one_each = [(kind, kind.weight * kind.servers) for kind in kinds]
     times = share / _most_asked(every, one_each, ['VCPU', 'MEMORY_MB'])
     return [(kind, times * count) for kind, count in one_each]
+
+
+def _usable_share(every: Sequence[Hosts], living: _Living) -> float:
+    """Some hosts run out of CPUs first, and others of memory."""
+    return sum(
+        1 / _most_asked([hosts], living, ['VCPU', 'MEMORY_MB'])
+        for hosts in every
+    )
 
 
 def _demand(kind: Kind, every: Sequence[Hosts], living: _Living) -> float:

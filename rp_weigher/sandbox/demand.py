@@ -83,6 +83,10 @@ def learner(
         if request := requests.of(server):
             made.learn(request, landings.of(request, server.host))
     made.has_seen_devices = landings.has_devices
+    for host in cloud.hosts:
+        if cpus := cloud.providers[host.uuid].inventories.get('VCPU'):
+            ratio = host.allocation_ratios.get('cpu', cpus.allocation_ratio)
+            made.highest_cpu_ratio = max(made.highest_cpu_ratio, ratio)
     return made
 
 

@@ -149,8 +149,12 @@ class Fleet:
             scarce.stock(node.host(False), self.policy(node.uuid))
             for node in self.nodes
         )
+        self._cpu_ratio = model.highest_cpu_ratio(
+            node.host(False) for node in self.nodes
+        )
         if weigher:
             weigher.learner.has_seen_devices = self._has_devices
+            weigher.learner.highest_cpu_ratio = self._cpu_ratio
         self._look_at_load()
 
     def retry(
@@ -179,6 +183,7 @@ class Fleet:
             return None
         learner = self._weigher.learner
         learner.has_seen_devices = self._has_devices
+        learner.highest_cpu_ratio = self._cpu_ratio
         learner.load = self._registry.load
         request = learner.prepare(prepared.request, servers)
         return SchedulingCycle(

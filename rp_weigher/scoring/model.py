@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 import dataclasses
 import functools
 import sys
@@ -147,6 +154,14 @@ class Host(NamedTuple):
         return found
 
 
+def highest_cpu_ratio(hosts: Iterable[Host], least: float = 1.0) -> float:
+    """A host with no shared CPUs has a ratio too, which means nothing."""
+    for host in hosts:
+        if host.cpu_ratio > least and 'VCPU' in host.totals():
+            least = host.cpu_ratio
+    return least
+
+
 def traits_of(providers: Mapping[str, Provider]) -> Collection[str]:
     if len(providers) == 1:
         [only] = providers.values()
@@ -270,6 +285,8 @@ class Request:
     cloud_has_devices: bool = True
     # None until the scheduler has seen a host with a measured load.
     load: cpu_load.CloudLoad | None = None
+    # Of the hosts that the scheduler has seen, on a cloud with devices.
+    highest_cpu_ratio: float = 1.0
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

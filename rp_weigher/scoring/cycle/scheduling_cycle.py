@@ -6,6 +6,7 @@ The scheduler and every tool run this, so they cannot disagree.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 import functools
+from typing import Any
 
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring import cpu_load
@@ -163,6 +164,7 @@ class SchedulingCycle:
     def rank(self, offers: Offers) -> list[float]:
         """Each host's total. Puts its best candidate first in its list."""
         self._look_for_devices(offers)
+        self._look_at_ratios(offers)
         self._look_for_load(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
@@ -281,10 +283,14 @@ class SchedulingCycle:
             held and scarce.stock(self._host(host), policy_of(host))
             for host, held in offers.items()
         ):
-            self.request = dataclasses.replace(
-                self.request, cloud_has_devices=True
-            )
-            self._rankers.restart(self.request)
+            self._learn(cloud_has_devices=True)
+
+    def _look_at_ratios(self, offers: Offers) -> None:
+        if self.request.cloud_has_devices and not self.scores:
+            known = self.request.highest_cpu_ratio
+            found = model.highest_cpu_ratio(map(self._host, offers), known)
+            if found > known:
+                self._learn(highest_cpu_ratio=found)
 
     def _look_for_load(self, offers: Offers) -> None:
         """Again, if the last look took in far fewer hosts."""
@@ -294,8 +300,11 @@ class SchedulingCycle:
         if found := cpu_load.CloudLoad.of(
             self._host(host).shared_cpus() for host in offers
         ):
-            self.request = dataclasses.replace(self.request, load=found)
-            self._rankers.restart(self.request)
+            self._learn(load=found)
+
+    def _learn(self, **of_the_cloud: Any) -> None:
+        self.request = dataclasses.replace(self.request, **of_the_cloud)
+        self._rankers.restart(self.request)
 
     def _note_change(self, hosts: set[str]) -> None:
         self._changed |= hosts

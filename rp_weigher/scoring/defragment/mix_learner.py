@@ -60,6 +60,7 @@ class Learner:
     def __init__(self, profile: mixes.Mix | None = None) -> None:
         self.mix = profile
         self.has_seen_devices = False
+        self.highest_cpu_ratio = 1.0
         self.load: cpu_load.CloudLoad | None = None
         self._lock = threading.Lock()
         self._counts: dict[_Asked, float] = {}
@@ -88,6 +89,7 @@ class Learner:
             mix=self.mix,
             servers=servers,
             cloud_has_devices=self.has_seen_devices,
+            highest_cpu_ratio=self.highest_cpu_ratio,
             load=load if load and time.monotonic() < load.expires else None,
         )
 
@@ -104,6 +106,9 @@ class Learner:
         It could choose from ``count`` hosts, which are ``hosts``.
         """
         self.has_seen_devices |= request.cloud_has_devices
+        self.highest_cpu_ratio = max(
+            self.highest_cpu_ratio, request.highest_cpu_ratio
+        )
         if (load := request.load) and (
             not self.load or load.expires > self.load.expires
         ):

@@ -89,9 +89,9 @@ class Room(headroom.Headroom):
     def applies(self) -> bool:
         return not (self.request.cloud_has_devices or packs(self.policy))
 
-    def _after(self, candidate: model.Candidate) -> tuple[float, float]:
+    def _after(self, candidate: model.Candidate) -> headroom.Use:
         """Overcommit has no price: that is a guess at what is measured."""
-        return super()._after(candidate)[0], 0.0
+        return headroom.Use(super()._after(candidate).in_use, 0.0, 0.0)
 
 
 class LoadRule(rule.Combined):

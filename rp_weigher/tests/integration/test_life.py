@@ -171,6 +171,13 @@ def test_a_random_cloud(seed):
     assert not lasting_harms(life_clouds.drawn(seed))
 
 
+# On the first, the plain hosts are overcommitted and the GPU hosts cannot be.
+@pytest.mark.parametrize('seed', [157, *range(soak.cases(3, 100))])
+def test_a_random_cloud_whose_cpu_ratios_differ(seed):
+    life = life_clouds.drawn(seed, has_one_ratio=False)
+    assert not lasting_harms(life)
+
+
 def without_devices(life):
     return life._replace(
         hosts=[each._replace(devices=()) for each in life.hosts],

@@ -4,6 +4,7 @@ Without it, sparing one host's devices would fill the other hosts to the brim.
 """
 
 import math
+from typing import NamedTuple
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
@@ -26,6 +27,16 @@ WITH_NO_PLAIN_HOSTS = 0.35
 OVERCOMMIT = 7.0
 
 _CLASSES = model.CPU_CLASSES | {'MEMORY_MB'}
+
+
+class Use(NamedTuple):
+    """Of a host, with the server on it."""
+
+    # The share in use that the server pays for.
+    in_use: float
+    # The vCPUs for each CPU: as they are, and as they are priced.
+    per_cpu: float
+    priced_per_cpu: float
 
 
 class Headroom(rule.Rule):
@@ -70,7 +81,7 @@ class Headroom(rule.Rule):
         return self.request.cloud_has_devices and bool(self._priced)
 
     def score(self, candidate: model.Candidate) -> float:
-        in_use, per_cpu = self._after(candidate)
+        in_use, _, per_cpu = self._after(candidate)
         steps = OVERCOMMIT * math.log(per_cpu) if per_cpu > 1 else 0.0
         host = candidate.host
         if fullness := self._fullness(in_use):
@@ -80,8 +91,8 @@ class Headroom(rule.Rule):
         return -self._step * steps
 
     def reason(self, candidate: model.Candidate) -> str:
-        in_use, per_cpu = self._after(candidate)
-        is_priced = self._fullness(in_use)
+        in_use, per_cpu, priced_per_cpu = self._after(candidate)
+        is_priced = self._fullness(in_use) or priced_per_cpu > 1 >= per_cpu
         parts = [f'{in_use:.0%} full'] if is_priced else []
         if per_cpu > 1:
             parts.append(f'{per_cpu:.2f} vCPUs for each CPU')
@@ -91,8 +102,7 @@ class Headroom(rule.Rule):
         free = self._free_until
         return ((in_use - free) / (1 - free)) ** CURVE if in_use > free else 0
 
-    def _after(self, candidate: model.Candidate) -> tuple[float, float]:
-        """The share in use that it pays for, and the vCPUs for each CPU."""
+    def _after(self, candidate: model.Candidate) -> Use:
         host, in_use, per_cpu = candidate.host, 0.0, 0.0
         totals = host.totals()
         for amounts in candidate.allocations.values():
@@ -107,5 +117,8 @@ class Headroom(rule.Rule):
         if self._may_take and scarce.taken(
             self.request, candidate, self.policy
         ):
-            in_use = 0.0
-        return in_use, per_cpu
+            return Use(0.0, per_cpu, per_cpu)
+        # Or a GPU host that allows no overcommit would look the least busy
+        # until plain servers had filled it. Its ratio counts as halfway up.
+        lower_by = max(self.request.highest_cpu_ratio / host.cpu_ratio, 1)
+        return Use(in_use, per_cpu, per_cpu * math.sqrt(lower_by))

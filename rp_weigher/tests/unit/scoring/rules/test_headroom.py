@@ -32,6 +32,13 @@ def test_overcommitted_cpus_are_not_free():
     assert rule().reason(twice) == '2.00 vCPUs for each CPU'
 
 
+def test_a_lower_ratio_than_other_hosts_have_is_no_free_room():
+    half = on_host(64, 24)
+    assert rule(highest_cpu_ratio=4).score(half) == 0
+    assert rule(highest_cpu_ratio=16).score(half) == -3.5 * math.log(2)
+    assert rule(highest_cpu_ratio=16).reason(half) == '50% full'
+
+
 def test_it_rises_earlier_once_the_demand_is_known():
     mix = builders.mix_of({'VGPU': 1}, bystanders=0.25)
     half = on_host(64, 24)
