@@ -171,8 +171,12 @@ def test_a_random_cloud(seed):
     assert not lasting_harms(life_clouds.drawn(seed))
 
 
-# On the first, the plain hosts are overcommitted and the GPU hosts cannot be.
-@pytest.mark.parametrize('seed', [157, *range(soak.cases(3, 100))])
+def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
+    life = life_clouds.drawn(157, has_one_ratio=False)
+    assert not life_runs.lasting_harms(life)
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(3, 100)))
 def test_a_random_cloud_whose_cpu_ratios_differ(seed):
     life = life_clouds.drawn(seed, has_one_ratio=False)
     assert not lasting_harms(life)
