@@ -1,4 +1,4 @@
-"""Runs a test again if Nova's own test database has failed under it.
+"""Keeps the faults of Nova's own test database from failing a test.
 
 Nova's services are threads on one SQLite file here. Now and then SQLite
 refuses one of their writes, and Nova then fails a move that should succeed.
@@ -7,10 +7,21 @@ refuses one of their writes, and Nova then fails a move that should succeed.
 import pathlib
 
 from _pytest import runner
+import fasteners
 import pytest
 
 LOCKED = 'sqlite3.OperationalError: database is locked'
 TRIES = 3
+
+
+@pytest.fixture(autouse=True)
+def no_deadlock(monkeypatch):
+    """Nova's fixtures take their two database locks in either order.
+
+    They deadlock only if a reader of the cells' lock waits behind a writer.
+    """
+    lock = fasteners.ReaderWriterLock
+    monkeypatch.setattr(lock, 'has_pending_writers', False)
 
 
 @pytest.hookimpl(tryfirst=True)
