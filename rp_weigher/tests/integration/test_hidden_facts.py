@@ -26,6 +26,7 @@ def conf_of(filters):
         f'{commands.ENABLED}enabled_filters = {",".join(filters)}\n'
         'max_instances_per_host = 5\npci_in_placement = true\n'
         f'resource_provider_topology_levels = rack\n[pci]\nalias = {alias}\n'
+        '[libvirt]\nimages_type = qcow2\n'
     )
 
 

@@ -105,6 +105,11 @@ class Base(nova_base.NovaTestMixin, integrated_helpers._IntegratedTestBase):
             self.install(host)
         self._listen()
 
+    def _setup_services(self):
+        # The conductor reads these as it starts.
+        self.flags(service_down_time=86400, report_interval=3600)
+        super()._setup_services()
+
     def _setup_compute_service(self):
         return None
 
@@ -118,7 +123,6 @@ class Base(nova_base.NovaTestMixin, integrated_helpers._IntegratedTestBase):
             enabled_filters=['ComputeFilter', 'RefusingFilter'],
             group='filter_scheduler',
         )
-        self.flags(service_down_time=86400, report_interval=3600)
         return super()._setup_scheduler_service()
 
     def _let_nova_finish(self):
