@@ -13,6 +13,10 @@ upgrade:
     An answer is no longer given as sure if a filter, weigher or prefilter from
     another package could change it. Give such a class a ``facts`` attribute.
   - |
+    On a live cloud or a snapshot, hosts that report the same disk size may share
+    one pool, so ``capacity`` can mark a count as not exact. Give it
+    ``[libvirt] images_type``: ``rbd`` for a pool, or ``qcow2`` for local disks.
+  - |
     With ``capacity --without``, every Prometheus gauge has one more label,
     ``lost``.
   - |
