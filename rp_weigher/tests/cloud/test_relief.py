@@ -73,6 +73,8 @@ def timers_command(**paths):
     return words
 
 
+# The agent may ask Prometheus just while the test has it answer so.
+@pytest.mark.logs_error('/api/v1/query with HTTP 404')
 def test_a_hot_host_is_marked_avoided_and_relieved(
     cloud, api, scheduler, exporter, front, agent_conf, tmp_path, monkeypatch
 ):
