@@ -126,13 +126,19 @@ def following(scheduler, fleet, seed):
         def weights(self, hosts):
             weights, index = super().weights(hosts), len(self.placed)
             names = [fleet.nodes[number].root.name for number in hosts]
-            real = engine.weighed[index:][:1] or [{}]
+            # Nova weighs nothing if no host is left.
+            real = engine.weighed.pop(0) if names else {}
             assert dict(zip(names, weights, strict=True)) == pytest.approx(
-                real[0], abs=1e-12
+                real, abs=1e-12
             )
-            for node, _ in engine.claims[index:][:1]:
+            for node, _ in engine.claims[index:][:1] if names else ():
                 weights[names.index(node.root.name)] += 1e-11
             return weights
+
+        def release(self):
+            # Another attempt may follow, with claims of its own.
+            del engine.claims[: len(self.placed)]
+            return super().release()
 
         def list_for(self, node):
             listed, index = super().list_for(node), len(self.placed)
@@ -218,6 +224,7 @@ def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
             with replay.unlearned(scheduler):
                 selected = real.select(prepared, uuids)
             placed = fast.boot(prepared, uuids)
+            assert not fast.weighed
             assert [(p.node, p.claim['allocations']) for p in placed] == [
                 (node, claim['allocations']) for node, claim in selected
             ]
