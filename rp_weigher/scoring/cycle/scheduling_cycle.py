@@ -283,14 +283,14 @@ class SchedulingCycle:
             held and scarce.stock(self._host(host), policy_of(host))
             for host, held in offers.items()
         ):
-            self._learn(cloud_has_devices=True)
+            self._restart_with(cloud_has_devices=True)
 
     def _look_at_ratios(self, offers: Offers) -> None:
         if self.request.cloud_has_devices and not self.scores:
             known = self.request.highest_cpu_ratio
             found = model.highest_cpu_ratio(map(self._host, offers), known)
             if found > known:
-                self._learn(highest_cpu_ratio=found)
+                self._restart_with(highest_cpu_ratio=found)
 
     def _look_for_load(self, offers: Offers) -> None:
         """Again, if the last look took in far fewer hosts."""
@@ -300,9 +300,9 @@ class SchedulingCycle:
         if found := cpu_load.CloudLoad.of(
             self._host(host).shared_cpus() for host in offers
         ):
-            self._learn(load=found)
+            self._restart_with(load=found)
 
-    def _learn(self, **of_the_cloud: Any) -> None:
+    def _restart_with(self, **of_the_cloud: Any) -> None:
         self.request = dataclasses.replace(self.request, **of_the_cloud)
         self._rankers.restart(self.request)
 

@@ -26,6 +26,8 @@ GUESS_FOR = 32
 # A guessed server is so many times the size of the commonest plain one.
 GUESSED_SIZE = 2
 MAX_GUESSES = 6
+# The hosts are read again only for a request that had this many times more.
+SURVEY_AGAIN = 1.5
 
 
 class NeedLearner:
@@ -48,18 +50,16 @@ class NeedLearner:
         count: int,
         hosts: Iterable[need_guesses.Features],
     ) -> None:
-        """For a plain server. It seldom reads the ``count`` hosts."""
-        if self._requests < GUESS_FOR / FEWEST_HOSTS:
-            amounts = shape.totals().items()
-            self._sizes[
-                tuple(
-                    each for each in amounts if each[0] in model.HOST_CLASSES
-                )
-            ] += 1
-            if count > 1.5 * self._surveyed:
-                self._surveyed = count
-                self._subsets = need_guesses.subsets(hosts)
-                self.review()
+        """Call for a placed server with no device, and its ``count`` hosts."""
+        if self._requests >= GUESS_FOR / FEWEST_HOSTS:
+            return
+        amounts = shape.totals().items()
+        size = tuple((c, n) for c, n in amounts if c in model.HOST_CLASSES)
+        self._sizes[size] += 1
+        if count > SURVEY_AGAIN * self._surveyed:
+            self._surveyed = count
+            self._subsets = need_guesses.subsets(hosts)
+            self.review()
 
     def learn(self, shape: mixes.Shape, zone: str | None, hosts: int) -> None:
         """Each change of ``needs`` empties the scores' caches. So only a new

@@ -13,7 +13,7 @@ UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
 # What is left of the prices on room for a server whose devices can be near or
-# far. They then stay below the worth of locality, and of a flavor's rule.
+# far. Up to a CPU ratio of 4, they then stay below the worth of locality.
 BESIDE_LOCALITY = 1 / 3
 
 # An operator's own weigher must be able to outweigh an idle device and what is
