@@ -2,6 +2,7 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import stranding
+from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.locality import devices
 
@@ -12,9 +13,10 @@ STEP = 0.5
 UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
-# What is left of the prices on room for a server whose devices can be near or
-# far. Up to a CPU ratio of 4, they then stay below the worth of locality.
-BESIDE_LOCALITY = 1 / 3
+# What is left of the prices on room beside a preference that must come first.
+# They then stay below a server group's step and, up to a CPU ratio of 4, below
+# the worth of locality.
+BESIDE_A_PREFERENCE = 1 / 3
 
 # An operator's own weigher must be able to outweigh an idle device and what is
 # stranded there together. These are their shares of its multiplier.
@@ -28,10 +30,15 @@ def step(policy: Policy) -> float:
 
 
 def room_step(request: model.Request, policy: Policy) -> float:
-    has_locality = request.specs.preferred or (
-        devices.most(request) + bool(request.guest) > 1
+    group = request.server_group
+    is_soft = group and model.group_policy(group.policy).weigher
+    has_preference = (
+        is_soft
+        or domain_rules.matter(request)
+        or request.specs.preferred
+        or devices.most(request) + bool(request.guest) > 1
     )
-    return step(policy) * (BESIDE_LOCALITY if has_locality else 1.0)
+    return step(policy) * (BESIDE_A_PREFERENCE if has_preference else 1.0)
 
 
 def most_stranded(policy: Policy) -> float:
