@@ -23,6 +23,8 @@ class Case(NamedTuple):
     workers: int = 1
     options: Mapping[str, Any] = {}
     specs: Mapping[str, str] = _ONE_GPU
+    # With one, a boot has no alternates, like an evacuation.
+    max_attempts: int = 3
 
 
 class Figures(NamedTuple):
@@ -82,6 +84,7 @@ def _pinned_hosts(chance: random.Random) -> Cloud:
 CASES = {
     'three nearly full': Case(lambda _: _gpu_hosts([7] * 3 + [0] * 17), 8),
     'used at random': Case(_used_at_random, 20),
+    'no alternates, one state': Case(_used_at_random, 8, 8, max_attempts=1),
     'subset of 5, one state': Case(
         _used_at_random, 20, 20, {'host_subset_size': 5}
     ),
@@ -112,6 +115,7 @@ def run(case: Case, is_stock: bool, seed: int) -> Figures:
             'enabled_filters': ['NUMATopologyFilter', 'PciPassthroughFilter'],
             **case.options,
         },
+        'scheduler': {'max_attempts': case.max_attempts},
         'pci': {'alias': [json.dumps({'name': 'gpu', **_GPU})]},
     }
     cloud, tally = case.cloud(random.Random(seed)), bursts.BurstTally()

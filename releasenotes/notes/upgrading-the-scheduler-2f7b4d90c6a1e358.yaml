@@ -36,8 +36,9 @@ upgrade:
     On clouds of 300 hosts or more, the scheduler now also calls Placement's
     ``GET /resource_providers`` for requests with at most one device. For a
     server group with many members being built, it calls that and
-    ``GET /resource_providers/{uuid}/allocations``. Placement's default policy
-    allows both to Nova's service user.
+    ``GET /resource_providers/{uuid}/allocations``. For a NUMA guest, or PCI
+    devices outside Placement, it calls ``GET /resource_providers/{uuid}/usages``.
+    Placement's default policy allows all three to Nova's service user.
   - |
     For a request with a suffixed group, ``[scheduler] max_placement_results``
     now limits hosts, not candidates. If you raised it for the sake of
@@ -72,3 +73,8 @@ upgrade:
   - |
     ``rp_weigher_errors_total`` has two more values of ``where``:
     ``group_members`` and ``release``.
+fixes:
+  - |
+    Evacuations that overlapped could all be sent to a host's last PCI device or
+    NUMA node, and then fail where stock Nova's succeeded. Each now finds a host
+    with room. So do other requests that have no alternates.

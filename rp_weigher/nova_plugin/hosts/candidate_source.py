@@ -198,6 +198,14 @@ class CandidateSource:
                 self._report("the providers' names", error)
         return self._names[root]
 
+    def usages(self, provider: str) -> Mapping[str, int]:
+        """By class, as they are now. Empty if Placement does not say."""
+        try:
+            return self._first_lists.usages(provider)
+        except providers.CannotNarrow as error:
+            self._report("a host's usage", error)
+            return {}
+
     def _report(self, what: str, error: Exception) -> None:
         what = f'{what}, which Placement did not give: {error!r}'
         self._notifier.faulted(listeners.Where.LOOKUP, what, error)

@@ -81,6 +81,9 @@ class Providers:
         answer = self._get(f'/allocation_candidates?{parse.urlencode(query)}')
         return dict(answer['provider_summaries'])
 
+    def usages(self, uuid: str) -> dict[str, int]:
+        return dict(self._get(f'/resource_providers/{uuid}/usages')['usages'])
+
     def _once(self, url: str) -> Any:
         if url not in self._answers:
             if len(self._answers) == MAX_LISTS:

@@ -14,6 +14,7 @@ import nova.conf
 from nova.scheduler import manager
 from nova.scheduler import utils
 
+from rp_weigher import exceptions
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.nova_plugin.hosts import funnel
 from rp_weigher.nova_plugin.hosts import host_cache
@@ -25,6 +26,7 @@ from rp_weigher.nova_plugin.request.session import Session
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import loop
 from rp_weigher.scoring.cycle import order
+from rp_weigher.scoring.cycle import overtaking
 from rp_weigher.scoring.cycle.backend import Backend
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
@@ -66,6 +68,9 @@ class NovaBackend(Backend[list[Any]]):
         self._loaded = LoadedHosts()
         # Those that were ranked for the first server.
         self._choices: list[Any] = []
+        # How many more claims this server may give up for others' builds.
+        self._may_give_way = 0
+        self._gave_way = self._is_last_chance = False
 
     @property
     def _may_retry(self) -> bool:
@@ -75,11 +80,13 @@ class NovaBackend(Backend[list[Any]]):
     def schedule(self, wants_alternates: bool) -> list[list[Any]]:
         """As ``_schedule``: a list of Selections for each server."""
         alternates = nova.conf.CONF.scheduler.max_attempts - 1
+        self._is_last_chance = not (wants_alternates and alternates)
         options = loop.Options(
             self._session.servers,
             alternates if wants_alternates else 0,
             convert.scatter(),
             CHANCE,
+            self._is_last_chance,
         )
         chosen = loop.schedule(self, options)
         if not chosen:
@@ -146,6 +153,7 @@ class NovaBackend(Backend[list[Any]]):
             weighed.sort(key=_WEIGHT, reverse=True)
             weighed = [w for w in weighed if w.obj.allocation_candidates]
         self._note_ranking(weighed)
+        self._may_give_way = overtaking.MAX_TIMES * (len(self.ranked) > 1)
         if not self.claimed:
             self._choices = self.ranked
         self._session.watcher.stopwatch.begin('claim')
@@ -165,6 +173,8 @@ class NovaBackend(Backend[list[Any]]):
         """Asks Placement again, for its newer summaries."""
         _, summaries, is_whole = self._session.source.ask_again()
         self.attempt.cycle.reload(summaries)
+        # Every host has had its turn, so the next claim that works is kept.
+        self._may_give_way = 0
         hosts = {state.uuid for state in self.ranked}
         self.full = hosts - summaries.keys() if is_whole else set()
 
@@ -176,6 +186,7 @@ class NovaBackend(Backend[list[Any]]):
 
     def claim(self, index: int, host: str) -> bool:
         state, instance = self.attempt.states[host], self._uuids[index]
+        self._gave_way = False
         if not state.allocation_candidates:
             manager.LOG.debug(
                 'The nova scheduler removed every allocation candidate'
@@ -184,14 +195,7 @@ class NovaBackend(Backend[list[Any]]):
             )
             return False
         candidate = state.allocation_candidates[0]
-        if not self._retry.is_rehearsal and not utils.claim_resources(
-            self._elevated,
-            self._manager.placement_client,
-            self.spec,
-            instance,
-            candidate,
-            allocation_request_version=self._version,
-        ):
+        if not (self._retry.is_rehearsal or self._hold(instance, state)):
             return False
         self.claimed.append(loop.Choice(host, candidate))
         if cache := self.attempt.watcher.cache:
@@ -206,6 +210,9 @@ class NovaBackend(Backend[list[Any]]):
             state, self.spec, instance_uuid=instance
         )
         return True
+
+    def gave_way(self) -> bool:
+        return self._gave_way
 
     def confirm(self) -> bool:
         group_check, states = self._session.group_check, self.attempt.states
@@ -291,6 +298,32 @@ class NovaBackend(Backend[list[Any]]):
             [claimed],
         )
         return list(selections)
+
+    def _hold(self, instance: str, state: Any) -> bool:
+        """Claims in Placement, and gives way to builds that got in first."""
+        session, candidate = self._session, state.allocation_candidates[0]
+        if not utils.claim_resources(
+            self._elevated,
+            self._manager.placement_client,
+            self.spec,
+            instance,
+            candidate,
+            allocation_request_version=self._version,
+        ):
+            return False
+        if not self._may_give_way or not overtaking.is_overtaken(
+            self.attempt.cycle,
+            state.uuid,
+            candidate,
+            session.source.usages,
+            self._is_last_chance,
+        ):
+            return True
+        if not session.release([instance]):
+            raise exceptions.Error('a claim could not be released')
+        self._may_give_way -= 1
+        self._gave_way = True
+        return False
 
     def _location(self, state: Any) -> Location:
         return Location(state.host, self.attempt.cycle.path(state.uuid))

@@ -84,6 +84,10 @@ class Backend(Attempted, Generic[Hosts]):
     def claim(self, index: int, host: str) -> bool:
         """Takes the host's first candidate, and counts it in the cycle."""
 
+    def gave_way(self) -> bool:
+        """Whether Placement had granted the claim that has just failed."""
+        return False
+
     def confirm(self) -> bool:
         """Once every server has a claim: whether they may all be kept."""
         return True

@@ -30,6 +30,8 @@ class Options(NamedTuple):
     alternates: int
     scatter: order.Scatter
     chance: random.Random
+    # Whether a server is lost if its host refuses it, as in an evacuation.
+    is_last_chance: bool = False
 
 
 class Choice(NamedTuple):
@@ -102,24 +104,35 @@ class _Attempt:
         if cycle is None or not self._ranked:
             yield from (host for host, _ in self._ranked)
             return
-        yield (host := self._first_choice(cycle))
-        self._drop_lost_candidate(host)
-        for host in self._others(cycle, self._ranked).after_lost_claim():
+        is_last_chance = bool(cycle.rules) and self._options.is_last_chance
+
+        def others() -> Iterator[str]:
+            ranked = self._others(cycle, self._ranked)
+            yield from ranked.after_lost_claim(is_last_chance)
+
+        host, rest = self._first_choice(cycle), others()
+        if is_last_chance and cycle.is_spoken_for(host, is_last_chance):
+            host = next(rest, '')
+        while host:
             yield host
-            self._drop_lost_candidate(host)
+            if self._backend.gave_way():
+                # What it has learnt of that host changes the order.
+                rest = others()
+            else:
+                self._drop_lost_candidate(host)
+            host = next(rest, '')
         # Every host has failed once. One query now costs less than claims on
         # more candidates that are gone.
         self._backend.refresh()
         for _ in range(MAX_LAST_CLAIMS):
-            others = self._others(cycle, self._ranked).after_lost_claim()
-            if not (host := next(others, '')):
+            if not (host := next(others(), '')):
                 return
             yield host
             self._drop_lost_candidate(host)
 
     def _first_choice(self, cycle: SchedulingCycle) -> str:
         """The best host, with its best candidate at the front of its list."""
-        backend, (_, _, scatter, chance) = self._backend, self._options
+        backend, scatter = self._backend, self._options.scatter
 
         def score_of(host: str) -> ranking.Score:
             cycle.rerank(host, backend.candidates(host))
@@ -127,7 +140,7 @@ class _Attempt:
 
         ranked = order.for_affinity(cycle, self._ranked, backend.candidates)
         if scatter.is_on:
-            host = order.first(ranked, score_of, scatter, chance)
+            host = order.first(ranked, score_of, scatter, self._options.chance)
         else:
             host, _ = next(iter(ranked))
         backend.expand(host, is_winner=True)

@@ -10,6 +10,7 @@ import math
 import random
 from typing import NamedTuple, TypeVar
 
+from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
@@ -174,8 +175,10 @@ class Others:
         self._held = held
         self._chance = chance
 
-    def after_lost_claim(self) -> Iterator[str]:
+    def after_lost_claim(self, is_last_chance: bool) -> Iterator[str]:
         options, rest = self._options(())
+        if is_last_chance and room.can_be_refused_late(self._cycle.request):
+            options.sort(key=self._risk)
         return self._with_candidates([option.host for option in options], rest)
 
     def alternates(self, taken: Collection[str], count: int) -> Iterator[str]:
@@ -190,6 +193,18 @@ class Others:
             options.remove(last)
             options.insert(count - 1, last)
         return self._with_candidates([option.host for option in options], rest)
+
+    def _risk(self, option: _Option) -> tuple[int, ...]:
+        """A last chance gives up any preference for a host with room.
+
+        But stock Nova heeds a group's policy, so mere doubt does not undo it.
+        """
+        cycle, group = self._cycle, self._cycle.request.server_group
+        sign = model.group_policy(group.policy if group else '').sign
+        members = room.members_on(cycle.ledger.host(option.host, False), group)
+        is_in_doubt = cycle.is_spoken_for(option.host, True)
+        fits = option.room if is_in_doubt else room.UNLIMITED
+        return option.is_ruled_out, not fits, -sign * members, -fits
 
     def _options(
         self, taken: Collection[str]

@@ -185,6 +185,10 @@ class SchedulingCycle:
     def path(self, host: str) -> model.Path:
         return self._host(host).path
 
+    def is_spoken_for(self, host: str, is_last_chance: bool) -> bool:
+        viewed = self._host(host)
+        return room.is_spoken_for(self.request, viewed, is_last_chance)
+
     def rerank(self, host: str, held: list[AllocationRequest]) -> float:
         """For one host that was ranked, with its candidates listed anew."""
         return self._rankers.without_failing_rules(

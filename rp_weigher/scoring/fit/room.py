@@ -154,6 +154,22 @@ def builds_in_flight(request: model.Request, host: model.Host) -> int:
     return math.ceil((gap - 1) / each) if each else 0
 
 
+def is_spoken_for(
+    request: model.Request, host: model.Host, is_last_chance: bool = False
+) -> bool:
+    """Whether builds in flight, were they like this one, leave no room.
+
+    They may be larger, so a last chance wants ample room beside them. But
+    under hard affinity, the members to come need the host with the most room.
+    """
+    if not can_be_refused_late(request):
+        return False
+    builds, group = builds_in_flight(request, host), request.server_group
+    is_affinity = group and group.policy == 'affinity'
+    wanted = AMPLE if is_last_chance and not is_affinity else 1
+    return bool(builds) and on_node(request, host) - builds < wanted
+
+
 def _free(host: model.Host, name: str) -> list[int]:
     held = (each.inventories.get(name) for each in host.providers.values())
     return [inventory.free for inventory in held if inventory]

@@ -23,13 +23,10 @@ class InFlight(rule.Rule):
         return room.can_be_refused_late(self.request)
 
     def score(self, candidate: model.Candidate) -> float:
-        return -COST if self._is_spoken_for(candidate.host) else 0.0
+        is_taken = room.is_spoken_for(self.request, candidate.host)
+        return -COST if is_taken else 0.0
 
     def reason(self, candidate: model.Candidate) -> str:
-        if self._is_spoken_for(candidate.host):
+        if self.score(candidate):
             return 'builds in flight may take what is left'
         return ''
-
-    def _is_spoken_for(self, host: model.Host) -> bool:
-        builds = room.builds_in_flight(self.request, host)
-        return bool(builds) and builds >= room.on_node(self.request, host)

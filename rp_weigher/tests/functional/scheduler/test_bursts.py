@@ -39,11 +39,77 @@ def test_a_build_in_flight_shows_that_the_last_gpu_is_taken(memory):
     assert (hosts, tally.late_refusals) == (['a', 'b', 'b'], 0)
 
 
-def test_a_late_refusal_goes_to_the_alternate():
+def test_requests_that_saw_one_state_notice_each_others_claims():
+    with lab.scheduler(one_gpu_left(), pci_in_placement=False) as nova:
+        hosts, tally = send(nova, ONE_GPU, 9, workers=9)
+    assert (hosts, tally.late_refusals) == (['a', *'b' * 8], 0)
+
+
+def test_a_claim_is_kept_if_every_host_is_spoken_for():
+    """The builds in flight may need no GPU, so the compute node decides."""
     with lab.scheduler(one_gpu_left(), pci_in_placement=False) as nova:
         hosts, tally = send(nova, ONE_GPU, 10, workers=10)
-    assert (hosts.count('a'), hosts.count('b')) == (1, 8)
-    assert (tally.late_refusals, tally.lost) == (10, 1)
+    assert (len(hosts), tally.late_refusals, tally.lost) == (9, 2, 1)
+
+
+@pytest.mark.parametrize('stock', [True, False])
+@pytest.mark.parametrize('workers', [1, 8])
+def test_with_no_alternates_a_preferred_host_is_not_overfilled(stock, workers):
+    cloud = one_gpu_left()
+    cloud.providers[uuid_for('a')].traits.add('CUSTOM_FAST')
+    wish = {'trait:CUSTOM_FAST': 'preferred'}
+    with lab.scheduler(
+        cloud,
+        stock,
+        pci_in_placement=False,
+        nova={'scheduler': {'max_attempts': 1}},
+    ) as nova:
+        flavor = lab.flavor(ONE_GPU.extra_specs | wish)
+        hosts, _ = send(nova, flavor, 8, workers)
+    assert hosts == ['b' if stock else 'a', *'b' * 7]
+
+
+@pytest.mark.parametrize(('gpus', 'expected'), [(4, 'ab'), (1, 'aa')])
+def test_a_last_chance_keeps_a_soft_policy_while_there_is_room(gpus, expected):
+    cloud = lab.cloud_of(a=lab.size(), b=lab.size())
+    lab.add_pci(cloud, 'a', 'a0', total=8, tracked=False)
+    lab.add_pci(cloud, 'b', 'b0', total=gpus, tracked=False)
+    group = lab.server_group('soft-anti-affinity')
+    with lab.scheduler(
+        cloud, pci_in_placement=False, nova={'scheduler': {'max_attempts': 1}}
+    ) as nova:
+        [first] = lab.boot_members(nova, ONE_GPU, group, ignore_hosts=['b'])
+        in_flight = nova.spec(ONE_GPU, ignore_hosts=['a'])
+        assert nova.select(in_flight, [uuid_for('in flight')])
+        [second] = lab.boot_members(nova, ONE_GPU, group)
+    assert first.host + second.host == expected
+
+
+def test_a_last_chance_leaves_room_for_a_hard_affinity_group():
+    with lab.scheduler(
+        one_gpu_left(),
+        pci_in_placement=False,
+        nova={'scheduler': {'max_attempts': 1}},
+    ) as nova:
+        in_flight = nova.spec(ONE_GPU, ignore_hosts=['a'])
+        assert nova.select(in_flight, [uuid_for('in flight')])
+        [first] = lab.boot_members(nova, ONE_GPU, lab.server_group('affinity'))
+    assert first.host == 'b'
+
+
+@pytest.mark.logs_error("a host's usage")
+def test_a_claim_is_kept_if_placement_does_not_give_the_usage(monkeypatch):
+    with lab.scheduler(one_gpu_left(), pci_in_placement=False) as nova:
+        placement_send = nova.placement.send
+
+        def failing(request, *args, **kwargs):
+            if request.path_url.endswith('/usages'):
+                raise ConnectionError
+            return placement_send(request, *args, **kwargs)
+
+        monkeypatch.setattr(nova.placement, 'send', failing)
+        [choices] = nova.select(nova.spec(ONE_GPU), [uuid_for('server')])
+    assert choices[0].nodename == 'a'
 
 
 def test_a_cloud_that_fills_up_costs_few_claims():

@@ -114,6 +114,45 @@ class Base(nova_base.NovaTestMixin, base.ServersTestBase):
         self.api.put_service(source, {'forced_down': True})
         return self._evacuate_server(server)
 
+    def evacuated_together(self):
+        """Where two servers end if each is scheduled before either arrives.
+
+        The second takes the one local GPU as the first is about to claim.
+        """
+        self.flags(pci_weight_multiplier=0, group='filter_scheduler')
+        self.start('source', [0, 0])
+        servers = [(self.boot(1), self.last_server)[1] for _ in range(2)]
+        self.start('last-gpu', [1], dedicated='4-7')
+        self.start('roomy', [0] * 4, dedicated='4-7', ram_gib=64)
+        source = self.computes['source'].service_ref.uuid
+        self.api.put_service(source, {'forced_down': True})
+        client = self.scheduler.manager.placement_client
+        computes = self.conductor.manager.compute_task_mgr.compute_rpcapi
+        claim, waiting = client.claim_resources, list(servers)
+
+        def evacuate_next():
+            self.api.post_server_action(waiting.pop()['id'], {'evacuate': {}})
+
+        def overtaken(*args, **kwargs):
+            if waiting:
+                evacuate_next()
+            return claim(*args, **kwargs)
+
+        with (
+            mock.patch.object(client, 'claim_resources', overtaken),
+            mock.patch.object(computes, 'rebuild_instance') as rebuild,
+        ):
+            evacuate_next()
+        for args, kwargs in rebuild.call_args_list:
+            computes.rebuild_instance(*args, **kwargs)
+        hosts = [self.api.get_server(each['id'])[HOST] for each in servers]
+        for server, host in zip(servers, hosts, strict=True):
+            self.assertEqual(
+                {self.compute_rp_uuids[name] for name in ('source', host)},
+                set(self._get_allocations_by_server_uuid(server['id'])),
+            )
+        return hosts
+
     def answers_sorted(self, key):
         """By the providers that each of Placement's candidates uses."""
         client = self.scheduler.manager.placement_client
@@ -178,8 +217,14 @@ class StockNovaTest(Base):
         unused = self.unused_after_a_move(1, [0, 0, 1, 1], self.migrate)
         self.assertEqual(1, unused)
 
+    def test_evacuations_that_overlap_both_arrive(self):
+        self.assertEqual(['roomy', 'roomy'], self.evacuated_together())
+
 
 class WithPluginTest(Base):
+    def test_evacuations_that_overlap_both_arrive(self):
+        self.assertEqual(['last-gpu', 'roomy'], self.evacuated_together())
+
     def test_a_migration_claims_the_gpu_that_the_target_takes(self):
         unused = self.unused_after_a_move(1, [0, 1] * 6, self.migrate)
         self.assertEqual(0, unused)
