@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import logging
 import logging.handlers
@@ -9,6 +10,8 @@ import pytest
 
 from rp_weigher.sandbox.nova import offline
 
+# Nova's imports leave a large heap, which each full collection would walk.
+gc.set_threshold(100_000, 20, 100)
 offline.skip_route_lookup()
 # The scheduler's default mode, on the releases that have a choice.
 os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'true')
@@ -27,6 +30,10 @@ hypothesis.settings.load_profile('seeded')
 
 # The packages that log in the scheduler.
 SCHEDULERS = 'conf', 'nova_plugin', 'records'
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
