@@ -140,13 +140,15 @@ def builds_in_flight(request: model.Request, host: model.Host) -> int:
     if held is None or host.reported_ram is None:
         return 0
     total, free = host.reported_ram
+    # Placement rounds its capacity down.
+    rounding = 1 + 1 / host.ram_ratio
     # The node counts its reserved memory as used, and Placement does not.
     reserved = total - held.capacity / host.ram_ratio
-    if not 0 <= reserved <= total / 2:  # the ratio was changed in Placement
+    # Otherwise the ratio was changed in Placement.
+    if not 0 <= reserved <= total - free + rounding:
         reserved = 0
     gap = held.used - (total - free - reserved)
-    # Placement rounds its capacity down.
-    if gap < 1 + 1 / host.ram_ratio:
+    if gap < rounding:
         return 0
     each = sum(
         g.resources.get('MEMORY_MB', 0) for g in request.groups.values()

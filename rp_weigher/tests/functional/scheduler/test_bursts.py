@@ -31,7 +31,12 @@ def one_gpu_left(**more):
 
 @pytest.mark.parametrize(
     'memory',
-    [{}, {'reserved': 8192}, {'reserved': 511, 'allocation_ratio': 1.5}],
+    [
+        {},
+        {'reserved': 8192},
+        {'reserved': 98304},
+        {'reserved': 511, 'allocation_ratio': 1.5},
+    ],
 )
 def test_a_build_in_flight_shows_that_the_last_gpu_is_taken(memory):
     with lab.scheduler(one_gpu_left(**memory), pci_in_placement=False) as nova:
