@@ -7,7 +7,7 @@ every scheduler gets the same ones.
 import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import random
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rp_weigher.cloud.data import Cloud, Flavor, Inventory, PciPool
 
@@ -15,6 +15,10 @@ GIB = 1024
 VF = '8086', '154c'
 GPUS = 'VGPU', 'PGPU'
 TRAIT = 'HW_CPU_X86_AVX512F'
+
+# How a kind with a trait is held to its hosts: by that trait, by aggregate
+# metadata of that name, or by an aggregate for a project of that name.
+Mark = Literal['trait', 'metadata', 'project']
 
 
 class Hosts(NamedTuple):
@@ -70,9 +74,13 @@ class Kind(NamedTuple):
             and set(self.traits) <= set(hosts.traits)
         )
 
-    @property
-    def flavor(self) -> Flavor:
-        specs = {f'trait:{trait}': 'required' for trait in self.traits}
+    def flavor(self, marked_by: Mark) -> Flavor:
+        specs = {}
+        for trait in self.traits:
+            if marked_by == 'trait':
+                specs[f'trait:{trait}'] = 'required'
+            elif marked_by == 'metadata':
+                specs[f'aggregate_instance_extra_specs:{trait}'] = 'true'
         for number, (name, amount) in enumerate(self.devices, 1):
             specs[f'resources{number}:{name}'] = str(amount)
         if len(self.devices) > 1:
@@ -98,6 +106,7 @@ class Life(NamedTuple):
     evacuates: str | None = None
     # Whether its hosts have load traits.
     is_measured: bool = False
+    marked_by: Mark = 'trait'
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {
@@ -113,7 +122,7 @@ class Life(NamedTuple):
             host = cloud.add_host(
                 name,
                 {'VCPU': cpus, 'MEMORY_MB': its.gib * GIB, 'DISK_GB': 2000},
-                its.traits,
+                its.traits if self.marked_by == 'trait' else (),
             )
             for number, (kind, total) in enumerate(its.devices):
                 cloud.add_provider(f'{name}-{number}', {kind: total}, (), name)
@@ -123,6 +132,13 @@ class Life(NamedTuple):
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})
+        names = [name for name, its in named.items() if its.traits]
+        if self.marked_by == 'metadata':
+            cloud.add_aggregate('special', names, {TRAIT: 'true'})
+            # Nova's filter takes that extra spec for metadata too.
+            cloud.add_aggregate('all', [*named], {'group_policy': 'isolate'})
+        elif self.marked_by == 'project':
+            cloud.add_aggregate('special', names, {'filter_tenant_id': TRAIT})
         return cloud
 
     def events(self) -> Iterator[Boot | int]:

@@ -83,17 +83,24 @@ def play(
     life: Life, is_stock: bool = False, real_placement: bool = False
 ) -> Outcome:
     classes = local_scheduler.WITH_PLUGIN
-    settings = {
-        'weight_classes': local_scheduler.STOCK if is_stock else classes,
-        'enabled_filters': FILTERS,
+    filters = ['AggregateInstanceExtraSpecsFilter'] * (
+        life.marked_by == 'metadata'
+    )
+    settings: local_scheduler.Overrides = {
+        'filter_scheduler': {
+            'weight_classes': local_scheduler.STOCK if is_stock else classes,
+            'enabled_filters': FILTERS + filters,
+        },
+        'scheduler': {
+            'limit_tenants_to_placement_aggregate': life.marked_by == 'project'
+        },
     }
     asked = collections.Counter[str]()
     refused = collections.Counter[str]()
     samples = []
-    with local_scheduler.LocalScheduler(
-        life.cloud(), {'filter_scheduler': settings}
-    ) as scheduler:
-        servers, has_deleted = _Servers(scheduler, real_placement), False
+    with local_scheduler.LocalScheduler(life.cloud(), settings) as scheduler:
+        servers = _Servers(scheduler, life.marked_by, real_placement)
+        has_deleted = False
         for event in life.events():
             if isinstance(event, int):
                 servers.delete(event)
@@ -139,8 +146,12 @@ class _Moving(FleetBackend):
 
 class _Servers:
     def __init__(
-        self, scheduler: local_scheduler.LocalScheduler, real_placement: bool
+        self,
+        scheduler: local_scheduler.LocalScheduler,
+        marked_by: life_clouds.Mark,
+        real_placement: bool,
     ) -> None:
+        self._marked_by = marked_by
         self.fleet = Fleet(scheduler)
         self._scheduler = scheduler
         self._engine: fast_engine.FastEngine | real_engine.RealEngine
@@ -205,15 +216,18 @@ class _Servers:
         if not fields and kind.name in self._prepared:
             return self._prepared[kind.name]
         port = Port(uuid_for('port'), 'direct', {'physical_network': 'net'})
+        flavor = kind.flavor(self._marked_by)
+        is_held = self._marked_by == 'project' and kind.traits
         server = Server(
             uuid_for(kind.name),
             kind.name,
-            kind.flavor,
+            flavor,
+            project_id=life_clouds.TRAIT if is_held else None,
             zone=kind.zone,
             ports=[port] * kind.takes_vf,
         )
         prepared = PreparedRequest(
-            self._scheduler, kind.flavor, None, server, **fields
+            self._scheduler, flavor, None, server, **fields
         )
         if not fields:
             self._prepared[kind.name] = prepared

@@ -10,6 +10,7 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
 
 ZONE = 'availability_zone'
+_SCOPE = 'aggregate_instance_extra_specs:'
 
 
 class AggregateSettings(Protocol):
@@ -19,11 +20,11 @@ class AggregateSettings(Protocol):
 
 def overrides(aggregate: AggregateSettings) -> list[tuple[str, str]]:
     """Ours, and the multipliers of Nova's weighers."""
-    return [
-        (key, value)
-        for key, value in aggregate.metadata.items()
-        if key.startswith(options.PREFIX) or key.endswith(nova_weighers.SUFFIX)
-    ]
+    return [(k, v) for k, v in aggregate.metadata.items() if _is_override(k)]
+
+
+def _is_override(key: str) -> bool:
+    return key.startswith(options.PREFIX) or key.endswith(nova_weighers.SUFFIX)
 
 
 def zone(aggregates: Iterable[AggregateSettings]) -> str | None:
@@ -32,6 +33,33 @@ def zone(aggregates: Iterable[AggregateSettings]) -> str | None:
         if name := aggregate.metadata.get(ZONE):
             return name
     return None
+
+
+def confining(
+    aggregates: Iterable[AggregateSettings], policy: Policy
+) -> frozenset[str]:
+    """The metadata by which Nova may hold servers to a host, as key=value."""
+    found: set[str] = set()
+    for aggregate in aggregates:
+        for key, values in aggregate.metadata.items():
+            if key.startswith(model.TENANT_KEY):
+                key, confines = model.TENANT_KEY, policy.confines_projects
+            else:
+                confines = policy.confines_flavors and key != ZONE
+            if confines and not _is_override(key):
+                found.update(f'{key}={v.strip()}' for v in values.split(','))
+    return frozenset(found)
+
+
+def metadata_asked(extra_specs: Mapping[str, str]) -> frozenset[str]:
+    """What AggregateInstanceExtraSpecsFilter may look for, in that form."""
+    return frozenset(
+        f'{key.removeprefix(_SCOPE)}={word}'
+        for key, value in extra_specs.items()
+        if key.startswith(_SCOPE) or ':' not in key
+        # It may have operators, as in "<or> ssd <or> nvme".
+        for word in (value, *value.split())
+    )
 
 
 def domain_values(

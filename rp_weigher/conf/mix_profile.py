@@ -31,6 +31,8 @@ _NEED = schema.record(
     'amounts hosts',
     amounts=schema.map_of(schema.whole(1, 2**62)),
     traits=_TRAITS,
+    forbidden=_TRAITS,
+    metadata=_TRAITS,
     zone=schema.TEXT,
     is_guess=schema.SWITCH,
     hosts={**schema.POSITIVE, 'maximum': 1},
@@ -77,6 +79,8 @@ def from_json(document: Any) -> mixes.Mix:
             need.get('zone', ''),
             float(need['hosts']),
             need.get('is_guess', False),
+            tuple(need.get('forbidden', ())),
+            tuple(need.get('metadata', ())),
         )
         for need in document.get('needs', ())
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 import contextlib
+import dataclasses
 from typing import Any
 
 from nova.scheduler import host_manager
@@ -55,11 +56,18 @@ class PolicySource:
         } | _multipliers(weighers)
         aliases, has_others = list(self._conf.pci.alias), len(classes) > 1
         given = self.current(), multipliers, aliases, has_others
+        filters = self._conf[options.GROUP].enabled_filters
+        by_flavor = 'AggregateInstanceExtraSpecsFilter' in filters
+        by_project = self._conf.scheduler.limit_tenants_to_placement_aggregate
         # The same object while nothing changes, so that its caches serve.
         was_given, policy = self._beside
-        if given != was_given:
-            policy = policies.beside_nova(*given)
-            self._beside = given, policy
+        if (given, by_flavor, by_project) != was_given:
+            policy = dataclasses.replace(
+                policies.beside_nova(*given),
+                confines_flavors=by_flavor,
+                confines_projects=by_project,
+            )
+            self._beside = (given, by_flavor, by_project), policy
         return policy
 
 

@@ -1,6 +1,7 @@
 """Estimates what a running scheduler has learnt, from the cloud's servers."""
 
 from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 import contextlib
 import dataclasses
@@ -8,7 +9,8 @@ import functools
 from typing import NamedTuple
 
 from rp_weigher import exceptions
-from rp_weigher.cloud.data import Cloud, Server
+from rp_weigher.cloud.data import Aggregate, Cloud, Server
+from rp_weigher.conf import aggregates
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.prepared_request import PreparedRequest
@@ -16,7 +18,6 @@ from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.defragment import need_learner
 from rp_weigher.scoring.defragment.mix_learner import Landing
 from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.scoring.defragment.need_guesses import Features
@@ -65,7 +66,7 @@ def learner(
     cloud, weigher = scheduler.cloud, scheduler.weigher
     if not (weigher and may_matter(cloud)):
         return None
-    policy = weigher.policies.current()
+    policy = weigher.policies.beside(scheduler.manager.host_manager.weighers)
     dated = [
         server
         for server in (*cloud.servers.values(), *cloud.deleted)
@@ -104,6 +105,7 @@ class _Host(NamedTuple):
     zone: str | None
     traits: set[str]
     free: Counter[str]
+    metadata: frozenset[str]
 
 
 class _Landings:
@@ -112,12 +114,10 @@ class _Landings:
     def __init__(self, cloud: Cloud, policy: Policy) -> None:
         self._policy = policy
         trees = cloud.trees()
-        zones = {
-            name: aggregate.metadata['availability_zone']
-            for aggregate in cloud.aggregates
-            if 'availability_zone' in aggregate.metadata
-            for name in aggregate.hosts
-        }
+        member_of = defaultdict[str, list[Aggregate]](list)
+        for aggregate in cloud.aggregates:
+            for name in aggregate.hosts:
+                member_of[name].append(aggregate)
         self._hosts: dict[str, _Host] = {}
         for host in cloud.hosts:
             traits, free = set[str](), Counter[str]()
@@ -131,7 +131,10 @@ class _Landings:
                     'product_id': pool.product_id,
                 }
                 free[device_kinds.class_of_pool(pool.tags | ids)] += pool.count
-            self._hosts[host.uuid] = _Host(zones.get(host.name), traits, free)
+            its = member_of[host.name]
+            metadata = aggregates.confining(its, policy)
+            zone = aggregates.zone(its)
+            self._hosts[host.uuid] = _Host(zone, traits, free, metadata)
         self._with_room = functools.cache(self._find_hosts)
 
     @property
@@ -142,22 +145,23 @@ class _Landings:
         if not (host := self._hosts.get(uuid or '')):
             return None
         shape = mix_learner.shape_of(request)
-        zone = request.zone and (host.zone or mixes.DEFAULT_ZONE)
-        need = need_learner.need_of(shape, zone)
+        need = mix_learner.need_on(request, shape, host.zone, host.metadata)
         # At least its own had room then.
         hosts = len(self._with_room(need)) or 1
         taken = self._scarce(shape.totals())
         beside = self._scarce(host.free)
-        return Landing(taken, beside, host.zone, hosts, self._features(need))
+        features = self._features(need)
+        return Landing(
+            taken, beside, host.zone, hosts, features, host.metadata
+        )
 
     def _scarce(self, classes: Iterable[str]) -> list[str]:
         return [c for c in classes if scarce.may_be_scarce(c, self._policy)]
 
     def _features(self, need: mixes.Need) -> Iterator[Features]:
-        for zone, traits, free in self._with_room(need):
-            yield Features(
-                zone, frozenset(traits), device_kinds.SRIOV_VF in free
-            )
+        for zone, traits, free, metadata in self._with_room(need):
+            has_sriov = device_kinds.SRIOV_VF in free
+            yield Features(zone, frozenset(traits), has_sriov, metadata)
 
     def _find_hosts(self, need: mixes.Need) -> list[_Host]:
         # The disk may be on a sharing provider.
@@ -165,8 +169,7 @@ class _Landings:
         return [
             host
             for host in self._hosts.values()
-            if need.zone in ('', host.zone or mixes.DEFAULT_ZONE)
-            and host.traits.issuperset(need.traits)
+            if need.admits(host.zone, host.traits, host.metadata)
             and all(host.free[name] >= n for name, n in amounts)
         ]
 

@@ -1,6 +1,6 @@
 """What a cloud's requests look like, and how often each kind comes."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 import dataclasses
 import functools
 import hashlib
@@ -57,6 +57,31 @@ class Need(NamedTuple):
     hosts: float = 1.0
     # No request has asked for it yet, but some hosts stand out by having it.
     is_guess: bool = False
+    forbidden: tuple[str, ...] = ()
+    # Of the host's aggregates, each as key=value.
+    metadata: tuple[str, ...] = ()
+
+    def admits(
+        self,
+        zone: str | None,
+        traits: Collection[str],
+        metadata: Collection[str],
+    ) -> bool:
+        """Whether a host with these could serve it, room aside."""
+        if self.zone and self.zone != (zone or DEFAULT_ZONE):
+            return False
+        return not (self.traits or self.forbidden or self.metadata) or (
+            all(trait in traits for trait in self.traits)
+            and not any(trait in traits for trait in self.forbidden)
+            and all(pair in metadata for pair in self.metadata)
+        )
+
+    @property
+    def marks(self) -> list[str]:
+        """What it asks of a host besides amounts, in words."""
+        zone = [f'zone {self.zone}'] * bool(self.zone)
+        forbidden = [f'no {trait}' for trait in self.forbidden]
+        return [*zone, *self.traits, *forbidden, *self.metadata]
 
 
 _Weights = tuple[tuple[Shape, float], ...]

@@ -49,6 +49,9 @@ def group_policy(name: str) -> GroupPolicy:
     return GROUP_POLICIES.get(name, GroupPolicy())
 
 
+# The metadata that gives an aggregate to a project. Nova allows any suffix.
+TENANT_KEY = 'filter_tenant_id'
+
 # What affinity rules call the request groups of Neutron's ports.
 PORTS = 'ports'
 
@@ -106,6 +109,8 @@ class Host(NamedTuple):
     projects: frozenset[str] = frozenset()
     # None in Nova's default zone.
     zone: str | None = None
+    # The aggregate metadata that may hold servers to it, each as key=value.
+    metadata: frozenset[str] = frozenset()
 
     def derived(
         self, derive: Callable[[Host, _Given], _Fact], given: _Given
@@ -287,6 +292,8 @@ class Request:
     load: cpu_load.CloudLoad | None = None
     # Of the hosts that the scheduler has seen, on a cloud with devices.
     highest_cpu_ratio: float = 1.0
+    # The aggregate metadata that its flavor may ask for, each as key=value.
+    metadata: frozenset[str] = frozenset()
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

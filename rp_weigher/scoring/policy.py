@@ -116,6 +116,10 @@ class Policy:
     has_other_weighers: bool = False
     # By resource class: the "vendor:product" that [pci] alias gives it.
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Whether Nova holds servers to aggregates: by their flavor's extra specs,
+    # and by their project.
+    confines_flavors: bool = False
+    confines_projects: bool = False
     accelerate: bool = True
     topology_levels: tuple[str, ...] = ()
     hint_traits: tuple[str, ...] = ()

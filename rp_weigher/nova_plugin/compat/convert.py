@@ -13,6 +13,7 @@ from nova.scheduler import utils
 from nova.scheduler.filters import numa_topology_filter
 from nova.virt import hardware
 
+from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.compat.optimizations import topologies
 from rp_weigher.scoring import device_kinds
@@ -92,6 +93,7 @@ def request(spec: Any, query: Any, filters: Iterable[object]) -> model.Request:
         pci_requests,
         server_group=_server_group(spec),
         zone=field(spec, 'availability_zone'),
+        metadata=aggregates.metadata_asked(flavor_specs(spec)),
     )
 
 

@@ -52,6 +52,7 @@ class HostStates(dict[str, Any]):
         warn = functools.partial(notifier.faulted, listeners.Where.AGGREGATE)
         self._policies = aggregates.Policies(policy, warn)
         self._known: dict[str, Policy] = {}
+        self._by_aggregates: dict[tuple[int, ...], dict[str, Any]] = {}
 
     def name(self, uuid: str) -> str:
         return convert.host_name(self[uuid].host, self[uuid].nodename)
@@ -90,13 +91,19 @@ class HostStates(dict[str, Any]):
 
     def _settings(self, uuid: str) -> dict[str, Any]:
         """The fields of a Host that come from its aggregates."""
-        its_aggregates, settings = self[uuid].aggregates, dict[str, Any]()
-        if levels := self._policy.topology_levels:
-            settings['path'] = locations.path_of(its_aggregates, levels)
-        if its_aggregates:
-            settings['projects'] = self.policy(uuid).preferred_projects
-            settings['zone'] = aggregates.zone(its_aggregates)
-        return settings
+        its_aggregates = self[uuid].aggregates
+        key = tuple(map(id, its_aggregates))
+        if key not in self._by_aggregates:
+            settings = self._by_aggregates[key] = {}
+            if levels := self._policy.topology_levels:
+                settings['path'] = locations.path_of(its_aggregates, levels)
+            if its_aggregates:
+                settings['projects'] = self.policy(uuid).preferred_projects
+                settings['zone'] = aggregates.zone(its_aggregates)
+                settings['metadata'] = aggregates.confining(
+                    its_aggregates, self._policy
+                )
+        return self._by_aggregates[key]
 
 
 def most_servers(

@@ -49,6 +49,8 @@ class Landing(NamedTuple):
     hosts: int
     # Those hosts, on a cloud with devices. They are seldom read.
     features: Iterable[Features] | None = None
+    # Of its host's aggregates.
+    metadata: frozenset[str] = frozenset()
 
 
 class Learner:
@@ -116,8 +118,9 @@ class Learner:
         taken = scarce.taken(request, candidate, policy)
         stock = scarce.stock(candidate.host, policy)
         features = map(Features.of, hosts) if self.has_seen_devices else None
-        zone = candidate.host.zone
-        self.learn(request, Landing(taken, stock, zone, count, features))
+        zone, metadata = candidate.host.zone, candidate.host.metadata
+        landing = Landing(taken, stock, zone, count, features, metadata)
+        self.learn(request, landing)
 
     def learn(
         self, request: model.Request, landing: Landing | None = None
@@ -156,12 +159,12 @@ class Learner:
         group = request.server_group
         # A member that must join its group says nothing of other hosts.
         if landing.hosts and not (group and group.policy == 'affinity'):
-            zone = request.zone and (landing.zone or mixes.DEFAULT_ZONE)
             hosts = landing.hosts
             # Its last member had no choice of the other members' hosts.
             if group and group.policy == 'anti-affinity':
                 hosts = max(hosts - request.servers + 1, 1)
-            self._needs.learn(shape, zone, hosts)
+            need = need_on(request, shape, landing.zone, landing.metadata)
+            self._needs.learn(need, hosts)
             if landing.features is not None and not landing.taken:
                 self._needs.survey(shape, landing.hosts, landing.features)
         for name in landing.taken:
@@ -216,6 +219,20 @@ class Learner:
         counts = self._took or self._beside
         most_wanted = max(counts, key=counts.__getitem__, default='')
         return round(4 * self._beside.get(most_wanted, 0) / self._plain) / 4
+
+
+def need_on(
+    request: model.Request,
+    shape: mixes.Shape,
+    zone: str | None,
+    metadata: frozenset[str],
+) -> mixes.Need:
+    """Of a request that landed on a host with this zone and metadata."""
+    asked = request.metadata | {f'{model.TENANT_KEY}={request.project_id}'}
+    return need_learner.need_of(shape)._replace(
+        zone=(zone or mixes.DEFAULT_ZONE) if request.zone else '',
+        metadata=tuple(sorted(asked & metadata)),
+    )
 
 
 def shape_of(request: model.Request) -> mixes.Shape:

@@ -13,6 +13,9 @@ from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import MEASURED_TRAITS
 
+# Metadata with more values than this names places, such as racks.
+MOST_VALUES = 2
+
 
 class Features(NamedTuple):
     """What a request could ask of a host, but for room."""
@@ -20,13 +23,13 @@ class Features(NamedTuple):
     zone: str | None
     traits: frozenset[str]
     has_sriov: bool
+    metadata: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, host: model.Host) -> 'Features':
         classes = {pool.resource_class for pool in host.pci_pools}
-        return cls(
-            host.zone, frozenset(host.traits), device_kinds.SRIOV_VF in classes
-        )
+        has_sriov = device_kinds.SRIOV_VF in classes
+        return cls(host.zone, frozenset(host.traits), has_sriov, host.metadata)
 
 
 class Subset(NamedTuple):
@@ -42,11 +45,18 @@ def subsets(hosts: Iterable[Features]) -> list[Subset]:
     counts = collections.Counter(
         host._replace(traits=host.traits - MEASURED_TRAITS) for host in hosts
     )
+    pairs = {pair for host in counts for pair in host.metadata}
+    values = collections.Counter(pair.partition('=')[0] for pair in pairs)
     met_by = collections.defaultdict[mixes.Need, set[Features]](set)
     for host in counts:
         asked = [mixes.Need((), (trait,)) for trait in host.traits]
         asked.append(mixes.Need((), zone=host.zone or mixes.DEFAULT_ZONE))
         asked += [_PORT] * host.has_sriov
+        asked += [
+            mixes.Need((), metadata=(pair,))
+            for pair in host.metadata
+            if values[pair.partition('=')[0]] <= MOST_VALUES
+        ]
         for need in asked:
             met_by[need].add(host)
     found: dict[frozenset[Features], Subset] = {}
@@ -63,6 +73,7 @@ def unasked(
     asked = {mixes.Need((), zone=need.zone) for need in known}
     for need in known:
         asked.update(mixes.Need((), (trait,)) for trait in need.traits)
+        asked.update(mixes.Need((), metadata=(m,)) for m in need.metadata)
         asked.update(mixes.Need(((name, 1),)) for name, _ in need.amounts)
     return (each for each in subsets if asked.isdisjoint(each.needs))
 

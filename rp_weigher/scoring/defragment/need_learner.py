@@ -61,12 +61,11 @@ class NeedLearner:
             self._subsets = need_guesses.subsets(hosts)
             self.review()
 
-    def learn(self, shape: mixes.Shape, zone: str | None, hosts: int) -> None:
+    def learn(self, need: mixes.Need, hosts: int) -> None:
         """Each change of ``needs`` empties the scores' caches. So only a new
         sort of need shows at once, and one that has eased waits for a review.
         """
         self._requests += 1
-        need = need_of(shape, zone)
         before, _ = self._seen.get(need, (hosts, 0))
         # One request may have been narrowed by what we cannot see.
         count = max(hosts, math.sqrt(hosts * before))
@@ -127,9 +126,9 @@ class NeedLearner:
                 )
 
 
-def need_of(shape: mixes.Shape, zone: str | None = None) -> mixes.Need:
+def need_of(shape: mixes.Shape) -> mixes.Need:
     amounts = tuple(shape.totals().items())
-    return mixes.Need(amounts, shape.required, zone or '')
+    return mixes.Need(amounts, shape.required, forbidden=shape.forbidden)
 
 
 def _of_profile(profile: mixes.Mix) -> dict[mixes.Need, float]:
@@ -156,7 +155,7 @@ def _rounded(share: float) -> float:
 def _sort(need: mixes.Need) -> Hashable:
     """All but its size."""
     classes = (name for name, _ in need.amounts if name != 'DISK_GB')
-    return need.traits, need.zone, *classes
+    return tuple(need.marks), *classes
 
 
 def _tightest(shares: dict[mixes.Need, float]) -> tuple[mixes.Need, ...]:

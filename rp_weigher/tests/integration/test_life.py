@@ -171,6 +171,19 @@ def test_a_random_cloud(seed):
     assert not lasting_harms(life_clouds.drawn(seed))
 
 
+def has_a_trait(seed):
+    return any(kind.traits for kind in life_clouds.drawn(seed).kinds)
+
+
+@pytest.mark.parametrize('marked_by', ['metadata', 'project'])
+@pytest.mark.parametrize(
+    'seed', soak.cases([1014], [1014, 1054, *filter(has_a_trait, range(90))])
+)
+def test_a_cloud_that_holds_some_requests_to_an_aggregate(seed, marked_by):
+    life = life_clouds.drawn(seed)._replace(marked_by=marked_by)
+    assert not lasting_harms(life)
+
+
 def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
     life = life_clouds.drawn(157, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)

@@ -1,7 +1,8 @@
 """Keeps room on the hosts that some requests cannot do without.
 
 Servers that keep off a GPU host must go somewhere. They should not crowd the
-only hosts with SR-IOV, with some trait, of some size or in some zone.
+only hosts with SR-IOV, with some trait, of some size, or in some zone or
+aggregate.
 """
 
 import collections
@@ -101,8 +102,7 @@ class SpecialHosts(rule.Rule):
             return ''
         kept = max(self._kept, key=lambda kept: _price(kept, candidate.host))
         need = kept.need
-        words = [f'zone {need.zone}'] * bool(need.zone) + list(need.traits)
-        words += [
+        words = need.marks + [
             name for name, _ in need.amounts if name not in model.HOST_CLASSES
         ]
         what = ' with '.join(words) or 'large servers'
@@ -118,7 +118,7 @@ class SpecialHosts(rule.Rule):
             for name, _ in need.amounts
             if name not in model.HOST_CLASSES
         ]
-        is_shared = any(scarcity) or not (scarcity or need.traits)
+        is_shared = any(scarcity) or not (scarcity or need.marks)
         curve: _Curve = last_room
         factor = 1.0
         if need.is_guess:
@@ -130,11 +130,8 @@ class SpecialHosts(rule.Rule):
 
 def _price(kept: _Kept, host: model.Host) -> float:
     need, totals = kept.need, host.totals()
-    if need.zone and need.zone != (host.zone or mixes.DEFAULT_ZONE):
+    if not need.admits(host.zone, host.traits, host.metadata):
         return 0.0
-    for trait in need.traits:
-        if trait not in host.traits:
-            return 0.0
     # How many servers with that need fit.
     before = after = math.inf
     for name, amount, taken in kept.amounts:

@@ -8,6 +8,7 @@ from nova.scheduler import weights
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Flavor, PciPool, uuid_for
+from rp_weigher.conf import mix_profile
 from rp_weigher.tests.functional.scheduler import lab
 
 
@@ -167,3 +168,32 @@ def test_soft_anti_affinity_counts_all_of_an_ironic_services_nodes():
         booted = lab.boot_members(nova, flavor, group, 6)
     services = collections.Counter(each.host[0] for each in booted)
     assert services == dict.fromkeys('abc', 2)
+
+
+SSD = 'aggregate_instance_extra_specs:disk'
+
+
+@pytest.mark.parametrize(
+    ('specs', 'is_filtered', 'expected'),
+    [
+        ({SSD: 'ssd'}, True, [(('disk=ssd',), False)]),
+        ({'disk': '<or> tape <or> ssd'}, True, [(('disk=ssd',), False)]),
+        ({}, True, [(('disk=nvme',), True)]),
+        ({SSD: 'ssd'}, False, []),
+    ],
+)
+def test_room_is_kept_in_an_aggregate_but_not_in_a_rack(
+    specs, is_filtered, expected
+):
+    cloud = lab.cloud_of(**dict.fromkeys('abcd', lab.size()))
+    cloud.add_provider('gpu', {'VGPU': 1}, parent='d')
+    cloud.add_aggregate('fast', 'a', {'disk': 'nvme, ssd'})
+    for name in 'abcd':
+        cloud.add_aggregate(name, name, {'rack': name})
+    filters = ['AggregateInstanceExtraSpecsFilter'] * is_filtered
+    with lab.scheduler(cloud, novas={'enabled_filters': filters}) as nova:
+        for flavor in lab.flavor(), lab.flavor(specs):
+            assert nova.boot(nova.spec(flavor))
+        mix = nova.weigher.learner.mix
+    assert [(need.metadata, need.is_guess) for need in mix.needs] == expected
+    assert mix_profile.from_json(mix.to_json()) == mix

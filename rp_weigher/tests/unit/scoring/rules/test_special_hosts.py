@@ -51,6 +51,8 @@ def test_the_less_room_a_need_has_the_more_it_costs(used, hosts, score):
     ('need', 'details'),
     [
         (mixes.Need(EIGHT, ('CUSTOM_NEW',)), {}),
+        (mixes.Need(EIGHT, forbidden=FAST), {}),
+        (mixes.Need(EIGHT, metadata=('ssd=true',)), {}),
         (mixes.Need(EIGHT, zone='b'), {}),
         (mixes.Need(EIGHT, zone=mixes.DEFAULT_ZONE), {}),
         (mixes.Need((('VCPU', 65),)), {}),
@@ -60,6 +62,19 @@ def test_the_less_room_a_need_has_the_more_it_costs(used, hosts, score):
 )
 def test_a_host_that_cannot_meet_a_need_costs_nothing(need, details):
     assert judged(need, host(**details)) == (0, '')
+
+
+@pytest.mark.parametrize(
+    ('details', 'words'),
+    [
+        ({'forbidden': ('CUSTOM_NEW',)}, 'no CUSTOM_NEW'),
+        ({'metadata': ('ssd=true',)}, 'ssd=true'),
+    ],
+)
+def test_so_are_hosts_that_lack_a_trait_or_have_metadata(details, words):
+    on = host(56, metadata=frozenset({'ssd=true'}))
+    found = judged(mixes.Need(EIGHT, **details), on)
+    assert found == (-3.5, f'room needed for {words}')
 
 
 def test_the_default_zone_is_kept_too():
