@@ -17,6 +17,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--clouds', type=int, default=200)
     parser.add_argument('--first-seed', type=int, default=10_000)
+    parser.add_argument(
+        '--workers', type=int, default=1, help='they start with the cloud'
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')
@@ -30,6 +33,7 @@ def main() -> None:
     pairs, with_gpus, better = [], [0, 0], 0
     for seed in range(args.first_seed, args.first_seed + args.clouds):
         life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
+        life = life._replace(workers=args.workers)
         stock, ours = pair = life_runs.play(life, True), life_runs.play(life)
         pairs.append(pair)
         asked += stock.asked

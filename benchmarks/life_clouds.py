@@ -107,6 +107,8 @@ class Life(NamedTuple):
     # Whether its hosts have load traits.
     is_measured: bool = False
     marked_by: Mark = 'trait'
+    # The scheduler's, which take the requests in turn and learn by themselves.
+    workers: int = 1
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {

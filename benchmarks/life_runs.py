@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from benchmarks import life_clouds
 from benchmarks.life_clouds import Boot
 from benchmarks.life_clouds import Life
+from benchmarks.workers import Workers
 from rp_weigher.cloud.data import Port, Server, uuid_for
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.fleet import Fleet
@@ -16,7 +17,6 @@ from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import cpu_load
-from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 
@@ -99,7 +99,7 @@ def play(
     refused = collections.Counter[str]()
     samples = []
     with local_scheduler.LocalScheduler(life.cloud(), settings) as scheduler:
-        servers = _Servers(scheduler, life.marked_by, real_placement)
+        servers = _Servers(scheduler, life, real_placement)
         has_deleted = False
         for event in life.events():
             if isinstance(event, int):
@@ -148,17 +148,17 @@ class _Servers:
     def __init__(
         self,
         scheduler: local_scheduler.LocalScheduler,
-        marked_by: life_clouds.Mark,
+        life: Life,
         real_placement: bool,
     ) -> None:
-        self._marked_by = marked_by
+        self._marked_by = life.marked_by
         self.fleet = Fleet(scheduler)
         self._scheduler = scheduler
-        self._engine: fast_engine.FastEngine | real_engine.RealEngine
+        self._engine: Workers | real_engine.RealEngine
         if real_placement:
             self._engine = real_engine.RealEngine(scheduler, self.fleet, 1)
         else:
-            self._engine = fast_engine.FastEngine(scheduler, self.fleet, 1)
+            self._engine = Workers(scheduler, self.fleet, 1, life.workers)
             self._engine.backend_class = _Moving
         self._placed: dict[int, Placed] = {}
         self._kinds: dict[int, life_clouds.Kind] = {}

@@ -1,23 +1,21 @@
 """What the packing benchmarks share: the contestants, and one run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 import contextlib
 import dataclasses
-import itertools
+import functools
 import random
 
 import numpy as np
 
 from benchmarks import packing_data
+from benchmarks import workers
 from rp_weigher.cloud.data import Cloud
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.fleet import Fleet
-from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.node import Node
 from rp_weigher.sandbox.nova.local_scheduler import LocalScheduler
-from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring.allocation_requests import AllocationRequest
-from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.simulator import configurations
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
@@ -85,30 +83,10 @@ class _BestFitEngine(fast_engine.FastEngine):
         self.backend_class = OnThisFleet
 
 
-class _Workers(fast_engine.FastEngine):
-    """Four take turns, and each learns only from the requests that it gets."""
-
-    def __init__(
-        self, scheduler: LocalScheduler, fleet: Fleet, seed: int
-    ) -> None:
-        super().__init__(scheduler, fleet, seed)
-        self._weigher = scheduler.weigher
-        self._turns = itertools.cycle([(n, Learner()) for n in range(4)])
-
-    def boot(
-        self, prepared: PreparedRequest, uuids: Sequence[str]
-    ) -> list[Placed]:
-        assert self._weigher
-        self._simulation.cache.worker, self._weigher.learner = next(
-            self._turns
-        )
-        return super().boot(prepared, uuids)
-
-
-_ENGINES = {
+_ENGINES: dict[str, Callable[..., fast_engine.FastEngine]] = {
     'Random': _RandomEngine,
     'BestFit': _BestFitEngine,
-    'four workers': _Workers,
+    'four workers': functools.partial(workers.Workers, count=4),
 }
 
 

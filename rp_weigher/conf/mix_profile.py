@@ -34,7 +34,6 @@ _NEED = schema.record(
     forbidden=_TRAITS,
     metadata=_TRAITS,
     zone=schema.TEXT,
-    is_guess=schema.SWITCH,
     hosts={**schema.POSITIVE, 'maximum': 1},
 )
 _MIX = schema.record(
@@ -78,9 +77,8 @@ def from_json(document: Any) -> mixes.Mix:
             tuple(need.get('traits', ())),
             need.get('zone', ''),
             float(need['hosts']),
-            need.get('is_guess', False),
-            tuple(need.get('forbidden', ())),
-            tuple(need.get('metadata', ())),
+            forbidden=tuple(need.get('forbidden', ())),
+            metadata=tuple(need.get('metadata', ())),
         )
         for need in document.get('needs', ())
     )

@@ -20,7 +20,6 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment.mix_learner import Landing
 from rp_weigher.scoring.defragment.mix_learner import Learner
-from rp_weigher.scoring.defragment.need_guesses import Features
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
@@ -150,18 +149,10 @@ class _Landings:
         hosts = len(self._with_room(need)) or 1
         taken = self._scarce(shape.totals())
         beside = self._scarce(host.free)
-        features = self._features(need)
-        return Landing(
-            taken, beside, host.zone, hosts, features, host.metadata
-        )
+        return Landing(taken, beside, host.zone, hosts, host.metadata)
 
     def _scarce(self, classes: Iterable[str]) -> list[str]:
         return [c for c in classes if scarce.may_be_scarce(c, self._policy)]
-
-    def _features(self, need: mixes.Need) -> Iterator[Features]:
-        for zone, traits, free, metadata in self._with_room(need):
-            has_sriov = device_kinds.SRIOV_VF in free
-            yield Features(zone, frozenset(traits), has_sriov, metadata)
 
     def _find_hosts(self, need: mixes.Need) -> list[_Host]:
         # The disk may be on a sharing provider.

@@ -28,6 +28,7 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle.backend import Retry
 from rp_weigher.scoring.cycle.scheduling_cycle import NO_ROOM_FOR_ALL
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
+from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.policy import Policy
@@ -152,9 +153,8 @@ class Fleet:
         self._cpu_ratio = model.highest_cpu_ratio(
             node.host(False) for node in self.nodes
         )
-        if weigher:
-            weigher.learner.has_seen_devices = self._has_devices
-            weigher.learner.highest_cpu_ratio = self._cpu_ratio
+        seen = ((n.host(False), self.policy(n.uuid)) for n in self.nodes)
+        self._survey = need_guesses.survey(seen, math.inf)
         self._look_at_load()
 
     def retry(
@@ -181,11 +181,8 @@ class Fleet:
         """As the weigher would for a request; None for stock Nova."""
         if self._weigher is None:
             return None
-        learner = self._weigher.learner
-        learner.has_seen_devices = self._has_devices
-        learner.highest_cpu_ratio = self._cpu_ratio
-        learner.load = self._registry.load
-        request = learner.prepare(prepared.request, servers)
+        self._tell_learner()
+        request = self._weigher.learner.prepare(prepared.request, servers)
         return SchedulingCycle(
             request, prepared.rules, self.ledger, self._notifier()
         )
@@ -256,11 +253,7 @@ class Fleet:
         if self._weigher:
             policy = self.policy(placed.node.uuid)
             self._weigher.learner.learn_placement(
-                request,
-                placed.candidate,
-                policy,
-                len(ranked),
-                (self.nodes[index].host(False) for index in ranked),
+                request, placed.candidate, policy, len(ranked)
             )
 
     def seated(self, server: Server) -> Seated:
@@ -289,8 +282,15 @@ class Fleet:
     def _look_at_load(self) -> None:
         hosts = (node.host(False).shared_cpus() for node in self.nodes)
         self._registry.load = cpu_load.CloudLoad.of(hosts, math.inf)
+        self._tell_learner()
+
+    def _tell_learner(self) -> None:
         if self._weigher:
-            self._weigher.learner.load = self._registry.load
+            learner = self._weigher.learner
+            learner.has_seen_devices = self._has_devices
+            learner.highest_cpu_ratio = self._cpu_ratio
+            learner.survey = self._survey
+            learner.load = self._registry.load
 
     def _record(self, seat: Placed | Seated, has_come: bool) -> None:
         seat.node.touch()

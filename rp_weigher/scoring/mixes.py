@@ -84,6 +84,17 @@ class Need(NamedTuple):
         return [*zone, *self.traits, *forbidden, *self.metadata]
 
 
+class Survey(NamedTuple):
+    """Which hosts stand out, as guesses that do not yet ask for room."""
+
+    # How many hosts were seen.
+    hosts: float
+    # For each set of hosts, the smallest first: what only those hosts have.
+    subsets: tuple[tuple[Need, ...], ...]
+    # For each scarce class that many hosts lack.
+    devices: tuple[Need, ...]
+
+
 _Weights = tuple[tuple[Shape, float], ...]
 
 

@@ -292,6 +292,8 @@ class Request:
     load: cpu_load.CloudLoad | None = None
     # Of the hosts that the scheduler has seen, on a cloud with devices.
     highest_cpu_ratio: float = 1.0
+    # None until the scheduler has looked at the hosts of a cloud with devices.
+    survey: mixes.Survey | None = None
     # The aggregate metadata that its flavor may ask for, each as key=value.
     metadata: frozenset[str] = frozenset()
 

@@ -22,7 +22,6 @@ def learn(session: Session) -> None:
             first.winner.score.candidate,
             session.policy,
             0 if session.names_host else first.hosts_ranked,
-            (score.candidate.host for score in attempt.cycle.scores.values()),
         )
 
 

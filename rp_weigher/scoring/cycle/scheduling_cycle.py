@@ -19,6 +19,7 @@ from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle.rankers import Rankers
 from rp_weigher.scoring.cycle.score_cache import ScoreCache
+from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -165,6 +166,7 @@ class SchedulingCycle:
         """Each host's total. Puts its best candidate first in its list."""
         self._look_for_devices(offers)
         self._look_at_ratios(offers)
+        self._look_for_special_hosts(offers)
         self._look_for_load(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
@@ -295,6 +297,16 @@ class SchedulingCycle:
             found = model.highest_cpu_ratio(map(self._host, offers), known)
             if found > known:
                 self._restart_with(highest_cpu_ratio=found)
+
+    def _look_for_special_hosts(self, offers: Offers) -> None:
+        request, policy_of = self.request, self.ledger.computes.policy
+        if (
+            request.cloud_has_devices
+            and not (self.scores or need_guesses.is_over(request.mix))
+            and len(offers) > (request.survey.hosts if request.survey else 1)
+        ):
+            hosts = ((self._host(host), policy_of(host)) for host in offers)
+            self._restart_with(survey=need_guesses.survey(hosts, len(offers)))
 
     def _look_for_load(self, offers: Offers) -> None:
         """Again, if the last look took in far fewer hosts."""

@@ -1,7 +1,7 @@
 """Learns the mix from the requests that were placed, in bounded memory."""
 
 import collections
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 import copy
 import dataclasses
 import threading
@@ -13,7 +13,6 @@ from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_learner
-from rp_weigher.scoring.defragment.need_guesses import Features
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
@@ -47,8 +46,6 @@ class Landing(NamedTuple):
     zone: str | None
     # How many hosts it could choose from; 0 if its host was named.
     hosts: int
-    # Those hosts, on a cloud with devices. They are seldom read.
-    features: Iterable[Features] | None = None
     # Of its host's aggregates.
     metadata: frozenset[str] = frozenset()
 
@@ -63,6 +60,7 @@ class Learner:
         self.mix = profile
         self.has_seen_devices = False
         self.highest_cpu_ratio = 1.0
+        self.survey: mixes.Survey | None = None
         self.load: cpu_load.CloudLoad | None = None
         self._lock = threading.Lock()
         self._counts: dict[_Asked, float] = {}
@@ -92,6 +90,7 @@ class Learner:
             servers=servers,
             cloud_has_devices=self.has_seen_devices,
             highest_cpu_ratio=self.highest_cpu_ratio,
+            survey=self.survey,
             load=load if load and time.monotonic() < load.expires else None,
         )
 
@@ -101,26 +100,24 @@ class Learner:
         candidate: model.Candidate,
         policy: Policy,
         count: int,
-        hosts: Iterable[model.Host],
     ) -> None:
         """Call once for a request whose servers were all placed.
 
-        It could choose from ``count`` hosts, which are ``hosts``.
+        It could choose from ``count`` hosts.
         """
         self.has_seen_devices |= request.cloud_has_devices
         self.highest_cpu_ratio = max(
             self.highest_cpu_ratio, request.highest_cpu_ratio
         )
+        self.survey = request.survey or self.survey
         if (load := request.load) and (
             not self.load or load.expires > self.load.expires
         ):
             self.load = load
         taken = scarce.taken(request, candidate, policy)
         stock = scarce.stock(candidate.host, policy)
-        features = map(Features.of, hosts) if self.has_seen_devices else None
         zone, metadata = candidate.host.zone, candidate.host.metadata
-        landing = Landing(taken, stock, zone, count, features, metadata)
-        self.learn(request, landing)
+        self.learn(request, Landing(taken, stock, zone, count, metadata))
 
     def learn(
         self, request: model.Request, landing: Landing | None = None
@@ -165,8 +162,6 @@ class Learner:
                 hosts = max(hosts - request.servers + 1, 1)
             need = need_on(request, shape, landing.zone, landing.metadata)
             self._needs.learn(need, hosts)
-            if landing.features is not None and not landing.taken:
-                self._needs.survey(shape, landing.hosts, landing.features)
         for name in landing.taken:
             self._took[name] += 1
         if not landing.taken:

@@ -1,81 +1,137 @@
-"""Guesses at needs from the hosts, until a request shows them.
+"""Guesses at needs from the hosts, until the requests show them.
 
-By the time that the first request for a small zone comes, plain servers that
-were kept off GPU hosts could have filled it.
+Each scheduler worker learns by itself. By the time that one gets a request for
+a small zone, servers that were kept off GPU hosts could have filled it.
 """
 
 import collections
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
 from typing import NamedTuple
 
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
-from rp_weigher.scoring.policy import MEASURED_TRAITS
+from rp_weigher.scoring.defragment import need_learner
+from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.policy import MEASURED_TRAITS, Policy
 
+# A guess is dropped once its hosts' share of the requests has come to this.
+GUESS_FOR = 32
+# A guessed server is so many times the size of the one at hand.
+GUESSED_SIZE = 2
+MAX_GUESSES = 6
 # Metadata with more values than this names places, such as racks.
 MOST_VALUES = 2
 
+_PORT = mixes.Need(((device_kinds.SRIOV_VF, 1),))
 
-class Features(NamedTuple):
+
+class _Features(NamedTuple):
     """What a request could ask of a host, but for room."""
 
-    zone: str | None
+    zone: str
     traits: frozenset[str]
+    metadata: frozenset[str]
     has_sriov: bool
-    metadata: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, host: model.Host) -> 'Features':
-        classes = {pool.resource_class for pool in host.pci_pools}
-        has_sriov = device_kinds.SRIOV_VF in classes
-        return cls(host.zone, frozenset(host.traits), has_sriov, host.metadata)
+    scarce_classes: frozenset[str]
 
 
-class Subset(NamedTuple):
-    """The hosts that have something which the others lack."""
+def survey(
+    hosts: Iterable[tuple[model.Host, Policy]], count: float
+) -> mixes.Survey:
+    """It is replaced once a request can choose from over ``count`` hosts."""
+    counts = collections.Counter(itertools.starmap(_features, hosts))
 
-    share: float
-    # Each asks for one thing that just these hosts have, and for no room.
-    needs: list[mixes.Need]
+    def share(its: Iterable[_Features]) -> float:
+        return need_learner.rounded(
+            sum(counts[host] for host in its) / counts.total()
+        )
 
-
-def subsets(hosts: Iterable[Features]) -> list[Subset]:
-    """The smallest first."""
-    counts = collections.Counter(
-        host._replace(traits=host.traits - MEASURED_TRAITS) for host in hosts
-    )
     pairs = {pair for host in counts for pair in host.metadata}
     values = collections.Counter(pair.partition('=')[0] for pair in pairs)
-    met_by = collections.defaultdict[mixes.Need, set[Features]](set)
+    met_by = collections.defaultdict[mixes.Need, set[_Features]](set)
     for host in counts:
-        asked = [mixes.Need((), (trait,)) for trait in host.traits]
-        asked.append(mixes.Need((), zone=host.zone or mixes.DEFAULT_ZONE))
-        asked += [_PORT] * host.has_sriov
-        asked += [
-            mixes.Need((), metadata=(pair,))
-            for pair in host.metadata
-            if values[pair.partition('=')[0]] <= MOST_VALUES
-        ]
-        for need in asked:
+        for need in _needs(host, values):
             met_by[need].add(host)
-    found: dict[frozenset[Features], Subset] = {}
+    alike = collections.defaultdict[frozenset[_Features], list[mixes.Need]](
+        list
+    )
     for need, its in sorted(met_by.items()):
-        share = sum(counts[host] for host in its) / counts.total()
-        found.setdefault(frozenset(its), Subset(share, [])).needs.append(need)
-    return sorted(found.values())
+        alike[frozenset(its)].append(need)
+    subsets = sorted((share(its), needs) for its, needs in alike.items())
+    devices = [
+        _guess(
+            mixes.Need(((name, 1),)),
+            share(host for host in counts if name in host.scarce_classes),
+        )
+        for name in sorted({n for host in counts for n in host.scarce_classes})
+    ]
+    return mixes.Survey(
+        count,
+        tuple(
+            tuple(_guess(need, hosts) for need in needs)
+            for hosts, needs in subsets[: mixes.MAX_NEEDS]
+            if hosts < 1
+        ),
+        tuple(need for need in devices if need.hosts < 1),
+    )
 
 
-def unasked(
-    subsets: Iterable[Subset], known: Collection[mixes.Need]
-) -> Iterator[Subset]:
-    """Those for which no need is known."""
-    asked = {mixes.Need((), zone=need.zone) for need in known}
-    for need in known:
-        asked.update(mixes.Need((), (trait,)) for trait in need.traits)
-        asked.update(mixes.Need((), metadata=(m,)) for m in need.metadata)
-        asked.update(mixes.Need(((name, 1),)) for name, _ in need.amounts)
-    return (each for each in subsets if asked.isdisjoint(each.needs))
+def is_over(
+    mix: mixes.Mix | None, share: float = need_learner.FEWEST_HOSTS
+) -> bool:
+    """Whether a need for such a share of the hosts would have shown by now."""
+    return mix is not None and mix.requests * share >= GUESS_FOR
 
 
-_PORT = mixes.Need(((device_kinds.SRIOV_VF, 1),))
+def unasked(request: model.Request) -> Sequence[mixes.Need]:
+    """For the hosts that stand out by something for which no need is known."""
+    mix, asked = request.mix, set[str]()
+    for need in mix.needs if mix else ():
+        asked.update(_asks_for(need))
+    guesses = [
+        needs[0]
+        for needs in (request.survey.subsets if request.survey else ())
+        if not is_over(mix, needs[0].hosts)
+        and all(asked.isdisjoint(_asks_for(need)) for need in needs)
+    ]
+    return guesses[:MAX_GUESSES]
+
+
+def sized(guess: mixes.Need, taken: Mapping[str, int]) -> mixes.Need:
+    """For a server like the one at hand, which takes these amounts."""
+    amounts = {
+        name: amount * (GUESSED_SIZE if name in model.HOST_CLASSES else 1)
+        for name, amount in taken.items()
+    }
+    return guess._replace(amounts=(*amounts.items(), *guess.amounts))
+
+
+def _features(host: model.Host, policy: Policy) -> _Features:
+    classes = {pool.resource_class for pool in host.pci_pools}
+    return _Features(
+        host.zone or mixes.DEFAULT_ZONE,
+        frozenset(host.traits) - MEASURED_TRAITS,
+        host.metadata,
+        device_kinds.SRIOV_VF in classes,
+        frozenset(scarce.stock(host, policy)),
+    )
+
+
+def _needs(host: _Features, values: Mapping[str, int]) -> Iterator[mixes.Need]:
+    """Each asks for one thing that it has. ``values`` counts each key's."""
+    yield mixes.Need((), zone=host.zone)
+    yield from [_PORT] * host.has_sriov
+    yield from (mixes.Need((), (trait,)) for trait in host.traits)
+    for pair in host.metadata:
+        if values[pair.partition('=')[0]] <= MOST_VALUES:
+            yield mixes.Need((), metadata=(pair,))
+
+
+def _guess(need: mixes.Need, share: float) -> mixes.Need:
+    return need._replace(hosts=share, is_guess=True)
+
+
+def _asks_for(need: mixes.Need) -> list[str]:
+    return need.marks + [name for name, _ in need.amounts]

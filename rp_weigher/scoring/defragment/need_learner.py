@@ -1,15 +1,12 @@
 """Learns which kinds of request have few hosts to choose from."""
 
 import collections
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 import copy
-import itertools
 import math
 
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
-from rp_weigher.scoring import model
-from rp_weigher.scoring.defragment import need_guesses
 
 # As shares of the most hosts that any request can choose from. Above the
 # first, no room is kept for a request. Below the second, all count alike.
@@ -21,13 +18,6 @@ FORGET_AFTER = 8192
 MAX_REMEMBERED = 1024
 # In requests: how long a need that has grown tighter may wait to show.
 LONGEST_PAUSE = 256
-# A guess is dropped once its hosts' share of the requests has come to this.
-GUESS_FOR = 32
-# A guessed server is so many times the size of the commonest plain one.
-GUESSED_SIZE = 2
-MAX_GUESSES = 6
-# The hosts are read again only for a request that had this many times more.
-SURVEY_AGAIN = 1.5
 
 
 class NeedLearner:
@@ -38,28 +28,7 @@ class NeedLearner:
         # How many hosts each could choose from, and when it last came.
         self._seen: dict[mixes.Need, tuple[float, int]] = {}
         self._requests = 0
-        # For guesses: what plain servers ask for, and how their hosts differ.
-        self._sizes = collections.Counter[tuple[tuple[str, int], ...]]()
-        self._subsets: list[need_guesses.Subset] = []
-        self._surveyed = 0
         self.review()
-
-    def survey(
-        self,
-        shape: mixes.Shape,
-        count: int,
-        hosts: Iterable[need_guesses.Features],
-    ) -> None:
-        """Call for a placed server with no device, and its ``count`` hosts."""
-        if self._requests >= GUESS_FOR / FEWEST_HOSTS:
-            return
-        amounts = shape.totals().items()
-        size = tuple((c, n) for c, n in amounts if c in model.HOST_CLASSES)
-        self._sizes[size] += 1
-        if count > SURVEY_AGAIN * self._surveyed:
-            self._surveyed = count
-            self._subsets = need_guesses.subsets(hosts)
-            self.review()
 
     def learn(self, need: mixes.Need, hosts: int) -> None:
         """Each change of ``needs`` empties the scores' caches. So only a new
@@ -70,7 +39,7 @@ class NeedLearner:
         # One request may have been narrowed by what we cannot see.
         count = max(hosts, math.sqrt(hosts * before))
         self._seen[need] = count, self._requests
-        share = _rounded(count / max(count, self._most_hosts))
+        share = rounded(count / max(count, self._most_hosts))
         self._is_due |= count > self._most_hosts
         self._is_due |= share < self._shares.get(need, 1)
         pause = min(self._requests // 16, LONGEST_PAUSE)
@@ -91,7 +60,7 @@ class NeedLearner:
         }
         self._most_hosts = max((n for n, _ in self._seen.values()), default=0)
         self._shares = {
-            need: _rounded(count / self._most_hosts)
+            need: rounded(count / self._most_hosts)
             for need, (count, _) in self._seen.items()
         }
         if oldest < 0:
@@ -103,27 +72,12 @@ class NeedLearner:
                 ):
                     self._shares[need] = share
         self._sorts = {_sort(n) for n, s in self._shares.items() if s < 1}
-        guesses = itertools.islice(self._guesses(), MAX_GUESSES)
-        self.needs = (*_tightest(self._shares), *guesses)[: mixes.MAX_NEEDS]
+        self.needs = _tightest(self._shares)
 
     def copy(self) -> 'NeedLearner':
         other = copy.copy(self)
         other._seen = self._seen.copy()
-        other._sizes = self._sizes.copy()
         return other
-
-    def _guesses(self) -> Iterator[mixes.Need]:
-        for share, (need, *_) in need_guesses.unasked(
-            self._subsets, self._shares
-        ):
-            share = _rounded(share)
-            if share < 1 and self._requests * share < GUESS_FOR:
-                [(size, _)] = self._sizes.most_common(1)
-                room = [(name, GUESSED_SIZE * n) for name, n in size]
-                amounts = tuple(sorted([*need.amounts, *room]))
-                yield need._replace(
-                    amounts=amounts, hosts=share, is_guess=True
-                )
 
 
 def need_of(shape: mixes.Shape) -> mixes.Need:
@@ -133,11 +87,7 @@ def need_of(shape: mixes.Shape) -> mixes.Need:
 
 def _of_profile(profile: mixes.Mix) -> dict[mixes.Need, float]:
     if profile.needs:
-        return {
-            need._replace(hosts=1.0): need.hosts
-            for need in profile.needs
-            if not need.is_guess
-        }
+        return {need._replace(hosts=1.0): need.hosts for need in profile.needs}
     return {
         need_of(shape): GUESSED_HOSTS
         for shape, _ in profile.weights
@@ -145,7 +95,7 @@ def _of_profile(profile: mixes.Mix) -> dict[mixes.Need, float]:
     }
 
 
-def _rounded(share: float) -> float:
+def rounded(share: float) -> float:
     """To a power of two, so that noise makes no new mix."""
     if share > MOST_HOSTS:
         return 1.0

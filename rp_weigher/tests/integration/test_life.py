@@ -184,6 +184,12 @@ def test_a_cloud_that_holds_some_requests_to_an_aggregate(seed, marked_by):
     assert not lasting_harms(life)
 
 
+# The first has few GPU hosts to strand, and the second a small zone of them.
+@pytest.mark.parametrize('seed', [355, 950, *range(soak.cases(0, 40))])
+def test_a_cloud_with_many_workers_that_each_learn_little(seed):
+    assert not lasting_harms(life_clouds.drawn(seed)._replace(workers=16))
+
+
 def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
     life = life_clouds.drawn(157, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)

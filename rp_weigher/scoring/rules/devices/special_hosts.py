@@ -13,6 +13,7 @@ from typing import NamedTuple
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
+from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
@@ -26,6 +27,9 @@ ONE_FEWER = 2.0
 # The share of it for a need that other parts of the rule also look after: a
 # size, or scarce devices.
 SHARED = 0.5
+# The share of it that a server with a device pays for a guess on few hosts.
+# More would send it to a host whose devices are all free.
+GUESS_WITH_DEVICE = 0.25
 # How many hosts a close call takes a cloud to have.
 HOSTS = 8
 
@@ -65,26 +69,32 @@ class SpecialHosts(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._kept: list[_Kept] = []
-        mix = request.mix
         # That strategy counts traits and sizes itself, in finer steps.
-        if not (mix and request.cloud_has_devices) or policy.defragments:
+        if not request.cloud_has_devices or policy.defragments:
             return
         self._step = scale.room_step(request, policy)
         takes_devices = scarce.may_take(request, policy)
         self._shared: tuple[_Curve, float] = last_room, SHARED
-        # Guesses are there for the servers that keep off the devices' hosts.
+        # Guesses are mostly for the servers that keep off the devices' hosts.
         self._guessed = 0.0 if takes_devices else 1.0
-        if not stranding.learnt_mix(request, policy):
-            # A few requests say too little about sizes and devices.
-            self._shared = last_room, 0.0
-        elif mix.bystanders == 1:
+        guesses = [*need_guesses.unasked(request)]
+        if not (learnt := stranding.learnt_mix(request, policy)):
+            if takes_devices:
+                # A few requests do not show that whole hosts are wanted.
+                self._shared, self._guessed = (last_room, 0), GUESS_WITH_DEVICE
+                guesses = [each for each in guesses if each.hosts < 0.5]
+            elif request.survey:
+                guesses += request.survey.devices
+        elif learnt.bystanders == 1:
             # Every host has the devices, so no server is being sent elsewhere.
             self._shared = close_call, 1.0 if takes_devices else 0.0
             self._guessed = 0.0
         taken = collections.Counter[str]()
         for group in request.groups.values():
             taken.update(group.resources)
-        kept = (self._keep(need, taken) for need in mix.needs)
+        needs = [need_guesses.sized(guess, taken) for guess in guesses]
+        needs += request.mix.needs if request.mix else ()
+        kept = (self._keep(need, taken) for need in needs)
         self._kept = [
             each
             for each in kept

@@ -40,12 +40,14 @@ def test_a_refused_request_moves_no_other_server():
     assert last_hosts((8, 64, 256)) == undisturbed
 
 
-def test_a_new_worker_keeps_whole_hosts_whole():
+@pytest.mark.parametrize('has_zones', [False, True])
+@pytest.mark.parametrize('used', [4, 7])
+def test_a_new_worker_keeps_whole_hosts_whole(used, has_zones):
     cloud = Cloud()
     for name, cpus, gib, gpus in [
         ('empty', 0, 0, 0),
         ('full', 120, 512, 8),
-        ('half', 64, 256, 4),
+        ('half', 64, 256, used),
         ('other', 0, 0, 0),
     ]:
         ram = 1024 * lab.GIB, gib * lab.GIB
@@ -53,6 +55,9 @@ def test_a_new_worker_keeps_whole_hosts_whole():
         for slot in range(8):
             held = {'PGPU': (1, int(slot < gpus))}
             cloud.add_provider(f'{name}{slot}', held, parent=name)
+    for zone, hosts in {'a': ['empty', 'half'], 'b': ['other']}.items():
+        metadata = {'availability_zone': zone} if has_zones else {}
+        cloud.add_aggregate(zone, hosts, metadata)
     flavor = lab.flavor({'resources:PGPU': '1'}, 32, 64)
     assert lab.winner(cloud, flavor, stock=True) in ('empty', 'other')
     assert lab.winner(cloud, flavor) == 'half'
@@ -176,24 +181,22 @@ SSD = 'aggregate_instance_extra_specs:disk'
 @pytest.mark.parametrize(
     ('specs', 'is_filtered', 'expected'),
     [
-        ({SSD: 'ssd'}, True, [(('disk=ssd',), False)]),
-        ({'disk': '<or> tape <or> ssd'}, True, [(('disk=ssd',), False)]),
-        ({}, True, [(('disk=nvme',), True)]),
+        ({SSD: 'ssd'}, True, [('disk=ssd',)]),
+        ({'disk': '<or> tape <or> ssd'}, True, [('disk=ssd',)]),
+        ({}, True, []),
         ({SSD: 'ssd'}, False, []),
     ],
 )
-def test_room_is_kept_in_an_aggregate_but_not_in_a_rack(
+def test_it_learns_which_aggregate_a_flavor_needs(
     specs, is_filtered, expected
 ):
     cloud = lab.cloud_of(**dict.fromkeys('abcd', lab.size()))
     cloud.add_provider('gpu', {'VGPU': 1}, parent='d')
     cloud.add_aggregate('fast', 'a', {'disk': 'nvme, ssd'})
-    for name in 'abcd':
-        cloud.add_aggregate(name, name, {'rack': name})
     filters = ['AggregateInstanceExtraSpecsFilter'] * is_filtered
     with lab.scheduler(cloud, novas={'enabled_filters': filters}) as nova:
         for flavor in lab.flavor(), lab.flavor(specs):
             assert nova.boot(nova.spec(flavor))
         mix = nova.weigher.learner.mix
-    assert [(need.metadata, need.is_guess) for need in mix.needs] == expected
+    assert [need.metadata for need in mix.needs] == expected
     assert mix_profile.from_json(mix.to_json()) == mix

@@ -10,7 +10,6 @@ from rp_weigher.records import mix_records
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
-from rp_weigher.scoring.defragment.need_guesses import Features
 from rp_weigher.scoring.specs import extra_specs
 
 VERSION_1 = """{"format": "rp-weigher-mix", "version": 1, "shapes": [
@@ -142,33 +141,6 @@ def test_an_anti_affinity_groups_last_member_has_fewer_hosts():
     assert place(learner, cpus(2, server_group=group), 8) == []
     request = cpus(3, server_group=group, servers=7)
     assert place(learner, request, 8) == [('', 0.25)]
-
-
-def test_hosts_that_stand_out_are_kept_until_it_is_known_who_needs_them():
-    usual = Features('a', frozenset({'OLD'}), False)
-    hosts = [usual] * 9 + [
-        usual._replace(traits=usual.traits | {'CUSTOM_LOAD_CPU_70'}),
-        usual._replace(zone='b'),
-        usual._replace(has_sriov=True),
-        *[usual._replace(traits=usual.traits | {'NEW', 'NEWER'})] * 4,
-    ]
-
-    def guesses(request, count=16):
-        landing = mix_learner.Landing((), (), 'b', count, hosts)
-        learner.learn(request, landing)
-        return [need[:4] for need in learner.mix.needs if need.is_guess]
-
-    learner, size = mix_learner.Learner(), (('VCPU', 8),)
-    zone, port, trait = [
-        (size, (), 'b', 1 / 16),
-        ((('SRIOV_NET_VF', 1), *size), (), '', 1 / 16),
-        (size, ('NEW',), '', 1 / 4),
-    ]
-    assert guesses(cpus(4)) == [zone, port, trait]
-    assert mix_profile.from_json(learner.mix.to_json()) == learner.mix
-    assert guesses(cpus(4, zone='b'), 1) == [port, trait]
-    later = [guesses(cpus(4)) for _ in range(510)]
-    assert (later[100], later[200], later[-1]) == ([port, trait], [port], [])
 
 
 def test_many_sizes_in_one_zone_leave_room_for_another_zone():

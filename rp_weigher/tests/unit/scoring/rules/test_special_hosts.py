@@ -10,6 +10,7 @@ from rp_weigher.tests import builders
 
 FAST = ('CUSTOM_FAST',)
 EIGHT = (('VCPU', 8),)
+GPU = {'1': model.Group('1', {'VGPU': 1})}
 
 
 def host(used=0, **details):
@@ -114,17 +115,30 @@ def test_a_hosts_own_disk_is_room_too():
     assert made.score(builders.taking(host())) == -3.5 / 8**2
 
 
-def test_a_guess_holds_back_only_servers_that_have_a_choice_of_plain_hosts():
-    need = mixes.Need(EIGHT, FAST, is_guess=True)
-    assert judged(need, host(56)) == (
-        -3.5,
-        'room perhaps needed for CUSTOM_FAST',
+@pytest.mark.parametrize(
+    ('has_device', 'requests', 'bystanders', 'score'),
+    [
+        (False, 1, 1, -1.75),
+        (False, 20, 0, -1.75),
+        (False, 20, 1, 0),
+        (True, 1, 1, -1.75 / 4),
+        (True, 20, 0, 0),
+    ],
+)
+def test_who_pays_for_a_guess(has_device, requests, bystanders, score):
+    guess = mixes.Need((), FAST, hosts=0.25, is_guess=True)
+    request = dataclasses.replace(
+        rule(requests=requests, bystanders=bystanders).request,
+        survey=mixes.Survey(8, ((guess,),), ()),
     )
-    assert not rule(need, bystanders=1).applies()
-    request = rule(need).request
-    groups = {**request.groups, '1': model.Group('1', {'VGPU': 1})}
-    request = dataclasses.replace(request, groups=groups)
-    assert not special_hosts.SpecialHosts(request, builders.policy()).applies()
+    request.groups[''].resources.update({'VGPU': 1} if has_device else {})
+    made = special_hosts.SpecialHosts(request, builders.policy())
+    on = builders.lone_host(FAST, VCPU=(64, 56), VGPU=(8, 0))
+    candidate = builders.taking(on, VCPU=8)
+    assert made.applies() == bool(score)
+    if score:
+        assert made.score(candidate) == score
+        assert made.reason(candidate).startswith('room perhaps needed for CUS')
 
 
 def test_requests_for_dedicated_cpus_do_not_compete_for_shared_ones():
@@ -136,9 +150,11 @@ def test_with_no_plain_hosts_a_plain_server_minds_no_size():
     assert rule(mixes.Need(EIGHT, FAST), bystanders=1).applies()
 
 
-def test_a_new_worker_minds_traits_but_no_size():
-    assert not rule(mixes.Need(EIGHT), requests=2).applies()
-    assert rule(mixes.Need(EIGHT, FAST), requests=2).applies()
+def test_on_a_new_worker_only_a_plain_server_minds_a_size():
+    request = rule(mixes.Need(EIGHT), requests=2).request
+    assert special_hosts.SpecialHosts(request, builders.policy()).applies()
+    request = dataclasses.replace(request, groups={**request.groups, **GPU})
+    assert not special_hosts.SpecialHosts(request, builders.policy()).applies()
 
 
 def test_it_gives_way_to_defragment():

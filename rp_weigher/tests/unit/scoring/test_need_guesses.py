@@ -1,0 +1,59 @@
+import dataclasses
+
+from rp_weigher.scoring import mixes
+from rp_weigher.scoring import topology
+from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.tests import builders
+
+PORT = (('SRIOV_NET_VF', 1),)
+
+
+def host(*traits, **details):
+    made = builders.lone_host(('OLD', *traits), VCPU=(64, 0))
+    return made._replace(**{'zone': 'a'} | details)
+
+
+def survey(hosts):
+    return need_guesses.survey([(h, builders.policy()) for h in hosts], 16)
+
+
+def test_hosts_that_stand_out_are_kept_until_it_is_known_who_needs_them():
+    pool = topology.PciPool(4, None, None, 'SRIOV_NET_VF', None, {})
+    hosts = [host() for _ in range(9)] + [host('NEW', 'NEWER')] * 4
+    hosts += [
+        host('CUSTOM_LOAD_CPU_70'),
+        host(zone='b'),
+        host(pci_pools=[pool]),
+    ]
+    first = builders.plain_request(survey=survey(hosts))
+
+    def guesses(requests=0, *needs):
+        mix = builders.mix_of({'VCPU': 1}, requests, needs=needs)
+        request = dataclasses.replace(first, mix=mix) if requests else first
+        return [need[:4] for need in need_guesses.unasked(request)]
+
+    zone, port, trait = [
+        ((), (), 'b', 1 / 16),
+        (PORT, (), '', 1 / 16),
+        ((), ('NEW',), '', 1 / 4),
+    ]
+    assert guesses() == guesses(127) == [zone, port, trait]
+    assert guesses(1, mixes.Need((), zone='b')) == [port, trait]
+    assert guesses(1, mixes.Need(PORT, ('NEWER',))) == [zone]
+    assert (guesses(128), guesses(512)) == ([zone, port], [])
+
+
+def test_metadata_with_many_values_names_places():
+    hosts = [host(metadata=frozenset({f'rack={n}'})) for n in range(3)]
+    hosts += [host(metadata=frozenset({'rack=0', 'ssd=true'}))]
+    [[need]] = survey(hosts).subsets
+    assert (need.metadata, need.hosts) == (('ssd=true',), 0.25)
+
+
+def test_devices_stand_out_unless_nearly_every_host_has_them():
+    gpus = [builders.gpu_host(0)] * 4
+    assert survey([*gpus, host()]).devices == ()
+    [need] = survey(gpus + [host()] * 4).devices
+    assert (need.amounts, need.hosts) == ((('VGPU', 1),), 0.5)
+    sized = need_guesses.sized(need, {'VCPU': 4, 'FPGA': 1})
+    assert dict(sized.amounts) == {'VCPU': 8, 'FPGA': 1, 'VGPU': 1}
