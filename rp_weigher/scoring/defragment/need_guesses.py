@@ -21,6 +21,8 @@ GUESS_FOR = 32
 # A guessed server is so many times the size of the one at hand.
 GUESSED_SIZE = 2
 MAX_GUESSES = 6
+# A larger share of the hosts does not stand out.
+MOST_HOSTS = 0.5
 # Metadata with more values than this names places, such as racks.
 MOST_VALUES = 2
 
@@ -42,38 +44,27 @@ def survey(
 ) -> mixes.Survey:
     """It is replaced once a request can choose from over ``count`` hosts."""
     counts = collections.Counter(itertools.starmap(_features, hosts))
-
-    def share(its: Iterable[_Features]) -> float:
-        return need_learner.rounded(
-            sum(counts[host] for host in its) / counts.total()
-        )
-
     pairs = {pair for host in counts for pair in host.metadata}
     values = collections.Counter(pair.partition('=')[0] for pair in pairs)
     met_by = collections.defaultdict[mixes.Need, set[_Features]](set)
-    for host in counts:
+    with_class = collections.Counter[str]()
+    for host, alike in counts.items():
+        with_class.update(dict.fromkeys(host.scarce_classes, alike))
         for need in _needs(host, values):
             met_by[need].add(host)
-    alike = collections.defaultdict[frozenset[_Features], list[mixes.Need]](
-        list
-    )
+    subsets: dict[frozenset[_Features], list[mixes.Need]] = {}
     for need, its in sorted(met_by.items()):
-        alike[frozenset(its)].append(need)
-    subsets = sorted((share(its), needs) for its, needs in alike.items())
-    devices = [
-        _guess(
-            mixes.Need(((name, 1),)),
-            share(host for host in counts if name in host.scarce_classes),
-        )
-        for name in sorted({n for host in counts for n in host.scarce_classes})
-    ]
+        share = sum(counts[host] for host in its) / counts.total()
+        if share <= MOST_HOSTS:
+            subsets.setdefault(frozenset(its), []).append(_guess(need, share))
+    smallest = sorted(subsets.values(), key=lambda needs: needs[0].hosts)
+    devices = (
+        _guess(mixes.Need(((name, 1),)), number / counts.total())
+        for name, number in sorted(with_class.items())
+    )
     return mixes.Survey(
         count,
-        tuple(
-            tuple(_guess(need, hosts) for need in needs)
-            for hosts, needs in subsets[: mixes.MAX_NEEDS]
-            if hosts < 1
-        ),
+        tuple(map(tuple, smallest[: mixes.MAX_NEEDS])),
         tuple(need for need in devices if need.hosts < 1),
     )
 
@@ -130,7 +121,7 @@ def _needs(host: _Features, values: Mapping[str, int]) -> Iterator[mixes.Need]:
 
 
 def _guess(need: mixes.Need, share: float) -> mixes.Need:
-    return need._replace(hosts=share, is_guess=True)
+    return need._replace(hosts=need_learner.rounded(share), is_guess=True)
 
 
 def _asks_for(need: mixes.Need) -> list[str]:
