@@ -83,6 +83,9 @@ class SpecialHosts(rule.Rule):
                 # A few requests do not show that whole hosts are wanted.
                 self._shared, self._guessed = (last_room, 0), GUESS_WITH_DEVICE
                 guesses = [each for each in guesses if each.hosts < 0.5]
+            elif policy.own_weigher_multiplier:
+                # A few requests are no reason to outweigh that weigher.
+                self._shared = last_room, 0
             elif request.survey:
                 guesses += request.survey.devices
         elif learnt.bystanders == 1:

@@ -94,8 +94,10 @@ class BusyWeigher(weights.BaseHostWeigher):
 
 
 @pytest.mark.parametrize('own_class', [False, True])
-@pytest.mark.parametrize('gpu_boots', [0, 20])
-def test_the_operators_own_weigher_is_not_drowned(own_class, gpu_boots):
+@pytest.mark.parametrize(
+    ('gpu_boots', 'vcpus'), [(0, 2), (0, 16), (20, 2), (20, 16)]
+)
+def test_the_operators_own_weigher_is_not_drowned(own_class, gpu_boots, vcpus):
     cloud = lab.cloud_of(busy=lab.size(64, 256), idle=lab.size(64, 256))
     cloud.add_provider('card', {'VGPU': 8}, parent='idle')
     metrics = {'weight_setting': ['cpu.percent=-1.0'], 'weight_multiplier': 3}
@@ -119,7 +121,8 @@ def test_the_operators_own_weigher_is_not_drowned(own_class, gpu_boots):
         for _ in range(gpu_boots):
             assert nova.boot(nova.spec(gpu_flavor(8, 32, 1)))
             nova.load(cloud)
-        assert nova.boot(nova.spec(lab.flavor()))[0].host == 'idle'
+        plain = lab.flavor(vcpus=vcpus)
+        assert nova.boot(nova.spec(plain))[0].host == 'idle'
 
 
 def with_pools(**models):
