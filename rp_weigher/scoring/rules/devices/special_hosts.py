@@ -161,12 +161,17 @@ def _price(kept: _Kept, host: model.Host) -> float:
         # No server gets more vCPUs than its host has CPUs.
         if name == 'VCPU':
             capacity = math.ceil(capacity / host.cpu_ratio)
+        if need.is_guess and name in model.HOST_CLASSES:
+            amount = min(amount, capacity or 1)
         if (capacity if name in model.HOST_CLASSES else free) < amount:
             return 0.0
         before = min(before, free / amount)
         after = min(after, (free - taken) / amount)
     if after == before:
         return 0.0
+    # The real requests may be smaller than the guess, and still fit.
+    if need.is_guess:
+        before = max(before, 1)
     price = kept.factor * kept.curve(need.hosts, before, max(after, 0))
     # The less a host has, the longer it would take to have room again.
     return price * min(max(before, 0), 1)

@@ -118,10 +118,10 @@ def test_a_hosts_own_disk_is_room_too():
 @pytest.mark.parametrize(
     ('has_device', 'requests', 'bystanders', 'score'),
     [
-        (False, 1, 1, -1.75),
-        (False, 20, 0, -1.75),
+        (False, 1, 1, -7),
+        (False, 20, 0, -7),
         (False, 20, 1, 0),
-        (True, 1, 1, -1.75 / 4),
+        (True, 1, 1, -7 / 4),
         (True, 20, 0, 0),
     ],
 )
@@ -139,6 +139,16 @@ def test_who_pays_for_a_guess(has_device, requests, bystanders, score):
     if score:
         assert made.score(candidate) == score
         assert made.reason(candidate).startswith('room perhaps needed for CUS')
+
+
+def test_a_host_is_not_too_small_for_a_guess():
+    guess = mixes.Need((), FAST, hosts=0.25, is_guess=True)
+    request = dataclasses.replace(
+        rule(requests=1).request, survey=mixes.Survey(8, ((guess,),), ())
+    )
+    made = special_hosts.SpecialHosts(request, builders.policy())
+    small = builders.lone_host(FAST, VCPU=(8, 0))
+    assert made.score(builders.taking(small, VCPU=8)) == -7
 
 
 def test_requests_for_dedicated_cpus_do_not_compete_for_shared_ones():
