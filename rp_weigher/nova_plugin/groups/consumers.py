@@ -1,5 +1,6 @@
 """Reads and releases servers' allocations, with Nova's client."""
 
+from collections.abc import Callable
 import contextlib
 from typing import Any
 
@@ -25,22 +26,25 @@ class Consumers:
 
     def on(self, provider: str) -> set[str]:
         """Those that have an allocation there. Raises as the above does."""
-        found = self._client.get_allocations_for_resource_provider(
-            self._context, provider
-        )
+        read = self._client.get_allocations_for_resource_provider
+        found = _tried(lambda: read(self._context, provider))
         return set(found.allocations)
 
     def generations(self) -> dict[str, int]:
         """Of the roots that share nothing. Raises as the above does."""
-        response = self._client.get(
-            f'/resource_providers?required=!{_SHARES}',
-            version=report.SAME_SUBTREE_VERSION,
-            global_request_id=self._context.global_id,
-        )
-        response.raise_for_status()
+
+        def read() -> Any:
+            response = self._client.get(
+                f'/resource_providers?required=!{_SHARES}',
+                version=report.SAME_SUBTREE_VERSION,
+                global_request_id=self._context.global_id,
+            )
+            response.raise_for_status()
+            return response.json()
+
         return {
             each['uuid']: each['generation']
-            for each in response.json()['resource_providers']
+            for each in _tried(read)['resource_providers']
             if not each['parent_provider_uuid']
         }
 
@@ -79,8 +83,17 @@ class Consumers:
         return False
 
     def _get(self, uuid: str) -> dict[str, Any]:
-        get, held = self._client.get_allocs_for_consumer, None
-        for _ in range(TRIES - 1):
-            with contextlib.suppress(Exception):
-                held = held or get(self._context, uuid)
-        return dict(held or get(self._context, uuid))
+        get = self._client.get_allocs_for_consumer
+        return dict(_tried(lambda: get(self._context, uuid)))
+
+
+def _tried(read: Callable[[], Any]) -> Any:
+    """One lost call must not let a request overlook a member.
+
+    Nova's client gives None for some failures.
+    """
+    for _ in range(TRIES - 1):
+        with contextlib.suppress(Exception):
+            if (answer := read()) is not None:
+                return answer
+    return read()

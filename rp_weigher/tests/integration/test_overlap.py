@@ -213,3 +213,9 @@ def test_overlapping_requests_do_no_harm(rig, policy, seed):
     # room is chance, and the check of refusals has covered those.
     if not case.rule and set(case.requests) <= {'boot', 'delete'}:
         assert boots >= Run(rig, case, stock=True).boots
+
+
+def test_one_lost_call_does_not_break_a_hard_rule(rig):
+    """That call lists the providers' generations."""
+    with mock.patch.object(member_reader, 'FEW', 0):
+        check_nothing_is_broken(Run(rig, draw_case(2048, 'soft-affinity')))
