@@ -63,7 +63,8 @@ class Fate:
         if harm := self._unapproved(write):
             self.test.harms.append(f'{write}: {harm}')
         self.skip_long_waits()
-        if not self.left or self.random.random() < 0.2:
+        # A plan of one step may have no other request to disturb.
+        if not self.left or (self.random.random() < 0.2 and self.steps[1:]):
             return deliver()
         self.left -= 1
         self._hits[write.name] += 1
@@ -83,11 +84,17 @@ class Fate:
 
     def skip_long_waits(self):
         """Such as for a host that has died, up to --timeout."""
-        test, writes = self.test, len(self.test.writes)
+        test, before = self.test, self._progress()
         test.later(
             120,
-            lambda: len(test.writes) == writes and test.hurry(rig.TIMEOUT + 1),
+            lambda: self._progress() == before and test.hurry(rig.TIMEOUT + 1),
         )
+
+    def _progress(self):
+        """A resize is confirmed again and again while its source is down."""
+        writes = self.test.writes
+        confirms = [each for each in writes if each.what == 'confirmResize']
+        return len(writes) - len(confirms) + len(set(confirms))
 
     def later(self, most_reads, happen):
         self.test.later(self.random.randint(1, most_reads), happen)
