@@ -78,3 +78,7 @@ fixes:
     Evacuations that overlapped could all be sent to a host's last PCI device or
     NUMA node, and then fail where stock Nova's succeeded. Each now finds a host
     with room. So do other requests that have no alternates.
+  - |
+    On a cloud with GPUs, plain servers could fill the aggregate to which some
+    flavors or projects are held. Room is now kept there, as it is in a small
+    zone.

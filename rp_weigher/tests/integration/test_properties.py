@@ -41,6 +41,9 @@ def local(request):
                 local.select(local.spec(draw_flavor(chance)), [SERVER])
             assert local.weigher.learner.mix.requests >= mixes.ENOUGH_REQUESTS
         local.learnt = local.weigher.learner.copy()
+        # Or it would learn from each request which of its hosts stand out.
+        guess = mixes.Need((), (TRAITS[0],), hosts=0.25, is_guess=True)
+        local.learnt.survey = mixes.Survey(math.inf, ((guess,),), ())
         yield local
 
 
