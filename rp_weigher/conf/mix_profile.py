@@ -34,6 +34,7 @@ _NEED = schema.record(
     forbidden=_TRAITS,
     metadata=_TRAITS,
     zone=schema.TEXT,
+    is_apart=schema.SWITCH,
     hosts={**schema.POSITIVE, 'maximum': 1},
 )
 _MIX = schema.record(
@@ -79,6 +80,7 @@ def from_json(document: Any) -> mixes.Mix:
             float(need['hosts']),
             forbidden=tuple(need.get('forbidden', ())),
             metadata=tuple(need.get('metadata', ())),
+            is_apart=need.get('is_apart', False),
         )
         for need in document.get('needs', ())
     )

@@ -60,6 +60,8 @@ class Need(NamedTuple):
     forbidden: tuple[str, ...] = ()
     # Of the host's aggregates, each as key=value.
     metadata: tuple[str, ...] = ()
+    # They are under anti-affinity, and few hosts with room are left to spare.
+    is_apart: bool = False
 
     def admits(
         self,
@@ -81,7 +83,8 @@ class Need(NamedTuple):
         """What it asks of a host besides amounts, in words."""
         zone = [f'zone {self.zone}'] * bool(self.zone)
         forbidden = [f'no {trait}' for trait in self.forbidden]
-        return [*zone, *self.traits, *forbidden, *self.metadata]
+        apart = ['anti-affinity'] * self.is_apart
+        return [*zone, *self.traits, *forbidden, *self.metadata, *apart]
 
 
 class Survey(NamedTuple):

@@ -157,10 +157,11 @@ class Learner:
         # A member that must join its group says nothing of other hosts.
         if landing.hosts and not (group and group.policy == 'affinity'):
             hosts = landing.hosts
+            need = need_on(request, shape, landing.zone, landing.metadata)
             # Its last member had no choice of the other members' hosts.
             if group and group.policy == 'anti-affinity':
                 hosts = max(hosts - request.servers + 1, 1)
-            need = need_on(request, shape, landing.zone, landing.metadata)
+                self._needs.learn_of_group(need, hosts)
             self._needs.learn(need, hosts)
         for name in landing.taken:
             self._took[name] += 1

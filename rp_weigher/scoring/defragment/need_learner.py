@@ -18,6 +18,9 @@ FORGET_AFTER = 8192
 MAX_REMEMBERED = 1024
 # In requests: how long a need that has grown tighter may wait to show.
 LONGEST_PAUSE = 256
+# An anti-affinity group whose last member had no more hosts than this to
+# choose from is a few full hosts away from a refusal. Its need has this share.
+FEW_FOR_A_GROUP, GROUP_SHARE = 3, 0.5
 
 
 class NeedLearner:
@@ -49,6 +52,14 @@ class NeedLearner:
         ):
             self.review()
 
+    def learn_of_group(self, need: mixes.Need, hosts: int) -> None:
+        """One host with plenty of room is of no use to such a request."""
+        need = need._replace(is_apart=True)
+        was_short = self._seen.pop(need, None) is not None
+        if is_short := hosts <= FEW_FOR_A_GROUP:
+            self._seen[need] = hosts, self._requests
+        self._is_due |= is_short != was_short
+
     def review(self) -> None:
         self._is_due, self._reviewed_at = False, self._requests
         oldest = self._requests - FORGET_AFTER
@@ -60,7 +71,9 @@ class NeedLearner:
         }
         self._most_hosts = max((n for n, _ in self._seen.values()), default=0)
         self._shares = {
-            need: rounded(count / self._most_hosts)
+            need: GROUP_SHARE
+            if need.is_apart
+            else rounded(count / self._most_hosts)
             for need, (count, _) in self._seen.items()
         }
         if oldest < 0:

@@ -1,5 +1,7 @@
 """Over a cloud's life, the one line refuses no more than stock Nova does."""
 
+import random
+
 import pytest
 
 from benchmarks import life_clouds
@@ -199,6 +201,41 @@ def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
 def test_a_random_cloud_whose_cpu_ratios_differ(seed):
     life = life_clouds.drawn(seed, has_one_ratio=False)
     assert not lasting_harms(life)
+
+
+def with_large_groups(seed):
+    """Each group needs all, or all but one, of the hosts that it can use."""
+    chance = random.Random(seed)
+    card = [('VGPU', chance.choice([8, 16, 64]))]
+    big = Hosts(chance.randint(1, 2), 'big', 128, 512, devices=card)
+    small = Hosts(chance.randint(1, 3), 'small', 64, 256)
+    hosts = [big, small._replace(devices=card * chance.choice([1, 2]))]
+    if chance.random() < 0.4:
+        hosts.append(Hosts(chance.randint(1, 3), 'plain', 64, 256))
+    devices = ONE if chance.random() < 0.7 else ()
+    usable = sum(its.many for its in hosts if its.devices or not devices)
+    members = max(2, usable - chance.choice([0, 0, 1]))
+    vcpus = chance.choice([4, 8])
+    size = vcpus, 4 * vcpus
+    kinds = [
+        Kind(chance.uniform(1, 6), 'plain', *size),
+        Kind(chance.uniform(1, 4), 'gpu', *size, ONE),
+        Kind(
+            chance.uniform(0.3, 1.2), 'apart', *size, devices, servers=members
+        ),
+    ]
+    places = sum(its.many * its.cpus for its in hosts) / vcpus
+    gpus = sum(its.many * its.amounts['VGPU'] for its in hosts)
+    servers = sum(its.weight * its.servers for its in kinds)
+    with_gpus = sum(its.weight * its.servers for its in kinds if its.devices)
+    most = 0.7 * gpus * servers / with_gpus / places
+    fill = min(chance.uniform(0.7, 0.92), most)
+    return Life(hosts, kinds, fill, int(fill * places) + 120, seed)
+
+
+@pytest.mark.parametrize('seed', soak.cases([83, 142], range(200)))
+def test_a_cloud_with_few_hosts_to_spare_for_its_groups(seed):
+    assert not lasting_harms(with_large_groups(seed))
 
 
 def without_devices(life):

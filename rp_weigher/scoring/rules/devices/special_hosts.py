@@ -136,7 +136,7 @@ class SpecialHosts(rule.Rule):
         factor = 1.0
         if need.is_guess:
             factor = self._guessed
-        elif is_shared and not need.zone:
+        elif is_shared and not (need.zone or need.is_apart):
             curve, factor = self._shared
         return _Kept(need, amounts, curve, factor * self._step)
 

@@ -139,8 +139,23 @@ def test_an_anti_affinity_groups_last_member_has_fewer_hosts():
     place(learner, cpus(1), 8)
     group = model.ServerGroup('anti-affinity', frozenset())
     assert place(learner, cpus(2, server_group=group), 8) == []
-    request = cpus(3, server_group=group, servers=7)
-    assert place(learner, request, 8) == [('', 0.25)]
+    request = cpus(3, server_group=group, servers=5)
+    assert place(learner, request, 8) == [('', 0.5)]
+
+
+def test_a_group_has_a_need_of_its_own_while_few_hosts_are_to_spare():
+    learner = mix_learner.Learner()
+    group = model.ServerGroup('anti-affinity', frozenset())
+    pair = cpus(2, server_group=group, servers=2)
+
+    def is_kept_for(hosts):
+        place(learner, pair, hosts)
+        return any(need.is_apart for need in learner.mix.needs)
+
+    assert not is_kept_for(5)
+    assert is_kept_for(4)
+    assert mix_profile.from_json(learner.mix.to_json()) == learner.mix
+    assert not is_kept_for(5)
 
 
 def test_many_sizes_in_one_zone_leave_room_for_another_zone():
