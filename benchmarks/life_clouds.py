@@ -57,6 +57,8 @@ class Kind(NamedTuple):
     servers: int = 1
     # The kind of server that it replaces, on another host.
     resizes: str | None = None
+    # So many of its requests in a row are for one group, with this policy.
+    joins: tuple[int, str] | None = None
 
     @property
     def amounts(self) -> collections.Counter[str]:

@@ -163,13 +163,14 @@ class _Servers:
         self._placed: dict[int, Placed] = {}
         self._kinds: dict[int, life_clouds.Kind] = {}
         self._prepared: dict[str, PreparedRequest] = {}
+        # By kind: those of its latest group.
+        self._members = collections.defaultdict[str, list[str]](list)
 
     def boot(self, boot: Boot) -> bool:
         uuids = [uuid_for(f'server {number}') for number in boot.servers]
         fields: dict[str, Any] = {}
-        if len(uuids) > 1:
-            group = self._scheduler.server_group('anti-affinity', uuids)
-            fields['instance_group'] = group
+        if len(uuids) > 1 or boot.kind.joins:
+            fields['instance_group'] = self._group(boot.kind, uuids)
         if boot.replaces in self._placed:
             fields['ignore_hosts'] = [
                 self._placed[boot.replaces].node.root.name
@@ -209,6 +210,14 @@ class _Servers:
     def delete(self, number: int) -> None:
         if number in self._placed:
             self._engine.delete(self._placed.pop(number))
+
+    def _group(self, kind: life_clouds.Kind, uuids: Sequence[str]) -> Any:
+        requests, policy = kind.joins or (1, 'anti-affinity')
+        members = self._members[kind.name]
+        if len(members) == requests * len(uuids):
+            members.clear()
+        members += uuids
+        return self._scheduler.server_group(policy, members)
 
     def _prepare(
         self, kind: life_clouds.Kind, fields: dict[str, Any]

@@ -238,6 +238,21 @@ def test_a_cloud_with_few_hosts_to_spare_for_its_groups(seed):
     assert not lasting_harms(with_large_groups(seed))
 
 
+@pytest.mark.parametrize('policy', ['affinity', 'anti-affinity'])
+@pytest.mark.parametrize('seed', range(soak.cases(1, 40)))
+def test_a_cloud_whose_groups_grow_by_one_member_at_a_time(seed, policy):
+    life, chance = life_clouds.drawn(seed), random.Random(seed)
+    like = chance.choice([k for k in life.kinds if k.name in ('plain', 'gpu')])
+    member = like._replace(
+        name='member', weight=like.weight / 4, joins=(4, policy)
+    )
+    others = [
+        its._replace(weight=its.weight - member.weight * (its is like))
+        for its in life.kinds
+    ]
+    assert not lasting_harms(life._replace(kinds=[*others, member]))
+
+
 def without_devices(life):
     return life._replace(
         hosts=[each._replace(devices=()) for each in life.hosts],
