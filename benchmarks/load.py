@@ -43,7 +43,8 @@ def run(cloud: Any, side: str, args: argparse.Namespace) -> dict[str, int]:
             resource_provider_topology_levels='rack',
             resource_provider_metrics_directory=cloud.directory,
         )
-    pressing = [agents.Agent(cloud, host) for host in deployment.HOSTS]
+    hosts = deployment.HOSTS if args.has_pressure else ()
+    pressing = [agents.Agent(cloud, host) for host in hosts]
     counts = collections.Counter[str]()
     done, started = threading.Event(), time.monotonic()
     with (
@@ -71,7 +72,7 @@ def run(cloud: Any, side: str, args: argparse.Namespace) -> dict[str, int]:
         watching.result()
         if args.kills and not counts[load_boots.HELD]:
             print('The killed worker held no request: run it again.')
-        counts['pressure flaps'] = flaps.result()
+        counts['pressure flaps'] = flaps.result() or 0
     for agent in pressing:
         agent.stop()
     counts['seconds'] = round(time.monotonic() - started)
@@ -141,6 +142,12 @@ def main() -> None:
         '--prefer-traits',
         action='store_true',
         help="have two flavors prefer the small hosts' traits",
+    )
+    parser.add_argument(
+        '--no-pressure',
+        dest='has_pressure',
+        action='store_false',
+        help='run no pressure agent, so that no host is avoided',
     )
     parser.add_argument(
         '--no-kill',
