@@ -78,6 +78,16 @@ class Need(NamedTuple):
             and all(pair in metadata for pair in self.metadata)
         )
 
+    def beyond(self, common: 'Need') -> 'Need':
+        """Without the zone, traits and metadata that ``common`` has too."""
+        return self._replace(
+            zone='' if self.zone == common.zone else self.zone,
+            traits=tuple(t for t in self.traits if t not in common.traits),
+            metadata=tuple(
+                pair for pair in self.metadata if pair not in common.metadata
+            ),
+        )
+
     @property
     def marks(self) -> list[str]:
         """What it asks of a host besides amounts, in words."""
@@ -96,6 +106,9 @@ class Survey(NamedTuple):
     subsets: tuple[tuple[Need, ...], ...]
     # For each scarce class that many hosts lack.
     devices: tuple[Need, ...]
+    # What every host has, so that asking for it makes no host special. Nova
+    # itself adds such traits to every request.
+    common: Need = Need(())
 
 
 _Weights = tuple[tuple[Shape, float], ...]

@@ -12,6 +12,7 @@ from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.defragment import need_learner
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
@@ -109,7 +110,8 @@ class Learner:
         self.highest_cpu_ratio = max(
             self.highest_cpu_ratio, request.highest_cpu_ratio
         )
-        self.survey = request.survey or self.survey
+        if survey := request.survey or self.survey:
+            self.survey = need_guesses.with_host(survey, candidate.host)
         if (load := request.load) and (
             not self.load or load.expires > self.load.expires
         ):

@@ -5,7 +5,7 @@ a small zone, servers that were kept off GPU hosts could have filled it.
 """
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import itertools
 from typing import NamedTuple
 
@@ -66,7 +66,18 @@ def survey(
         count,
         tuple(map(tuple, smallest[: mixes.MAX_NEEDS])),
         tuple(need for need in devices if need.hosts < 1),
+        _common(counts),
     )
+
+
+def with_host(known: mixes.Survey, host: model.Host) -> mixes.Survey:
+    """A host that came after the survey may lack what all the others have."""
+    if known.common.admits(host.zone, host.traits, host.metadata):
+        return known
+    zone = host.zone or mixes.DEFAULT_ZONE
+    own = mixes.Need((), (*host.traits,), zone, metadata=(*host.metadata,))
+    lacking = known.common.beyond(own)
+    return known._replace(common=known.common.beyond(lacking))
 
 
 def is_over(
@@ -97,6 +108,19 @@ def sized(guess: mixes.Need, taken: Mapping[str, int]) -> mixes.Need:
         for name, amount in taken.items()
     }
     return guess._replace(amounts=(*amounts.items(), *guess.amounts))
+
+
+def _common(hosts: Collection[_Features]) -> mixes.Need:
+    def of_all(each: Iterable[Iterable[str]]) -> tuple[str, ...]:
+        counts = collections.Counter(itertools.chain.from_iterable(each))
+        return tuple(sorted(k for k in counts if counts[k] == len(hosts)))
+
+    return mixes.Need(
+        (),
+        of_all(host.traits for host in hosts),
+        ''.join(of_all([host.zone] for host in hosts)),
+        metadata=of_all(host.metadata for host in hosts),
+    )
 
 
 def _features(host: model.Host, policy: Policy) -> _Features:

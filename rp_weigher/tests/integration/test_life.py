@@ -253,6 +253,17 @@ def test_a_cloud_whose_groups_grow_by_one_member_at_a_time(seed, policy):
     assert not lasting_harms(life._replace(kinds=[*others, member]))
 
 
+def test_asking_for_what_every_host_has_changes_nothing():
+    """Nova adds OWNER_NOVA to each request, and Horizon names a zone."""
+    life, common = KNOWN['resizes'], {'traits': ['OWNER_NOVA'], 'zone': 'nova'}
+    life = life._replace(fill=life.fill * 1.5)
+    asking = life._replace(
+        hosts=[each._replace(**common) for each in life.hosts],
+        kinds=[each._replace(**common) for each in life.kinds],
+    )
+    assert life_runs.play(asking) == life_runs.play(life)
+
+
 def without_devices(life):
     return life._replace(
         hosts=[each._replace(devices=()) for each in life.hosts],

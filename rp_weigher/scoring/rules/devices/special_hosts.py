@@ -96,7 +96,9 @@ class SpecialHosts(rule.Rule):
         for group in request.groups.values():
             taken.update(group.resources)
         needs = [need_guesses.sized(guess, taken) for guess in guesses]
-        needs += request.mix.needs if request.mix else ()
+        common = request.survey.common if request.survey else mixes.Need(())
+        if request.mix:
+            needs += (need.beyond(common) for need in request.mix.needs)
         kept = (self._keep(need, taken) for need in needs)
         self._kept = [
             each

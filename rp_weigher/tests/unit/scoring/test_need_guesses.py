@@ -57,3 +57,11 @@ def test_devices_stand_out_unless_nearly_every_host_has_them():
     assert (need.amounts, need.hosts) == ((('VGPU', 1),), 0.5)
     sized = need_guesses.sized(need, {'VCPU': 4, 'FPGA': 1})
     assert dict(sized.amounts) == {'VCPU': 8, 'FPGA': 1, 'VGPU': 1}
+
+
+def test_what_every_host_has_is_known_until_a_new_host_lacks_it():
+    known = survey([host('NEW', 'FAST'), host('NEW')])
+    assert known.common == mixes.Need((), ('NEW', 'OLD'), 'a')
+    assert need_guesses.with_host(known, host('NEW')) == known
+    later = need_guesses.with_host(known, host(zone='b'))
+    assert later.common == mixes.Need((), ('OLD',))
