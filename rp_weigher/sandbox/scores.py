@@ -121,7 +121,7 @@ class ScoreCache:
         if cycle and cycle.request.mix is not table.mix:
             table.mix = cycle.request.mix
             if (
-                cycle.request.cloud_has_devices
+                cycle.request.keeps_room
                 or not table.filtering.by_kind
                 or any(policy.defragments for policy in self._policies)
             ):

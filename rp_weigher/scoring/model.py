@@ -292,10 +292,18 @@ class Request:
     load: cpu_load.CloudLoad | None = None
     # Of the hosts that the scheduler has seen, on a cloud with devices.
     highest_cpu_ratio: float = 1.0
-    # None until the scheduler has looked at the hosts of a cloud with devices.
+    # None until the scheduler has looked at the hosts for ``keeps_room``.
     survey: mixes.Survey | None = None
     # The aggregate metadata that its flavor may ask for, each as key=value.
     metadata: frozenset[str] = frozenset()
+
+    @property
+    def keeps_room(self) -> bool:
+        """Whether a rule outweighs Nova's spreading, unasked, on this cloud.
+
+        It must then keep room for the requests that ``mix`` expects.
+        """
+        return self.cloud_has_devices or self.load is not None
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

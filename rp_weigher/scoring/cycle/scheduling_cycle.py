@@ -166,8 +166,8 @@ class SchedulingCycle:
         """Each host's total. Puts its best candidate first in its list."""
         self._look_for_devices(offers)
         self._look_at_ratios(offers)
-        self._look_for_special_hosts(offers)
         self._look_for_load(offers)
+        self._look_for_special_hosts(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
             self.closed = self._close_domains(offers)
@@ -262,7 +262,7 @@ class SchedulingCycle:
         weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
-        reads_mix = self.request.cloud_has_devices or any(
+        reads_mix = self.request.keeps_room or any(
             policy.defragments for policy in self._rankers.by_policy
         )
         return decision.Decision(
@@ -301,7 +301,7 @@ class SchedulingCycle:
     def _look_for_special_hosts(self, offers: Offers) -> None:
         request, policy_of = self.request, self.ledger.computes.policy
         if (
-            request.cloud_has_devices
+            request.keeps_room
             and not (self.scores or need_guesses.is_over(request.mix))
             and len(offers) > (request.survey.hosts if request.survey else 1)
         ):

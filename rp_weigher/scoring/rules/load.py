@@ -5,6 +5,7 @@ from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.scoring.rules.devices import scale
+from rp_weigher.scoring.rules.devices import special_hosts
 
 # These are in steps. From idle to fully busy, apart from the price that rises
 # from half. It is small, so that cool hosts still spare their devices.
@@ -94,11 +95,24 @@ class Room(headroom.Headroom):
         return headroom.Use(super()._after(candidate).in_use, 0.0, 0.0)
 
 
+class SpecialRoom(special_hosts.SpecialHosts):
+    """The coolest hosts may be the only ones that some requests can use.
+
+    The devices rule's price for them only offsets that rule's own pull.
+    """
+
+    # No other part of this rule looks after sizes or devices.
+    _shared_factor = 1.0
+
+    def applies(self) -> bool:
+        return bool(self._kept) and not packs(self.policy)
+
+
 class LoadRule(rule.Combined):
     worth = 10.0
     symmetric = True
     facts = rule.Facts.SETTINGS | rule.Facts.RESOURCES | rule.Facts.LOAD
-    preferences = WithinTarget, Cooler, Room
+    preferences = WithinTarget, Cooler, Room, SpecialRoom
 
     def applies(self) -> bool:
         return (

@@ -279,3 +279,11 @@ def test_a_cloud_whose_load_is_measured(case, has_devices):
     life = KNOWN.get(case) or life_clouds.drawn(case)
     life = life if has_devices else without_devices(life)
     assert not lasting_harms(life._replace(is_measured=True))
+
+
+# Their coolest hosts are the only ones with a trait, or with GPUs.
+@pytest.mark.parametrize('seed, has_devices', [(23, False), (88, True)])
+def test_measured_load_does_not_fill_special_hosts(seed, has_devices):
+    life = life_clouds.drawn(seed)
+    life = life if has_devices else without_devices(life)
+    assert not life_runs.lasting_harms(life._replace(is_measured=True))

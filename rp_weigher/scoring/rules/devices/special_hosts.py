@@ -65,16 +65,17 @@ class SpecialHosts(rule.Rule):
 
     matters = rule.Matters.ROOM
     reads = rule.Reads.HOST
+    _shared_factor = SHARED
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._kept: list[_Kept] = []
         # That strategy counts traits and sizes itself, in finer steps.
-        if not request.cloud_has_devices or policy.defragments:
+        if not request.keeps_room or policy.defragments:
             return
         self._step = scale.room_step(request, policy)
         takes_devices = scarce.may_take(request, policy)
-        self._shared: tuple[_Curve, float] = last_room, SHARED
+        self._shared: tuple[_Curve, float] = last_room, self._shared_factor
         # Guesses are mostly for the servers that keep off the devices' hosts.
         self._guessed = 0.0 if takes_devices else 1.0
         guesses = [*need_guesses.unasked(request)]
@@ -107,7 +108,7 @@ class SpecialHosts(rule.Rule):
         ]
 
     def applies(self) -> bool:
-        return bool(self._kept)
+        return self.request.cloud_has_devices and bool(self._kept)
 
     def score(self, candidate: model.Candidate) -> float:
         return -max([_price(kept, candidate.host) for kept in self._kept])
