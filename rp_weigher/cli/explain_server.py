@@ -101,7 +101,7 @@ def replayed(args: argparse.Namespace) -> result.Explanation:
     cloud = arguments.cloud(args, with_servers=bool(args.server or args.hint))
     from rp_weigher.sandbox import demand
 
-    # They also show what the scheduler has learnt of requests for devices.
+    # They also show what the scheduler has learnt of the requests.
     is_file = args.cloud or args.snapshot
     if not (is_file or cloud.servers) and demand.may_matter(cloud):
         cloud = arguments.cloud(args)

@@ -104,7 +104,10 @@ class LearntMix:
         if scheduler.weigher and (recorded or self._estimate):
             learner = self._estimate or mix_learner.Learner(recorded)
             # A scheduler records its mix only where it goes by one.
-            learner.has_seen_devices |= self._is_recorded
+            if recorded:
+                learner.has_seen_devices = not demand.is_only_for_load(
+                    scheduler.cloud, scheduler.weigher.policies.current()
+                )
             scheduler.weigher.learner = learner
 
     def could_change(self, made: Decision, spec: Any, uuid: str) -> bool:

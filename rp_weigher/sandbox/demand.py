@@ -14,6 +14,7 @@ from rp_weigher.conf import aggregates
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
@@ -28,12 +29,24 @@ MAX_SERVERS = 8000
 
 
 def may_matter(cloud: Cloud) -> bool:
-    """Whether it has devices, and servers to have learnt from."""
+    """Whether it has devices or load traits, and servers to learn from."""
+    return (_has_devices(cloud) or _has_load(cloud)) and bool(_servers(cloud))
+
+
+def is_only_for_load(cloud: Cloud, policy: Policy) -> bool:
+    """Whether its scheduler goes by a mix for load traits, not for devices."""
+    return _has_load(cloud) and not _Landings(cloud, policy).has_devices
+
+
+def _has_devices(cloud: Cloud) -> bool:
     classes = {c for p in cloud.providers.values() for c in p.inventories}
-    has_devices = bool(classes - model.HOST_CLASSES) or any(
+    return bool(classes - model.HOST_CLASSES) or any(
         host.pci_pools for host in cloud.hosts
     )
-    return has_devices and bool(_servers(cloud))
+
+
+def _has_load(cloud: Cloud) -> bool:
+    return any(cpu_load.TRAITS & p.traits for p in cloud.providers.values())
 
 
 def _servers(cloud: Cloud) -> int:
@@ -52,7 +65,8 @@ def estimate_for(scheduler: local_scheduler.LocalScheduler) -> bool:
     if made := learner(scheduler):
         weigher.learner = made
     is_learnt = _servers(cloud) >= mixes.ENOUGH_REQUESTS
-    return is_learnt and bool(made or cloud.is_snapshot)
+    is_unsure = is_learnt and bool(made or cloud.is_snapshot)
+    return is_unsure and _has_devices(cloud)
 
 
 def learner(

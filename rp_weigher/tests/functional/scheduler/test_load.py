@@ -1,14 +1,18 @@
 """The load rule, in Nova's real scheduler."""
 
 import collections
+import copy
 import dataclasses
 
 import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, uuid_for
+from rp_weigher.explain import unknowns
+from rp_weigher.sandbox import demand
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import cpu_load
+from rp_weigher.scoring import mixes
 from rp_weigher.simulator.engine.fast_engine import FastEngine
 from rp_weigher.simulator.engine.real_engine import RealEngine
 from rp_weigher.tests.functional.scheduler import lab
@@ -161,3 +165,40 @@ def test_the_tools_tell_apart_hosts_that_were_measured_with_other_servers():
                 ]
             )
     assert found == [['a', 'b', 'c', 'a']] * 2
+
+
+def weights_in(nova):
+    decisions = nova.record().decisions
+    nova.boot(nova.spec(lab.flavor()))
+    made = decisions[-1]
+    return made.mix, {each.host: each.weight for each in made.standings}
+
+
+@pytest.mark.parametrize('has_devices', [False, True])
+def test_a_recorded_mix_gives_the_weights_that_the_scheduler_had(has_devices):
+    cloud = cloud_of(idle=(10, 96), busy=(60, 16))
+    if has_devices:
+        cloud.add_provider('card', {'VGPU': 8}, parent='busy')
+    with lab.scheduler(copy.deepcopy(cloud)) as nova:
+        nova.select(nova.spec(lab.flavor()), [uuid_for('earlier')])
+        nova.placement.load(nova.cloud)
+        mix, recorded = weights_in(nova)
+    assert mix
+    with lab.scheduler(cloud) as nova:
+        unknowns.LearntMix(nova, mix)
+        assert weights_in(nova)[1] == pytest.approx(recorded)
+
+
+def test_the_tools_estimate_the_mix_of_a_measured_cloud_with_no_devices():
+    cloud = cloud_of(idle=(10, 96), busy=(60, 16))
+    for number in range(mixes.ENOUGH_REQUESTS):
+        flavor = lab.flavor(vcpus=1, ram_gib=1)
+        server = cloud.add_server(
+            f's{number}', flavor, 'idle', created_at=1 + number
+        )
+        cloud.hosts[0].instances.append(server.uuid)
+    with lab.scheduler(cloud) as nova:
+        could_choose_other_devices = demand.estimate_for(nova)
+        assert nova.weigher.learner.mix
+        assert not nova.weigher.learner.has_seen_devices
+    assert not could_choose_other_devices
