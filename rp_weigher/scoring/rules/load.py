@@ -104,8 +104,8 @@ class SpecialRoom(special_hosts.SpecialHosts):
     # No other part of this rule looks after sizes or devices.
     _shared_factor = 1.0
 
-    def applies(self) -> bool:
-        return bool(self._kept) and not packs(self.policy)
+    def _is_needed(self) -> bool:
+        return self.request.load is not None and not packs(self.policy)
 
 
 class LoadRule(rule.Combined):

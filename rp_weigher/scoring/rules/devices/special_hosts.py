@@ -70,8 +70,7 @@ class SpecialHosts(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._kept: list[_Kept] = []
-        # That strategy counts traits and sizes itself, in finer steps.
-        if not request.keeps_room or policy.defragments:
+        if not self._is_needed():
             return
         self._step = scale.room_step(request, policy)
         takes_devices = scarce.may_take(request, policy)
@@ -108,7 +107,7 @@ class SpecialHosts(rule.Rule):
         ]
 
     def applies(self) -> bool:
-        return self.request.cloud_has_devices and bool(self._kept)
+        return bool(self._kept)
 
     def score(self, candidate: model.Candidate) -> float:
         return -max([_price(kept, candidate.host) for kept in self._kept])
@@ -123,6 +122,10 @@ class SpecialHosts(rule.Rule):
         ]
         what = ' with '.join(words) or 'large servers'
         return f'room {"perhaps " * need.is_guess}needed for {what}'
+
+    def _is_needed(self) -> bool:
+        # That strategy counts traits and sizes itself, in finer steps.
+        return self.request.cloud_has_devices and not self.policy.defragments
 
     def _keep(
         self, need: mixes.Need, taken: collections.Counter[str]
