@@ -21,7 +21,8 @@ from rp_weigher.scoring import topology
 from rp_weigher.scoring.specs import extra_specs
 
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
-HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
+ROOM_CLASSES = CPU_CLASSES | {'MEMORY_MB'}
+HOST_CLASSES = ROOM_CLASSES | {'DISK_GB'}
 
 
 class GroupPolicy(NamedTuple):
@@ -147,6 +148,18 @@ class Host(NamedTuple):
                 name: Inventory(*pair) for name, pair in sums.items()
             }
         return totals
+
+    def free(self, name: str) -> int:
+        """Of a class in Placement, or else of the PCI pools."""
+        if held := self.totals().get(name):
+            return held.free
+        return sum(p.free for p in self.pci_pools if p.resource_class == name)
+
+    def share_in_use(self) -> float:
+        """Of its CPUs or of its memory, whichever is greater."""
+        totals = self.totals()
+        held = [totals[name] for name in ROOM_CLASSES if name in totals]
+        return max([used / (size or 1) for size, used in held], default=0.0)
 
     def shared_cpus(self) -> cpu_load.SharedCpus:
         found: cpu_load.SharedCpus | None = self.memo.get('shared_cpus')

@@ -21,6 +21,9 @@ WHOLE, UNKNOWN = 0.05, 0.5
 FADING = 4
 # What starting on such a host adds if some requests take several devices.
 WIDE = 0.1
+# WHOLE and WIDE fall to nothing as other servers take this share of the host's
+# CPUs or memory, since a request for all its devices would then hardly fit.
+WHOLE_UNTIL = 0.3
 # The share of its cost that a server with no device pays, if it has plain
 # hosts to go to. More would crowd those for the sake of unwanted devices.
 WITH_PLAIN_HOSTS = 0.45
@@ -110,7 +113,8 @@ class Stranded(rule.Rule):
         if not is_wide:
             cost *= doubt
         if self._is_whole(name, host):
-            cost += WHOLE + UNKNOWN * doubt + WIDE * is_wide
+            intact = max(1 - host.share_in_use() / WHOLE_UNTIL, 0)
+            cost += (WHOLE + WIDE * is_wide) * intact + UNKNOWN * doubt
         return cost + UNKNOWN * doubt * _starts_a_device(parts)
 
     def _is_whole(self, name: str, host: model.Host) -> bool:

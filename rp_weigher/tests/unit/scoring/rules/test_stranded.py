@@ -36,6 +36,13 @@ def test_that_fades_if_only_single_devices_are_asked_for():
     )
 
 
+def test_a_host_is_not_kept_whole_once_its_cpus_are_being_taken():
+    singles = rule(builders.mix_of({'VGPU': 1}, 1000))
+    host = builders.gpu_host(0, 0, cpus_used=20)
+    score = singles.score(builders.on_gpu(host, 'gpu0'))
+    assert score == pytest.approx(0, abs=1e-3)
+
+
 def test_hosts_are_filled_once_wide_requests_have_come():
     wide = rule(builders.mix_of({'VGPU': 1}, 1000, times=2))
     assert wide.score(on_first_of(2, 3)) > wide.score(on_first_of(2, 1))
