@@ -11,6 +11,7 @@ MAX_MIB = 4
 
 _FIX = 'make it with "rp-weigher simulate --save-profile"'
 _TRAITS = schema.list_of(schema.TEXT, 0, 1000)
+_SHARE = {**schema.NUMBER, 'minimum': 0, 'maximum': 1}
 _PIECE = schema.record(
     'resource_class amount',
     resource_class=schema.TEXT,
@@ -35,11 +36,12 @@ _NEED = schema.record(
     metadata=_TRAITS,
     zone=schema.TEXT,
     is_apart=schema.SWITCH,
+    priority=_SHARE,
     hosts={**schema.POSITIVE, 'maximum': 1},
 )
 _MIX = schema.record(
     'version shapes',
-    bystanders={**schema.NUMBER, 'minimum': 0, 'maximum': 1},
+    bystanders=_SHARE,
     needs=schema.list_of(_NEED, 0, mixes.MAX_NEEDS),
     version={'const': 1},
     shapes=schema.list_of(_SHAPE, 1, mixes.MAX_SHAPES),
@@ -81,6 +83,7 @@ def from_json(document: Any) -> mixes.Mix:
             forbidden=tuple(need.get('forbidden', ())),
             metadata=tuple(need.get('metadata', ())),
             is_apart=need.get('is_apart', False),
+            priority=float(need.get('priority', 0)),
         )
         for need in document.get('needs', ())
     )

@@ -9,6 +9,7 @@ from rp_weigher.explain import removals
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import demand
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.gaps import NOTHING
 from rp_weigher.sandbox.gaps import REMOVES
 from rp_weigher.sandbox.gaps import REORDERS
@@ -100,15 +101,23 @@ class LearntMix:
         recorded: mixes.Mix | None,
     ) -> None:
         self._scheduler, self._is_recorded = scheduler, recorded is not None
-        self._estimate = None if recorded else demand.learner(scheduler)
-        if scheduler.weigher and (recorded or self._estimate):
-            learner = self._estimate or mix_learner.Learner(recorded)
+        cloud, weigher = scheduler.cloud, scheduler.weigher
+        self._fleet: Fleet | None = None
+        # It has servers to have learnt from, but only counts them.
+        self._is_unknown = (
+            cloud.is_snapshot
+            and not any(server.host for server in cloud.servers.values())
+            and demand.may_matter(cloud)
+        )
+        if weigher and recorded:
+            weigher.learner = mix_learner.Learner(recorded)
             # A scheduler records its mix only where it goes by one.
-            if recorded:
-                learner.has_seen_devices = not demand.is_only_for_load(
-                    scheduler.cloud, scheduler.weigher.policies.current()
-                )
-            scheduler.weigher.learner = learner
+            weigher.learner.has_seen_devices = not demand.is_only_for_load(
+                cloud, weigher.policies.current(), recorded
+            )
+        elif weigher and (estimate := demand.learner(scheduler)):
+            weigher.learner = estimate
+            self._fleet = Fleet(scheduler)
 
     def could_change(self, made: Decision, spec: Any, uuid: str) -> bool:
         """Whether the real mix might choose another host."""
@@ -116,28 +125,25 @@ class LearntMix:
         host, cloud = made.winner.score.candidate.host, scheduler.cloud
         if self._is_recorded or not weigher:
             return False
-        if made.mix and self._estimate:
+        if made.mix and self._fleet:
             # As a worker that had seen half of the requests.
-            weigher.learner = demand.learner(scheduler, 2) or self._estimate
+            weigher.learner = demand.learner(scheduler, 2) or weigher.learner
+            self._fleet.tell_learner()
             scheduler.placement.load(cloud)
             other = scheduler.select(spec.obj_clone(), [uuid])
             return not other or other[0][0].compute_node_uuid != host.uuid
         policy = weigher.policies.current()
-        only_counts_servers = cloud.is_snapshot and not any(
-            server.host for server in cloud.servers.values()
-        )
         terms = made.winner.score.terms
         return any(term.rule.policy.defragments for term in terms) or bool(
-            only_counts_servers
-            and demand.may_matter(cloud)
-            and scarce.stock(host, policy)
+            self._is_unknown and scarce.stock(host, policy)
         )
 
     def note(self, made: Decision, could_change: bool) -> str | None:
-        if self._is_recorded or not (made.mix or could_change):
+        may_matter = made.mix or could_change or self._is_unknown
+        if self._is_recorded or not (may_matter and self._scheduler.weigher):
             return None
         past = 'just started'
-        if self._estimate:
+        if self._fleet:
             past = "been asked for the cloud's servers"
         return (
             f'No API shows the mix that the scheduler has learned, so this is '

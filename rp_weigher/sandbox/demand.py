@@ -33,9 +33,15 @@ def may_matter(cloud: Cloud) -> bool:
     return (_has_devices(cloud) or _has_load(cloud)) and bool(_servers(cloud))
 
 
-def is_only_for_load(cloud: Cloud, policy: Policy) -> bool:
-    """Whether its scheduler goes by a mix for load traits, not for devices."""
-    return _has_load(cloud) and not _Landings(cloud, policy).has_devices
+def is_only_for_load(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
+    """Whether its scheduler went by that mix for load traits, not for devices.
+
+    The mix can show PCI devices that a snapshot cannot.
+    """
+    return _has_load(cloud) and not (
+        any(scarce.may_be_scarce(name, policy) for name in mix.classes)
+        or _Landings(cloud, policy).has_devices
+    )
 
 
 def _has_devices(cloud: Cloud) -> bool:
@@ -74,7 +80,8 @@ def learner(
 ) -> Learner | None:
     """As if it had been asked for each server, or one in ``every``, in turn.
 
-    None if the file does not say when they were created.
+    None if the file does not say when they were created. A Fleet adds what it
+    would have seen of the hosts.
     """
     cloud, weigher = scheduler.cloud, scheduler.weigher
     if not (weigher and may_matter(cloud)):
@@ -96,11 +103,6 @@ def learner(
     for server in dated[-MAX_SERVERS::every]:
         if request := requests.of(server):
             made.learn(request, landings.of(request, server.host))
-    made.has_seen_devices = landings.has_devices
-    for host in cloud.hosts:
-        if cpus := cloud.providers[host.uuid].inventories.get('VCPU'):
-            ratio = host.allocation_ratios.get('cpu', cpus.allocation_ratio)
-            made.highest_cpu_ratio = max(made.highest_cpu_ratio, ratio)
     return made
 
 

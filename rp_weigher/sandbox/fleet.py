@@ -181,7 +181,7 @@ class Fleet:
         """As the weigher would for a request; None for stock Nova."""
         if self._weigher is None:
             return None
-        self._tell_learner()
+        self.tell_learner()
         request = self._weigher.learner.prepare(prepared.request, servers)
         return SchedulingCycle(
             request, prepared.rules, self.ledger, self._notifier()
@@ -279,18 +279,20 @@ class Fleet:
         for node in self.nodes:
             node.touch()
 
-    def _look_at_load(self) -> None:
-        hosts = (node.host(False).shared_cpus() for node in self.nodes)
-        self._registry.load = cpu_load.CloudLoad.of(hosts, math.inf)
-        self._tell_learner()
-
-    def _tell_learner(self) -> None:
+    def tell_learner(self) -> None:
+        """What a running scheduler would have seen of the hosts."""
         if self._weigher:
             learner = self._weigher.learner
             learner.has_seen_devices = self._has_devices
             learner.highest_cpu_ratio = self._cpu_ratio
             learner.survey = self._survey
             learner.load = self._registry.load
+            learner.update_needs()
+
+    def _look_at_load(self) -> None:
+        hosts = (node.host(False).shared_cpus() for node in self.nodes)
+        self._registry.load = cpu_load.CloudLoad.of(hosts, math.inf)
+        self.tell_learner()
 
     def _record(self, seat: Placed | Seated, has_come: bool) -> None:
         seat.node.touch()

@@ -62,6 +62,8 @@ class Need(NamedTuple):
     metadata: tuple[str, ...] = ()
     # They are under anti-affinity, and few hosts with room are left to spare.
     is_apart: bool = False
+    # From 0 to 1: how far its hosts are left to it, for being small.
+    priority: float = 0.0
 
     def admits(
         self,
@@ -96,6 +98,21 @@ class Need(NamedTuple):
         apart = ['anti-affinity'] * self.is_apart
         return [*zone, *self.traits, *forbidden, *self.metadata, *apart]
 
+    @property
+    def asks_for(self) -> list[str]:
+        return self.marks + [name for name, _ in self.amounts]
+
+
+class SmallHosts(NamedTuple):
+    """The hosts that have something, if they are smaller than the others."""
+
+    # A mark or a class, as in ``Need.asks_for``.
+    name: str
+    priority: float
+    # Their shares of the cloud's.
+    cpus: float
+    memory: float
+
 
 class Survey(NamedTuple):
     """Which hosts stand out, as guesses that do not yet ask for room."""
@@ -109,6 +126,7 @@ class Survey(NamedTuple):
     # What every host has, so that asking for it makes no host special. Nova
     # itself adds such traits to every request.
     common: Need = Need(())
+    small: tuple[SmallHosts, ...] = ()
 
 
 _Weights = tuple[tuple[Shape, float], ...]

@@ -1,9 +1,10 @@
 """Learns the mix from the requests that were placed, in bounded memory."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 import copy
 import dataclasses
+import math
 import threading
 import time
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.defragment import need_learner
+from rp_weigher.scoring.defragment import small_hosts
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 
@@ -34,7 +36,7 @@ PROFILE_WORTH = 128
 PROJECT_WORTH = 64
 
 # A project's ID, and what it asked for.
-_Asked = tuple[str | None, mixes.Shape]
+_Asked = tuple[str | None, mixes.Shape, mixes.Need]
 
 
 class Landing(NamedTuple):
@@ -67,7 +69,9 @@ class Learner:
         self._counts: dict[_Asked, float] = {}
         self._from_profile: dict[mixes.Shape, float] = {}
         self._needs = need_learner.NeedLearner(profile)
-        self._last: _Asked | None = None
+        self._last: tuple[str | None, mixes.Shape] | None = None
+        # What the mix's needs were last worked out from.
+        self._needs_from: object = None
         self._has_several_projects = False
         self._requests = 0
         self._next_review = 1
@@ -124,25 +128,43 @@ class Learner:
     def learn(
         self, request: model.Request, landing: Landing | None = None
     ) -> None:
-        asked = request.project_id, shape_of(request)
+        shape = shape_of(request)
+        asked, need = (request.project_id, shape), need_learner.need_of(shape)
+        if landing:
+            need = need_on(request, shape, landing.zone, landing.metadata)
         with self._lock:
             last, self._last = self._last, asked
             self._has_several_projects |= bool(last and last[0] != asked[0])
             # A project that repeats itself tells nothing about the others.
             if asked == last and self._has_several_projects:
                 return
-            self._counts[asked] = self._counts.get(asked, 0.0) + 1
+            key = *asked, need
+            self._counts[key] = self._counts.get(key, 0.0) + 1
             self._requests += 1
             if landing:
-                self._note(request, asked[1], landing)
+                self._note(request, need, landing)
             if self.mix is None or self._requests >= self._next_review:
                 self.mix = self._review()
-            elif not self.mix.classes >= asked[1].totals().keys():
+            elif not self.mix.classes >= shape.totals().keys():
                 self.mix = self._latest()
-            if self.mix.needs != self._needs.needs:
-                self.mix = dataclasses.replace(
-                    self.mix, needs=self._needs.needs
-                )
+            self.update_needs()
+
+    def update_needs(self) -> None:
+        """The mix takes in the survey too, so that its record is enough to
+        repeat a decision.
+        """
+        given = self._needs.needs, self.survey, self._next_review
+        if self.mix is None or given == self._needs_from:
+            return
+        self._needs_from, needs = given, self._needs.needs
+        if survey := self.survey:
+            requests = collections.defaultdict[mixes.Need, float](float)
+            for _, need, count in self._capped() if survey.small else ():
+                requests[need] += count
+            rare = (need.beyond(survey.common) for need in needs)
+            needs = small_hosts.learnt(rare, survey.small, requests)
+        if self.mix.needs != needs:
+            self.mix = dataclasses.replace(self.mix, needs=needs)
 
     def copy(self) -> 'Learner':
         with self._lock:
@@ -153,13 +175,12 @@ class Learner:
         return other
 
     def _note(
-        self, request: model.Request, shape: mixes.Shape, landing: Landing
+        self, request: model.Request, need: mixes.Need, landing: Landing
     ) -> None:
         group = request.server_group
         # A member that must join its group says nothing of other hosts.
         if landing.hosts and not (group and group.policy == 'affinity'):
             hosts = landing.hosts
-            need = need_on(request, shape, landing.zone, landing.metadata)
             # Its last member had no choice of the other members' hosts.
             if group and group.policy == 'anti-affinity':
                 hosts = max(hosts - request.servers + 1, 1)
@@ -199,15 +220,23 @@ class Learner:
         return latest
 
     def _latest(self) -> mixes.Mix:
+        counts = collections.defaultdict[mixes.Shape, float](float)
+        for shape, _, count in self._capped():
+            counts[shape] += count
+        needs = self.mix.needs if self.mix else ()
+        return mixes.Mix.of(counts, self._bystander_share(), needs)
+
+    def _capped(self) -> Iterator[tuple[mixes.Shape, mixes.Need, float]]:
+        """The counts, with the busiest project's held to the next one's."""
+        for shape, count in self._from_profile.items():
+            yield shape, need_learner.need_of(shape), count
         by_project = collections.defaultdict[str | None, float](float)
-        for (project, _), count in self._counts.items():
+        for (project, _, _), count in self._counts.items():
             by_project[project] += count
-        busiest, *others = sorted(by_project.values(), reverse=True)
-        most = max(others[0], PROJECT_WORTH) if others else busiest
-        counts = collections.defaultdict(float, self._from_profile)
-        for (project, shape), count in self._counts.items():
-            counts[shape] += count * min(most / by_project[project], 1)
-        return mixes.Mix.of(counts, self._bystander_share(), self._needs.needs)
+        others = sorted(by_project.values())[-2:-1]
+        most = max(*others, PROJECT_WORTH) if others else math.inf
+        for (project, shape, need), count in self._counts.items():
+            yield shape, need, count * min(most / by_project[project], 1)
 
     def _bystander_share(self) -> float:
         """In quarters, so that noise makes no new mix."""

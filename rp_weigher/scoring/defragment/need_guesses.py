@@ -13,6 +13,7 @@ from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_learner
+from rp_weigher.scoring.defragment import small_hosts
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import MEASURED_TRAITS, Policy
 
@@ -43,30 +44,38 @@ def survey(
     hosts: Iterable[tuple[model.Host, Policy]], count: float
 ) -> mixes.Survey:
     """It is replaced once a request can choose from over ``count`` hosts."""
-    counts = collections.Counter(itertools.starmap(_features, hosts))
-    pairs = {pair for host in counts for pair in host.metadata}
+    alike = collections.defaultdict[_Features, list[small_hosts.Size]](list)
+    for host, policy in hosts:
+        capacities = {name: n for name, (n, _) in host.totals().items()}
+        alike[_features(host, policy)].append(small_hosts.size_of(capacities))
+    sizes = {kind: small_hosts.total(its) for kind, its in alike.items()}
+    cloud = small_hosts.total(sizes.values())
+    pairs = {pair for kind in sizes for pair in kind.metadata}
     values = collections.Counter(pair.partition('=')[0] for pair in pairs)
     met_by = collections.defaultdict[mixes.Need, set[_Features]](set)
-    with_class = collections.Counter[str]()
-    for host, alike in counts.items():
-        with_class.update(dict.fromkeys(host.scarce_classes, alike))
-        for need in _needs(host, values):
-            met_by[need].add(host)
+    for kind in sizes:
+        for need in _needs(kind, values):
+            met_by[need].add(kind)
     subsets: dict[frozenset[_Features], list[mixes.Need]] = {}
+    devices, small = [], []
     for need, its in sorted(met_by.items()):
-        share = sum(counts[host] for host in its) / counts.total()
-        if share <= MOST_HOSTS:
-            subsets.setdefault(frozenset(its), []).append(_guess(need, share))
+        size = small_hosts.total(sizes[kind] for kind in its)
+        share = size[0] / cloud[0]
+        guess = need._replace(hosts=need_learner.rounded(share), is_guess=True)
+        if found := small_hosts.found(need.asks_for[0], size, cloud):
+            small.append(found)
+            guess = guess._replace(priority=found.priority)
+        if need.amounts and need != _PORT:
+            devices += [guess] * (guess.hosts < 1)
+        elif share <= MOST_HOSTS:
+            subsets.setdefault(frozenset(its), []).append(guess)
     smallest = sorted(subsets.values(), key=lambda needs: needs[0].hosts)
-    devices = (
-        _guess(mixes.Need(((name, 1),)), number / counts.total())
-        for name, number in sorted(with_class.items())
-    )
     return mixes.Survey(
         count,
         tuple(map(tuple, smallest[: mixes.MAX_NEEDS])),
-        tuple(need for need in devices if need.hosts < 1),
-        _common(counts),
+        tuple(devices),
+        _common(sizes),
+        tuple(small),
     )
 
 
@@ -91,12 +100,12 @@ def unasked(request: model.Request) -> Sequence[mixes.Need]:
     """For the hosts that stand out by something for which no need is known."""
     mix, asked = request.mix, set[str]()
     for need in mix.needs if mix else ():
-        asked.update(_asks_for(need))
+        asked.update(need.asks_for)
     guesses = [
         needs[0]
         for needs in (request.survey.subsets if request.survey else ())
         if not is_over(mix, needs[0].hosts)
-        and all(asked.isdisjoint(_asks_for(need)) for need in needs)
+        and all(asked.isdisjoint(need.asks_for) for need in needs)
     ]
     return guesses[:MAX_GUESSES]
 
@@ -108,6 +117,12 @@ def sized(guess: mixes.Need, taken: Mapping[str, int]) -> mixes.Need:
         for name, amount in taken.items()
     }
     return guess._replace(amounts=(*amounts.items(), *guess.amounts))
+
+
+def in_words(need: mixes.Need) -> str:
+    names = [name for name in need.asks_for if name not in model.HOST_CLASSES]
+    what = ' with '.join(names) or 'large servers'
+    return f'{"perhaps " * need.is_guess}needed for {what}'
 
 
 def _common(hosts: Collection[_Features]) -> mixes.Need:
@@ -138,15 +153,8 @@ def _needs(host: _Features, values: Mapping[str, int]) -> Iterator[mixes.Need]:
     """Each asks for one thing that it has. ``values`` counts each key's."""
     yield mixes.Need((), zone=host.zone)
     yield from [_PORT] * host.has_sriov
+    yield from (mixes.Need(((name, 1),)) for name in host.scarce_classes)
     yield from (mixes.Need((), (trait,)) for trait in host.traits)
     for pair in host.metadata:
         if values[pair.partition('=')[0]] <= MOST_VALUES:
             yield mixes.Need((), metadata=(pair,))
-
-
-def _guess(need: mixes.Need, share: float) -> mixes.Need:
-    return need._replace(hosts=need_learner.rounded(share), is_guess=True)
-
-
-def _asks_for(need: mixes.Need) -> list[str]:
-    return need.marks + [name for name, _ in need.amounts]

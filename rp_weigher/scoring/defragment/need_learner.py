@@ -100,7 +100,10 @@ def need_of(shape: mixes.Shape) -> mixes.Need:
 
 def _of_profile(profile: mixes.Mix) -> dict[mixes.Need, float]:
     if profile.needs:
-        return {need._replace(hosts=1.0): need.hosts for need in profile.needs}
+        return {
+            need._replace(hosts=1.0, priority=0.0): need.hosts
+            for need in profile.needs
+        }
     return {
         need_of(shape): GUESSED_HOSTS
         for shape, _ in profile.weights

@@ -5,6 +5,7 @@ from rp_weigher.scoring import rule
 from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.scoring.rules.devices import scale
+from rp_weigher.scoring.rules.devices import small_last
 from rp_weigher.scoring.rules.devices import special_hosts
 
 # These are in steps. From idle to fully busy, apart from the price that rises
@@ -108,11 +109,20 @@ class SpecialRoom(special_hosts.SpecialHosts):
         return self.request.load is not None and not packs(self.policy)
 
 
+class SmallRoom(small_last.SmallLast):
+    """Where the devices rule does not leave small hosts until last."""
+
+    def _is_needed(self) -> bool:
+        return self.request.load is not None and not (
+            self.request.cloud_has_devices or packs(self.policy)
+        )
+
+
 class LoadRule(rule.Combined):
     worth = 10.0
     symmetric = True
     facts = rule.Facts.SETTINGS | rule.Facts.RESOURCES | rule.Facts.LOAD
-    preferences = WithinTarget, Cooler, Room, SpecialRoom
+    preferences = WithinTarget, Cooler, Room, SpecialRoom, SmallRoom
 
     def applies(self) -> bool:
         return (

@@ -192,6 +192,18 @@ def test_a_cloud_with_many_workers_that_each_learn_little(seed):
     assert not lasting_harms(life_clouds.drawn(seed)._replace(workers=16))
 
 
+# The smallest hosts are those with a trait, GPUs, SR-IOV, or nothing special.
+SMALL_HOSTS = [(6336, 1), (6336, 16), (10164, 1), (10198, 16), (3972, 1)]
+
+
+@pytest.mark.parametrize(
+    'seed, workers', soak.cases([(10164, 1)], SMALL_HOSTS)
+)
+def test_small_hosts_that_stock_nova_fills_last(seed, workers):
+    life = life_clouds.drawn(seed, has_one_ratio=seed != 10164)
+    assert not life_runs.lasting_harms(life._replace(workers=workers))
+
+
 def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
     life = life_clouds.drawn(157, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)
@@ -285,7 +297,10 @@ def test_a_cloud_whose_load_is_measured(request, case, has_devices):
 
 
 # Their coolest hosts are the only ones with a trait, or with GPUs.
-@pytest.mark.parametrize('seed, has_devices', [(23, False), (88, True)])
+@pytest.mark.parametrize(
+    'seed, has_devices',
+    [(23, False), (88, True), *soak.cases([], [(6336, False)])],
+)
 def test_measured_load_does_not_fill_special_hosts(seed, has_devices):
     life = life_clouds.drawn(seed)
     life = life if has_devices else without_devices(life)

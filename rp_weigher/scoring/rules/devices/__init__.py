@@ -8,13 +8,14 @@ from rp_weigher.scoring.policy import REFERENCE
 from rp_weigher.scoring.rules.devices import clear_nodes
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.scoring.rules.devices import in_flight
+from rp_weigher.scoring.rules.devices import small_last
 from rp_weigher.scoring.rules.devices import spare
 from rp_weigher.scoring.rules.devices import special_hosts
 from rp_weigher.scoring.rules.devices import stranded
 
 
 class DevicesRule(rule.Combined):
-    """The first three draw servers together; the next two limit the harm."""
+    """The first three draw servers together; the next three limit the harm."""
 
     worth = 10.0
     symmetric = True
@@ -25,6 +26,7 @@ class DevicesRule(rule.Combined):
         clear_nodes.ClearNodes,
         headroom.Headroom,
         special_hosts.SpecialHosts,
+        small_last.SmallLast,
         in_flight.InFlight,
     )
 

@@ -24,9 +24,7 @@ WHEN_FULL = 5.0
 # The share of that on a host with devices, if plain servers have no others.
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
-OVERCOMMIT = 7.0
-
-_CLASSES = model.CPU_CLASSES | {'MEMORY_MB'}
+OVERCOMMIT = 9.0
 
 
 class Use(NamedTuple):
@@ -71,7 +69,7 @@ class Headroom(rule.Rule):
         # A class that the operator wants packed has no price.
         self._priced = {
             name
-            for name in _CLASSES & request.classes
+            for name in model.ROOM_CLASSES & request.classes
             if not policy.defragments and policy.strategy_of(name) != PACK
         }
         if request.has_untracked_pci:

@@ -96,9 +96,7 @@ class SpecialHosts(rule.Rule):
         for group in request.groups.values():
             taken.update(group.resources)
         needs = [need_guesses.sized(guess, taken) for guess in guesses]
-        common = request.survey.common if request.survey else mixes.Need(())
-        if request.mix:
-            needs += (need.beyond(common) for need in request.mix.needs)
+        needs += request.mix.needs if request.mix else ()
         kept = (self._keep(need, taken) for need in needs)
         self._kept = [
             each
@@ -116,12 +114,7 @@ class SpecialHosts(rule.Rule):
         if not self.score(candidate):
             return ''
         kept = max(self._kept, key=lambda kept: _price(kept, candidate.host))
-        need = kept.need
-        words = need.marks + [
-            name for name, _ in need.amounts if name not in model.HOST_CLASSES
-        ]
-        what = ' with '.join(words) or 'large servers'
-        return f'room {"perhaps " * need.is_guess}needed for {what}'
+        return f'room {need_guesses.in_words(kept.need)}'
 
     def _is_needed(self) -> bool:
         # That strategy counts traits and sizes itself, in finer steps.
@@ -161,9 +154,7 @@ def _price(kept: _Kept, host: model.Host) -> float:
         elif name == 'DISK_GB':
             continue
         else:
-            pools = host.pci_pools
-            free = sum(p.free for p in pools if p.resource_class == name)
-            capacity = free
+            capacity = free = host.free(name)
         # No server gets more vCPUs than its host has CPUs.
         if name == 'VCPU':
             capacity = math.ceil(capacity / host.cpu_ratio)

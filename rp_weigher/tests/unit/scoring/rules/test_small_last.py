@@ -1,0 +1,103 @@
+import dataclasses
+
+import pytest
+
+from rp_weigher.conf import mix_profile
+from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.scoring.rules.devices import small_last
+from rp_weigher.scoring.specs import extra_specs
+from rp_weigher.tests import builders
+
+FAST = ('CUSTOM_FAST',)
+
+
+def host(cpus, traits=(), used=0, **devices):
+    return builders.lone_host(
+        traits, VCPU=(cpus, used), MEMORY_MB=(cpus * 1024, 0), **devices
+    )
+
+
+def survey(*hosts):
+    return need_guesses.survey([(h, builders.policy()) for h in hosts], 4)
+
+
+def asking(vcpus=1, traits=(), **details):
+    amounts = {'VCPU': vcpus, 'MEMORY_MB': vcpus * 1024}
+    groups = {'': model.Group('', amounts)}
+    return model.Request(
+        groups,
+        extra_specs.parse({}),
+        required_traits=frozenset(traits),
+        **details,
+    )
+
+
+def score(request, on, **options):
+    rule = small_last.SmallLast(request, builders.policy(**options))
+    return rule.score(builders.taking(on)) if rule.applies() else 0
+
+
+def taught(fast_cpus, fast_one_in):
+    """On a cloud of four hosts, of which one has the trait."""
+    learner = mix_learner.Learner()
+    learner.survey = survey(host(fast_cpus, FAST), *[host(64)] * 3)
+    for number in range(1, 257):
+        is_fast = not (number - 1) % fast_one_in
+        landing = mix_learner.Landing((), (), None, 1 if is_fast else 4)
+        learner.learn(asking(traits=FAST * is_fast), landing)
+    return learner
+
+
+@pytest.mark.parametrize(
+    ('cpus', 'one_in', 'expected'),
+    [
+        (8, 8, -3),
+        (16, 8, -3),
+        (32, 8, -1.5),
+        (64, 8, 0),
+        (128, 8, 0),
+        # It would fill its host about a third as fast as the cloud fills.
+        (16, 40, -1.5),
+        (16, 256, 0),
+    ],
+)
+def test_the_smaller_and_the_more_asked_for_the_dearer(cpus, one_in, expected):
+    request = taught(cpus, one_in).prepare(asking(), 1)
+    request = dataclasses.replace(request, cloud_has_devices=True)
+    assert score(request, host(cpus, FAST)) == expected
+    assert score(request, host(64)) == 0
+
+
+def test_a_record_of_the_mix_is_enough():
+    mix = mix_profile.from_json(taught(16, 8).mix.to_json())
+    rule = small_last.SmallLast(asking(mix=mix), builders.policy())
+    candidate = builders.taking(host(16, FAST))
+    assert rule.score(candidate) == -3
+    assert rule.reason(candidate) == 'a small host, needed for CUSTOM_FAST'
+    assert score(asking(mix=mix), candidate.host, strategy='defragment') == 0
+    assert score(builders.request(groups='1', mix=mix), candidate.host) == 0
+
+
+@pytest.mark.parametrize(('used', 'expected'), [(0, 0), (2, -1.5), (8, -3)])
+def test_a_guess_leaves_an_empty_host_to_anyone(used, expected):
+    request = asking(survey=survey(host(10, FAST), *[host(64)] * 3))
+    assert score(request, host(10, FAST, used)) == expected
+
+
+def test_a_new_worker_leaves_small_hosts_with_free_devices_until_last():
+    gpus = host(16, VGPU=(8, 0))
+    request = asking(survey=survey(gpus, host(64)))
+    assert score(request, gpus) == -3
+    assert score(request, host(16, VGPU=(8, 8))) == 0
+
+
+def test_a_smaller_zone_makes_no_difference_among_its_own_hosts():
+    small, large = (host(cpus)._replace(zone='b') for cpus in (8, 24))
+    learner = mix_learner.Learner()
+    learner.survey = survey(small, large, host(64), host(64))
+    learner.learn(asking(), mix_learner.Landing((), (), None, 4))
+    learner.learn(asking(zone='b'), mix_learner.Landing((), (), 'b', 2))
+    request = asking(mix=learner.mix, zone='b')
+    assert score(request, small) == score(request, large) == -3
