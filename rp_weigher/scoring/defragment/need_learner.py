@@ -7,6 +7,7 @@ import math
 
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
+from rp_weigher.scoring import model
 
 # As shares of the most hosts that any request can choose from. Above the
 # first, no room is kept for a request. Below the second, all count alike.
@@ -19,8 +20,11 @@ MAX_REMEMBERED = 1024
 # In requests: how long a need that has grown tighter may wait to show.
 LONGEST_PAUSE = 256
 # An anti-affinity group whose last member had no more hosts than this to
-# choose from is a few full hosts away from a refusal. Its need has this share.
-FEW_FOR_A_GROUP, GROUP_SHARE = 3, 0.5
+# choose from is a few full hosts away from a refusal.
+FEW_FOR_A_GROUP = 3
+# The share of its need. With devices it is larger, since plain servers are
+# kept off its hosts anyway, and would otherwise crowd the rest.
+GROUP_SHARE, DEVICE_GROUP_SHARE = 0.125, 0.5
 
 
 class NeedLearner:
@@ -71,7 +75,7 @@ class NeedLearner:
         }
         self._most_hosts = max((n for n, _ in self._seen.values()), default=0)
         self._shares = {
-            need: GROUP_SHARE
+            need: _group_share(need)
             if need.is_apart
             else rounded(count / self._most_hosts)
             for need, (count, _) in self._seen.items()
@@ -116,6 +120,11 @@ def rounded(share: float) -> float:
     if share > MOST_HOSTS:
         return 1.0
     return max(2.0 ** min(round(math.log2(share)), -1), FEWEST_HOSTS)
+
+
+def _group_share(need: mixes.Need) -> float:
+    is_plain = model.HOST_CLASSES.issuperset(dict(need.amounts))
+    return GROUP_SHARE if is_plain else DEVICE_GROUP_SHARE
 
 
 def _sort(need: mixes.Need) -> Hashable:

@@ -245,7 +245,12 @@ def with_large_groups(seed):
     return Life(hosts, kinds, fill, int(fill * places) + 120, seed)
 
 
-@pytest.mark.parametrize('seed', soak.cases([83, 142], range(200)))
+@pytest.mark.parametrize('seed', [83, 142])
+def test_groups_with_no_device_that_need_every_small_host(seed):
+    assert not life_runs.lasting_harms(with_large_groups(seed))
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(1, 200)))
 def test_a_cloud_with_few_hosts_to_spare_for_its_groups(seed):
     assert not lasting_harms(with_large_groups(seed))
 
@@ -287,10 +292,7 @@ def without_devices(life):
 @pytest.mark.parametrize(
     'case', soak.cases([*KNOWN][::2], [*range(100), *KNOWN])
 )
-def test_a_cloud_whose_load_is_measured(request, case, has_devices):
-    if (case, has_devices) == (88, False):
-        why = 'on this full cloud, more plain servers fit, in place of groups'
-        request.applymarker(pytest.mark.xfail(reason=why))
+def test_a_cloud_whose_load_is_measured(case, has_devices):
     life = KNOWN.get(case) or life_clouds.drawn(case)
     life = life if has_devices else without_devices(life)
     assert not lasting_harms(life._replace(is_measured=True))
