@@ -42,13 +42,15 @@ def run(cloud):
     return run
 
 
-def assert_same_weights(rows, others):
+def assert_same_weights(rows, others, devices_within=None):
     """Nova's terms move a little whenever a compute node audits its usage."""
     assert [row['Host'] for row in rows] == [row['Host'] for row in others]
     for row, other in zip(rows[:2], others[:2], strict=True):
         assert row['Weight'] == pytest.approx(other['Weight'], abs=0.1)
         for rule in ('capacity', 'devices', 'locality', 'traits'):
-            assert row['Terms'][rule] == pytest.approx(other['Terms'][rule])
+            within = devices_within if rule == 'devices' else None
+            expected = pytest.approx(other['Terms'][rule], abs=within)
+            assert row['Terms'][rule] == expected
 
 
 def test_explain_foretells_a_boot_and_recalls_it(
@@ -83,7 +85,8 @@ def test_explain_foretells_a_boot_and_recalls_it(
 
     log = cloud.scheduler.process.path
     past = run('explain', '--request-id', server['id'], '--records', log)
-    assert_same_weights(past, live)
+    # explain only estimates what the worker had seen of requests and hosts.
+    assert_same_weights(past, live, devices_within=0.1)
 
 
 def test_explain_answers_a_query(run):
