@@ -135,7 +135,7 @@ class Tenants(threading.Thread):
             server = self._api.boot(self._flavor)
             self.boots += server['status'] == 'ACTIVE'
             self.stopped.wait(8)
-            self._api.delete(server)
+            self._api.delete_until_gone(server)
 
 
 def until(moment):

@@ -172,6 +172,21 @@ class Api:
     def delete(self, server):
         self.nova.delete(f'/servers/{server["id"]}')
 
+    def delete_until_gone(self, server):
+        """Nova's delete fails, with ReshapeFailed, if a cold move of a PCI
+        device that is in Placement starts from that host at the same moment.
+        """
+        url = f'/servers/{server["id"]}'
+
+        def is_gone():
+            answer = self.nova.get(url, raise_exc=False)
+            if answer.ok and not answer.json()['server'][_TASK]:
+                self.nova.delete(url, raise_exc=False)
+            return answer.status_code == 404
+
+        self.delete(server)
+        self._wait(f'{server["id"]} to go', is_gone, 0.5)
+
     def servers(self):
         return self.nova.get('/servers').json()['servers']
 
