@@ -82,3 +82,7 @@ fixes:
     On a cloud with GPUs, plain servers could fill the aggregate to which some
     flavors or projects are held. Room is now kept there, as it is in a small
     zone.
+  - |
+    Small hosts that some requests cannot do without filled sooner than on stock
+    Nova. They are now left until last, also by a worker that starts from a
+    profile, or that is older than the hosts.

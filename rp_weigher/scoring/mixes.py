@@ -114,11 +114,13 @@ class SmallHosts(NamedTuple):
     memory: float
 
 
-class Survey(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Survey:
     """Which hosts stand out, as guesses that do not yet ask for room."""
 
-    # How many hosts were seen.
-    hosts: float
+    # It is replaced once a request can choose from more hosts than this. No
+    # score depends on it, so it is left out of the caches' keys.
+    hosts: float = dataclasses.field(repr=False, compare=False)
     # For each set of hosts, the smallest first: what only those hosts have.
     subsets: tuple[tuple[Need, ...], ...]
     # For each scarce class that many hosts lack.

@@ -302,7 +302,7 @@ class SchedulingCycle:
         request, policy_of = self.request, self.ledger.computes.policy
         if (
             request.keeps_room
-            and not (self.scores or need_guesses.is_over(request.mix))
+            and not self.scores
             and len(offers) > (request.survey.hosts if request.survey else 1)
         ):
             hosts = ((self._host(host), policy_of(host)) for host in offers)

@@ -129,9 +129,11 @@ class Learner:
         self, request: model.Request, landing: Landing | None = None
     ) -> None:
         shape = shape_of(request)
-        asked, need = (request.project_id, shape), need_learner.need_of(shape)
+        asked = request.project_id, shape
         if landing:
             need = need_on(request, shape, landing.zone, landing.metadata)
+        else:
+            need = need_learner.need_of(shape)
         with self._lock:
             last, self._last = self._last, asked
             self._has_several_projects |= bool(last and last[0] != asked[0])
@@ -205,6 +207,10 @@ class Learner:
                 for shape, n in self._from_profile.items()
                 if n > 0.01
             }
+            # Hosts come and go, so the survey must in time be made again.
+            if survey := self.survey:
+                hosts = survey.hosts * DECAY
+                self.survey = dataclasses.replace(survey, hosts=hosts)
             self._plain *= DECAY
             for counts in self._beside, self._took:
                 for name in counts:

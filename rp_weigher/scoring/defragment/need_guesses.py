@@ -6,6 +6,7 @@ a small zone, servers that were kept off GPU hosts could have filled it.
 
 import collections
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import dataclasses
 import itertools
 from typing import NamedTuple
 
@@ -43,7 +44,6 @@ class _Features(NamedTuple):
 def survey(
     hosts: Iterable[tuple[model.Host, Policy]], count: float
 ) -> mixes.Survey:
-    """It is replaced once a request can choose from over ``count`` hosts."""
     alike = collections.defaultdict[_Features, list[small_hosts.Size]](list)
     for host, policy in hosts:
         capacities = {name: n for name, (n, _) in host.totals().items()}
@@ -86,12 +86,10 @@ def with_host(known: mixes.Survey, host: model.Host) -> mixes.Survey:
     zone = host.zone or mixes.DEFAULT_ZONE
     own = mixes.Need((), (*host.traits,), zone, metadata=(*host.metadata,))
     lacking = known.common.beyond(own)
-    return known._replace(common=known.common.beyond(lacking))
+    return dataclasses.replace(known, common=known.common.beyond(lacking))
 
 
-def is_over(
-    mix: mixes.Mix | None, share: float = need_learner.FEWEST_HOSTS
-) -> bool:
+def _is_over(mix: mixes.Mix | None, share: float) -> bool:
     """Whether a need for such a share of the hosts would have shown by now."""
     return mix is not None and mix.requests * share >= GUESS_FOR
 
@@ -104,7 +102,7 @@ def unasked(request: model.Request) -> Sequence[mixes.Need]:
     guesses = [
         needs[0]
         for needs in (request.survey.subsets if request.survey else ())
-        if not is_over(mix, needs[0].hosts)
+        if not _is_over(mix, needs[0].hosts)
         and all(asked.isdisjoint(need.asks_for) for need in needs)
     ]
     return guesses[:MAX_GUESSES]

@@ -52,7 +52,7 @@ def learnt(
 ) -> tuple[mixes.Need, ...]:
     """With their priorities, given how many requests had each need."""
     sizes = collections.defaultdict[str, list[Size]](list)
-    for need, count in requests.items() if small else ():
+    for need, count in requests.items():
         size = size_of({name: n * count for name, n in need.amounts})
         for name in '', *need.asks_for:
             sizes[name].append(size)

@@ -30,12 +30,7 @@ class SmallLast(rule.Rule):
             return
         self._step = scale.room_step(request, policy)
         sure = request.mix.needs if request.mix else ()
-        # A few requests are no reason to outweigh an operator's own weigher.
-        if request.survey and not (
-            stranding.learnt_mix(request, policy)
-            or policy.own_weigher_multiplier
-        ):
-            sure += request.survey.devices
+        sure += stranding.guessed_devices(request, policy)
         self._needs = [(need, False) for need in sure if need.priority]
         guesses = need_guesses.unasked(request)
         self._needs += [(need, True) for need in guesses if need.priority]

@@ -86,8 +86,8 @@ class SpecialHosts(rule.Rule):
             elif policy.own_weigher_multiplier:
                 # A few requests are no reason to outweigh that weigher.
                 self._shared = last_room, 0
-            elif request.survey:
-                guesses += request.survey.devices
+            else:
+                guesses += stranding.guessed_devices(request, policy)
         elif learnt.bystanders == 1:
             # Every host has the devices, so no server is being sent elsewhere.
             self._shared = close_call, 1.0 if takes_devices else 0.0

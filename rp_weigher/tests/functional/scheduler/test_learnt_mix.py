@@ -7,7 +7,8 @@ import pytest
 from rp_weigher.cloud.data import Cloud, uuid_for
 from rp_weigher.explain import unknowns
 from rp_weigher.scoring import mixes
-from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.scoring.defragment import mix_learner
+from rp_weigher.tests import builders
 from rp_weigher.tests.functional.scheduler import lab
 
 PLAIN = lab.flavor(vcpus=1, ram_gib=1)
@@ -49,7 +50,7 @@ def test_a_recorded_mix_needs_no_look_at_the_hosts():
             counts, learner.mix.bystanders, learner.mix.needs
         )
         real = decide(nova)
-    assert need_guesses.is_over(mix)
+    assert mix.requests > 1000
     with lab.scheduler(mixed_cloud()) as nova:
         unknowns.LearntMix(nova, mix)
         assert weights(decide(nova)) == pytest.approx(weights(real))
@@ -92,3 +93,38 @@ def test_a_snapshot_that_only_counts_servers_says_that_it_has_no_mix():
         learnt = unknowns.LearntMix(nova, None)
         made = decide(nova)._replace(mix=None)
         assert 'No API shows the mix' in learnt.note(made, False)
+
+
+def leaves_until_last(nova, host):
+    [its] = [s for s in decide(nova).standings if s.host == host]
+    return 'a small host, needed for' in its.score.reasons().get('devices', '')
+
+
+def test_a_worker_with_a_long_profile_leaves_small_hosts_until_last():
+    with lab.scheduler(mixed_cloud()) as nova:
+        for flavor in [PLAIN, PLAIN, FAST] * 4:
+            decide(nova, flavor)
+        counts = {s: 100 * n for s, n in nova.weigher.learner.mix.weights}
+        nova.weigher.learner = mix_learner.Learner(mixes.Mix.of(counts))
+        for flavor in [PLAIN, PLAIN, FAST] * 4:
+            decide(nova, flavor)
+        assert leaves_until_last(nova, 'fast')
+
+
+@pytest.mark.parametrize('replaced', [[], ['a']], ids=['added', 'swapped'])
+def test_an_old_worker_leaves_a_new_small_host_until_last(replaced):
+    before, after = mixed_cloud(), mixed_cloud()
+    before.hosts = [h for h in before.hosts if h.name != 'fast']
+    after.hosts = [h for h in after.hosts if h.name not in replaced]
+    with lab.scheduler(before) as nova:
+        decide(nova)
+        learner = nova.weigher.learner
+        asked = builders.plain_request(project_id=nova.spec(PLAIN).project_id)
+    for _ in range(1500):
+        learner.learn(asked)
+    assert learner.mix.requests > 512
+    with lab.scheduler(after) as nova:
+        nova.weigher.learner = learner
+        for flavor in [PLAIN, dataclasses.replace(FAST, vcpus=12)] * 20:
+            decide(nova, flavor)
+        assert leaves_until_last(nova, 'fast')
