@@ -85,8 +85,9 @@ def test_explain_foretells_a_boot_and_recalls_it(
 
     log = cloud.scheduler.process.path
     past = run('explain', '--request-id', server['id'], '--records', log)
-    # explain only estimates what the worker had seen of requests and hosts.
-    assert_same_weights(past, live, devices_within=0.1)
+    # No request has shown this worker the host "big". explain takes it to know
+    # all three, among which the other two stand out by their traits.
+    assert_same_weights(past, live, devices_within=0.01)
 
 
 def test_explain_answers_a_query(run):
