@@ -23,7 +23,7 @@ GUESS_FOR = 32
 # A guessed server is so many times the size of the one at hand.
 GUESSED_SIZE = 2
 MAX_GUESSES = 6
-# A larger share of the hosts does not stand out.
+# A larger share of the hosts, and of the cloud's room, does not stand out.
 MOST_HOSTS = 0.5
 # Metadata with more values than this names places, such as racks.
 MOST_VALUES = 2
@@ -67,7 +67,9 @@ def survey(
             guess = guess._replace(priority=found.priority)
         if need.amounts and need != _PORT:
             devices += [guess] * (guess.hosts < 1)
-        elif share <= MOST_HOSTS:
+        elif share <= MOST_HOSTS or (
+            found and max(found.cpus, found.memory) <= MOST_HOSTS
+        ):
             subsets.setdefault(frozenset(its), []).append(guess)
     smallest = sorted(subsets.values(), key=lambda needs: needs[0].hosts)
     return mixes.Survey(
@@ -106,6 +108,21 @@ def unasked(request: model.Request) -> Sequence[mixes.Need]:
         and all(asked.isdisjoint(need.asks_for) for need in needs)
     ]
     return guesses[:MAX_GUESSES]
+
+
+def for_devices(request: model.Request, policy: Policy) -> list[mixes.Need]:
+    """What a server with no device keeps off, until the demand is known."""
+    # A few requests are no reason to outweigh an operator's own weigher.
+    if not request.survey or policy.own_weigher_multiplier:
+        return []
+    mix, guesses = request.mix, request.survey.devices
+    if not (mix and any(scarce.may_be_scarce(c, policy) for c in mix.classes)):
+        return [each for each in guesses if not _is_over(mix, each.hosts)]
+    if mix.requests >= mixes.ENOUGH_REQUESTS:
+        return []
+    # Keeping off a device that nobody has asked for, such as an NVMe disk,
+    # must not crowd the hosts of one that somebody has.
+    return [each for each in guesses if mix.classes.issuperset(each.asks_for)]
 
 
 def sized(guess: mixes.Need, taken: Mapping[str, int]) -> mixes.Need:

@@ -103,16 +103,6 @@ def learnt_mix(request: model.Request, policy: Policy) -> mixes.Mix | None:
     return None
 
 
-def guessed_devices(
-    request: model.Request, policy: Policy
-) -> tuple[mixes.Need, ...]:
-    """What a new worker keeps room for, against a server with no device."""
-    # A few requests are no reason to outweigh an operator's own weigher.
-    if learnt_mix(request, policy) or policy.own_weigher_multiplier:
-        return ()
-    return request.survey.devices if request.survey else ()
-
-
 @functools.lru_cache(maxsize=16)
 def _with_shape(mix: mixes.Mix | None, shape: mixes.Shape) -> mixes.Mix:
     if mix is None:

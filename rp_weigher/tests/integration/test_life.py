@@ -307,3 +307,11 @@ def test_measured_load_does_not_fill_special_hosts(seed, has_devices):
     life = life_clouds.drawn(seed)
     life = life if has_devices else without_devices(life)
     assert not life_runs.lasting_harms(life._replace(is_measured=True))
+
+
+# Small hosts have: devices that nobody asks for; a trait that most hosts have;
+# GPUs that few requests ask for.
+@pytest.mark.parametrize('seed', soak.cases([40031], [35067, 40031, 40719]))
+def test_new_workers_that_must_guess_which_small_hosts_are_needed(seed):
+    life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
+    assert not life_runs.lasting_harms(life._replace(workers=16))

@@ -4,7 +4,6 @@ from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.defragment import need_guesses
-from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.devices import scale
@@ -29,8 +28,8 @@ class SmallLast(rule.Rule):
         if not self._is_needed() or scarce.may_take(request, policy):
             return
         self._step = scale.room_step(request, policy)
-        sure = request.mix.needs if request.mix else ()
-        sure += stranding.guessed_devices(request, policy)
+        sure = [*request.mix.needs] if request.mix else []
+        sure += need_guesses.for_devices(request, policy)
         self._needs = [(need, False) for need in sure if need.priority]
         guesses = need_guesses.unasked(request)
         self._needs += [(need, True) for need in guesses if need.priority]

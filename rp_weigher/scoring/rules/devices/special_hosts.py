@@ -87,7 +87,7 @@ class SpecialHosts(rule.Rule):
                 # A few requests are no reason to outweigh that weigher.
                 self._shared = last_room, 0
             else:
-                guesses += stranding.guessed_devices(request, policy)
+                guesses += need_guesses.for_devices(request, policy)
         elif learnt.bystanders == 1:
             # Every host has the devices, so no server is being sent elsewhere.
             self._shared = close_call, 1.0 if takes_devices else 0.0

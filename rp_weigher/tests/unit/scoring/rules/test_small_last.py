@@ -101,3 +101,26 @@ def test_a_smaller_zone_makes_no_difference_among_its_own_hosts():
     learner.learn(asking(zone='b'), mix_learner.Landing((), (), 'b', 2))
     request = asking(mix=learner.mix, zone='b')
     assert score(request, small) == score(request, large) == -3
+
+
+@pytest.mark.parametrize(
+    ('asked', 'requests', 'expected'),
+    [
+        ('VCPU', 40, -3),
+        ('VCPU', 64, 0),
+        ('VGPU', 4, -3),
+        ('VGPU', 16, 0),
+        ('CUSTOM_NVME', 4, 0),
+    ],
+)
+def test_a_guess_for_a_device_lasts_until_the_demand_is_known(
+    asked, requests, expected
+):
+    gpus, mix = host(16, VGPU=(8, 0)), builders.mix_of({asked: 1}, requests)
+    request = asking(survey=survey(gpus, host(64)), mix=mix)
+    assert score(request, gpus) == expected
+
+
+def test_most_hosts_stand_out_if_they_have_little_of_the_room():
+    request = asking(survey=survey(*[host(16, FAST)] * 2, host(64)))
+    assert score(request, host(16, FAST, used=8)) == -3
