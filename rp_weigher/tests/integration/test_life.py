@@ -204,6 +204,12 @@ def test_small_hosts_that_stock_nova_fills_last(seed, workers):
     assert not life_runs.lasting_harms(life._replace(workers=workers))
 
 
+@pytest.mark.parametrize('seed', soak.cases([35025], [30033, 35025]))
+def test_small_plain_hosts_are_not_run_far_busier_to_spare_gpu_hosts(seed):
+    life = life_clouds.drawn(seed, has_one_ratio=False)
+    assert not life_runs.lasting_harms(life)
+
+
 def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
     life = life_clouds.drawn(157, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)

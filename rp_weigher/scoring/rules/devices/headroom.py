@@ -24,7 +24,7 @@ WHEN_FULL = 5.0
 # The share of that on a host with devices, if plain servers have no others.
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
-OVERCOMMIT = 9.0
+OVERCOMMIT = 11.0
 
 
 class Use(NamedTuple):

@@ -29,14 +29,14 @@ def test_the_price_rises_from_half_full(used, expected, reason):
 def test_overcommitted_cpus_are_not_free():
     assert rule().score(on_host(256, 56, ratio=4)) == 0
     twice = on_host(256, 120, ratio=4)
-    assert rule().score(twice) == pytest.approx(-4.5 * math.log(2))
+    assert rule().score(twice) == pytest.approx(-5.5 * math.log(2))
     assert rule().reason(twice) == '2.00 vCPUs for each CPU'
 
 
 def test_a_lower_ratio_than_other_hosts_have_is_no_free_room():
     half = on_host(64, 24)
     assert rule(highest_cpu_ratio=4).score(half) == 0
-    assert rule(highest_cpu_ratio=16).score(half) == -4.5 * math.log(2)
+    assert rule(highest_cpu_ratio=16).score(half) == -5.5 * math.log(2)
     assert rule(highest_cpu_ratio=16).reason(half) == '50% full'
 
 
