@@ -9,7 +9,7 @@ from rp_weigher.scoring.policy import Policy
 from rp_weigher.scoring.rules.devices import scale
 
 # In steps: the price on the hosts of a need with the top priority.
-MOST = 6.0
+MOST = 7.5
 # Most traits are never asked for. So a guess, unless it is for a device, costs
 # nothing on an empty host, and in full once this share of it is in use.
 GUESS_FROM = 0.4

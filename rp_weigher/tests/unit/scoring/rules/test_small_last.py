@@ -53,13 +53,13 @@ def taught(fast_cpus, fast_one_in):
 @pytest.mark.parametrize(
     ('cpus', 'one_in', 'expected'),
     [
-        (8, 8, -3),
-        (16, 8, -3),
-        (32, 8, -1.5),
+        (8, 8, -3.75),
+        (16, 8, -3.75),
+        (32, 8, -1.875),
         (64, 8, 0),
         (128, 8, 0),
         # It would fill its host about a third as fast as the cloud fills.
-        (16, 40, -1.5),
+        (16, 40, -1.875),
         (16, 256, 0),
     ],
 )
@@ -74,13 +74,15 @@ def test_a_record_of_the_mix_is_enough():
     mix = mix_profile.from_json(taught(16, 8).mix.to_json())
     rule = small_last.SmallLast(asking(mix=mix), builders.policy())
     candidate = builders.taking(host(16, FAST))
-    assert rule.score(candidate) == -3
+    assert rule.score(candidate) == -3.75
     assert rule.reason(candidate) == 'a small host, needed for CUSTOM_FAST'
     assert score(asking(mix=mix), candidate.host, strategy='defragment') == 0
     assert score(builders.request(groups='1', mix=mix), candidate.host) == 0
 
 
-@pytest.mark.parametrize(('used', 'expected'), [(0, 0), (2, -1.5), (8, -3)])
+@pytest.mark.parametrize(
+    ('used', 'expected'), [(0, 0), (2, -1.875), (8, -3.75)]
+)
 def test_a_guess_leaves_an_empty_host_to_anyone(used, expected):
     request = asking(survey=survey(host(10, FAST), *[host(64)] * 3))
     assert score(request, host(10, FAST, used)) == expected
@@ -89,7 +91,7 @@ def test_a_guess_leaves_an_empty_host_to_anyone(used, expected):
 def test_a_new_worker_leaves_small_hosts_with_free_devices_until_last():
     gpus = host(16, VGPU=(8, 0))
     request = asking(survey=survey(gpus, host(64)))
-    assert score(request, gpus) == -3
+    assert score(request, gpus) == -3.75
     assert score(request, host(16, VGPU=(8, 8))) == 0
 
 
@@ -100,15 +102,15 @@ def test_a_smaller_zone_makes_no_difference_among_its_own_hosts():
     learner.learn(asking(), mix_learner.Landing((), (), None, 4))
     learner.learn(asking(zone='b'), mix_learner.Landing((), (), 'b', 2))
     request = asking(mix=learner.mix, zone='b')
-    assert score(request, small) == score(request, large) == -3
+    assert score(request, small) == score(request, large) == -3.75
 
 
 @pytest.mark.parametrize(
     ('asked', 'requests', 'expected'),
     [
-        ('VCPU', 40, -3),
+        ('VCPU', 40, -3.75),
         ('VCPU', 64, 0),
-        ('VGPU', 4, -3),
+        ('VGPU', 4, -3.75),
         ('VGPU', 16, 0),
         ('CUSTOM_NVME', 4, 0),
     ],
@@ -123,4 +125,4 @@ def test_a_guess_for_a_device_lasts_until_the_demand_is_known(
 
 def test_most_hosts_stand_out_if_they_have_little_of_the_room():
     request = asking(survey=survey(*[host(16, FAST)] * 2, host(64)))
-    assert score(request, host(16, FAST, used=8)) == -3
+    assert score(request, host(16, FAST, used=8)) == -3.75
