@@ -114,6 +114,9 @@ class SmallHosts(NamedTuple):
     memory: float
 
 
+_NO_NEED = Need(())
+
+
 @dataclasses.dataclass(frozen=True)
 class Survey:
     """Which hosts stand out, as guesses that do not yet ask for room."""
@@ -127,7 +130,7 @@ class Survey:
     devices: tuple[Need, ...]
     # What every host has, so that asking for it makes no host special. Nova
     # itself adds such traits to every request.
-    common: Need = Need(())
+    common: Need = _NO_NEED
     small: tuple[SmallHosts, ...] = ()
 
 
