@@ -39,7 +39,7 @@ def is_only_for_load(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
     The mix can show PCI devices that a snapshot cannot.
     """
     return _has_load(cloud) and not (
-        any(scarce.may_be_scarce(name, policy) for name in mix.classes)
+        scarce.is_asked_for(mix, policy)
         or _Landings(cloud, policy).has_devices
     )
 

@@ -116,7 +116,7 @@ def for_devices(request: model.Request, policy: Policy) -> list[mixes.Need]:
     if not request.survey or policy.own_weigher_multiplier:
         return []
     mix, guesses = request.mix, request.survey.devices
-    if not (mix and any(scarce.may_be_scarce(c, policy) for c in mix.classes)):
+    if not (mix and scarce.is_asked_for(mix, policy)):
         return [each for each in guesses if not _is_over(mix, each.hosts)]
     if mix.requests >= mixes.ENOUGH_REQUESTS:
         return []

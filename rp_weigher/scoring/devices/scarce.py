@@ -6,6 +6,7 @@ Every rule gets its answer from here.
 from typing import NamedTuple
 
 from rp_weigher.scoring import device_kinds
+from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import topology
@@ -65,6 +66,11 @@ def may_be_scarce(name: str, policy: Policy) -> bool:
     """For a class that no host at hand has."""
     found = policy.by_name[name] or _by_name_alone(name, policy)
     return found is None or found.is_scarce
+
+
+def is_asked_for(mix: mixes.Mix, policy: Policy) -> bool:
+    """Whether any of the recent requests was for a scarce device."""
+    return any(may_be_scarce(name, policy) for name in mix.classes)
 
 
 def may_take(request: model.Request, policy: Policy) -> bool:

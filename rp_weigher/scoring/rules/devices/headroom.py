@@ -56,13 +56,7 @@ class Headroom(rule.Rule):
         is_learnt = is_sparing and mix and not self._has_no_plain_hosts
         self._free_until = ONCE_LEARNT if is_learnt else FREE_UNTIL
         self._step = scale.room_step(request, policy)
-        if (
-            is_sparing
-            and mix
-            and not any(
-                scarce.may_be_scarce(name, policy) for name in mix.classes
-            )
-        ):
+        if is_sparing and mix and not scarce.is_asked_for(mix, policy):
             # As little as the devices are worth, so that Nova mostly decides.
             self._step *= scale.UNWANTED
         self._may_take = scarce.may_take(request, policy)
