@@ -40,7 +40,7 @@ def weights(made):
     return {each.host: each.weight for each in made.standings}
 
 
-def test_a_recorded_mix_needs_no_look_at_the_hosts():
+def test_a_recorded_mix_gives_an_old_workers_weights():
     with lab.scheduler(mixed_cloud()) as nova:
         for flavor in [PLAIN, FAST, LARGE] * 7:
             decide(nova, flavor)
