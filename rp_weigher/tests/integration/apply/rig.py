@@ -288,7 +288,11 @@ class Base(nova_base.NovaTestMixin, integrated_helpers._IntegratedTestBase):
                 server and (server[TASK] or server['status'] == 'BUILD')
             )
 
-        http_servers.wait_for(is_idle)
+        try:
+            http_servers.wait_for(is_idle)
+        except AssertionError:
+            actions = self.api.get_instance_actions(self.uuids[name])
+            self.fail(f'{name} stays busy: {self.server(name)} {actions}')
 
     def where(self):
         return {s['name']: s[HOST] for s in self.api.get_servers()}

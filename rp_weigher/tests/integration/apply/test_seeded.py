@@ -299,9 +299,7 @@ class TestSeeded(rig.Base):
         """The last server of the first host is stopped."""
         for host, sizes in by_host.items():
             for number, vcpus in enumerate(sizes):
-                self.boot(f'{host}{number}', host, vcpus, wait=False)
-        for name in self.uuids:
-            self.settle(name)
+                self.boot(f'{host}{number}', host, vcpus)
         host, sizes = next(iter(by_host.items()))
         self.act(f'{host}{len(sizes) - 1}', 'os-stop')
         fate.wanted = self.statuses()
