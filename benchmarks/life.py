@@ -20,6 +20,13 @@ def main() -> None:
     parser.add_argument(
         '--workers', type=int, default=1, help='they start with the cloud'
     )
+    parser.add_argument(
+        '--pressure',
+        type=int,
+        default=0,
+        metavar='BOOTS',
+        help='put a new third of the hosts under pressure after so many',
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')
@@ -33,7 +40,9 @@ def main() -> None:
     pairs, with_gpus, better = [], [0, 0], 0
     for seed in range(args.first_seed, args.first_seed + args.clouds):
         life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
-        life = life._replace(workers=args.workers)
+        life = life._replace(
+            workers=args.workers, pressure_lasts=args.pressure
+        )
         stock, ours = pair = life_runs.play(life, True), life_runs.play(life)
         pairs.append(pair)
         asked += stock.asked

@@ -111,6 +111,8 @@ class Life(NamedTuple):
     marked_by: Mark = 'trait'
     # The scheduler's, which take the requests in turn and learn by themselves.
     workers: int = 1
+    # A third of the hosts are under pressure, drawn anew after so many boots.
+    pressure_lasts: int = 0
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {

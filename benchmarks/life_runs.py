@@ -32,6 +32,7 @@ NOISE = 2
 HISTORIES = 6
 # So many requests come between two measurements of the load.
 MEASURED_EVERY = 5
+PRESSURE = 'CUSTOM_PRESSURE_CPU'
 
 
 class Outcome(NamedTuple):
@@ -97,7 +98,7 @@ def play(
     }
     asked = collections.Counter[str]()
     refused = collections.Counter[str]()
-    samples = []
+    samples, chance = [], random.Random(life.seed)
     with local_scheduler.LocalScheduler(life.cloud(), settings) as scheduler:
         servers = _Servers(scheduler, life, real_placement)
         has_deleted = False
@@ -108,6 +109,8 @@ def play(
                 continue
             if life.is_measured and not asked.total() % MEASURED_EVERY:
                 servers.measure()
+            if life.pressure_lasts and not asked.total() % life.pressure_lasts:
+                servers.press(chance)
             asked[event.kind.name] += 1
             refused[event.kind.name] += not servers.boot(event)
             if has_deleted:
@@ -206,6 +209,11 @@ class _Servers:
             for trait in (cpu_load.TRAITS & node.root.traits) ^ {wanted}:
                 self._engine.set_trait(node, trait, trait == wanted)
         self.fleet.remeasure()
+
+    def press(self, chance: random.Random) -> None:
+        """Whatever their load, as a noisy server or a failing disk would."""
+        for node in self.fleet.nodes:
+            self._engine.set_trait(node, PRESSURE, chance.random() < 1 / 3)
 
     def delete(self, number: int) -> None:
         if number in self._placed:

@@ -22,23 +22,24 @@ from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment.mix_learner import Landing
 from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.scoring.devices import scarce
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
 # Older requests than the last so many have faded.
 MAX_SERVERS = 8000
 
 
 def may_matter(cloud: Cloud) -> bool:
-    """Whether it has devices or load traits, and servers to learn from."""
-    return (_has_devices(cloud) or _has_load(cloud)) and bool(_servers(cloud))
+    """Whether it has devices or the agent's traits, and servers to go by."""
+    is_special = _has_devices(cloud) or _is_measured(cloud)
+    return is_special and bool(_servers(cloud))
 
 
 def is_only_for_load(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
-    """Whether its scheduler went by that mix for load traits, not for devices.
+    """Whether its scheduler used that mix for load or pressure, not devices.
 
     The mix can show PCI devices that a snapshot cannot.
     """
-    return _has_load(cloud) and not (
+    return _is_measured(cloud) and not (
         scarce.is_asked_for(mix, policy)
         or _Landings(cloud, policy).has_devices
     )
@@ -51,8 +52,9 @@ def _has_devices(cloud: Cloud) -> bool:
     )
 
 
-def _has_load(cloud: Cloud) -> bool:
-    return any(cpu_load.TRAITS & p.traits for p in cloud.providers.values())
+def _is_measured(cloud: Cloud) -> bool:
+    traits = cpu_load.TRAITS | PRESSURE_SPELLINGS
+    return any(traits & each.traits for each in cloud.providers.values())
 
 
 def _servers(cloud: Cloud) -> int:

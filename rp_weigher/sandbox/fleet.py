@@ -31,7 +31,7 @@ from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 from rp_weigher.scoring.results import listeners
 
 
@@ -149,6 +149,10 @@ class Fleet:
         self._has_devices = any(
             scarce.stock(node.host(False), self.policy(node.uuid))
             for node in self.nodes
+        )
+        self.has_had_pressure = any(
+            provider.traits & PRESSURE_SPELLINGS
+            for provider in cloud.providers.values()
         )
         self._cpu_ratio = model.highest_cpu_ratio(
             node.host(False) for node in self.nodes
@@ -271,6 +275,7 @@ class Fleet:
 
     def set_trait(self, node: Node, trait: str, is_on: bool) -> None:
         (node.root.traits.add if is_on else node.root.traits.discard)(trait)
+        self.has_had_pressure |= trait in PRESSURE_SPELLINGS
         node.touch([node.uuid])
 
     def remeasure(self) -> None:

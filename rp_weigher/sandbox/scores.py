@@ -96,7 +96,7 @@ class ScoreCache:
         chance: random.Random | None = None,
     ) -> None:
         self._scheduler, self._fleet, self._chance = scheduler, fleet, chance
-        self._tables: dict[tuple[PreparedRequest, bool, int], Table] = {}
+        self._tables: dict[tuple[PreparedRequest, Hashable], Table] = {}
         # Each scheduler worker scores by its own mix.
         self.worker = 0
         self.weighing = Weighing(
@@ -110,7 +110,8 @@ class ScoreCache:
         cycle: SchedulingCycle | None,
         is_retry: bool = False,
     ) -> Table:
-        key = prepared, is_retry, self.worker
+        takes_pressure = bool(cycle and cycle.request.before_pressure)
+        key = prepared, (is_retry, takes_pressure, self.worker)
         table = self._tables.get(key)
         if table is None:
             table = self._tables[key] = Table(

@@ -309,6 +309,8 @@ class Request:
     survey: mixes.Survey | None = None
     # The aggregate metadata that its flavor may ask for, each as key=value.
     metadata: frozenset[str] = frozenset()
+    # A need whose last room comes before keeping off hosts under pressure.
+    before_pressure: mixes.Need | None = None
 
     @property
     def keeps_room(self) -> bool:

@@ -43,6 +43,9 @@ PRESSURE_TRAITS = (
     'PRESSURE_DISK',
     'PRESSURE_NETWORK',
 )
+PRESSURE_SPELLINGS = frozenset[str]().union(
+    *map(names.spellings, PRESSURE_TRAITS)
+)
 # Those that the pressure agent sets.
 MEASURED_TRAITS = cpu_load.TRAITS.union(map(names.canonical, PRESSURE_TRAITS))
 

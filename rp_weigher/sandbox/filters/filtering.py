@@ -124,7 +124,8 @@ class Filtering:
             for node in nodes
             if (claims := self.claims(node, cycle, index))
         }
-        totals = dict(zip(offers, cycle.rank(offers), strict=True))
+        ranked = cycle.rank(offers, are_all=False)
+        totals = dict(zip(offers, ranked, strict=True))
         return [totals.get(node.uuid, math.nan) for node in nodes]
 
     def stock_takes(self, node: Node, index: int = 0) -> bool:

@@ -6,10 +6,8 @@ The scheduler and every tool run this, so they cannot disagree.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 import functools
-from typing import Any
 
 from rp_weigher.scoring import allocation_requests
-from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring.allocation_requests import AllocationRequest
@@ -17,9 +15,10 @@ from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.candidates import sieve
 from rp_weigher.scoring.candidates.ledger import Ledger
 from rp_weigher.scoring.candidates.ledger import Summaries
+from rp_weigher.scoring.cycle import cloud_facts
 from rp_weigher.scoring.cycle.rankers import Rankers
 from rp_weigher.scoring.cycle.score_cache import ScoreCache
-from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.scoring.defragment import last_room
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -162,12 +161,23 @@ class SchedulingCycle:
             self.removed[self.ledger.computes.name(host)] = refusal.SPENT
         return self._enforce(host, held) if self.hard else held
 
-    def rank(self, offers: Offers) -> list[float]:
+    def look_at_pressure(self, hosts: Iterable[str]) -> None:
+        """Before the first claim, with every host that passes the filters."""
+        request = self.request
+        if request.mix and request.mix.needs and not request.before_pressure:
+            if need := last_room.at_stake(request, [*map(self._host, hosts)]):
+                request = dataclasses.replace(request, before_pressure=need)
+            self._restart_with(request)
+
+    def rank(self, offers: Offers, are_all: bool = True) -> list[float]:
         """Each host's total. Puts its best candidate first in its list."""
-        self._look_for_devices(offers)
-        self._look_at_ratios(offers)
-        self._look_for_load(offers)
-        self._look_for_special_hosts(offers)
+        if not self.scores:
+            policy_of = self.ledger.computes.policy
+            self._restart_with(
+                cloud_facts.added(self.request, offers, self._host, policy_of)
+            )
+            if are_all:
+                self.look_at_pressure(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
             self.closed = self._close_domains(offers)
@@ -262,8 +272,10 @@ class SchedulingCycle:
         weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
-        reads_mix = self.request.keeps_room or any(
-            policy.defragments for policy in self._rankers.by_policy
+        reads_mix = (
+            self.request.keeps_room
+            or self.request.before_pressure
+            or any(policy.defragments for policy in self._rankers.by_policy)
         )
         return decision.Decision(
             self._notifier.request_id,
@@ -281,46 +293,10 @@ class SchedulingCycle:
     def _host(self, host: str) -> model.Host:
         return self.ledger.host(host, self._with_numa)
 
-    def _look_for_devices(self, offers: Offers) -> None:
-        if self.request.cloud_has_devices or self.scores:
-            return
-        policy_of = self.ledger.computes.policy
-        if any(
-            held and scarce.stock(self._host(host), policy_of(host))
-            for host, held in offers.items()
-        ):
-            self._restart_with(cloud_has_devices=True)
-
-    def _look_at_ratios(self, offers: Offers) -> None:
-        if self.request.cloud_has_devices and not self.scores:
-            known = self.request.highest_cpu_ratio
-            found = model.highest_cpu_ratio(map(self._host, offers), known)
-            if found > known:
-                self._restart_with(highest_cpu_ratio=found)
-
-    def _look_for_special_hosts(self, offers: Offers) -> None:
-        request, policy_of = self.request, self.ledger.computes.policy
-        if (
-            request.keeps_room
-            and not self.scores
-            and len(offers) > (request.survey.hosts if request.survey else 1)
-        ):
-            hosts = ((self._host(host), policy_of(host)) for host in offers)
-            self._restart_with(survey=need_guesses.survey(hosts, len(offers)))
-
-    def _look_for_load(self, offers: Offers) -> None:
-        """Again, if the last look took in far fewer hosts."""
-        known = self.request.load
-        if self.scores or (known and len(offers) <= 2 * known.hosts):
-            return
-        if found := cpu_load.CloudLoad.of(
-            self._host(host).shared_cpus() for host in offers
-        ):
-            self._restart_with(load=found)
-
-    def _restart_with(self, **of_the_cloud: Any) -> None:
-        self.request = dataclasses.replace(self.request, **of_the_cloud)
-        self._rankers.restart(self.request)
+    def _restart_with(self, request: model.Request) -> None:
+        if request is not self.request:
+            self.request = request
+            self._rankers.restart(request)
 
     def _note_change(self, hosts: set[str]) -> None:
         self._changed |= hosts

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
 from rp_weigher.scoring import rule
-from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
 HINTS_SHARE = 0.5
 
@@ -58,14 +59,21 @@ class TraitsRule(rule.Rule):
             self.reads = rule.Reads.AMOUNTS if has_devices else rule.Reads.HOST
 
     def applies(self) -> bool:
-        return bool(self._wishes)
+        return bool(self._wishes or self.request.before_pressure)
 
     def score(self, candidate: model.Candidate) -> float:
         return math.fsum([wish.points for wish in self._present(candidate)])
 
     def reason(self, candidate: model.Candidate) -> str:
-        present = ', '.join(map(str, sorted(self._present(candidate))))
-        return present or 'no preferred or avoided trait'
+        present = sorted(self._present(candidate))
+        parts, need = [*map(str, present)], self.request.before_pressure
+        pressure = PRESSURE_SPELLINGS.intersection(candidate.host.traits)
+        if need and pressure.difference(*(w.spellings for w in present)):
+            parts.append(
+                "under pressure, but the other hosts' last room is "
+                + need_guesses.in_words(need)
+            )
+        return ', '.join(parts) or 'no preferred or avoided trait'
 
     def avoided(self, candidate: model.Candidate) -> list[str]:
         """A few words on each avoided trait that it has."""
@@ -95,8 +103,12 @@ class TraitsRule(rule.Rule):
             for trait, weight in policy.preferred_traits.items()
         }
         for trait, weight in policy.avoided_traits.items():
-            if trait not in specs.tolerated:
-                weight = specs.weights.get(trait, weight)
+            weight = specs.weights.get(trait, weight)
+            # Whoever raised the weight wants those hosts avoided at any cost.
+            gives_way = trait in PRESSURE_SPELLINGS and weight <= 1
+            if trait not in specs.tolerated and not (
+                gives_way and self.request.before_pressure
+            ):
                 points[trait, ''] = against_it * weight
         for trait in self.request.required_traits:
             points.pop((names.canonical(trait), ''), None)

@@ -124,8 +124,16 @@ class FleetBackend(Backend[Indexes]):
 
     def filter(self, hosts: Indexes, index: int) -> Indexes:
         cache, self._candidates = self.simulation.cache, {}
-        self._scores = cache.scores(self.table, self.cycle, hosts, self.placed)
-        return hosts[~np.isnan(self._scores[hosts])]
+        cycle, fleet = self.cycle, self._fleet
+        self._scores = cache.scores(self.table, cycle, hosts, self.placed)
+        hosts = hosts[~np.isnan(self._scores[hosts])]
+        # The cache shows the cycle only the hosts that have changed.
+        if cycle and fleet.has_had_pressure and not (index or self._as_stock):
+            cycle.look_at_pressure(fleet.nodes[n].uuid for n in hosts.tolist())
+            if cycle.request.before_pressure:
+                self.table = cache.table(self._prepared, cycle)
+                self._scores = cache.scores(self.table, cycle, hosts)
+        return hosts
 
     def weigh(self, hosts: Indexes) -> order.Ranked:
         if not self.placed:

@@ -321,3 +321,32 @@ def test_measured_load_does_not_fill_special_hosts(seed, has_devices):
 def test_new_workers_that_must_guess_which_small_hosts_are_needed(seed):
     life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
     assert not life_runs.lasting_harms(life._replace(workers=16))
+
+
+UNDER_PRESSURE = {
+    'pairs': KNOWN['pairs on three hosts']._replace(pressure_lasts=50),
+    'groups': with_large_groups(4)._replace(pressure_lasts=50),
+    'GPUs': life_clouds.drawn(80084)._replace(pressure_lasts=100),
+    'SR-IOV, and no devices': without_devices(
+        life_clouds.drawn(82051)._replace(pressure_lasts=100)
+    ),
+}
+
+
+@pytest.mark.parametrize('name', UNDER_PRESSURE)
+def test_keeping_off_pressure_does_not_fill_the_hosts_that_others_need(name):
+    life = UNDER_PRESSURE[name]
+    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
+    assert not list(life_runs.harms(ours, stock))
+
+
+def test_the_real_scheduler_gives_up_pressure_as_the_simulator_does():
+    life = UNDER_PRESSURE['pairs']
+    ours = life_runs.play(life, real_placement=True)
+    assert not list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
+
+
+@pytest.mark.parametrize('draw', [life_clouds.drawn, with_large_groups])
+@pytest.mark.parametrize('seed', range(soak.cases(1, 100)))
+def test_a_random_cloud_whose_hosts_come_under_pressure(seed, draw):
+    assert not lasting_harms(draw(seed)._replace(pressure_lasts=50))

@@ -5,8 +5,7 @@ only hosts with SR-IOV, with some trait, of some size, or in some zone or
 aggregate.
 """
 
-import collections
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 import math
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.scoring.defragment import need_room
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
@@ -53,9 +53,7 @@ class _Kept(NamedTuple):
     """A need, as this request competes with it."""
 
     need: mixes.Need
-    # Each class, what the need asks for, and what this request takes. The
-    # classes that few hosts have come first.
-    amounts: list[tuple[str, int, int]]
+    amounts: need_room.Amounts
     curve: _Curve
     factor: float
 
@@ -92,9 +90,7 @@ class SpecialHosts(rule.Rule):
             # Every host has the devices, so no server is being sent elsewhere.
             self._shared = close_call, 1.0 if takes_devices else 0.0
             self._guessed = 0.0
-        taken = collections.Counter[str]()
-        for group in request.groups.values():
-            taken.update(group.resources)
+        taken = need_room.taken_by(request)
         needs = [need_guesses.sized(guess, taken) for guess in guesses]
         needs += request.mix.needs if request.mix else ()
         kept = (self._keep(need, taken) for need in needs)
@@ -120,11 +116,8 @@ class SpecialHosts(rule.Rule):
         # That strategy counts traits and sizes itself, in finer steps.
         return self.request.cloud_has_devices and not self.policy.defragments
 
-    def _keep(
-        self, need: mixes.Need, taken: collections.Counter[str]
-    ) -> _Kept:
-        amounts = [(name, n, taken[name]) for name, n in need.amounts]
-        amounts.sort(key=lambda each: each[0] in model.HOST_CLASSES)
+    def _keep(self, need: mixes.Need, taken: Mapping[str, int]) -> _Kept:
+        amounts = need_room.amounts(need, taken)
         scarcity = [
             scarce.may_be_scarce(name, self.policy)
             for name, _ in need.amounts
@@ -141,29 +134,8 @@ class SpecialHosts(rule.Rule):
 
 
 def _price(kept: _Kept, host: model.Host) -> float:
-    need, totals = kept.need, host.totals()
-    if not need.admits(host.zone, host.traits, host.metadata):
-        return 0.0
-    # How many servers with that need fit.
-    before = after = math.inf
-    for name, amount, taken in kept.amounts:
-        if name in totals:
-            capacity, used = totals[name]
-            free = capacity - used
-        # A host with no disk of its own has a shared one.
-        elif name == 'DISK_GB':
-            continue
-        else:
-            capacity = free = host.free(name)
-        # No server gets more vCPUs than its host has CPUs.
-        if name == 'VCPU':
-            capacity = math.ceil(capacity / host.cpu_ratio)
-        if need.is_guess and name in model.HOST_CLASSES:
-            amount = min(amount, capacity or 1)
-        if (capacity if name in model.HOST_CLASSES else free) < amount:
-            return 0.0
-        before = min(before, free / amount)
-        after = min(after, (free - taken) / amount)
+    need = kept.need
+    before, after = need_room.places(need, kept.amounts, host) or (0, 0)
     if after == before:
         return 0.0
     # The real requests may be smaller than the guess, and still fit.
