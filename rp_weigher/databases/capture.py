@@ -25,6 +25,7 @@ from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
 from rp_weigher.cloud.data import Cloud, Host, Server, ServerGroup
 from rp_weigher.databases import access
+from rp_weigher.databases import decoding
 from rp_weigher.databases import hosts
 from rp_weigher.databases import servers
 
@@ -131,7 +132,7 @@ def _read_api_database(
             }
             for each in aggregates
         ],
-        [dataclasses.asdict(servers.flavor(each)) for each in flavors],
+        [dataclasses.asdict(decoding.flavor(each)) for each in flavors],
         [(_group(each), each.members) for each in groups],
     )
 

@@ -1,8 +1,7 @@
-"""A cell's servers, and what each asked of the scheduler."""
+"""Reads a cell's servers, and what each asked of the scheduler."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import datetime
-import functools
 import json
 import sys
 import types
@@ -16,7 +15,8 @@ import sqlalchemy as sa
 
 from rp_weigher.cloud import capture_placement
 from rp_weigher.cloud import residents
-from rp_weigher.cloud.data import Cloud, Flavor, GuestCell, Migration, Server
+from rp_weigher.cloud.data import Cloud, Migration, Server
+from rp_weigher.databases import decoding
 from rp_weigher.databases import devices
 from rp_weigher.databases import hosts
 
@@ -33,19 +33,6 @@ _OF_MIGRATION = (
     'uuid instance_uuid status source_compute source_node dest_compute '
     'dest_node'
 )
-_UTC = datetime.timezone.utc
-
-
-def flavor(nova: Any) -> Flavor:
-    return Flavor(
-        nova.name,
-        nova.vcpus,
-        nova.memory_mb,
-        nova.root_gb or 0,
-        hosts.texts(hosts.field(nova, 'extra_specs', {})),
-        nova.ephemeral_gb or 0,
-        nova.swap or 0,
-    )
 
 
 class Reader:
@@ -70,7 +57,7 @@ class Reader:
         found, living = [], []
         for row in capture_placement.progress(self._rows(database), 'servers'):
             node = by_name.get((row.host, row.node))
-            server = _server(row, node)
+            server = decoding.server_of(row, node)
             if not row.deleted:
                 its = taken.get((row.uuid, node.id), []) if node else []
                 self._add_holdings(server, row, node, its)
@@ -96,7 +83,7 @@ class Reader:
                     table.c.instance_uuid.in_(page)
                 )
             ):
-                _add_request(page[uuid], stored)
+                decoding.add_request(page[uuid], stored)
 
     def _rows(self, database: Any) -> Iterator[Any]:
         yield from _pages(database, *_query('', self._since))
@@ -118,7 +105,7 @@ class Reader:
         server.alias_requests = devices.alias_requests(requests)
         server.cells, server.devices = [], []
         if node:
-            server.cells = _guest_cells(row.numa_topology)
+            server.cells = decoding.guest_cells(row.numa_topology)
             server.devices = devices.pools(taken, node, requests, self._uuids)
         vifs = json.loads(row.network_info or '[]')
         vifs = [vif for vif in vifs if vif.get('network')]
@@ -244,7 +231,7 @@ def _query(prefix: str, since: float | None) -> tuple[Any, Any]:
     )
     wanted = instances.c.deleted == 0
     if since is not None:
-        start = datetime.datetime.fromtimestamp(since, _UTC)
+        start = datetime.datetime.fromtimestamp(since, datetime.timezone.utc)
         recent = instances.c.deleted_at >= start.replace(tzinfo=None)
         wanted = recent if prefix else wanted | recent
     uuid = instances.c.uuid
@@ -273,97 +260,3 @@ def _query(prefix: str, since: float | None) -> tuple[Any, Any]:
         .limit(PAGE_SIZE)
     )
     return query, instances.c.id
-
-
-def _server(row: Any, node: hosts.NodeRecord | None) -> Server:
-    if row.flavor:
-        size = _stored_flavor(row.flavor)
-    else:
-        size = Flavor('', row.vcpus or 0, row.memory_mb or 0, row.root_gb or 0)
-        size.ephemeral_gb = row.ephemeral_gb or 0
-    return Server(
-        row.uuid,
-        row.display_name or '',
-        size,
-        node.host.uuid if node else None,
-        state='deleted' if row.deleted else row.vm_state or 'building',
-        task=row.task_state,
-        project_id=row.project_id,
-        boots_from_volume=not row.image_ref,
-        created_at=_seconds(row.created_at),
-        deleted_at=_seconds(row.deleted_at) if row.deleted else None,
-        image_id=row.image_ref or None,
-        reservation_id=row.reservation_id or None,
-        launch_index=row.launch_index or 0,
-    )
-
-
-def _seconds(moment: datetime.datetime | None) -> float:
-    return moment.replace(tzinfo=_UTC).timestamp() if moment else 0.0
-
-
-@functools.lru_cache(maxsize=4096)
-def _stored_flavor(stored: str) -> Flavor:
-    return flavor(objects.Flavor.obj_from_primitive(json.loads(stored)['cur']))
-
-
-def _guest_cells(stored: str | None) -> list[GuestCell] | None:
-    if not stored:
-        return []
-    primitive = json.loads(stored)
-    if 'nova_object.name' not in primitive:
-        return None  # from before 2015
-    found = []
-    for cell in objects.InstanceNUMATopology.obj_from_primitive(
-        primitive
-    ).cells:
-        pins = hosts.field(cell, 'cpu_pinning_raw', {})
-        found.append(
-            GuestCell(
-                cell.id,
-                cell.memory,
-                # Before Victoria, cpuset had the pinned CPUs too.
-                len(cell.cpuset - set(map(int, pins))),
-                sorted(pins.values()),
-                sorted(hosts.field(cell, 'cpuset_reserved', ())),
-                hosts.field(cell, 'pagesize'),
-                hosts.field(cell, 'cpu_thread_policy'),
-            )
-        )
-    return found
-
-
-def _add_request(server: Server, stored: str) -> None:
-    """Decodes only the image as an object: a whole spec takes far longer."""
-    spec = json.loads(stored)['nova_object.data']
-    server.zone = spec.get('availability_zone')
-    server.hints = spec.get('scheduler_hints') or {}
-    server.hints.pop('_nova_check_type', None)
-    server.boots_from_volume = spec.get('is_bfv', server.boots_from_volume)
-    server.image_properties = {}
-    if spec.get('image'):
-        image = spec['image']['nova_object.data']
-        server.disk_format = image.get('disk_format') or None
-        if 'properties' in image:
-            server.image_properties = _image_properties(
-                json.dumps(image['properties'])
-            )
-
-
-@functools.lru_cache(maxsize=4096)
-def _image_properties(stored: str) -> dict[str, str]:
-    """Back in the form that Glance has."""
-    image = objects.ImageMetaProps.obj_from_primitive(json.loads(stored))
-    found: dict[str, Any] = {}
-    for name in image.fields:
-        value = hosts.field(image, name)
-        if name == 'traits_required':
-            found |= {f'trait:{trait}': 'required' for trait in value or ()}
-        elif name == 'hw_numa_mem':
-            found |= {f'{name}.{n}': mb for n, mb in enumerate(value or ())}
-        elif name == 'hw_numa_cpus':
-            for number, cpus in enumerate(value or ()):
-                found[f'{name}.{number}'] = ','.join(map(str, sorted(cpus)))
-        elif isinstance(value, str | int):
-            found[name] = value
-    return residents.scheduling_properties(found)

@@ -3,8 +3,8 @@
 import copy
 
 from rp_weigher.cloud import data
+from rp_weigher.databases import decoding
 from rp_weigher.databases import hosts
-from rp_weigher.databases import servers
 from rp_weigher.sandbox.compute import compute_nodes
 
 
@@ -24,7 +24,7 @@ def of(nova):
     for server in cloud.servers.values():
         held = nova.computes[server.host].holding(server)
         guest = held.numa_topology
-        server.cells = servers._guest_cells(guest and guest._to_json())
+        server.cells = decoding.guest_cells(guest and guest._to_json())
         server.devices = list(map(_pool, held.devices))
         server.image_properties, server.ports = {}, []
         server.hints, server.has_share = server.hints or {}, False
