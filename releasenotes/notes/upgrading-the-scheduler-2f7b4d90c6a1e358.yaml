@@ -73,6 +73,12 @@ upgrade:
   - |
     ``rp_weigher_errors_total`` has two more values of ``where``:
     ``group_members`` and ``release``.
+  - |
+    A server may now go to a host under pressure, if the others' last room is
+    needed by requests that can go nowhere else, or by an anti-affinity group.
+    Those were refused before. To avoid pressure at any cost, list its four traits
+    in ``resource_provider_avoided_traits`` with a weight above 1, such as
+    ``PRESSURE_CPU:2``.
 fixes:
   - |
     Evacuations that overlapped could all be sent to a host's last PCI device or

@@ -118,7 +118,9 @@ def build(rule_names: Iterable[str]) -> list[cfg.Opt]:
             list(policy.PRESSURE_TRAITS),
             'Traits that every server avoids, as TRAIT[:weight]. PRESSURE_X '
             'and CUSTOM_PRESSURE_X are one trait. Setting this replaces the '
-            'default, so list the pressure traits again to keep them.',
+            'default, so list the pressure traits again to keep them. With a '
+            'weight of up to 1, pressure is ignored rather than take the last '
+            'room that other requests need.',
         ),
         *(
             _option(
