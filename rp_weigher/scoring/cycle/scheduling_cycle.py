@@ -163,9 +163,10 @@ class SchedulingCycle:
 
     def look_at_pressure(self, hosts: Iterable[str]) -> None:
         """Before the first claim, with every host that passes the filters."""
-        request = self.request
+        request, policy_of = self.request, self.ledger.computes.policy
         if request.mix and request.mix.needs and not request.before_pressure:
-            if need := last_room.at_stake(request, [*map(self._host, hosts)]):
+            viewed = map(self._host, hosts)
+            if need := last_room.at_stake(request, viewed, policy_of):
                 request = dataclasses.replace(request, before_pressure=need)
             self._restart_with(request)
 

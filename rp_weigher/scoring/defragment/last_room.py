@@ -4,13 +4,13 @@ Stock Nova ignores pressure. If we fill the only hosts that some requests can
 use, those are refused, which is worse than a busy host.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 import math
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_room
-from rp_weigher.scoring.policy import PRESSURE_SPELLINGS
+from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
 # A host is down to its last room for a need with fewer places than this, or
 # with more than this share of its CPUs or memory in use.
@@ -18,7 +18,9 @@ FEW_PLACES, NEARLY_FULL = 4, 0.75
 
 
 def at_stake(
-    request: model.Request, hosts: Sequence[model.Host]
+    request: model.Request,
+    hosts: Iterable[model.Host],
+    policy_of: Callable[[str], Policy],
 ) -> mixes.Need | None:
     """A need whose last room is on a host with no pressure, if all such hosts
     are nearly full or down to the last room for some need.
@@ -26,11 +28,14 @@ def at_stake(
     A guess does not count, since the operator asked us to avoid pressure.
     """
     calm: list[model.Host] = []
-    pressed: list[model.Host] = []
+    under_pressure: list[model.Host] = []
     for host in hosts:
         is_calm = PRESSURE_SPELLINGS.isdisjoint(host.traits)
-        (calm if is_calm else pressed).append(host)
-    if not (calm and pressed and request.mix):
+        (calm if is_calm else under_pressure).append(host)
+    if not (under_pressure and request.mix):
+        return None
+    calm = [h for h in calm if not _is_last_resort(h, policy_of(h.uuid))]
+    if not calm:
         return None
     each = math.ceil(request.servers / len(calm))
     taken = {n: each * x for n, x in need_room.taken_by(request).items()}
@@ -40,7 +45,7 @@ def at_stake(
         # Nothing is saved by taking its room on another host, unless it
         # needs several.
         if need.is_apart or not all(
-            need_room.places(need, amounts, host) for host in pressed
+            need_room.places(need, amounts, host) for host in under_pressure
         ):
             needs.append((need, amounts))
     found = []
@@ -55,6 +60,15 @@ def at_stake(
             return None
         found += here
     return min(found, default=None)
+
+
+def _is_last_resort(host: model.Host, policy: Policy) -> bool:
+    """Its room is of no help, since servers go to the other hosts first."""
+    return any(
+        trait in host.traits for trait in policy.avoided_traits
+    ) or bool(
+        host.failed_builds and policy.nova_multipliers.get('build_failure')
+    )
 
 
 def _is_nearly_full(host: model.Host, taken: Mapping[str, int]) -> bool:

@@ -67,6 +67,17 @@ def test_a_calm_host_with_room_still_comes_first():
     assert found[2:] == ['calm'] * 11 + ['busy']
 
 
+@pytest.mark.parametrize('has_failed', [True, False])
+def test_a_host_that_is_a_last_resort_is_no_room_to_spare(has_failed):
+    made = cloud()
+    empty = made.add_host('empty', lab.size(), ['CUSTOM_DRAIN'][has_failed:])
+    empty.stats['failed_builds'] = str(int(has_failed))
+    avoided = ['CUSTOM_DRAIN:10', 'PRESSURE_CPU']
+    plain, later = hosts(made, avoided_traits=avoided)
+    assert later == ['ssd'] * 3
+    assert not plain['empty']
+
+
 def test_a_multi_create_counts_all_its_servers():
     with lab.scheduler(cloud()) as nova:
         for flavor, count in (PLAIN, 1), (NEEDS_SSD, 1), (PLAIN, 20):
