@@ -4,7 +4,7 @@ Stock Nova ignores pressure. If we fill the only hosts that some requests can
 use, those are refused, which is worse than a busy host.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import math
 
 from rp_weigher.scoring import mixes
@@ -12,9 +12,12 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_room
 from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
-# A host is down to its last room for a need with fewer places than this, or
+# A need is down to its last room with fewer places than this, or on a host
 # with more than this share of its CPUs or memory in use.
 FEW_PLACES, NEARLY_FULL = 4, 0.75
+# With less than this share of the room, the hosts under pressure would make
+# little difference to how soon the others fill.
+LEAST_SHARE = 0.2
 
 
 def at_stake(
@@ -22,10 +25,10 @@ def at_stake(
     hosts: Iterable[model.Host],
     policy_of: Callable[[str], Policy],
 ) -> mixes.Need | None:
-    """A need whose last room is on a host with no pressure, if all such hosts
-    are nearly full or down to the last room for some need.
+    """A need whose last room the server might take, to keep off pressure.
 
-    A guess does not count, since the operator asked us to avoid pressure.
+    Every other host must be nearly full, or hold some need's last room. A
+    guess does not count, since the operator asked us to avoid pressure.
     """
     calm: list[model.Host] = []
     under_pressure: list[model.Host] = []
@@ -35,39 +38,62 @@ def at_stake(
     if not (under_pressure and request.mix):
         return None
     calm = [h for h in calm if not _is_last_resort(h, policy_of(h.uuid))]
-    if not calm:
+    one = need_room.taken_by(request)
+    withheld = _room(under_pressure, one)
+    if not calm or withheld < LEAST_SHARE * (withheld + _room(calm, one)):
         return None
     each = math.ceil(request.servers / len(calm))
-    taken = {n: each * x for n, x in need_room.taken_by(request).items()}
-    needs = []
-    for need in request.mix.needs:
-        amounts = need_room.amounts(need, taken)
-        # Nothing is saved by taking its room on another host, unless it
-        # needs several.
-        if need.is_apart or not all(
-            need_room.places(need, amounts, host) for host in under_pressure
+    taken = {name: each * amount for name, amount in one.items()}
+    full = {host.uuid for host in calm if _is_nearly_full(host, taken)}
+    found = {
+        need: _last_hosts(need, taken, calm, under_pressure, full)
+        for need in request.mix.needs
+    }
+    if len(full.union(*found.values())) < len(calm):
+        return None
+    return min(filter(found.get, found), default=None)
+
+
+def _last_hosts(
+    need: mixes.Need,
+    taken: Mapping[str, int],
+    calm: Sequence[model.Host],
+    under_pressure: Sequence[model.Host],
+    nearly_full: set[str],
+) -> set[str]:
+    """The calm hosts on which the server would take this need's last room."""
+    amounts = need_room.amounts(need, taken)
+    # Taking its room elsewhere saves nothing, unless it needs several hosts.
+    if not need.is_apart and all(
+        need_room.places(need, amounts, host) for host in under_pressure
+    ):
+        return set()
+    places = {h.uuid: need_room.places(need, amounts, h) for h in calm}
+    in_all = sum(int(found[0]) for found in places.values() if found)
+    last = set()
+    for uuid, found in places.items():
+        before, after = found or (0, 0)
+        elsewhere = 0 if need.is_apart else in_all - int(before)
+        if after < before and (
+            uuid in nearly_full or after + elsewhere < FEW_PLACES
         ):
-            needs.append((need, amounts))
-    found = []
-    for host in calm:
-        is_nearly_full = _is_nearly_full(host, taken)
-        here = []
-        for need, amounts in needs:
-            before, after = need_room.places(need, amounts, host) or (0, 0)
-            if after < before and (is_nearly_full or after < FEW_PLACES):
-                here.append(need)
-        if not (here or is_nearly_full):
-            return None
-        found += here
-    return min(found, default=None)
+            last.add(uuid)
+    return last
 
 
 def _is_last_resort(host: model.Host, policy: Policy) -> bool:
     """Its room is of no help, since servers go to the other hosts first."""
-    return any(
-        trait in host.traits for trait in policy.avoided_traits
-    ) or bool(
-        host.failed_builds and policy.nova_multipliers.get('build_failure')
+    if host.failed_builds and policy.nova_multipliers.get('build_failure'):
+        return True
+    return any(trait in host.traits for trait in policy.avoided_traits)
+
+
+def _room(hosts: Iterable[model.Host], taken: Mapping[str, int]) -> float:
+    """How many such servers their CPUs and memory would hold."""
+    asked = [(n, taken[n]) for n in model.ROOM_CLASSES if taken.get(n)]
+    return math.fsum(
+        min((host.free(name) / amount for name, amount in asked), default=1)
+        for host in hosts
     )
 
 

@@ -78,6 +78,34 @@ def test_a_host_that_is_a_last_resort_is_no_room_to_spare(has_failed):
     assert not plain['empty']
 
 
+@pytest.mark.parametrize('calm, is_ignored', [(2, True), (20, False)])
+def test_a_little_room_under_pressure_changes_nothing(calm, is_ignored):
+    """The hosts with no pressure are nearly full, and a few have an SSD."""
+    made = lab.cloud_of(
+        ssd=(lab.size(used=0.76), [SSD]),
+        busy=(lab.size(used=0.5), [PRESSURE]),
+        **{f'calm{n}': lab.size(used=0.76) for n in range(calm)},
+    )
+    found = lab.in_turn(made, [PLAIN, NEEDS_SSD, PLAIN])
+    assert (found[-1] == 'busy') == is_ignored
+
+
+@pytest.mark.parametrize('empty, is_ignored', [(2, True), (6, False)])
+def test_whole_hosts_are_a_last_room_only_if_few_are_left(empty, is_ignored):
+    made = lab.cloud_of(
+        **{f'busy{n}': (lab.size(used=0.1), [PRESSURE]) for n in range(3)},
+        **{f'empty{n}': lab.size() for n in range(empty)},
+    )
+    for host in made.hosts:
+        used = int(host.name.startswith('busy'))
+        made.add_provider(f'{host.name}-0', {'VGPU': (8, used)}, (), host.name)
+    for number in range(12):
+        made.add_host(f'plain{number}', lab.size())
+    one, whole = (lab.flavor({'resources:VGPU': n}) for n in '18')
+    found = lab.in_turn(made, [PLAIN, whole, one])
+    assert found[-1].startswith('busy') == is_ignored
+
+
 def test_a_multi_create_counts_all_its_servers():
     with lab.scheduler(cloud()) as nova:
         for flavor, count in (PLAIN, 1), (NEEDS_SSD, 1), (PLAIN, 20):
