@@ -76,7 +76,7 @@ upgrade:
   - |
     A server may now go to a host under pressure, if the others' last room is
     needed by requests that can go nowhere else, or by an anti-affinity group.
-    Those were refused before. To avoid pressure at any cost, list its four traits
+    Fewer of those are refused. To avoid pressure at any cost, list its four traits
     in ``resource_provider_avoided_traits`` with a weight above 1, such as
     ``PRESSURE_CPU:2``.
 fixes:
