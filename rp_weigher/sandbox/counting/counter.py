@@ -25,6 +25,7 @@ from rp_weigher.sandbox.filters import causes
 from rp_weigher.sandbox.filters.filtering import Filtering
 from rp_weigher.sandbox.filters.filtering import broken_domain_rule
 from rp_weigher.sandbox.node import Node
+from rp_weigher.scoring.defragment import need_room
 from rp_weigher.scoring.fit.room import UNLIMITED
 
 
@@ -43,9 +44,7 @@ class Counter:
         self._fleet, self._bins = filtering.fleet, bins
         self.filtering, self._disk_pools = filtering, disk_pools
         # By class: what one server takes.
-        self.wanted = collections.Counter[str]()
-        for group in filtering.prepared.request.groups.values():
-            self.wanted.update(group.resources)
+        self.wanted = need_room.taken_by(filtering.prepared.request)
         self.sizes = Sizes(bins, filtering)
         self._run = self._fleet.start_cycle(filtering.prepared, 1)
         # By kind of host, and its bound, which a shared pool may set.

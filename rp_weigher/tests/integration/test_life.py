@@ -134,23 +134,23 @@ KNOWN = {
 }
 
 
+def harms(life, real_placement=False):
+    ours = life_runs.play(life, real_placement=real_placement)
+    return list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
+
+
 @pytest.mark.parametrize('name', KNOWN)
 def test_a_cloud_that_packing_can_harm(name):
-    life = KNOWN[name]
-    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
-    assert not list(life_runs.harms(ours, stock))
+    assert not harms(KNOWN[name])
 
 
 def test_through_the_real_scheduler_and_placement():
-    life = KNOWN['GPUs that nobody asks for']
-    ours = life_runs.play(life, real_placement=True)
-    assert not list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
+    assert not harms(KNOWN['GPUs that nobody asks for'], real_placement=True)
 
 
 def lasting_harms(life):
     """Other histories are played only if the first one shows harm."""
-    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
-    return any(life_runs.harms(ours, stock)) and life_runs.lasting_harms(life)
+    return harms(life) and life_runs.lasting_harms(life)
 
 
 # Their special hosts are smaller than the GPU hosts, or special in two ways.
@@ -335,15 +335,11 @@ UNDER_PRESSURE = {
 
 @pytest.mark.parametrize('name', UNDER_PRESSURE)
 def test_keeping_off_pressure_does_not_fill_the_hosts_that_others_need(name):
-    life = UNDER_PRESSURE[name]
-    ours, stock = life_runs.play(life), life_runs.play(life, is_stock=True)
-    assert not list(life_runs.harms(ours, stock))
+    assert not harms(UNDER_PRESSURE[name])
 
 
-def test_the_real_scheduler_gives_up_pressure_as_the_simulator_does():
-    life = UNDER_PRESSURE['pairs']
-    ours = life_runs.play(life, real_placement=True)
-    assert not list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
+def test_pressure_through_the_real_scheduler_and_placement():
+    assert not harms(UNDER_PRESSURE['pairs'], real_placement=True)
 
 
 @pytest.mark.parametrize('draw', [life_clouds.drawn, with_large_groups])
