@@ -139,12 +139,7 @@ class LearntMix:
         )
 
     def note(self, made: Decision, could_change: bool) -> str | None:
-        may_matter = (
-            made.mix
-            or could_change
-            or self._is_unknown
-            or (self._fleet and self._fleet.has_had_pressure)
-        )
+        may_matter = made.mix or could_change or self._is_unknown
         if self._is_recorded or not (may_matter and self._scheduler.weigher):
             return None
         past = 'just started'

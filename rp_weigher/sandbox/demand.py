@@ -187,9 +187,15 @@ class _Requests:
     def __init__(self, scheduler: local_scheduler.LocalScheduler) -> None:
         self._scheduler = scheduler
         self._known: dict[Hashable, model.Request | None] = {}
+        self._hosts_of_group = defaultdict[str, set[str]](set)
+        for server in scheduler.cloud.servers.values():
+            if server.group and server.host:
+                self._hosts_of_group[server.group].add(server.host)
 
     def of(self, server: Server) -> model.Request | None:
-        """By its flavor, devices and ports. None if Nova would make none."""
+        """By its flavor, devices, ports and group. None if Nova would make
+        none.
+        """
         ports = [port for port in server.ports or () if port.device_spec]
         key = repr(
             (
@@ -215,7 +221,15 @@ class _Requests:
                 self._known[key] = made.request
             except exceptions.Error:
                 self._known[key] = None
-        request = self._known[key]
-        return request and dataclasses.replace(
-            request, project_id=server.project_id, zone=server.zone
+        if not (request := self._known[key]):
+            return None
+        group = self._scheduler.cloud.server_groups.get(server.group or '')
+        return dataclasses.replace(
+            request,
+            project_id=server.project_id,
+            zone=server.zone,
+            server_group=group
+            and model.ServerGroup(group.policy, frozenset()),
+            # As if the whole group had been asked for at once.
+            servers=len(self._hosts_of_group[server.group or '']) or 1,
         )

@@ -110,8 +110,9 @@ class ScoreCache:
         cycle: SchedulingCycle | None,
         is_retry: bool = False,
     ) -> Table:
-        takes_pressure = bool(cycle and cycle.request.before_pressure)
-        key = prepared, (is_retry, takes_pressure, self.worker)
+        request = cycle.request if cycle else prepared.request
+        pressure = request.meets_pressure, bool(request.before_pressure)
+        key = prepared, (is_retry, pressure, self.worker)
         table = self._tables.get(key)
         if table is None:
             table = self._tables[key] = Table(
@@ -173,7 +174,9 @@ class ScoreCache:
         table.forget()
         hosts, scores = np.sort(hosts), np.full(len(table.scores), math.nan)
         nodes = [self._fleet.nodes[index] for index in hosts.tolist()]
-        scores[hosts] = table.filtering.scores(nodes, cycle, len(earlier))
+        scores[hosts] = table.filtering.scores(
+            nodes, cycle, len(earlier), are_all=True
+        )
         return scores
 
     def _stock_scores(

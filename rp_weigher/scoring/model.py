@@ -309,6 +309,8 @@ class Request:
     survey: mixes.Survey | None = None
     # The aggregate metadata that its flavor may ask for, each as key=value.
     metadata: frozenset[str] = frozenset()
+    # Whether it would keep off one of its hosts for being under pressure.
+    meets_pressure: bool = False
     # A need whose last room comes before keeping off hosts under pressure.
     before_pressure: mixes.Need | None = None
 
@@ -318,7 +320,12 @@ class Request:
 
         It must then keep room for the requests that ``mix`` expects.
         """
-        return self.cloud_has_devices or self.load is not None
+        return bool(self.cloud_has_devices or self.load or self.meets_pressure)
+
+    @property
+    def minds_load(self) -> bool:
+        """Whether the load is measured, and it would share the CPUs."""
+        return self.load is not None and 'VCPU' in self.classes
 
     @functools.cached_property
     def has_untracked_pci(self) -> bool:

@@ -160,8 +160,13 @@ class Combined(Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        built = [each(request, policy) for each in self.preferences]
+        wanted = self.preferences if self._is_needed() else ()
+        built = [each(request, policy) for each in wanted]
         self.parts = [part for part in built if part.applies()]
+
+    def _is_needed(self) -> bool:
+        """If it is not, no time goes into building the parts."""
+        return True
 
     def applies(self) -> bool:
         return bool(self.parts)

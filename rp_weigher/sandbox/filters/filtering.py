@@ -112,6 +112,7 @@ class Filtering:
         nodes: Sequence[Node],
         cycle: SchedulingCycle | None,
         index: int = 0,
+        are_all: bool = False,
     ) -> list[float]:
         """NaN where it cannot go, and elsewhere 0 for stock Nova."""
         if cycle is None:
@@ -124,7 +125,7 @@ class Filtering:
             for node in nodes
             if (claims := self.claims(node, cycle, index))
         }
-        ranked = cycle.rank(offers, are_all=False)
+        ranked = cycle.rank(offers, are_all)
         totals = dict(zip(offers, ranked, strict=True))
         return [totals.get(node.uuid, math.nan) for node in nodes]
 

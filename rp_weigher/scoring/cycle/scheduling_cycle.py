@@ -4,7 +4,6 @@ The scheduler and every tool run this, so they cannot disagree.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-import dataclasses
 import functools
 
 from rp_weigher.scoring import allocation_requests
@@ -93,6 +92,7 @@ class SchedulingCycle:
         )
         self.rules = self._rankers.rules
         self.failed_rules = self._rankers.failed
+        self._has_seen_all_hosts = False
         self._changed: set[str] = set()
         self._listed: dict[str, list[model.Candidate]] = {}
 
@@ -161,24 +161,26 @@ class SchedulingCycle:
             self.removed[self.ledger.computes.name(host)] = refusal.SPENT
         return self._enforce(host, held) if self.hard else held
 
-    def look_at_pressure(self, hosts: Iterable[str]) -> None:
+    def look_at_pressure(self, hosts: Iterable[model.Host]) -> None:
         """Before the first claim, with every host that passes the filters."""
-        request, policy_of = self.request, self.ledger.computes.policy
-        if request.mix and request.mix.needs and not request.before_pressure:
-            viewed = map(self._host, hosts)
-            if need := last_room.at_stake(request, viewed, policy_of):
-                request = dataclasses.replace(request, before_pressure=need)
-            self._restart_with(request)
+        if self._has_seen_all_hosts:
+            return
+        self._has_seen_all_hosts = True
+        if self.domains.hard:
+            hosts = (h for h in hosts if not self.domains.cause(h.path))
+        policy_of = self.ledger.computes.policy
+        self._restart_with(last_room.noted(self.request, hosts, policy_of))
 
     def rank(self, offers: Offers, are_all: bool = True) -> list[float]:
         """Each host's total. Puts its best candidate first in its list."""
         if not self.scores:
+            hosts = [self._host(host) for host in offers]
+            if are_all:
+                self.look_at_pressure(hosts)
             policy_of = self.ledger.computes.policy
             self._restart_with(
-                cloud_facts.added(self.request, offers, self._host, policy_of)
+                cloud_facts.added(self.request, hosts, offers, policy_of)
             )
-            if are_all:
-                self.look_at_pressure(offers)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
             self.closed = self._close_domains(offers)
@@ -273,10 +275,8 @@ class SchedulingCycle:
         weighers: Callable[[str], Mapping[str, float]] = lambda host: {},
     ) -> decision.Decision:
         """``weights`` are Nova's, by host, with the winner first."""
-        reads_mix = (
-            self.request.keeps_room
-            or self.request.before_pressure
-            or any(policy.defragments for policy in self._rankers.by_policy)
+        reads_mix = self.request.keeps_room or any(
+            policy.defragments for policy in self._rankers.by_policy
         )
         return decision.Decision(
             self._notifier.request_id,

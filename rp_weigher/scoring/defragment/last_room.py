@@ -4,11 +4,13 @@ Stock Nova ignores pressure. If we fill the only hosts that some requests can
 use, those are refused, which is worse than a busy host.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import dataclasses
 import math
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring import names
 from rp_weigher.scoring.defragment import need_room
 from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
@@ -20,24 +22,43 @@ FEW_PLACES, NEARLY_FULL = 4, 0.75
 LEAST_SHARE = 0.2
 
 
-def at_stake(
+def noted(
     request: model.Request,
     hosts: Iterable[model.Host],
     policy_of: Callable[[str], Policy],
-) -> mixes.Need | None:
-    """A need whose last room the server might take, to keep off pressure.
-
-    Every other host must be nearly full, or hold some need's last room. A
-    guess does not count, since the operator asked us to avoid pressure.
-    """
+) -> model.Request:
+    """The request, with what pressure on these hosts means for it."""
     calm: list[model.Host] = []
     under_pressure: list[model.Host] = []
     for host in hosts:
-        is_calm = PRESSURE_SPELLINGS.isdisjoint(host.traits)
-        (calm if is_calm else under_pressure).append(host)
-    if not (under_pressure and request.mix):
+        found = PRESSURE_SPELLINGS.intersection(host.traits)
+        is_avoided = found and _avoids(request, found, policy_of(host.uuid))
+        (under_pressure if is_avoided else calm).append(host)
+    if not under_pressure:
+        return request
+    calm = [
+        host
+        for host in calm
+        if not _is_last_resort(request, host, policy_of(host.uuid))
+    ]
+    need = request.before_pressure or _at_stake(request, calm, under_pressure)
+    return dataclasses.replace(
+        request, meets_pressure=True, before_pressure=need
+    )
+
+
+def _at_stake(
+    request: model.Request,
+    calm: Sequence[model.Host],
+    under_pressure: Sequence[model.Host],
+) -> mixes.Need | None:
+    """A need whose last room the server might take, to keep off pressure.
+
+    Every calm host must be nearly full, or hold some need's last room. A
+    guess does not count, since the operator asked us to avoid pressure.
+    """
+    if not (request.mix and request.mix.needs):
         return None
-    calm = [h for h in calm if not _is_last_resort(h, policy_of(h.uuid))]
     one = need_room.taken_by(request)
     withheld = _room(under_pressure, one)
     if not calm or withheld < LEAST_SHARE * (withheld + _room(calm, one)):
@@ -81,11 +102,23 @@ def _last_hosts(
     return last
 
 
-def _is_last_resort(host: model.Host, policy: Policy) -> bool:
+def _is_last_resort(
+    request: model.Request, host: model.Host, policy: Policy
+) -> bool:
     """Its room is of no help, since servers go to the other hosts first."""
     if host.failed_builds and policy.nova_multipliers.get('build_failure'):
         return True
-    return any(trait in host.traits for trait in policy.avoided_traits)
+    return _avoids(request, host.traits, policy)
+
+
+def _avoids(
+    request: model.Request, traits: Collection[str], policy: Policy
+) -> bool:
+    return any(
+        trait not in request.specs.tolerated
+        and not names.spellings(trait).isdisjoint(traits)
+        for trait in policy.avoided_traits
+    )
 
 
 def _room(hosts: Iterable[model.Host], taken: Mapping[str, int]) -> float:

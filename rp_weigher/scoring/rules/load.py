@@ -2,11 +2,10 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
-from rp_weigher.scoring.policy import PACK, REFERENCE, Policy
+from rp_weigher.scoring.policy import REFERENCE, Policy
+from rp_weigher.scoring.rules import room
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.scoring.rules.devices import scale
-from rp_weigher.scoring.rules.devices import small_last
-from rp_weigher.scoring.rules.devices import special_hosts
 
 # These are in steps. From idle to fully busy, apart from the price that rises
 # from half. It is small, so that cool hosts still spare their devices.
@@ -17,12 +16,6 @@ PAST_TARGET = 2.0
 EACH_TENTH_PAST = 1.0
 # No load counts as more than 1 + this, which keeps the rule below locality.
 MOST_EXCESS = 0.25
-
-
-def packs(policy: Policy) -> bool:
-    return policy.defragments or PACK in map(
-        policy.strategy_of, ('VCPU', 'MEMORY_MB')
-    )
 
 
 class _OfLoad(rule.Rule):
@@ -53,7 +46,7 @@ class Cooler(_OfLoad):
     reads = rule.Reads.HOST
 
     def applies(self) -> bool:
-        return not packs(self.policy)
+        return not room.packs(self.policy)
 
     def score(self, candidate: model.Candidate) -> float:
         load, free = self._bounded(candidate), headroom.FREE_UNTIL
@@ -82,52 +75,12 @@ class WithinTarget(_OfLoad):
         )
 
 
-class Room(headroom.Headroom):
-    """The price on room, where the devices rule does not charge it.
-
-    Without it, a host of idle servers would be filled to the brim.
-    """
-
-    def applies(self) -> bool:
-        return not (self.request.cloud_has_devices or packs(self.policy))
-
-    def _after(self, candidate: model.Candidate) -> headroom.Use:
-        """Overcommit has no price: that is a guess at what is measured."""
-        return headroom.Use(super()._after(candidate).in_use, 0.0, 0.0)
-
-
-class SpecialRoom(special_hosts.SpecialHosts):
-    """The coolest hosts may be the only ones that some requests can use.
-
-    The devices rule's price for them only offsets that rule's own pull.
-    """
-
-    # No other part of this rule looks after sizes or devices.
-    _shared_factor = 1.0
-
-    def _is_needed(self) -> bool:
-        return self.request.load is not None and not packs(self.policy)
-
-
-class SmallRoom(small_last.SmallLast):
-    """Where the devices rule does not leave small hosts until last."""
-
-    def _is_needed(self) -> bool:
-        return self.request.load is not None and not (
-            self.request.cloud_has_devices or packs(self.policy)
-        )
-
-
 class LoadRule(rule.Combined):
     worth = 10.0
     symmetric = True
     facts = rule.Facts.SETTINGS | rule.Facts.RESOURCES | rule.Facts.LOAD
-    preferences = WithinTarget, Cooler, Room, SpecialRoom, SmallRoom
+    preferences = WithinTarget, Cooler, *room.RoomRule.preferences
 
-    def applies(self) -> bool:
-        return (
-            self.request.load is not None
-            and 'VCPU' in self.request.classes
-            # Whoever picks the reference formula wants exactly that.
-            and self.policy.strategy != REFERENCE
-        )
+    def _is_needed(self) -> bool:
+        # Whoever picks the reference formula wants exactly that.
+        return self.request.minds_load and self.policy.strategy != REFERENCE

@@ -6,6 +6,10 @@ import logging
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.simulator.engine import fast_engine
+from rp_weigher.simulator.engine import real_engine
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_failure
@@ -141,7 +145,108 @@ def test_the_decision_says_why_and_has_the_mix():
         f"under pressure, but the other hosts' last room is needed for {SSD}"
     )
     assert decisions[-1].mix
-    assert not decisions[-2].mix
+
+
+def test_a_flavor_that_tolerates_pressure_gets_no_such_reason():
+    tolerant = lab.flavor({'rp_weigher:tolerate': 'PRESSURE_CPU'}, 2, 8)
+    with lab.scheduler(cloud()) as nova:
+        decisions = nova.record().decisions
+        for flavor in PLAIN, *[NEEDS_SSD] * 13, tolerant:
+            nova.boot(nova.spec(flavor))
+    assert 'pressure' not in str(decisions[-1].winner.score.reasons())
+    assert not decisions[-1].mix
+
+
+def test_a_move_gives_way_too():
+    made = cloud()
+    made.add_host('source', lab.size(256, 1024))
+    with lab.scheduler(made) as nova:
+        for flavor in PLAIN, *[NEEDS_SSD] * 13:
+            nova.boot(nova.spec(flavor))
+        [moved] = nova.boot(nova.spec(PLAIN, ignore_hosts=['source']))
+    assert moved.host in 'abc'
+
+
+def test_a_host_that_a_rule_on_racks_closes_is_no_room_to_spare():
+    made = cloud()
+    made.add_host('closed', lab.size(256, 1024))
+    for host in made.hosts:
+        made.add_aggregate(host.name, [host.name], {'rack': host.name})
+    apart = lab.flavor({'rp_weigher:require': 'apart(rack)'}, 2, 8)
+    group = lab.server_group('soft-anti-affinity')
+    with lab.scheduler(made, topology_levels='rack') as nova:
+        [first] = lab.boot_members(nova, apart, group)
+        for _ in range(13):
+            nova.boot(nova.spec(NEEDS_SSD))
+        [second] = lab.boot_members(nova, apart, group)
+    assert first.host == 'closed'
+    assert second.host in 'abc'
+
+
+def with_a_calm_host_of_each_kind():
+    """Nova would spread servers over both, had it to keep off the others."""
+    busy = lab.size(128, 512), [PRESSURE]
+    return lab.cloud_of(
+        ssd=(lab.size(), [SSD]), calm=lab.size(34, 136), a=busy, b=busy
+    )
+
+
+@pytest.mark.parametrize('stock', [True, False])
+def test_room_is_kept_on_a_cloud_with_no_devices_and_no_load(stock):
+    flavors = [PLAIN, NEEDS_SSD, *[PLAIN] * 12, *[NEEDS_SSD] * 12]
+    found = lab.in_turn(with_a_calm_host_of_each_kind(), flavors, stock=stock)
+    assert found[-12:] == ['ssd'] * 12
+    assert stock or not {'a', 'b'} & set(found)
+
+
+@pytest.mark.parametrize(
+    'trait, rules',
+    [('CUSTOM_OTHER', {'room'}), ('CUSTOM_LOAD_CPU_10', {'load'})],
+)
+def test_one_rule_keeps_that_room(trait, rules):
+    made = with_a_calm_host_of_each_kind()
+    for provider in made.providers.values():
+        provider.traits.add(trait)
+    terms = lab.standings(made, PLAIN)['ssd'].score.terms
+    assert {term.name for term in terms} & {'room', 'load'} == rules
+
+
+def test_no_room_is_kept_where_no_host_is_under_pressure():
+    terms = lab.standings(cloud('CUSTOM_OTHER'), PLAIN)['ssd'].score.terms
+    assert 'room' not in {term.name for term in terms}
+
+
+@pytest.mark.parametrize('require', [None, 'apart(rack)'])
+def test_the_simulator_gives_way_where_the_scheduler_does(require):
+    specs = {'rp_weigher:require': require} if require else {}
+    flavor = lab.flavor(specs, 2, 8)
+    requests = [(PLAIN, 1), (NEEDS_SSD, 1), *[(flavor, 2), (PLAIN, 1)] * 14]
+
+    def hosts(engine):
+        # Of different sizes, so that there are no ties.
+        made = lab.cloud_of(
+            ssd=(lab.size(), [SSD]),
+            calm=lab.size(35, 141),
+            a=(lab.size(128, 512), [PRESSURE]),
+            b=(lab.size(121, 483), [PRESSURE]),
+        )
+        for host in made.hosts:
+            made.add_aggregate(host.name, [host.name], {'rack': host.name})
+        with lab.scheduler(made, topology_levels='rack') as nova:
+            boot = engine(nova, Fleet(nova), 0).boot
+            return [
+                placed.node.root.name
+                for n, (each, count) in enumerate(requests)
+                for placed in boot(
+                    PreparedRequest(nova, each),
+                    [uuid_for(f'{n} {m}') for m in range(count)],
+                )
+            ]
+
+    real = hosts(real_engine.RealEngine)
+    assert hosts(fast_engine.FastEngine) == real
+    assert real.count('ssd') < 16
+    assert 'a' in real
 
 
 def test_shadow_mode_would_do_the_same(caplog):
@@ -153,15 +258,41 @@ def test_shadow_mode_would_do_the_same(caplog):
     assert sum('picked ssd and not' in line for line in said) == 2
 
 
+def explain(tmp_path, made, *arguments):
+    made.flavors[PLAIN.name] = PLAIN
+    for host in made.hosts:
+        host.instances += [
+            each.uuid
+            for each in made.servers.values()
+            if each.host == host.uuid
+        ]
+    return commands.run(
+        *('explain', '--cloud', commands.save(made, tmp_path / 'cloud.json')),
+        *('--flavor', PLAIN.name, *arguments, '--config-file'),
+        commands.write(tmp_path / 'nova.conf', commands.ENABLED),
+    )
+
+
 @pytest.mark.parametrize('trait', [PRESSURE, 'CUSTOM_OTHER'])
 def test_explain_says_that_it_had_to_estimate_the_needs(tmp_path, trait):
     made = cloud(trait)
-    made.flavors[PLAIN.name] = PLAIN
-    server = made.add_server('old', PLAIN, 'a', created_at=1)
-    made.hosts[1].instances.append(server.uuid)
-    done = commands.run(
-        *('explain', '--cloud', commands.save(made, tmp_path / 'cloud.json')),
-        *('--flavor', PLAIN.name, '--config-file'),
-        commands.write(tmp_path / 'nova.conf', commands.ENABLED),
-    )
+    made.add_server('old', PLAIN, 'a', created_at=1)
+    done = explain(tmp_path, made)
     assert ('No API shows the mix' in done.out) == (trait == PRESSURE)
+
+
+@pytest.mark.parametrize(
+    'policy, hosts',
+    [('anti-affinity', {'big'}), ('soft-anti-affinity', {'a', 'b'})],
+)
+def test_explain_counts_the_groups_in_its_estimate(tmp_path, policy, hosts):
+    small = lab.size(used=0.7)
+    made = lab.cloud_of(big=(lab.size(128, 512), [PRESSURE]), a=small, b=small)
+    for number in range(4):
+        group = made.add_server_group(f'pair{number}', policy)
+        for host in 'big', 'ab'[number % 2]:
+            name = f'{host}{number}'
+            made.add_server(name, PLAIN, host, created_at=1, group=group.uuid)
+    first = explain(tmp_path, made, '-f', 'json').json()[0]
+    assert first['Host'] in hosts
+    assert first['Result'] == 'chosen'
