@@ -223,13 +223,14 @@ class _Requests:
                 self._known[key] = None
         if not (request := self._known[key]):
             return None
-        group = self._scheduler.cloud.server_groups.get(server.group or '')
+        group = None
+        if its := self._scheduler.cloud.server_groups.get(server.group or ''):
+            group = model.ServerGroup(its.policy, frozenset())
         return dataclasses.replace(
             request,
             project_id=server.project_id,
             zone=server.zone,
-            server_group=group
-            and model.ServerGroup(group.policy, frozenset()),
+            server_group=group,
             # As if the whole group had been asked for at once.
             servers=len(self._hosts_of_group[server.group or '']) or 1,
         )

@@ -5,6 +5,7 @@ import dataclasses
 
 from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import model
+from rp_weigher.scoring.defragment import last_room
 from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import Policy
@@ -35,6 +36,30 @@ def added(
         if load := cpu_load.CloudLoad.of(cpus):
             request = dataclasses.replace(request, load=load)
 
+    return _with_survey(request, hosts, policy_of)
+
+
+def with_pressure(
+    request: model.Request,
+    hosts: Sequence[model.Host],
+    policy_of: Callable[[str], Policy],
+) -> model.Request:
+    """``hosts`` must be all that the request can choose from."""
+    if not (avoided := last_room.under_pressure(request, hosts, policy_of)):
+        return request
+    request = dataclasses.replace(request, meets_pressure=True)
+    if request.before_pressure:
+        return request
+    request = _with_survey(request, hosts, policy_of)
+    need = last_room.at_stake(request, hosts, avoided, policy_of)
+    return dataclasses.replace(request, before_pressure=need)
+
+
+def _with_survey(
+    request: model.Request,
+    hosts: Sequence[model.Host],
+    policy_of: Callable[[str], Policy],
+) -> model.Request:
     surveyed = request.survey.hosts if request.survey else 1
     if request.keeps_room and len(hosts) > surveyed:
         seen = ((host, policy_of(host.uuid)) for host in hosts)

@@ -17,7 +17,6 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import cloud_facts
 from rp_weigher.scoring.cycle.rankers import Rankers
 from rp_weigher.scoring.cycle.score_cache import ScoreCache
-from rp_weigher.scoring.defragment import last_room
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -161,26 +160,28 @@ class SchedulingCycle:
             self.removed[self.ledger.computes.name(host)] = refusal.SPENT
         return self._enforce(host, held) if self.hard else held
 
-    def look_at_pressure(self, hosts: Iterable[model.Host]) -> None:
+    def look_at_pressure(self, hosts: Sequence[model.Host]) -> None:
         """Before the first claim, with every host that passes the filters."""
         if self._has_seen_all_hosts:
             return
         self._has_seen_all_hosts = True
         if self.domains.hard:
-            hosts = (h for h in hosts if not self.domains.cause(h.path))
+            hosts = [h for h in hosts if not self.domains.cause(h.path)]
         policy_of = self.ledger.computes.policy
-        self._restart_with(last_room.noted(self.request, hosts, policy_of))
+        self._restart_with(
+            cloud_facts.with_pressure(self.request, hosts, policy_of)
+        )
 
     def rank(self, offers: Offers, are_all: bool = True) -> list[float]:
         """Each host's total. Puts its best candidate first in its list."""
         if not self.scores:
             hosts = [self._host(host) for host in offers]
-            if are_all:
-                self.look_at_pressure(hosts)
             policy_of = self.ledger.computes.policy
             self._restart_with(
                 cloud_facts.added(self.request, hosts, offers, policy_of)
             )
+            if are_all:
+                self.look_at_pressure(hosts)
         open_offers, self.closed = offers, set()
         if self.domains.is_active:
             self.closed = self._close_domains(offers)

@@ -5,12 +5,13 @@ use, those are refused, which is worse than a busy host.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-import dataclasses
+import functools
 import math
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring import names
+from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.defragment import need_room
 from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
@@ -22,53 +23,48 @@ FEW_PLACES, NEARLY_FULL = 4, 0.75
 LEAST_SHARE = 0.2
 
 
-def noted(
+def under_pressure(
     request: model.Request,
     hosts: Iterable[model.Host],
     policy_of: Callable[[str], Policy],
-) -> model.Request:
-    """The request, with what pressure on these hosts means for it."""
-    calm: list[model.Host] = []
-    under_pressure: list[model.Host] = []
-    for host in hosts:
-        found = PRESSURE_SPELLINGS.intersection(host.traits)
-        is_avoided = found and _avoids(request, found, policy_of(host.uuid))
-        (under_pressure if is_avoided else calm).append(host)
-    if not under_pressure:
-        return request
-    calm = [
+) -> list[model.Host]:
+    """Those that the request would keep off for that reason."""
+    return [
         host
-        for host in calm
-        if not _is_last_resort(request, host, policy_of(host.uuid))
+        for host in hosts
+        if (found := PRESSURE_SPELLINGS.intersection(host.traits))
+        and _avoids(request, found, policy_of(host.uuid))
     ]
-    need = request.before_pressure or _at_stake(request, calm, under_pressure)
-    return dataclasses.replace(
-        request, meets_pressure=True, before_pressure=need
-    )
 
 
-def _at_stake(
+def at_stake(
     request: model.Request,
-    calm: Sequence[model.Host],
-    under_pressure: Sequence[model.Host],
+    hosts: Iterable[model.Host],
+    avoided: Sequence[model.Host],
+    policy_of: Callable[[str], Policy],
 ) -> mixes.Need | None:
     """A need whose last room the server might take, to keep off pressure.
 
-    Every calm host must be nearly full, or hold some need's last room. A
-    guess does not count, since the operator asked us to avoid pressure.
+    Every other host must be nearly full, or hold some need's last room.
     """
-    if not (request.mix and request.mix.needs):
-        return None
     one = need_room.taken_by(request)
-    withheld = _room(under_pressure, one)
+    needs = [need_guesses.sized(n, one) for n in need_guesses.unasked(request)]
+    needs += request.mix.needs if request.mix else ()
+    if not needs:
+        return None
+    calm = [
+        host
+        for host in hosts
+        if not _is_last_resort(request, host, policy_of(host.uuid))
+    ]
+    withheld = _room(avoided, one)
     if not calm or withheld < LEAST_SHARE * (withheld + _room(calm, one)):
         return None
     each = math.ceil(request.servers / len(calm))
     taken = {name: each * amount for name, amount in one.items()}
     full = {host.uuid for host in calm if _is_nearly_full(host, taken)}
     found = {
-        need: _last_hosts(need, taken, calm, under_pressure, full)
-        for need in request.mix.needs
+        need: _last_hosts(need, taken, calm, avoided, full) for need in needs
     }
     if len(full.union(*found.values())) < len(calm):
         return None
@@ -79,14 +75,14 @@ def _last_hosts(
     need: mixes.Need,
     taken: Mapping[str, int],
     calm: Sequence[model.Host],
-    under_pressure: Sequence[model.Host],
+    avoided: Sequence[model.Host],
     nearly_full: set[str],
 ) -> set[str]:
     """The calm hosts on which the server would take this need's last room."""
     amounts = need_room.amounts(need, taken)
     # Taking its room elsewhere saves nothing, unless it needs several hosts.
     if not need.is_apart and all(
-        need_room.places(need, amounts, host) for host in under_pressure
+        need_room.places(need, amounts, host) for host in avoided
     ):
         return set()
     places = {h.uuid: need_room.places(need, amounts, h) for h in calm}
@@ -95,9 +91,9 @@ def _last_hosts(
     for uuid, found in places.items():
         before, after = found or (0, 0)
         elsewhere = 0 if need.is_apart else in_all - int(before)
-        if after < before and (
-            uuid in nearly_full or after + elsewhere < FEW_PLACES
-        ):
+        # A guess does not know the size of the requests.
+        has_few = after + elsewhere < FEW_PLACES and not need.is_guess
+        if after < before and (uuid in nearly_full or has_few):
             last.add(uuid)
     return last
 
@@ -114,11 +110,15 @@ def _is_last_resort(
 def _avoids(
     request: model.Request, traits: Collection[str], policy: Policy
 ) -> bool:
-    return any(
-        trait not in request.specs.tolerated
-        and not names.spellings(trait).isdisjoint(traits)
-        for trait in policy.avoided_traits
+    avoided = _spellings(*policy.avoided_traits).intersection(traits)
+    return not request.specs.tolerated.issuperset(
+        map(names.canonical, avoided)
     )
+
+
+@functools.cache
+def _spellings(*traits: str) -> frozenset[str]:
+    return frozenset[str]().union(*map(names.spellings, traits))
 
 
 def _room(hosts: Iterable[model.Host], taken: Mapping[str, int]) -> float:

@@ -130,7 +130,7 @@ class FleetBackend(Backend[Indexes]):
         # The cache shows the cycle only the hosts that have changed.
         if cycle and fleet.has_had_pressure and not (index or self._as_stock):
             nodes = map(fleet.nodes.__getitem__, hosts.tolist())
-            cycle.look_at_pressure(node.host(False) for node in nodes)
+            cycle.look_at_pressure([node.host(False) for node in nodes])
             if cycle.request.meets_pressure:
                 self.table = cache.table(self._prepared, cycle)
                 self._scores = cache.scores(self.table, cycle, hosts)

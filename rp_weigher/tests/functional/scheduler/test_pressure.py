@@ -44,7 +44,6 @@ def test_the_last_room_for_a_trait_comes_first(stock):
 @pytest.mark.parametrize(
     'made, settings',
     [
-        (cloud, {'learnt': PLAIN}),
         (cloud, {'avoided_traits': ['PRESSURE_CPU:2']}),
         (
             cloud,
@@ -53,11 +52,29 @@ def test_the_last_room_for_a_trait_comes_first(stock):
         (lambda: cloud('CUSTOM_DRAIN'), {'avoided_traits': ['CUSTOM_DRAIN']}),
         (lambda: cloud(others=[SSD]), {}),
     ],
-    ids=['no need', 'raised', 'by the flavor', 'not pressure', 'room there'],
+    ids=['raised', 'by the flavor', 'not pressure', 'room there'],
 )
 def test_otherwise_the_calm_host_is_filled(made, settings):
     plain, _ = hosts(made(), **settings)
     assert plain['ssd'] == 14
+
+
+@pytest.mark.parametrize('earlier, on_ssd', [(0, 12), (256, 16)])
+def test_a_worker_guesses_at_the_need_only_while_it_is_new(earlier, on_ssd):
+    with lab.scheduler(cloud()) as nova:
+        request = PreparedRequest(nova, PLAIN).request
+        for _ in range(earlier):
+            nova.weigher.learner.learn(request)
+        found = [nova.boot(nova.spec(PLAIN))[0].host for _ in range(20)]
+    assert found[:on_ssd] == ['ssd'] * on_ssd
+    assert 'ssd' not in found[on_ssd:]
+
+
+def test_a_guess_does_not_count_while_the_calm_host_has_room():
+    made = lab.cloud_of(
+        ssd=(lab.size(4, 16), [SSD]), busy=(lab.size(), [PRESSURE])
+    )
+    assert lab.winner(made, PLAIN) == 'ssd'
 
 
 def test_a_calm_host_with_room_still_comes_first():
