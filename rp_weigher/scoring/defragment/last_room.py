@@ -39,7 +39,7 @@ def under_pressure(
 
 def at_stake(
     request: model.Request,
-    hosts: Iterable[model.Host],
+    hosts: Sequence[model.Host],
     avoided: Sequence[model.Host],
     policy_of: Callable[[str], Policy],
 ) -> mixes.Need | None:
@@ -48,7 +48,9 @@ def at_stake(
     Every other host must be nearly full, or hold some need's last room.
     """
     one = need_room.taken_by(request)
-    needs = [need_guesses.sized(n, one) for n in need_guesses.unasked(request)]
+    guesses = need_guesses.for_groups(request, len(hosts))
+    guesses += need_guesses.unasked(request)
+    needs = [need_guesses.sized(guess, one) for guess in guesses]
     needs += request.mix.needs if request.mix else ()
     if not needs:
         return None
@@ -68,7 +70,10 @@ def at_stake(
     }
     if len(full.union(*found.values())) < len(calm):
         return None
-    return min(filter(found.get, found), default=None)
+    # One that is known makes the better reason.
+    return min(
+        filter(found.get, found), key=lambda n: (n.is_guess, n), default=None
+    )
 
 
 def _last_hosts(

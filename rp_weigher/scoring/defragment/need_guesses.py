@@ -27,6 +27,9 @@ MAX_GUESSES = 6
 MOST_HOSTS = 0.5
 # Metadata with more values than this names places, such as racks.
 MOST_VALUES = 2
+# A group is guessed at among so many hosts. Of two, the calm one would too
+# often be passed over for nothing.
+FEW_HOSTS = range(3, 9)
 
 _PORT = mixes.Need(((device_kinds.SRIOV_VF, 1),))
 
@@ -123,6 +126,13 @@ def for_devices(request: model.Request, policy: Policy) -> list[mixes.Need]:
     # Keeping off a device that nobody has asked for, such as an NVMe disk,
     # must not crowd the hosts of one that somebody has.
     return [each for each in guesses if mix.classes.issuperset(each.asks_for)]
+
+
+def for_groups(request: model.Request, hosts: int) -> list[mixes.Need]:
+    """Among so few hosts, an anti-affinity group may need nearly all."""
+    if hosts not in FEW_HOSTS or _is_over(request.mix, MOST_HOSTS):
+        return []
+    return [mixes.Need((), is_guess=True, is_apart=True)]
 
 
 def sized(guess: mixes.Need, taken: Mapping[str, int]) -> mixes.Need:

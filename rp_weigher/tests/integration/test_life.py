@@ -325,10 +325,15 @@ def test_new_workers_that_must_guess_which_small_hosts_are_needed(seed):
 
 UNDER_PRESSURE = {
     'pairs': KNOWN['pairs on three hosts']._replace(pressure_lasts=50),
-    'groups': with_large_groups(4)._replace(pressure_lasts=50),
     'GPUs': life_clouds.drawn(80084)._replace(pressure_lasts=100),
     'SR-IOV, and no devices': without_devices(
         life_clouds.drawn(82051)._replace(pressure_lasts=100)
+    ),
+    'a zone, and new workers': without_devices(
+        life_clouds.drawn(82061)._replace(pressure_lasts=200, workers=16)
+    ),
+    'groups, and new workers': with_large_groups(156)._replace(
+        pressure_lasts=50, workers=16
     ),
 }
 
@@ -338,11 +343,22 @@ def test_keeping_off_pressure_does_not_fill_the_hosts_that_others_need(name):
     assert not harms(UNDER_PRESSURE[name])
 
 
+def test_keeping_off_pressure_leaves_hosts_for_large_groups():
+    life = with_large_groups(4)._replace(pressure_lasts=50)
+    assert not life_runs.lasting_harms(life)
+
+
 def test_pressure_through_the_real_scheduler_and_placement():
     assert not harms(UNDER_PRESSURE['pairs'], real_placement=True)
 
 
-@pytest.mark.parametrize('draw', [life_clouds.drawn, with_large_groups])
+def with_no_devices(seed):
+    return without_devices(life_clouds.drawn(seed))
+
+
+@pytest.mark.parametrize(
+    'draw', [life_clouds.drawn, with_large_groups, with_no_devices]
+)
 @pytest.mark.parametrize('seed', range(soak.cases(1, 100)))
 def test_a_random_cloud_whose_hosts_come_under_pressure(request, seed, draw):
     if (seed, draw) == (44, with_large_groups):

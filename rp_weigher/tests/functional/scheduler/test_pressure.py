@@ -26,6 +26,13 @@ def cloud(pressure=PRESSURE, others=()):
     return lab.cloud_of(ssd=(lab.size(), [SSD]), a=busy, b=busy, c=busy)
 
 
+def with_more_hosts(made):
+    """Too many for a new worker to guess that a group may need them all."""
+    for number in range(5):
+        made.add_host(f'more{number}', lab.size(), [PRESSURE, SSD])
+    return made
+
+
 def hosts(made, flavor=PLAIN, learnt=NEEDS_SSD, **options):
     """Of 20 such servers, and then of 3 that need the SSD."""
     flavors = [PLAIN, learnt, *[flavor] * 20, *[NEEDS_SSD] * 3]
@@ -50,7 +57,7 @@ def test_the_last_room_for_a_trait_comes_first(stock):
             {'flavor': lab.flavor({f'trait:{PRESSURE}': 'avoided'}, 2, 8)},
         ),
         (lambda: cloud('CUSTOM_DRAIN'), {'avoided_traits': ['CUSTOM_DRAIN']}),
-        (lambda: cloud(others=[SSD]), {}),
+        (lambda: with_more_hosts(cloud(others=[SSD])), {}),
     ],
     ids=['raised', 'by the flavor', 'not pressure', 'room there'],
 )
@@ -134,8 +141,9 @@ def test_a_multi_create_counts_all_its_servers():
         assert nova.boot(nova.spec(NEEDS_SSD))
 
 
+@pytest.mark.parametrize('is_learnt', [True, False])
 @pytest.mark.parametrize('stock', [True, False])
-def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock):
+def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock, is_learnt):
     made = lab.cloud_of(
         big=(lab.size(128, 512), [PRESSURE]), a=lab.size(), b=lab.size()
     )
@@ -147,7 +155,7 @@ def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock):
             group = nova.server_group('anti-affinity', uuids)
             return nova.select(nova.spec(PLAIN, instance_group=group), uuids)
 
-        assert pair('first')
+        assert not is_learnt or pair('first')
         for _ in range(32):
             assert nova.boot(nova.spec(PLAIN))
         assert pair('second')
@@ -303,9 +311,10 @@ def test_explain_says_that_it_had_to_estimate_the_needs(tmp_path, trait):
     [('anti-affinity', {'big'}), ('soft-anti-affinity', {'a', 'b'})],
 )
 def test_explain_counts_the_groups_in_its_estimate(tmp_path, policy, hosts):
-    small = lab.size(used=0.7)
-    made = lab.cloud_of(big=(lab.size(128, 512), [PRESSURE]), a=small, b=small)
-    for number in range(4):
+    small, big = lab.size(320, 1280, used=0.7), lab.size(512, 2048)
+    made = lab.cloud_of(big=(big, [PRESSURE]), a=small, b=small)
+    # So many that a worker has stopped guessing.
+    for number in range(70):
         group = made.add_server_group(f'pair{number}', policy)
         for host in 'big', 'ab'[number % 2]:
             name = f'{host}{number}'
