@@ -81,6 +81,10 @@ upgrade:
     ``PRESSURE_CPU:2``.
 fixes:
   - |
+    On a cloud with no scarce devices and no load traits, servers that kept off
+    hosts under pressure could crowd the others. The new ``room`` rule keeps
+    room there, and ``resource_provider_room_multiplier = 0`` turns it off.
+  - |
     Evacuations that overlapped could all be sent to a host's last PCI device or
     NUMA node, and then fail where stock Nova's succeeded. Each now finds a host
     with room. So do other requests that have no alternates.

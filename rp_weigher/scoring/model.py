@@ -303,7 +303,7 @@ class Request:
     cloud_has_devices: bool = True
     # None until the scheduler has seen a host with a measured load.
     load: cpu_load.CloudLoad | None = None
-    # Of the hosts that the scheduler has seen, on a cloud with devices.
+    # Of the hosts that the scheduler has seen, with devices or under pressure.
     highest_cpu_ratio: float = 1.0
     # None until the scheduler has looked at the hosts for ``keeps_room``.
     survey: mixes.Survey | None = None

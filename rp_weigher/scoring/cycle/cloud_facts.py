@@ -25,10 +25,7 @@ def added(
         request = dataclasses.replace(request, cloud_has_devices=True)
 
     if request.cloud_has_devices:
-        known = request.highest_cpu_ratio
-        ratio = model.highest_cpu_ratio(hosts, known)
-        if ratio > known:
-            request = dataclasses.replace(request, highest_cpu_ratio=ratio)
+        request = _with_cpu_ratio(request, hosts)
 
     # The load is read again if the last look took in far fewer hosts.
     if not request.load or len(hosts) > 2 * request.load.hosts:
@@ -48,11 +45,22 @@ def with_pressure(
     if not (avoided := last_room.under_pressure(request, hosts, policy_of)):
         return request
     request = dataclasses.replace(request, meets_pressure=True)
+    if not (request.cloud_has_devices or request.minds_load):
+        request = _with_cpu_ratio(request, hosts)
     if request.before_pressure:
         return request
     request = _with_survey(request, hosts, policy_of)
     need = last_room.at_stake(request, hosts, avoided, policy_of)
     return dataclasses.replace(request, before_pressure=need)
+
+
+def _with_cpu_ratio(
+    request: model.Request, hosts: Sequence[model.Host]
+) -> model.Request:
+    ratio = model.highest_cpu_ratio(hosts, request.highest_cpu_ratio)
+    if ratio > request.highest_cpu_ratio:
+        return dataclasses.replace(request, highest_cpu_ratio=ratio)
+    return request
 
 
 def _with_survey(

@@ -24,12 +24,18 @@ class Room(headroom.Headroom):
     Without it, a host of idle servers would be filled to the brim.
     """
 
+    # Half will do with no devices to outweigh. More would crowd special hosts.
+    _overcommit = headroom.OVERCOMMIT / 2
+
     def applies(self) -> bool:
         return not (self.request.cloud_has_devices or packs(self.policy))
 
     def _after(self, candidate: model.Candidate) -> headroom.Use:
-        """Overcommit has no price: that is a guess at what is measured."""
-        return headroom.Use(super()._after(candidate).in_use, 0.0, 0.0)
+        use = super()._after(candidate)
+        # The price on overcommit is a guess at a load that is not measured.
+        if self.request.minds_load:
+            return headroom.Use(use.in_use, 0.0, 0.0)
+        return use
 
 
 class SpecialRoom(special_hosts.SpecialHosts):

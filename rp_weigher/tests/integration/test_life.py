@@ -329,6 +329,9 @@ UNDER_PRESSURE = {
     'SR-IOV, and no devices': without_devices(
         life_clouds.drawn(82051)._replace(pressure_lasts=100)
     ),
+    'overcommit, and no devices': without_devices(
+        life_clouds.drawn(12)._replace(pressure_lasts=50)
+    ),
     'a zone, and new workers': without_devices(
         life_clouds.drawn(82061)._replace(pressure_lasts=200, workers=16)
     ),
@@ -344,7 +347,7 @@ def test_keeping_off_pressure_does_not_fill_the_hosts_that_others_need(name):
 
 
 def test_keeping_off_pressure_leaves_hosts_for_large_groups():
-    life = with_large_groups(4)._replace(pressure_lasts=50)
+    life = with_large_groups(17)._replace(pressure_lasts=50)
     assert not life_runs.lasting_harms(life)
 
 

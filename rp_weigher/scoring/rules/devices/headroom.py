@@ -46,6 +46,7 @@ class Headroom(rule.Rule):
 
     matters = rule.Matters.ROOM
     reads = rule.Reads.AMOUNTS
+    _overcommit = OVERCOMMIT
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
@@ -74,7 +75,7 @@ class Headroom(rule.Rule):
 
     def score(self, candidate: model.Candidate) -> float:
         in_use, _, per_cpu = self._after(candidate)
-        steps = OVERCOMMIT * math.log(per_cpu) if per_cpu > 1 else 0.0
+        steps = self._overcommit * math.log(per_cpu) if per_cpu > 1 else 0.0
         host = candidate.host
         if fullness := self._fullness(in_use):
             if self._has_no_plain_hosts and scarce.stock(host, self.policy):

@@ -236,6 +236,24 @@ def test_one_rule_keeps_that_room(trait, rules):
     assert {term.name for term in terms} & {'room', 'load'} == rules
 
 
+def test_a_calm_host_with_no_overcommit_is_not_filled_for_looking_idle():
+    made = lab.cloud_of(
+        low=lab.size(used=0.5),
+        high=lab.size(),
+        busy=(lab.size(), [PRESSURE]),
+    )
+    made.providers[uuid_for('high')].inventories['VCPU'].allocation_ratio = 16
+
+    def room_points(host):
+        score = lab.standings(made, PLAIN)[host].score
+        points = zip(score.terms, score.points, strict=True)
+        return sum(each for term, each in points if term.name == 'room')
+
+    with_overcommit_elsewhere = room_points('low')
+    made.providers[uuid_for('high')].inventories['VCPU'].allocation_ratio = 1
+    assert with_overcommit_elsewhere < room_points('low') - 10
+
+
 def test_no_room_is_kept_where_no_host_is_under_pressure():
     terms = lab.standings(cloud('CUSTOM_OTHER'), PLAIN)['ssd'].score.terms
     assert 'room' not in {term.name for term in terms}
