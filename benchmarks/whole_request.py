@@ -30,6 +30,7 @@ from benchmarks.whole_request_cases import Case
 from rp_weigher.cloud.data import Flavor, uuid_for
 from rp_weigher.sandbox.nova import offline
 
+AGENT_TRAITS = whole_request_cases.AGENT_TRAITS
 CASES = whole_request_cases.CASES
 
 
@@ -251,17 +252,19 @@ def _size(*roots: object) -> int:
     return size
 
 
-def with_load(running: Any, plain: Case, rounds: int) -> Iterator[str]:
-    """The same cloud, without and with load traits."""
+def with_traits(
+    running: Any, plain: Case, traits: str, rounds: int
+) -> Iterator[str]:
+    """The same cloud, without and with those traits of the agent."""
     medians, ours = [], Variant('one line')
-    for is_measured in (False, True):
-        case = dataclasses.replace(plain, is_measured=is_measured)
+    for agent_traits in (None, traits):
+        case = dataclasses.replace(plain, agent_traits=agent_traits)
         with runner_for(running, case) as runner:
             taken = [sum(runner.seconds(ours)) for _ in range(4 + rounds)]
         medians.append(statistics.median(taken[4:]))
     without, measured = medians
     yield (
-        f'a plain request with load traits: {measured:.3f} s, and '
+        f'a plain request with {traits} traits: {measured:.3f} s, and '
         f'{without:.3f} s without: {measured / without:.2f}x (at most 1.1x)'
     )
 
@@ -290,7 +293,7 @@ def scaling(running: Any, hosts: int, rounds: int) -> Iterator[str]:
 
 
 def main() -> None:
-    names = [*CASES, 'burst', 'load', 'memory', 'scaling']
+    names = [*CASES, 'burst', *AGENT_TRAITS, 'memory', 'scaling']
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cases', nargs='*', help=f'of: {", ".join(names)}')
     parser.add_argument('--rounds', type=int, default=3)
@@ -316,8 +319,8 @@ def main() -> None:
                 lines = scaling(running, hosts or 10_000, rounds)
             elif name == 'memory':
                 lines = memory(running, sized('pinned'))
-            elif name == 'load':
-                lines = with_load(running, sized('plain'), rounds)
+            elif name in AGENT_TRAITS:
+                lines = with_traits(running, sized('plain'), name, rounds)
             elif name == 'burst':
                 lines = burst(running, sized('plain'), rounds)
             else:

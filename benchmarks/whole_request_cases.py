@@ -1,5 +1,6 @@
 """The clouds and requests that the whole-request benchmark times."""
 
+from collections.abc import Callable
 import dataclasses
 import random
 
@@ -10,6 +11,11 @@ from rp_weigher.scoring import cpu_load
 ALIASES = {
     'gpu': scheduling_cases.GPU,
     'nic': {'vendor_id': '15b3', 'product_id': '1021'},
+}
+# What the pressure agent may give a host, by its load.
+AGENT_TRAITS: dict[str, Callable[[float], list[str]]] = {
+    'load': lambda load: [cpu_load.trait_for(load)],
+    'pressure': lambda load: ['CUSTOM_PRESSURE_CPU'] * (load > 2 / 3),
 }
 
 
@@ -32,8 +38,8 @@ class Case:
     is_also_still: bool = False
     # max_placement_results, if it is not to cover every host.
     limit: int | None = None
-    # Whether each host has a load trait.
-    is_measured: bool = False
+    # One of AGENT_TRAITS.
+    agent_traits: str | None = None
 
     @property
     def title(self) -> str:
@@ -47,9 +53,10 @@ class Case:
         for host in cloud.hosts:
             # Nova gives this to every host.
             cloud.providers[host.uuid].traits.add('COMPUTE_NODE')
-            if self.is_measured:
-                trait = cpu_load.trait_for(random.Random(host.uuid).random())
-                cloud.providers[host.uuid].traits.add(trait)
+            if self.agent_traits:
+                load = random.Random(host.uuid).random()
+                traits = AGENT_TRAITS[self.agent_traits](load)
+                cloud.providers[host.uuid].traits.update(traits)
             held = cloud.providers[host.uuid].inventories
             ram, used = held['MEMORY_MB'], draw.sample(range(24), 4)
             host.numa_nodes = [

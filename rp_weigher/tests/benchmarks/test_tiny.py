@@ -54,7 +54,7 @@ WITH_SERVICES = {
     'snapshot_database --hosts 2 --servers 4 --archived 2': (
         '4 servers and 2 deleted ones'
     ),
-    'whole_request 1-gpu burst load memory --hosts 3 --rounds 1': (
+    'whole_request 1-gpu burst pressure memory --hosts 3 --rounds 1': (
         '3 hosts, 28 flavors: # MB kept'
     ),
 }
