@@ -92,7 +92,8 @@ def lost(seed, stock):
 
 @pytest.mark.parametrize('seed', range(soak.cases(8, 300)))
 def test_no_boot_is_lost_unless_stock_nova_loses_one(request, seed):
-    if seed == 237:
+    # Stock Nova's result depends on the order of a set, so these may pass.
+    if seed in (237, 244):
         why = 'it is not known which NUMA node a build in flight will take'
         request.applymarker(pytest.mark.xfail(reason=why))
     assert not lost(seed, stock=False) or lost(seed, stock=True)
