@@ -74,7 +74,7 @@ upgrade:
     ``rp_weigher_errors_total`` has two more values of ``where``:
     ``group_members`` and ``release``.
   - |
-    A server may now go to a host under pressure, if the others' last room is
+    A server may now go to a host under pressure, if the others' room is
     needed by requests that can go nowhere else, or by an anti-affinity group.
     Fewer of those are refused. To avoid pressure at any cost, list its four traits
     in ``resource_provider_avoided_traits`` with a weight above 1, such as

@@ -18,6 +18,9 @@ from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 # A need is down to its last room with fewer places than this, or on a host
 # with more than this share of its CPUs or memory in use.
 FEW_PLACES, NEARLY_FULL = 4, 0.75
+# Where anti-affinity groups have few hosts, each group takes room on most. So
+# a calm host this much fuller than one under pressure would run out early.
+MOST_LEAD = 0.25
 # With less than this share of the room, the hosts under pressure would make
 # little difference to how soon the others fill.
 LEAST_SHARE = 0.2
@@ -64,10 +67,15 @@ def at_stake(
         return None
     each = math.ceil(request.servers / len(calm))
     taken = {name: each * amount for name, amount in one.items()}
-    full = {host.uuid for host in calm if _is_nearly_full(host, taken)}
-    found = {
-        need: _last_hosts(need, taken, calm, avoided, full) for need in needs
-    }
+    in_use = {host.uuid: _share_in_use(host, taken) for host in calm}
+    full = {uuid for uuid, share in in_use.items() if share > NEARLY_FULL}
+    level = MOST_LEAD + min(_share_in_use(host, taken) for host in avoided)
+    ahead = {uuid for uuid, share in in_use.items() if share > level}
+    found = {}
+    for need in needs:
+        is_known_group = need.is_apart and not need.is_guess
+        too_full = full | ahead if is_known_group else full
+        found[need] = _last_hosts(need, taken, calm, avoided, too_full)
     if len(full.union(*found.values())) < len(calm):
         return None
     # One that is known makes the better reason.
@@ -81,7 +89,7 @@ def _last_hosts(
     taken: Mapping[str, int],
     calm: Sequence[model.Host],
     avoided: Sequence[model.Host],
-    nearly_full: set[str],
+    too_full: set[str],
 ) -> set[str]:
     """The calm hosts on which the server would take this need's last room."""
     amounts = need_room.amounts(need, taken)
@@ -98,7 +106,7 @@ def _last_hosts(
         elsewhere = 0 if need.is_apart else in_all - int(before)
         # A guess does not know the size of the requests.
         has_few = after + elsewhere < FEW_PLACES and not need.is_guess
-        if after < before and (uuid in nearly_full or has_few):
+        if after < before and (uuid in too_full or has_few):
             last.add(uuid)
     return last
 
@@ -135,9 +143,11 @@ def _room(hosts: Iterable[model.Host], taken: Mapping[str, int]) -> float:
     )
 
 
-def _is_nearly_full(host: model.Host, taken: Mapping[str, int]) -> bool:
-    return any(
-        used + taken[name] > NEARLY_FULL * capacity
+def _share_in_use(host: model.Host, taken: Mapping[str, int]) -> float:
+    """Of its CPUs or its memory, whichever is fuller, with the server."""
+    shares = (
+        (used + taken[name]) / max(capacity, 1)
         for name, (capacity, used) in host.totals().items()
         if name in model.ROOM_CLASSES and name in taken
     )
+    return max(shares, default=0.0)

@@ -70,7 +70,7 @@ class TraitsRule(rule.Rule):
         pressure = PRESSURE_SPELLINGS.intersection(candidate.host.traits)
         if need and pressure.difference(*(w.spellings for w in present)):
             parts.append(
-                "under pressure, but the other hosts' last room is "
+                "under pressure, but the other hosts' room is "
                 + need_guesses.in_words(need)
             )
         return ', '.join(parts) or 'no preferred or avoided trait'

@@ -161,13 +161,33 @@ def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock, is_learnt):
         assert pair('second')
 
 
+@pytest.mark.parametrize('stock', [True, False])
+def test_pairs_that_keep_coming_find_two_hosts_until_the_cloud_is_full(stock):
+    """Three servers in eight can only go to the small hosts."""
+    small = lab.size(), [SSD]
+    made = lab.cloud_of(big=(lab.size(64, 256), [PRESSURE]), a=small, b=small)
+    novas = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
+    with lab.scheduler(made, stock, novas=novas) as nova:
+        plain = []
+        for turn in range(7):
+            for name in 'first', 'second':
+                uuids = [uuid_for(f'{turn} {name} {n}') for n in range(2)]
+                group = nova.server_group('anti-affinity', uuids)
+                spec = nova.spec(PLAIN, instance_group=group)
+                assert nova.select(spec, uuids)
+            assert nova.boot(nova.spec(NEEDS_SSD))
+            plain += [nova.boot(nova.spec(PLAIN))[0].host for _ in range(3)]
+    # While the calm hosts are not far ahead, pressure is avoided.
+    assert stock or 'big' not in plain[:3]
+
+
 def test_the_decision_says_why_and_has_the_mix():
     with lab.scheduler(cloud()) as nova:
         decisions = nova.record().decisions
         for flavor in PLAIN, NEEDS_SSD, *[PLAIN] * 11:
             nova.boot(nova.spec(flavor))
     assert decisions[-1].winner.score.reasons()['traits'] == (
-        f"under pressure, but the other hosts' last room is needed for {SSD}"
+        f"under pressure, but the other hosts' room is needed for {SSD}"
     )
     assert decisions[-1].mix
 
