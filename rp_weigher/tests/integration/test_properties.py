@@ -170,10 +170,10 @@ def test_order_changes_nothing(local, cloud, flavor, chance):
 @FEW
 @hypothesis.given(clouds(), flavors())
 def test_other_hosts_change_no_score(local, cloud, flavor):
-    """But pressure is ignored, and said to be, if they have no room left."""
+    """But pressure is ignored, and said to be, if their room is needed."""
     among_all = scores(local, cloud, flavor).get('a')
     alone = totals(local, cloud, flavor, force_hosts=['a']).get('a')
-    if among_all and 'last room' in among_all.reasons().get('traits', ''):
+    if among_all and 'room is' in among_all.reasons().get('traits', ''):
         assert alone == pytest.approx(among_all.total - policy.TRAIT_POINTS)
     else:
         assert alone == (among_all and among_all.total)
