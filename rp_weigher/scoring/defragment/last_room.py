@@ -73,8 +73,7 @@ def at_stake(
     ahead = {uuid for uuid, share in in_use.items() if share > level}
     found = {}
     for need in needs:
-        is_known_group = need.is_apart and not need.is_guess
-        too_full = full | ahead if is_known_group else full
+        too_full = full | ahead if need.is_apart else full
         found[need] = _last_hosts(need, taken, calm, avoided, too_full)
     if len(full.union(*found.values())) < len(calm):
         return None

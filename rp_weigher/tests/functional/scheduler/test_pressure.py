@@ -8,6 +8,7 @@ import pytest
 from rp_weigher.cloud.data import uuid_for
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.tests import commands
@@ -18,19 +19,14 @@ PRESSURE = 'CUSTOM_PRESSURE_CPU'
 SSD = 'STORAGE_DISK_SSD'
 PLAIN = lab.flavor(None, 2, 8)
 NEEDS_SSD = lab.flavor({f'trait:{SSD}': 'required'}, 2, 8)
+# Too many hosts for a new worker to guess that a group may need them all.
+BUSY = 'abcdefgh'
 
 
 def cloud(pressure=PRESSURE, others=()):
     """Only the calm host, with room for 16 servers, has an SSD."""
     busy = lab.size(64, 256), [pressure, *others]
-    return lab.cloud_of(ssd=(lab.size(), [SSD]), a=busy, b=busy, c=busy)
-
-
-def with_more_hosts(made):
-    """Too many for a new worker to guess that a group may need them all."""
-    for number in range(5):
-        made.add_host(f'more{number}', lab.size(), [PRESSURE, SSD])
-    return made
+    return lab.cloud_of(ssd=(lab.size(), [SSD]), **dict.fromkeys(BUSY, busy))
 
 
 def hosts(made, flavor=PLAIN, learnt=NEEDS_SSD, **options):
@@ -57,7 +53,7 @@ def test_the_last_room_for_a_trait_comes_first(stock):
             {'flavor': lab.flavor({f'trait:{PRESSURE}': 'avoided'}, 2, 8)},
         ),
         (lambda: cloud('CUSTOM_DRAIN'), {'avoided_traits': ['CUSTOM_DRAIN']}),
-        (lambda: with_more_hosts(cloud(others=[SSD])), {}),
+        (lambda: cloud(others=[SSD]), {}),
     ],
     ids=['raised', 'by the flavor', 'not pressure', 'room there'],
 )
@@ -66,7 +62,7 @@ def test_otherwise_the_calm_host_is_filled(made, settings):
     assert plain['ssd'] == 14
 
 
-@pytest.mark.parametrize('earlier, on_ssd', [(0, 12), (256, 16)])
+@pytest.mark.parametrize('earlier, on_ssd', [(0, 12), (512, 16)])
 def test_a_worker_guesses_at_the_need_only_while_it_is_new(earlier, on_ssd):
     with lab.scheduler(cloud()) as nova:
         request = PreparedRequest(nova, PLAIN).request
@@ -88,11 +84,12 @@ def test_a_calm_host_with_room_still_comes_first():
     made = lab.cloud_of(
         ssd=(lab.size(used=0.8), [SSD]),
         calm=lab.size(),
-        busy=(lab.size(64, 256), [PRESSURE]),
+        **dict.fromkeys(BUSY, (lab.size(64, 256), [PRESSURE])),
     )
     found = lab.in_turn(made, [PLAIN, NEEDS_SSD, *[PLAIN] * 12])
     # Until it is three quarters full.
-    assert found[2:] == ['calm'] * 11 + ['busy']
+    assert found[2:-1] == ['calm'] * 11
+    assert found[-1] in BUSY
 
 
 @pytest.mark.parametrize('has_failed', [True, False])
@@ -161,22 +158,31 @@ def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock, is_learnt):
         assert pair('second')
 
 
+@pytest.mark.parametrize('learns', [True, False])
 @pytest.mark.parametrize('stock', [True, False])
-def test_pairs_that_keep_coming_find_two_hosts_until_the_cloud_is_full(stock):
-    """Three servers in eight can only go to the small hosts."""
+def test_pairs_that_keep_coming_find_two_hosts_to_the_end(stock, learns):
+    """Three servers in eight can only go to the small hosts.
+
+    In a burst, a new worker decides before it has learnt from any request.
+    """
     small = lab.size(), [SSD]
     made = lab.cloud_of(big=(lab.size(64, 256), [PRESSURE]), a=small, b=small)
     novas = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
     with lab.scheduler(made, stock, novas=novas) as nova:
+
+        def spec(flavor, **fields):
+            if not (stock or learns):
+                nova.weigher.learner = Learner()
+            return nova.spec(flavor, **fields)
+
         plain = []
         for turn in range(7):
             for name in 'first', 'second':
                 uuids = [uuid_for(f'{turn} {name} {n}') for n in range(2)]
                 group = nova.server_group('anti-affinity', uuids)
-                spec = nova.spec(PLAIN, instance_group=group)
-                assert nova.select(spec, uuids)
-            assert nova.boot(nova.spec(NEEDS_SSD))
-            plain += [nova.boot(nova.spec(PLAIN))[0].host for _ in range(3)]
+                assert nova.select(spec(PLAIN, instance_group=group), uuids)
+            assert nova.boot(spec(NEEDS_SSD))
+            plain += [nova.boot(spec(PLAIN))[0].host for _ in range(3)]
     # While the calm hosts are not far ahead, pressure is avoided.
     assert stock or 'big' not in plain[:3]
 
@@ -209,7 +215,7 @@ def test_a_move_gives_way_too():
         for flavor in PLAIN, *[NEEDS_SSD] * 13:
             nova.boot(nova.spec(flavor))
         [moved] = nova.boot(nova.spec(PLAIN, ignore_hosts=['source']))
-    assert moved.host in 'abc'
+    assert moved.host in BUSY
 
 
 def test_a_host_that_a_rule_on_racks_closes_is_no_room_to_spare():
@@ -225,7 +231,7 @@ def test_a_host_that_a_rule_on_racks_closes_is_no_room_to_spare():
             nova.boot(nova.spec(NEEDS_SSD))
         [second] = lab.boot_members(nova, apart, group)
     assert first.host == 'closed'
-    assert second.host in 'abc'
+    assert second.host in BUSY
 
 
 def with_a_calm_host_of_each_kind():
