@@ -27,6 +27,11 @@ def main() -> None:
         metavar='BOOTS',
         help='put a new third of the hosts under pressure after so many',
     )
+    parser.add_argument(
+        '--no-devices',
+        action='store_true',
+        help='leave out the scarce devices, and the requests for them',
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')
@@ -40,6 +45,8 @@ def main() -> None:
     pairs, with_gpus, better = [], [0, 0], 0
     for seed in range(args.first_seed, args.first_seed + args.clouds):
         life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
+        if args.no_devices:
+            life = life_clouds.without_devices(life)
         life = life._replace(
             workers=args.workers, pressure_lasts=args.pressure
         )

@@ -311,3 +311,11 @@ def _amounts(
     for name, amount in devices:
         amounts[name] += amount
     return +amounts
+
+
+def without_devices(life: Life) -> Life:
+    """Its SR-IOV hosts stay, since their ports are not in Placement."""
+    return life._replace(
+        hosts=[each._replace(devices=()) for each in life.hosts],
+        kinds=[each for each in life.kinds if not each.devices],
+    )

@@ -51,7 +51,7 @@ def at_stake(
     Every other host must be nearly full, or hold some need's last room.
     """
     one = need_room.taken_by(request)
-    guesses = need_guesses.for_groups(request, len(hosts))
+    guesses = need_guesses.for_groups(len(avoided))
     guesses += need_guesses.unasked(request)
     needs = [need_guesses.sized(guess, one) for guess in guesses]
     needs += request.mix.needs if request.mix else ()
@@ -71,9 +71,11 @@ def at_stake(
     full = {uuid for uuid, share in in_use.items() if share > NEARLY_FULL}
     level = MOST_LEAD + min(_share_in_use(host, taken) for host in avoided)
     ahead = {uuid for uuid, share in in_use.items() if share > level}
+    expects_groups = need_guesses.expects_groups(request, len(hosts))
     found = {}
     for need in needs:
-        too_full = full | ahead if need.is_apart else full
+        is_frequent = need.is_apart and (expects_groups or not need.is_guess)
+        too_full = full | ahead if is_frequent else full
         found[need] = _last_hosts(need, taken, calm, avoided, too_full)
     if len(full.union(*found.values())) < len(calm):
         return None

@@ -27,8 +27,10 @@ MAX_GUESSES = 6
 MOST_HOSTS = 0.5
 # Metadata with more values than this names places, such as racks.
 MOST_VALUES = 2
-# A group is guessed at among so many hosts. Of two, the calm one would too
-# often be passed over for nothing.
+# Nova's default quota for the members of a server group.
+LARGEST_GROUP = 10
+# A new worker expects frequent groups among so many hosts. Of two, the calm
+# one would too often be passed over for nothing.
 FEW_HOSTS = range(3, 9)
 
 _PORT = mixes.Need(((device_kinds.SRIOV_VF, 1),))
@@ -128,11 +130,15 @@ def for_devices(request: model.Request, policy: Policy) -> list[mixes.Need]:
     return [each for each in guesses if mix.classes.issuperset(each.asks_for)]
 
 
-def for_groups(request: model.Request, hosts: int) -> list[mixes.Need]:
-    """Among so few hosts, an anti-affinity group may need nearly all."""
-    if hosts not in FEW_HOSTS or _is_over(request.mix, MOST_HOSTS):
-        return []
-    return [mixes.Need((), is_guess=True, is_apart=True)]
+def for_groups(hosts_left: int) -> list[mixes.Need]:
+    """An anti-affinity group can come at any time, and need more hosts."""
+    guess = mixes.Need((), is_guess=True, is_apart=True)
+    return [guess] * (hosts_left < LARGEST_GROUP)
+
+
+def expects_groups(request: model.Request, hosts: int) -> bool:
+    """Whether they may come often, and each need nearly all these hosts."""
+    return hosts in FEW_HOSTS and not _is_over(request.mix, MOST_HOSTS)
 
 
 def sized(guess: mixes.Need, taken: Mapping[str, int]) -> mixes.Need:

@@ -10,6 +10,7 @@ from benchmarks.life_clouds import TRAIT
 from benchmarks.life_clouds import Hosts
 from benchmarks.life_clouds import Kind
 from benchmarks.life_clouds import Life
+from benchmarks.life_clouds import without_devices
 from rp_weigher.tests import soak
 
 CARD = [('VGPU', 8)]
@@ -285,13 +286,6 @@ def test_asking_for_what_every_host_has_changes_nothing():
         kinds=[each._replace(**common) for each in life.kinds],
     )
     assert life_runs.play(asking) == life_runs.play(life)
-
-
-def without_devices(life):
-    return life._replace(
-        hosts=[each._replace(devices=()) for each in life.hosts],
-        kinds=[each for each in life.kinds if not each.devices],
-    )
 
 
 @pytest.mark.parametrize('has_devices', [True, False])

@@ -19,8 +19,8 @@ PRESSURE = 'CUSTOM_PRESSURE_CPU'
 SSD = 'STORAGE_DISK_SSD'
 PLAIN = lab.flavor(None, 2, 8)
 NEEDS_SSD = lab.flavor({f'trait:{SSD}': 'required'}, 2, 8)
-# Too many hosts for a new worker to guess that a group may need them all.
-BUSY = 'abcdefgh'
+# Enough for any group, so that no room is kept elsewhere for one.
+BUSY = 'abcdefghij'
 
 
 def cloud(pressure=PRESSURE, others=()):
@@ -158,8 +158,29 @@ def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock, is_learnt):
         assert pair('second')
 
 
-@pytest.mark.parametrize('learns', [True, False])
+@pytest.mark.parametrize('calm, busy', [(1, 1), (2, 1), (9, 1), (2, 9)])
 @pytest.mark.parametrize('stock', [True, False])
+def test_the_first_group_of_an_old_worker_finds_its_hosts(stock, calm, busy):
+    made = lab.cloud_of(
+        **{f'calm{n}': lab.size(16, 64) for n in range(calm)},
+        **{f'busy{n}': (lab.size(64, 256), [PRESSURE]) for n in range(busy)},
+    )
+    novas = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
+    with lab.scheduler(made, stock, novas=novas) as nova:
+        request = PreparedRequest(nova, PLAIN).request
+        for _ in range(0 if stock else 512):
+            nova.weigher.learner.learn(request)
+        found = [nova.boot(nova.spec(PLAIN))[0].host for _ in range(8 * calm)]
+        uuids = [uuid_for(f'member {n}') for n in range(busy + 1)]
+        group = nova.server_group('anti-affinity', uuids)
+        assert nova.select(nova.spec(PLAIN, instance_group=group), uuids)
+    # Pressure is avoided until the calm hosts are three quarters full.
+    assert stock or all(h.startswith('calm') for h in found[: 6 * calm])
+
+
+@pytest.mark.parametrize(
+    'stock, learns', [(True, True), (False, True), (False, False)]
+)
 def test_pairs_that_keep_coming_find_two_hosts_to_the_end(stock, learns):
     """Three servers in eight can only go to the small hosts.
 
@@ -171,7 +192,7 @@ def test_pairs_that_keep_coming_find_two_hosts_to_the_end(stock, learns):
     with lab.scheduler(made, stock, novas=novas) as nova:
 
         def spec(flavor, **fields):
-            if not (stock or learns):
+            if not learns:
                 nova.weigher.learner = Learner()
             return nova.spec(flavor, **fields)
 
@@ -355,7 +376,7 @@ def test_explain_says_that_it_had_to_estimate_the_needs(tmp_path, trait):
     [('anti-affinity', {'big'}), ('soft-anti-affinity', {'a', 'b'})],
 )
 def test_explain_counts_the_groups_in_its_estimate(tmp_path, policy, hosts):
-    small, big = lab.size(320, 1280, used=0.7), lab.size(512, 2048)
+    small, big = lab.size(320, 1280, used=0.45), lab.size(512, 2048)
     made = lab.cloud_of(big=(big, [PRESSURE]), a=small, b=small)
     # So many that a worker has stopped guessing.
     for number in range(70):
