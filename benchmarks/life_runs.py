@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
     asked: collections.Counter[str]
     refused: collections.Counter[str]
     # The most vCPUs a CPU on any host. This and the next are means over the
-    # boots from the first delete on.
+    # boots from the first delete on. With no delete, they are the last values.
     busiest: float
     # The share of the GPUs that is free.
     idle_gpus: float
@@ -115,6 +115,7 @@ def play(
             refused[event.kind.name] += not servers.boot(event)
             if has_deleted:
                 samples.append(_sample(servers.fleet))
+        samples = samples or [_sample(servers.fleet)]
         for boot in servers.on(life.evacuates):
             asked['evacuation'] += 1
             refused['evacuation'] += not servers.boot(boot)

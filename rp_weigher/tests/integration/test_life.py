@@ -149,6 +149,12 @@ def test_through_the_real_scheduler_and_placement():
     assert not harms(KNOWN['GPUs that nobody asks for'], real_placement=True)
 
 
+def test_a_life_with_no_deletes_is_judged_by_its_end():
+    hosts = [Hosts(1, 'plain', 32, 128)]
+    life = Life(hosts, [Kind(1, 'plain', 8, 16)], fill=1.0, boots=3)
+    assert life_runs.play(life).busiest == 3 * 8 / 32
+
+
 def lasting_harms(life):
     """Other histories are played only if the first one shows harm."""
     return harms(life) and life_runs.lasting_harms(life)
