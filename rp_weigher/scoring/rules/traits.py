@@ -67,7 +67,7 @@ class TraitsRule(rule.Rule):
     def reason(self, candidate: model.Candidate) -> str:
         present = sorted(self._present(candidate))
         parts, need = [*map(str, present)], self.request.before_pressure
-        pressure = PRESSURE_SPELLINGS.intersection(candidate.host.traits)
+        pressure = self._counted(PRESSURE_SPELLINGS, candidate)
         if need and pressure.difference(*(w.spellings for w in present)):
             parts.append(
                 "under pressure, but the other hosts' room is "
@@ -80,10 +80,16 @@ class TraitsRule(rule.Rule):
         present = sorted(self._present(candidate))
         return [str(wish) for wish in present if wish.points < 0]
 
-    def _present(self, candidate: model.Candidate) -> set[_Wish]:
-        found = self._host_traits.intersection(candidate.traits())
+    def _counted(
+        self, traits: frozenset[str], candidate: model.Candidate
+    ) -> frozenset[str]:
+        found = traits.intersection(candidate.traits())
         if found and self._takes_devices:
-            found = found.intersection(candidate.usable_traits())
+            return found.intersection(candidate.usable_traits())
+        return found
+
+    def _present(self, candidate: model.Candidate) -> set[_Wish]:
+        found = self._counted(self._host_traits, candidate)
         present = set(map(self._of_host.__getitem__, found))
         for wish in self._of_groups:
             uuid = candidate.mappings[wish.group][0]

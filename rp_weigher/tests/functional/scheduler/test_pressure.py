@@ -229,6 +229,16 @@ def test_a_flavor_that_tolerates_pressure_gets_no_such_reason():
     assert not decisions[-1].mix
 
 
+def test_pressure_on_a_device_that_is_not_taken_is_no_reason():
+    made = lab.cloud_of(a=lab.size(8, 128), b=lab.size(2, 128))
+    for host in 'ab':
+        made.add_provider(f'{host}-calm', {'VGPU': 4}, (), host)
+    made.add_provider('a-busy', {'VGPU': (4, 4)}, [PRESSURE], 'a')
+    gpu = lab.flavor({'resources:VGPU': '1'}, 2, 8)
+    reasons = lab.standings(made, gpu)['a'].score.reasons()
+    assert 'pressure' not in str(reasons)
+
+
 def test_a_move_gives_way_too():
     made = cloud()
     made.add_host('source', lab.size(256, 1024))
