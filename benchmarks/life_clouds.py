@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import random
 from typing import Literal, NamedTuple
 
-from rp_weigher.cloud.data import Cloud, Flavor, Inventory, PciPool
+from rp_weigher.cloud.data import Cloud, Flavor, Inventory, NumaNode, PciPool
 
 GIB = 1024
 VF = '8086', '154c'
 GPUS = 'VGPU', 'PGPU'
+NIC = 'CUSTOM_NIC'
 TRAIT = 'HW_CPU_X86_AVX512F'
 
 # How a kind with a trait is held to its hosts: by that trait, by aggregate
@@ -34,6 +35,10 @@ class Hosts(NamedTuple):
     vfs: int = 0
     zone: str | None = None
     traits: Sequence[str] = ()
+    # The NUMA node of each device, if that is known.
+    nodes: Sequence[int] = ()
+    # How many NUMA nodes Nova knows of. The ports are on the first.
+    cells: int = 0
 
     @property
     def amounts(self) -> collections.Counter[str]:
@@ -59,6 +64,8 @@ class Kind(NamedTuple):
     resizes: str | None = None
     # So many of its requests in a row are for one group, with this policy.
     joins: tuple[int, str] | None = None
+    # Whether it has one NUMA node, and only prefers that its port is there.
+    is_numa_guest: bool = False
 
     @property
     def amounts(self) -> collections.Counter[str]:
@@ -87,6 +94,9 @@ class Kind(NamedTuple):
             specs[f'resources{number}:{name}'] = str(amount)
         if len(self.devices) > 1:
             specs['group_policy'] = 'isolate'
+        if self.is_numa_guest:
+            specs['hw:numa_nodes'] = '1'
+            specs['hw:pci_numa_affinity_policy'] = 'preferred'
         return Flavor(self.name, self.vcpus, self.gib * GIB, 20, specs)
 
 
@@ -131,10 +141,15 @@ class Life(NamedTuple):
                 its.traits if self.marked_by == 'trait' else (),
             )
             for number, (kind, total) in enumerate(its.devices):
-                cloud.add_provider(f'{name}-{number}', {kind: total}, (), name)
+                on = [f'CUSTOM_NUMA_NODE_{n}' for n in its.nodes[number:][:1]]
+                cloud.add_provider(f'{name}-{number}', {kind: total}, on, name)
             if its.vfs:
                 tags = {'physical_network': 'net', 'dev_type': 'type-VF'}
-                host.pci_pools.append(PciPool(*VF, count=its.vfs, tags=tags))
+                node = 0 if its.cells else None
+                host.pci_pools.append(PciPool(*VF, its.vfs, node, tags))
+            for socket in range(its.cells):
+                memory, vcpus = its.gib * GIB // its.cells, its.cpus // its.cells
+                host.numa_nodes.append(NumaNode(memory, 0, vcpus, socket=socket))
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})
@@ -319,3 +334,40 @@ def without_devices(life: Life) -> Life:
         hosts=[each._replace(devices=()) for each in life.hosts],
         kinds=[each for each in life.kinds if not each.devices],
     )
+
+
+def with_nics(life: Life) -> Life:
+    """GPU servers take a NIC too, which only some hosts have near the GPUs.
+
+    Those are the GPU hosts of a zone, if it has any, and else a third of them.
+    """
+
+    def fitted(hosts: Hosts, is_near: bool) -> Hosts:
+        nodes = [0] * len(hosts.devices) + [int(not is_near)]
+        devices = [*hosts.devices, (NIC, 64)]
+        return hosts._replace(devices=devices, nodes=nodes)
+
+    every = [its for its in life.hosts if its.amounts.keys().isdisjoint(GPUS)]
+    gpus, *near = (its for its in life.hosts if its not in every)
+    if not near:
+        near = [gpus._replace(many=gpus.many // 3, name='near')]
+        gpus = gpus._replace(many=gpus.many - near[0].many)
+    every += [fitted(gpus, False), *(fitted(its, True) for its in near)]
+    kinds = [
+        kind._replace(devices=[*kind.devices, *[(NIC, 1)] * kind.takes_gpus])
+        for kind in life.kinds
+    ]
+    return life._replace(hosts=every, kinds=kinds)
+
+
+def with_numa_guests(life: Life) -> Life:
+    """Plain servers become NUMA guests with a port, which every host has.
+
+    Only on the last sort of host is a port always near, as it has one node.
+    """
+    hosts = [
+        its._replace(vfs=128, cells=2 - (its is life.hosts[-1]))
+        for its in life.hosts
+    ]
+    guests = life.kinds[0]._replace(takes_vf=True, is_numa_guest=True)
+    return life._replace(hosts=hosts, kinds=[guests, *life.kinds[1:]])

@@ -16,6 +16,7 @@ import sys
 from typing import Any, NamedTuple, TypeVar
 
 from rp_weigher.scoring import cpu_load
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.specs import extra_specs
@@ -320,7 +321,28 @@ class Request:
 
         It must then keep room for the requests that ``mix`` expects.
         """
-        return bool(self.cloud_has_devices or self.load or self.meets_pressure)
+        return bool(self.cloud_has_devices or self.load or self.is_steered)
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether pressure or locality may send it to a fuller host."""
+        return self.meets_pressure or self.seeks_locality
+
+    @property
+    def seeks_locality(self) -> bool:
+        return self.most_devices + bool(self.guest) > 1
+
+    @functools.cached_property
+    def most_devices(self) -> int:
+        count = sum(pci.amount for pci in self.pci_requests if not pci.groups)
+        for suffix, group in self.groups.items():
+            classes = sum(
+                device_kinds.of_standard_class(name)
+                is not device_kinds.OF_THE_HOST
+                for name in group.resources
+            )
+            count += min(classes, 1) if suffix else classes
+        return count
 
     @property
     def minds_load(self) -> bool:

@@ -24,7 +24,7 @@ def added(
     ):
         request = dataclasses.replace(request, cloud_has_devices=True)
 
-    if request.cloud_has_devices:
+    if request.cloud_has_devices or request.seeks_locality:
         request = _with_cpu_ratio(request, hosts)
 
     # The load is read again if the last look took in far fewer hosts.

@@ -66,7 +66,7 @@ class RoomRule(rule.Combined):
     def _is_needed(self) -> bool:
         request = self.request
         return (
-            request.meets_pressure
+            request.is_steered
             and not (request.cloud_has_devices or request.minds_load)
             # Whoever picks the reference formula wants exactly that.
             and self.policy.strategy != REFERENCE

@@ -4,7 +4,6 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.policy import Policy
-from rp_weigher.scoring.rules.locality import devices
 
 # Nova's RAM, CPU and disk weighers can open a gap of 3 points, and its PCI
 # weigher 1 more. A step, at 5 points, outweighs them.
@@ -13,10 +12,12 @@ STEP = 0.5
 UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
-# What is left of the prices on room beside a preference that must come first.
-# They then stay below a server group's step and, up to a CPU ratio of 4, below
-# the worth of locality.
+# What is left of the prices on room beside a preference that was asked for.
+# They then stay below a server group's step.
 BESIDE_A_PREFERENCE = 1 / 3
+# Nobody asks for locality, so it must not crowd the hosts that offer it. Its
+# own worth has to outweigh stranding within a host, so the prices rise instead.
+AGAINST_LOCALITY = 3.0
 
 # An operator's own weigher must be able to outweigh an idle device and what is
 # stranded there together. These are their shares of its multiplier.
@@ -32,13 +33,12 @@ def step(policy: Policy) -> float:
 def room_step(request: model.Request, policy: Policy) -> float:
     group = request.server_group
     is_soft = group and model.group_policy(group.policy).weigher
-    has_preference = (
-        is_soft
-        or domain_rules.matter(request)
-        or request.specs.preferred
-        or devices.most(request) + bool(request.guest) > 1
-    )
-    return step(policy) * (BESIDE_A_PREFERENCE if has_preference else 1.0)
+    if is_soft or domain_rules.matter(request) or request.specs.preferred:
+        return step(policy) * BESIDE_A_PREFERENCE
+    # Higher prices would drown an operator's own weigher.
+    if request.seeks_locality and not policy.own_weigher_multiplier:
+        return step(policy) * AGAINST_LOCALITY
+    return step(policy)
 
 
 def most_stranded(policy: Policy) -> float:

@@ -10,19 +10,6 @@ from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.policy import Policy
 
 
-def most(request: model.Request) -> int:
-    """How many it can have."""
-    count = sum(pci.amount for pci in request.pci_requests if not pci.groups)
-    for suffix, group in request.groups.items():
-        classes = sum(
-            device_kinds.of_standard_class(name)
-            is not device_kinds.OF_THE_HOST
-            for name in group.resources
-        )
-        count += min(classes, 1) if suffix else classes
-    return count
-
-
 def places_of(
     request: model.Request, candidate: model.Candidate, policy: Policy
 ) -> list[places.Place]:

@@ -29,7 +29,7 @@ class NearEachOther(rule.Rule):
     matters = rule.Matters.ASSUMED
 
     def applies(self) -> bool:
-        return devices.most(self.request) > 1
+        return self.request.most_devices > 1
 
     def score(self, candidate: model.Candidate) -> float:
         share = SHARE_WITH_GUEST if self.request.guest else 1.0

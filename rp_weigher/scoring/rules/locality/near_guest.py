@@ -25,7 +25,7 @@ class NearGuest(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        if not devices.most(request):
+        if not request.most_devices:
             self.reads = rule.Reads.HOST
 
     def applies(self) -> bool:
