@@ -70,12 +70,14 @@ class NovaBackend(Backend[list[Any]]):
         self._choices: list[Any] = []
         # How many more claims this server may give up for others' builds.
         self._may_give_way = 0
-        self._gave_way = self._is_last_chance = False
+        self._gave_way = self._is_last_chance = self._has_crowded = False
+        self._restarts_left = overtaking.MAX_RESTARTS
 
     @property
     def _may_retry(self) -> bool:
         """After an attempt that has claimed."""
-        return len(self._uuids) > 1 or self._session.group_check is not None
+        has_group = self._session.group_check is not None
+        return len(self._uuids) > 1 or has_group or self._has_crowded
 
     def schedule(self, wants_alternates: bool) -> list[list[Any]]:
         """As ``_schedule``: a list of Selections for each server."""
@@ -95,8 +97,13 @@ class NovaBackend(Backend[list[Any]]):
 
     def start(self, retry: Retry | None) -> SchedulingCycle:
         self._retry = retry or Retry()
-        if retry and self._session.source.was_cut:
-            self.answer = self._session.source.ask_beyond_limit()
+        source = self._session.source
+        if retry and source.was_cut:
+            self.answer = source.ask_beyond_limit()
+        elif self._has_crowded and not self._retry.as_stock:
+            self.answer = source.ask_afresh() or self.answer
+        self._restarts_left -= self._has_crowded
+        self._has_crowded = False
         if self._retry.as_stock:
             self._loaded.reload_once()
         self.ranked, self._held_back = [], []
@@ -110,9 +117,6 @@ class NovaBackend(Backend[list[Any]]):
                 functools.partial(verdicts.filter_all, request),
                 len(self._uuids),
             )
-        # Placing a server changes the spec, and a retry needs it as it came.
-        if self._may_retry:
-            self._unchanged_spec = self.spec.obj_clone()
         return self.attempt.cycle
 
     def hosts(self, index: int) -> list[Any]:
@@ -197,6 +201,9 @@ class NovaBackend(Backend[list[Any]]):
         candidate = state.allocation_candidates[0]
         if not (self._retry.is_rehearsal or self._hold(instance, state)):
             return False
+        # Placing a server changes the spec, and a retry needs it as it came.
+        if self._may_retry and not self.claimed:
+            self._unchanged_spec = self.spec.obj_clone()
         self.claimed.append(loop.Choice(host, candidate))
         if cache := self.attempt.watcher.cache:
             cache.forget(state)
@@ -214,7 +221,12 @@ class NovaBackend(Backend[list[Any]]):
     def gave_way(self) -> bool:
         return self._gave_way
 
+    def crowded_a_host(self) -> bool:
+        return self._has_crowded
+
     def confirm(self) -> bool:
+        if self._has_crowded:
+            return False
         group_check, states = self._session.group_check, self.attempt.states
         return not group_check or group_check.may_keep(
             [self._location(states[each.host]) for each in self.claimed],
@@ -231,6 +243,9 @@ class NovaBackend(Backend[list[Any]]):
         if held:
             manager.LOG.debug('Cleaning up allocations for %s', held)
         is_released = self._session.release(held)
+        # The request has fitted, so it must not end as a refusal.
+        if self._has_crowded and not is_released:
+            raise exceptions.Error('a claim could not be released')
         try:
             # It must find too few, to give its reason.
             self._manager._ensure_sufficient_hosts(
@@ -311,13 +326,14 @@ class NovaBackend(Backend[list[Any]]):
             allocation_request_version=self._version,
         ):
             return False
-        if not self._may_give_way or not overtaking.is_overtaken(
-            self.attempt.cycle,
-            state.uuid,
-            candidate,
-            session.source.usages,
-            self._is_last_chance,
+        cycle, host = self.attempt.cycle, state.uuid
+        if not self._may_give_way or not overtaking.has_grown(
+            cycle, host, candidate, session.source.usages
         ):
+            return True
+        if not cycle.is_spoken_for(host, self._is_last_chance):
+            if self._restarts_left and not self._has_crowded:
+                self._has_crowded = overtaking.is_crowded(cycle, host)
             return True
         if not session.release([instance]):
             raise exceptions.Error('a claim could not be released')

@@ -39,6 +39,8 @@ class Attempts:
         last, retry, fits = self._last, None, claimed == self._servers
         if fits and last.is_rehearsal:
             retry = last._replace(is_rehearsal=False)
+        elif fits and self._backend.crowded_a_host():
+            retry = last
         elif cycle and not fits:
             self._spent += bool(claimed) and not last.is_rehearsal
             retry = self._with_other_choices(cycle, claimed)

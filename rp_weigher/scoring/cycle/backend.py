@@ -32,6 +32,10 @@ class Attempted(abc.ABC):
     def release(self) -> bool:
         """Gives back this attempt's claims. Returns whether that is sure."""
 
+    def crowded_a_host(self) -> bool:
+        """Whether it should be made again, as others have filled its host."""
+        return False
+
     def lost_a_race(self) -> bool:
         """After ``release``: whether another attempt could now do better."""
         return False

@@ -42,16 +42,12 @@ def with_pressure(
     policy_of: Callable[[str], Policy],
 ) -> model.Request:
     """``hosts`` must be all that the request can choose from."""
-    if not (avoided := last_room.under_pressure(request, hosts, policy_of)):
+    if not last_room.under_pressure(request, hosts, policy_of):
         return request
     request = dataclasses.replace(request, meets_pressure=True)
     if not (request.cloud_has_devices or request.minds_load):
         request = _with_cpu_ratio(request, hosts)
-    if request.before_pressure:
-        return request
-    request = _with_survey(request, hosts, policy_of)
-    need = last_room.at_stake(request, hosts, avoided, policy_of)
-    return dataclasses.replace(request, before_pressure=need)
+    return _with_survey(request, hosts, policy_of)
 
 
 def _with_cpu_ratio(

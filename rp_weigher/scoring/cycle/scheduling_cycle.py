@@ -4,6 +4,7 @@ The scheduler and every tool run this, so they cannot disagree.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+import dataclasses
 import functools
 
 from rp_weigher.scoring import allocation_requests
@@ -17,6 +18,7 @@ from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.cycle import cloud_facts
 from rp_weigher.scoring.cycle.rankers import Rankers
 from rp_weigher.scoring.cycle.score_cache import ScoreCache
+from rp_weigher.scoring.defragment import last_room
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.domains import topology_constraints
 from rp_weigher.scoring.fit import room
@@ -64,6 +66,9 @@ class SchedulingCycle:
         )
         # The hosts that the domain rules closed to the server last ranked.
         self.closed: set[str] = set()
+        # The hosts among which it keeps off pressure, if it would stop doing
+        # so were the calm ones fuller.
+        self.judged_for_pressure: list[str] = []
 
         preferred, problems = constraints.soft(request)
         for problem in problems + self.domains.problems:
@@ -168,9 +173,14 @@ class SchedulingCycle:
         if self.domains.hard:
             hosts = [h for h in hosts if not self.domains.cause(h.path)]
         policy_of = self.ledger.computes.policy
-        self._restart_with(
-            cloud_facts.with_pressure(self.request, hosts, policy_of)
-        )
+        request = cloud_facts.with_pressure(self.request, hosts, policy_of)
+        is_avoided = request.meets_pressure and not request.before_pressure
+        calm = is_avoided and last_room.calm_room(request, hosts, policy_of)
+        if calm and (need := calm.at_stake):
+            request = dataclasses.replace(request, before_pressure=need)
+        elif calm:
+            self.judged_for_pressure = [host.uuid for host in hosts]
+        self._restart_with(request)
 
     def rank(self, offers: Offers, are_all: bool = True) -> list[float]:
         """Each host's total. Puts its best candidate first in its list."""

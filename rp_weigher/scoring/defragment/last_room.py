@@ -7,6 +7,7 @@ use, those are refused, which is worse than a busy host.
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import functools
 import math
+from typing import NamedTuple
 
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
@@ -26,6 +27,15 @@ MOST_LEAD = 0.25
 LEAST_SHARE = 0.2
 
 
+class CalmRoom(NamedTuple):
+    """What the hosts that are not under pressure can spare."""
+
+    # Those that are nearly full, or hold some need's last room.
+    crowded: set[str]
+    # If the rest are too few for the request: a need that would suffer.
+    at_stake: mixes.Need | None
+
+
 def under_pressure(
     request: model.Request,
     hosts: Iterable[model.Host],
@@ -40,16 +50,13 @@ def under_pressure(
     ]
 
 
-def at_stake(
+def calm_room(
     request: model.Request,
     hosts: Sequence[model.Host],
-    avoided: Sequence[model.Host],
     policy_of: Callable[[str], Policy],
-) -> mixes.Need | None:
-    """A need whose last room the server might take, to keep off pressure.
-
-    Every other host must be nearly full, or hold some need's last room.
-    """
+) -> CalmRoom | None:
+    """None if no need would be at stake, however full the calm hosts were."""
+    avoided = under_pressure(request, hosts, policy_of)
     one = need_room.taken_by(request)
     guesses = need_guesses.for_groups(len(avoided))
     guesses += need_guesses.unasked(request)
@@ -77,12 +84,37 @@ def at_stake(
         is_frequent = need.is_apart and (expects_groups or not need.is_guess)
         too_full = full | ahead if is_frequent else full
         found[need] = _last_hosts(need, taken, calm, avoided, too_full)
-    if len(full.union(*found.values())) < len(calm):
-        return None
+    crowded = full.union(*found.values())
+    if len(calm) - len(crowded) >= min(_hosts_wanted(request), len(calm)):
+        return CalmRoom(crowded, None)
     # One that is known makes the better reason.
-    return min(
-        filter(found.get, found), key=lambda n: (n.is_guess, n), default=None
+    short = sorted(filter(found.get, found), key=lambda n: (n.is_guess, n))
+    return CalmRoom(crowded, next(iter(short), None))
+
+
+def places_for_groups(request: model.Request, host: model.Host) -> float:
+    """With the server on it, for the groups that have few hosts to spare.
+
+    It is infinite if the server takes none of their room.
+    """
+    needs = request.mix.needs if request.mix else ()
+    found = (
+        need_room.places(
+            need, need_room.amounts(need, need_room.taken_by(request)), host
+        )
+        for need in needs
+        if need.is_apart
     )
+    left = (after for before, after in filter(None, found) if after < before)
+    return min(left, default=math.inf)
+
+
+def _hosts_wanted(request: model.Request) -> int:
+    """One calm host with room to spare is too few for servers kept apart."""
+    group = request.server_group
+    if group and model.group_policy(group.policy).sign < 0:
+        return math.ceil(request.servers / group.per_host)
+    return 1
 
 
 def _last_hosts(
