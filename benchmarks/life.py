@@ -32,6 +32,12 @@ def main() -> None:
         action='store_true',
         help='leave out the scarce devices, and the requests for them',
     )
+    parser.add_argument(
+        '--locality',
+        choices=['nics', 'guests'],
+        help='have only some hosts offer a NIC that is near the GPU, or a '
+        'port that is near a NUMA guest',
+    )
     args = parser.parse_args()
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')
@@ -47,6 +53,10 @@ def main() -> None:
         life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
         if args.no_devices:
             life = life_clouds.without_devices(life)
+        if args.locality == 'nics':
+            life = life_clouds.with_nics(life)
+        elif args.locality == 'guests':
+            life = life_clouds.with_numa_guests(life)
         life = life._replace(
             workers=args.workers, pressure_lasts=args.pressure
         )

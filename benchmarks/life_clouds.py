@@ -148,8 +148,13 @@ class Life(NamedTuple):
                 node = 0 if its.cells else None
                 host.pci_pools.append(PciPool(*VF, its.vfs, node, tags))
             for socket in range(its.cells):
-                memory, vcpus = its.gib * GIB // its.cells, its.cpus // its.cells
-                host.numa_nodes.append(NumaNode(memory, 0, vcpus, socket=socket))
+                memory, vcpus = (
+                    its.gib * GIB // its.cells,
+                    its.cpus // its.cells,
+                )
+                host.numa_nodes.append(
+                    NumaNode(memory, 0, vcpus, socket=socket)
+                )
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})
@@ -348,6 +353,8 @@ def with_nics(life: Life) -> Life:
         return hosts._replace(devices=devices, nodes=nodes)
 
     every = [its for its in life.hosts if its.amounts.keys().isdisjoint(GPUS)]
+    if len(every) == len(life.hosts):
+        return life
     gpus, *near = (its for its in life.hosts if its not in every)
     if not near:
         near = [gpus._replace(many=gpus.many // 3, name='near')]

@@ -38,6 +38,8 @@ upgrade:
     server group with many members being built, it calls that and
     ``GET /resource_providers/{uuid}/allocations``. For a NUMA guest, or PCI
     devices outside Placement, it calls ``GET /resource_providers/{uuid}/usages``.
+    It may do so too while hosts are under pressure, or anti-affinity groups have
+    few hosts to spare.
     Placement's default policy allows all three to Nova's service user.
   - |
     For a request with a suffixed group, ``[scheduler] max_placement_results``
@@ -79,7 +81,16 @@ upgrade:
     Fewer of those are refused. To avoid pressure at any cost, list its four traits
     in ``resource_provider_avoided_traits`` with a weight above 1, such as
     ``PRESSURE_CPU:2``.
+  - |
+    A server now gives up device locality before it overcommits a host, or takes
+    the last room of requests that need that host. Locality had filled small zones,
+    and boots were then refused. To insist on it, put a device rule in
+    ``rp_weigher:prefer`` or ``rp_weigher:require``.
 fixes:
+  - |
+    Requests that came together could fill the one host that they all found best
+    to keep off pressure, or a host that anti-affinity groups need. The later ones
+    now start again.
   - |
     On a cloud with no scarce devices and no load traits, servers that kept off
     hosts under pressure could crowd the others. The new ``room`` rule keeps

@@ -112,7 +112,7 @@ class LearntMix:
         if weigher and recorded:
             weigher.learner = mix_learner.Learner(recorded)
             # A scheduler records its mix only where it goes by one.
-            weigher.learner.has_seen_devices = not demand.is_only_for_load(
+            weigher.learner.has_seen_devices = demand.is_for_devices(
                 cloud, weigher.policies.current(), recorded
             )
         elif weigher and (estimate := demand.learner(scheduler)):

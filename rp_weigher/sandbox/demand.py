@@ -34,14 +34,17 @@ def may_matter(cloud: Cloud) -> bool:
     return is_special and bool(_servers(cloud))
 
 
-def is_only_for_load(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
-    """Whether its scheduler used that mix for load or pressure, not devices.
+def is_for_devices(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
+    """Whether its scheduler used that mix for scarce devices.
 
-    The mix can show PCI devices that a snapshot cannot.
+    Load, pressure or the locality of NICs may be the only cause. If there is
+    no sign of those, it has PCI devices that a snapshot cannot show.
     """
-    return _is_measured(cloud) and not (
+    has_nics = _has_devices(cloud) or mix.classes - model.HOST_CLASSES
+    return (
         scarce.is_asked_for(mix, policy)
         or _Landings(cloud, policy).has_devices
+        or not (has_nics or _is_measured(cloud))
     )
 
 

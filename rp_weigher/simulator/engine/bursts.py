@@ -85,9 +85,11 @@ def _select(
     own = threading.local()
 
     def pause(_: Any, schedule: Any, *args: Any, **kwargs: Any) -> Any:
-        paused.release()
-        gate, own.gate = own.gate, None
-        gate.wait()
+        # After a fault, stock Nova schedules the request a second time.
+        if gate := own.gate:
+            own.gate = None
+            paused.release()
+            gate.wait()
         return schedule(*args, **kwargs)
 
     def select(request: BurstRequest[Any], gate: threading.Event) -> Any:

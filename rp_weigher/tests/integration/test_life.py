@@ -228,6 +228,31 @@ def test_a_random_cloud_whose_cpu_ratios_differ(seed):
     assert not lasting_harms(life)
 
 
+def with_nics(seed):
+    return life_clouds.with_nics(life_clouds.drawn(seed, bool(seed % 3)))
+
+
+def with_numa_guests(seed):
+    life = life_clouds.drawn(seed, bool(seed % 3))
+    return life_clouds.with_numa_guests(without_devices(life))
+
+
+# The first two have their near devices in a small zone, and the third on a few
+# overcommitted hosts.
+@pytest.mark.parametrize(
+    'draw, seed',
+    [(with_nics, 500020), (with_numa_guests, 510014), (with_nics, 500076)],
+)
+def test_locality_does_not_crowd_the_hosts_that_offer_it(draw, seed):
+    assert not harms(draw(seed))
+
+
+@pytest.mark.parametrize('draw', [with_nics, with_numa_guests])
+@pytest.mark.parametrize('seed', range(soak.cases(1, 50)))
+def test_a_random_cloud_where_only_some_hosts_offer_locality(seed, draw):
+    assert not lasting_harms(draw(seed))
+
+
 def with_large_groups(seed):
     """Each group needs all, or all but one, of the hosts that it can use."""
     chance = random.Random(seed)

@@ -16,7 +16,7 @@ MOST_STRANDED = 3 * STEP
 # They then stay below a server group's step.
 BESIDE_A_PREFERENCE = 1 / 3
 # Nobody asks for locality, so it must not crowd the hosts that offer it. Its
-# own worth has to outweigh stranding within a host, so the prices rise instead.
+# worth has to outweigh stranding within a host, so the prices rise instead.
 AGAINST_LOCALITY = 3.0
 
 # An operator's own weigher must be able to outweigh an idle device and what is

@@ -3,9 +3,11 @@
 import pytest
 
 from rp_weigher.cloud.data import uuid_for
+from rp_weigher.scoring.results.listeners import Where
 from rp_weigher.simulator.engine import bursts
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_claims
+from rp_weigher.tests.functional.scheduler import test_retries
 
 ONE_GPU = lab.flavor({'pci_passthrough:alias': 'gpu:1'})
 
@@ -143,3 +145,44 @@ def test_alternates_keep_to_what_was_asked_until_the_last():
         [choices] = nova.select(nova.spec(flavor), [uuid_for('server')])
     hosts = ''.join(choice.nodename for choice in choices)
     assert hosts in ('abd', 'acd')
+
+
+def select_pair(nova, name):
+    uuids = [uuid_for(f'{name} {number}') for number in range(2)]
+    group = nova.server_group('anti-affinity', uuids)
+    return nova.select(nova.spec(lab.flavor(), instance_group=group), uuids)
+
+
+@pytest.fixture
+def two_hosts():
+    cloud = lab.cloud_of(a=lab.size(22), b=lab.size(20))
+    novas = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
+    with lab.scheduler(cloud, novas=novas) as nova:
+        # The worker learns that groups have no host to spare.
+        assert select_pair(nova, 'first')
+        yield nova
+
+
+def test_a_burst_does_not_fill_a_host_that_groups_need(two_hosts):
+    hosts, _ = send(two_hosts, lab.flavor(), 10, workers=10)
+    assert len(hosts) == 10
+    assert select_pair(two_hosts, 'later')
+
+
+def test_a_burst_still_gets_the_last_places(two_hosts):
+    hosts, _ = send(two_hosts, lab.flavor(), 20, workers=20)
+    assert (hosts.count('a'), hosts.count('b')) == (10, 9)
+
+
+@pytest.mark.logs_error('did not release', 'failed on this request')
+def test_stock_nova_takes_over_if_starting_again_goes_wrong(two_hosts):
+    faults = two_hosts.record().faults
+
+    def fails(request, calls):
+        is_first_release = calls['DELETE', 'allocations'] and not faults
+        return 500 if is_first_release and request.method != 'GET' else None
+
+    test_retries.watch(two_hosts, fails)
+    hosts, _ = send(two_hosts, lab.flavor(), 8, workers=8)
+    assert len(hosts) == 8
+    assert [fault.where for fault in faults] == [Where.RELEASE, Where.PLUGIN]

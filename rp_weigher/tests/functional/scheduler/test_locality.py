@@ -1,11 +1,13 @@
 """NUMA and PCI locality, through the real scheduler."""
 
+import copy
 import uuid
 
 from nova import objects
 import pytest
 
 from rp_weigher.cloud.data import Cloud, uuid_for
+from rp_weigher.explain import unknowns
 from rp_weigher.tests.functional.scheduler import lab
 
 BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'
@@ -214,3 +216,59 @@ def test_without_a_topology_devices_share_a_switch_or_else_a_node(
         lab.add_pci(cloud, 'host', name, node, traits=traits)
     [booted] = lab.boot(cloud, lab.flavor({'pci_passthrough:alias': 'gpu:2'}))
     assert lab.devices(booted) == expected
+
+
+SSD = 'STORAGE_DISK_SSD'
+
+
+def near_and_far(device, traits=(), ratio=1):
+    """Only the smaller host has its two devices on one node."""
+    cloud = lab.cloud_of(near=(lab.size(), traits), far=lab.size(64, 256))
+    for host, nodes in ('near', '00'), ('far', '01'):
+        cpus = cloud.providers[uuid_for(host)].inventories['VCPU']
+        cpus.allocation_ratio = ratio
+        for name, node in zip((device, 'SRIOV_NET_VF'), nodes, strict=True):
+            on = [f'CUSTOM_NUMA_NODE_{node}']
+            cloud.add_provider(f'{host}-{name}', {name: 64}, on, host)
+    specs = {f'resources1:{device}': '1', 'resources2:SRIOV_NET_VF': '1'}
+    return cloud, lab.flavor({**specs, 'group_policy': 'none'}, 4, 4)
+
+
+@pytest.mark.parametrize('device', ['VGPU', 'CUSTOM_NIC'])
+@pytest.mark.parametrize('stock', [True, False])
+def test_locality_leaves_room_for_those_that_need_its_host(stock, device):
+    cloud, paired = near_and_far(device, [SSD])
+    needs_ssd = lab.flavor({f'trait:{SSD}': 'required'}, 4, 4)
+    flavors = [paired, needs_ssd, *[paired] * 8, *[needs_ssd] * 2]
+    found = lab.in_turn(cloud, flavors, stock=stock)
+    assert found[-2:] == ['near'] * 2
+    assert found[0] == ('far' if stock else 'near')
+
+
+@pytest.mark.parametrize('device', ['VGPU', 'CUSTOM_NIC'])
+def test_locality_overcommits_its_host_only_a_little(device):
+    cloud, paired = near_and_far(device, ratio=4)
+    found = lab.in_turn(cloud, [paired] * 20)
+    # Eight servers take one vCPU for each of its CPUs.
+    assert found[:8] == ['near'] * 8
+    assert found.count('near') <= 11
+
+
+def test_explain_takes_a_recorded_mix_for_no_sign_of_scarce_devices():
+    cloud, paired = near_and_far('CUSTOM_NIC', [SSD])
+    cloud.providers[uuid_for('near')].inventories['VCPU'].used = 24
+
+    def decision(nova):
+        decisions = nova.record().decisions
+        nova.select(nova.spec(paired), [uuid_for('server')])
+        nova.placement.load(nova.cloud)
+        return decisions[0]
+
+    with lab.scheduler(copy.deepcopy(cloud)) as nova:
+        decision(nova)
+        recorded = decision(nova)
+    with lab.scheduler(cloud) as nova:
+        unknowns.LearntMix(nova, recorded.mix)
+        replayed = decision(nova)
+    assert recorded.mix
+    assert replayed.winner.score.by_rule() == recorded.winner.score.by_rule()

@@ -13,6 +13,7 @@ from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
+from rp_weigher.tests.functional.scheduler import test_bursts
 from rp_weigher.tests.functional.scheduler import test_failure
 
 PRESSURE = 'CUSTOM_PRESSURE_CPU'
@@ -397,3 +398,37 @@ def test_explain_counts_the_groups_in_its_estimate(tmp_path, policy, hosts):
     first = explain(tmp_path, made, '-f', 'json').json()[0]
     assert first['Host'] in hosts
     assert first['Result'] == 'chosen'
+
+
+@pytest.mark.parametrize('stock', [True, False])
+def test_one_calm_host_with_room_is_too_few_for_a_pair(stock):
+    made = lab.cloud_of(
+        big=lab.size(128, 512),
+        full=lab.size(used=0.8),
+        busy=(lab.size(64, 256), [PRESSURE]),
+    )
+    novas = {'enabled_filters': ['ServerGroupAntiAffinityFilter']}
+    uuids = [uuid_for(f'member {number}') for number in range(2)]
+    with lab.scheduler(made, stock, novas=novas) as nova:
+        group = nova.server_group('anti-affinity', uuids)
+        found = nova.select(nova.spec(PLAIN, instance_group=group), uuids)
+    assert {first.nodename for first, *_ in found} == {'big', 'busy'}
+
+
+@pytest.mark.parametrize('stock', [True, False])
+def test_a_burst_that_keeps_off_pressure_leaves_the_last_room(stock):
+    with lab.scheduler(cloud(), stock) as nova:
+        for flavor in PLAIN, NEEDS_SSD:
+            nova.boot(nova.spec(flavor))
+        found, _ = test_bursts.send(nova, PLAIN, 20, workers=20)
+        assert len(found) == 20
+        assert all(nova.boot(nova.spec(NEEDS_SSD)) for _ in range(3))
+    # As many as if they had come one after another.
+    assert found.count('ssd') == (0 if stock else 10)
+
+
+def test_a_burst_starts_again_only_where_a_host_is_crowded():
+    with lab.scheduler(cloud()) as nova:
+        asked = lab.spy_on_placement(nova)
+        found, _ = test_bursts.send(nova, PLAIN, 14, workers=14)
+    assert (found.count('ssd'), len(asked)) == (12, 14 + 2)
