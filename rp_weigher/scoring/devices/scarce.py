@@ -74,9 +74,16 @@ def is_asked_for(mix: mixes.Mix, policy: Policy) -> bool:
 
 
 def may_take(request: model.Request, policy: Policy) -> bool:
-    return request.has_untracked_pci or any(
+    """A port is known to be a NIC, which is scarce only if it is listed."""
+    classes = [*request.classes]
+    for pci in request.pci_requests:
+        if pci.port is not None:
+            classes.append(device_kinds.SRIOV_VF)
+        elif not pci.groups:
+            return True
+    return any(
         (policy.by_name[name] or device_kinds.LISTED).is_scarce
-        for name in request.classes
+        for name in classes
     )
 
 

@@ -1,7 +1,7 @@
-"""Keeps room for later requests while servers keep off hosts under pressure.
+"""Keeps room for later requests while pressure or locality steers servers.
 
-The calm hosts may be the only ones that some requests can use. So may the
-coolest, which is why the load rule has the same parts.
+The hosts that they favour may be the only ones that some requests can use. So
+may the coolest, which is why the load rule has the same parts.
 """
 
 from rp_weigher.scoring import model
@@ -24,8 +24,11 @@ class Room(headroom.Headroom):
     Without it, a host of idle servers would be filled to the brim.
     """
 
-    # Half will do with no devices to outweigh. More would crowd special hosts.
-    _overcommit = headroom.OVERCOMMIT / 2
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        # With nothing to outweigh, more than half would crowd special hosts.
+        if not request.seeks_locality:
+            self._overcommit /= 2
 
     def applies(self) -> bool:
         return not (self.request.cloud_has_devices or packs(self.policy))

@@ -25,8 +25,6 @@ WHEN_FULL = 5.0
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
 OVERCOMMIT = 11.0
-# With this, the best locality is worth one and a half times as many vCPUs.
-OVERCOMMIT_FOR_LOCALITY = 16.5
 
 
 class Use(NamedTuple):
@@ -48,7 +46,6 @@ class Headroom(rule.Rule):
 
     matters = rule.Matters.ROOM
     reads = rule.Reads.AMOUNTS
-    _overcommit = OVERCOMMIT
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
@@ -58,9 +55,8 @@ class Headroom(rule.Rule):
         is_sparing = request.cloud_has_devices
         is_learnt = is_sparing and mix and not self._has_no_plain_hosts
         self._free_until = ONCE_LEARNT if is_learnt else FREE_UNTIL
+        self._overcommit = OVERCOMMIT
         self._step = scale.room_step(request, policy)
-        if request.seeks_locality:
-            self._overcommit = OVERCOMMIT_FOR_LOCALITY
         if is_sparing and mix and not scarce.is_asked_for(mix, policy):
             # As little as the devices are worth, so that Nova mostly decides.
             self._step *= scale.UNWANTED

@@ -16,8 +16,9 @@ MOST_STRANDED = 3 * STEP
 # They then stay below a server group's step.
 BESIDE_A_PREFERENCE = 1 / 3
 # Nobody asks for locality, so it must not crowd the hosts that offer it. Its
-# worth has to outweigh stranding within a host, so the prices rise instead.
-AGAINST_LOCALITY = 3.0
+# worth has to outweigh stranding within a host, so the prices on hosts rise
+# instead. The best locality is then worth 1.5 times as many vCPUs a CPU.
+AGAINST_LOCALITY = 4.5
 
 # An operator's own weigher must be able to outweigh an idle device and what is
 # stranded there together. These are their shares of its multiplier.
@@ -31,14 +32,23 @@ def step(policy: Policy) -> float:
 
 
 def room_step(request: model.Request, policy: Policy) -> float:
+    return step(policy) * _beside_preferences(request, policy)
+
+
+def bystander_factor(request: model.Request, policy: Policy) -> float:
+    """Landing beside idle devices must keep pace with the prices on room."""
+    return max(_beside_preferences(request, policy), 1.0)
+
+
+def _beside_preferences(request: model.Request, policy: Policy) -> float:
     group = request.server_group
     is_soft = group and model.group_policy(group.policy).weigher
     if is_soft or domain_rules.matter(request) or request.specs.preferred:
-        return step(policy) * BESIDE_A_PREFERENCE
+        return BESIDE_A_PREFERENCE
     # Higher prices would drown an operator's own weigher.
     if request.seeks_locality and not policy.own_weigher_multiplier:
-        return step(policy) * AGAINST_LOCALITY
-    return step(policy)
+        return AGAINST_LOCALITY
+    return 1.0
 
 
 def most_stranded(policy: Policy) -> float:
@@ -49,7 +59,8 @@ def idle_cost(name: str, request: model.Request, policy: Policy) -> float:
     """Of using up the CPUs and memory beside an idle device of this class."""
     mix = stranding.learnt_mix(request, policy)
     is_wanted = mix is None or name in mix.classes
-    return step(policy) * (1.0 if is_wanted else UNWANTED)
+    cost = step(policy) * bystander_factor(request, policy)
+    return cost * (1.0 if is_wanted else UNWANTED)
 
 
 def _limit(policy: Policy) -> float:

@@ -43,6 +43,7 @@ class Stranded(rule.Rule):
             mix = stranding.learnt_mix(request, policy)
             has_plain_hosts = not mix or mix.bystanders < 1
             self._plain_share = WITH_PLAIN_HOSTS if has_plain_hosts else 1
+            self._plain_share *= scale.bystander_factor(request, policy)
             self._may_take = scarce.may_take(request, policy)
             self._factor = scale.most_stranded(policy) / scale.MOST_STRANDED
 
