@@ -112,7 +112,8 @@ def test_a_worker_asks_once_where_a_member_is_being_built():
         assert join(nova, 'anti-affinity', members) == 'big'
         calls = test_retries.watch(nova)
         assert join(nova, 'anti-affinity', members) == 'big'
-        assert to_placement(calls) <= 5
+        # One reads the host's usage, as the group has few hosts to spare.
+        assert to_placement(calls) <= 6
         claim(nova, members[0], 'big')
         assert join(nova, 'anti-affinity', members) in ('h0', 'small')
 
