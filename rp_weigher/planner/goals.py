@@ -1,4 +1,16 @@
-"""Every goal, by the name that the command line and a saved plan give it."""
+"""Every goal, by the name that the command line and a saved plan give it.
+
+To add one:
+
+1. Write a module here with a function that takes a ``PlanContext`` and returns
+   ``context.plan()``. ``empty.py`` is the shortest.
+2. In it, call ``context.mover.relocate`` with a ``DestinationPolicy`` for each
+   server that should move. Try moves within ``context.cluster.sketch()``, or
+   take them back with ``context.cluster.undo``.
+3. List it in ``PLANNERS``, and give ``Goal`` any new option.
+4. Add a subclass in ``cli/plan.py``, and its entry point in
+   ``pyproject.toml``. ``apply`` can then carry it out.
+"""
 
 from collections.abc import Callable
 
