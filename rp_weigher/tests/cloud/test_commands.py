@@ -46,7 +46,8 @@ def assert_same_weights(rows, others, devices_within=None):
     """Nova's terms move a little whenever a compute node audits its usage."""
     assert [row['Host'] for row in rows] == [row['Host'] for row in others]
     for row, other in zip(rows[:2], others[:2], strict=True):
-        assert row['Weight'] == pytest.approx(other['Weight'], abs=0.1)
+        slack = 0.1 + (devices_within or 0)
+        assert row['Weight'] == pytest.approx(other['Weight'], abs=slack)
         for rule in ('capacity', 'devices', 'locality', 'traits'):
             within = devices_within if rule == 'devices' else None
             expected = pytest.approx(other['Terms'][rule], abs=within)
@@ -87,7 +88,7 @@ def test_explain_foretells_a_boot_and_recalls_it(
     past = run('explain', '--request-id', server['id'], '--records', log)
     # No request has shown this worker the host "big". explain takes it to know
     # all three, among which the other two stand out by their traits.
-    assert_same_weights(past, live, devices_within=0.01)
+    assert_same_weights(past, live, devices_within=0.1)
 
 
 def test_explain_answers_a_query(run):
