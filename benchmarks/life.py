@@ -42,7 +42,7 @@ def main() -> None:
     offline.require_sim_extra('nova', 'placement', 'numpy')
     warnings.simplefilter('ignore')
     logging.disable(logging.WARNING)
-    from benchmarks import life_clouds
+    from benchmarks import life_draws
     from benchmarks import life_runs
 
     asked = collections.Counter[str]()
@@ -50,13 +50,13 @@ def main() -> None:
     refused = collections.Counter[str](), collections.Counter[str]()
     pairs, with_gpus, better = [], [0, 0], 0
     for seed in range(args.first_seed, args.first_seed + args.clouds):
-        life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
+        life = life_draws.drawn(seed, has_one_ratio=bool(seed % 3))
         if args.no_devices:
-            life = life_clouds.without_devices(life)
+            life = life_draws.without_devices(life)
         if args.locality == 'nics':
-            life = life_clouds.with_nics(life)
+            life = life_draws.with_nics(life)
         elif args.locality == 'guests':
-            life = life_clouds.with_numa_guests(life)
+            life = life_draws.with_numa_guests(life)
         life = life._replace(
             workers=args.workers, pressure_lasts=args.pressure
         )

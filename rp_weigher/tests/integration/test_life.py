@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from benchmarks import life_clouds
+from benchmarks import life_draws
 from benchmarks import life_runs
 from benchmarks.life_clouds import TRAIT
 from benchmarks.life_clouds import Hosts
 from benchmarks.life_clouds import Kind
 from benchmarks.life_clouds import Life
-from benchmarks.life_clouds import without_devices
+from benchmarks.life_draws import without_devices
 from rp_weigher.tests import soak
 
 CARD = [('VGPU', 8)]
@@ -163,7 +163,7 @@ def lasting_harms(life):
 # Their special hosts are smaller than the GPU hosts, or special in two ways.
 @pytest.mark.parametrize('seed', [180, 269, 292, 346, 400])
 def test_a_drawn_cloud_with_small_special_hosts(seed):
-    assert not lasting_harms(life_clouds.drawn(seed))
+    assert not lasting_harms(life_draws.drawn(seed))
 
 
 # The first request for a few special hosts comes late; the hosts' disks run
@@ -172,16 +172,16 @@ def test_a_drawn_cloud_with_small_special_hosts(seed):
     'seed', soak.cases([821], [266, 392, 6244, 1068, 821])
 )
 def test_a_drawn_cloud_over_several_histories(seed):
-    assert not life_runs.lasting_harms(life_clouds.drawn(seed))
+    assert not life_runs.lasting_harms(life_draws.drawn(seed))
 
 
 @pytest.mark.parametrize('seed', range(soak.cases(10, 300)))
 def test_a_random_cloud(seed):
-    assert not lasting_harms(life_clouds.drawn(seed))
+    assert not lasting_harms(life_draws.drawn(seed))
 
 
 def has_a_trait(seed):
-    return any(kind.traits for kind in life_clouds.drawn(seed).kinds)
+    return any(kind.traits for kind in life_draws.drawn(seed).kinds)
 
 
 @pytest.mark.parametrize('marked_by', ['metadata', 'project'])
@@ -189,14 +189,14 @@ def has_a_trait(seed):
     'seed', soak.cases([1014], [1014, 1054, *filter(has_a_trait, range(90))])
 )
 def test_a_cloud_that_holds_some_requests_to_an_aggregate(seed, marked_by):
-    life = life_clouds.drawn(seed)._replace(marked_by=marked_by)
+    life = life_draws.drawn(seed)._replace(marked_by=marked_by)
     assert not lasting_harms(life)
 
 
 # The first has few GPU hosts to strand, and the second a small zone of them.
 @pytest.mark.parametrize('seed', [355, 950, *range(soak.cases(0, 40))])
 def test_a_cloud_with_many_workers_that_each_learn_little(seed):
-    assert not lasting_harms(life_clouds.drawn(seed)._replace(workers=16))
+    assert not lasting_harms(life_draws.drawn(seed)._replace(workers=16))
 
 
 # The smallest hosts are those with a trait, GPUs, SR-IOV, or nothing special.
@@ -207,34 +207,34 @@ SMALL_HOSTS = [(6336, 1), (6336, 16), (10164, 1), (10198, 16), (3972, 1)]
     'seed, workers', soak.cases([(10164, 1)], SMALL_HOSTS)
 )
 def test_small_hosts_that_stock_nova_fills_last(seed, workers):
-    life = life_clouds.drawn(seed, has_one_ratio=seed != 10164)
+    life = life_draws.drawn(seed, has_one_ratio=seed != 10164)
     assert not life_runs.lasting_harms(life._replace(workers=workers))
 
 
 @pytest.mark.parametrize('seed', soak.cases([35025], [30033, 35025]))
 def test_small_plain_hosts_are_not_run_far_busier_to_spare_gpu_hosts(seed):
-    life = life_clouds.drawn(seed, has_one_ratio=False)
+    life = life_draws.drawn(seed, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)
 
 
 def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
-    life = life_clouds.drawn(157, has_one_ratio=False)
+    life = life_draws.drawn(157, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)
 
 
 @pytest.mark.parametrize('seed', range(soak.cases(3, 100)))
 def test_a_random_cloud_whose_cpu_ratios_differ(seed):
-    life = life_clouds.drawn(seed, has_one_ratio=False)
+    life = life_draws.drawn(seed, has_one_ratio=False)
     assert not lasting_harms(life)
 
 
 def with_nics(seed):
-    return life_clouds.with_nics(life_clouds.drawn(seed, bool(seed % 3)))
+    return life_draws.with_nics(life_draws.drawn(seed, bool(seed % 3)))
 
 
 def with_numa_guests(seed):
-    life = life_clouds.drawn(seed, bool(seed % 3))
-    return life_clouds.with_numa_guests(without_devices(life))
+    life = life_draws.drawn(seed, bool(seed % 3))
+    return life_draws.with_numa_guests(without_devices(life))
 
 
 # The first two have their near devices in a small zone, and the third on a few
@@ -296,7 +296,7 @@ def test_a_cloud_with_few_hosts_to_spare_for_its_groups(seed):
 @pytest.mark.parametrize('policy', ['affinity', 'anti-affinity'])
 @pytest.mark.parametrize('seed', range(soak.cases(1, 40)))
 def test_a_cloud_whose_groups_grow_by_one_member_at_a_time(seed, policy):
-    life, chance = life_clouds.drawn(seed), random.Random(seed)
+    life, chance = life_draws.drawn(seed), random.Random(seed)
     like = chance.choice([k for k in life.kinds if k.name in ('plain', 'gpu')])
     member = like._replace(
         name='member', weight=like.weight / 4, joins=(4, policy)
@@ -324,7 +324,7 @@ def test_asking_for_what_every_host_has_changes_nothing():
     'case', soak.cases([*KNOWN][::2], [*range(100), *KNOWN])
 )
 def test_a_cloud_whose_load_is_measured(case, has_devices):
-    life = KNOWN.get(case) or life_clouds.drawn(case)
+    life = KNOWN.get(case) or life_draws.drawn(case)
     life = life if has_devices else without_devices(life)
     assert not lasting_harms(life._replace(is_measured=True))
 
@@ -335,7 +335,7 @@ def test_a_cloud_whose_load_is_measured(case, has_devices):
     [(23, False), (88, True), *soak.cases([], [(6336, False)])],
 )
 def test_measured_load_does_not_fill_special_hosts(seed, has_devices):
-    life = life_clouds.drawn(seed)
+    life = life_draws.drawn(seed)
     life = life if has_devices else without_devices(life)
     assert not life_runs.lasting_harms(life._replace(is_measured=True))
 
@@ -344,21 +344,21 @@ def test_measured_load_does_not_fill_special_hosts(seed, has_devices):
 # GPUs that few requests ask for.
 @pytest.mark.parametrize('seed', soak.cases([40031], [35067, 40031, 40719]))
 def test_new_workers_that_must_guess_which_small_hosts_are_needed(seed):
-    life = life_clouds.drawn(seed, has_one_ratio=bool(seed % 3))
+    life = life_draws.drawn(seed, has_one_ratio=bool(seed % 3))
     assert not life_runs.lasting_harms(life._replace(workers=16))
 
 
 UNDER_PRESSURE = {
     'pairs': KNOWN['pairs on three hosts']._replace(pressure_lasts=50),
-    'GPUs': life_clouds.drawn(80084)._replace(pressure_lasts=100),
+    'GPUs': life_draws.drawn(80084)._replace(pressure_lasts=100),
     'SR-IOV, and no devices': without_devices(
-        life_clouds.drawn(82051)._replace(pressure_lasts=100)
+        life_draws.drawn(82051)._replace(pressure_lasts=100)
     ),
     'overcommit, and no devices': without_devices(
-        life_clouds.drawn(12)._replace(pressure_lasts=50)
+        life_draws.drawn(12)._replace(pressure_lasts=50)
     ),
     'a zone, and new workers': without_devices(
-        life_clouds.drawn(82061)._replace(pressure_lasts=200, workers=16)
+        life_draws.drawn(82061)._replace(pressure_lasts=200, workers=16)
     ),
     'groups, and new workers': with_large_groups(156)._replace(
         pressure_lasts=50, workers=16
@@ -381,11 +381,11 @@ def test_pressure_through_the_real_scheduler_and_placement():
 
 
 def with_no_devices(seed):
-    return without_devices(life_clouds.drawn(seed))
+    return without_devices(life_draws.drawn(seed))
 
 
 @pytest.mark.parametrize(
-    'draw', [life_clouds.drawn, with_large_groups, with_no_devices]
+    'draw', [life_draws.drawn, with_large_groups, with_no_devices]
 )
 @pytest.mark.parametrize('seed', range(soak.cases(1, 100)))
 def test_a_random_cloud_whose_hosts_come_under_pressure(request, seed, draw):
