@@ -82,7 +82,7 @@ upgrade:
     in ``resource_provider_avoided_traits`` with a weight above 1, such as
     ``PRESSURE_CPU:2``.
   - |
-    A server now gives up device locality before it overcommits a host, or takes
+    A server now gives up device locality rather than run a host far busier, or take
     the last room of requests that need that host. Locality had filled small zones,
     and boots were then refused. To insist on it, put a device rule in
     ``rp_weigher:prefer`` or ``rp_weigher:require``.
