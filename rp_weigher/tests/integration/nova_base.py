@@ -5,6 +5,7 @@ import nova.tests.unit  # noqa: F401 (picks the concurrency mode; comes first)
 # isort: split
 import os
 import sys
+import uuid
 import warnings
 
 import fixtures
@@ -43,6 +44,12 @@ class NovaTestMixin:
     def setUp(self):
         self.useFixture(allowing_noload())
         super().setUp()
+
+    def _build_flavor(self, id=None, *args, **kwargs):
+        # Nova's helpers boot the flavor with the lowest ID, if given none. A
+        # bare UUID would come before the default flavors one time in sixteen.
+        id = id or f'test-{uuid.uuid4()}'
+        return super()._build_flavor(id, *args, **kwargs)
 
     def _setup_scheduler_service(self):
         self.flags(
