@@ -122,6 +122,8 @@ class Life(NamedTuple):
     workers: int = 1
     # A third of the hosts are under pressure, drawn anew after so many boots.
     pressure_lasts: int = 0
+    # Above 1, it makes that weigher one that the operator has tuned.
+    io_ops_multiplier: float = 1.0
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {

@@ -191,3 +191,14 @@ def with_numa_guests(life: Life) -> Life:
     ]
     guests = life.kinds[0]._replace(takes_vf=True, is_numa_guest=True)
     return life._replace(hosts=hosts, kinds=[guests, *life.kinds[1:]])
+
+
+def in_soft_groups(life: Life, policy: str = 'soft-anti-affinity') -> Life:
+    """Every two requests of a kind are for one group with that policy."""
+    kinds = [
+        kind._replace(joins=(2, policy))
+        if kind.servers == 1 and not kind.resizes
+        else kind
+        for kind in life.kinds
+    ]
+    return life._replace(kinds=kinds)

@@ -91,6 +91,7 @@ def play(
         'filter_scheduler': {
             'weight_classes': local_scheduler.STOCK if is_stock else classes,
             'enabled_filters': FILTERS + filters,
+            'io_ops_weight_multiplier': -life.io_ops_multiplier,
         },
         'scheduler': {
             'limit_tenants_to_placement_aggregate': life.marked_by == 'project'

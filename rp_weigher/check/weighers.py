@@ -144,9 +144,13 @@ def _outweighed(
         and abs(value) >= scale.LEAST_MULTIPLIER
         and _multiplier(policy, 'devices') <= 1
     )
+    own = policy.own_weigher_multiplier
+    if is_own and abs(value) > 1:
+        own = max(own, abs(value))
+    near = round(_ASSUMED['locality'] * scale.locality_share(own))
     heavier = {
         name: points
-        for name, worth in _ASSUMED.items()
+        for name, worth in (_ASSUMED | {'locality': near}).items()
         if (points := worth * _multiplier(policy, name)) > abs(value) + lift
         and (name != 'devices' or spares_devices)
     }
@@ -155,7 +159,7 @@ def _outweighed(
         yield finding.warning(
             subject,
             f'at {value:g} it is outweighed by our rules for {rules}, where '
-            f'they apply. If it matters more, make it larger than those',
+            f'they apply. If it matters more, lower their multipliers',
         )
 
 

@@ -107,6 +107,10 @@ class Rule(abc.ABC):
     #: readily the preference is given up.
     matters: Matters = Matters.ASKED
 
+    #: Where it applies, the prices on room level off, so that a score of 1
+    #: at 300 points outweighs them and locality together.
+    outweighs_room: ClassVar[bool] = False
+
     #: What it reads of a host. A subclass does not inherit this, as it may
     #: read more than its parent.
     facts: ClassVar[Facts] = Facts.ANYTHING

@@ -70,7 +70,8 @@ class ScoreCache:
     ) -> Scorer:
         """For as long as the ranker has the same terms."""
         # A group has other members each time, so no request is like another.
-        if request.server_group:
+        # Prices that have been limited cannot be used again.
+        if request.server_group or ranker.limits_prices:
             return functools.partial(afresh, ranker)
         fresh, read = [], Facts.NOTHING
         for number, term in enumerate(ranker.terms):

@@ -14,6 +14,9 @@ from rp_weigher.scoring.rule import Rule
 # Totals are exact up to here, and are squeezed, in order, to under twice
 # this. Two hosts so differ by less than Nova's build-failure weight, 1e6.
 LINEAR_LIMIT = 240_000.0
+# Beside a rule that outweighs room, what we assume can cost a host this much
+# exactly, and is then squeezed likewise.
+ASSUMED_LIMIT = 75.0
 # Scales capacity down to a thousandth of the range of a weigher of Nova's.
 TIE_BREAKER = 1e-3
 
@@ -108,6 +111,9 @@ class Ranker:
         ]
         self.terms = self._of_host + self._of_amounts + self._of_candidate
         self.is_symmetric = all(term.rule.symmetric for term in terms)
+        self._prices = []
+        if any(term.rule.outweighs_room for term in terms):
+            self._prices = [t for t in terms if t.matters is Matters.ROOM]
         # The terms by which a host's score can depend on other hosts.
         self.surveyors = [
             term
@@ -115,6 +121,10 @@ class Ranker:
             if type(term.part).survey is not Rule.survey
             or type(term.part).stale_after is not Rule.stale_after
         ]
+
+    @property
+    def limits_prices(self) -> bool:
+        return bool(self._prices)
 
     def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> set[str]:
         """Returns the hosts whose scores no longer hold."""
@@ -165,12 +175,31 @@ class Ranker:
         position: int,
         points: Sequence[float],
     ) -> Score:
+        if self._prices:
+            points = self._with_limited_prices(points)
         total = math.fsum(points)
         if not -LINEAR_LIMIT <= total <= LINEAR_LIMIT:
-            squeezed = LINEAR_LIMIT * (2 - LINEAR_LIMIT / abs(total))
+            squeezed = _squeezed(abs(total), LINEAR_LIMIT)
             points = [value * squeezed / abs(total) for value in points]
             total = math.copysign(squeezed, total)
         return Score(total, candidate, position, self.terms, points)
+
+    def _with_limited_prices(self, points: Sequence[float]) -> Sequence[float]:
+        """Hosts keep their order by all that we assume, locality included.
+
+        Lower prices for all would let locality crowd the hosts that offer it.
+        """
+        pairs = list(zip(self.terms, points, strict=True))
+        cost = -math.fsum(
+            [p for t, p in pairs if Matters.ROOM <= t.matters < Matters.ASKED]
+        )
+        multiplier = max(t.factor / t.rule.worth for t in self._prices)
+        if cost <= (limit := ASSUMED_LIMIT * multiplier):
+            return points
+        prices = -math.fsum([p for t, p in pairs if t.matters is Matters.ROOM])
+        excess = cost - _squeezed(cost, limit)
+        left = 1 - excess / prices if prices > excess else 0.0
+        return [p * left if t.matters is Matters.ROOM else p for t, p in pairs]
 
     def _best_of_several(
         self, candidates: Sequence[model.Candidate]
@@ -199,6 +228,11 @@ class Ranker:
             ):
                 best, best_total, best_points = position, total, points
         return best, best_points
+
+
+def _squeezed(size: float, limit: float) -> float:
+    """From ``limit`` towards twice that, for a size beyond it."""
+    return limit * (2 - limit / size)
 
 
 def _terms(

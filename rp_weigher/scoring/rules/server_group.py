@@ -33,6 +33,7 @@ class ServerGroupRule(rule.Rule):
 
     # Above locality, devices and one of the flavor's own rules together.
     worth = 300.0
+    outweighs_room = True
     symmetric = True
     facts = (
         rule.Facts.SETTINGS | rule.Facts.RESOURCES | rule.Facts.GROUP_MEMBERS

@@ -237,20 +237,35 @@ def with_numa_guests(seed):
     return life_draws.with_numa_guests(without_devices(life))
 
 
+BESIDE = {
+    'nothing': lambda life: life,
+    'soft groups': life_draws.in_soft_groups,
+    'a tuned weigher': lambda life: life._replace(io_ops_multiplier=3),
+}
+
+
 # The first two have their near devices in a small zone, and the third on a few
 # overcommitted hosts.
 @pytest.mark.parametrize(
     'draw, seed',
     [(with_nics, 500020), (with_numa_guests, 510014), (with_nics, 500076)],
 )
-def test_locality_does_not_crowd_the_hosts_that_offer_it(draw, seed):
-    assert not harms(draw(seed))
+@pytest.mark.parametrize('beside', BESIDE)
+def test_locality_does_not_crowd_the_hosts_that_offer_it(beside, draw, seed):
+    assert not harms(BESIDE[beside](draw(seed)))
 
 
 @pytest.mark.parametrize('draw', [with_nics, with_numa_guests])
 @pytest.mark.parametrize('seed', range(soak.cases(1, 50)))
 def test_a_random_cloud_where_only_some_hosts_offer_locality(seed, draw):
     assert not lasting_harms(draw(seed))
+
+
+@pytest.mark.parametrize('policy', ['soft-affinity', 'soft-anti-affinity'])
+@pytest.mark.parametrize('draw', [with_nics, with_numa_guests])
+@pytest.mark.parametrize('seed', range(soak.cases(1, 20)))
+def test_a_random_cloud_of_soft_groups(seed, draw, policy):
+    assert not lasting_harms(life_draws.in_soft_groups(draw(seed), policy))
 
 
 def with_large_groups(seed):

@@ -2,7 +2,6 @@
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import stranding
-from rp_weigher.scoring.domains import domain_rules
 from rp_weigher.scoring.policy import Policy
 
 # Nova's RAM, CPU and disk weighers can open a gap of 3 points, and its PCI
@@ -12,9 +11,9 @@ STEP = 0.5
 UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
-# What is left of the prices on room beside a preference that was asked for.
-# They then stay below a server group's step.
-BESIDE_A_PREFERENCE = 1 / 3
+# What is left of the prices on room beside a flavor's preferred device rule,
+# which is worth little more than locality.
+BESIDE_A_DEVICE_RULE = 1 / 3
 # Nobody asks for locality, so it must not crowd the hosts that offer it. Its
 # worth has to outweigh stranding within a host, so the prices on hosts rise
 # instead. The best locality is then worth 1.5 times as many vCPUs a CPU.
@@ -28,31 +27,32 @@ LEAST_MULTIPLIER = 3.0
 
 
 def step(policy: Policy) -> float:
-    return min(STEP, _STEP_SHARE * _limit(policy))
+    return min(STEP, _STEP_SHARE * _limit(policy.own_weigher_multiplier))
 
 
 def room_step(request: model.Request, policy: Policy) -> float:
-    return step(policy) * _beside_preferences(request, policy)
+    if any(not clause.level for clause in request.specs.preferred):
+        return step(policy) * BESIDE_A_DEVICE_RULE
+    if request.seeks_locality:
+        share = locality_share(policy.own_weigher_multiplier)
+        return STEP * AGAINST_LOCALITY * share
+    return step(policy)
 
 
 def bystander_factor(request: model.Request, policy: Policy) -> float:
     """Landing beside idle devices must keep pace with the prices on room."""
-    return max(_beside_preferences(request, policy), 1.0)
+    return max(room_step(request, policy) / step(policy), 1.0)
 
 
-def _beside_preferences(request: model.Request, policy: Policy) -> float:
-    group = request.server_group
-    is_soft = group and model.group_policy(group.policy).weigher
-    if is_soft or domain_rules.matter(request) or request.specs.preferred:
-        return BESIDE_A_PREFERENCE
-    # Higher prices would drown an operator's own weigher.
-    if request.seeks_locality and not policy.own_weigher_multiplier:
-        return AGAINST_LOCALITY
-    return 1.0
+def locality_share(own_multiplier: float) -> float:
+    """The prices may not drown an operator's weigher, so locality shrinks."""
+    most_step = _STEP_SHARE * _limit(own_multiplier)
+    return min(1.0, most_step / (STEP * AGAINST_LOCALITY))
 
 
 def most_stranded(policy: Policy) -> float:
-    return min(MOST_STRANDED, _STRANDED_SHARE * _limit(policy))
+    limit = _limit(policy.own_weigher_multiplier)
+    return min(MOST_STRANDED, _STRANDED_SHARE * limit)
 
 
 def idle_cost(name: str, request: model.Request, policy: Policy) -> float:
@@ -63,6 +63,5 @@ def idle_cost(name: str, request: model.Request, policy: Policy) -> float:
     return cost * (1.0 if is_wanted else UNWANTED)
 
 
-def _limit(policy: Policy) -> float:
-    own = policy.own_weigher_multiplier
+def _limit(own: float) -> float:
     return max(own, LEAST_MULTIPLIER) / 10 if own else float('inf')

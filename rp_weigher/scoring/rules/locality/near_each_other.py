@@ -7,6 +7,8 @@ import math
 from rp_weigher.scoring import model
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.fit import places
+from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rules.devices import scale
 from rp_weigher.scoring.rules.locality import devices
 
 SAME_SWITCH, SAME_NODE = 1.0, 0.5
@@ -28,12 +30,17 @@ def closeness(found: Sequence[places.Place]) -> float:
 class NearEachOther(rule.Rule):
     matters = rule.Matters.ASSUMED
 
+    def __init__(self, request: model.Request, policy: Policy) -> None:
+        super().__init__(request, policy)
+        self._share = scale.locality_share(policy.own_weigher_multiplier)
+        if request.guest:
+            self._share *= SHARE_WITH_GUEST
+
     def applies(self) -> bool:
         return self.request.most_devices > 1
 
     def score(self, candidate: model.Candidate) -> float:
-        share = SHARE_WITH_GUEST if self.request.guest else 1.0
-        return share * closeness(
+        return self._share * closeness(
             devices.places_of(self.request, candidate, self.policy)
         )
 

@@ -8,6 +8,7 @@ from rp_weigher.scoring.fit import numa_fit
 from rp_weigher.scoring.fit import pci_fit
 from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.rules.devices import scale
 from rp_weigher.scoring.rules.locality import devices
 
 # How near a device is to the guest. An unknown place might be local.
@@ -25,6 +26,8 @@ class NearGuest(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
+        own = policy.own_weigher_multiplier
+        self._share = SHARE * scale.locality_share(own)
         if not request.most_devices:
             self.reads = rule.Reads.HOST
 
@@ -37,7 +40,7 @@ class NearGuest(rule.Rule):
             return 0.0
         nodes = numa_fit.landing(self.request, candidate).nodes
         nearness = _nearness(candidate, nodes, found)
-        return SHARE * sum(nearness) / len(nearness)
+        return self._share * sum(nearness) / len(nearness)
 
     def reason(self, candidate: model.Candidate) -> str:
         nodes = numa_fit.landing(self.request, candidate).nodes

@@ -7,7 +7,7 @@ from nova import objects
 from nova.scheduler import weights
 import pytest
 
-from rp_weigher.cloud.data import Cloud, Flavor, PciPool, uuid_for
+from rp_weigher.cloud.data import Cloud, Flavor, Inventory, PciPool, uuid_for
 from rp_weigher.conf import mix_profile
 from rp_weigher.tests.functional.scheduler import lab
 
@@ -176,6 +176,44 @@ def test_soft_anti_affinity_counts_all_of_an_ironic_services_nodes():
         booted = lab.boot_members(nova, flavor, group, 6)
     services = collections.Counter(each.host[0] for each in booted)
     assert services == dict.fromkeys('abc', 2)
+
+
+@pytest.mark.parametrize(
+    ('near', 'far', 'expected'),
+    [
+        (0, 15, ['near', 'far']),
+        (2.2, 2, ['near', 'far']),
+        (4, 2, ['far', 'near']),
+    ],
+)
+@pytest.mark.parametrize('by', ['soft-anti-affinity', 'racks'])
+def test_a_group_comes_before_room_and_room_before_locality(
+    by, near, far, expected
+):
+    """The numbers are each host's vCPUs for each CPU."""
+    cloud = Cloud()
+    for name, per_cpu in {'near': near, 'far': far}.items():
+        cpus = Inventory(64, int(64 * per_cpu), 16)
+        cloud.add_host(name, lab.size(64, 256) | {'VCPU': cpus})
+        cloud.add_aggregate(name, [name], {'rack': name})
+        for kind, node in {'VGPU': 0, 'CUSTOM_NIC': name == 'far'}.items():
+            traits = [f'CUSTOM_NUMA_NODE_{node:d}']
+            cloud.add_provider(f'{name}-{kind}', {kind: 8}, traits, name)
+    specs = {
+        'resources1:VGPU': '1',
+        'resources2:CUSTOM_NIC': '1',
+        'group_policy': 'none',
+    }
+    if by == 'racks':
+        specs['rp_weigher:prefer'] = 'apart(rack)'
+        booted = lab.boot(
+            cloud, lab.flavor(specs), 2, topology_levels=['rack']
+        )
+    else:
+        with lab.scheduler(cloud) as nova:
+            group = lab.server_group(by)
+            booted = lab.boot_members(nova, lab.flavor(specs), group, 2)
+    assert [each.host for each in booted] == expected
 
 
 SSD = 'aggregate_instance_extra_specs:disk'

@@ -208,7 +208,7 @@ def test_soft_affinity(check, cloud):
         ('ram_weight_multiplier = 5', 'locality (100) and devices (10)'),
         ('build_failure_weight_multiplier = 50', 'for locality (100), where'),
         ('[metrics]\nweight_setting = cpu.percent=-1', '[metrics] weight_m'),
-        ('io_ops_weight_multiplier = -3', 'for locality (100), where'),
+        ('io_ops_weight_multiplier = -3', 'for locality (8), where'),
         ('io_ops_weight_multiplier = -500', None),
         ('io_ops_weight_multiplier = 0', None),
         ('ram_weight_multiplier = -1', None),

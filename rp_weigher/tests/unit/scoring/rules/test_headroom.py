@@ -68,21 +68,6 @@ def test_it_gives_way_to_where_a_servers_devices_are():
     assert made.score(full) == pytest.approx(rule().score(full) / 3)
 
 
-@pytest.mark.parametrize(
-    ('policy', 'levels', 'share'),
-    [
-        ('soft-anti-affinity', (), 1 / 3),
-        ('soft-affinity', (), 1 / 3),
-        ('anti-affinity', ('rack',), 1 / 3),
-        ('anti-affinity', (), 1),
-    ],
-)
-def test_it_gives_way_to_what_a_group_prefers(policy, levels, share):
-    group = model.ServerGroup(policy, frozenset())
-    member, full = rule(server_group=group, levels=levels), on_host(64, 56)
-    assert member.score(full) == pytest.approx(share * rule().score(full))
-
-
 def test_a_server_with_a_device_may_fill_its_host():
     request = builders.request(groups='1')
     request.groups[''] = builders.plain_request().groups['']
