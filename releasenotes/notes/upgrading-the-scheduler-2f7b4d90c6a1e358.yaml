@@ -86,6 +86,11 @@ upgrade:
     the last room of requests that need that host. Locality had filled small zones,
     and boots were then refused. To insist on it, put a device rule in
     ``rp_weigher:prefer`` or ``rp_weigher:require``.
+  - |
+    If you have given another weigher, such as ``MetricsWeigher``, a multiplier above
+    1, ``locality`` now shrinks to make way for it: to 8 points beside a multiplier of
+    3. To keep its 100 points there, set ``resource_provider_locality_multiplier =
+    12.5``. It can then fill the hosts that offer locality.
 fixes:
   - |
     Requests that came together could fill the one host that they all found best

@@ -16,6 +16,7 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_learner
 from rp_weigher.scoring.defragment import small_hosts
 from rp_weigher.scoring.devices import scarce
+from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.policy import MEASURED_TRAITS, Policy
 
 # A guess is dropped once its hosts' share of the requests has come to this.
@@ -185,7 +186,10 @@ def _needs(host: _Features, values: Mapping[str, int]) -> Iterator[mixes.Need]:
     yield mixes.Need((), zone=host.zone)
     yield from [_PORT] * host.has_sriov
     yield from (mixes.Need(((name, 1),)) for name in host.scarce_classes)
-    yield from (mixes.Need((), (trait,)) for trait in host.traits)
+    for trait in host.traits:
+        # Flavors do not ask where in a host a device is.
+        if not places.is_place_trait(trait):
+            yield mixes.Need((), (trait,))
     for pair in host.metadata:
         if values[pair.partition('=')[0]] <= MOST_VALUES:
             yield mixes.Need((), metadata=(pair,))

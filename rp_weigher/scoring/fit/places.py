@@ -26,6 +26,14 @@ class Place(NamedTuple):
         return None
 
 
+def is_place_trait(trait: str) -> bool:
+    return (
+        trait == os_traits.HW_NUMA_ROOT
+        or trait.startswith(_SWITCH_PREFIX)
+        or bool(_NODE_TRAIT.fullmatch(trait))
+    )
+
+
 def place_of(host: model.Host, uuid: str) -> Place:
     place: Place | None = host.memo.get(uuid)
     if place is None:

@@ -217,6 +217,10 @@ def test_small_plain_hosts_are_not_run_far_busier_to_spare_gpu_hosts(seed):
     assert not life_runs.lasting_harms(life)
 
 
+def test_plain_hosts_are_not_crowded_while_nobody_asks_for_a_device():
+    assert not harms(life_draws.drawn(740052, has_one_ratio=False))
+
+
 def test_plain_servers_do_not_fill_gpu_hosts_for_their_low_cpu_ratio():
     life = life_draws.drawn(157, has_one_ratio=False)
     assert not life_runs.lasting_harms(life)

@@ -25,6 +25,10 @@ WHEN_FULL = 5.0
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
 OVERCOMMIT = 11.0
+# What is left of that while nobody asks for a device. With less, servers that
+# keep off special hosts crowd the rest; with more, they fill those that allow
+# no overcommit.
+OVERCOMMIT_IF_UNWANTED = 0.7
 
 
 class Use(NamedTuple):
@@ -55,11 +59,12 @@ class Headroom(rule.Rule):
         is_sparing = request.cloud_has_devices
         is_learnt = is_sparing and mix and not self._has_no_plain_hosts
         self._free_until = ONCE_LEARNT if is_learnt else FREE_UNTIL
-        self._overcommit = OVERCOMMIT
+        self._when_full, self._overcommit = WHEN_FULL, OVERCOMMIT
         self._step = scale.room_step(request, policy)
         if is_sparing and mix and not scarce.is_asked_for(mix, policy):
             # As little as the devices are worth, so that Nova mostly decides.
-            self._step *= scale.UNWANTED
+            self._when_full *= scale.UNWANTED
+            self._overcommit *= OVERCOMMIT_IF_UNWANTED
         self._may_take = scarce.may_take(request, policy)
         # A class that the operator wants packed has no price.
         self._priced = {
@@ -80,7 +85,7 @@ class Headroom(rule.Rule):
         if fullness := self._fullness(in_use):
             if self._has_no_plain_hosts and scarce.stock(host, self.policy):
                 fullness *= WITH_NO_PLAIN_HOSTS
-            steps += WHEN_FULL * fullness
+            steps += self._when_full * fullness
         return -self._step * steps
 
     def reason(self, candidate: model.Candidate) -> str:

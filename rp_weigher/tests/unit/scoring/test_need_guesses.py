@@ -43,6 +43,11 @@ def test_hosts_that_stand_out_are_kept_until_it_is_known_who_needs_them():
     assert (guesses(128), guesses(512)) == ([zone, port], [])
 
 
+def test_where_a_device_is_makes_no_host_stand_out():
+    traits = 'CUSTOM_NUMA_NODE_1', 'CUSTOM_PCIE_SWITCH_A', 'HW_NUMA_ROOT'
+    assert survey([host(*traits), host(), host()]).subsets == ()
+
+
 def test_metadata_with_many_values_names_places():
     hosts = [host(metadata=frozenset({f'rack={n}'})) for n in range(3)]
     hosts += [host(metadata=frozenset({'rack=0', 'ssd=true'}))]
