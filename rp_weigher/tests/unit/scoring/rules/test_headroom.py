@@ -2,7 +2,6 @@ import math
 
 import pytest
 
-from rp_weigher.scoring import model
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.tests import builders
 
