@@ -27,6 +27,8 @@ class Attempts:
         # How many attempts have claimed in vain.
         self._spent = 0
         self._has_raced = False
+        # It has given up claims that stock Nova would have kept.
+        self._has_fitted = False
 
     def after(
         self, cycle: SchedulingCycle | None, claimed: int
@@ -40,17 +42,20 @@ class Attempts:
         if fits and last.is_rehearsal:
             retry = last._replace(is_rehearsal=False)
         elif fits and self._backend.crowded_a_host():
-            retry = last
+            retry, self._has_fitted = last, True
         elif cycle and not fits:
             self._spent += bool(claimed) and not last.is_rehearsal
             retry = self._with_other_choices(cycle, claimed)
         if not self._backend.release():
             return None
-        if retry is None:
-            if not self._backend.lost_a_race():
-                return None
+        if retry is None and self._backend.lost_a_race():
             retry = Retry(as_stock=fits and last.as_stock, is_after_race=True)
             self._spent, self._has_raced = 0, True
+        elif retry is None:
+            if not self._has_fitted:
+                return None
+            # A claim that failed on its way to Placement may work next time.
+            retry, self._has_fitted = Retry(), False
         # A refusal that is checked again must not cost its claims again.
         if self._has_raced and not fits and self._servers > 1:
             retry = retry._replace(is_rehearsal=True)

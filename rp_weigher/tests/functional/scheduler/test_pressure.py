@@ -15,6 +15,7 @@ from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_bursts
 from rp_weigher.tests.functional.scheduler import test_failure
+from rp_weigher.tests.functional.scheduler import test_retries
 
 PRESSURE = 'CUSTOM_PRESSURE_CPU'
 SSD = 'STORAGE_DISK_SSD'
@@ -432,3 +433,20 @@ def test_a_burst_starts_again_only_where_a_host_is_crowded():
         asked = lab.spy_on_placement(nova)
         found, _ = test_bursts.send(nova, PLAIN, 14, workers=14)
     assert (found.count('ssd'), len(asked)) == (12, 14 + 2)
+
+
+@pytest.mark.parametrize('stock', [True, False])
+def test_a_request_that_gave_up_its_claim_outlasts_a_short_outage(stock):
+    """Stock Nova would have kept that claim, and met no outage."""
+    lost = []
+
+    def fails(request, calls):
+        is_down = calls['DELETE', 'allocations'] and len(lost) <= len(BUSY)
+        if is_down and request.method == 'PUT':
+            lost.append(request)
+            return 0
+
+    with lab.scheduler(cloud(), stock) as nova:
+        test_retries.watch(nova, fails)
+        found, _ = test_bursts.send(nova, PLAIN, 13, workers=13)
+    assert (len(found), len(lost)) == (13, 0 if stock else 1 + len(BUSY))
