@@ -107,8 +107,8 @@ class Rule(abc.ABC):
     #: readily the preference is given up.
     matters: Matters = Matters.ASKED
 
-    #: Where it applies, the prices on room level off, so that a score of 1
-    #: at 300 points outweighs them and locality together.
+    #: Set this if it must come before the prices on room. Where it applies,
+    #: they then level off, and cost a host at most 150 points.
     outweighs_room: ClassVar[bool] = False
 
     #: What it reads of a host. A subclass does not inherit this, as it may

@@ -27,7 +27,7 @@ class Attempts:
         # How many attempts have claimed in vain.
         self._spent = 0
         self._has_raced = False
-        # It has given up claims that stock Nova would have kept.
+        # Whether it has given up claims that stock Nova would have kept.
         self._has_fitted = False
 
     def after(

@@ -14,8 +14,8 @@ from rp_weigher.scoring.rule import Rule
 # Totals are exact up to here, and are squeezed, in order, to under twice
 # this. Two hosts so differ by less than Nova's build-failure weight, 1e6.
 LINEAR_LIMIT = 240_000.0
-# Beside a rule that outweighs room, what we assume can cost a host this much
-# exactly, and is then squeezed likewise.
+# Beside a rule that outweighs room, the cost of all that nobody asked for is
+# exact up to here, and is then squeezed likewise.
 ASSUMED_LIMIT = 75.0
 # Scales capacity down to a thousandth of the range of a weigher of Nova's.
 TIE_BREAKER = 1e-3
@@ -111,6 +111,7 @@ class Ranker:
         ]
         self.terms = self._of_host + self._of_amounts + self._of_candidate
         self.is_symmetric = all(term.rule.symmetric for term in terms)
+        # The prices on room, if they must level off.
         self._prices = []
         if any(term.rule.outweighs_room for term in terms):
             self._prices = [t for t in terms if t.matters is Matters.ROOM]
