@@ -27,7 +27,7 @@ class Attempts:
         # How many attempts have claimed in vain.
         self._spent = 0
         self._has_raced = False
-        # Whether it has given up claims that stock Nova would have kept.
+        # Whether it has held all its claims, and given them up.
         self._has_fitted = False
 
     def after(
@@ -39,10 +39,11 @@ class Attempts:
         made stock Nova's choices.
         """
         last, retry, fits = self._last, None, claimed == self._servers
+        self._has_fitted |= fits and not last.is_rehearsal
         if fits and last.is_rehearsal:
             retry = last._replace(is_rehearsal=False)
         elif fits and self._backend.crowded_a_host():
-            retry, self._has_fitted = last, True
+            retry = last
         elif cycle and not fits:
             self._spent += bool(claimed) and not last.is_rehearsal
             retry = self._with_other_choices(cycle, claimed)
@@ -52,7 +53,7 @@ class Attempts:
             retry = Retry(as_stock=fits and last.as_stock, is_after_race=True)
             self._spent, self._has_raced = 0, True
         elif retry is None:
-            if not self._has_fitted:
+            if fits or not self._has_fitted:
                 return None
             # A claim that failed on its way to Placement may work next time.
             retry, self._has_fitted = Retry(), False

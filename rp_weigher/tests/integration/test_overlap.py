@@ -219,3 +219,11 @@ def test_one_lost_call_does_not_break_a_hard_rule(rig):
     """That call lists the providers' generations."""
     with mock.patch.object(member_reader, 'FEW', 0):
         check_nothing_is_broken(Run(rig, draw_case(2048, 'soft-affinity')))
+
+
+@pytest.mark.parametrize('call', range(9, 16))
+def test_one_lost_call_does_not_refuse_a_member_that_gave_way(rig, call):
+    """One of these calls is its second claim, on the last host left."""
+    case = draw_case(26196, 'anti-affinity')._replace(failure=(call, None))
+    with mock.patch.object(member_reader, 'FEW', 0):
+        check_refusals_were_due(Run(rig, case))
