@@ -108,7 +108,7 @@ class Rule(abc.ABC):
     matters: Matters = Matters.ASKED
 
     #: Set this if it must come before the prices on room. Where it applies,
-    #: they then level off, and cost a host at most 150 points.
+    #: they then level off, and cost a host at most half this rule's worth.
     outweighs_room: ClassVar[bool] = False
 
     #: What it reads of a host. A subclass does not inherit this, as it may

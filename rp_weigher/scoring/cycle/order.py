@@ -15,6 +15,7 @@ from rp_weigher.scoring.allocation_requests import AllocationRequest
 from rp_weigher.scoring.cycle import card_choice
 from rp_weigher.scoring.cycle.scheduling_cycle import SchedulingCycle
 from rp_weigher.scoring.fit import room
+from rp_weigher.scoring.results import limits
 from rp_weigher.scoring.results import ranking
 from rp_weigher.scoring.rule import Matters
 
@@ -282,4 +283,4 @@ class Others:
 
 def _is_ruled_out(gap: float) -> bool:
     """Only Nova's build-failure and cross-cell weights open such a gap."""
-    return gap > 2 * ranking.LINEAR_LIMIT
+    return gap > 2 * limits.LINEAR_LIMIT

@@ -70,8 +70,7 @@ class ScoreCache:
     ) -> Scorer:
         """For as long as the ranker has the same terms."""
         # A group has other members each time, so no request is like another.
-        # Prices that have been limited cannot be used again.
-        if request.server_group or ranker.limits_prices:
+        if request.server_group:
             return functools.partial(afresh, ranker)
         fresh, read = [], Facts.NOTHING
         for number, term in enumerate(ranker.terms):
@@ -127,11 +126,9 @@ class _Scorer:
                 best, position, cached.points, self._fresh
             )
         score = afresh(self._ranker, host, held)
-        # Beyond that, the points have been squeezed together.
-        if abs(score.total) < ranking.LINEAR_LIMIT:
-            self._scores[version] = CachedScore(
-                offered, keys[score.position], score.points
-            )
+        self._scores[version] = CachedScore(
+            offered, keys[score.position], score.unlimited
+        )
         return score
 
     def _may_remember_best(self, host: model.Host, candidates: int) -> bool:

@@ -6,17 +6,12 @@ from typing import NamedTuple
 
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
+from rp_weigher.scoring.results import limits
 from rp_weigher.scoring.rule import Combined
 from rp_weigher.scoring.rule import Matters
 from rp_weigher.scoring.rule import Reads
 from rp_weigher.scoring.rule import Rule
 
-# Totals are exact up to here, and are squeezed, in order, to under twice
-# this. Two hosts so differ by less than Nova's build-failure weight, 1e6.
-LINEAR_LIMIT = 240_000.0
-# Beside a rule that outweighs room, the cost of all that nobody asked for is
-# exact up to here, and is then squeezed likewise.
-ASSUMED_LIMIT = 75.0
 # Scales capacity down to a thousandth of the range of a weigher of Nova's.
 TIE_BREAKER = 1e-3
 
@@ -46,6 +41,7 @@ class Score(NamedTuple):
     position: int  # of the candidate in the list that was ranked
     terms: Sequence[Term]
     points: Sequence[float]  # by term
+    unlimited: Sequence[float]  # the same, as the rules gave them
 
     def by_rule(self) -> dict[str, float]:
         points = dict.fromkeys(sorted(term.name for term in self.terms), 0.0)
@@ -111,10 +107,7 @@ class Ranker:
         ]
         self.terms = self._of_host + self._of_amounts + self._of_candidate
         self.is_symmetric = all(term.rule.symmetric for term in terms)
-        # The prices on room, if they must level off.
-        self._prices = []
-        if any(term.rule.outweighs_room for term in terms):
-            self._prices = [t for t in terms if t.matters is Matters.ROOM]
+        self._price_limit = _price_limit(self.terms)
         # The terms by which a host's score can depend on other hosts.
         self.surveyors = [
             term
@@ -122,10 +115,6 @@ class Ranker:
             if type(term.part).survey is not Rule.survey
             or type(term.part).stale_after is not Rule.stale_after
         ]
-
-    @property
-    def limits_prices(self) -> bool:
-        return bool(self._prices)
 
     def survey(self, hosts: Sequence[Sequence[model.Candidate]]) -> set[str]:
         """Returns the hosts whose scores no longer hold."""
@@ -163,7 +152,7 @@ class Ranker:
         points: Sequence[float],
         fresh: Sequence[int],
     ) -> Score:
-        """From earlier points, but for the terms at the ``fresh`` places."""
+        """From unlimited points, but for the terms at the ``fresh`` places."""
         if fresh:
             points = list(points)
             for place in fresh:
@@ -176,31 +165,11 @@ class Ranker:
         position: int,
         points: Sequence[float],
     ) -> Score:
-        if self._prices:
-            points = self._with_limited_prices(points)
-        total = math.fsum(points)
-        if not -LINEAR_LIMIT <= total <= LINEAR_LIMIT:
-            squeezed = _squeezed(abs(total), LINEAR_LIMIT)
-            points = [value * squeezed / abs(total) for value in points]
-            total = math.copysign(squeezed, total)
-        return Score(total, candidate, position, self.terms, points)
-
-    def _with_limited_prices(self, points: Sequence[float]) -> Sequence[float]:
-        """Hosts keep their order by all that we assume, locality included.
-
-        Lower prices for all would let locality crowd the hosts that offer it.
-        """
-        pairs = list(zip(self.terms, points, strict=True))
-        cost = -math.fsum(
-            [p for t, p in pairs if Matters.ROOM <= t.matters < Matters.ASKED]
+        limit = self._price_limit
+        total, limited = limits.total_of(
+            limit.applied(points) if limit else points
         )
-        multiplier = max(t.factor / t.rule.worth for t in self._prices)
-        if cost <= (limit := ASSUMED_LIMIT * multiplier):
-            return points
-        prices = -math.fsum([p for t, p in pairs if t.matters is Matters.ROOM])
-        excess = cost - _squeezed(cost, limit)
-        left = 1 - excess / prices if prices > excess else 0.0
-        return [p * left if t.matters is Matters.ROOM else p for t, p in pairs]
+        return Score(total, candidate, position, self.terms, limited, points)
 
     def _best_of_several(
         self, candidates: Sequence[model.Candidate]
@@ -231,9 +200,14 @@ class Ranker:
         return best, best_points
 
 
-def _squeezed(size: float, limit: float) -> float:
-    """From ``limit`` towards twice that, for a size beyond it."""
-    return limit * (2 - limit / size)
+def _price_limit(terms: Sequence[Term]) -> limits.PriceLimit | None:
+    worths = [t.rule.worth for t in terms if t.rule.outweighs_room]
+    prices = [t for t in terms if t.matters is Matters.ROOM]
+    if not (worths and prices):
+        return None
+    multiplier = max(term.factor / term.rule.worth for term in prices)
+    matters = [term.matters for term in terms]
+    return limits.PriceLimit(matters, min(worths) * multiplier)
 
 
 def _terms(
