@@ -65,6 +65,8 @@ class Kind(NamedTuple):
     joins: tuple[int, str] | None = None
     # Whether it has one NUMA node, and only prefers that its port is there.
     is_numa_guest: bool = False
+    # Its flavor's rp_weigher:prefer.
+    prefers: str | None = None
 
     @property
     def amounts(self) -> collections.Counter[str]:
@@ -96,6 +98,8 @@ class Kind(NamedTuple):
         if self.is_numa_guest:
             specs['hw:numa_nodes'] = '1'
             specs['hw:pci_numa_affinity_policy'] = 'preferred'
+        if self.prefers:
+            specs['rp_weigher:prefer'] = self.prefers
         return Flavor(self.name, self.vcpus, self.gib * GIB, 20, specs)
 
 

@@ -85,7 +85,8 @@ upgrade:
     A server now gives up device locality rather than run a host far busier, or take
     the last room of requests that need that host. Locality had filled small zones,
     and boots were then refused. To insist on it, put a device rule in
-    ``rp_weigher:prefer`` or ``rp_weigher:require``.
+    ``rp_weigher:prefer`` or ``rp_weigher:require``. Beside a preferred device rule,
+    ``locality`` is worth 40 points, so that the rule comes first.
   - |
     If you have given another weigher, such as ``MetricsWeigher``, a multiplier above
     1, ``locality`` now shrinks to make way for it: to 8 points beside a multiplier of

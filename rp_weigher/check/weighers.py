@@ -147,7 +147,7 @@ def _outweighed(
     own = policy.own_weigher_multiplier
     if is_own and abs(value) > 1:
         own = max(own, abs(value))
-    near = round(_ASSUMED['locality'] * scale.locality_share(own))
+    near = round(_ASSUMED['locality'] * scale.beside_own_weigher(own))
     heavier = {
         name: points
         for name, worth in (_ASSUMED | {'locality': near}).items()

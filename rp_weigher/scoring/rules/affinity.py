@@ -12,8 +12,9 @@ MAX_SCORE = 5
 class AffinityRule(rule.Rule):
     """One for each rule that holds."""
 
-    # A little over locality: what a flavor asks for beats what we assume.
+    # What a flavor asks for beats all that we assume.
     worth = 120.0
+    outweighs_room = True
     symmetric = True
     facts = rule.Facts.RESOURCES
 

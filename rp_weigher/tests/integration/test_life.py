@@ -259,6 +259,18 @@ def test_locality_does_not_crowd_the_hosts_that_offer_it(beside, draw, seed):
     assert not harms(BESIDE[beside](draw(seed)))
 
 
+@pytest.mark.parametrize('seed', [500020, 500076, *range(soak.cases(0, 20))])
+def test_a_device_rule_that_every_host_meets_crowds_none(seed):
+    life = with_nics(seed)
+    kinds = [
+        its._replace(prefers='group_distance(1:2)=2')
+        if its.takes_gpus
+        else its
+        for its in life.kinds
+    ]
+    assert not lasting_harms(life._replace(kinds=kinds))
+
+
 @pytest.mark.parametrize('draw', [with_nics, with_numa_guests])
 @pytest.mark.parametrize('seed', range(soak.cases(1, 50)))
 def test_a_random_cloud_where_only_some_hosts_offer_locality(seed, draw):

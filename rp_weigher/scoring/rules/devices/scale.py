@@ -11,13 +11,13 @@ STEP = 0.5
 UNWANTED = 0.2
 # The most that stranding can cost or gain.
 MOST_STRANDED = 3 * STEP
-# What is left of the prices on room beside a flavor's preferred device rule,
-# which is worth little more than locality.
-BESIDE_A_DEVICE_RULE = 1 / 3
 # Nobody asks for locality, so it must not crowd the hosts that offer it. Its
 # worth has to outweigh stranding within a host, so the prices on hosts rise
 # instead. The best locality is then worth 1.5 times as many vCPUs a CPU.
 AGAINST_LOCALITY = 4.5
+# What is left of locality beside a flavor's preferred device rule. That rule is
+# then worth more than locality, stranding and the prices on room together.
+BESIDE_A_DEVICE_RULE = 0.4
 
 # An operator's own weigher must be able to outweigh an idle device and what is
 # stranded there together. These are their shares of its multiplier.
@@ -31,11 +31,8 @@ def step(policy: Policy) -> float:
 
 
 def room_step(request: model.Request, policy: Policy) -> float:
-    if any(not clause.level for clause in request.specs.preferred):
-        return step(policy) * BESIDE_A_DEVICE_RULE
     if request.seeks_locality:
-        share = locality_share(policy.own_weigher_multiplier)
-        return STEP * AGAINST_LOCALITY * share
+        return STEP * AGAINST_LOCALITY * locality_share(request, policy)
     return step(policy)
 
 
@@ -44,7 +41,15 @@ def bystander_factor(request: model.Request, policy: Policy) -> float:
     return max(room_step(request, policy) / step(policy), 1.0)
 
 
-def locality_share(own_multiplier: float) -> float:
+def locality_share(request: model.Request, policy: Policy) -> float:
+    """What is left of locality, and so of the prices that offset it."""
+    share = beside_own_weigher(policy.own_weigher_multiplier)
+    if any(not clause.level for clause in request.specs.preferred):
+        return min(share, BESIDE_A_DEVICE_RULE)
+    return share
+
+
+def beside_own_weigher(own_multiplier: float) -> float:
     """The prices may not drown an operator's weigher, so locality shrinks."""
     most_step = _STEP_SHARE * _limit(own_multiplier)
     return min(1.0, most_step / (STEP * AGAINST_LOCALITY))

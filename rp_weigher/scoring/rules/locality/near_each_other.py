@@ -32,7 +32,7 @@ class NearEachOther(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        self._share = scale.locality_share(policy.own_weigher_multiplier)
+        self._share = scale.locality_share(request, policy)
         if request.guest:
             self._share *= SHARE_WITH_GUEST
 

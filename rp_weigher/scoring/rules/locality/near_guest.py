@@ -26,8 +26,7 @@ class NearGuest(rule.Rule):
 
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
-        own = policy.own_weigher_multiplier
-        self._share = SHARE * scale.locality_share(own)
+        self._share = SHARE * scale.locality_share(request, policy)
         if not request.most_devices:
             self.reads = rule.Reads.HOST
 

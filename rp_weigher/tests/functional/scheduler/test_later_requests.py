@@ -178,6 +178,44 @@ def test_soft_anti_affinity_counts_all_of_an_ironic_services_nodes():
     assert services == dict.fromkeys('abc', 2)
 
 
+GPU_AND_NIC = {
+    'resources1:VGPU': '1',
+    'resources2:CUSTOM_NIC': '1',
+    'group_policy': 'none',
+}
+
+
+def near_and_far(near, far):
+    """The numbers are each host's vCPUs for each CPU."""
+    cloud = Cloud()
+    for name, per_cpu in {'near': near, 'far': far}.items():
+        cpus = Inventory(64, int(64 * per_cpu), 16)
+        cloud.add_host(name, lab.size(64, 256) | {'VCPU': cpus})
+        cloud.add_aggregate(name, [name], {'rack': name})
+        for kind, node in {'VGPU': 0, 'CUSTOM_NIC': name == 'far'}.items():
+            traits = [f'CUSTOM_NUMA_NODE_{node:d}']
+            cloud.add_provider(f'{name}-{kind}', {kind: 8}, traits, name)
+    return cloud
+
+
+@pytest.mark.parametrize(
+    ('rule', 'near', 'far', 'expected'),
+    [
+        ('same_numa(1:2)', 15, 0, 'near'),
+        ('!same_numa(1:2)', 0, 15, 'far'),
+        # Both hosts meet this one.
+        ('group_distance(1:2)=2', 2.2, 2, 'near'),
+        ('group_distance(1:2)=2', 4, 2, 'far'),
+    ],
+)
+def test_a_device_rule_comes_before_room_and_room_before_locality(
+    rule, near, far, expected
+):
+    flavor = lab.flavor(GPU_AND_NIC | {'rp_weigher:prefer': rule})
+    [booted] = lab.boot(near_and_far(near, far), flavor)
+    assert booted.host == expected
+
+
 @pytest.mark.parametrize(
     ('near', 'far', 'expected'),
     [
@@ -190,20 +228,7 @@ def test_soft_anti_affinity_counts_all_of_an_ironic_services_nodes():
 def test_a_group_comes_before_room_and_room_before_locality(
     by, near, far, expected
 ):
-    """The numbers are each host's vCPUs for each CPU."""
-    cloud = Cloud()
-    for name, per_cpu in {'near': near, 'far': far}.items():
-        cpus = Inventory(64, int(64 * per_cpu), 16)
-        cloud.add_host(name, lab.size(64, 256) | {'VCPU': cpus})
-        cloud.add_aggregate(name, [name], {'rack': name})
-        for kind, node in {'VGPU': 0, 'CUSTOM_NIC': name == 'far'}.items():
-            traits = [f'CUSTOM_NUMA_NODE_{node:d}']
-            cloud.add_provider(f'{name}-{kind}', {kind: 8}, traits, name)
-    specs = {
-        'resources1:VGPU': '1',
-        'resources2:CUSTOM_NIC': '1',
-        'group_policy': 'none',
-    }
+    cloud, specs = near_and_far(near, far), dict(GPU_AND_NIC)
     if by == 'racks':
         specs['rp_weigher:prefer'] = 'apart(rack)'
         booted = lab.boot(

@@ -58,15 +58,6 @@ def test_a_gpu_host_pays_less_where_there_is_no_other(bystanders, share):
     assert rule(mix=mix).score(full) == pytest.approx(-2.5 * share)
 
 
-def test_it_gives_way_to_where_a_servers_devices_are():
-    full = on_host(64, 56)
-    specs = {'rp_weigher:prefer': 'same_numa(1:2)'}
-    request = builders.request(specs, groups='12')
-    request.groups[''] = builders.plain_request().groups['']
-    made = headroom.Headroom(request, builders.policy())
-    assert made.score(full) == pytest.approx(rule().score(full) / 3)
-
-
 def test_a_server_with_a_device_may_fill_its_host():
     request = builders.request(groups='1')
     request.groups[''] = builders.plain_request().groups['']
