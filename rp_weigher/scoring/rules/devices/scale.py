@@ -15,8 +15,8 @@ MOST_STRANDED = 3 * STEP
 # worth has to outweigh stranding within a host, so the prices on hosts rise
 # instead. The best locality is then worth 1.5 times as many vCPUs a CPU.
 AGAINST_LOCALITY = 4.5
-# What is left of locality beside a flavor's preferred device rule. That rule is
-# then worth more than locality, stranding and the prices on room together.
+# What is left of locality beside a flavor's preferred device rule. That rule
+# is then worth more than locality, stranding and the prices on room together.
 BESIDE_A_DEVICE_RULE = 0.4
 
 # An operator's own weigher must be able to outweigh an idle device and what is
