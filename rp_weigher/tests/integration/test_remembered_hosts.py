@@ -26,6 +26,7 @@ from rp_weigher.nova_plugin.hosts import summary_cache
 from rp_weigher.scoring import rule
 from rp_weigher.scoring.cycle import request_keys
 from rp_weigher.scoring.cycle import score_cache
+from rp_weigher.scoring.results import limits
 from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_fault_boundary
@@ -270,6 +271,18 @@ def test_only_a_changed_host_is_filtered_and_scored_again(
     assert (
         len(asked) == len(HOSTS) + len(worker.host_manager.enabled_filters) - 1
     )
+
+
+def test_remembered_prices_level_off_once(rig, monkeypatch):
+    rig.start(0)
+    specs = {'resources1:VGPU': '1', 'rp_weigher:prefer': 'same_numa(1)'}
+    worker, wanted = rig.workers[0], lab.flavor(specs, 4)
+    with mock.patch.object(limits, 'ASSUMED_SHARE', 1e-3):
+        limited = selecting(rig, worker, wanted)
+        spy = test_optimizations.counting(monkeypatch, score_cache, 'afresh')
+        assert selecting(rig, worker, wanted) == limited
+    assert selecting(rig, worker, wanted) != limited
+    assert not spy
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The units of the devices rule. A score of 1 is worth 10 points."""
 
 from rp_weigher.scoring import model
+from rp_weigher.scoring.candidates import constraints
 from rp_weigher.scoring.defragment import stranding
 from rp_weigher.scoring.policy import Policy
 
@@ -44,7 +45,8 @@ def bystander_factor(request: model.Request, policy: Policy) -> float:
 def locality_share(request: model.Request, policy: Policy) -> float:
     """What is left of locality, and so of the prices that offset it."""
     share = beside_own_weigher(policy.own_weigher_multiplier)
-    if any(not clause.level for clause in request.specs.preferred):
+    device_rules, _ = constraints.soft(request)
+    if device_rules and policy.rule_multipliers.get('affinity', 1.0):
         return min(share, BESIDE_A_DEVICE_RULE)
     return share
 

@@ -217,6 +217,45 @@ def test_a_device_rule_comes_before_room_and_room_before_locality(
 
 
 @pytest.mark.parametrize(
+    ('rule', 'multiplier', 'expected'),
+    [
+        ('same_numa(1:2)', 1, 20),
+        ('same_numa(1:2)', 0, 50),
+        ('same_numa(1:missing)', 1, 50),
+    ],
+)
+def test_locality_shrinks_only_for_a_device_rule_that_counts(
+    rule, multiplier, expected
+):
+    flavor = lab.flavor(GPU_AND_NIC | {'rp_weigher:prefer': rule})
+    found = lab.standings(
+        near_and_far(0, 0), flavor, affinity_multiplier=multiplier
+    )
+    assert found['near'].terms()['locality'] == expected
+
+
+class FarWeigher(BusyWeigher):
+    def _weigh_object(self, host_state, spec):
+        return host_state.host == 'far'
+
+
+@pytest.mark.parametrize(
+    ('rule', 'near', 'far', 'expected'),
+    [
+        ('same_numa(1:2)', 15, 0, 'near'),
+        ('group_distance(1:2)=2', 2.2, 2, 'far'),
+    ],
+)
+def test_an_own_weigher_is_heard_among_the_hosts_that_meet_a_device_rule(
+    rule, near, far, expected
+):
+    flavor = lab.flavor(GPU_AND_NIC | {'rp_weigher:prefer': rule})
+    classes = [*lab.local_scheduler.WITH_PLUGIN, f'{__name__}.FarWeigher']
+    cloud, novas = near_and_far(near, far), {'weight_classes': classes}
+    assert lab.winner(cloud, flavor, novas=novas) == expected
+
+
+@pytest.mark.parametrize(
     ('near', 'far', 'expected'),
     [
         (0, 15, ['near', 'far']),
