@@ -2,18 +2,23 @@
 
 Nova's weighers go by the amounts that are free, so small hosts fill last, and
 what only they can serve seldom finds them full. Our prices go by shares of a
-host, and would take that room away.
+host, and would take that room away. Its PCI weigher does the same for hosts
+with SR-IOV, so they count as smaller than they are.
 """
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
 import math
 
+from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 
 # Hosts that are smaller than the others by this factor have the top priority.
 FAR_SMALLER = 4
+# What SR-IOV adds to a priority. With less, more of its boots are refused than
+# on stock Nova; with more, the other hosts are crowded.
+WITH_SRIOV = 0.875
 # A need has its hosts' whole priority if its own servers fill them at least
 # this fast, where 1 is the pace at which the cloud fills.
 MUCH_ASKED = 0.5
@@ -40,6 +45,8 @@ def found(name: str, hosts: Size, cloud: Size) -> mixes.SmallHosts | None:
     # The others' mean size over theirs, by CPUs and by memory.
     factors = [(1 / own - 1) / (1 / share - 1) for own in (cpus, memory)]
     priority = math.log(math.prod(factors), FAR_SMALLER) / 2
+    if name == device_kinds.SRIOV_VF:
+        priority += WITH_SRIOV
     if _rounded(priority) <= 0:
         return None
     return mixes.SmallHosts(name, _rounded(priority), cpus, memory)

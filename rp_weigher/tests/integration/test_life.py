@@ -217,6 +217,12 @@ def test_small_plain_hosts_are_not_run_far_busier_to_spare_gpu_hosts(seed):
     assert not life_runs.lasting_harms(life)
 
 
+@pytest.mark.parametrize('seed', soak.cases([820036], [820036, 820897]))
+def test_sriov_hosts_keep_the_room_that_novas_pci_weigher_gives_them(seed):
+    life = life_draws.drawn(seed, has_one_ratio=seed % 3 > 0)
+    assert not life_runs.lasting_harms(life._replace(workers=16))
+
+
 def test_plain_hosts_are_not_crowded_while_nobody_asks_for_a_device():
     assert not harms(life_draws.drawn(740052, has_one_ratio=False))
 

@@ -47,7 +47,7 @@ class SmallLast(rule.Rule):
             return ''
         host = candidate.host
         need, _ = max(self._needs, key=lambda n: _priority(n[0], n[1], host))
-        return f'a small host, {need_guesses.in_words(need)}'
+        return f'filled last, {need_guesses.in_words(need)}'
 
     def _is_needed(self) -> bool:
         return self.request.cloud_has_devices and not self.policy.defragments

@@ -68,7 +68,7 @@ def test_an_estimated_mix_leaves_small_hosts_until_last():
         unknowns.LearntMix(nova, None)
         [fast] = [s for s in decide(nova).standings if s.host == 'fast']
     reason = fast.score.reasons()['devices']
-    assert 'a small host, needed for CUSTOM_FAST' in reason
+    assert 'filled last, needed for CUSTOM_FAST' in reason
 
 
 def measured_cloud():
@@ -97,7 +97,7 @@ def test_a_snapshot_that_only_counts_servers_says_that_it_has_no_mix():
 
 def leaves_until_last(nova, host):
     [its] = [s for s in decide(nova).standings if s.host == host]
-    return 'a small host, needed for' in its.score.reasons().get('devices', '')
+    return 'filled last, needed for' in its.score.reasons().get('devices', '')
 
 
 def test_a_worker_with_a_long_profile_leaves_small_hosts_until_last():

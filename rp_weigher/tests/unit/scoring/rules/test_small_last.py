@@ -4,6 +4,7 @@ import pytest
 
 from rp_weigher.conf import mix_profile
 from rp_weigher.scoring import model
+from rp_weigher.scoring import topology
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment import need_guesses
 from rp_weigher.scoring.rules.devices import small_last
@@ -75,7 +76,7 @@ def test_a_record_of_the_mix_is_enough():
     rule = small_last.SmallLast(asking(mix=mix), builders.policy())
     candidate = builders.taking(host(16, FAST))
     assert rule.score(candidate) == -3.75
-    assert rule.reason(candidate) == 'a small host, needed for CUSTOM_FAST'
+    assert rule.reason(candidate) == 'filled last, needed for CUSTOM_FAST'
     assert score(asking(mix=mix), candidate.host, strategy='defragment') == 0
     assert score(builders.request(groups='1', mix=mix), candidate.host) == 0
 
@@ -126,3 +127,12 @@ def test_a_guess_for_a_device_lasts_until_the_demand_is_known(
 def test_most_hosts_stand_out_if_they_have_little_of_the_room():
     request = asking(survey=survey(*[host(16, FAST)] * 2, host(64)))
     assert score(request, host(16, FAST, used=8)) == -3.75
+
+
+@pytest.mark.parametrize(
+    ('cpus', 'priorities'), [(32, [1.0]), (64, [0.875]), (256, [])]
+)
+def test_sriov_hosts_count_as_smaller_than_they_are(cpus, priorities):
+    pool = topology.PciPool(8, None, None, 'SRIOV_NET_VF', None, {})
+    found = survey(host(cpus)._replace(pci_pools=[pool]), *[host(64)] * 3)
+    assert [each.priority for each in found.small] == priorities
