@@ -110,6 +110,6 @@ fixes:
     flavors or projects are held. Room is now kept there, as it is in a small
     zone.
   - |
-    Small hosts that some requests cannot do without filled sooner than on stock
-    Nova. They are now left until last, also by a worker that starts from a
-    profile, or that is older than the hosts.
+    Small hosts and SR-IOV hosts that some requests cannot do without filled
+    sooner than on stock Nova. They are now left until last, also by a worker
+    that starts from a profile, or that is older than the hosts.

@@ -2,8 +2,8 @@
 
 Nova's weighers go by the amounts that are free, so small hosts fill last, and
 what only they can serve seldom finds them full. Our prices go by shares of a
-host, and would take that room away. Its PCI weigher does the same for hosts
-with SR-IOV, so they count as smaller than they are.
+host, and would take that room away. Nova's PCI weigher also fills hosts with
+SR-IOV last, so those count as smaller than they are.
 """
 
 import collections
