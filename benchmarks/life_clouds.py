@@ -38,11 +38,38 @@ class Hosts(NamedTuple):
     nodes: Sequence[int] = ()
     # How many NUMA nodes Nova knows of. The ports are on the first.
     cells: int = 0
+    disk_gb: int = 2000
+    # The shares of its CPUs that are for pinning, and of its memory that is in
+    # huge pages. Both need cells.
+    pinned: float = 0.0
+    huge: float = 0.0
 
     @property
     def amounts(self) -> collections.Counter[str]:
         vcpus = self.cpus * self.cpu_ratio
         return _amounts(vcpus, self.gib, self.vfs, self.devices)
+
+    def inventories(self) -> dict[str, Inventory | int]:
+        pcpus = int(self.cpus * self.pinned)
+        held: dict[str, Inventory | int] = {}
+        if shared := self.cpus - pcpus:
+            held['VCPU'] = Inventory(
+                shared, 0, self.cpu_ratio, max_unit=shared
+            )
+        if pcpus:
+            held['PCPU'] = pcpus
+        return held | {'MEMORY_MB': self.gib * GIB, 'DISK_GB': self.disk_gb}
+
+    def numa_node(self, socket: int) -> NumaNode:
+        memory, cpus = self.gib * GIB // self.cells, self.cpus // self.cells
+        pcpus, pages = int(cpus * self.pinned), int(memory / GIB * self.huge)
+        return NumaNode(
+            memory,
+            pcpus,
+            cpus - pcpus,
+            socket=socket,
+            huge_pages={GIB * 1024: (pages, 0)} if pages else {},
+        )
 
 
 class Kind(NamedTuple):
@@ -67,6 +94,9 @@ class Kind(NamedTuple):
     is_numa_guest: bool = False
     # Its flavor's rp_weigher:prefer.
     prefers: str | None = None
+    disk_gb: int = 20
+    is_pinned: bool = False
+    takes_huge_pages: bool = False
 
     @property
     def amounts(self) -> collections.Counter[str]:
@@ -100,7 +130,12 @@ class Kind(NamedTuple):
             specs['hw:pci_numa_affinity_policy'] = 'preferred'
         if self.prefers:
             specs['rp_weigher:prefer'] = self.prefers
-        return Flavor(self.name, self.vcpus, self.gib * GIB, 20, specs)
+        if self.is_pinned:
+            specs['hw:cpu_policy'] = 'dedicated'
+        if self.takes_huge_pages:
+            specs['hw:mem_page_size'] = 'large'
+        memory = self.gib * GIB
+        return Flavor(self.name, self.vcpus, memory, self.disk_gb, specs)
 
 
 class Boot(NamedTuple):
@@ -139,10 +174,9 @@ class Life(NamedTuple):
     def cloud(self) -> Cloud:
         cloud, named = Cloud(), self.each_host()
         for name, its in named.items():
-            cpus = Inventory(its.cpus, 0, its.cpu_ratio, max_unit=its.cpus)
             host = cloud.add_host(
                 name,
-                {'VCPU': cpus, 'MEMORY_MB': its.gib * GIB, 'DISK_GB': 2000},
+                its.inventories(),
                 its.traits if self.marked_by == 'trait' else (),
             )
             for number, (kind, total) in enumerate(its.devices):
@@ -152,14 +186,7 @@ class Life(NamedTuple):
                 tags = {'physical_network': 'net', 'dev_type': 'type-VF'}
                 node = 0 if its.cells else None
                 host.pci_pools.append(PciPool(*VF, its.vfs, node, tags))
-            for socket in range(its.cells):
-                memory, vcpus = (
-                    its.gib * GIB // its.cells,
-                    its.cpus // its.cells,
-                )
-                host.numa_nodes.append(
-                    NumaNode(memory, 0, vcpus, socket=socket)
-                )
+            host.numa_nodes += map(its.numa_node, range(its.cells))
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})

@@ -202,3 +202,27 @@ def in_soft_groups(life: Life, policy: str = 'soft-anti-affinity') -> Life:
         for kind in life.kinds
     ]
     return life._replace(kinds=kinds)
+
+
+def with_local_disks(life: Life) -> Life:
+    """Some sorts of host run out of disk before anything else.
+
+    The cloud fills less, by as much as that takes from its room.
+    """
+    chance = random.Random(life.seed)
+    hosts = [
+        its._replace(disk_gb=its.gib * chance.choice([3, 5, 8, 40]))
+        for its in life.hosts
+    ]
+    kinds = [
+        kind._replace(disk_gb=kind.gib * chance.choice([5, 10, 10]))
+        for kind in life.kinds
+    ]
+    one_each = [(kind, kind.weight * kind.servers) for kind in kinds]
+    disk = sum(count * kind.disk_gb for kind, count in one_each)
+    left = sum(
+        min(_usable_share([its], one_each), its.many * its.disk_gb / disk)
+        for its in hosts
+    )
+    fill = life.fill * left / _usable_share(hosts, one_each)
+    return life._replace(hosts=hosts, kinds=kinds, fill=fill)

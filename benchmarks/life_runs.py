@@ -125,7 +125,7 @@ def play(
 
 
 def _sample(fleet: Fleet) -> tuple[float, float]:
-    cpus = [node.root.inventories['VCPU'] for node in fleet.nodes]
+    cpus = [node.root.inventories.get('VCPU') for node in fleet.nodes]
     gpus = [
         held
         for provider in fleet.cloud.providers.values()
@@ -134,7 +134,7 @@ def _sample(fleet: Fleet) -> tuple[float, float]:
     ]
     total = sum(held.total for held in gpus)
     return (
-        max(held.used / held.total for held in cpus),
+        max((held.used / held.total for held in cpus if held), default=0.0),
         (total - sum(held.used for held in gpus)) / (total or 1),
     )
 

@@ -160,6 +160,7 @@ class Fleet:
         seen = ((n.host(False), self.policy(n.uuid)) for n in self.nodes)
         self._survey = need_guesses.survey(seen, math.inf)
         self._look_at_load()
+        self.tell_learner()
 
     def retry(
         self, cycle: SchedulingCycle, retry: Retry
@@ -297,7 +298,8 @@ class Fleet:
     def _look_at_load(self) -> None:
         hosts = (node.host(False).shared_cpus() for node in self.nodes)
         self._registry.load = cpu_load.CloudLoad.of(hosts, math.inf)
-        self.tell_learner()
+        if self._weigher:
+            self._weigher.learner.load = self._registry.load
 
     def _record(self, seat: Placed | Seated, has_come: bool) -> None:
         seat.node.touch()

@@ -103,15 +103,22 @@ class Need(NamedTuple):
         return self.marks + [name for name, _ in self.amounts]
 
 
-class SmallHosts(NamedTuple):
-    """The hosts that have something, if they are smaller than the others."""
+class Size(NamedTuple):
+    """How many hosts there are, and what they have in all."""
+
+    hosts: float = 0
+    cpus: float = 0
+    memory: float = 0
+    disk: float = 0
+
+
+class Subset(NamedTuple):
+    """The hosts that have something, beside those that lack it."""
 
     # A mark or a class, as in ``Need.asks_for``.
     name: str
-    priority: float
-    # Their shares of the cloud's.
-    cpus: float
-    memory: float
+    own: Size
+    others: Size
 
 
 _NO_NEED = Need(())
@@ -131,7 +138,8 @@ class Survey:
     # What every host has, so that asking for it makes no host special. Nova
     # itself adds such traits to every request.
     common: Need = _NO_NEED
-    small: tuple[SmallHosts, ...] = ()
+    # Scores depend on these only through the mix's needs.
+    sizes: tuple[Subset, ...] = dataclasses.field(default=(), repr=False)
 
 
 _Weights = tuple[tuple[Shape, float], ...]

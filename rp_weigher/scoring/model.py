@@ -22,8 +22,7 @@ from rp_weigher.scoring import topology
 from rp_weigher.scoring.specs import extra_specs
 
 CPU_CLASSES = frozenset({'VCPU', 'PCPU'})
-ROOM_CLASSES = CPU_CLASSES | {'MEMORY_MB'}
-HOST_CLASSES = ROOM_CLASSES | {'DISK_GB'}
+HOST_CLASSES = CPU_CLASSES | {'MEMORY_MB', 'DISK_GB'}
 
 
 class GroupPolicy(NamedTuple):
@@ -157,9 +156,9 @@ class Host(NamedTuple):
         return sum(p.free for p in self.pci_pools if p.resource_class == name)
 
     def share_in_use(self) -> float:
-        """Of its CPUs or of its memory, whichever is greater."""
+        """Of its CPUs, its memory or its own disk, whichever is fullest."""
         totals = self.totals()
-        held = [totals[name] for name in ROOM_CLASSES if name in totals]
+        held = [totals[name] for name in HOST_CLASSES if name in totals]
         return max([used / (size or 1) for size, used in held], default=0.0)
 
     def shared_cpus(self) -> cpu_load.SharedCpus:

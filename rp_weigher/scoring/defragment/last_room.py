@@ -17,7 +17,7 @@ from rp_weigher.scoring.defragment import need_room
 from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
 
 # A need is down to its last room with fewer places than this, or on a host
-# with more than this share of its CPUs or memory in use.
+# with more than this share of its CPUs, memory or disk in use.
 FEW_PLACES, NEARLY_FULL = 4, 0.75
 # Where anti-affinity groups have few hosts, each group takes room on most. So
 # a calm host this much fuller than one under pressure would run out early.
@@ -168,19 +168,21 @@ def _spellings(*traits: str) -> frozenset[str]:
 
 
 def _room(hosts: Iterable[model.Host], taken: Mapping[str, int]) -> float:
-    """How many such servers their CPUs and memory would hold."""
-    asked = [(n, taken[n]) for n in model.ROOM_CLASSES if taken.get(n)]
-    return math.fsum(
-        min((host.free(name) / amount for name, amount in asked), default=1)
-        for host in hosts
-    )
+    """How many such servers their CPUs, memory and own disks would hold."""
+    asked = [(n, taken[n]) for n in model.HOST_CLASSES if taken.get(n)]
+
+    def places(totals: Mapping[str, model.Inventory]) -> float:
+        fit = (totals[name].free / n for name, n in asked if name in totals)
+        return min(fit, default=1)
+
+    return math.fsum(places(host.totals()) for host in hosts)
 
 
 def _share_in_use(host: model.Host, taken: Mapping[str, int]) -> float:
-    """Of its CPUs or its memory, whichever is fuller, with the server."""
+    """Of its CPUs, memory or disk, whichever is fullest, with the server."""
     shares = (
         (used + taken[name]) / max(capacity, 1)
         for name, (capacity, used) in host.totals().items()
-        if name in model.ROOM_CLASSES and name in taken
+        if name in model.HOST_CLASSES and name in taken
     )
     return max(shares, default=0.0)

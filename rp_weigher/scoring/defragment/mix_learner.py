@@ -158,13 +158,15 @@ class Learner:
         given = self._needs.needs, self.survey, self._next_review
         if self.mix is None or given == self._needs_from:
             return
-        self._needs_from, needs = given, self._needs.needs
+        needs = self._needs.needs
         if survey := self.survey:
             requests = collections.defaultdict[mixes.Need, float](float)
-            for _, need, count in self._capped() if survey.small else ():
+            for _, need, count in self._capped() if survey.sizes else ():
                 requests[need] += count
             rare = (need.beyond(survey.common) for need in needs)
-            needs = small_hosts.learnt(rare, survey.small, requests)
+            needs = small_hosts.learnt(rare, survey.sizes, requests)
+            self.survey = small_hosts.guessed(survey, requests)
+        self._needs_from = self._needs.needs, self.survey, self._next_review
         if self.mix.needs != needs:
             self.mix = dataclasses.replace(self.mix, needs=needs)
 

@@ -8,6 +8,7 @@ import collections
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import dataclasses
 import itertools
+import operator
 from typing import NamedTuple
 
 from rp_weigher.scoring import device_kinds
@@ -50,10 +51,9 @@ class _Features(NamedTuple):
 def survey(
     hosts: Iterable[tuple[model.Host, Policy]], count: float
 ) -> mixes.Survey:
-    alike = collections.defaultdict[_Features, list[small_hosts.Size]](list)
+    alike = collections.defaultdict[_Features, list[mixes.Size]](list)
     for host, policy in hosts:
-        capacities = {name: n for name, (n, _) in host.totals().items()}
-        alike[_features(host, policy)].append(small_hosts.size_of(capacities))
+        alike[_features(host, policy)].append(small_hosts.size_of_host(host))
     sizes = {kind: small_hosts.total(its) for kind, its in alike.items()}
     cloud = small_hosts.total(sizes.values())
     pairs = {pair for kind in sizes for pair in kind.metadata}
@@ -63,18 +63,23 @@ def survey(
         for need in _needs(kind, values):
             met_by[need].add(kind)
     subsets: dict[frozenset[_Features], list[mixes.Need]] = {}
-    devices, small = [], []
+    devices, sized = [], []
     for need, its in sorted(met_by.items()):
-        size = small_hosts.total(sizes[kind] for kind in its)
-        share = size[0] / cloud[0]
-        guess = need._replace(hosts=need_learner.rounded(share), is_guess=True)
-        if found := small_hosts.found(need.asks_for[0], size, cloud):
-            small.append(found)
-            guess = guess._replace(priority=found.priority)
+        own = small_hosts.total(sizes[kind] for kind in its)
+        others = mixes.Size(*map(operator.sub, cloud, own))
+        if not others.hosts:
+            continue
+        sized.append(subset := mixes.Subset(need.asks_for[0], own, others))
+        share = own.hosts / cloud.hosts
+        guess = need._replace(
+            hosts=need_learner.rounded(share),
+            is_guess=True,
+            priority=small_hosts.priority(subset),
+        )
         if need.amounts and need != _PORT:
             devices += [guess] * (guess.hosts < 1)
         elif share <= MOST_HOSTS or (
-            found and max(found.cpus, found.memory) <= MOST_HOSTS
+            guess.priority and max(small_hosts.shares(subset)) <= MOST_HOSTS
         ):
             subsets.setdefault(frozenset(its), []).append(guess)
     smallest = sorted(subsets.values(), key=lambda needs: needs[0].hosts)
@@ -83,7 +88,7 @@ def survey(
         tuple(map(tuple, smallest[: mixes.MAX_NEEDS])),
         tuple(devices),
         _common(sizes),
-        tuple(small),
+        tuple(sized),
     )
 
 

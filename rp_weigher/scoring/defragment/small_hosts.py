@@ -7,7 +7,8 @@ SR-IOV last, so those count as smaller than they are.
 """
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+import dataclasses
 import math
 
 from rp_weigher.scoring import device_kinds
@@ -22,64 +23,102 @@ WITH_SRIOV = 0.875
 # A need has its hosts' whole priority if its own servers fill them at least
 # this fast, where 1 is the pace at which the cloud fills.
 MUCH_ASKED = 0.5
-
-# How many there are, and their CPUs and memory in all.
-Size = tuple[float, float, float]
-
-
-def size_of(amounts: Mapping[str, float]) -> Size:
-    cpus = sum(amounts.get(name, 0) for name in model.CPU_CLASSES)
-    return 1, cpus, amounts.get('MEMORY_MB', 0)
+# In GB, for a host whose servers' disks are shared storage or volumes.
+AMPLE_DISK = 2**31
 
 
-def total(sizes: Iterable[Size]) -> Size:
-    count, cpus, memory = map(math.fsum, zip((0, 0, 0), *sizes, strict=True))
-    return count, cpus, memory
+def size_of_host(host: model.Host) -> mixes.Size:
+    capacities = {name: n for name, (n, _) in host.totals().items()}
+    return _size_of({'DISK_GB': AMPLE_DISK} | capacities)
 
 
-def found(name: str, hosts: Size, cloud: Size) -> mixes.SmallHosts | None:
-    """``hosts`` are those of the cloud that have what is named."""
-    if not all(0 < own < all_ for own, all_ in zip(hosts, cloud, strict=True)):
-        return None
-    share, cpus, memory = (a / b for a, b in zip(hosts, cloud, strict=True))
+def total(sizes: Iterable[mixes.Size]) -> mixes.Size:
+    return mixes.Size(*map(math.fsum, zip(mixes.Size(), *sizes, strict=True)))
+
+
+def priority(hosts: mixes.Subset) -> float:
+    name, own, others = hosts
+    if not (own.cpus and own.memory and others.cpus and others.memory):
+        return 0.0
     # The others' mean size over theirs, by CPUs and by memory.
-    factors = [(1 / own - 1) / (1 / share - 1) for own in (cpus, memory)]
-    priority = math.log(math.prod(factors), FAR_SMALLER) / 2
-    if name == device_kinds.SRIOV_VF:
-        priority += WITH_SRIOV
-    if _rounded(priority) <= 0:
-        return None
-    return mixes.SmallHosts(name, _rounded(priority), cpus, memory)
+    many = others.hosts / own.hosts
+    factors = others.cpus / own.cpus / many, others.memory / own.memory / many
+    found = math.log(math.prod(factors), FAR_SMALLER) / 2
+    return _rounded(found + WITH_SRIOV * (name == device_kinds.SRIOV_VF))
+
+
+def shares(hosts: mixes.Subset) -> tuple[float, float]:
+    """Of the cloud's CPUs, and of its memory."""
+    cloud = total([hosts.own, hosts.others])
+    return hosts.own.cpus / cloud.cpus, hosts.own.memory / cloud.memory
+
+
+def guessed(
+    survey: mixes.Survey, requests: Mapping[mixes.Need, float]
+) -> mixes.Survey:
+    """With its guesses' priorities, for servers like those of the requests."""
+    asked = total(_size_of(dict(n.amounts), requests[n]) for n in requests)
+    sizes = {each.name: each for each in survey.sizes}
+
+    def weighed(guesses: Iterable[mixes.Need]) -> Iterator[mixes.Need]:
+        for guess in guesses:
+            name, own, others = sizes[guess.asks_for[0]]
+            own, others = _usable(own, asked), _usable(others, asked)
+            hosts = mixes.Subset(name, own, others)
+            yield guess._replace(priority=priority(hosts))
+
+    return dataclasses.replace(
+        survey,
+        subsets=tuple(tuple(weighed(each)) for each in survey.subsets),
+        devices=tuple(weighed(survey.devices)),
+    )
 
 
 def learnt(
     needs: Iterable[mixes.Need],
-    small: Sequence[mixes.SmallHosts],
+    subsets: Sequence[mixes.Subset],
     requests: Mapping[mixes.Need, float],
 ) -> tuple[mixes.Need, ...]:
     """With their priorities, given how many requests had each need."""
-    sizes = collections.defaultdict[str, list[Size]](list)
+    sizes = collections.defaultdict[str, list[mixes.Size]](list)
     for need, count in requests.items():
-        size = size_of({name: n * count for name, n in need.amounts})
+        size = _size_of(dict(need.amounts), count)
         for name in '', *need.asks_for:
             sizes[name].append(size)
-    _, all_cpus, all_memory = total(sizes[''])
+    asked = total(sizes[''])
     by_name = collections.defaultdict[str, float](float)
-    for each in small:
-        _, cpus, memory = total(sizes[each.name])
-        pace = max(
-            cpus / (all_cpus or 1) / each.cpus,
-            memory / (all_memory or 1) / each.memory,
-        )
-        priority = each.priority * min(pace / MUCH_ASKED, 1) ** 2
-        by_name[each.name] = _rounded(priority)
+    for name, own, others in (each for each in subsets if each.name in sizes):
+        theirs = total(sizes[name])
+        own, others = _usable(own, theirs), _usable(others, asked)
+        if most := priority(hosts := mixes.Subset(name, own, others)):
+            cpus, memory = shares(hosts)
+            pace = max(
+                theirs.cpus / (asked.cpus or 1) / cpus,
+                theirs.memory / (asked.memory or 1) / memory,
+            )
+            by_name[name] = _rounded(most * min(pace / MUCH_ASKED, 1) ** 2)
     weighed = []
     for need in needs:
-        priority = max((by_name[n] for n in need.asks_for), default=0.0)
-        weighed.append(need._replace(priority=priority))
+        most = max((by_name[name] for name in need.asks_for), default=0.0)
+        weighed.append(need._replace(priority=most))
     return tuple(weighed)
+
+
+def _size_of(amounts: Mapping[str, float], times: float = 1) -> mixes.Size:
+    cpus = sum(amounts.get(name, 0) for name in model.CPU_CLASSES)
+    memory, disk = (amounts.get(name, 0) for name in ('MEMORY_MB', 'DISK_GB'))
+    return mixes.Size(times, times * cpus, times * memory, times * disk)
+
+
+def _usable(hosts: mixes.Size, asked: mixes.Size) -> mixes.Size:
+    """Hosts that run out of disk first are smaller by that much."""
+    if not all([*hosts, *asked]):
+        return hosts
+    fit = min(hosts.cpus / asked.cpus, hosts.memory / asked.memory)
+    share = min(hosts.disk / asked.disk / fit, 1)
+    return hosts._replace(cpus=share * hosts.cpus, memory=share * hosts.memory)
 
 
 def _rounded(priority: float) -> float:
     """To eighths, so that noise makes no new mix."""
-    return min(round(8 * priority) / 8, 1.0)
+    return min(max(round(8 * priority) / 8, 0.0), 1.0)

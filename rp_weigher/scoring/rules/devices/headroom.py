@@ -13,7 +13,7 @@ from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.policy import PACK, Policy
 from rp_weigher.scoring.rules.devices import scale
 
-# Room is free until this share of a host's CPUs or memory is in use.
+# Room is free until this share of a host's CPUs, memory or disk is in use.
 FREE_UNTIL = 0.5
 # Or this, once the demand is learnt, and so the cost of a GPU host's room too.
 ONCE_LEARNT = 0.2
@@ -69,9 +69,12 @@ class Headroom(rule.Rule):
         # A class that the operator wants packed has no price.
         self._priced = {
             name
-            for name in model.ROOM_CLASSES & request.classes
+            for name in model.HOST_CLASSES & request.classes
             if not policy.defragments and policy.strategy_of(name) != PACK
         }
+        # Whoever packs CPUs or memory seldom thinks to say so of disks too.
+        if self._priced < model.HOST_CLASSES & request.classes:
+            self._priced.discard('DISK_GB')
         if request.has_untracked_pci:
             self.reads = rule.Reads.CANDIDATE
 

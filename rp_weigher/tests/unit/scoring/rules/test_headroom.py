@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from rp_weigher.scoring import model
 from rp_weigher.scoring.rules.devices import headroom
 from rp_weigher.tests import builders
 
@@ -72,3 +73,25 @@ def test_it_is_off_with_no_devices_or_where_cpus_are_packed():
     assert not rule(cloud_has_devices=False).applies()
     assert not rule({'strategy': 'pack'}).applies()
     assert not rule({'resources': ['VCPU:1:pack']}).applies()
+
+
+@pytest.mark.parametrize(
+    ('options', 'disk_on', 'expected'),
+    [
+        ({}, 'host', -2.5),
+        # Every host of a pool has as much of it.
+        ({}, 'pool', 0),
+        ({'resources': ['DISK_GB:1:pack']}, 'host', 0),
+        ({'resources': ['VCPU:1:pack']}, 'host', 0),
+    ],
+)
+def test_a_host_is_full_once_its_own_disk_is(options, disk_on, expected):
+    request = builders.plain_request()
+    request.groups[''].resources['DISK_GB'] = 10
+    disk = {'DISK_GB': (100, 90)} if disk_on == 'host' else {}
+    allocations = {'host': {'VCPU': 8}}
+    allocations.setdefault(disk_on, {})['DISK_GB'] = 10
+    host = builders.lone_host(VCPU=(64, 0), **disk)
+    candidate = model.Candidate(host, allocations, {'': list(allocations)})
+    priced = headroom.Headroom(request, builders.policy(**options))
+    assert priced.score(candidate) == expected

@@ -130,9 +130,38 @@ def test_most_hosts_stand_out_if_they_have_little_of_the_room():
 
 
 @pytest.mark.parametrize(
-    ('cpus', 'priorities'), [(32, [1.0]), (64, [0.875]), (256, [])]
+    ('cpus', 'priority'), [(32, 1.0), (64, 0.875), (256, 0)]
 )
-def test_sriov_hosts_count_as_smaller_than_they_are(cpus, priorities):
+def test_sriov_hosts_count_as_smaller_than_they_are(cpus, priority):
     pool = topology.PciPool(8, None, None, 'SRIOV_NET_VF', None, {})
     found = survey(host(cpus)._replace(pci_pools=[pool]), *[host(64)] * 3)
-    assert [each.priority for each in found.small] == priorities
+    [[guess]] = found.subsets
+    assert guess.priority == priority
+
+
+@pytest.mark.parametrize(
+    ('own_gb', 'asked_gb', 'expected'),
+    [
+        (160, 10, -3.75),
+        (320, 10, -1.875),
+        (160, 1, 0),
+        (160, 0, 0),
+        (0, 10, 0),
+    ],
+)
+@pytest.mark.parametrize('is_asked_for', [True, False])
+def test_hosts_whose_disks_fill_first_are_smaller(
+    own_gb, asked_gb, expected, is_asked_for
+):
+    disk = {'DISK_GB': (own_gb, 0)} if own_gb else {}
+    fast = host(64, FAST, used=32, **disk)
+    learner = mix_learner.Learner()
+    learner.survey = survey(fast, *[host(64, DISK_GB=(9000, 0))] * 3)
+    for is_fast in [False, is_asked_for] * 8:
+        request = asking(traits=FAST * is_fast)
+        if asked_gb:
+            request.groups[''].resources['DISK_GB'] = asked_gb
+        hosts = 1 if is_fast else 4
+        learner.learn(request, mix_learner.Landing((), (), None, hosts))
+    request = asking(mix=learner.mix, survey=learner.survey)
+    assert score(request, fast) == expected
