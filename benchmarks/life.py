@@ -33,6 +33,11 @@ def main() -> None:
         help='leave out the scarce devices, and the requests for them',
     )
     parser.add_argument(
+        '--local-disks',
+        action='store_true',
+        help='have some hosts run out of disk before anything else',
+    )
+    parser.add_argument(
         '--locality',
         choices=['nics', 'guests'],
         help='have only some hosts offer a NIC that is near the GPU, or a '
@@ -53,6 +58,8 @@ def main() -> None:
         life = life_draws.drawn(seed, has_one_ratio=bool(seed % 3))
         if args.no_devices:
             life = life_draws.without_devices(life)
+        if args.local_disks:
+            life = life_draws.with_local_disks(life)
         if args.locality == 'nics':
             life = life_draws.with_nics(life)
         elif args.locality == 'guests':

@@ -14,7 +14,7 @@ from rp_weigher.tests.cloud.rig.api import HOST
 from rp_weigher.tests.cloud.rig.scheduler import MODES
 from rp_weigher.tests.cloud.rig.scheduler import WORKERS
 
-BOOTS = soak.cases(30, 100)
+BOOTS = soak.cases(20, 100)
 AT_A_TIME = 20
 
 # Each kind wants what its neighbours do not, so a request that saw another's

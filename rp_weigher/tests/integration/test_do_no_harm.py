@@ -181,7 +181,7 @@ def has_better_devices(decision):
 def test_no_boot_is_lost_and_no_soft_policy_undone(local):
     seen = collections.Counter()
     heard = local.record()
-    cases = soak.cases(80, 420)
+    cases = soak.cases(56, 420)
 
     @hypothesis.settings(max_examples=cases)
     # Every one of these seeds, so that the counts below do not drift.

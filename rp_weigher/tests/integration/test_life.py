@@ -1,5 +1,6 @@
 """Over a cloud's life, the one line refuses no more than stock Nova does."""
 
+import itertools
 import random
 
 import pytest
@@ -238,6 +239,25 @@ def test_a_random_cloud_whose_cpu_ratios_differ(seed):
     assert not lasting_harms(life)
 
 
+def with_local_disks(seed):
+    return life_draws.with_local_disks(life_draws.drawn(seed, bool(seed % 3)))
+
+
+# The smallest disks are those of the hosts with a trait, or with GPUs.
+@pytest.mark.parametrize(
+    'seed, workers',
+    soak.cases([(900163, 1)], [(900163, 1), (900079, 1), (900079, 16)]),
+)
+def test_special_hosts_that_run_out_of_disk_first(seed, workers):
+    life = with_local_disks(seed)._replace(workers=workers)
+    assert not life_runs.lasting_harms(life)
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(1, 100)))
+def test_a_random_cloud_whose_disks_fill(seed):
+    assert not lasting_harms(with_local_disks(seed))
+
+
 def with_nics(seed):
     return life_draws.with_nics(life_draws.drawn(seed, bool(seed % 3)))
 
@@ -256,12 +276,17 @@ BESIDE = {
 
 # The first two have their near devices in a small zone, and the third on a few
 # overcommitted hosts.
+NEAR = [(with_nics, 500020), (with_numa_guests, 510014), (with_nics, 500076)]
+
+
 @pytest.mark.parametrize(
-    'draw, seed',
-    [(with_nics, 500020), (with_numa_guests, 510014), (with_nics, 500076)],
+    'beside, cloud',
+    soak.cases(
+        [*zip(BESIDE, NEAR, strict=True)], [*itertools.product(BESIDE, NEAR)]
+    ),
 )
-@pytest.mark.parametrize('beside', BESIDE)
-def test_locality_does_not_crowd_the_hosts_that_offer_it(beside, draw, seed):
+def test_locality_does_not_crowd_the_hosts_that_offer_it(beside, cloud):
+    draw, seed = cloud
     assert not harms(BESIDE[beside](draw(seed)))
 
 
@@ -284,7 +309,9 @@ def test_a_random_cloud_where_only_some_hosts_offer_locality(seed, draw):
 
 
 @pytest.mark.parametrize('policy', ['soft-affinity', 'soft-anti-affinity'])
-@pytest.mark.parametrize('draw', [with_nics, with_numa_guests])
+@pytest.mark.parametrize(
+    'draw', [with_nics, *soak.cases([], [with_numa_guests])]
+)
 @pytest.mark.parametrize('seed', range(soak.cases(1, 20)))
 def test_a_random_cloud_of_soft_groups(seed, draw, policy):
     assert not lasting_harms(life_draws.in_soft_groups(draw(seed), policy))
@@ -320,7 +347,7 @@ def with_large_groups(seed):
     return Life(hosts, kinds, fill, int(fill * places) + 120, seed)
 
 
-@pytest.mark.parametrize('seed', [83, 142])
+@pytest.mark.parametrize('seed', soak.cases([83], [83, 142]))
 def test_groups_with_no_device_that_need_every_small_host(seed):
     assert not life_runs.lasting_harms(with_large_groups(seed))
 

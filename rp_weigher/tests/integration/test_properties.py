@@ -43,7 +43,13 @@ def local(request):
         local.learnt = local.weigher.learner.copy()
         # Or it would learn from each request which of its hosts stand out.
         guess = mixes.Need((), (TRAITS[0],), hosts=0.25, is_guess=True)
-        local.learnt.survey = mixes.Survey(math.inf, ((guess,),), ())
+        own, others = mixes.Size(1, 8, 8, 8), mixes.Size(3, 24, 24, 24)
+        local.learnt.survey = mixes.Survey(
+            math.inf,
+            ((guess,),),
+            (),
+            sizes=(mixes.Subset(TRAITS[0], own, others),),
+        )
         yield local
 
 
@@ -269,9 +275,10 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
     hosts = local.manager.host_manager
     monkeypatch.setattr(hosts, 'get_filtered_hosts', hosts.get_filtered_hosts)
     seen, did_collapse = lab.spy_on_candidates(local), []
+    cases = soak.cases(20, 80)
 
-    @hypothesis.settings(max_examples=40)
-    @hypothesis.given(st.sampled_from(range(80)).map(draw_collapsible))
+    @hypothesis.settings(max_examples=cases)
+    @hypothesis.given(st.sampled_from(range(cases)).map(draw_collapsible))
     def holds(case):
         cloud, flavor, groups = case
         with configured(collapse_candidates=False):
@@ -283,7 +290,7 @@ def test_collapsing_changes_no_score_and_no_feasible_host(local, monkeypatch):
 
     holds()
     # Some rules leave nothing to collapse.
-    assert sum(did_collapse) > 12
+    assert sum(did_collapse) > 0.3 * cases
 
 
 @pytest.mark.parametrize(

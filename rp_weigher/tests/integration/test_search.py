@@ -186,7 +186,7 @@ def compare(nova, seeds):
 
 
 def test_same_hosts_and_best_scores_as_the_full_answer(nova):
-    for seed, full, ours in compare(nova, range(soak.cases(75, 150))):
+    for seed, full, ours in compare(nova, range(soak.cases(40, 150))):
         assert ours == pytest.approx(full, abs=1e-9), seed
 
 
@@ -199,7 +199,7 @@ def test_same_hosts_where_there_are_too_many_ways_to_score(nova, monkeypatch):
         lambda self, score, preferred, _: best_few(self, score, preferred, 1),
     )
     hosts = equal = 0
-    for seed, full, ours in compare(nova, range(1000, soak.cases(1050, 1100))):
+    for seed, full, ours in compare(nova, range(1000, soak.cases(1025, 1100))):
         assert ours.keys() == full.keys(), seed
         hosts += len(full)
         equal += sum(ours[host] > full[host] - 1e-9 for host in full)

@@ -19,6 +19,7 @@ from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.scoring import allocation_requests
 from rp_weigher.scoring.fit import numa_fit
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 
 PACKING = 'packing_host_numa_cells_allocation_strategy'
@@ -187,7 +188,7 @@ def draw_case(local, data, flavor):
     return host_state(nodes, pools, networks), spec, mappings
 
 
-@hypothesis.settings(max_examples=400)
+@hypothesis.settings(max_examples=soak.cases(200, 400))
 @hypothesis.given(data=st.data(), flavor=flavors())
 def test_the_prediction_is_novas_choice(local, data, flavor):
     state, spec, mappings = draw_case(local, data, flavor)
@@ -211,7 +212,7 @@ class ForgetsPairs(set):
             super().add(item)
 
 
-@hypothesis.settings(max_examples=400)
+@hypothesis.settings(max_examples=soak.cases(200, 400))
 @hypothesis.given(data=st.data(), flavor=flavors(even=False))
 def test_and_for_unequal_cells_but_for_novas_cache(local, data, flavor):
     """Nova caches fits by cell ids that it overwrites as it goes.

@@ -15,6 +15,7 @@ from rp_weigher.nova_plugin import wrappers
 from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.compat.optimizations import switch
 from rp_weigher.nova_plugin.compat.optimizations import topologies
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 
 
@@ -101,7 +102,7 @@ def test_devices_of_one_node_are_filtered_once(monkeypatch, accelerate, fits):
     assert len(calls) == fits + 1
 
 
-@pytest.mark.parametrize('seed', range(4))
+@pytest.mark.parametrize('seed', range(soak.cases(2, 4)))
 def test_decisions_are_those_without_accelerate(seed):
     rng, cloud = random.Random(seed), numa_hosts()
     for host in cloud.hosts:

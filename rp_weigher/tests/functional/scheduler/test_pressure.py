@@ -12,6 +12,7 @@ from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.tests import commands
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_bursts
 from rp_weigher.tests.functional.scheduler import test_failure
@@ -160,7 +161,9 @@ def test_a_pair_under_anti_affinity_still_finds_two_hosts(stock, is_learnt):
         assert pair('second')
 
 
-@pytest.mark.parametrize('calm, busy', [(1, 1), (2, 1), (9, 1), (2, 9)])
+@pytest.mark.parametrize(
+    'calm, busy', [(1, 1), (2, 9), *soak.cases([], [(2, 1), (9, 1)])]
+)
 @pytest.mark.parametrize('stock', [True, False])
 def test_the_first_group_of_an_old_worker_finds_its_hosts(stock, calm, busy):
     made = lab.cloud_of(
@@ -318,7 +321,7 @@ def test_no_room_is_kept_where_no_host_is_under_pressure():
     assert 'room' not in {term.name for term in terms}
 
 
-@pytest.mark.parametrize('require', [None, 'apart(rack)'])
+@pytest.mark.parametrize('require', ['apart(rack)', *soak.cases([], [None])])
 def test_the_simulator_gives_way_where_the_scheduler_does(require):
     specs = {'rp_weigher:require': require} if require else {}
     flavor = lab.flavor(specs, 2, 8)

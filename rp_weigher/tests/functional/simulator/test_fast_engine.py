@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import itertools
 import json
 import random
 
@@ -18,6 +19,7 @@ from rp_weigher.simulator import replay
 from rp_weigher.simulator.engine import fast_engine
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_cycle
 
@@ -178,8 +180,13 @@ def spy_on(scheduler, real, follower, monkeypatch):
     monkeypatch.setattr(scheduler.manager, '_consume_selected_host', consuming)
 
 
-@pytest.mark.parametrize('seed', range(2))
-@pytest.mark.parametrize('name', CONFIGURATIONS)
+@pytest.mark.parametrize(
+    'name, seed',
+    soak.cases(
+        [*zip(CONFIGURATIONS, itertools.cycle([1, 0]))],
+        [*itertools.product(CONFIGURATIONS, range(2))],
+    ),
+)
 def test_same_weights_hosts_and_devices(name, seed, monkeypatch):
     if name == 'search':
         monkeypatch.setattr(narrowing, 'NARROW_ABOVE', 0)

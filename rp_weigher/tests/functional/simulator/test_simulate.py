@@ -7,6 +7,7 @@ import pytest
 
 from rp_weigher.simulator.inputs import sources
 from rp_weigher.tests import commands
+from rp_weigher.tests import soak
 from rp_weigher.tests.functional.scheduler import lab
 from rp_weigher.tests.functional.scheduler import test_cycle
 from rp_weigher.tests.functional.scheduler import test_domains
@@ -271,7 +272,7 @@ def test_bad_input_is_one_line(simulate, tmp_path, arguments, text, message):
     assert not list(tmp_path.glob('out.html*'))
 
 
-@pytest.mark.parametrize('lifetime', ['', 'lifetime: 90'])
+@pytest.mark.parametrize('lifetime', ['lifetime: 90', *soak.cases([], [''])])
 def test_defragment_keeps_hosts_whole_in_a_mixed_cloud(
     simulate, tmp_path, lifetime
 ):
