@@ -33,6 +33,11 @@ def main() -> None:
         help='leave out the scarce devices, and the requests for them',
     )
     parser.add_argument(
+        '--passthrough',
+        action='store_true',
+        help='make the GPUs PCI devices that are not in Placement',
+    )
+    parser.add_argument(
         '--local-disks',
         action='store_true',
         help='have some hosts run out of disk before anything else',
@@ -58,6 +63,8 @@ def main() -> None:
         life = life_draws.drawn(seed, has_one_ratio=bool(seed % 3))
         if args.no_devices:
             life = life_draws.without_devices(life)
+        if args.passthrough:
+            life = life_draws.with_passthrough(life)
         if args.local_disks:
             life = life_draws.with_local_disks(life)
         if args.locality == 'nics':

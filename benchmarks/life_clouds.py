@@ -13,7 +13,10 @@ from rp_weigher.cloud.data import Cloud, Flavor, Inventory, NumaNode, PciPool
 
 GIB = 1024
 VF = '8086', '154c'
-GPUS = 'VGPU', 'PGPU'
+# Stands for a class, but is a PCI alias for GPUs that are not in Placement.
+PCI_GPU = 'gpu'
+PCI_GPU_IDS = {'vendor_id': '10de', 'product_id': '20b5'}
+GPUS = 'VGPU', 'PGPU', PCI_GPU
 TRAIT = 'HW_CPU_X86_AVX512F'
 
 # How a kind with a trait is held to its hosts: by that trait, by aggregate
@@ -29,7 +32,7 @@ class Hosts(NamedTuple):
     cpus: int
     gib: int
     cpu_ratio: float = 1.0
-    # Each is a child provider: its class, and how much it has.
+    # Each is a child provider or a PCI pool: its class, and how much it has.
     devices: Sequence[tuple[str, int]] = ()
     vfs: int = 0
     zone: str | None = None
@@ -122,7 +125,10 @@ class Kind(NamedTuple):
             elif marked_by == 'metadata':
                 specs[f'aggregate_instance_extra_specs:{trait}'] = 'true'
         for number, (name, amount) in enumerate(self.devices, 1):
-            specs[f'resources{number}:{name}'] = str(amount)
+            if name == PCI_GPU:
+                specs['pci_passthrough:alias'] = f'{name}:{amount}'
+            else:
+                specs[f'resources{number}:{name}'] = str(amount)
         if len(self.devices) > 1:
             specs['group_policy'] = 'isolate'
         if self.is_numa_guest:
@@ -180,6 +186,11 @@ class Life(NamedTuple):
                 its.traits if self.marked_by == 'trait' else (),
             )
             for number, (kind, total) in enumerate(its.devices):
+                if kind == PCI_GPU:
+                    host.pci_pools.append(
+                        PciPool(*PCI_GPU_IDS.values(), total)
+                    )
+                    continue
                 on = [f'CUSTOM_NUMA_NODE_{n}' for n in its.nodes[number:][:1]]
                 cloud.add_provider(f'{name}-{number}', {kind: total}, on, name)
             if its.vfs:

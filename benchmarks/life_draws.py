@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 import random
 
 from benchmarks.life_clouds import GPUS
+from benchmarks.life_clouds import PCI_GPU
 from benchmarks.life_clouds import TRAIT
 from benchmarks.life_clouds import Hosts
 from benchmarks.life_clouds import Kind
@@ -151,6 +152,24 @@ def without_devices(life: Life) -> Life:
     return life._replace(
         hosts=[each._replace(devices=()) for each in life.hosts],
         kinds=[each for each in life.kinds if not each.devices],
+    )
+
+
+def with_passthrough(life: Life) -> Life:
+    """Its GPUs become PCI devices, which Nova's own PCI weigher packs."""
+
+    def passed(devices: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
+        gpus = sum(amount for name, amount in devices if name in GPUS)
+        others = [each for each in devices if each[0] not in GPUS]
+        return others + [(PCI_GPU, gpus)] * bool(gpus)
+
+    return life._replace(
+        hosts=[
+            its._replace(devices=passed(its.devices)) for its in life.hosts
+        ],
+        kinds=[
+            its._replace(devices=passed(its.devices)) for its in life.kinds
+        ],
     )
 
 

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterator, Sequence
+import json
 import random
 import statistics
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from rp_weigher.sandbox.fleet import Placed
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import cpu_load
+from rp_weigher.scoring import device_kinds
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 
@@ -87,12 +89,14 @@ def play(
     filters = ['AggregateInstanceExtraSpecsFilter'] * (
         life.marked_by == 'metadata'
     )
+    alias = {'name': life_clouds.PCI_GPU, **life_clouds.PCI_GPU_IDS}
     settings: local_scheduler.Overrides = {
         'filter_scheduler': {
             'weight_classes': local_scheduler.STOCK if is_stock else classes,
             'enabled_filters': FILTERS + filters,
             'io_ops_weight_multiplier': -life.io_ops_multiplier,
         },
+        'pci': {'alias': [json.dumps(alias)]},
         'scheduler': {
             'limit_tenants_to_placement_aggregate': life.marked_by == 'project'
         },
@@ -115,8 +119,8 @@ def play(
             asked[event.kind.name] += 1
             refused[event.kind.name] += not servers.boot(event)
             if has_deleted:
-                samples.append(_sample(servers.fleet))
-        samples = samples or [_sample(servers.fleet)]
+                samples.append(_sample(servers.fleet, life))
+        samples = samples or [_sample(servers.fleet, life)]
         for boot in servers.on(life.evacuates):
             asked['evacuation'] += 1
             refused['evacuation'] += not servers.boot(boot)
@@ -124,18 +128,22 @@ def play(
     return Outcome(asked, refused, busiest, idle)
 
 
-def _sample(fleet: Fleet) -> tuple[float, float]:
+def _sample(fleet: Fleet, life: Life) -> tuple[float, float]:
     cpus = [node.root.inventories.get('VCPU') for node in fleet.nodes]
-    gpus = [
-        held
-        for provider in fleet.cloud.providers.values()
-        for name, held in provider.inventories.items()
+    hosts = [node.host(False) for node in fleet.nodes]
+    pci = device_kinds.pci_class(*life_clouds.PCI_GPU_IDS.values())
+    free = sum(
+        h.free(name) for h in hosts for name in (*life_clouds.GPUS, pci)
+    )
+    gpus = sum(
+        its.many * amount
+        for its in life.hosts
+        for name, amount in its.devices
         if name in life_clouds.GPUS
-    ]
-    total = sum(held.total for held in gpus)
+    )
     return (
         max((held.used / held.total for held in cpus if held), default=0.0),
-        (total - sum(held.used for held in gpus)) / (total or 1),
+        free / (gpus or 1),
     )
 
 
