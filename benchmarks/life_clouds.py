@@ -100,6 +100,8 @@ class Kind(NamedTuple):
     disk_gb: int = 20
     is_pinned: bool = False
     takes_huge_pages: bool = False
+    # So many requests come before the first of this kind can.
+    comes_after: int = 0
 
     @property
     def amounts(self) -> collections.Counter[str]:
@@ -214,10 +216,10 @@ class Life(NamedTuple):
         """A number is a server to delete, if it was ever placed."""
         chance = random.Random(self.seed)
         limit = self.fill * sum(its.many * its.gib for its in self.hosts)
-        weights = [kind.weight for kind in self.kinds]
         living: dict[int, Kind] = {}
         asked = 0
-        for _ in range(self.boots):
+        for boot in range(self.boots):
+            weights = [k.weight * (boot >= k.comes_after) for k in self.kinds]
             [kind] = chance.choices(self.kinds, weights)
             room = limit - kind.servers * kind.gib
             while living and sum(k.gib for k in living.values()) > room:

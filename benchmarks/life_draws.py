@@ -155,6 +155,17 @@ def without_devices(life: Life) -> Life:
     )
 
 
+def with_late_demand(life: Life, gpus_too: bool = False) -> Life:
+    """The cloud has long been full of other servers when special ones come."""
+    early = ['plain'] if gpus_too else ['plain', 'gpu', 'wide gpu']
+    first = life.boots + 151
+    kinds = [
+        kind._replace(comes_after=first * (kind.name not in early))
+        for kind in life.kinds
+    ]
+    return life._replace(kinds=kinds, boots=first + 149)
+
+
 def with_passthrough(life: Life) -> Life:
     """Its GPUs become PCI devices, which Nova's own PCI weigher packs."""
 

@@ -20,7 +20,7 @@ from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.fit import places
 from rp_weigher.scoring.policy import MEASURED_TRAITS, Policy
 
-# A guess is dropped once its hosts' share of the requests has come to this.
+# A guess is weakened once its hosts' share of the requests has come to this.
 GUESS_FOR = 32
 # A guessed server is so many times the size of the one at hand.
 GUESSED_SIZE = 2
@@ -109,16 +109,29 @@ def _is_over(mix: mixes.Mix | None, share: float) -> bool:
 
 def unasked(request: model.Request) -> Sequence[mixes.Need]:
     """For the hosts that stand out by something for which no need is known."""
-    mix, asked = request.mix, set[str]()
-    for need in mix.needs if mix else ():
+    mix = request.mix
+    guesses = (n for n in _standing_out(request) if not _is_over(mix, n.hosts))
+    return [*guesses][:MAX_GUESSES]
+
+
+def long_unasked(request: model.Request) -> Sequence[mixes.Need]:
+    """Their first request may still come, and must not find the hosts full.
+
+    It would be a rare one, so they keep only their last places, however few
+    they are.
+    """
+    mix = request.mix
+    guesses = (n for n in _standing_out(request) if _is_over(mix, n.hosts))
+    return [n._replace(hosts=MOST_HOSTS) for n in guesses][:MAX_GUESSES]
+
+
+def _standing_out(request: model.Request) -> Iterator[mixes.Need]:
+    asked = set[str]()
+    for need in request.mix.needs if request.mix else ():
         asked.update(need.asks_for)
-    guesses = [
-        needs[0]
-        for needs in (request.survey.subsets if request.survey else ())
-        if not _is_over(mix, needs[0].hosts)
-        and all(asked.isdisjoint(need.asks_for) for need in needs)
-    ]
-    return guesses[:MAX_GUESSES]
+    for needs in request.survey.subsets if request.survey else ():
+        if all(asked.isdisjoint(need.asks_for) for need in needs):
+            yield needs[0]
 
 
 def for_devices(request: model.Request, policy: Policy) -> list[mixes.Need]:

@@ -76,6 +76,7 @@ class SpecialHosts(rule.Rule):
         # Guesses are mostly for the servers that keep off the devices' hosts.
         self._guessed = 0.0 if takes_devices else 1.0
         guesses = [*need_guesses.unasked(request)]
+        guesses += need_guesses.long_unasked(request)
         if not (learnt := stranding.learnt_mix(request, policy)):
             if takes_devices:
                 # A few requests do not show that whole hosts are wanted.
