@@ -38,6 +38,11 @@ def main() -> None:
         help='make the GPUs PCI devices that are not in Placement',
     )
     parser.add_argument(
+        '--late',
+        action='store_true',
+        help='send only plain and GPU requests until long after it has filled',
+    )
+    parser.add_argument(
         '--local-disks',
         action='store_true',
         help='have some hosts run out of disk before anything else',
@@ -63,6 +68,8 @@ def main() -> None:
         life = life_draws.drawn(seed, has_one_ratio=bool(seed % 3))
         if args.no_devices:
             life = life_draws.without_devices(life)
+        if args.late:
+            life = life_draws.with_late_demand(life)
         if args.passthrough:
             life = life_draws.with_passthrough(life)
         if args.local_disks:

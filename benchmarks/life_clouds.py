@@ -15,7 +15,7 @@ GIB = 1024
 VF = '8086', '154c'
 # Stands for a class, but is a PCI alias for GPUs that are not in Placement.
 PCI_GPU = 'gpu'
-PCI_GPU_IDS = {'vendor_id': '10de', 'product_id': '20b5'}
+PCI_GPU_IDS = '10de', '20b5'
 GPUS = 'VGPU', 'PGPU', PCI_GPU
 TRAIT = 'HW_CPU_X86_AVX512F'
 
@@ -189,9 +189,7 @@ class Life(NamedTuple):
             )
             for number, (kind, total) in enumerate(its.devices):
                 if kind == PCI_GPU:
-                    host.pci_pools.append(
-                        PciPool(*PCI_GPU_IDS.values(), total)
-                    )
+                    host.pci_pools.append(PciPool(*PCI_GPU_IDS, total))
                     continue
                 on = [f'CUSTOM_NUMA_NODE_{n}' for n in its.nodes[number:][:1]]
                 cloud.add_provider(f'{name}-{number}', {kind: total}, on, name)

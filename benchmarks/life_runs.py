@@ -89,7 +89,12 @@ def play(
     filters = ['AggregateInstanceExtraSpecsFilter'] * (
         life.marked_by == 'metadata'
     )
-    alias = {'name': life_clouds.PCI_GPU, **life_clouds.PCI_GPU_IDS}
+    vendor, product = life_clouds.PCI_GPU_IDS
+    alias = {
+        'name': life_clouds.PCI_GPU,
+        'vendor_id': vendor,
+        'product_id': product,
+    }
     settings: local_scheduler.Overrides = {
         'filter_scheduler': {
             'weight_classes': local_scheduler.STOCK if is_stock else classes,
@@ -131,7 +136,7 @@ def play(
 def _sample(fleet: Fleet, life: Life) -> tuple[float, float]:
     cpus = [node.root.inventories.get('VCPU') for node in fleet.nodes]
     hosts = [node.host(False) for node in fleet.nodes]
-    pci = device_kinds.pci_class(*life_clouds.PCI_GPU_IDS.values())
+    pci = device_kinds.pci_class(*life_clouds.PCI_GPU_IDS)
     free = sum(
         h.free(name) for h in hosts for name in (*life_clouds.GPUS, pci)
     )

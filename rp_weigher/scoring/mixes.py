@@ -131,7 +131,7 @@ class Survey:
     # It is replaced once a request can choose from more hosts than this. No
     # score depends on it, so it is left out of the caches' keys.
     hosts: float = dataclasses.field(repr=False, compare=False)
-    # For each set of hosts, the smallest first: what only those hosts have.
+    # For each set of hosts, the likeliest first: what only those hosts have.
     subsets: tuple[tuple[Need, ...], ...]
     # For each scarce class that many hosts lack.
     devices: tuple[Need, ...]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import dataclasses
 import itertools
 import operator
+import re
 from typing import NamedTuple
 
 from rp_weigher.scoring import device_kinds
@@ -29,6 +30,9 @@ MAX_GUESSES = 6
 MOST_HOSTS = 0.5
 # Metadata with more values than this names places, such as racks.
 MOST_VALUES = 2
+# So do custom traits, if more than this many start with the same word.
+MOST_ALIKE = 3
+_FIRST_WORD = re.compile('CUSTOM_[A-Z]*')
 # Nova's default quota for the members of a server group.
 LARGEST_GROUP = 10
 # A new worker expects frequent groups among so many hosts. Of two, the calm
@@ -56,11 +60,10 @@ def survey(
         alike[_features(host, policy)].append(small_hosts.size_of_host(host))
     sizes = {kind: small_hosts.total(its) for kind, its in alike.items()}
     cloud = small_hosts.total(sizes.values())
-    pairs = {pair for kind in sizes for pair in kind.metadata}
-    values = collections.Counter(pair.partition('=')[0] for pair in pairs)
+    ignored = _places(sizes)
     met_by = collections.defaultdict[mixes.Need, set[_Features]](set)
     for kind in sizes:
-        for need in _needs(kind, values):
+        for need in _needs(kind):
             met_by[need].add(kind)
     subsets: dict[frozenset[_Features], list[mixes.Need]] = {}
     devices, sized = [], []
@@ -70,6 +73,8 @@ def survey(
         if not others.hosts:
             continue
         sized.append(subset := mixes.Subset(need.asks_for[0], own, others))
+        if subset.name in ignored:
+            continue
         share = own.hosts / cloud.hosts
         guess = need._replace(
             hosts=need_learner.rounded(share),
@@ -82,14 +87,43 @@ def survey(
             guess.priority and max(small_hosts.shares(subset)) <= MOST_HOSTS
         ):
             subsets.setdefault(frozenset(its), []).append(guess)
-    smallest = sorted(subsets.values(), key=lambda needs: needs[0].hosts)
     return mixes.Survey(
         count,
-        tuple(map(tuple, smallest[: mixes.MAX_NEEDS])),
+        _likeliest(subsets.values()),
         tuple(devices),
         _common(sizes),
         tuple(sized),
     )
+
+
+def _likeliest(
+    subsets: Iterable[Sequence[mixes.Need]],
+) -> tuple[tuple[mixes.Need, ...], ...]:
+    """SR-IOV and zones are there to be asked for, so their hosts lead."""
+
+    def rank(needs: Sequence[mixes.Need]) -> tuple[bool, bool, float]:
+        has_port = any(need.amounts for need in needs)
+        return not has_port, not any(n.zone for n in needs), needs[0].hosts
+
+    return tuple(
+        tuple(sorted(needs, key=lambda need: -need.priority))
+        for needs in sorted(subsets, key=rank)[: mixes.MAX_NEEDS]
+    )
+
+
+def _places(hosts: Collection[_Features]) -> set[str]:
+    """The traits and metadata that seem to name racks and the like."""
+    pairs = {pair for host in hosts for pair in host.metadata}
+    values = collections.Counter(pair.partition('=')[0] for pair in pairs)
+    traits = {trait for host in hosts for trait in host.traits}
+    words = {t: found[0] for t in traits if (found := _FIRST_WORD.match(t))}
+    alike = collections.Counter(words.values())
+    return {
+        *(p for p in pairs if values[p.partition('=')[0]] > MOST_VALUES),
+        *(t for t, word in words.items() if alike[word] > MOST_ALIKE),
+        # Flavors do not ask where in a host a device is.
+        *filter(places.is_place_trait, traits),
+    }
 
 
 def with_host(known: mixes.Survey, host: model.Host) -> mixes.Survey:
@@ -199,15 +233,10 @@ def _features(host: model.Host, policy: Policy) -> _Features:
     )
 
 
-def _needs(host: _Features, values: Mapping[str, int]) -> Iterator[mixes.Need]:
-    """Each asks for one thing that it has. ``values`` counts each key's."""
+def _needs(host: _Features) -> Iterator[mixes.Need]:
+    """Each asks for one thing that it has."""
     yield mixes.Need((), zone=host.zone)
     yield from [_PORT] * host.has_sriov
     yield from (mixes.Need(((name, 1),)) for name in host.scarce_classes)
-    for trait in host.traits:
-        # Flavors do not ask where in a host a device is.
-        if not places.is_place_trait(trait):
-            yield mixes.Need((), (trait,))
-    for pair in host.metadata:
-        if values[pair.partition('=')[0]] <= MOST_VALUES:
-            yield mixes.Need((), metadata=(pair,))
+    yield from (mixes.Need((), (trait,)) for trait in host.traits)
+    yield from (mixes.Need((), metadata=(p,)) for p in host.metadata)

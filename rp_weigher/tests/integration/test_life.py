@@ -258,6 +258,71 @@ def test_a_random_cloud_whose_disks_fill(seed):
     assert not lasting_harms(with_local_disks(seed))
 
 
+def with_late_demand(seed, gpus_too=False):
+    life = life_draws.drawn(seed, bool(seed % 3))
+    return life_draws.with_late_demand(life, gpus_too)
+
+
+# Hosts with a trait and with SR-IOV; with SR-IOV; two plain hosts among seven
+# with GPUs.
+LATE = [(931044, False), (931062, False), (940017, True)]
+
+
+@pytest.mark.parametrize('seed, gpus_too', soak.cases(LATE[-1:], LATE))
+def test_special_hosts_that_nobody_has_asked_for_in_a_long_time(
+    seed, gpus_too
+):
+    assert not life_runs.lasting_harms(with_late_demand(seed, gpus_too))
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(1, 60)))
+def test_a_random_cloud_whose_special_requests_come_late(seed):
+    assert not lasting_harms(with_late_demand(seed, gpus_too=bool(seed % 2)))
+
+
+@pytest.mark.parametrize('seed', range(soak.cases(1, 60)))
+def test_a_random_cloud_whose_gpus_are_not_in_placement(seed):
+    life = life_draws.drawn(seed, bool(seed % 3))
+    assert not lasting_harms(life_draws.with_passthrough(life))
+
+
+@pytest.mark.parametrize('is_pinned', [True, False], ids=['pinned', 'huge'])
+@pytest.mark.parametrize(
+    'seed', [*filter(has_a_trait, range(60))][: soak.cases(1, None)]
+)
+def test_a_random_cloud_where_few_hosts_pin_or_have_huge_pages(
+    seed, is_pinned
+):
+    """No trait or aggregate says which they are."""
+    life = life_draws.drawn(seed)
+    has = {'pinned': 0.5} if is_pinned else {'huge': 0.75}
+    asks = {'is_pinned' if is_pinned else 'takes_huge_pages': True}
+    hosts = [
+        its._replace(traits=(), cells=2, **has if its.traits else {})
+        for its in life.hosts
+    ]
+    kinds = [
+        its._replace(traits=(), **asks) if its.traits else its
+        for its in life.kinds
+    ]
+    assert not lasting_harms(life._replace(hosts=hosts, kinds=kinds))
+
+
+def test_a_trait_for_each_rack_changes_nothing():
+    life = life_draws.drawn(950214, has_one_ratio=False)._replace(workers=16)
+
+    def with_racks(racks):
+        hosts = [
+            its._replace(
+                many=1, name=name, traits=[f'CUSTOM_RACK_{n % racks}']
+            )
+            for n, (name, its) in enumerate(life.each_host().items())
+        ]
+        return life_runs.play(life._replace(hosts=hosts))
+
+    assert with_racks(8) == with_racks(1)
+
+
 def with_nics(seed):
     return life_draws.with_nics(life_draws.drawn(seed, bool(seed % 3)))
 

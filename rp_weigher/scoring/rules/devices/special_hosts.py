@@ -68,6 +68,7 @@ class SpecialHosts(rule.Rule):
     def __init__(self, request: model.Request, policy: Policy) -> None:
         super().__init__(request, policy)
         self._kept: list[_Kept] = []
+        self._guesses_beside_devices = True
         if not self._is_needed():
             return
         self._step = scale.room_step(request, policy)
@@ -88,9 +89,10 @@ class SpecialHosts(rule.Rule):
             else:
                 guesses += need_guesses.for_devices(request, policy)
         elif learnt.bystanders == 1:
-            # Every host has the devices, so no server is being sent elsewhere.
+            # Nearly every host has the devices, so no server is being sent
+            # elsewhere. The few that have none still draw plain servers.
             self._shared = close_call, 1.0 if takes_devices else 0.0
-            self._guessed = 0.0
+            self._guesses_beside_devices = False
         taken = need_room.taken_by(request)
         needs = [need_guesses.sized(guess, taken) for guess in guesses]
         needs += request.mix.needs if request.mix else ()
@@ -105,12 +107,14 @@ class SpecialHosts(rule.Rule):
         return bool(self._kept)
 
     def score(self, candidate: model.Candidate) -> float:
-        return -max([_price(kept, candidate.host) for kept in self._kept])
+        host = candidate.host
+        return -max([self._price(kept, host) for kept in self._kept])
 
     def reason(self, candidate: model.Candidate) -> str:
         if not self.score(candidate):
             return ''
-        kept = max(self._kept, key=lambda kept: _price(kept, candidate.host))
+        host = candidate.host
+        kept = max(self._kept, key=lambda kept: self._price(kept, host))
         return f'room {need_guesses.in_words(kept.need)}'
 
     def _is_needed(self) -> bool:
@@ -133,15 +137,20 @@ class SpecialHosts(rule.Rule):
             curve, factor = self._shared
         return _Kept(need, amounts, curve, factor * self._step)
 
-
-def _price(kept: _Kept, host: model.Host) -> float:
-    need = kept.need
-    before, after = need_room.places(need, kept.amounts, host) or (0, 0)
-    if after == before:
-        return 0.0
-    # The real requests may be smaller than the guess, and still fit.
-    if need.is_guess:
-        before = max(before, 1)
-    price = kept.factor * kept.curve(need.hosts, before, max(after, 0))
-    # The less a host has, the longer it would take to have room again.
-    return price * min(max(before, 0), 1)
+    def _price(self, kept: _Kept, host: model.Host) -> float:
+        need = kept.need
+        if (
+            need.is_guess
+            and not self._guesses_beside_devices
+            and scarce.stock(host, self.policy)
+        ):
+            return 0.0
+        before, after = need_room.places(need, kept.amounts, host) or (0, 0)
+        if after == before:
+            return 0.0
+        # The real requests may be smaller than the guess, and still fit.
+        if need.is_guess:
+            before = max(before, 1)
+        price = kept.factor * kept.curve(need.hosts, before, max(after, 0))
+        # The less a host has, the longer it would take to have room again.
+        return price * min(max(before, 0), 1)

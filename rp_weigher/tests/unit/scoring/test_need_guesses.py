@@ -27,20 +27,39 @@ def test_hosts_that_stand_out_are_kept_until_it_is_known_who_needs_them():
     ]
     first = builders.plain_request(survey=survey(hosts))
 
-    def guesses(requests=0, *needs):
+    def guesses(requests=0, *needs, of=need_guesses.unasked):
         mix = builders.mix_of({'VCPU': 1}, requests, needs=needs)
         request = dataclasses.replace(first, mix=mix) if requests else first
-        return [need[:4] for need in need_guesses.unasked(request)]
+        return [need[:4] for need in of(request)]
 
     zone, port, trait = [
         ((), (), 'b', 1 / 16),
         (PORT, (), '', 1 / 16),
         ((), ('NEW',), '', 1 / 4),
     ]
-    assert guesses() == guesses(127) == [zone, port, trait]
+    assert guesses() == guesses(127) == [port, zone, trait]
     assert guesses(1, mixes.Need((), zone='b')) == [port, trait]
     assert guesses(1, mixes.Need(PORT, ('NEWER',))) == [zone]
-    assert (guesses(128), guesses(512)) == ([zone, port], [])
+    assert (guesses(128), guesses(512)) == ([port, zone], [])
+    late = need_guesses.long_unasked
+    assert guesses(127, of=late) == []
+    assert guesses(128, of=late) == [((), ('NEW',), '', 1 / 2)]
+    assert guesses(128, mixes.Need((), ('NEW',)), of=late) == []
+
+
+def test_traits_for_many_racks_push_out_no_other_guess():
+    pool = topology.PciPool(4, None, None, 'SRIOV_NET_VF', None, {})
+    sorts = [{}, {}, {'zone': 'b'}, {'pci_pools': [pool]}] * 4
+    hosts = [
+        host(f'CUSTOM_RACK{n}', *['CUSTOM_FAST'] * (n < 5), **details)
+        for n, details in enumerate(sorts)
+    ]
+    request = builders.plain_request(survey=survey(hosts))
+    assert [need.asks_for for need in need_guesses.unasked(request)] == [
+        ['SRIOV_NET_VF'],
+        ['zone b'],
+        ['CUSTOM_FAST'],
+    ]
 
 
 def test_where_a_device_is_makes_no_host_stand_out():

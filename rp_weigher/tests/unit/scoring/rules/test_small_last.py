@@ -132,10 +132,12 @@ def test_most_hosts_stand_out_if_they_have_little_of_the_room():
 @pytest.mark.parametrize(
     ('cpus', 'priority'), [(32, 1.0), (64, 0.875), (256, 0)]
 )
-def test_sriov_hosts_count_as_smaller_than_they_are(cpus, priority):
+@pytest.mark.parametrize('traits', [(), FAST])
+def test_sriov_hosts_count_as_smaller_than_they_are(cpus, priority, traits):
     pool = topology.PciPool(8, None, None, 'SRIOV_NET_VF', None, {})
-    found = survey(host(cpus)._replace(pci_pools=[pool]), *[host(64)] * 3)
-    [[guess]] = found.subsets
+    sriov = host(cpus, traits)._replace(pci_pools=[pool])
+    request = asking(survey=survey(sriov, *[host(64)] * 3))
+    [guess] = need_guesses.unasked(request)
     assert guess.priority == priority
 
 

@@ -135,10 +135,12 @@ def test_who_pays_for_a_guess(has_device, requests, bystanders, score):
     made = special_hosts.SpecialHosts(request, builders.policy())
     on = builders.lone_host(FAST, VCPU=(64, 56), VGPU=(8, 0))
     candidate = builders.taking(on, VCPU=8)
-    assert made.applies() == bool(score)
+    assert (made.score(candidate) if made.applies() else 0) == score
     if score:
-        assert made.score(candidate) == score
         assert made.reason(candidate).startswith('room perhaps needed for CUS')
+    if not has_device:
+        plain = builders.lone_host(FAST, VCPU=(64, 56))
+        assert made.score(builders.taking(plain, VCPU=8)) == -7
 
 
 def test_a_host_is_not_too_small_for_a_guess():
