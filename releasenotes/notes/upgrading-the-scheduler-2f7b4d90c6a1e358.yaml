@@ -113,3 +113,9 @@ fixes:
     Small hosts and SR-IOV hosts that some requests cannot do without filled
     sooner than on stock Nova. They are now left until last, also by a worker
     that starts from a profile, or that is older than the hosts.
+  - |
+    Plain servers could fill the local disks of hosts that other requests need.
+    A host's own disk now counts as room, unless CPUs or memory are packed.
+  - |
+    Plain servers could fill SR-IOV hosts, a small zone or the hosts with some
+    trait before the first request for them came. Their last places are now kept.
