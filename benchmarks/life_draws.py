@@ -156,7 +156,7 @@ def without_devices(life: Life) -> Life:
 
 
 def with_late_demand(life: Life, gpus_too: bool = False) -> Life:
-    """The cloud has long been full of other servers when special ones come."""
+    """The cloud has long run only other servers when the special ones come."""
     early = ['plain'] if gpus_too else ['plain', 'gpu', 'wide gpu']
     first = life.boots + 151
     kinds = [

@@ -138,7 +138,7 @@ class Survey:
     # What every host has, so that asking for it makes no host special. Nova
     # itself adds such traits to every request.
     common: Need = _NO_NEED
-    # Scores depend on these only through the mix's needs.
+    # Scores depend on these only through the needs' priorities.
     sizes: tuple[Subset, ...] = dataclasses.field(default=(), repr=False)
 
 
