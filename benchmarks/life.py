@@ -48,6 +48,16 @@ def main() -> None:
         help='have some hosts run out of disk before anything else',
     )
     parser.add_argument(
+        '--server-limit',
+        action='store_true',
+        help='have the larger hosts reach max_instances_per_host',
+    )
+    parser.add_argument(
+        '--huge-pages',
+        action='store_true',
+        help='have some requests need huge pages, in place of a trait',
+    )
+    parser.add_argument(
         '--locality',
         choices=['nics', 'guests'],
         help='have only some hosts offer a NIC that is near the GPU, or a '
@@ -74,6 +84,10 @@ def main() -> None:
             life = life_draws.with_passthrough(life)
         if args.local_disks:
             life = life_draws.with_local_disks(life)
+        if args.server_limit:
+            life = life_draws.with_server_limit(life)
+        if args.huge_pages:
+            life = life_draws.with_unmarked_hosts(life)
         if args.locality == 'nics':
             life = life_draws.with_nics(life)
         elif args.locality == 'guests':

@@ -20,8 +20,10 @@ GPUS = 'VGPU', 'PGPU', PCI_GPU
 TRAIT = 'HW_CPU_X86_AVX512F'
 
 # How a kind with a trait is held to its hosts: by that trait, by aggregate
-# metadata of that name, or by an aggregate for a project of that name.
-Mark = Literal['trait', 'metadata', 'project']
+# metadata of that name, by an aggregate for a project of that name, by a port
+# on one segment of a routed network, or by aggregates that list the flavors.
+Mark = Literal['trait', 'metadata', 'project', 'segment', 'flavor']
+SEGMENT = 'Neutron segment id special'
 
 
 class Hosts(NamedTuple):
@@ -171,6 +173,8 @@ class Life(NamedTuple):
     pressure_lasts: int = 0
     # Above 1, it makes that weigher one that the operator has tuned.
     io_ops_multiplier: float = 1.0
+    # If set, NumInstancesFilter runs with this as max_instances_per_host.
+    max_servers: int = 0
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {
@@ -208,6 +212,13 @@ class Life(NamedTuple):
             cloud.add_aggregate('all', [*named], {'group_policy': 'isolate'})
         elif self.marked_by == 'project':
             cloud.add_aggregate('special', names, {'filter_tenant_id': TRAIT})
+        elif self.marked_by == 'segment':
+            cloud.add_aggregate(SEGMENT, names, {})
+        elif self.marked_by == 'flavor':
+            every = ','.join(kind.name for kind in self.kinds)
+            most = ','.join(k.name for k in self.kinds if not k.traits)
+            cloud.add_aggregate('special', names, {'instance_type': every})
+            cloud.add_aggregate('all', [*named], {'instance_type': most})
         return cloud
 
     def events(self) -> Iterator[Boot | int]:

@@ -158,12 +158,44 @@ def without_devices(life: Life) -> Life:
 def with_late_demand(life: Life, gpus_too: bool = False) -> Life:
     """The cloud has long run only other servers when the special ones come."""
     early = ['plain'] if gpus_too else ['plain', 'gpu', 'wide gpu']
+    # After the whole of the usual life and as much churn again.
     first = life.boots + 151
     kinds = [
         kind._replace(comes_after=first * (kind.name not in early))
         for kind in life.kinds
     ]
     return life._replace(kinds=kinds, boots=first + 149)
+
+
+def with_server_limit(life: Life) -> Life:
+    """Its servers come to two thirds of ``max_instances_per_host`` on average.
+
+    So the larger hosts reach that limit before they run out of anything else.
+    """
+    memory = life.fill * sum(its.many * its.gib for its in life.hosts)
+    weights = [kind.weight * kind.servers for kind in life.kinds]
+    size = sum(w * k.gib for w, k in zip(weights, life.kinds, strict=True))
+    each = memory * sum(weights) / size / len(life.each_host())
+    return life._replace(max_servers=max(round(1.5 * each), 3))
+
+
+def with_unmarked_hosts(life: Life, is_pinned: bool = False) -> Life:
+    """Huge pages, or CPUs for pinning, take the place of the trait."""
+
+    def fitted(hosts: Hosts) -> Hosts:
+        own = bool(hosts.traits)
+        pinned, huge = (own / 2, 0.0) if is_pinned else (0.0, own * 0.75)
+        return hosts._replace(traits=(), cells=2, pinned=pinned, huge=huge)
+
+    kinds = [
+        kind._replace(
+            traits=(), is_pinned=is_pinned, takes_huge_pages=not is_pinned
+        )
+        if kind.traits
+        else kind
+        for kind in life.kinds
+    ]
+    return life._replace(hosts=[*map(fitted, life.hosts)], kinds=kinds)
 
 
 def with_passthrough(life: Life) -> Life:

@@ -7,11 +7,14 @@ import random
 import statistics
 from typing import Any, NamedTuple
 
+from nova import objects
+
 from benchmarks import life_clouds
 from benchmarks.life_clouds import Boot
 from benchmarks.life_clouds import Life
 from benchmarks.workers import Workers
 from rp_weigher.cloud.data import Port, Server, uuid_for
+from rp_weigher.conf import aggregates
 from rp_weigher.sandbox import weighing
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.fleet import Placed
@@ -86,9 +89,9 @@ def play(
     life: Life, is_stock: bool = False, real_placement: bool = False
 ) -> Outcome:
     classes = local_scheduler.WITH_PLUGIN
-    filters = ['AggregateInstanceExtraSpecsFilter'] * (
-        life.marked_by == 'metadata'
-    )
+    filters = [aggregates.BY_SPECS] * (life.marked_by == 'metadata')
+    filters += [aggregates.BY_FLAVOR] * (life.marked_by == 'flavor')
+    filters += ['NumInstancesFilter'] * bool(life.max_servers)
     vendor, product = life_clouds.PCI_GPU_IDS
     alias = {
         'name': life_clouds.PCI_GPU,
@@ -100,10 +103,13 @@ def play(
             'weight_classes': local_scheduler.STOCK if is_stock else classes,
             'enabled_filters': FILTERS + filters,
             'io_ops_weight_multiplier': -life.io_ops_multiplier,
+            'max_instances_per_host': life.max_servers or 1,
         },
         'pci': {'alias': [json.dumps(alias)]},
         'scheduler': {
-            'limit_tenants_to_placement_aggregate': life.marked_by == 'project'
+            'limit_tenants_to_placement_aggregate': life.marked_by
+            == 'project',
+            aggregates.BY_SEGMENT: life.marked_by == 'segment',
         },
     }
     asked = collections.Counter[str]()
@@ -193,6 +199,11 @@ class _Servers:
             fields['ignore_hosts'] = [
                 self._placed[boot.replaces].node.root.name
             ]
+        # As Nova's prefilter leaves it, once Neutron has named the segment.
+        if self._marked_by == 'segment' and boot.kind.traits:
+            segment = [uuid_for(f'aggregate {life_clouds.SEGMENT}')]
+            held = objects.Destination(aggregates=segment)
+            fields['requested_destination'] = held
         prepared = self._prepare(boot.kind, fields)
         if isinstance(self._engine, real_engine.RealEngine):
             placed = self._engine.boot(prepared, uuids, **fields)

@@ -10,10 +10,31 @@ from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
 
 ZONE = 'availability_zone'
+MAX_SERVERS = 'max_instances_per_host'
+FLAVOR_KEY = 'instance_type'
 _SCOPE = 'aggregate_instance_extra_specs:'
+# How Neutron names the aggregate that it makes for a segment.
+_SEGMENT = 'Neutron segment id '
+
+# The filters, and the options of [scheduler], that hold servers to aggregates.
+BY_SPECS = 'AggregateInstanceExtraSpecsFilter'
+BY_FLAVOR = 'AggregateTypeAffinityFilter'
+BY_IMAGE = 'AggregateImagePropertiesIsolation'
+BY_SEGMENT = 'query_placement_for_routed_network_aggregates'
+BY_PROJECT = (
+    'AggregateMultiTenancyIsolation',
+    'limit_tenants_to_placement_aggregate',
+)
+CONFINING = BY_SPECS, BY_FLAVOR, BY_IMAGE, BY_SEGMENT, *BY_PROJECT
 
 
 class AggregateSettings(Protocol):
+    @property
+    def uuid(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
     @property
     def metadata(self) -> Mapping[str, str]: ...
 
@@ -39,16 +60,49 @@ def confining(
     aggregates: Iterable[AggregateSettings], policy: Policy
 ) -> frozenset[str]:
     """The metadata by which Nova may hold servers to a host, as key=value."""
-    found: set[str] = set()
-    for aggregate in aggregates:
+    found, readers = set[str](), policy.confined_by
+    for aggregate in aggregates if readers else ():
+        if BY_SEGMENT in readers and aggregate.name.startswith(_SEGMENT):
+            found.add(segment(aggregate.uuid))
         for key, values in aggregate.metadata.items():
-            if key.startswith(model.TENANT_KEY):
-                key, confines = model.TENANT_KEY, policy.confines_projects
-            else:
-                confines = policy.confines_flavors and key != ZONE
-            if confines and not _is_override(key):
+            if not readers.isdisjoint(_readers_of(key)):
+                if key.startswith(model.TENANT_KEY):
+                    key = model.TENANT_KEY
                 found.update(f'{key}={v.strip()}' for v in values.split(','))
     return frozenset(found)
+
+
+def _readers_of(key: str) -> Sequence[str]:
+    if key == ZONE or _is_override(key):
+        return ()
+    if key.startswith(model.TENANT_KEY):
+        return BY_PROJECT
+    if key == FLAVOR_KEY:
+        return BY_SPECS, BY_FLAVOR
+    if key.startswith(('hw_', 'img_', 'os_')):
+        return BY_SPECS, BY_IMAGE
+    return (BY_SPECS,)
+
+
+def segment(uuid: str) -> str:
+    """Stands for the aggregate of a routed network's segment, as metadata."""
+    return f'segment aggregate={uuid}'
+
+
+def max_servers(
+    aggregates: Iterable[AggregateSettings], policy: Policy
+) -> int | None:
+    """The most that Nova's filters let a host have, if they limit that."""
+    limits = [policy.max_servers] if policy.max_servers else []
+    if default := policy.max_servers_unless_set:
+        values = (each.metadata.get(MAX_SERVERS) for each in aggregates)
+        try:
+            own = [int(n) for v in filter(None, values) for n in v.split(',')]
+        # Nova itself warns of a bad value.
+        except ValueError:
+            own = []
+        limits += own or [default]
+    return min(limits, default=None)
 
 
 def metadata_asked(extra_specs: Mapping[str, str]) -> frozenset[str]:

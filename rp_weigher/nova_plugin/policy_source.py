@@ -11,6 +11,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from rp_weigher import exceptions
+from rp_weigher.conf import aggregates
 from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
 from rp_weigher.conf import policies
@@ -56,19 +57,30 @@ class PolicySource:
         } | _multipliers(weighers)
         aliases, has_others = list(self._conf.pci.alias), len(classes) > 1
         given = self.current(), multipliers, aliases, has_others
-        filters = self._conf[options.GROUP].enabled_filters
-        by_flavor = 'AggregateInstanceExtraSpecsFilter' in filters
-        by_project = self._conf.scheduler.limit_tenants_to_placement_aggregate
+        limits = self._limits()
         # The same object while nothing changes, so that its caches serve.
         was_given, policy = self._beside
-        if (given, by_flavor, by_project) != was_given:
-            policy = dataclasses.replace(
-                policies.beside_nova(*given),
-                confines_flavors=by_flavor,
-                confines_projects=by_project,
-            )
-            self._beside = (given, by_flavor, by_project), policy
+        if (given, limits) != was_given:
+            policy = policies.beside_nova(*given)
+            policy = dataclasses.replace(policy, **limits)
+            self._beside = (given, limits), policy
         return policy
+
+    def _limits(self) -> dict[str, Any]:
+        """The fields of a Policy that say how Nova narrows the hosts."""
+        filters = self._conf[options.GROUP].enabled_filters
+        most = self._conf[options.GROUP].max_instances_per_host
+        confined_by = frozenset(
+            name
+            for name in aggregates.CONFINING
+            if name in filters or getattr(self._conf.scheduler, name, False)
+        )
+        limits: dict[str, Any] = {'confined_by': confined_by}
+        if 'NumInstancesFilter' in filters:
+            limits['max_servers'] = most
+        if 'AggregateNumInstancesFilter' in filters:
+            limits['max_servers_unless_set'] = most
+        return limits
 
 
 def _multipliers(weighers: Iterable[Any]) -> dict[str, float]:

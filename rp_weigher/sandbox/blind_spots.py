@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from nova.scheduler import request_filter
 
 from rp_weigher.cloud.data import Server
+from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.sandbox import gaps
+from rp_weigher.sandbox import hardware
 from rp_weigher.sandbox import request_gaps
 from rp_weigher.sandbox.gaps import NOTHING
 from rp_weigher.sandbox.gaps import REMOVES
@@ -22,7 +24,7 @@ from rp_weigher.scoring.results import ranking
 
 CONF = local_scheduler.CONF
 
-ROUTED = 'query_placement_for_routed_network_aggregates'
+ROUTED = aggregates.BY_SEGMENT
 
 _IO_FILTERS = ('AggregateIoOpsFilter', 'IoOpsFilter')
 _HOST_DEMANDS = ('hw_architecture', 'img_hv_type', 'hw_vm_mode')
@@ -75,7 +77,7 @@ class BlindSpots:
         )
         self._lacks_pci_nodes = self.lacks_pools and not self._has_pci_traits()
         self._wants_owner = False
-        self.lacking_hardware = request_gaps.Hardware(cloud).lacking
+        self.lacking_hardware = hardware.Hardware(cloud).lacking
         # The providers of each host that a down cell may have.
         self.unseen = (
             memory_placement.without_a_host(cloud) if cloud.down_cells else []
@@ -85,6 +87,7 @@ class BlindSpots:
             *_unclassified(hosts),
             *self._of_statistics(),
             *self._of_pools(),
+            *self._of_kept_room(),
             *self._of_images(),
             *self._of_versions(),
         ]
@@ -229,6 +232,24 @@ class BlindSpots:
         if has_pci and 'devices' in self._rules:
             sway = NOTHING if options.pci_in_placement else REORDERS
             yield Gap(gaps.PCI, 'devices that are not in Placement', sway)
+
+    def _of_kept_room(self) -> Iterator[Gap]:
+        """Any server may be kept off the hosts that others need."""
+        cloud = self._cloud
+        if not (cloud.is_snapshot and self._rules):
+            return
+        # A flavor is the one sign here that some hosts have huge pages.
+        sizes = {
+            flavor.extra_specs.get('hw:mem_page_size', 'any')
+            for flavor in cloud.flavors.values()
+        }
+        found = []
+        if self.lacks_numa and sizes - {'any', 'small'}:
+            found += [Gap(gaps.NUMA, 'the room kept for huge pages', REORDERS)]
+        if CONF.scheduler[ROUTED]:
+            found += [Gap(gaps.SEGMENTS, 'the room kept for them', REORDERS)]
+        if found and hardware.may_keep_room(cloud):
+            yield from found
 
     def _of_images(self) -> Iterator[Gap]:
         """That weigher reads each server's image from the cell's database."""

@@ -11,27 +11,27 @@ from typing import NamedTuple
 from rp_weigher import exceptions
 from rp_weigher.cloud.data import Aggregate, Cloud, Server
 from rp_weigher.conf import aggregates
+from rp_weigher.sandbox import hardware
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.prepared_request import PreparedRequest
-from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
+from rp_weigher.scoring import topology
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.defragment.mix_learner import Landing
 from rp_weigher.scoring.defragment.mix_learner import Learner
 from rp_weigher.scoring.devices import scarce
-from rp_weigher.scoring.policy import PRESSURE_SPELLINGS, Policy
+from rp_weigher.scoring.policy import Policy
 
 # Older requests than the last so many have faded.
 MAX_SERVERS = 8000
 
 
 def may_matter(cloud: Cloud) -> bool:
-    """Whether it has devices or the agent's traits, and servers to go by."""
-    is_special = _has_devices(cloud) or _is_measured(cloud)
-    return is_special and bool(_servers(cloud))
+    """Whether its scheduler keeps room, and has had servers to go by."""
+    return hardware.may_keep_room(cloud) and bool(_servers(cloud))
 
 
 def is_for_devices(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
@@ -40,24 +40,12 @@ def is_for_devices(cloud: Cloud, policy: Policy, mix: mixes.Mix) -> bool:
     Load, pressure or the locality of NICs may be the only cause. If there is
     no sign of those, it has PCI devices that a snapshot cannot show.
     """
-    has_nics = _has_devices(cloud) or mix.classes - model.HOST_CLASSES
+    has_nics = hardware.has_devices(cloud) or mix.classes - model.HOST_CLASSES
     return (
         scarce.is_asked_for(mix, policy)
         or _Landings(cloud, policy).has_devices
-        or not (has_nics or _is_measured(cloud))
+        or not (has_nics or hardware.is_measured(cloud))
     )
-
-
-def _has_devices(cloud: Cloud) -> bool:
-    classes = {c for p in cloud.providers.values() for c in p.inventories}
-    return bool(classes - model.HOST_CLASSES) or any(
-        host.pci_pools for host in cloud.hosts
-    )
-
-
-def _is_measured(cloud: Cloud) -> bool:
-    traits = cpu_load.TRAITS | PRESSURE_SPELLINGS
-    return any(traits & each.traits for each in cloud.providers.values())
 
 
 def _servers(cloud: Cloud) -> int:
@@ -77,7 +65,7 @@ def estimate_for(scheduler: local_scheduler.LocalScheduler) -> bool:
         weigher.learner = made
     is_learnt = _servers(cloud) >= mixes.ENOUGH_REQUESTS
     is_unsure = is_learnt and bool(made or cloud.is_snapshot)
-    return is_unsure and _has_devices(cloud)
+    return is_unsure and hardware.has_devices(cloud)
 
 
 def learner(
@@ -152,7 +140,9 @@ class _Landings:
                 }
                 free[device_kinds.class_of_pool(pool.tags | ids)] += pool.count
             its = member_of[host.name]
+            pages = hardware.huge_page_sizes(host.numa_nodes)
             metadata = aggregates.confining(its, policy)
+            metadata |= topology.huge_pages_of(pages)
             zone = aggregates.zone(its)
             self._hosts[host.uuid] = _Host(zone, traits, free, metadata)
         self._with_room = functools.cache(self._find_hosts)

@@ -144,6 +144,7 @@ class Node:
             state.failed_builds,
             state.total_usable_ram_mb,
             state.free_ram_mb,
+            self._registry.states.limits_servers and state.num_instances,
             self.provider_kinds[self.uuid],
             tuple(pool.provider.uuid for pool in self.pools),
             tuple(self._pci_pools.get(None, ())),

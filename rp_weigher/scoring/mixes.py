@@ -58,7 +58,7 @@ class Need(NamedTuple):
     # No request has asked for it yet, but some hosts stand out by having it.
     is_guess: bool = False
     forbidden: tuple[str, ...] = ()
-    # Of the host's aggregates, each as key=value.
+    # Of ``Host.metadata``.
     metadata: tuple[str, ...] = ()
     # They are under anti-affinity, and few hosts with room are left to spare.
     is_apart: bool = False
@@ -121,9 +121,6 @@ class Subset(NamedTuple):
     others: Size
 
 
-_NO_NEED = Need(())
-
-
 @dataclasses.dataclass(frozen=True)
 class Survey:
     """Which hosts stand out, as guesses that do not yet ask for room."""
@@ -137,9 +134,9 @@ class Survey:
     devices: tuple[Need, ...]
     # What every host has, so that asking for it makes no host special. Nova
     # itself adds such traits to every request.
-    common: Need = _NO_NEED
+    common: Need
     # Scores depend on these only through the needs' priorities.
-    sizes: tuple[Subset, ...] = dataclasses.field(default=(), repr=False)
+    sizes: tuple[Subset, ...] = dataclasses.field(repr=False)
 
 
 _Weights = tuple[tuple[Shape, float], ...]

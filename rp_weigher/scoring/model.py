@@ -110,8 +110,11 @@ class Host(NamedTuple):
     projects: frozenset[str] = frozenset()
     # None in Nova's default zone.
     zone: str | None = None
-    # The aggregate metadata that may hold servers to it, each as key=value.
+    # What else may hold servers to it: its aggregates' metadata, each as
+    # key=value, and its huge pages.
     metadata: frozenset[str] = frozenset()
+    # With max_instances_per_host in force: that, and Nova's count of servers.
+    server_limit: Inventory | None = None
 
     def derived(
         self, derive: Callable[[Host, _Given], _Fact], given: _Given
@@ -156,9 +159,10 @@ class Host(NamedTuple):
         return sum(p.free for p in self.pci_pools if p.resource_class == name)
 
     def share_in_use(self) -> float:
-        """Of its CPUs, its memory or its own disk, whichever is fullest."""
+        """Of its CPUs, memory, own disk or limit on servers: the fullest."""
         totals = self.totals()
         held = [totals[name] for name in HOST_CLASSES if name in totals]
+        held += filter(None, [self.server_limit])
         return max([used / (size or 1) for size, used in held], default=0.0)
 
     def shared_cpus(self) -> cpu_load.SharedCpus:
@@ -307,7 +311,7 @@ class Request:
     highest_cpu_ratio: float = 1.0
     # None until the scheduler has looked at the hosts for ``keeps_room``.
     survey: mixes.Survey | None = None
-    # The aggregate metadata that its flavor may ask for, each as key=value.
+    # What it may ask of ``Host.metadata``.
     metadata: frozenset[str] = frozenset()
     # Whether it would keep off one of its hosts for being under pressure.
     meets_pressure: bool = False

@@ -119,10 +119,12 @@ class Policy:
     has_other_weighers: bool = False
     # By resource class: the "vendor:product" that [pci] alias gives it.
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    # Whether Nova holds servers to aggregates: by their flavor's extra specs,
-    # and by their project.
-    confines_flavors: bool = False
-    confines_projects: bool = False
+    # Those of Nova's filters and options that hold servers to aggregates.
+    confined_by: frozenset[str] = frozenset()
+    # max_instances_per_host: if NumInstancesFilter is enabled, and if the
+    # variant is that lets an aggregate set another.
+    max_servers: int | None = None
+    max_servers_unless_set: int | None = None
     accelerate: bool = True
     topology_levels: tuple[str, ...] = ()
     hint_traits: tuple[str, ...] = ()

@@ -33,7 +33,7 @@ class Facts(enum.Flag):
     #: A host's aggregates, hypervisor and service, which no boot changes.
     SETTINGS = enum.auto()
     #: Its providers with their usage and traits, NUMA nodes and PCI pools; the
-    #: memory that it has reported, and its failed builds.
+    #: memory that it has reported, its failed builds and its ``server_limit``.
     RESOURCES = enum.auto()
     #: Names, UUIDs, addresses, and all else that tells identical hosts or
     #: identical devices apart.

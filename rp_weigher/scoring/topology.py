@@ -1,10 +1,11 @@
 """NUMA nodes and PCI pools, as hosts have them and as guests ask for them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 # Nova's values for hw:mem_page_size=small, large and any.
 SMALL_PAGES, LARGE_PAGES, ANY_PAGES = -1, -2, -3
+SMALL_PAGE_KB = 4
 
 # Stands for Neutron's tunnel endpoint in a set of physical networks.
 TUNNEL = '<tunnel>'
@@ -82,3 +83,19 @@ class PciRequest(NamedTuple):
     # The request groups that stand for it, with PCI in Placement.
     groups: tuple[str, ...]
     port: str | None
+
+
+def huge_pages_of(sizes_kb: Iterable[int]) -> frozenset[str]:
+    """For ``Host.metadata``, from the sizes of the pages that a host has."""
+    huge = {size for size in sizes_kb if size > SMALL_PAGE_KB}
+    return frozenset(map(_page_words, huge and {LARGE_PAGES, *huge}))
+
+
+def pages_asked(guest: Guest | None) -> frozenset[str]:
+    """For ``Request.metadata``. Only huge ones match a host's."""
+    sizes = [cell.page_size_kb for cell in guest.cells] if guest else []
+    return frozenset(map(_page_words, filter(None, sizes)))
+
+
+def _page_words(size: int) -> str:
+    return 'huge pages' if size == LARGE_PAGES else f'pages of {size} KiB'

@@ -85,15 +85,16 @@ def request(spec: Any, query: Any, filters: Iterable[object]) -> model.Request:
                 frozenset(group.forbidden_traits),
                 origin,
             )
+    guest = _guest(spec, filters)
     return model.Request(
         groups,
         extra_specs.parse(flavor_specs(spec)),
         frozenset(required),
-        _guest(spec, filters),
+        guest,
         pci_requests,
         server_group=_server_group(spec),
         zone=field(spec, 'availability_zone'),
-        metadata=aggregates.metadata_asked(flavor_specs(spec)),
+        metadata=_metadata(spec, filters) | topology.pages_asked(guest),
     )
 
 
@@ -102,7 +103,9 @@ def host(
 ) -> model.Host:
     """From a HostState, and the summaries of its providers."""
     tree, reached = _providers(state.uuid, summaries)
-    numa = state.numa_topology if with_numa else None
+    numa = state.numa_topology
+    pages = topologies.derived(numa, _huge_pages) if numa else frozenset()
+    numa = numa if with_numa else None
     return model.Host(
         host_name(state.host, state.nodename),
         state.uuid,
@@ -118,6 +121,7 @@ def host(
         state.failed_builds,
         (state.total_usable_ram_mb, state.free_ram_mb),
         not numa or service_version(state) >= SPARES_PCI_NODES_SINCE,
+        metadata=pages,
     )
 
 
@@ -193,6 +197,24 @@ def names_host(spec: Any) -> bool:
     )
 
 
+def _metadata(spec: Any, filters: Iterable[object]) -> frozenset[str]:
+    """What Nova may look for among a host's aggregates."""
+    asked = set(aggregates.metadata_asked(flavor_specs(spec)))
+    # Requests that differ here share no scores, so add only what is read.
+    enabled = {type(each).__name__ for each in filters}
+    if aggregates.BY_FLAVOR in enabled:
+        asked.add(f'{aggregates.FLAVOR_KEY}={field(spec.flavor, "name")}')
+    if aggregates.BY_IMAGE in enabled and (image := field(spec, 'image')):
+        its = field(image, 'properties')
+        keys = (key for key in its.fields if key in its) if its else ()
+        asked.update(f'{key}={getattr(its, key)}' for key in keys)
+    if destination := field(spec, 'requested_destination'):
+        # An entry with commas leaves a choice of aggregates.
+        required = field(destination, 'aggregates') or ()
+        asked.update(aggregates.segment(a) for a in required if ',' not in a)
+    return frozenset(asked)
+
+
 def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:
     """Only NUMATopologyFilter sets them, and a forced host skips it."""
     is_forced = field(spec, 'force_hosts') or field(spec, 'force_nodes')
@@ -257,6 +279,11 @@ def _networks(owner: Any) -> frozenset[str]:
         return frozenset()
     tunnel = [topology.TUNNEL] if field(metadata, 'tunneled') else []
     return frozenset([*(field(metadata, 'physnets') or ()), *tunnel])
+
+
+def _huge_pages(numa: Any) -> frozenset[str]:
+    pages = (each for cell in numa.cells for each in cell.mempages)
+    return topology.huge_pages_of(p.size_kb for p in pages if p.total)
 
 
 def _numa_nodes(numa: Any) -> Sequence[topology.NumaNode]:

@@ -49,6 +49,7 @@ class HostStates(dict[str, Any]):
         self._limit = limit
         self._provider_names = provider_names
         self._policy = policy
+        self.limits_servers = bool(aggregates.max_servers((), policy))
         warn = functools.partial(notifier.faulted, listeners.Where.AGGREGATE)
         self._policies = aggregates.Policies(policy, warn)
         self._known: dict[str, Policy] = {}
@@ -77,7 +78,7 @@ class HostStates(dict[str, Any]):
         if not cached or cached.made_from != (summaries, made_from):
             host = convert.host(state, summaries, with_numa)
             if settings:
-                host = host._replace(**settings)
+                host = _with_settings(host, state.num_instances, **settings)
             if not node:
                 return host
             cached = CachedHost(host, (dict(summaries), made_from))
@@ -90,13 +91,15 @@ class HostStates(dict[str, Any]):
         return self._limit(self[uuid], wanted)
 
     def _settings(self, uuid: str) -> dict[str, Any]:
-        """The fields of a Host that come from its aggregates."""
+        """What its aggregates and Nova's options say of a host."""
         its_aggregates = self[uuid].aggregates
         key = tuple(map(id, its_aggregates))
         if key not in self._by_aggregates:
             settings = self._by_aggregates[key] = {}
             if levels := self._policy.topology_levels:
                 settings['path'] = locations.path_of(its_aggregates, levels)
+            if limit := aggregates.max_servers(its_aggregates, self._policy):
+                settings['max_servers'] = limit
             if its_aggregates:
                 settings['projects'] = self.policy(uuid).preferred_projects
                 settings['zone'] = aggregates.zone(its_aggregates)
@@ -104,6 +107,20 @@ class HostStates(dict[str, Any]):
                     its_aggregates, self._policy
                 )
         return self._by_aggregates[key]
+
+
+def _with_settings(
+    host: model.Host,
+    servers: int,
+    max_servers: int | None = None,
+    metadata: frozenset[str] = frozenset(),
+    **fields: Any,
+) -> model.Host:
+    if max_servers:
+        fields['server_limit'] = model.Inventory(max_servers, servers)
+    if host.metadata:
+        metadata |= host.metadata
+    return host._replace(metadata=metadata, **fields)
 
 
 def most_servers(

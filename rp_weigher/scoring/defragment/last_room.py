@@ -4,7 +4,14 @@ Stock Nova ignores pressure. If we fill the only hosts that some requests can
 use, those are refused, which is worse than a busy host.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 import functools
 import math
 from typing import NamedTuple
@@ -74,9 +81,9 @@ def calm_room(
         return None
     each = math.ceil(request.servers / len(calm))
     taken = {name: each * amount for name, amount in one.items()}
-    in_use = {host.uuid: _share_in_use(host, taken) for host in calm}
+    in_use = {host.uuid: _share_in_use(host, one, each) for host in calm}
     full = {uuid for uuid, share in in_use.items() if share > NEARLY_FULL}
-    level = MOST_LEAD + min(_share_in_use(host, taken) for host in avoided)
+    level = MOST_LEAD + min(_share_in_use(host, one, each) for host in avoided)
     ahead = {uuid for uuid, share in in_use.items() if share > level}
     expects_groups = need_guesses.expects_groups(request, len(hosts))
     found = {}
@@ -168,21 +175,31 @@ def _spellings(*traits: str) -> frozenset[str]:
 
 
 def _room(hosts: Iterable[model.Host], taken: Mapping[str, int]) -> float:
-    """How many such servers their CPUs, memory and own disks would hold."""
-    asked = [(n, taken[n]) for n in model.HOST_CLASSES if taken.get(n)]
-
-    def places(totals: Mapping[str, model.Inventory]) -> float:
-        fit = (totals[name].free / n for name, n in asked if name in totals)
-        return min(fit, default=1)
-
-    return math.fsum(places(host.totals()) for host in hosts)
+    """How many more such servers they would hold."""
+    return math.fsum(
+        min((held.free / n for held, n in _limits(host, taken)), default=1)
+        for host in hosts
+    )
 
 
-def _share_in_use(host: model.Host, taken: Mapping[str, int]) -> float:
-    """Of its CPUs, memory or disk, whichever is fullest, with the server."""
+def _share_in_use(
+    host: model.Host, taken: Mapping[str, int], servers: int
+) -> float:
+    """Of whatever is fullest, with so many more such servers."""
     shares = (
-        (used + taken[name]) / max(capacity, 1)
-        for name, (capacity, used) in host.totals().items()
-        if name in model.HOST_CLASSES and name in taken
+        (used + servers * amount) / max(capacity, 1)
+        for (capacity, used), amount in _limits(host, taken)
     )
     return max(shares, default=0.0)
+
+
+def _limits(
+    host: model.Host, taken: Mapping[str, int]
+) -> Iterator[tuple[model.Inventory, int]]:
+    """Its CPUs, memory, own disk and servers, with what one server takes."""
+    totals = host.totals()
+    for name in model.HOST_CLASSES:
+        if taken.get(name) and name in totals:
+            yield totals[name], taken[name]
+    if host.server_limit:
+        yield host.server_limit, 1

@@ -49,7 +49,7 @@ class Landing(NamedTuple):
     zone: str | None
     # How many hosts it could choose from; 0 if its host was named.
     hosts: int
-    # Of its host's aggregates.
+    # Its host's.
     metadata: frozenset[str] = frozenset()
 
 
@@ -160,9 +160,10 @@ class Learner:
             return
         needs = self._needs.needs
         if survey := self.survey:
-            requests = collections.defaultdict[mixes.Need, float](float)
+            counts = collections.defaultdict[mixes.Need, float](float)
             for _, need, count in self._capped() if survey.sizes else ():
-                requests[need] += count
+                counts[need] += count
+            requests = small_hosts.demand(counts)
             rare = (need.beyond(survey.common) for need in needs)
             needs = small_hosts.learnt(rare, survey.sizes, requests)
             self.survey = small_hosts.guessed(survey, requests)

@@ -141,31 +141,36 @@ def _is_over(mix: mixes.Mix | None, share: float) -> bool:
     return mix is not None and mix.requests * share >= GUESS_FOR
 
 
-def unasked(request: model.Request) -> Sequence[mixes.Need]:
+def unasked(request: model.Request) -> list[mixes.Need]:
     """For the hosts that stand out by something for which no need is known."""
-    mix = request.mix
-    guesses = (n for n in _standing_out(request) if not _is_over(mix, n.hosts))
-    return [*guesses][:MAX_GUESSES]
+    guesses = _standing_out(request)
+    return [each for each in guesses if not _is_over(request.mix, each.hosts)]
 
 
-def long_unasked(request: model.Request) -> Sequence[mixes.Need]:
-    """Their first request may still come, and must not find the hosts full.
+def ever_unasked(request: model.Request) -> list[mixes.Need]:
+    """Also those whose need would have shown by now.
 
-    It would be a rare one, so they keep only their last places, however few
-    they are.
+    Its first request may still come, and must not find the hosts full. It
+    would be a rare one, so they keep only their last places, however few they
+    are.
     """
-    mix = request.mix
-    guesses = (n for n in _standing_out(request) if _is_over(mix, n.hosts))
-    return [n._replace(hosts=MOST_HOSTS) for n in guesses][:MAX_GUESSES]
+    return [
+        each._replace(hosts=MOST_HOSTS)
+        if _is_over(request.mix, each.hosts)
+        else each
+        for each in _standing_out(request)
+    ]
 
 
-def _standing_out(request: model.Request) -> Iterator[mixes.Need]:
+def _standing_out(request: model.Request) -> list[mixes.Need]:
     asked = set[str]()
     for need in request.mix.needs if request.mix else ():
         asked.update(need.asks_for)
-    for needs in request.survey.subsets if request.survey else ():
-        if all(asked.isdisjoint(need.asks_for) for need in needs):
-            yield needs[0]
+    return [
+        needs[0]
+        for needs in (request.survey.subsets if request.survey else ())
+        if all(asked.isdisjoint(need.asks_for) for need in needs)
+    ][:MAX_GUESSES]
 
 
 def for_devices(request: model.Request, policy: Policy) -> list[mixes.Need]:

@@ -34,7 +34,8 @@ def places(
     if not need.admits(host.zone, host.traits, host.metadata):
         return None
     totals = host.totals()
-    before = after = math.inf
+    before = host.server_limit.free if host.server_limit else math.inf
+    after = before - 1
     for name, amount, taken in amounts:
         if name in totals:
             capacity, used = totals[name]

@@ -26,6 +26,10 @@ MUCH_ASKED = 0.5
 # In GB, for a host whose servers' disks are shared storage or volumes.
 AMPLE_DISK = 2**31
 
+# What requests have taken in all: by each thing that they asked for, and ALL.
+Demand = Mapping[str, mixes.Size]
+ALL = ''
+
 
 def size_of_host(host: model.Host) -> mixes.Size:
     capacities = {name: n for name, (n, _) in host.totals().items()}
@@ -53,11 +57,19 @@ def shares(hosts: mixes.Subset) -> tuple[float, float]:
     return hosts.own.cpus / cloud.cpus, hosts.own.memory / cloud.memory
 
 
-def guessed(
-    survey: mixes.Survey, requests: Mapping[mixes.Need, float]
-) -> mixes.Survey:
+def demand(requests: Mapping[mixes.Need, float]) -> Demand:
+    """From how many requests had each need."""
+    sizes: dict[str, list[mixes.Size]] = {ALL: []}
+    for need, count in requests.items():
+        size = _size_of(dict(need.amounts), count)
+        for name in ALL, *need.asks_for:
+            sizes.setdefault(name, []).append(size)
+    return {name: total(its) for name, its in sizes.items()}
+
+
+def guessed(survey: mixes.Survey, requests: Demand) -> mixes.Survey:
     """With its guesses' priorities, for servers like those of the requests."""
-    asked = total(_size_of(dict(n.amounts), requests[n]) for n in requests)
+    asked = requests[ALL]
     sizes = {each.name: each for each in survey.sizes}
 
     def weighed(guesses: Iterable[mixes.Need]) -> Iterator[mixes.Need]:
@@ -77,18 +89,15 @@ def guessed(
 def learnt(
     needs: Iterable[mixes.Need],
     subsets: Sequence[mixes.Subset],
-    requests: Mapping[mixes.Need, float],
+    requests: Demand,
 ) -> tuple[mixes.Need, ...]:
-    """With their priorities, given how many requests had each need."""
-    sizes = collections.defaultdict[str, list[mixes.Size]](list)
-    for need, count in requests.items():
-        size = _size_of(dict(need.amounts), count)
-        for name in '', *need.asks_for:
-            sizes[name].append(size)
-    asked = total(sizes[''])
+    """With their priorities."""
+    asked = requests[ALL]
     by_name = collections.defaultdict[str, float](float)
-    for name, own, others in (each for each in subsets if each.name in sizes):
-        theirs = total(sizes[name])
+    for name, own, others in (
+        each for each in subsets if each.name in requests
+    ):
+        theirs = requests[name]
         own, others = _usable(own, theirs), _usable(others, asked)
         if most := priority(hosts := mixes.Subset(name, own, others)):
             cpus, memory = shares(hosts)

@@ -198,6 +198,18 @@ def test_a_cloud_that_holds_some_requests_to_an_aggregate(seed, marked_by):
     assert not lasting_harms(life)
 
 
+@pytest.mark.parametrize('marked_by', ['segment', 'flavor'])
+@pytest.mark.parametrize(
+    'seed',
+    [1120011, *soak.cases([], [1120022, *filter(has_a_trait, range(45))])],
+)
+def test_a_small_network_segment_or_a_flavor_that_few_hosts_take(
+    seed, marked_by
+):
+    life = life_draws.drawn(seed, bool(seed % 3))
+    assert not lasting_harms(life._replace(marked_by=marked_by))
+
+
 # The first has few GPU hosts to strand, and the second a small zone of them.
 @pytest.mark.parametrize('seed', [355, 950, *range(soak.cases(0, 40))])
 def test_a_cloud_with_many_workers_that_each_learn_little(seed):
@@ -299,23 +311,25 @@ def test_a_random_cloud_whose_gpus_are_not_in_placement(seed):
     'seed', [*filter(has_a_trait, range(60))][: soak.cases(1, None)]
 )
 def test_a_random_cloud_where_few_hosts_pin_or_have_huge_pages(
-    request, seed, is_pinned
+    seed, is_pinned
 ):
-    """No trait or aggregate says which they are."""
-    if (seed, is_pinned) == (25, False):
-        known_harm(request, 'huge pages do not make small hosts special')
-    life = life_draws.drawn(seed)
-    has = {'pinned': 0.5} if is_pinned else {'huge': 0.75}
-    asks = {'is_pinned' if is_pinned else 'takes_huge_pages': True}
-    hosts = [
-        its._replace(traits=(), cells=2, **has if its.traits else {})
-        for its in life.hosts
-    ]
-    kinds = [
-        its._replace(traits=(), **asks) if its.traits else its
-        for its in life.kinds
-    ]
-    assert not lasting_harms(life._replace(hosts=hosts, kinds=kinds))
+    life = life_draws.with_unmarked_hosts(life_draws.drawn(seed), is_pinned)
+    assert not lasting_harms(life)
+
+
+@pytest.mark.parametrize('seed', soak.cases([1110166], [1110146, 1110166]))
+def test_small_hosts_that_alone_have_huge_pages(seed):
+    life = life_draws.drawn(seed, bool(seed % 3))
+    assert not lasting_harms(life_draws.with_unmarked_hosts(life))
+
+
+# In the first two, the hosts with SR-IOV would reach the limit first.
+@pytest.mark.parametrize(
+    'seed', [1100048, *soak.cases([], [1100049, 1100003, 1100025, *range(60)])]
+)
+def test_a_cloud_whose_hosts_reach_their_limit_on_servers(seed):
+    life = life_draws.drawn(seed, bool(seed % 3))
+    assert not lasting_harms(life_draws.with_server_limit(life))
 
 
 def test_a_trait_for_each_rack_changes_nothing():

@@ -48,7 +48,8 @@ def local(request):
             math.inf,
             ((guess,),),
             (),
-            sizes=(mixes.Subset(TRAITS[0], own, others),),
+            mixes.Need(()),
+            (mixes.Subset(TRAITS[0], own, others),),
         )
         yield local
 

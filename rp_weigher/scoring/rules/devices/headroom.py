@@ -106,6 +106,8 @@ class Headroom(rule.Rule):
     def _after(self, candidate: model.Candidate) -> Use:
         host, in_use, per_cpu = candidate.host, 0.0, 0.0
         totals = host.totals()
+        if limit := host.server_limit:
+            in_use = (limit.used + 1) / limit.capacity
         for amounts in candidate.allocations.values():
             for name, amount in amounts.items():
                 if name in self._priced and name in totals:

@@ -1,8 +1,8 @@
 """Keeps room on the hosts that some requests cannot do without.
 
 Servers that keep off a GPU host must go somewhere. They should not crowd the
-only hosts with SR-IOV, with some trait, of some size, or in some zone or
-aggregate.
+only hosts with SR-IOV, huge pages or some trait, of some size, or in some
+zone or aggregate.
 """
 
 from collections.abc import Callable, Mapping
@@ -76,8 +76,7 @@ class SpecialHosts(rule.Rule):
         self._shared: tuple[_Curve, float] = last_room, self._shared_factor
         # Guesses are mostly for the servers that keep off the devices' hosts.
         self._guessed = 0.0 if takes_devices else 1.0
-        guesses = [*need_guesses.unasked(request)]
-        guesses += need_guesses.long_unasked(request)
+        guesses = need_guesses.ever_unasked(request)
         if not (learnt := stranding.learnt_mix(request, policy)):
             if takes_devices:
                 # A few requests do not show that whole hosts are wanted.

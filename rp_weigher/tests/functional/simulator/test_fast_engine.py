@@ -62,6 +62,10 @@ CONFIGURATIONS = {
     # With the search on every request of several groups.
     'search': {},
     'defragment': {'resource_provider_strategy': 'defragment'},
+    'a limit on servers': {
+        'enabled_filters': [*FILTERS, 'NumInstancesFilter'],
+        'max_instances_per_host': 4,
+    },
 }
 
 

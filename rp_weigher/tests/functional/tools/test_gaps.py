@@ -8,6 +8,7 @@ from nova.scheduler import request_filter
 import pytest
 
 from rp_weigher.cloud import data
+from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.scoring.rule import Facts
 from rp_weigher.tests import commands
@@ -101,6 +102,33 @@ def test_a_plain_request_on_an_api_snapshot_has_no_caveat(run):
         assert 'Left out' not in done.err
     conf = f'{commands.ENABLED}enabled_filters = IoOpsFilter'
     assert count(run, cloud, 'f', conf=conf)['Unknown'] == 'host statistics'
+
+
+@pytest.mark.parametrize('has_gpus', [True, False])
+@pytest.mark.parametrize(
+    'pages, more, left_out',
+    [
+        ('1GB', '', 'the room kept for huge pages'),
+        ('small', '', ''),
+        ('any', f'[scheduler]\n{aggregates.BY_SEGMENT} = 1', 'the room kept'),
+    ],
+)
+def test_room_that_may_be_kept_for_what_a_copy_does_not_show(
+    run, has_gpus, pages, more, left_out
+):
+    cloud = lab.cloud_of(a=lab.size(), b=lab.size(used=0.5))
+    if has_gpus:
+        cloud.add_provider('card', {'VGPU': 8}, parent='b')
+    cloud.flavors = {
+        'f': data.Flavor('f'),
+        'paged': data.Flavor('paged', extra_specs={'hw:mem_page_size': pages}),
+    }
+    done = run(cloud, 'explain', '--flavor', 'f', conf=commands.ENABLED + more)
+    if has_gpus and left_out:
+        assert done.json()[0]['Result'] == 'cannot tell'
+        assert f'Left out: {left_out}' in done.err
+    else:
+        assert done.json()[0]['Result'] == 'chosen'
 
 
 def test_one_flavors_unknown_capability_does_not_free_anothers(run):

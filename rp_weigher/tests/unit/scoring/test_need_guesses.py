@@ -41,10 +41,10 @@ def test_hosts_that_stand_out_are_kept_until_it_is_known_who_needs_them():
     assert guesses(1, mixes.Need((), zone='b')) == [port, trait]
     assert guesses(1, mixes.Need(PORT, ('NEWER',))) == [zone]
     assert (guesses(128), guesses(512)) == ([port, zone], [])
-    late = need_guesses.long_unasked
-    assert guesses(127, of=late) == []
-    assert guesses(128, of=late) == [((), ('NEW',), '', 1 / 2)]
-    assert guesses(128, mixes.Need((), ('NEW',)), of=late) == []
+    ever = need_guesses.ever_unasked
+    assert guesses(127, of=ever) == [port, zone, trait]
+    assert guesses(128, of=ever) == [port, zone, ((), ('NEW',), '', 1 / 2)]
+    assert guesses(128, mixes.Need((), ('NEW',)), of=ever) == [port, zone]
 
 
 def test_traits_for_many_racks_push_out_no_other_guess():

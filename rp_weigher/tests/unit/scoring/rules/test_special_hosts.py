@@ -27,6 +27,10 @@ def rule(*needs, bystanders=0, requests=100, **options):
     return special_hosts.SpecialHosts(request, builders.policy(**options))
 
 
+def guessing(guess):
+    return mixes.Survey(8, ((guess,),), (), mixes.Need(()), ())
+
+
 def judged(need, on):
     made, candidate = rule(need), builders.taking(on, VCPU=8)
     return pytest.approx(made.score(candidate)), made.reason(candidate)
@@ -129,7 +133,7 @@ def test_who_pays_for_a_guess(has_device, requests, bystanders, score):
     guess = mixes.Need((), FAST, hosts=0.25, is_guess=True)
     request = dataclasses.replace(
         rule(requests=requests, bystanders=bystanders).request,
-        survey=mixes.Survey(8, ((guess,),), ()),
+        survey=guessing(guess),
     )
     request.groups[''].resources.update({'VGPU': 1} if has_device else {})
     made = special_hosts.SpecialHosts(request, builders.policy())
@@ -143,10 +147,16 @@ def test_who_pays_for_a_guess(has_device, requests, bystanders, score):
         assert made.score(builders.taking(plain, VCPU=8)) == -7
 
 
+def test_a_hosts_last_place_under_its_limit_on_servers_is_its_last_room():
+    need = mixes.Need(EIGHT, FAST, hosts=0.25)
+    nearly_full = host(server_limit=model.Inventory(10, 9))
+    assert judged(need, nearly_full) == judged(need, host(56))
+
+
 def test_a_host_is_not_too_small_for_a_guess():
     guess = mixes.Need((), FAST, hosts=0.25, is_guess=True)
     request = dataclasses.replace(
-        rule(requests=1).request, survey=mixes.Survey(8, ((guess,),), ())
+        rule(requests=1).request, survey=guessing(guess)
     )
     made = special_hosts.SpecialHosts(request, builders.policy())
     small = builders.lone_host(FAST, VCPU=(8, 0))

@@ -1,0 +1,121 @@
+"""What narrows a request's hosts outside Placement's amounts is learnt too."""
+
+from nova import objects
+import pytest
+
+from rp_weigher.cloud.data import NumaNode, uuid_for
+from rp_weigher.conf import aggregates
+from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.tests.functional.scheduler import lab
+
+SEGMENT = 'Neutron segment id 1'
+SEGMENT_UUID = uuid_for(f'aggregate {SEGMENT}')
+OTHERS = ['b', 'c', 'gpu']
+
+
+def four_hosts():
+    cloud = lab.cloud_of(**{name: lab.size() for name in ['a', *OTHERS]})
+    cloud.add_provider('card', {'VGPU': 8}, parent='gpu')
+    return cloud
+
+
+def needs_after(cloud, filters, wanted=None, options=None, **fields):
+    """A request for which all hosts pass is learnt first, as a yardstick."""
+    novas = {'enabled_filters': ['ComputeFilter', *filters]}
+    nova = {'scheduler': options or {}}
+    with lab.scheduler(cloud, novas=novas, nova=nova) as scheduler:
+        plain = lab.flavor(vcpus=1)
+        plain.name = 'plain'
+        assert scheduler.boot(scheduler.spec(plain, project_id='all'))
+        spec = scheduler.spec(wanted or lab.flavor(), **fields)
+        assert [each.host for each in scheduler.boot(spec)] == ['a']
+        needs = scheduler.weigher.learner.mix.needs
+    return [(need.metadata, need.hosts) for need in needs]
+
+
+def windows():
+    properties = objects.ImageMetaProps(os_distro='windows')
+    return {'image': objects.ImageMeta(properties=properties)}
+
+
+@pytest.mark.parametrize(
+    'name, key, own, common, fields',
+    [
+        (aggregates.BY_FLAVOR, 'instance_type', 'flavor', 'plain', dict),
+        (aggregates.BY_IMAGE, 'os_distro', 'windows', 'ubuntu', windows),
+        (
+            'AggregateMultiTenancyIsolation',
+            'filter_tenant_id',
+            'few',
+            'all',
+            lambda: {'project_id': 'few'},
+        ),
+    ],
+)
+def test_a_filter_that_lists_what_a_host_takes(name, key, own, common, fields):
+    cloud = four_hosts()
+    cloud.add_aggregate('one', ['a'], {key: f'{common},{own}'})
+    cloud.add_aggregate('others', OTHERS, {key: common})
+    found = needs_after(cloud, [name], **fields())
+    assert found == [((f'{key}={own}',), 0.25)]
+
+
+@pytest.mark.parametrize(
+    'required, metadata',
+    [
+        (SEGMENT_UUID, (aggregates.segment(SEGMENT_UUID),)),
+        (f'{SEGMENT_UUID},{uuid_for("another")}', ()),
+    ],
+    ids=['one segment', 'a choice'],
+)
+def test_a_port_on_a_routed_network(required, metadata):
+    cloud = four_hosts()
+    cloud.add_aggregate(SEGMENT, ['a'], {})
+    found = needs_after(
+        cloud,
+        [],
+        options={aggregates.BY_SEGMENT: True},
+        requested_destination=objects.Destination(aggregates=[required]),
+    )
+    assert found == [(metadata, 0.25)]
+
+
+@pytest.mark.parametrize(
+    'size, words', [('large', 'huge pages'), ('2MB', 'pages of 2048 KiB')]
+)
+def test_huge_pages(size, words):
+    cloud = four_hosts()
+    for host in cloud.hosts:
+        pages = {2048: (8192, 0)} if host.name == 'a' else {}
+        host.numa_nodes.append(NumaNode(131072, vcpus=32, huge_pages=pages))
+    wanted = lab.flavor({'hw:mem_page_size': size})
+    found = needs_after(cloud, ['NUMATopologyFilter'], wanted)
+    assert found == [((words,), 0.25)]
+
+
+@pytest.mark.parametrize(
+    'filters',
+    [
+        [],
+        ['NumInstancesFilter'],
+        ['AggregateNumInstancesFilter'],
+        ['NumInstancesFilter', 'AggregateNumInstancesFilter'],
+    ],
+)
+def test_the_limit_on_servers_is_that_of_novas_filters(filters):
+    cloud = four_hosts()
+    for hosts, value in (['a', 'b'], '9'), (['b'], '2'), (['c'], 'many'):
+        cloud.add_aggregate(value, hosts, {aggregates.MAX_SERVERS: value})
+    novas = {
+        'enabled_filters': ['ComputeFilter', *filters],
+        aggregates.MAX_SERVERS: 5,
+    }
+    with lab.scheduler(cloud, novas=novas) as scheduler:
+        enabled = scheduler.manager.host_manager.enabled_filters[1:]
+        for node in Fleet(scheduler).nodes:
+            limits = [
+                each._get_max_instances_per_host(node.state, None)
+                for each in enabled
+            ]
+            expected = (min(limits), 0) if limits else None
+            assert node.host(False).server_limit == expected
