@@ -158,7 +158,7 @@ def without_devices(life: Life) -> Life:
 def with_late_demand(life: Life, gpus_too: bool = False) -> Life:
     """The cloud has long run only other servers when the special ones come."""
     early = ['plain'] if gpus_too else ['plain', 'gpu', 'wide gpu']
-    # After the whole of the usual life and as much churn again.
+    # Some 150 more pass after the usual life, and as many have every kind.
     first = life.boots + 151
     kinds = [
         kind._replace(comes_after=first * (kind.name not in early))

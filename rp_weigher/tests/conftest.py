@@ -9,22 +9,7 @@ import hypothesis
 import pytest
 
 from rp_weigher.sandbox.nova import offline
-
-
-def check_each_schema_once():
-    """Placement has jsonschema check its constant schemas for every request,
-    which is a fifth of a test's time. The requests are still validated.
-    """
-    validator = importlib.import_module('jsonschema').Draft202012Validator
-    check, checked = validator.check_schema, set()
-
-    def check_schema(schema, *args, **kwargs):
-        if (text := repr(schema)) not in checked:
-            check(schema, *args, **kwargs)
-            checked.add(text)
-
-    validator.check_schema = staticmethod(check_schema)
-
+from rp_weigher.tests import shortcuts
 
 # Nova's imports leave a large heap, which each full collection would walk.
 gc.set_threshold(100_000, 20, 100)
@@ -34,7 +19,8 @@ os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'true')
 if importlib.util.find_spec('nova'):
     # It picks the mode, and must come before any other part of Nova.
     importlib.import_module('nova.tests.unit')
-    check_each_schema_once()
+    shortcuts.check_each_schema_once()
+    shortcuts.keep_sqlite_files_open()
 
 hypothesis.settings.register_profile(
     'seeded',

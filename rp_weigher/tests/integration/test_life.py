@@ -365,7 +365,7 @@ BESIDE = {
 
 # The first two have their near devices in a small zone, and the third on a few
 # overcommitted hosts.
-NEAR = [(with_nics, 500020), (with_numa_guests, 510014), (with_nics, 500076)]
+NEAR = [(with_numa_guests, 510014), (with_nics, 500020), (with_nics, 500076)]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import logging.handlers
 import pytest
 
 from rp_weigher.sandbox.nova import offline
+from rp_weigher.tests import shortcuts
 
 WEIGHER = 'rp_weigher.ResourceProviderWeigher'
 RAN_OUR_LOOP = ('rp_weigher', 'ran')
@@ -26,6 +27,11 @@ EXPECTED_FAILURES = {
 CHANGES_THE_LOOP = 'test_anti_affinity_multi_create'
 
 offline.skip_route_lookup()
+
+
+def pytest_collection_finish():
+    shortcuts.check_each_schema_once()
+    shortcuts.keep_sqlite_files_open()
 
 
 def pytest_collection_modifyitems(items):

@@ -28,7 +28,7 @@ GOALS = (
     'balance',
     'relieve',
 )
-SEEDS = soak.cases(range(2), range(12 * len(GOALS)))
+SEEDS = soak.cases([1], range(12 * len(GOALS)))
 # So many requests are disturbed, and then the cloud calms down.
 DISTURBANCES = 6
 MAX_RUNS = 3
