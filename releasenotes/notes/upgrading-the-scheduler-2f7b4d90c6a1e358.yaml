@@ -106,9 +106,9 @@ fixes:
     NUMA node, and then fail where stock Nova's succeeded. Each now finds a host
     with room. So do other requests that have no alternates.
   - |
-    On a cloud with GPUs, plain servers could fill the aggregate to which some
-    flavors or projects are held. Room is now kept there, as it is in a small
-    zone.
+    On a cloud with GPUs, plain servers could fill the hosts with huge pages, or
+    the aggregate to which some flavors, images, projects or ports of a routed
+    network are held. Room is now kept there, as it is in a small zone.
   - |
     Small hosts and SR-IOV hosts that some requests cannot do without filled
     sooner than on stock Nova. They are now left until last, also by a worker
@@ -116,6 +116,7 @@ fixes:
   - |
     Plain servers could fill the local disks of hosts that other requests need.
     A host's own disk now counts as room, unless CPUs or memory are packed.
+    So does ``max_instances_per_host``, where a filter enforces it.
   - |
     Plain servers could fill SR-IOV hosts, a small zone or the hosts with some
     trait before the first request for them came. Their last places are now kept.
