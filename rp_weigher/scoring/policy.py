@@ -121,9 +121,9 @@ class Policy:
     alias_models: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # Those of Nova's filters and options that hold servers to aggregates.
     confined_by: frozenset[str] = frozenset()
-    # max_instances_per_host: if NumInstancesFilter is enabled, and if the
-    # variant is that lets an aggregate set another.
+    # max_instances_per_host, if NumInstancesFilter is enabled.
     max_servers: int | None = None
+    # The same for AggregateNumInstancesFilter, where aggregates can set it.
     max_servers_unless_set: int | None = None
     accelerate: bool = True
     topology_levels: tuple[str, ...] = ()

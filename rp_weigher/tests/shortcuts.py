@@ -26,6 +26,9 @@ def keep_sqlite_files_open():
     engines = importlib.import_module('oslo_db.sqlalchemy.engines')
 
     class Pool(engines.pool.QueuePool):
+        # It names its logger after this, and some tests read all of ours.
+        __module__ = engines.pool.QueuePool.__module__
+
         def __init__(self, creator, pool_size=8, max_overflow=-1, **options):
             super().__init__(creator, pool_size, max_overflow, **options)
 

@@ -49,7 +49,7 @@ class Landing(NamedTuple):
     zone: str | None
     # How many hosts it could choose from; 0 if its host was named.
     hosts: int
-    # Its host's.
+    # Its ``Host.metadata``.
     metadata: frozenset[str] = frozenset()
 
 

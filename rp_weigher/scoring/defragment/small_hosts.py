@@ -94,9 +94,7 @@ def learnt(
     """With their priorities."""
     asked = requests[ALL]
     by_name = collections.defaultdict[str, float](float)
-    for name, own, others in (
-        each for each in subsets if each.name in requests
-    ):
+    for name, own, others in (s for s in subsets if s.name in requests):
         theirs = requests[name]
         own, others = _usable(own, theirs), _usable(others, asked)
         if most := priority(hosts := mixes.Subset(name, own, others)):
