@@ -325,9 +325,15 @@ def test_small_hosts_that_alone_have_huge_pages(seed):
 
 # In the first two, the hosts with SR-IOV would reach the limit first.
 @pytest.mark.parametrize(
-    'seed', [1100048, *soak.cases([], [1100049, 1100003, 1100025, *range(60)])]
+    'seed',
+    [
+        1100048,
+        *soak.cases([], [1100049, 1100003, 1100025, 1200039, *range(60)]),
+    ],
 )
-def test_a_cloud_whose_hosts_reach_their_limit_on_servers(seed):
+def test_a_cloud_whose_hosts_reach_their_limit_on_servers(request, seed):
+    if seed == 1200039:
+        known_harm(request, 'places kept for GPUs crowd the small plain hosts')
     life = life_draws.drawn(seed, bool(seed % 3))
     assert not lasting_harms(life_draws.with_server_limit(life))
 
