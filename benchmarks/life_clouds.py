@@ -6,6 +6,7 @@ every scheduler gets the same ones.
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+import json
 import random
 from typing import Literal, NamedTuple
 
@@ -19,11 +20,23 @@ PCI_GPU_IDS = '10de', '20b5'
 GPUS = 'VGPU', 'PGPU', PCI_GPU
 TRAIT = 'HW_CPU_X86_AVX512F'
 
-# How a kind with a trait is held to its hosts: by that trait, by aggregate
-# metadata of that name, by an aggregate for a project of that name, by a port
-# on one segment of a routed network, or by aggregates that list the flavors.
-Mark = Literal['trait', 'metadata', 'project', 'segment', 'flavor']
-SEGMENT = 'Neutron segment id special'
+# How a kind with a trait is held to its hosts.
+Mark = Literal[
+    'trait',
+    # Aggregates with that trait's name as metadata, or as a project's ID.
+    'metadata',
+    'project',
+    # A port on a routed network that has one segment, or two.
+    'segment',
+    'segments',
+    # Aggregates that list the flavors.
+    'flavor',
+    # ComputeCapabilitiesFilter, on the vendor of the CPUs.
+    'capability',
+    # A filter that is not Nova's, and reads aggregates.
+    'own filter',
+]
+OWN_SPEC = 'site:needs'
 
 
 class Hosts(NamedTuple):
@@ -128,6 +141,10 @@ class Kind(NamedTuple):
                 specs[f'trait:{trait}'] = 'required'
             elif marked_by == 'metadata':
                 specs[f'aggregate_instance_extra_specs:{trait}'] = 'true'
+            elif marked_by == 'capability':
+                specs['capabilities:cpu_info:vendor'] = 'Intel'
+            elif marked_by == 'own filter':
+                specs[OWN_SPEC] = trait
         for number, (name, amount) in enumerate(self.devices, 1):
             if name == PCI_GPU:
                 specs['pci_passthrough:alias'] = f'{name}:{amount}'
@@ -183,6 +200,15 @@ class Life(NamedTuple):
             for number in range(hosts.many)
         }
 
+    def segments(self) -> Mapping[str, list[str]]:
+        """The names of their aggregates, and of the hosts in each."""
+        count = ['segment', 'segments'].index(self.marked_by) + 1
+        names = [name for name, its in self.each_host().items() if its.traits]
+        return {
+            f'Neutron segment id {number}': names[number::count]
+            for number in range(count)
+        }
+
     def cloud(self) -> Cloud:
         cloud, named = Cloud(), self.each_host()
         for name, its in named.items():
@@ -201,19 +227,24 @@ class Life(NamedTuple):
                 tags = {'physical_network': 'net', 'dev_type': 'type-VF'}
                 node = 0 if its.cells else None
                 host.pci_pools.append(PciPool(*VF, its.vfs, node, tags))
+            if self.marked_by == 'capability':
+                vendor = 'Intel' if its.traits else 'AMD'
+                cpu = {'vendor': vendor, 'model': f'{vendor}-{its.cpus}'}
+                host.cpu_info = json.dumps(cpu | {'arch': 'x86_64'})
             host.numa_nodes += map(its.numa_node, range(its.cells))
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})
         names = [name for name, its in named.items() if its.traits]
-        if self.marked_by == 'metadata':
+        if self.marked_by in ('metadata', 'own filter'):
             cloud.add_aggregate('special', names, {TRAIT: 'true'})
             # Nova's filter takes that extra spec for metadata too.
             cloud.add_aggregate('all', [*named], {'group_policy': 'isolate'})
         elif self.marked_by == 'project':
             cloud.add_aggregate('special', names, {'filter_tenant_id': TRAIT})
-        elif self.marked_by == 'segment':
-            cloud.add_aggregate(SEGMENT, names, {})
+        elif self.marked_by in ('segment', 'segments'):
+            for segment, members in self.segments().items():
+                cloud.add_aggregate(segment, members, {})
         elif self.marked_by == 'flavor':
             every = ','.join(kind.name for kind in self.kinds)
             most = ','.join(k.name for k in self.kinds if not k.traits)

@@ -8,6 +8,7 @@ import statistics
 from typing import Any, NamedTuple
 
 from nova import objects
+from nova.scheduler import filters
 
 from benchmarks import life_clouds
 from benchmarks.life_clouds import Boot
@@ -22,6 +23,7 @@ from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.prepared_request import PreparedRequest
 from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import device_kinds
+from rp_weigher.scoring.rule import Facts
 from rp_weigher.simulator.engine import real_engine
 from rp_weigher.simulator.engine.fleet_backend import FleetBackend
 
@@ -31,6 +33,13 @@ FILTERS = [
     'PciPassthroughFilter',
     'ServerGroupAntiAffinityFilter',
 ]
+# What a way of holding requests to hosts adds to those.
+READERS = {
+    'metadata': [aggregates.BY_SPECS],
+    'flavor': [aggregates.BY_FLAVOR],
+    'capability': ['ComputeCapabilitiesFilter'],
+    'own filter': ['OwnFilter'],
+}
 # Two schedulers that are equally good still differ by this many refusals.
 NOISE = 2
 # So many other orders of requests tell harm from bad luck.
@@ -38,6 +47,16 @@ HISTORIES = 6
 # So many requests come between two measurements of the load.
 MEASURED_EVERY = 5
 PRESSURE = 'CUSTOM_PRESSURE_CPU'
+
+
+class OwnFilter(filters.BaseHostFilter):  # type: ignore[misc]
+    """As a site might write one."""
+
+    facts = Facts.SETTINGS
+
+    def host_passes(self, state: Any, spec: Any) -> bool:
+        key = spec.flavor.extra_specs.get(life_clouds.OWN_SPEC)
+        return not key or any(key in a.metadata for a in state.aggregates)
 
 
 class Outcome(NamedTuple):
@@ -89,9 +108,8 @@ def play(
     life: Life, is_stock: bool = False, real_placement: bool = False
 ) -> Outcome:
     classes = local_scheduler.WITH_PLUGIN
-    filters = [aggregates.BY_SPECS] * (life.marked_by == 'metadata')
-    filters += [aggregates.BY_FLAVOR] * (life.marked_by == 'flavor')
-    filters += ['NumInstancesFilter'] * bool(life.max_servers)
+    enabled = FILTERS + READERS.get(life.marked_by, [])
+    enabled += ['NumInstancesFilter'] * bool(life.max_servers)
     vendor, product = life_clouds.PCI_GPU_IDS
     alias = {
         'name': life_clouds.PCI_GPU,
@@ -101,7 +119,11 @@ def play(
     settings: local_scheduler.Overrides = {
         'filter_scheduler': {
             'weight_classes': local_scheduler.STOCK if is_stock else classes,
-            'enabled_filters': FILTERS + filters,
+            'enabled_filters': enabled,
+            'available_filters': [
+                'nova.scheduler.filters.all_filters',
+                f'{__name__}.{OwnFilter.__name__}',
+            ],
             'io_ops_weight_multiplier': -life.io_ops_multiplier,
             'max_instances_per_host': life.max_servers or 1,
         },
@@ -109,7 +131,7 @@ def play(
         'scheduler': {
             'limit_tenants_to_placement_aggregate': life.marked_by
             == 'project',
-            aggregates.BY_SEGMENT: life.marked_by == 'segment',
+            aggregates.BY_SEGMENT: life.marked_by.startswith('segment'),
         },
     }
     asked = collections.Counter[str]()
@@ -175,7 +197,7 @@ class _Servers:
         life: Life,
         real_placement: bool,
     ) -> None:
-        self._marked_by = life.marked_by
+        self._life = life
         self.fleet = Fleet(scheduler)
         self._scheduler = scheduler
         self._engine: Workers | real_engine.RealEngine
@@ -199,10 +221,10 @@ class _Servers:
             fields['ignore_hosts'] = [
                 self._placed[boot.replaces].node.root.name
             ]
-        # As Nova's prefilter leaves it, once Neutron has named the segment.
-        if self._marked_by == 'segment' and boot.kind.traits:
-            segment = [uuid_for(f'aggregate {life_clouds.SEGMENT}')]
-            held = objects.Destination(aggregates=segment)
+        # As Nova's prefilter leaves it, once Neutron has named the segments.
+        if self._life.marked_by.startswith('segment') and boot.kind.traits:
+            its = (uuid_for(f'aggregate {s}') for s in self._life.segments())
+            held = objects.Destination(aggregates=[','.join(its)])
             fields['requested_destination'] = held
         prepared = self._prepare(boot.kind, fields)
         if isinstance(self._engine, real_engine.RealEngine):
@@ -259,8 +281,8 @@ class _Servers:
         if not fields and kind.name in self._prepared:
             return self._prepared[kind.name]
         port = Port(uuid_for('port'), 'direct', {'physical_network': 'net'})
-        flavor = kind.flavor(self._marked_by)
-        is_held = self._marked_by == 'project' and kind.traits
+        flavor = kind.flavor(self._life.marked_by)
+        is_held = self._life.marked_by == 'project' and kind.traits
         server = Server(
             uuid_for(kind.name),
             kind.name,

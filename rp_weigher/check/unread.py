@@ -2,8 +2,6 @@
 
 import collections
 from collections.abc import Iterator
-import re
-from typing import NamedTuple
 
 from oslo_config import cfg
 
@@ -18,39 +16,10 @@ from rp_weigher.conf import options
 from rp_weigher.scoring import model
 from rp_weigher.scoring.policy import Policy
 
-_BY_FLAVOR = 'AggregateInstanceExtraSpecsFilter'
-_SCOPE = 'aggregate_instance_extra_specs:'
-
 _BY_POLICY = {
     'affinity': 'ServerGroupAffinityFilter',
     'anti-affinity': 'ServerGroupAntiAffinityFilter',
 }
-
-
-class _Readers(NamedTuple):
-    """What can read some keys: a filter, or an option of [scheduler]."""
-
-    keys: str
-    filter: str | None
-    option: str | None = None
-    # Whether the key is there to keep servers off the hosts.
-    isolates: bool = True
-
-
-_READERS = (
-    _Readers(
-        'filter_tenant_id.*',
-        'AggregateMultiTenancyIsolation',
-        'limit_tenants_to_placement_aggregate',
-    ),
-    _Readers('trait:.*', None, 'enable_isolated_aggregate_filtering'),
-    _Readers('instance_type', 'AggregateTypeAffinityFilter'),
-    _Readers('(hw|img|os)_.*', 'AggregateImagePropertiesIsolation'),
-    _Readers(
-        'max_instances_per_host', 'AggregateNumInstancesFilter', None, False
-    ),
-    _Readers('max_io_ops_per_host', 'AggregateIoOpsFilter', None, False),
-)
 
 
 def aggregate_keys(
@@ -62,24 +31,22 @@ def aggregate_keys(
             having[key].append(aggregate.name)
     enabled = loading.enabled_filters(conf)
     of_flavors = {
-        key.removeprefix(_SCOPE)
+        key.removeprefix(aggregates.SCOPE)
         for flavor in cloud.flavors.values()
         for key in flavor.extra_specs
-        if key.startswith(_SCOPE) or ':' not in key
+        if key.startswith(aggregates.SCOPE) or ':' not in key
     }
     read = {aggregates.ZONE, *policy.topology_levels}
     read |= {name + nova_weighers.SUFFIX for name in policy.nova_multipliers}
     read |= {'metrics' + nova_weighers.SUFFIX}
-    read |= of_flavors if _BY_FLAVOR in enabled else set()
+    read |= of_flavors if aggregates.BY_SPECS in enabled else set()
     foreign = loading.foreign(conf)
     for key, names in having.items():
         if key in read or key.startswith(options.PREFIX):
             continue
-        readers = next(
-            (r for r in _READERS if re.fullmatch(r.keys, key)), None
-        )
+        readers = aggregates.readers_of(key)
         if key in of_flavors and not readers:
-            readers = _Readers(key, _BY_FLAVOR)
+            readers = aggregates.Readers(key, aggregates.BY_SPECS)
         subject = f'aggregate {finding.named(names)}'
         if readers is None:
             if not foreign:
@@ -96,7 +63,9 @@ def aggregate_keys(
             )
 
 
-def _switched_off(key: str, readers: _Readers, foreign: list[str]) -> str:
+def _switched_off(
+    key: str, readers: aggregates.Readers, foreign: list[str]
+) -> str:
     fix = f'set [scheduler] {readers.option} = true'
     if readers.filter:
         fix = f'add {readers.filter} to [{options.GROUP}] enabled_filters'
@@ -116,7 +85,8 @@ def _unknown(key: str) -> str:
         return f'{start}: check its spelling, and weight_classes'
     return (
         f'{start}, so it is only a label. To schedule by it, name it in a '
-        f'flavor as {_SCOPE}{key} and enable {_BY_FLAVOR}, or list it in '
+        f'flavor as {aggregates.SCOPE}{key} and enable '
+        f'{aggregates.BY_SPECS}, or list it in '
         f'{options.PREFIX}topology_levels'
     )
 

@@ -1,7 +1,9 @@
 """The policy of a host: the options, with its aggregates' overrides."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+import functools
+import re
+from typing import NamedTuple, Protocol
 
 from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
@@ -12,7 +14,7 @@ from rp_weigher.scoring.policy import Policy
 ZONE = 'availability_zone'
 MAX_SERVERS = 'max_instances_per_host'
 FLAVOR_KEY = 'instance_type'
-_SCOPE = 'aggregate_instance_extra_specs:'
+SCOPE = 'aggregate_instance_extra_specs:'
 # How Neutron names the aggregate that it makes for a segment.
 _SEGMENT = 'Neutron segment id '
 
@@ -25,6 +27,28 @@ BY_PROJECT = (
     'AggregateMultiTenancyIsolation',
     'limit_tenants_to_placement_aggregate',
 )
+
+
+class Readers(NamedTuple):
+    """What can read some keys: a filter, or an option of [scheduler]."""
+
+    # A regular expression.
+    keys: str
+    filter: str | None
+    option: str | None = None
+    # Whether the key is there to keep servers off the hosts.
+    isolates: bool = True
+
+
+_READERS = (
+    Readers(f'{model.TENANT_KEY}.*', *BY_PROJECT),
+    Readers('trait:.*', None, 'enable_isolated_aggregate_filtering'),
+    Readers(FLAVOR_KEY, BY_FLAVOR),
+    Readers('(hw|img|os)_.*', BY_IMAGE),
+    Readers(MAX_SERVERS, 'AggregateNumInstancesFilter', isolates=False),
+    Readers('max_io_ops_per_host', 'AggregateIoOpsFilter', isolates=False),
+)
+# Traits are left out, since requests and hosts show those themselves.
 CONFINING = BY_SPECS, BY_FLAVOR, BY_IMAGE, BY_SEGMENT, *BY_PROJECT
 
 
@@ -65,23 +89,26 @@ def confining(
         if BY_SEGMENT in readers and aggregate.name.startswith(_SEGMENT):
             found.add(segment(aggregate.uuid))
         for key, values in aggregate.metadata.items():
-            if not readers.isdisjoint(_readers_of(key)):
+            if _confines(key, readers):
                 if key.startswith(model.TENANT_KEY):
                     key = model.TENANT_KEY
                 found.update(f'{key}={v.strip()}' for v in values.split(','))
     return frozenset(found)
 
 
-def _readers_of(key: str) -> Sequence[str]:
+@functools.lru_cache(maxsize=1024)
+def readers_of(key: str) -> Readers | None:
+    """Besides BY_SPECS, which reads any key that a flavor names."""
+    return next((r for r in _READERS if re.fullmatch(r.keys, key)), None)
+
+
+def _confines(key: str, enabled: frozenset[str]) -> bool:
     if key == ZONE or _is_override(key):
-        return ()
-    if key.startswith(model.TENANT_KEY):
-        return BY_PROJECT
-    if key == FLAVOR_KEY:
-        return BY_SPECS, BY_FLAVOR
-    if key.startswith(('hw_', 'img_', 'os_')):
-        return BY_SPECS, BY_IMAGE
-    return (BY_SPECS,)
+        return False
+    its = readers_of(key)
+    if its and (its.filter in enabled or its.option in enabled):
+        return True
+    return BY_SPECS in enabled and not key.startswith(model.TENANT_KEY)
 
 
 def segment(uuid: str) -> str:
@@ -108,9 +135,9 @@ def max_servers(
 def metadata_asked(extra_specs: Mapping[str, str]) -> frozenset[str]:
     """What AggregateInstanceExtraSpecsFilter may look for, in that form."""
     return frozenset(
-        f'{key.removeprefix(_SCOPE)}={word}'
+        f'{key.removeprefix(SCOPE)}={word}'
         for key, value in extra_specs.items()
-        if key.startswith(_SCOPE) or ':' not in key
+        if key.startswith(SCOPE) or ':' not in key
         # It may have operators, as in "<or> ssd <or> nvme".
         for word in (value, *value.split())
     )

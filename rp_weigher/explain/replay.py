@@ -19,7 +19,7 @@ from rp_weigher.explain import result
 from rp_weigher.explain import standings
 from rp_weigher.explain import tenant
 from rp_weigher.explain import unknowns
-from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.records import decision_records
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.sandbox import fleet
@@ -254,6 +254,8 @@ class _Run:
         first, lead = rows[0], math.inf
         if len(rows) > 1:
             lead = (first.weight or 0.0) - (rows[1].weight or 0.0)
+        # If nothing asks for such hosts, they get a note but raise no doubt.
+        unseen = [each for each in found if each.cause is gaps.SPECIAL_HOSTS]
         found = gaps.on_choice(found, lead)
         doubts = list(dict.fromkeys(gap.cause.text for gap in found))
         if self._lacks_mix and len(rows) > 1:
@@ -273,7 +275,7 @@ class _Run:
         if doubts:
             first.result = result.CANNOT_TELL
             first.why = f'{". ".join(doubts)}. On what is known: {first.why}'
-        return found
+        return found + unseen if len(rows) > 1 else found
 
     def _may_hide_hosts(
         self, found: list[gaps.Gap], misses: Mapping[str, removals.Miss]
@@ -301,7 +303,7 @@ class _Run:
 
 def _host_names(cloud: Cloud) -> dict[str, str]:
     return {
-        host.uuid: convert.host_name(
+        host.uuid: convert_hosts.host_name(
             host.name, cloud.providers[host.uuid].name
         )
         for host in cloud.hosts

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rp_weigher.cloud.data import Cloud, Provider, Server
+from rp_weigher.conf import aggregates
 from rp_weigher.conf import options
 from rp_weigher.explain import removals
 from rp_weigher.sandbox import blind_spots
@@ -16,6 +17,7 @@ from rp_weigher.sandbox.gaps import REORDERS
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.placement import shortfalls
 from rp_weigher.scoring import mixes
+from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import mix_learner
 from rp_weigher.scoring.devices import scarce
 from rp_weigher.scoring.results.decision import Decision
@@ -29,7 +31,7 @@ def leave_out(
     if is_real:
         yield from blind.of_server(server)
     elif server.ports:
-        yield from _turn_off(blind_spots.ROUTED, gaps.SEGMENTS, REMOVES)
+        yield from _turn_off(aggregates.BY_SEGMENT, gaps.SEGMENTS, REMOVES)
     if not server.boots_from_volume:
         cause = gaps.IMAGE if is_real else gaps.NO_IMAGE
         yield from _image(blind, server, cloud, cause)
@@ -78,10 +80,11 @@ def _project(
     keys = {key for each in cloud.aggregates for key in each.metadata}
     if options.PREFIX + options.PREFERRED_PROJECTS in keys:
         yield gaps.Gap(cause, 'which hosts are kept for its project', REORDERS)
-    is_divided = any(key.startswith('filter_tenant_id') for key in keys)
+    is_divided = any(key.startswith(model.TENANT_KEY) for key in keys)
     sway = REMOVES if is_divided else NOTHING
-    yield from blind.leave_out(cause, ['AggregateMultiTenancyIsolation'], sway)
-    yield from _turn_off('limit_tenants_to_placement_aggregate', cause, sway)
+    by_filter, by_option = aggregates.BY_PROJECT
+    yield from blind.leave_out(cause, [by_filter], sway)
+    yield from _turn_off(by_option, cause, sway)
 
 
 def _turn_off(

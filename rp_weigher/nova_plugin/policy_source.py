@@ -15,6 +15,7 @@ from rp_weigher.conf import aggregates
 from rp_weigher.conf import nova_weighers
 from rp_weigher.conf import options
 from rp_weigher.conf import policies
+from rp_weigher.nova_plugin.compat import declarations
 from rp_weigher.scoring.policy import Policy
 
 LOG = logging.getLogger(__name__)
@@ -75,6 +76,9 @@ class PolicySource:
             for name in aggregates.CONFINING
             if name in filters or getattr(self._conf.scheduler, name, False)
         )
+        # Another package's filter may read any metadata, as this one does.
+        if not all(map(declarations.is_novas_filter, filters)):
+            confined_by |= {aggregates.BY_SPECS}
         limits: dict[str, Any] = {'confined_by': confined_by}
         if 'NumInstancesFilter' in filters:
             limits['max_servers'] = most

@@ -24,8 +24,6 @@ from rp_weigher.scoring.results import ranking
 
 CONF = local_scheduler.CONF
 
-ROUTED = aggregates.BY_SEGMENT
-
 _IO_FILTERS = ('AggregateIoOpsFilter', 'IoOpsFilter')
 _HOST_DEMANDS = ('hw_architecture', 'img_hv_type', 'hw_vm_mode')
 # What ComputeCapabilitiesFilter can read of a host: what only the databases
@@ -148,8 +146,8 @@ class BlindSpots:
             yield Gap(gaps.HINTS, 'any hints', self._hints_sway)
         if server.ports is None:
             yield Gap(gaps.PORTS, 'SR-IOV devices and bandwidth')
-        if CONF.scheduler[ROUTED]:
-            yield Gap(gaps.SEGMENTS, f'[scheduler] {ROUTED}')
+        if CONF.scheduler[aggregates.BY_SEGMENT]:
+            yield Gap(gaps.SEGMENTS, f'[scheduler] {aggregates.BY_SEGMENT}')
         if server.group and cloud.down_cells and self._scheduler.levels:
             yield Gap(gaps.DOWN_CELLS, "members of the server's group")
 
@@ -236,20 +234,15 @@ class BlindSpots:
     def _of_kept_room(self) -> Iterator[Gap]:
         """Any server may be kept off the hosts that others need."""
         cloud = self._cloud
-        if not (cloud.is_snapshot and self._rules):
+        if not (
+            cloud.is_snapshot and self._rules and hardware.may_keep_room(cloud)
+        ):
             return
-        # A flavor is the one sign here that some hosts have huge pages.
-        sizes = {
-            flavor.extra_specs.get('hw:mem_page_size', 'any')
-            for flavor in cloud.flavors.values()
-        }
-        found = []
-        if self.lacks_numa and sizes - {'any', 'small'}:
-            found += [Gap(gaps.NUMA, 'the room kept for huge pages', REORDERS)]
-        if CONF.scheduler[ROUTED]:
-            found += [Gap(gaps.SEGMENTS, 'the room kept for them', REORDERS)]
-        if found and hardware.may_keep_room(cloud):
-            yield from found
+        if self._is_partial:
+            sway = REORDERS if hardware.is_asked_for(cloud) else NOTHING
+            yield Gap(gaps.SPECIAL_HOSTS, 'any room kept for those', sway)
+        if CONF.scheduler[aggregates.BY_SEGMENT]:
+            yield Gap(gaps.SEGMENTS, 'the room kept for them', REORDERS)
 
     def _of_images(self) -> Iterator[Gap]:
         """That weigher reads each server's image from the cell's database."""

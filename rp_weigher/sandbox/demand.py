@@ -15,6 +15,7 @@ from rp_weigher.sandbox import hardware
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.sandbox.nova import request_specs
 from rp_weigher.sandbox.prepared_request import PreparedRequest
+from rp_weigher.scoring import capabilities
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
@@ -143,6 +144,9 @@ class _Landings:
             pages = hardware.huge_page_sizes(host.numa_nodes)
             metadata = aggregates.confining(its, policy)
             metadata |= topology.huge_pages_of(pages)
+            metadata |= capabilities.of_host(
+                host.cpu_info, host.hypervisor_type, host.hypervisor_version
+            )
             zone = aggregates.zone(its)
             self._hosts[host.uuid] = _Host(zone, traits, free, metadata)
         self._with_room = functools.cache(self._find_hosts)

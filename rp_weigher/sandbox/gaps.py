@@ -43,6 +43,10 @@ IMAGES = Cause(
 CAPABILITIES = Cause(
     'capabilities', f"This copy does not show hosts' capabilities, {_DATABASE}"
 )
+SPECIAL_HOSTS = Cause(
+    'special hosts',
+    f"This copy does not show hosts' huge pages or CPU models, {_DATABASE}",
+)
 VERSIONS = Cause(
     'service versions',
     f"The APIs do not show the compute services' versions, {_DATABASE}",

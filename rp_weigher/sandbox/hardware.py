@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rp_weigher.cloud.data import Cloud, NumaNode
+from rp_weigher.scoring import capabilities
 from rp_weigher.scoring import cpu_load
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
 from rp_weigher.scoring.policy import PRESSURE_SPELLINGS
+
+_PAGE_SIZE = 'hw:mem_page_size', 'hw_mem_page_size'
 
 
 class Hardware:
@@ -65,6 +68,20 @@ def has_devices(cloud: Cloud) -> bool:
 def is_measured(cloud: Cloud) -> bool:
     traits = cpu_load.TRAITS | PRESSURE_SPELLINGS
     return any(traits & each.traits for each in cloud.providers.values())
+
+
+def is_asked_for(cloud: Cloud) -> bool:
+    """Whether any flavor or image depends on huge pages or a CPU's model."""
+    servers = cloud.servers.values()
+    flavors = *cloud.flavors.values(), *(each.flavor for each in servers)
+    asked = {item for each in flavors for item in each.extra_specs.items()}
+    for server in servers:
+        asked.update((server.image_properties or {}).items())
+    keys = (key for key, _ in asked)
+    return capabilities.CPU_MODEL in capabilities.asked(keys) or any(
+        key in _PAGE_SIZE and value not in ('any', 'small')
+        for key, value in asked
+    )
 
 
 def may_keep_room(cloud: Cloud) -> bool:

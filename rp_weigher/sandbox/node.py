@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from rp_weigher.cloud.data import Provider
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.hosts.host_states import HostStates
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
@@ -81,8 +82,7 @@ class Node:
         self.setting = registry.number(
             frozenset(aggregate.uuid for aggregate in state.aggregates),
             compute.host.is_enabled and compute.host.is_up,
-            state.hypervisor_type,
-            state.hypervisor_version,
+            convert_hosts.capabilities_of(state),
             repr(compute.host.supported_instances),
         )
         # Whether its identical devices can be told apart by their cards.

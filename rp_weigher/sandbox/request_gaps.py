@@ -6,18 +6,13 @@ from typing import Any
 from oslo_utils import uuidutils
 
 from rp_weigher.cloud.data import Cloud
+from rp_weigher.conf import aggregates
 from rp_weigher.nova_plugin.compat import convert
 from rp_weigher.sandbox import gaps
 from rp_weigher.scoring.specs import affinity_grammar
 from rp_weigher.scoring.specs import extra_specs
 
-# By the start of an aggregate's key, and by hint: what would read it.
-_OF_METADATA = {
-    'filter_tenant_id': 'AggregateMultiTenancyIsolation',
-    'instance_type': 'AggregateTypeAffinityFilter',
-    'max_instances_per_host': 'AggregateNumInstancesFilter',
-    'trait:': '[scheduler] enable_isolated_aggregate_filtering',
-}
+# By hint: what would read it.
 _OF_HINTS = {
     'build_near_host_ip': 'SimpleCIDRAffinityFilter',
     'different_host': 'DifferentHostFilter',
@@ -88,15 +83,17 @@ def guess_filters(spec: Any, cloud: Cloud) -> list[gaps.Gap]:
 
 def _readers(spec: Any, metadata: set[str]) -> Iterator[str]:
     for key in convert.flavor_specs(spec):
-        if key.startswith('aggregate_instance_extra_specs:') or (
+        if key.startswith(aggregates.SCOPE) or (
             ':' not in key and key in metadata
         ):
-            yield 'AggregateInstanceExtraSpecsFilter'
+            yield aggregates.BY_SPECS
     properties = spec.image.properties
-    if any(key in properties.fields and key in properties for key in metadata):
-        yield 'AggregateImagePropertiesIsolation'
-    for start, name in _OF_METADATA.items():
-        if any(key.startswith(start) for key in metadata):
-            yield name
+    for key in metadata:
+        if key in properties.fields:
+            yield from [aggregates.BY_IMAGE] * (key in properties)
+        elif (its := aggregates.readers_of(key)) and (
+            its.filter != aggregates.BY_IMAGE
+        ):
+            yield its.filter or f'[scheduler] {its.option}'
     for hint in convert.hints_of(spec).keys() & _OF_HINTS.keys():
         yield _OF_HINTS[hint]

@@ -110,8 +110,8 @@ class Host(NamedTuple):
     projects: frozenset[str] = frozenset()
     # None in Nova's default zone.
     zone: str | None = None
-    # What else may hold servers to it: its aggregates' metadata, each as
-    # key=value, and its huge pages.
+    # What else may hold servers to it: its aggregates' metadata and its
+    # capabilities, each as key=value, and its huge pages.
     metadata: frozenset[str] = frozenset()
     # With max_instances_per_host in force: that, and Nova's count of servers.
     server_limit: Inventory | None = None
@@ -311,7 +311,7 @@ class Request:
     highest_cpu_ratio: float = 1.0
     # None until the scheduler has looked at the hosts for ``keeps_room``.
     survey: mixes.Survey | None = None
-    # What it may ask of ``Host.metadata``.
+    # What it may ask of ``Host.metadata``. A bare key stands for any value.
     metadata: frozenset[str] = frozenset()
     # Whether it would keep off one of its hosts for being under pressure.
     meets_pressure: bool = False

@@ -14,6 +14,7 @@ from nova.virt import hardware
 from oslo_log import log as logging
 
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.compat import fingerprints
 from rp_weigher.scoring import model
 from rp_weigher.scoring.fit import numa_fit
@@ -124,7 +125,7 @@ def _wrong_predictions() -> Iterator[str]:
 
 def _ours(state: Any, spec: Any) -> str:
     request = convert.request(spec, utils.ResourceRequest(), ())
-    host = convert.host(state, {}, with_numa=True)
+    host = convert_hosts.host(state, {}, with_numa=True)
     landing = numa_fit.landing(request, model.Candidate(host, {}, {}))
     devices = [pool.node for pool, _ in landing.devices]
     return _describe(list(landing.nodes), devices)
@@ -184,7 +185,7 @@ def _state(nodes: tuple[tuple[int, int, int], ...]) -> Any:
     state.numa_topology = objects.NUMATopology(cells=cells)
     state.pci_stats = stats.PciDeviceStats(state.numa_topology, stats=pools)
     # The filter's choice, which from this version on is the compute node's.
-    state.service = {'version': convert.SPARES_PCI_NODES_SINCE}
+    state.service = {'version': convert_hosts.SPARES_PCI_NODES_SINCE}
     return state
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from nova import objects
 
-from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.groups import member_reader
 from rp_weigher.scoring import model
 from rp_weigher.scoring.candidates.ledger import Summaries
@@ -220,7 +220,9 @@ class GroupConflictCheck:
         group = self._request.server_group
         if not group or state.uuid not in summaries:
             return set()
-        host = convert.host(state, {state.uuid: summaries[state.uuid]}, False)
+        host = convert_hosts.host(
+            state, {state.uuid: summaries[state.uuid]}, False
+        )
         if not room.builds_in_flight(self._request, host):
             return set()
         return set(itertools.islice(self._reader.unlocated, group.per_host))

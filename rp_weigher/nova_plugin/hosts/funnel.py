@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import os_traits
 
-from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.scoring.candidates.ledger import Summaries
 from rp_weigher.scoring.results.refusal import Cause
 from rp_weigher.scoring.results.refusal import Stage
@@ -59,7 +59,9 @@ class Funnel:
         }
         steps = sorted(self._reached.items(), key=lambda item: item[1][:2])
         for state, step in steps:
-            fates[convert.host_name(state.host, state.nodename)] = step.stage
+            fates[convert_hosts.host_name(state.host, state.nodename)] = (
+                step.stage
+            )
         return fates
 
 

@@ -10,7 +10,7 @@ from nova.scheduler.filters import io_ops_filter
 from nova.scheduler.filters import num_instances_filter
 
 from rp_weigher.conf import aggregates
-from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.groups import locations
 from rp_weigher.nova_plugin.hosts import host_cache
 from rp_weigher.scoring import model
@@ -56,7 +56,7 @@ class HostStates(dict[str, Any]):
         self._by_aggregates: dict[tuple[int, ...], dict[str, Any]] = {}
 
     def name(self, uuid: str) -> str:
-        return convert.host_name(self[uuid].host, self[uuid].nodename)
+        return convert_hosts.host_name(self[uuid].host, self[uuid].nodename)
 
     def policy(self, uuid: str) -> Policy:
         if not (its_aggregates := self[uuid].aggregates):
@@ -73,10 +73,13 @@ class HostStates(dict[str, Any]):
     ) -> model.Host:
         state, settings = self[uuid], self._settings(uuid)
         node = host_cache.node_of(state) if self._remembers else None
-        made_from = settings, convert.service_version(state) if node else 0
+        made_from = (
+            settings,
+            convert_hosts.service_version(state) if node else 0,
+        )
         cached: CachedHost | None = node.hosts.get(with_numa) if node else None
         if not cached or cached.made_from != (summaries, made_from):
-            host = convert.host(state, summaries, with_numa)
+            host = convert_hosts.host(state, summaries, with_numa)
             if settings:
                 host = _with_settings(host, state.num_instances, **settings)
             if not node:
@@ -118,9 +121,7 @@ def _with_settings(
 ) -> model.Host:
     if max_servers:
         fields['server_limit'] = model.Inventory(max_servers, servers)
-    if host.metadata:
-        metadata |= host.metadata
-    return host._replace(metadata=metadata, **fields)
+    return host._replace(metadata=host.metadata | metadata, **fields)
 
 
 def most_servers(

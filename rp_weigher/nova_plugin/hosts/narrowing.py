@@ -13,7 +13,7 @@ from typing import Any
 
 import os_traits
 
-from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.compat import internals
 from rp_weigher.nova_plugin.hosts import providers
 from rp_weigher.nova_plugin.hosts.providers import Ask
@@ -167,7 +167,7 @@ class Narrowing:
             if root not in able:
                 continue
             reach = {u: summaries[u] for b in bases for u in b['allocations']}
-            host = convert.unloaded_host(root, trees[root] | reach)
+            host = convert_hosts.unloaded_host(root, trees[root] | reach)
             # A provider may have come or gone between two answers.
             own = {
                 suffix: [

@@ -13,6 +13,7 @@ from oslo_utils import timeutils
 from rp_weigher.cloud import data
 from rp_weigher.cloud.data import Host, Provider
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.groups import member_records
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import compute_nodes
@@ -112,7 +113,7 @@ class Compute:
         none. A compute node does so only from Nova 34 on.
         """
         return bool(
-            self.service.version >= convert.SPARES_PCI_NODES_SINCE
+            self.service.version >= convert_hosts.SPARES_PCI_NODES_SINCE
             or spec.pci_requests.requests
             or not spec.numa_topology
         )

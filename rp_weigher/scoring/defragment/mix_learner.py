@@ -265,9 +265,10 @@ def need_on(
 ) -> mixes.Need:
     """Of a request that landed on a host with this zone and metadata."""
     asked = request.metadata | {f'{model.TENANT_KEY}={request.project_id}'}
+    met = (p for p in metadata if p in asked or p.partition('=')[0] in asked)
     return need_learner.need_of(shape)._replace(
         zone=(zone or mixes.DEFAULT_ZONE) if request.zone else '',
-        metadata=tuple(sorted(asked & metadata)),
+        metadata=tuple(sorted(met)),
     )
 
 

@@ -12,6 +12,7 @@ import operator
 import re
 from typing import NamedTuple
 
+from rp_weigher.scoring import capabilities
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
@@ -60,7 +61,7 @@ def survey(
         alike[_features(host, policy)].append(small_hosts.size_of_host(host))
     sizes = {kind: small_hosts.total(its) for kind, its in alike.items()}
     cloud = small_hosts.total(sizes.values())
-    ignored = _places(sizes)
+    ignored = _seldom_asked_for(sizes)
     met_by = collections.defaultdict[mixes.Need, set[_Features]](set)
     for kind in sizes:
         for need in _needs(kind):
@@ -111,15 +112,19 @@ def _likeliest(
     )
 
 
-def _places(hosts: Collection[_Features]) -> set[str]:
-    """The traits and metadata that seem to name racks and the like."""
-    pairs = {pair for host in hosts for pair in host.metadata}
-    values = collections.Counter(pair.partition('=')[0] for pair in pairs)
+def _seldom_asked_for(hosts: Collection[_Features]) -> set[str]:
+    """Mostly the traits and metadata that seem to name racks and the like."""
+    keys = {p: p.partition('=')[0] for host in hosts for p in host.metadata}
+    values = collections.Counter(keys.values())
+    # Many models of CPU are not places.
+    del values[capabilities.CPU_MODEL]
     traits = {trait for host in hosts for trait in host.traits}
     words = {t: found[0] for t in traits if (found := _FIRST_WORD.match(t))}
     alike = collections.Counter(words.values())
     return {
-        *(p for p in pairs if values[p.partition('=')[0]] > MOST_VALUES),
+        *(pair for pair, key in keys.items() if values[key] > MOST_VALUES),
+        # Nova prefers the newest, which a guess would keep servers off.
+        *(pair for pair, key in keys.items() if key == capabilities.VERSION),
         *(t for t, word in words.items() if alike[word] > MOST_ALIKE),
         # Flavors do not ask where in a host a device is.
         *filter(places.is_place_trait, traits),

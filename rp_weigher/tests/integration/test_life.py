@@ -198,7 +198,7 @@ def test_a_cloud_that_holds_some_requests_to_an_aggregate(seed, marked_by):
     assert not lasting_harms(life)
 
 
-@pytest.mark.parametrize('marked_by', ['segment', 'flavor'])
+@pytest.mark.parametrize('marked_by', ['segment', 'segments', 'flavor'])
 @pytest.mark.parametrize(
     'seed',
     [1120011, *soak.cases([], [1120022, *filter(has_a_trait, range(45))])],
@@ -207,6 +207,21 @@ def test_a_small_network_segment_or_a_flavor_that_few_hosts_take(
     seed, marked_by
 ):
     life = life_draws.drawn(seed, bool(seed % 3))
+    assert not lasting_harms(life._replace(marked_by=marked_by))
+
+
+@pytest.mark.parametrize('marked_by', ['capability', 'own filter'])
+@pytest.mark.parametrize(
+    'seed, workers',
+    soak.cases(
+        [(1300063, 16)],
+        [*itertools.product([1300007, 1300042, 1300063], [1, 16])],
+    ),
+)
+def test_hosts_that_a_capability_or_a_sites_own_filter_picks(
+    seed, workers, marked_by
+):
+    life = life_draws.drawn(seed, bool(seed % 3))._replace(workers=workers)
     assert not lasting_harms(life._replace(marked_by=marked_by))
 
 
@@ -328,12 +343,16 @@ def test_small_hosts_that_alone_have_huge_pages(seed):
     'seed',
     [
         1100048,
-        *soak.cases([], [1100049, 1100003, 1100025, 1200039, *range(60)]),
+        *soak.cases([], [1100049, 1100003, 1100025, *range(60)]),
     ],
 )
-def test_a_cloud_whose_hosts_reach_their_limit_on_servers(request, seed):
-    if seed == 1200039:
-        known_harm(request, 'places kept for GPUs crowd the small plain hosts')
+def test_a_cloud_whose_hosts_reach_their_limit_on_servers(seed):
+    life = life_draws.drawn(seed, bool(seed % 3))
+    assert not lasting_harms(life_draws.with_server_limit(life))
+
+
+@pytest.mark.parametrize('seed', soak.cases([1200039], [1200039, 1400112]))
+def test_places_kept_for_gpus_do_not_crowd_hosts_that_are_very_busy(seed):
     life = life_draws.drawn(seed, bool(seed % 3))
     assert not lasting_harms(life_draws.with_server_limit(life))
 

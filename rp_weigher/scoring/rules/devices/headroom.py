@@ -25,6 +25,10 @@ WHEN_FULL = 5.0
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
 OVERCOMMIT = 11.0
+# A limit on servers fills large hosts while their CPUs are idle, and the price
+# on that room crowds the small ones. So with a limit, the price on overcommit
+# rises twice as fast above this. With none, that would cost boots.
+STEEPER_FROM = 1.75
 # What is left of that while nobody asks for a device. With less, servers that
 # keep off special hosts crowd the rest; with more, they fill those that allow
 # no overcommit.
@@ -82,9 +86,11 @@ class Headroom(rule.Rule):
         return self.request.cloud_has_devices and bool(self._priced)
 
     def score(self, candidate: model.Candidate) -> float:
-        in_use, _, per_cpu = self._after(candidate)
-        steps = self._overcommit * math.log(per_cpu) if per_cpu > 1 else 0.0
+        in_use, per_cpu, priced = self._after(candidate)
         host = candidate.host
+        if host.server_limit and per_cpu > STEEPER_FROM:
+            priced *= per_cpu / STEEPER_FROM
+        steps = self._overcommit * math.log(priced) if priced > 1 else 0.0
         if fullness := self._fullness(in_use):
             if self._has_no_plain_hosts and scarce.stock(host, self.policy):
                 fullness *= WITH_NO_PLAIN_HOSTS

@@ -1,5 +1,7 @@
 """What narrows a request's hosts outside Placement's amounts is learnt too."""
 
+import json
+
 from nova import objects
 import pytest
 
@@ -61,14 +63,11 @@ def test_a_filter_that_lists_what_a_host_takes(name, key, own, common, fields):
 
 
 @pytest.mark.parametrize(
-    'required, metadata',
-    [
-        (SEGMENT_UUID, (aggregates.segment(SEGMENT_UUID),)),
-        (f'{SEGMENT_UUID},{uuid_for("another")}', ()),
-    ],
+    'required',
+    [SEGMENT_UUID, f'{uuid_for("another")},{SEGMENT_UUID}'],
     ids=['one segment', 'a choice'],
 )
-def test_a_port_on_a_routed_network(required, metadata):
+def test_a_port_on_a_routed_network(required):
     cloud = four_hosts()
     cloud.add_aggregate(SEGMENT, ['a'], {})
     found = needs_after(
@@ -77,7 +76,56 @@ def test_a_port_on_a_routed_network(required, metadata):
         options={aggregates.BY_SEGMENT: True},
         requested_destination=objects.Destination(aggregates=[required]),
     )
-    assert found == [(metadata, 0.25)]
+    assert found == [((aggregates.segment(SEGMENT_UUID),), 0.25)]
+
+
+def with_one_odd_host():
+    cloud = four_hosts()
+    for host in cloud.hosts:
+        is_odd = host.name == 'a'
+        arch, model = ('aarch64', 'N1') if is_odd else ('x86_64', 'EPYC')
+        cpu = {'arch': arch, 'model': model, 'features': ['sve'] * is_odd}
+        host.cpu_info = json.dumps(cpu)
+        host.supported_instances = [[arch, 'kvm', 'hvm']]
+        host.hypervisor_version = 9000000 if is_odd else 8000000
+    return cloud
+
+
+@pytest.mark.parametrize(
+    'key, value, mark',
+    [
+        ('cpu_info:features', '<in> sve', 'CPU model=N1'),
+        ('cpu_info:arch', 'aarch64', 'CPU architecture=aarch64'),
+        ('hypervisor_version', '>= 9000000', 'hypervisor version=9000000'),
+    ],
+)
+def test_a_flavors_capabilities(key, value, mark):
+    wanted = lab.flavor({f'capabilities:{key}': value})
+    filters = ['ComputeCapabilitiesFilter']
+    found = needs_after(with_one_odd_host(), filters, wanted)
+    assert found == [((mark,), 0.25)]
+
+
+def test_an_images_architecture():
+    properties = objects.ImageMetaProps(hw_architecture='aarch64')
+    image = objects.ImageMeta(properties=properties)
+    filters = ['ImagePropertiesFilter']
+    found = needs_after(with_one_odd_host(), filters, image=image)
+    assert found == [(('CPU architecture=aarch64',), 0.25)]
+
+
+def test_a_new_worker_guesses_at_cpus_but_not_at_versions():
+    cloud = with_one_odd_host()
+    cloud.hosts[1].cpu_info = json.dumps({'arch': 'x86_64', 'model': 'Xeon'})
+    cloud.hosts[2].cpu_info = 'not JSON'
+    with lab.scheduler(cloud) as scheduler:
+        assert scheduler.boot(scheduler.spec(lab.flavor()))
+        subsets = scheduler.weigher.learner.survey.subsets
+    marks = {mark for each in subsets for need in each for mark in need.marks}
+    assert marks == {
+        *(f'CPU model={model}' for model in ('N1', 'Xeon', 'EPYC')),
+        *(f'CPU architecture={arch}' for arch in ('aarch64', 'x86_64')),
+    }
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from rp_weigher import exceptions
 from rp_weigher.conf import plugins
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.records import decision_log
 from rp_weigher.sandbox.nova import local_scheduler
 from rp_weigher.scoring import allocation_requests
@@ -157,7 +158,7 @@ def test_a_failing_rule_is_skipped_on_every_host(broken, monkeypatch, caplog):
     'step',
     [
         (convert, 'request'),
-        (convert, 'host'),
+        (convert_hosts, 'host'),
         (allocation_requests, 'candidate'),
     ],
 )

@@ -15,6 +15,7 @@ import pytest
 
 from rp_weigher.cloud.data import Cloud, Inventory, NumaNode, PciPool, uuid_for
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.sandbox import internals
 from rp_weigher.sandbox.compute import computes
 from rp_weigher.scoring import allocation_requests
@@ -125,7 +126,7 @@ def predict(state, spec, mappings):
         'parent_provider_uuid': None,
         'root_provider_uuid': state.uuid,
     }
-    host = convert.host(state, {state.uuid: summary}, with_numa=True)
+    host = convert_hosts.host(state, {state.uuid: summary}, with_numa=True)
     query = utils.ResourceRequest.from_request_spec(spec)
     candidate = allocation_requests.candidate(
         host, {'allocations': {}, 'mappings': mappings}

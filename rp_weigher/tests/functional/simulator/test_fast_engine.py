@@ -10,7 +10,7 @@ import pytest
 
 from rp_weigher.cloud import description
 from rp_weigher.cloud.data import uuid_for
-from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat import convert_hosts
 from rp_weigher.nova_plugin.hosts import narrowing
 from rp_weigher.sandbox.fleet import Fleet
 from rp_weigher.sandbox.nova import local_scheduler
@@ -261,7 +261,7 @@ def test_a_multi_create_is_built_where_an_old_compute_node_puts_it():
         with lab.scheduler(cloud) as scheduler:
             fleet = Fleet(scheduler)
             service = fleet.nodes[0].compute.service
-            service.version = convert.SPARES_PCI_NODES_SINCE - 1
+            service.version = convert_hosts.SPARES_PCI_NODES_SINCE - 1
             placed = engine(scheduler, fleet, 0).boot(
                 PreparedRequest(scheduler, cloud.flavors['pinned']),
                 [uuid_for('x'), uuid_for('y')],

@@ -106,29 +106,31 @@ def test_a_plain_request_on_an_api_snapshot_has_no_caveat(run):
 
 @pytest.mark.parametrize('has_gpus', [True, False])
 @pytest.mark.parametrize(
-    'pages, more, left_out',
+    'specs, image, more, is_in_doubt',
     [
-        ('1GB', '', 'the room kept for huge pages'),
-        ('small', '', ''),
-        ('any', f'[scheduler]\n{aggregates.BY_SEGMENT} = 1', 'the room kept'),
+        ({'hw:mem_page_size': '1GB'}, {}, '', True),
+        ({}, {'hw_mem_page_size': 'large'}, '', True),
+        ({'capabilities:cpu_info:vendor': 'AMD'}, {}, '', True),
+        ({'hw:mem_page_size': 'small'}, {'hw_architecture': 'x86_64'}, '', 0),
+        ({}, {}, f'[scheduler]\n{aggregates.BY_SEGMENT} = 1', True),
     ],
 )
 def test_room_that_may_be_kept_for_what_a_copy_does_not_show(
-    run, has_gpus, pages, more, left_out
+    run, has_gpus, specs, image, more, is_in_doubt
 ):
     cloud = lab.cloud_of(a=lab.size(), b=lab.size(used=0.5))
     if has_gpus:
         cloud.add_provider('card', {'VGPU': 8}, parent='b')
-    cloud.flavors = {
-        'f': data.Flavor('f'),
-        'paged': data.Flavor('paged', extra_specs={'hw:mem_page_size': pages}),
-    }
+    other = data.Flavor('other', extra_specs=specs)
+    cloud.flavors = {'f': data.Flavor('f'), 'other': other}
+    failed = data.Server(
+        data.uuid_for('s'), 's', cloud.flavors['f'], image_properties=image
+    )
+    cloud.servers[failed.uuid] = failed
     done = run(cloud, 'explain', '--flavor', 'f', conf=commands.ENABLED + more)
-    if has_gpus and left_out:
-        assert done.json()[0]['Result'] == 'cannot tell'
-        assert f'Left out: {left_out}' in done.err
-    else:
-        assert done.json()[0]['Result'] == 'chosen'
+    expected = 'cannot tell' if has_gpus and is_in_doubt else 'chosen'
+    assert done.json()[0]['Result'] == expected
+    assert ("hosts' huge pages or CPU models" in done.err) == has_gpus
 
 
 def test_one_flavors_unknown_capability_does_not_free_anothers(run):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from rp_weigher.cloud.data import Flavor, Port, uuid_for
+from rp_weigher.conf import aggregates
 from rp_weigher.sandbox import blind_spots
 from rp_weigher.tests import commands
 from rp_weigher.tests.functional.scheduler import lab
@@ -285,7 +286,11 @@ def with_a_server(**details):
         ({'hints': None}, '', 'hints'),
         ({'hints': None}, NO_LEVELS, ''),
         ({'image_id': uuid_for('image')}, '', 'image traits'),
-        ({}, f'[scheduler]\n{blind_spots.ROUTED} = true', 'routed networks'),
+        (
+            {},
+            f'[scheduler]\n{aggregates.BY_SEGMENT} = true',
+            'routed networks',
+        ),
     ],
 )
 def test_a_move_is_unchecked_for_what_is_not_shown(
