@@ -106,9 +106,10 @@ fixes:
     NUMA node, and then fail where stock Nova's succeeded. Each now finds a host
     with room. So do other requests that have no alternates.
   - |
-    On a cloud with GPUs, plain servers could fill the hosts with huge pages, or
-    the aggregate to which some flavors, images, projects or ports of a routed
-    network are held. Room is now kept there, as it is in a small zone.
+    On a cloud with GPUs, plain servers could fill the hosts with huge pages or
+    with the CPUs that some flavors or images ask for. They could also fill the
+    aggregate to which a filter or a routed network holds some requests. Room is
+    now kept there, as it is in a small zone.
   - |
     Small hosts and SR-IOV hosts that some requests cannot do without filled
     sooner than on stock Nova. They are now left until last, also by a worker
