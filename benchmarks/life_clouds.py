@@ -35,6 +35,8 @@ Mark = Literal[
     'capability',
     # A filter that is not Nova's, and reads aggregates.
     'own filter',
+    # IsolatedHostsFilter, set so that other images may use those hosts too.
+    'image',
 ]
 OWN_SPEC = 'site:needs'
 
@@ -200,10 +202,13 @@ class Life(NamedTuple):
             for number in range(hosts.many)
         }
 
+    def special_hosts(self) -> list[str]:
+        return [name for name, its in self.each_host().items() if its.traits]
+
     def segments(self) -> Mapping[str, list[str]]:
         """The names of their aggregates, and of the hosts in each."""
         count = ['segment', 'segments'].index(self.marked_by) + 1
-        names = [name for name, its in self.each_host().items() if its.traits]
+        names = self.special_hosts()
         return {
             f'Neutron segment id {number}': names[number::count]
             for number in range(count)
@@ -235,7 +240,7 @@ class Life(NamedTuple):
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]
             cloud.add_aggregate(zone, names, {'availability_zone': zone})
-        names = [name for name, its in named.items() if its.traits]
+        names = self.special_hosts()
         if self.marked_by in ('metadata', 'own filter'):
             cloud.add_aggregate('special', names, {TRAIT: 'true'})
             # Nova's filter takes that extra spec for metadata too.

@@ -39,7 +39,9 @@ READERS = {
     'flavor': [aggregates.BY_FLAVOR],
     'capability': ['ComputeCapabilitiesFilter'],
     'own filter': ['OwnFilter'],
+    'image': ['IsolatedHostsFilter'],
 }
+ISOLATED_IMAGE = uuid_for('isolated image')
 # Two schedulers that are equally good still differ by this many refusals.
 NOISE = 2
 # So many other orders of requests tell harm from bad luck.
@@ -126,6 +128,9 @@ def play(
             ],
             'io_ops_weight_multiplier': -life.io_ops_multiplier,
             'max_instances_per_host': life.max_servers or 1,
+            'isolated_hosts': life.special_hosts(),
+            'isolated_images': [ISOLATED_IMAGE],
+            'restrict_isolated_hosts_to_isolated_images': False,
         },
         'pci': {'alias': [json.dumps(alias)]},
         'scheduler': {
@@ -282,12 +287,13 @@ class _Servers:
             return self._prepared[kind.name]
         port = Port(uuid_for('port'), 'direct', {'physical_network': 'net'})
         flavor = kind.flavor(self._life.marked_by)
-        is_held = self._life.marked_by == 'project' and kind.traits
+        held_by = self._life.marked_by if kind.traits else None
         server = Server(
             uuid_for(kind.name),
             kind.name,
             flavor,
-            project_id=life_clouds.TRAIT if is_held else None,
+            project_id=life_clouds.TRAIT if held_by == 'project' else None,
+            image_id=ISOLATED_IMAGE if held_by == 'image' else None,
             zone=kind.zone,
             ports=[port] * kind.takes_vf,
         )

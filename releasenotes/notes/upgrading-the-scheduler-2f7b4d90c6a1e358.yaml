@@ -108,7 +108,7 @@ fixes:
   - |
     On a cloud with GPUs, plain servers could fill the hosts with huge pages or
     with the CPUs that some flavors or images ask for. They could also fill the
-    aggregate to which a filter or a routed network holds some requests. Room is
+    hosts to which a filter or a routed network holds some requests. Room is
     now kept there, as it is in a small zone.
   - |
     Small hosts and SR-IOV hosts that some requests cannot do without filled

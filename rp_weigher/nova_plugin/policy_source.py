@@ -1,6 +1,6 @@
 """Keeps the last good policy across SIGHUP."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 import contextlib
 import dataclasses
 from typing import Any
@@ -48,8 +48,9 @@ class PolicySource:
         self._seen = seen
         return self._policy
 
-    def beside(self, weighers: Sequence[object]) -> Policy:
+    def beside(self, hosts: host_manager.HostManager) -> Policy:
         """The current policy, with what Nova's own options say."""
+        weighers = hosts.weighers
         classes = {type(each) for each in weighers}
         loaded = {base.__name__ for each in classes for base in each.__mro__}
         multipliers = {
@@ -58,7 +59,7 @@ class PolicySource:
         } | _multipliers(weighers)
         aliases, has_others = list(self._conf.pci.alias), len(classes) > 1
         given = self.current(), multipliers, aliases, has_others
-        limits = self._limits()
+        limits = self._limits(hosts.enabled_filters)
         # The same object while nothing changes, so that its caches serve.
         was_given, policy = self._beside
         if (given, limits) != was_given:
@@ -67,7 +68,7 @@ class PolicySource:
             self._beside = (given, limits), policy
         return policy
 
-    def _limits(self) -> dict[str, Any]:
+    def _limits(self, loaded: Iterable[object]) -> dict[str, Any]:
         """The fields of a Policy that say how Nova narrows the hosts."""
         filters = self._conf[options.GROUP].enabled_filters
         most = self._conf[options.GROUP].max_instances_per_host
@@ -77,7 +78,7 @@ class PolicySource:
             if name in filters or getattr(self._conf.scheduler, name, False)
         )
         # Another package's filter may read any metadata, as this one does.
-        if not all(map(declarations.is_novas_filter, filters)):
+        if not all(map(declarations.is_known, loaded)):
             confined_by |= {aggregates.BY_SPECS}
         limits: dict[str, Any] = {'confined_by': confined_by}
         if 'NumInstancesFilter' in filters:

@@ -80,7 +80,7 @@ class ResourceProviderWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
     ) -> Session:
         if not self._is_started:
             self._start()
-        policy = self.policies.beside(scheduler.host_manager.weighers)
+        policy = self.policies.beside(scheduler.host_manager)
         if policy.profile and policy.profile != self._profile:
             self.learner = mix_learner.Learner(policy.profile)
         self._profile = policy.profile

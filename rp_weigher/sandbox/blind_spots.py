@@ -239,7 +239,8 @@ class BlindSpots:
         ):
             return
         if self._is_partial:
-            sway = REORDERS if hardware.is_asked_for(cloud) else NOTHING
+            is_needed = hardware.needs_pages_or_cpu_model(cloud)
+            sway = REORDERS if is_needed else NOTHING
             yield Gap(gaps.SPECIAL_HOSTS, 'any room kept for those', sway)
         if CONF.scheduler[aggregates.BY_SEGMENT]:
             yield Gap(gaps.SEGMENTS, 'the room kept for them', REORDERS)

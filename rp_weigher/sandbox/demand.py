@@ -80,7 +80,7 @@ def learner(
     cloud, weigher = scheduler.cloud, scheduler.weigher
     if not (weigher and may_matter(cloud)):
         return None
-    policy = weigher.policies.beside(scheduler.manager.host_manager.weighers)
+    policy = weigher.policies.beside(scheduler.manager.host_manager)
     dated = [
         server
         for server in (*cloud.servers.values(), *cloud.deleted)

@@ -114,7 +114,7 @@ class Fleet:
         hosts = scheduler.manager.host_manager
         reach = memory_placement.within_reach(cloud)
         self._states = HostStates(
-            weigher.policies.beside(hosts.weighers) if weigher else Policy(),
+            weigher.policies.beside(hosts) if weigher else Policy(),
             self._notifier(),
             lambda root: {p.uuid: p.name for p in reach[root][0]},
         )

@@ -70,7 +70,7 @@ def is_measured(cloud: Cloud) -> bool:
     return any(traits & each.traits for each in cloud.providers.values())
 
 
-def is_asked_for(cloud: Cloud) -> bool:
+def needs_pages_or_cpu_model(cloud: Cloud) -> bool:
     """Whether any flavor or image depends on huge pages or a CPU's model."""
     servers = cloud.servers.values()
     flavors = *cloud.flavors.values(), *(each.flavor for each in servers)

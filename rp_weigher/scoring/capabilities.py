@@ -1,4 +1,4 @@
-"""What Nova's default filters read of a host's CPUs and its hypervisor.
+"""What Nova's filters read of a host itself, such as its CPUs.
 
 ComputeCapabilitiesFilter and ImagePropertiesFilter have many operators and
 keys. We note only which fact a request depends on. The host that it lands on
@@ -12,6 +12,8 @@ import re
 
 ARCHITECTURE, CPU_MODEL = 'CPU architecture', 'CPU model'
 HYPERVISOR, VERSION = 'hypervisor', 'hypervisor version'
+# Of the hosts and the images that IsolatedHostsFilter keeps together.
+ISOLATED = 'isolated hosts'
 
 # By the extra specs and image properties that read it. The first match counts.
 _READ_BY = {

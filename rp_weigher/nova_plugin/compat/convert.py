@@ -118,26 +118,25 @@ def names_host(spec: Any) -> bool:
 
 def _metadata(spec: Any, filters: Iterable[object]) -> frozenset[str]:
     """What Nova may look for among a host's aggregates and capabilities."""
-    specs, image = flavor_specs(spec), _image_properties(spec)
+    specs, image = flavor_specs(spec), field(spec, 'image')
+    its = field(image, 'properties') if image else None
+    properties = [key for key in its.fields if key in its] if its else []
     asked = set(aggregates.metadata_asked(specs))
-    asked |= capabilities.asked([*specs, *image])
+    asked |= capabilities.asked([*specs, *properties])
+    isolated = nova.conf.CONF.filter_scheduler.isolated_images
+    if image and field(image, 'id') in isolated:
+        asked.add(capabilities.ISOLATED)
     # Requests that differ here share no scores, so add only what is read.
     enabled = {type(each).__name__ for each in filters}
     if aggregates.BY_FLAVOR in enabled:
         asked.add(f'{aggregates.FLAVOR_KEY}={field(spec.flavor, "name")}')
     if aggregates.BY_IMAGE in enabled:
-        asked.update(f'{key}={value}' for key, value in image.items())
+        asked.update(f'{key}={getattr(its, key)}' for key in properties)
     if destination := field(spec, 'requested_destination'):
         # An entry with commas leaves a choice of aggregates.
         for entry in field(destination, 'aggregates') or ():
             asked.update(map(aggregates.segment, entry.split(',')))
     return frozenset(asked)
-
-
-def _image_properties(spec: Any) -> dict[str, object]:
-    image = field(spec, 'image')
-    its = field(image, 'properties') if image else None
-    return {k: getattr(its, k) for k in its.fields if k in its} if its else {}
 
 
 def _gets_limits(spec: Any, filters: Iterable[object]) -> bool:

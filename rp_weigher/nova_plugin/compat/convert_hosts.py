@@ -7,15 +7,15 @@ from uuid import UUID
 from uuid import uuid5
 
 from nova import objects
+import nova.conf
 
 from rp_weigher.nova_plugin.compat import convert
+from rp_weigher.nova_plugin.compat.convert import Json
 from rp_weigher.nova_plugin.compat.optimizations import topologies
 from rp_weigher.scoring import capabilities
 from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import model
 from rp_weigher.scoring import topology
-
-Json = Mapping[str, Any]
 
 # The service version of nova-compute 34; that of 33 is 72.
 SPARES_PCI_NODES_SINCE = 73
@@ -57,9 +57,14 @@ def host(
 
 
 def capabilities_of(state: Any) -> frozenset[str]:
-    return capabilities.of_host(
+    its = capabilities.of_host(
         state.cpu_info, state.hypervisor_type, state.hypervisor_version
     )
+    options = nova.conf.CONF.filter_scheduler
+    is_isolated = state.host in options.isolated_hosts and (
+        'IsolatedHostsFilter' in options.enabled_filters
+    )
+    return its | {capabilities.ISOLATED} if is_isolated else its
 
 
 def unloaded_host(root: str, summaries: Mapping[str, Json]) -> model.Host:

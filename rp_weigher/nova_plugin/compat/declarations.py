@@ -154,10 +154,6 @@ def is_declared(part: Any) -> bool:
     return is_known(part) or isinstance(vars(type(part)).get('facts'), Facts)
 
 
-def is_novas_filter(name: str) -> bool:
-    return any(path.endswith(f'.{name}') for path in _FILTERS)
-
-
 def is_known_prefilter(function: Any) -> bool:
     is_novas = function.__module__ == 'nova.scheduler.request_filter'
     return is_novas and function.__name__ in _PREFILTERS

@@ -210,7 +210,7 @@ def test_a_small_network_segment_or_a_flavor_that_few_hosts_take(
     assert not lasting_harms(life._replace(marked_by=marked_by))
 
 
-@pytest.mark.parametrize('marked_by', ['capability', 'own filter'])
+@pytest.mark.parametrize('marked_by', ['capability', 'own filter', 'image'])
 @pytest.mark.parametrize(
     'seed, workers',
     soak.cases(
@@ -218,9 +218,7 @@ def test_a_small_network_segment_or_a_flavor_that_few_hosts_take(
         [*itertools.product([1300007, 1300042, 1300063], [1, 16])],
     ),
 )
-def test_hosts_that_a_capability_or_a_sites_own_filter_picks(
-    seed, workers, marked_by
-):
+def test_hosts_that_a_filter_picks_in_other_ways(seed, workers, marked_by):
     life = life_draws.drawn(seed, bool(seed % 3))._replace(workers=workers)
     assert not lasting_harms(life._replace(marked_by=marked_by))
 

@@ -25,14 +25,15 @@ WHEN_FULL = 5.0
 WITH_NO_PLAIN_HOSTS = 0.35
 # In steps, times the logarithm of the vCPUs that each CPU runs.
 OVERCOMMIT = 11.0
-# A limit on servers fills large hosts while their CPUs are idle, and the price
-# on that room crowds the small ones. So with a limit, the price on overcommit
-# rises twice as fast above this. With none, that would cost boots.
-STEEPER_FROM = 1.75
 # What is left of that while nobody asks for a device. With less, servers that
 # keep off special hosts crowd the rest; with more, they fill those that allow
 # no overcommit.
 OVERCOMMIT_IF_UNWANTED = 0.7
+# A limit on servers fills large hosts while their CPUs are idle, and the price
+# on that room crowds the small ones. So with a limit, the price on overcommit
+# rises twice as fast above this many vCPUs for each CPU. With no limit, that
+# would cost boots.
+STEEPER_FROM = 1.75
 
 
 class Use(NamedTuple):

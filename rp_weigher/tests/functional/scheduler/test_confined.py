@@ -21,9 +21,9 @@ def four_hosts():
     return cloud
 
 
-def needs_after(cloud, filters, wanted=None, options=None, **fields):
+def needs_after(cloud, filters, wanted=None, options=None, more=(), **fields):
     """A request for which all hosts pass is learnt first, as a yardstick."""
-    novas = {'enabled_filters': ['ComputeFilter', *filters]}
+    novas = {'enabled_filters': ['ComputeFilter', *filters], **dict(more)}
     nova = {'scheduler': options or {}}
     with lab.scheduler(cloud, novas=novas, nova=nova) as scheduler:
         plain = lab.flavor(vcpus=1)
@@ -112,6 +112,18 @@ def test_an_images_architecture():
     filters = ['ImagePropertiesFilter']
     found = needs_after(with_one_odd_host(), filters, image=image)
     assert found == [(('CPU architecture=aarch64',), 0.25)]
+
+
+def test_an_isolated_image():
+    image = objects.ImageMeta.from_dict({'id': uuid_for('licensed')})
+    more = {
+        'isolated_hosts': ['a'],
+        'isolated_images': [image.id],
+        'restrict_isolated_hosts_to_isolated_images': False,
+    }
+    filters = ['IsolatedHostsFilter']
+    found = needs_after(four_hosts(), filters, more=more, image=image)
+    assert found == [(('isolated hosts',), 0.25)]
 
 
 def test_a_new_worker_guesses_at_cpus_but_not_at_versions():

@@ -111,7 +111,8 @@ def test_a_plain_request_on_an_api_snapshot_has_no_caveat(run):
         ({'hw:mem_page_size': '1GB'}, {}, '', True),
         ({}, {'hw_mem_page_size': 'large'}, '', True),
         ({'capabilities:cpu_info:vendor': 'AMD'}, {}, '', True),
-        ({'hw:mem_page_size': 'small'}, {'hw_architecture': 'x86_64'}, '', 0),
+        ({'hw:mem_page_size': 'small'}, {}, '', False),
+        ({}, {'hw_architecture': 'x86_64'}, '', False),
         ({}, {}, f'[scheduler]\n{aggregates.BY_SEGMENT} = 1', True),
     ],
 )

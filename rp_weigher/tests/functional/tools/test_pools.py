@@ -257,6 +257,12 @@ def test_a_mix_is_inexact_if_another_order_may_fit_more(capacity):
         ({'aggregate_instance_extra_specs:ssd': 'true'}, {}, 'ExtraSpecs'),
         ({'ssd': 'true'}, {'ssd': 'true'}, 'ExtraSpecs'),
         ({}, {'filter_tenant_id': 'acme'}, 'MultiTenancy'),
+        ({}, {'max_io_ops_per_host': '2'}, 'AggregateIoOpsFilter'),
+        ({}, {'max_instances_per_host': '2'}, 'AggregateNumInstancesFilter'),
+        ({}, {'instance_type': 'f'}, 'AggregateTypeAffinityFilter'),
+        ({}, {'trait:CUSTOM_X': 'required'}, 'isolated_aggregate_filtering'),
+        ({}, {'instance_type_notes': 'f'}, None),
+        ({}, {'os_distro': 'windows'}, None),
         ({}, {'ssd': 'true'}, None),
     ],
 )
