@@ -31,6 +31,7 @@ FILTERS = [
     'ComputeFilter',
     'NUMATopologyFilter',
     'PciPassthroughFilter',
+    'ServerGroupAffinityFilter',
     'ServerGroupAntiAffinityFilter',
 ]
 # What a way of holding requests to hosts adds to those.
