@@ -183,8 +183,9 @@ class Learner:
         self, request: model.Request, need: mixes.Need, landing: Landing
     ) -> None:
         group = request.server_group
-        # A member that must join its group says nothing of other hosts.
-        if landing.hosts and not (group and group.policy == 'affinity'):
+        # Under affinity only a group's first member has a choice of hosts.
+        must_join = group and group.policy == 'affinity' and landing.hosts == 1
+        if landing.hosts and not must_join:
             hosts = landing.hosts
             # Its last member had no choice of the other members' hosts.
             if group and group.policy == 'anti-affinity':
