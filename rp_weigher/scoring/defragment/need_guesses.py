@@ -13,7 +13,6 @@ import re
 from typing import NamedTuple
 
 from rp_weigher.scoring import capabilities
-from rp_weigher.scoring import device_kinds
 from rp_weigher.scoring import mixes
 from rp_weigher.scoring import model
 from rp_weigher.scoring.defragment import need_learner
@@ -40,8 +39,6 @@ LARGEST_GROUP = 10
 # one would too often be passed over for nothing.
 FEW_HOSTS = range(3, 9)
 
-_PORT = mixes.Need(((device_kinds.SRIOV_VF, 1),))
-
 
 class _Features(NamedTuple):
     """What a request could ask of a host, but for room."""
@@ -49,8 +46,9 @@ class _Features(NamedTuple):
     zone: str
     traits: frozenset[str]
     metadata: frozenset[str]
-    has_sriov: bool
     scarce_classes: frozenset[str]
+    # Such as SR-IOV ports, bandwidth or encrypted memory.
+    extra_classes: frozenset[str]
 
 
 def survey(
@@ -68,6 +66,7 @@ def survey(
             met_by[need].add(kind)
     subsets: dict[frozenset[_Features], list[mixes.Need]] = {}
     devices, sized = [], []
+    extras = {name for kind in sizes for name in kind.extra_classes}
     for need, its in sorted(met_by.items()):
         own = small_hosts.total(sizes[kind] for kind in its)
         others = mixes.Size(*map(operator.sub, cloud, own))
@@ -82,7 +81,7 @@ def survey(
             is_guess=True,
             priority=small_hosts.priority(subset),
         )
-        if need.amounts and need != _PORT:
+        if need.amounts and subset.name not in extras:
             devices += [guess] * (guess.hosts < 1)
         elif share <= MOST_HOSTS or (
             guess.priority and max(small_hosts.shares(subset)) <= MOST_HOSTS
@@ -100,11 +99,11 @@ def survey(
 def _likeliest(
     subsets: Iterable[Sequence[mixes.Need]],
 ) -> tuple[tuple[mixes.Need, ...], ...]:
-    """SR-IOV and zones are there to be asked for, so their hosts lead."""
+    """Classes and zones are there to be asked for, so their hosts lead."""
 
     def rank(needs: Sequence[mixes.Need]) -> tuple[bool, bool, float]:
-        has_port = any(need.amounts for need in needs)
-        return not has_port, not any(n.zone for n in needs), needs[0].hosts
+        has_class = any(need.amounts for need in needs)
+        return not has_class, not any(n.zone for n in needs), needs[0].hosts
 
     return tuple(
         tuple(sorted(needs, key=lambda need: -need.priority))
@@ -233,20 +232,28 @@ def _common(hosts: Collection[_Features]) -> mixes.Need:
 
 
 def _features(host: model.Host, policy: Policy) -> _Features:
-    classes = {pool.resource_class for pool in host.pci_pools}
+    stock, totals = scarce.stock(host, policy).keys(), host.totals()
+    extras = {
+        pool.resource_class
+        for pool in host.pci_pools
+        if not scarce.pool_verdict(pool, policy).is_scarce
+    }
+    # No other server can take the room of a bare-metal node.
+    if 'MEMORY_MB' in totals:
+        extras |= totals.keys() - model.HOST_CLASSES - stock
     return _Features(
         host.zone or mixes.DEFAULT_ZONE,
         frozenset(host.traits) - MEASURED_TRAITS,
         host.metadata,
-        device_kinds.SRIOV_VF in classes,
-        frozenset(scarce.stock(host, policy)),
+        frozenset(stock),
+        frozenset(extras),
     )
 
 
 def _needs(host: _Features) -> Iterator[mixes.Need]:
     """Each asks for one thing that it has."""
     yield mixes.Need((), zone=host.zone)
-    yield from [_PORT] * host.has_sriov
-    yield from (mixes.Need(((name, 1),)) for name in host.scarce_classes)
+    classes = host.scarce_classes | host.extra_classes
+    yield from (mixes.Need(((name, 1),)) for name in classes)
     yield from (mixes.Need((), (trait,)) for trait in host.traits)
     yield from (mixes.Need((), metadata=(p,)) for p in host.metadata)
