@@ -10,7 +10,14 @@ import json
 import random
 from typing import Literal, NamedTuple
 
-from rp_weigher.cloud.data import Cloud, Flavor, Inventory, NumaNode, PciPool
+from rp_weigher.cloud.data import (
+    Cloud,
+    Flavor,
+    Inventory,
+    NumaNode,
+    PciPool,
+    uuid_for,
+)
 
 GIB = 1024
 VF = '8086', '154c'
@@ -194,6 +201,8 @@ class Life(NamedTuple):
     io_ops_multiplier: float = 1.0
     # If set, NumInstancesFilter runs with this as max_instances_per_host.
     max_servers: int = 0
+    # Whether the first sort of host is a cell, and the others are another.
+    has_cells: bool = False
 
     def each_host(self) -> Mapping[str, Hosts]:
         return {
@@ -236,6 +245,8 @@ class Life(NamedTuple):
                 vendor = 'Intel' if its.traits else 'AMD'
                 cpu = {'vendor': vendor, 'model': f'{vendor}-{its.cpus}'}
                 host.cpu_info = json.dumps(cpu | {'arch': 'x86_64'})
+            if self.has_cells:
+                host.cell = uuid_for(f'cell {its is self.hosts[0]}')
             host.numa_nodes += map(its.numa_node, range(its.cells))
         for zone in sorted({its.zone for its in self.hosts if its.zone}):
             names = [name for name, its in named.items() if its.zone == zone]

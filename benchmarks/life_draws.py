@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 import random
+from typing import TypeVar
 
 from benchmarks.life_clouds import GPUS
 from benchmarks.life_clouds import PCI_GPU
@@ -11,6 +12,9 @@ from benchmarks.life_clouds import Kind
 from benchmarks.life_clouds import Life
 
 NIC = 'CUSTOM_NIC'
+BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'
+
+_Either = TypeVar('_Either', Hosts, Kind)
 
 
 def drawn(seed: int, has_one_ratio: bool = True, boots: int = 150) -> Life:
@@ -288,3 +292,40 @@ def with_local_disks(life: Life) -> Life:
     )
     fill = life.fill * left / _usable_share(hosts, one_each)
     return life._replace(hosts=hosts, kinds=kinds, fill=fill)
+
+
+def with_two_cells(life: Life) -> Life:
+    """Some plain servers double in size, which they must do in their cell."""
+    plain = life.kinds[0]
+    resize = Kind(
+        plain.weight / 6,
+        'resize',
+        min(2 * plain.vcpus, 32),
+        2 * plain.gib,
+        resizes=plain.name,
+    )
+    kinds = [kind for kind in life.kinds if not kind.resizes]
+    return life._replace(kinds=[*kinds, resize], has_cells=True)
+
+
+def with_bandwidth(life: Life) -> Life:
+    """A class that is not scarce takes the place of SR-IOV and the trait."""
+
+    def fitted(its: _Either, amount: int) -> _Either:
+        if not (its.traits or its.amounts['VF']):
+            return its
+        devices = [*its.devices, (BANDWIDTH, amount)]
+        return its._replace(traits=(), devices=devices)
+
+    hosts = [fitted(its, 25_000_000)._replace(vfs=0) for its in life.hosts]
+    kinds = [fitted(k, 1_000_000)._replace(takes_vf=False) for k in life.kinds]
+    return life._replace(hosts=hosts, kinds=kinds)
+
+
+def in_affinity_groups(life: Life, names: Sequence[str], size: int) -> Life:
+    """So many requests in a row, of each of these kinds, must share a host."""
+    kinds = [
+        kind._replace(joins=(size, 'affinity')) if kind.name in names else kind
+        for kind in life.kinds
+    ]
+    return life._replace(kinds=kinds)

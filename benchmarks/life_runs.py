@@ -187,12 +187,15 @@ def _sample(fleet: Fleet, life: Life) -> tuple[float, float]:
 
 
 class _Moving(FleetBackend):
-    """Leaves out the host that a server moves from, as Nova does."""
+    """Leaves out a moving server's own host, and other cells, as Nova does."""
 
     def hosts(self, index: int) -> weighing.Indexes:
         hosts = super().hosts(index)
         for name in self._prepared.spec.ignore_hosts or ():
-            hosts = hosts[hosts != self._fleet.by_uuid[uuid_for(name)].index]
+            source = self._fleet.by_uuid[uuid_for(name)]
+            cells = (self._fleet.nodes[i].state.cell_uuid for i in hosts)
+            hosts = hosts[[cell == source.state.cell_uuid for cell in cells]]
+            hosts = hosts[hosts != source.index]
         return hosts
 
 
@@ -224,9 +227,13 @@ class _Servers:
         if len(uuids) > 1 or boot.kind.joins:
             fields['instance_group'] = self._group(boot.kind, uuids)
         if boot.replaces in self._placed:
-            fields['ignore_hosts'] = [
-                self._placed[boot.replaces].node.root.name
-            ]
+            source = self._placed[boot.replaces].node
+            fields['ignore_hosts'] = [source.root.name]
+            if self._life.has_cells:
+                cell = objects.CellMapping(uuid=source.state.cell_uuid)
+                fields['requested_destination'] = objects.Destination(
+                    cell=cell
+                )
         # As Nova's prefilter leaves it, once Neutron has named the segments.
         if self._life.marked_by.startswith('segment') and boot.kind.traits:
             its = (uuid_for(f'aggregate {s}') for s in self._life.segments())

@@ -145,7 +145,10 @@ class _Landings:
             metadata = aggregates.confining(its, policy)
             metadata |= topology.huge_pages_of(pages)
             metadata |= capabilities.of_host(
-                host.cpu_info, host.hypervisor_type, host.hypervisor_version
+                host.cpu_info,
+                host.hypervisor_type,
+                host.hypervisor_version,
+                host.cell,
             )
             zone = aggregates.zone(its)
             self._hosts[host.uuid] = _Host(zone, traits, free, metadata)

@@ -45,7 +45,8 @@ CAPABILITIES = Cause(
 )
 SPECIAL_HOSTS = Cause(
     'special hosts',
-    f"This copy does not show hosts' huge pages or CPU models, {_DATABASE}",
+    f"This copy does not show hosts' huge pages, CPU models or cells, "
+    f'{_DATABASE}',
 )
 VERSIONS = Cause(
     'service versions',

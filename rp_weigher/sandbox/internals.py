@@ -52,6 +52,8 @@ class CellDatabase(Protocol):
     def nodes(self, uuids: Sequence[str] | None) -> list[Any]:
         """ComputeNodes; all of them for None."""
 
+    def cell_of(self, node: Any) -> str | None: ...
+
     def service(self, node: Any) -> Any: ...
 
     def instances(self, node: Any) -> dict[str, Any]: ...
@@ -89,7 +91,10 @@ def use_cell(hosts: Any, cell: CellDatabase) -> None:
 
     def computes(context: Any, cells: Any, compute_uuids: Any) -> Any:
         nodes = cell.nodes(compute_uuids)
-        return {CELL: nodes}, {node.host: cell.service(node) for node in nodes}
+        by_cell: dict[str, list[Any]] = {}
+        for node in nodes:
+            by_cell.setdefault(cell.cell_of(node) or CELL, []).append(node)
+        return by_cell, {node.host: cell.service(node) for node in nodes}
 
     def named(context: Any, host: str, node: str, **_: Any) -> list[Any]:
         return [
@@ -158,10 +163,11 @@ def host_states(hosts: Any, context: Any) -> list[Any]:
 
     def without_numa(*args: Any, **kwargs: Any) -> Any:
         cells, services = read(*args, **kwargs)
-        bare = [
-            copies.shallow(n, _obj_numa_topology=None) for n in cells[CELL]
-        ]
-        return {CELL: bare}, services
+        bare = {
+            cell: [copies.shallow(n, _obj_numa_topology=None) for n in nodes]
+            for cell, nodes in cells.items()
+        }
+        return bare, services
 
     hosts._get_computes_for_cells = without_numa
     try:

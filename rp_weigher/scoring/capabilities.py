@@ -1,4 +1,4 @@
-"""What Nova's filters read of a host itself, such as its CPUs.
+"""What may hold a request to some hosts, such as their CPUs or their cell.
 
 ComputeCapabilitiesFilter and ImagePropertiesFilter have many operators and
 keys. We note only which fact a request depends on. The host that it lands on
@@ -12,6 +12,8 @@ import re
 
 ARCHITECTURE, CPU_MODEL = 'CPU architecture', 'CPU model'
 HYPERVISOR, VERSION = 'hypervisor', 'hypervisor version'
+# A server that moves stays in its cell.
+CELL = 'cell'
 # Of the hosts and the images that IsolatedHostsFilter keeps together.
 ISOLATED = 'isolated hosts'
 
@@ -26,10 +28,17 @@ _READ_BY = {
 
 @functools.lru_cache(maxsize=1024)
 def of_host(
-    cpu_info: str | None, hypervisor: str | None, version: int | None
+    cpu_info: str | None,
+    hypervisor: str | None,
+    version: int | None,
+    cell: str | None,
 ) -> frozenset[str]:
     """For ``Host.metadata``."""
-    facts: dict[str, object] = {HYPERVISOR: hypervisor, VERSION: version}
+    facts: dict[str, object] = {
+        HYPERVISOR: hypervisor,
+        VERSION: version,
+        CELL: cell,
+    }
     try:
         cpu = json.loads(cpu_info or '{}')
     # Not every driver reports JSON.

@@ -133,6 +133,10 @@ def _metadata(spec: Any, filters: Iterable[object]) -> frozenset[str]:
     if aggregates.BY_IMAGE in enabled:
         asked.update(f'{key}={getattr(its, key)}' for key in properties)
     if destination := field(spec, 'requested_destination'):
+        if field(destination, 'cell') and not field(
+            destination, 'allow_cross_cell_move'
+        ):
+            asked.add(capabilities.CELL)
         # An entry with commas leaves a choice of aggregates.
         for entry in field(destination, 'aggregates') or ():
             asked.update(map(aggregates.segment, entry.split(',')))

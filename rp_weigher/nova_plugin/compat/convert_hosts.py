@@ -58,7 +58,10 @@ def host(
 
 def capabilities_of(state: Any) -> frozenset[str]:
     its = capabilities.of_host(
-        state.cpu_info, state.hypervisor_type, state.hypervisor_version
+        state.cpu_info,
+        state.hypervisor_type,
+        state.hypervisor_version,
+        state.cell_uuid,
     )
     options = nova.conf.CONF.filter_scheduler
     is_isolated = state.host in options.isolated_hosts and (

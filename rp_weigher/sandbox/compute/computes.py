@@ -271,6 +271,9 @@ class Cell(dict[str, Compute]):
         wanted = self if uuids is None else filter(self.__contains__, uuids)
         return [self[uuid].node for uuid in wanted]
 
+    def cell_of(self, node: Any) -> str | None:
+        return self[node.uuid].host.cell
+
     def service(self, node: Any) -> Any:
         return self[node.uuid].service
 

@@ -136,6 +136,11 @@ KNOWN = {
 }
 
 
+def drawn(seed, workers=1):
+    """Of every three, one has hosts whose CPU ratios differ."""
+    return life_draws.drawn(seed, bool(seed % 3))._replace(workers=workers)
+
+
 def harms(life, real_placement=False):
     ours = life_runs.play(life, real_placement=real_placement)
     return list(life_runs.harms(ours, life_runs.play(life, is_stock=True)))
@@ -206,7 +211,7 @@ def test_a_cloud_that_holds_some_requests_to_an_aggregate(seed, marked_by):
 def test_a_small_network_segment_or_a_flavor_that_few_hosts_take(
     seed, marked_by
 ):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     assert not lasting_harms(life._replace(marked_by=marked_by))
 
 
@@ -219,7 +224,7 @@ def test_a_small_network_segment_or_a_flavor_that_few_hosts_take(
     ),
 )
 def test_hosts_that_a_filter_picks_in_other_ways(seed, workers, marked_by):
-    life = life_draws.drawn(seed, bool(seed % 3))._replace(workers=workers)
+    life = drawn(seed, workers)
     assert not lasting_harms(life._replace(marked_by=marked_by))
 
 
@@ -269,7 +274,7 @@ def test_a_random_cloud_whose_cpu_ratios_differ(seed):
 
 
 def with_local_disks(seed):
-    return life_draws.with_local_disks(life_draws.drawn(seed, bool(seed % 3)))
+    return life_draws.with_local_disks(drawn(seed))
 
 
 # The smallest disks are those of the hosts with a trait, or with GPUs.
@@ -288,7 +293,7 @@ def test_a_random_cloud_whose_disks_fill(seed):
 
 
 def with_late_demand(seed, gpus_too=False):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     return life_draws.with_late_demand(life, gpus_too)
 
 
@@ -315,7 +320,7 @@ def test_a_random_cloud_whose_special_requests_come_late(request, seed):
 
 @pytest.mark.parametrize('seed', range(soak.cases(1, 60)))
 def test_a_random_cloud_whose_gpus_are_not_in_placement(seed):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     assert not lasting_harms(life_draws.with_passthrough(life))
 
 
@@ -332,7 +337,7 @@ def test_a_random_cloud_where_few_hosts_pin_or_have_huge_pages(
 
 @pytest.mark.parametrize('seed', soak.cases([1110166], [1110146, 1110166]))
 def test_small_hosts_that_alone_have_huge_pages(seed):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     assert not lasting_harms(life_draws.with_unmarked_hosts(life))
 
 
@@ -345,14 +350,50 @@ def test_small_hosts_that_alone_have_huge_pages(seed):
     ],
 )
 def test_a_cloud_whose_hosts_reach_their_limit_on_servers(seed):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     assert not lasting_harms(life_draws.with_server_limit(life))
 
 
 @pytest.mark.parametrize('seed', soak.cases([1200039], [1200039, 1400112]))
 def test_places_kept_for_gpus_do_not_crowd_hosts_that_are_very_busy(seed):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     assert not lasting_harms(life_draws.with_server_limit(life))
+
+
+@pytest.mark.parametrize(
+    'seed, kinds, size',
+    [
+        (1700035, ['zone', 'trait'], 2),
+        *soak.cases(
+            [],
+            [
+                (1700022, ['gpu'], 2),
+                *itertools.product(range(10), [['gpu'], ['trait']], [3]),
+            ],
+        ),
+    ],
+)
+def test_special_requests_that_all_come_in_affinity_groups(seed, kinds, size):
+    life = life_draws.in_affinity_groups(drawn(seed), kinds, size)
+    assert not lasting_harms(life)
+
+
+@pytest.mark.parametrize(
+    'seed', [1700209, *soak.cases([], [1700153, 1700230, *range(20)])]
+)
+def test_new_workers_and_few_hosts_that_have_bandwidth(seed):
+    assert not lasting_harms(life_draws.with_bandwidth(drawn(seed, 16)))
+
+
+@pytest.mark.parametrize(
+    'seed, workers',
+    [
+        (1700468, 16),
+        *soak.cases([], [(1700410, 1), *itertools.product(range(20), [1])]),
+    ],
+)
+def test_resizes_that_must_stay_in_their_cell(seed, workers):
+    assert not lasting_harms(life_draws.with_two_cells(drawn(seed, workers)))
 
 
 def test_a_trait_for_each_rack_changes_nothing():
@@ -371,11 +412,11 @@ def test_a_trait_for_each_rack_changes_nothing():
 
 
 def with_nics(seed):
-    return life_draws.with_nics(life_draws.drawn(seed, bool(seed % 3)))
+    return life_draws.with_nics(drawn(seed))
 
 
 def with_numa_guests(seed):
-    life = life_draws.drawn(seed, bool(seed % 3))
+    life = drawn(seed)
     return life_draws.with_numa_guests(without_devices(life))
 
 

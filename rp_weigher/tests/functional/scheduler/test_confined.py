@@ -8,6 +8,8 @@ import pytest
 from rp_weigher.cloud.data import NumaNode, uuid_for
 from rp_weigher.conf import aggregates
 from rp_weigher.sandbox.fleet import Fleet
+from rp_weigher.scoring.defragment import need_guesses
+from rp_weigher.scoring.policy import Policy
 from rp_weigher.tests.functional.scheduler import lab
 
 SEGMENT = 'Neutron segment id 1'
@@ -124,6 +126,47 @@ def test_an_isolated_image():
     filters = ['IsolatedHostsFilter']
     found = needs_after(four_hosts(), filters, more=more, image=image)
     assert found == [(('isolated hosts',), 0.25)]
+
+
+@pytest.mark.parametrize('may_leave', [False, True])
+def test_a_move_within_a_cell(may_leave):
+    cloud = four_hosts()
+    cloud.hosts[0].cell = small = uuid_for('small cell')
+    destination = objects.Destination(
+        cell=objects.CellMapping(uuid=small), allow_cross_cell_move=may_leave
+    )
+    found = needs_after(
+        cloud, [], requested_destination=destination, ignore_hosts=OTHERS
+    )
+    marks = [metadata for metadata, _ in found]
+    assert ((f'cell={small}',) in marks) != may_leave
+
+
+def test_under_affinity_the_first_member_shows_a_need_and_no_other_does():
+    cloud = lab.cloud_of(**{name: lab.size() for name in 'abcd'})
+    for name in 'ab':
+        cloud.providers[uuid_for(name)].traits |= {'CUSTOM_RARE'}
+    wanted = lab.flavor({'trait:CUSTOM_RARE': 'required'})
+    novas = {'enabled_filters': ['ServerGroupAffinityFilter']}
+    with lab.scheduler(cloud, novas=novas) as scheduler:
+        assert scheduler.boot(scheduler.spec(lab.flavor()))
+        group = scheduler.server_group('affinity', [])
+        for _ in range(4):
+            assert lab.boot_members(scheduler, wanted, group)
+            [need] = scheduler.weigher.learner.mix.needs
+            assert (need.traits, need.hosts) == (('CUSTOM_RARE',), 0.5)
+
+
+def test_a_new_worker_guesses_at_classes_but_not_at_bare_metal():
+    cloud = four_hosts()
+    cloud.add_provider('nic', {'NET_BW_EGR_KILOBIT_PER_SEC': 1000}, parent='a')
+    cloud.add_host('metal', {'CUSTOM_BAREMETAL': 1})
+    with lab.scheduler(cloud) as scheduler:
+        hosts = [node.host(False) for node in Fleet(scheduler).nodes]
+    survey = need_guesses.survey([(host, Policy()) for host in hosts], 5)
+    assert [need.asks_for for [need] in survey.subsets] == [
+        ['NET_BW_EGR_KILOBIT_PER_SEC']
+    ]
 
 
 def test_a_new_worker_guesses_at_cpus_but_not_at_versions():

@@ -131,7 +131,7 @@ def test_room_that_may_be_kept_for_what_a_copy_does_not_show(
     done = run(cloud, 'explain', '--flavor', 'f', conf=commands.ENABLED + more)
     expected = 'cannot tell' if has_gpus and is_in_doubt else 'chosen'
     assert done.json()[0]['Result'] == expected
-    assert ("hosts' huge pages or CPU models" in done.err) == has_gpus
+    assert ("hosts' huge pages, CPU models" in done.err) == has_gpus
 
 
 def test_one_flavors_unknown_capability_does_not_free_anothers(run):
