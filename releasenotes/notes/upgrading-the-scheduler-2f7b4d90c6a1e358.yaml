@@ -108,8 +108,9 @@ fixes:
   - |
     On a cloud with GPUs, plain servers could fill the hosts with huge pages or
     with the CPUs that some flavors or images ask for. They could also fill the
-    hosts to which a filter or a routed network holds some requests. Room is
-    now kept there, as it is in a small zone.
+    hosts to which a filter or a routed network holds some requests, the hosts
+    with bandwidth, or a small cell. Room is now kept there, as it is in a small
+    zone. That holds for requests in affinity groups too.
   - |
     Small hosts and SR-IOV hosts that some requests cannot do without filled
     sooner than on stock Nova. They are now left until last, also by a worker
